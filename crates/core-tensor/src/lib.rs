@@ -1,0 +1,34 @@
+//! Tensors on any framestride device.
+//!
+//! A [`Tensor`] is a buffer, a dtype and a layout. Views copy nothing, operations run on the
+//! device that holds their operands, and data changes device only through [`Tensor::to`] and
+//! [`Tensor::transfer_into`].
+//!
+//! ```
+//! use core_tensor::{DType, Queue, Tensor};
+//!
+//! let image = Tensor::from_slice(&[1_u8, 2, 3, 4, 5, 6], &[2, 3], &Queue::cpu())?;
+//! let turned = image.permute(&[1, 0])?.flip(-1)?.cast(DType::F32)?;
+//! assert_eq!(turned.shape(), [3, 2]);
+//! assert_eq!(turned.to_vec::<f32>()?, [4.0, 1.0, 5.0, 2.0, 6.0, 3.0]);
+//! # Ok::<(), core_tensor::Error>(())
+//! ```
+
+mod checks;
+mod copy;
+mod host;
+mod npy;
+mod tensor;
+mod transfer;
+mod views;
+
+pub use core_types::{DType, Device, DimOrder, Element, Error, Layout, Queue, Result};
+pub use host::Elements;
+pub use tensor::Tensor;
+
+/// What framestride's own crates build on. It is not part of the public interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::checks::check_destination;
+    pub use crate::copy::kernel::standard_kernels;
+}

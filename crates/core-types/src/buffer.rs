@@ -1,0 +1,134 @@
+//! Handles to device memory.
+
+use std::fmt;
+use std::ops::{Range, RangeBounds};
+use std::sync::Arc;
+
+use crate::allocation::{Access, Allocation};
+use crate::backend::Region;
+use crate::guard::{self, ReadGuard, WriteGuard};
+use crate::hazards::{Mode, Use};
+use crate::range::{ranges_overlap, resolve_range};
+use crate::{Device, Queue, Result};
+
+/// Where a buffer's memory lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum MemoryKind {
+    /// The device's own memory, which is fastest for it. On a GPU the host cannot see it.
+    Device,
+    /// Host memory that the device can reach.
+    Pinned,
+}
+
+/// A range of bytes on a device. Clones and slices share the memory.
+///
+/// Commands and host guards that touch the same bytes are ordered automatically, so safe code
+/// cannot race. Dropping a buffer is always safe: unfinished commands keep its memory.
+#[derive(Clone)]
+pub struct Buffer {
+    /// `None` for a buffer that was made empty, which never reaches the backend.
+    allocation: Option<Arc<Allocation>>,
+    range: Range<usize>,
+    queue: Queue,
+}
+
+impl Buffer {
+    pub(crate) fn new(allocation: Option<Allocation>, len: usize, queue: Queue) -> Self {
+        Self { allocation: allocation.map(Arc::new), range: 0..len, queue }
+    }
+
+    /// The size in bytes.
+    pub fn len(&self) -> usize {
+        self.range.len()
+    }
+
+    /// Whether the size is zero.
+    pub fn is_empty(&self) -> bool {
+        self.range.is_empty()
+    }
+
+    /// The device that holds the memory.
+    pub fn device(&self) -> &Device {
+        self.queue.device()
+    }
+
+    /// The queue on which tensor operations on this handle run. Any queue of the device may use
+    /// the buffer.
+    pub fn queue(&self) -> &Queue {
+        &self.queue
+    }
+
+    /// A handle to the same memory whose [`queue`](Self::queue) is `queue`.
+    ///
+    /// # Errors
+    /// If `queue` belongs to another device.
+    pub fn with_queue(&self, queue: &Queue) -> Result<Self> {
+        queue.device().expect_same("with_queue", self.device())?;
+        Ok(Self { queue: queue.clone(), ..self.clone() })
+    }
+
+    /// A handle to a range of these bytes.
+    ///
+    /// # Errors
+    /// If the range is out of bounds.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
+        let range = resolve_range("slice", range, self.len())?;
+        let start = self.range.start;
+        Ok(Self { range: start + range.start..start + range.end, ..self.clone() })
+    }
+
+    /// Whether the two buffers share any byte.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        matches!((&self.allocation, &other.allocation), (Some(a), Some(b)) if Arc::ptr_eq(a, b))
+            && ranges_overlap(&self.range, &other.range)
+    }
+
+    /// Whether the host can [`read`](Self::read) and [`write`](Self::write) the memory in place.
+    pub fn is_host_visible(&self) -> bool {
+        self.is_empty()
+            || self.region().is_some_and(|region| region.memory.host_pointer().is_some())
+    }
+
+    /// Waits for writes to these bytes, and lends them to the host.
+    ///
+    /// # Errors
+    /// If the host cannot see the memory (use [`Queue::download`]), or this thread holds a
+    /// [`WriteGuard`] for any of it.
+    pub fn read(&self) -> Result<ReadGuard> {
+        guard::acquire("read", [self], []).map(|([guard], [])| guard)
+    }
+
+    /// Waits for all uses of these bytes, and lends them to the host.
+    ///
+    /// # Errors
+    /// If the host cannot see the memory (use [`Queue::upload`]), or this thread holds a guard for
+    /// any of it.
+    pub fn write(&self) -> Result<WriteGuard> {
+        guard::acquire("write", [], [self]).map(|([], [guard])| guard)
+    }
+
+    /// The address at which kernels see the first byte, or 0 if the buffer is empty.
+    #[doc(hidden)]
+    pub fn address(&self) -> u64 {
+        self.region().map_or(0, |region| region.memory.address() + region.offset as u64)
+    }
+
+    /// `None` if the buffer is empty.
+    pub(crate) fn region(&self) -> Option<Region<'_>> {
+        let memory = &*self.allocation.as_ref().filter(|_| !self.is_empty())?.block().memory;
+        Some(Region { memory, offset: self.range.start, len: self.len() })
+    }
+
+    /// `None` if the buffer is empty.
+    pub(crate) fn access(&self, mode: Mode) -> Option<Access<'_>> {
+        let allocation = self.allocation.as_ref().filter(|_| !self.is_empty())?;
+        Some(Access { allocation, used: Use { range: self.range.clone(), mode } })
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Buffer({} bytes on {})", self.len(), self.device())
+    }
+}

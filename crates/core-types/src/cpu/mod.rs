@@ -1,0 +1,79 @@
+//! The host's processor as a device.
+
+mod memory;
+pub(crate) mod threads;
+
+use std::any::{Any, TypeId};
+use std::sync::LazyLock;
+
+use crate::backend::{Backend, Memory, Stream};
+use crate::guard::{self, ReadGuard, WriteGuard};
+use crate::{Buffer, Device, DeviceClass, DeviceInfo, Error, Limits, MemoryKind, Result};
+
+impl Device {
+    /// The CPU. Its work is finished when the call that starts it returns.
+    pub fn cpu() -> Self {
+        static CPU: LazyLock<Device> = LazyLock::new(|| {
+            let name = std::env::consts::ARCH.to_owned();
+            let info = DeviceInfo::new("cpu", 0, name, DeviceClass::Cpu, None);
+            Device::from_backend(CpuBackend { info })
+        });
+        CPU.clone()
+    }
+}
+
+/// The capability of running Rust code on a device's buffers, which the CPU has.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct HostExecution;
+
+impl HostExecution {
+    /// Runs `body` on the bytes of `inputs` and `outputs`. Access to all of them is taken at
+    /// once, so threads that name the same buffers in another order cannot deadlock.
+    ///
+    /// # Errors
+    /// If an output overlaps another operand, the host cannot see an operand's memory, or this
+    /// thread holds a conflicting guard.
+    pub fn run<const INPUTS: usize, const OUTPUTS: usize, R>(
+        &self,
+        operation: &'static str,
+        inputs: [&Buffer; INPUTS],
+        outputs: [&Buffer; OUTPUTS],
+        body: impl FnOnce([&[u8]; INPUTS], [&mut [u8]; OUTPUTS]) -> R,
+    ) -> Result<R> {
+        let (inputs, mut outputs) = guard::acquire(operation, inputs, outputs)?;
+        Ok(body(
+            inputs.each_ref().map(|guard: &ReadGuard| &**guard),
+            outputs.each_mut().map(|guard: &mut WriteGuard| &mut **guard),
+        ))
+    }
+}
+
+struct CpuBackend {
+    info: DeviceInfo,
+}
+
+// SAFETY: blocks are zeroed, aligned and visible to the host, and there are no streams.
+unsafe impl Backend for CpuBackend {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn limits(&self) -> &Limits {
+        &Limits::HOST
+    }
+
+    fn allocate(&self, bytes: usize, _: MemoryKind) -> Result<Box<dyn Memory>> {
+        memory::allocate(bytes)
+            .ok_or_else(|| Error::OutOfMemory { device: self.info.to_string(), bytes })
+    }
+
+    fn create_stream(&self) -> Result<Box<dyn Stream>> {
+        let (device, feature) = (self.info.to_string(), "asynchronous streams".into());
+        Err(Error::Unsupported { operation: "queue", device, feature })
+    }
+
+    fn capability(&self, wanted: TypeId) -> Option<&dyn Any> {
+        (wanted == TypeId::of::<HostExecution>()).then_some(&HostExecution)
+    }
+}

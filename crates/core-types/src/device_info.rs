@@ -1,0 +1,129 @@
+//! What a device is, and what it can do.
+
+use std::fmt;
+
+/// The kind of hardware behind a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceClass {
+    /// The host's processor.
+    Cpu,
+    /// A GPU with memory of its own.
+    DiscreteGpu,
+    /// A GPU that shares the host's memory.
+    IntegratedGpu,
+    /// A GPU that a hypervisor shares out.
+    VirtualGpu,
+    /// A GPU interface that software implements on the CPU.
+    Emulator,
+}
+
+impl DeviceClass {
+    /// Whether this is real graphics hardware.
+    pub fn is_gpu(self) -> bool {
+        !matches!(self, Self::Cpu | Self::Emulator)
+    }
+}
+
+impl fmt::Display for DeviceClass {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Cpu => "cpu",
+            Self::DiscreteGpu => "discrete gpu",
+            Self::IntegratedGpu => "integrated gpu",
+            Self::VirtualGpu => "virtual gpu",
+            Self::Emulator => "emulator",
+        })
+    }
+}
+
+/// Describes a device. It displays as the device's short name, such as `cpu` or `vulkan:0`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeviceInfo {
+    backend: &'static str,
+    ordinal: usize,
+    name: String,
+    class: DeviceClass,
+    memory_bytes: Option<u64>,
+}
+
+impl DeviceInfo {
+    #[doc(hidden)]
+    pub fn new(
+        backend: &'static str,
+        ordinal: usize,
+        name: String,
+        class: DeviceClass,
+        memory_bytes: Option<u64>,
+    ) -> Self {
+        Self { backend, ordinal, name, class, memory_bytes }
+    }
+
+    /// The backend's name, such as `vulkan`.
+    pub fn backend(&self) -> &'static str {
+        self.backend
+    }
+
+    /// The device's number among those of its backend.
+    pub fn ordinal(&self) -> usize {
+        self.ordinal
+    }
+
+    /// The name that the driver gives.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The kind of hardware.
+    pub fn class(&self) -> DeviceClass {
+        self.class
+    }
+
+    /// The size of the device's memory, where a driver reports one.
+    pub fn memory_bytes(&self) -> Option<u64> {
+        self.memory_bytes
+    }
+}
+
+impl fmt::Display for DeviceInfo {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.class {
+            DeviceClass::Cpu => formatter.pad(self.backend),
+            _ => formatter.pad(&format!("{}:{}", self.backend, self.ordinal)),
+        }
+    }
+}
+
+/// The bounds of what a device can do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The size of the largest buffer.
+    pub buffer_bytes: usize,
+    /// The most threads in one work group.
+    pub group_threads: u32,
+    /// The most threads along each axis of a work group.
+    pub group_size: [u32; 3],
+    /// The most work groups along each axis of one dispatch. Larger launches are split.
+    pub group_count: [u32; 3],
+    /// The memory that the threads of a work group can share.
+    pub shared_memory_bytes: u32,
+    /// The most loop iterations in one thread of a kernel, if the driver cuts loops short.
+    pub loop_iterations: Option<u32>,
+    /// Whether the device computes with `f64`. Every device can store and move it.
+    pub computes_f64: bool,
+}
+
+impl Limits {
+    /// The limits of a device that runs no kernels; a backend starts from these.
+    #[doc(hidden)]
+    pub const HOST: Self = Self {
+        buffer_bytes: isize::MAX as usize,
+        group_threads: 1,
+        group_size: [1; 3],
+        group_count: [u32::MAX; 3],
+        shared_memory_bytes: 0,
+        loop_iterations: None,
+        computes_f64: true,
+    };
+}

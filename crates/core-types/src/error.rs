@@ -1,0 +1,74 @@
+//! The errors of layouts, devices and tensors.
+
+use std::path::PathBuf;
+
+use crate::DType;
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation was refused or failed. Each message is complete, and all but
+/// [`Compile`](Self::Compile) are one line.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the message of a variant describes its fields")]
+pub enum Error {
+    /// An argument is outside what the operation accepts.
+    #[error("{operation}: {reason}")]
+    InvalidArgument { operation: &'static str, reason: String },
+
+    /// An operand has the wrong shape.
+    #[error("{operation}: expected shape {expected:?}, got {actual:?}")]
+    ShapeMismatch { operation: &'static str, expected: Vec<usize>, actual: Vec<usize> },
+
+    /// An operand has the wrong dtype.
+    #[error("{operation}: expected dtype {expected}, got {actual}")]
+    DTypeMismatch { operation: &'static str, expected: DType, actual: DType },
+
+    /// An operand is on the wrong device.
+    #[error("{operation}: expected device {expected}, got {actual}")]
+    DeviceMismatch { operation: &'static str, expected: String, actual: String },
+
+    /// The destination shares memory with another operand, or with itself.
+    #[error("{operation}: the destination overlaps {with}")]
+    Overlap { operation: &'static str, with: &'static str },
+
+    /// Waiting for a host guard would never end.
+    #[error("{operation}: the buffer is held by a host guard on this thread; drop the guard first")]
+    GuardHeld { operation: &'static str },
+
+    /// The device cannot do what was asked.
+    #[error("{operation}: {device} does not support {feature}")]
+    Unsupported { operation: &'static str, device: String, feature: String },
+
+    /// The device, or its driver, is absent.
+    #[error("no {backend} device: {reason}")]
+    DeviceUnavailable { backend: &'static str, reason: String },
+
+    /// An allocation failed. The device stays usable.
+    #[error("{device}: out of memory: could not allocate {bytes} bytes")]
+    OutOfMemory { device: String, bytes: usize },
+
+    /// The device stopped working, and its memory is gone.
+    #[error("{device}: the device was lost")]
+    DeviceLost { device: String },
+
+    /// A call into the driver failed.
+    #[error("{device}: {call} failed: {reason}")]
+    Driver { device: String, call: &'static str, reason: String },
+
+    /// A kernel's text was rejected.
+    #[error("kernel {kernel} did not compile:\n{log}")]
+    Compile { kernel: String, log: String },
+
+    /// A file could not be read or written, or its contents are not valid.
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: std::io::Error },
+}
+
+impl Error {
+    #[doc(hidden)]
+    pub fn invalid(operation: &'static str, reason: impl Into<String>) -> Self {
+        Self::InvalidArgument { operation, reason: reason.into() }
+    }
+}

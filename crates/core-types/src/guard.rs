@@ -1,0 +1,120 @@
+//! Access to a buffer's bytes from the host.
+
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use smallvec::SmallVec;
+
+use crate::allocation::{Access, Claim};
+use crate::hazards::{Mode, WaitSet};
+use crate::{Buffer, Error, Result};
+
+/// Shared access to a buffer's bytes.
+///
+/// While it lives, a write to them waits if it comes from another thread, and is an error if it
+/// comes from this one.
+#[derive(Debug)]
+pub struct ReadGuard(Lease);
+
+/// Exclusive access to a buffer's bytes.
+///
+/// While it lives, any other use of them waits if it comes from another thread, and is an error
+/// if it comes from this one.
+#[derive(Debug)]
+pub struct WriteGuard(Lease);
+
+/// The pointer keeps this on the thread that the allocation has on record.
+#[derive(Debug)]
+struct Lease {
+    buffer: Buffer,
+    mode: Mode,
+    bytes: NonNull<[u8]>,
+}
+
+impl Lease {
+    /// Takes charge of a lease that has just been started on a buffer that the host can see.
+    fn adopt(buffer: &Buffer, mode: Mode) -> Self {
+        let start = buffer.region().and_then(|region| {
+            // SAFETY: a buffer's range lies within its block.
+            Some(unsafe { region.memory.host_pointer()?.add(region.offset) })
+        });
+        // Even an empty slice must be aligned to be cast to wider elements.
+        let start = start.unwrap_or(NonNull::<u128>::dangling().cast());
+        let bytes = NonNull::slice_from_raw_parts(start, buffer.len());
+        Self { buffer: buffer.clone(), mode, bytes }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some(access) = self.buffer.access(self.mode) {
+            access.allocation.end_lease(&access.used);
+        }
+    }
+}
+
+/// Takes all the guards at once, then waits for the commands that conflict with them.
+pub(crate) fn acquire<const READS: usize, const WRITES: usize>(
+    operation: &'static str,
+    reads: [&Buffer; READS],
+    writes: [&Buffer; WRITES],
+) -> Result<([ReadGuard; READS], [WriteGuard; WRITES])> {
+    for (at, written) in writes.iter().enumerate() {
+        if reads.iter().chain(&writes[..at]).any(|other| other.overlaps(written)) {
+            return Err(Error::Overlap { operation, with: "another operand" });
+        }
+    }
+    if let Some(hidden) = reads.iter().chain(&writes).find(|buffer| !buffer.is_host_visible()) {
+        let feature = "host access to its own memory; transfer the data first".into();
+        return Err(Error::Unsupported { operation, device: hidden.device().to_string(), feature });
+    }
+    let operands = (reads.iter().map(|&buffer| (buffer, Mode::Read)))
+        .chain(writes.iter().map(|&buffer| (buffer, Mode::Write)));
+    let (buffers, accesses): (SmallVec<[&Buffer; 4]>, SmallVec<[Access<'_>; 4]>) =
+        operands.filter_map(|(buffer, mode)| Some((buffer, buffer.access(mode)?))).unzip();
+
+    let mut claim = Claim::new(operation, &accesses)?;
+    let mut waits = SmallVec::<[WaitSet; 4]>::new();
+    for access in &accesses {
+        let (users, mut conflicts) = (claim.users(access), WaitSet::default());
+        users.hazards.collect_conflicts(&access.used, &mut conflicts);
+        users.start_lease(access.used.clone());
+        waits.push(conflicts);
+    }
+    drop(claim);
+    let guards = (
+        reads.map(|buffer| ReadGuard(Lease::adopt(buffer, Mode::Read))),
+        writes.map(|buffer| WriteGuard(Lease::adopt(buffer, Mode::Write))),
+    );
+    for (buffer, conflicts) in buffers.iter().zip(&waits) {
+        for &point in conflicts.points() {
+            buffer.device().streams().get(point.stream).wait(point.tick)?;
+        }
+    }
+    Ok(guards)
+}
+
+impl Deref for ReadGuard {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: earlier writes are complete, and the lease keeps later ones out.
+        unsafe { self.0.bytes.as_ref() }
+    }
+}
+
+impl Deref for WriteGuard {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: earlier uses are complete, and the lease keeps later ones out.
+        unsafe { self.0.bytes.as_ref() }
+    }
+}
+
+impl DerefMut for WriteGuard {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`, and `&mut self` excludes other borrows of this guard.
+        unsafe { self.0.bytes.as_mut() }
+    }
+}

@@ -1,0 +1,83 @@
+//! Dtypes, layouts, and the runtime that every framestride device shares.
+//!
+//! A [`Device`] gives out [`Queue`]s, which allocate [`Buffer`]s and run commands on them. The
+//! handles are the same for every backend. Commands that touch the same bytes are ordered
+//! automatically, so safe code never races and never has to synchronise.
+//!
+//! ```
+//! use core_types::Device;
+//!
+//! let queue = Device::cpu().queue()?;
+//! let buffer = queue.allocate(4)?;
+//! queue.upload(&[1, 2, 3, 4], &buffer)?;
+//! queue.fill(&buffer.slice(2..)?, 0)?;
+//!
+//! let mut bytes = [9; 4];
+//! queue.download(&buffer, &mut bytes)?;
+//! assert_eq!(bytes, [1, 2, 0, 0]);
+//! # Ok::<(), core_types::Error>(())
+//! ```
+
+mod allocation;
+mod atomic_file;
+mod backend;
+mod buffer;
+mod cpu;
+mod device;
+mod device_info;
+mod dim_order;
+mod disk_cache;
+mod dtype;
+mod error;
+mod event;
+mod guard;
+mod hazards;
+mod kernel;
+mod kernel_cache;
+mod launch;
+mod layout;
+mod layout_views;
+mod pool;
+mod process_local;
+mod queue;
+mod range;
+mod shared_slice;
+mod streams;
+mod sync;
+mod timeline;
+mod transfer;
+
+pub use buffer::{Buffer, MemoryKind};
+pub use cpu::HostExecution;
+pub use cpu::threads::{num_threads, set_num_threads};
+pub use device::Device;
+pub use device_info::{DeviceClass, DeviceInfo, Limits};
+pub use dim_order::DimOrder;
+pub use dtype::{DType, Element};
+pub use error::{Error, Result};
+pub use event::Event;
+pub use guard::{ReadGuard, WriteGuard};
+pub use layout::{Layout, MAX_RANK};
+pub use pool::MemoryStats;
+pub use queue::Queue;
+
+/// What framestride's own device and operation crates build on. It is not part of the public
+/// interface, and may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::atomic_file::write_atomically;
+    pub use crate::backend::{
+        ALIGNMENT, Backend, Command, Compiler, LoadedKernel, Memory, Region, Stream, Wait,
+    };
+    pub use crate::cpu::threads::for_each;
+    pub use crate::device::WeakDevice;
+    pub use crate::disk_cache::DiskCache;
+    pub use crate::kernel::{
+        Kernel, KernelSource, KernelSpec, Parameter, ParameterType, needs_wide_indices,
+    };
+    pub use crate::kernel_cache::KernelStats;
+    pub use crate::launch::{Argument, MAX_ARGUMENT_BYTES};
+    pub use crate::process_local::ProcessLocal;
+    pub use crate::shared_slice::SharedSlice;
+    pub use crate::sync::lock;
+}
