@@ -1,0 +1,144 @@
+//! The physical devices that can run our kernels.
+
+use ash::vk;
+use core_types::{DeviceClass, DeviceInfo, Limits, Result};
+
+use crate::instance::{Instance, NO_DRIVER, unavailable};
+
+/// Mesa's lavapipe silently ends a thread's loops after this many iterations.
+const LAVAPIPE_LOOP_ITERATIONS: u32 = 65_535;
+/// Hardware queues beyond a few add no overlap, and each costs time when the device opens.
+const MOST_QUEUES: u32 = 4;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Adapter {
+    pub(crate) handle: vk::PhysicalDevice,
+    pub(crate) info: DeviceInfo,
+    pub(crate) limits: Limits,
+    /// All queues are of one family, so that buffers never change owner.
+    pub(crate) queue_family: u32,
+    pub(crate) queue_count: u32,
+    /// Changes whenever the driver could not use its earlier pipeline caches.
+    pub(crate) driver_identity: String,
+}
+
+/// The usable devices in the loader's order; never empty.
+pub(crate) fn adapters() -> Result<Vec<Adapter>> {
+    let instance = &Instance::get()?.raw;
+    // SAFETY: the instance is alive.
+    let handles = match unsafe { instance.enumerate_physical_devices() } {
+        Ok(handles) if !handles.is_empty() => handles,
+        // This is the loader's answer when drivers are installed, but none finds its hardware.
+        Ok(_) | Err(vk::Result::ERROR_INITIALIZATION_FAILED) => return Err(unavailable(NO_DRIVER)),
+        Err(error) => return Err(unavailable(format!("listing devices failed with {error:?}"))),
+    };
+    let (mut usable, mut refusals) = (Vec::new(), Vec::new());
+    for handle in handles {
+        match inspect(instance, handle, usable.len()) {
+            Ok(adapter) => usable.push(adapter),
+            Err(refusal) => {
+                tracing::debug!(refusal, "a Vulkan device is not usable");
+                refusals.push(refusal);
+            }
+        }
+    }
+    if usable.is_empty() { Err(unavailable(refusals.join("; "))) } else { Ok(usable) }
+}
+
+fn inspect(
+    instance: &ash::Instance,
+    handle: vk::PhysicalDevice,
+    ordinal: usize,
+) -> Result<Adapter, String> {
+    // SAFETY: `handle` came from `instance`, and these are queries of Vulkan 1.0.
+    let (properties, memory, families) = unsafe {
+        (
+            instance.get_physical_device_properties(handle),
+            instance.get_physical_device_memory_properties(handle),
+            instance.get_physical_device_queue_family_properties(handle),
+        )
+    };
+    let name = properties.device_name_as_c_str().unwrap_or_default().to_string_lossy().into_owned();
+    let lacks = |feature| format!("{name} lacks {feature}");
+    if properties.api_version < vk::API_VERSION_1_2 {
+        return Err(lacks("Vulkan 1.2"));
+    }
+    let limits = limits(instance, handle, &properties).map_err(lacks)?;
+    let (queue_family, family) = (0..)
+        .zip(&families)
+        .filter(|(_, family)| family.queue_flags.contains(vk::QueueFlags::COMPUTE))
+        .max_by_key(|(_, family)| family.queue_count)
+        .ok_or_else(|| lacks("a compute queue"))?;
+
+    let class = match properties.device_type {
+        vk::PhysicalDeviceType::DISCRETE_GPU => DeviceClass::DiscreteGpu,
+        vk::PhysicalDeviceType::INTEGRATED_GPU => DeviceClass::IntegratedGpu,
+        vk::PhysicalDeviceType::VIRTUAL_GPU => DeviceClass::VirtualGpu,
+        _ => DeviceClass::Emulator,
+    };
+    let memory_bytes = (memory.memory_heaps_as_slice().iter())
+        .filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL))
+        .map(|heap| heap.size)
+        .max();
+    let vk::PhysicalDeviceProperties { vendor_id, device_id, driver_version, .. } = properties;
+    let uuid = properties.pipeline_cache_uuid;
+    Ok(Adapter {
+        handle,
+        limits,
+        queue_family,
+        queue_count: family.queue_count.min(MOST_QUEUES),
+        driver_identity: format!("{name} {vendor_id} {device_id} {driver_version} {uuid:?}"),
+        info: DeviceInfo::new("vulkan", ordinal, name, class, memory_bytes),
+    })
+}
+
+/// The limits of a device with Vulkan 1.2, or the name of a feature that it lacks.
+fn limits(
+    instance: &ash::Instance,
+    handle: vk::PhysicalDevice,
+    properties: &vk::PhysicalDeviceProperties,
+) -> Result<Limits, &'static str> {
+    let mut features_1_1 = vk::PhysicalDeviceVulkan11Features::default();
+    let mut features_1_2 = vk::PhysicalDeviceVulkan12Features::default();
+    let mut features = vk::PhysicalDeviceFeatures2::default()
+        .push_next(&mut features_1_1)
+        .push_next(&mut features_1_2);
+    let mut properties_1_1 = vk::PhysicalDeviceVulkan11Properties::default();
+    let mut properties_1_2 = vk::PhysicalDeviceVulkan12Properties::default();
+    let mut properties_1_3 =
+        vk::PhysicalDeviceVulkan13Properties::default().max_buffer_size(u64::MAX);
+    let mut chain = (vk::PhysicalDeviceProperties2::default().push_next(&mut properties_1_1))
+        .push_next(&mut properties_1_2);
+    if properties.api_version >= vk::API_VERSION_1_3 {
+        chain = chain.push_next(&mut properties_1_3);
+    }
+    // SAFETY: the device's version has every structure in the chains.
+    unsafe {
+        instance.get_physical_device_features2(handle, &mut features);
+        instance.get_physical_device_properties2(handle, &mut chain);
+    }
+    let features = features.features;
+    let required = [
+        (features.shader_int64, "64-bit integers"),
+        (features_1_1.storage_buffer16_bit_access, "16-bit storage"),
+        (features_1_2.storage_buffer8_bit_access, "8-bit storage"),
+        (features_1_2.buffer_device_address, "buffer device addresses"),
+        (features_1_2.timeline_semaphore, "timeline semaphores"),
+    ];
+    if let Some((_, missing)) = required.into_iter().find(|&(present, _)| present == vk::FALSE) {
+        return Err(missing);
+    }
+
+    let buffer_bytes =
+        properties_1_1.max_memory_allocation_size.min(properties_1_3.max_buffer_size);
+    let is_lavapipe = properties_1_2.driver_id == vk::DriverId::MESA_LLVMPIPE;
+    let mut limits = Limits::HOST;
+    limits.buffer_bytes = buffer_bytes.min(limits.buffer_bytes as u64) as usize;
+    limits.group_threads = properties.limits.max_compute_work_group_invocations;
+    limits.group_size = properties.limits.max_compute_work_group_size;
+    limits.group_count = properties.limits.max_compute_work_group_count;
+    limits.shared_memory_bytes = properties.limits.max_compute_shared_memory_size;
+    limits.loop_iterations = is_lavapipe.then_some(LAVAPIPE_LOOP_ITERATIONS);
+    limits.computes_f64 = features.shader_float64 == vk::TRUE;
+    Ok(limits)
+}

@@ -1,0 +1,133 @@
+//! An open logical device, which every object made from it keeps alive.
+
+use std::ops::Deref;
+use std::sync::Mutex;
+
+use ash::vk;
+use core_types::{DeviceInfo, Error, Result};
+
+use crate::adapter::Adapter;
+use crate::instance::Instance;
+
+/// The size of push constants that every device has.
+pub(crate) const PUSH_CONSTANT_BYTES: usize = 128;
+
+pub(crate) struct Context {
+    pub(crate) adapter: Adapter,
+    /// Submission to a queue must not overlap.
+    pub(crate) queues: Vec<Mutex<vk::Queue>>,
+    /// The one layout of all pipelines: push constants, and no descriptors.
+    pub(crate) pipeline_layout: vk::PipelineLayout,
+    pub(crate) allocator: vk_mem::Allocator,
+    // Last, so that it is dropped after the allocator.
+    pub(crate) device: OwnedDevice,
+}
+
+pub(crate) struct OwnedDevice(pub(crate) ash::Device);
+
+impl Context {
+    pub(crate) fn open(adapter: Adapter) -> Result<Self> {
+        let instance = &Instance::get()?.raw;
+        let device = create_device(instance, &adapter)?;
+        let failed = |call| {
+            let info = &adapter.info;
+            move |result| driver_error(info, call, result)
+        };
+
+        let mut allocator_info =
+            vk_mem::AllocatorCreateInfo::new(instance, &device, adapter.handle);
+        allocator_info.flags = vk_mem::AllocatorCreateFlags::BUFFER_DEVICE_ADDRESS;
+        allocator_info.vulkan_api_version = vk::API_VERSION_1_2;
+        // SAFETY: the instance is static, and the allocator is dropped before the device.
+        let allocator = unsafe { vk_mem::Allocator::new(allocator_info) }
+            .map_err(failed("vmaCreateAllocator"))?;
+
+        let ranges = [vk::PushConstantRange::default()
+            .stage_flags(vk::ShaderStageFlags::COMPUTE)
+            .size(PUSH_CONSTANT_BYTES as u32)];
+        let layout_info = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&ranges);
+        // SAFETY: the range is within every device's limit.
+        let pipeline_layout = unsafe { device.create_pipeline_layout(&layout_info, None) }
+            .map_err(failed("vkCreatePipelineLayout"))?;
+
+        let queues = (0..adapter.queue_count)
+            .map(|index| {
+                // SAFETY: the device was made with these queues.
+                Mutex::new(unsafe { device.get_device_queue(adapter.queue_family, index) })
+            })
+            .collect();
+        Ok(Self { adapter, queues, pipeline_layout, allocator, device })
+    }
+
+    /// Turns the result of a failed `call` into our error.
+    pub(crate) fn failed(&self, call: &'static str) -> impl FnOnce(vk::Result) -> Error {
+        move |result| driver_error(&self.adapter.info, call, result)
+    }
+}
+
+fn create_device(instance: &ash::Instance, adapter: &Adapter) -> Result<OwnedDevice> {
+    let priorities = vec![1.0; adapter.queue_count as usize];
+    let queues = [vk::DeviceQueueCreateInfo::default()
+        .queue_family_index(adapter.queue_family)
+        .queue_priorities(&priorities)];
+    let features = vk::PhysicalDeviceFeatures::default()
+        .shader_int64(true)
+        .shader_float64(adapter.limits.computes_f64);
+    let mut features_1_1 =
+        vk::PhysicalDeviceVulkan11Features::default().storage_buffer16_bit_access(true);
+    let mut features_1_2 = vk::PhysicalDeviceVulkan12Features::default()
+        .storage_buffer8_bit_access(true)
+        .buffer_device_address(true)
+        .timeline_semaphore(true);
+    let info = vk::DeviceCreateInfo::default()
+        .queue_create_infos(&queues)
+        .enabled_features(&features)
+        .push_next(&mut features_1_1)
+        .push_next(&mut features_1_2);
+    // SAFETY: the adapter has these queues and features.
+    unsafe { instance.create_device(adapter.handle, &info, None) }
+        .map(OwnedDevice)
+        .map_err(|result| driver_error(&adapter.info, "vkCreateDevice", result))
+}
+
+fn driver_error(device: &DeviceInfo, call: &'static str, result: vk::Result) -> Error {
+    let device = device.to_string();
+    match result {
+        vk::Result::ERROR_DEVICE_LOST => Error::DeviceLost { device },
+        other => Error::Driver { device, call, reason: format!("{other:?}") },
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: all pipelines and streams hold the context, so they are gone.
+        unsafe { self.device.destroy_pipeline_layout(self.pipeline_layout, None) }
+    }
+}
+
+impl Deref for OwnedDevice {
+    type Target = ash::Device;
+
+    fn deref(&self) -> &ash::Device {
+        &self.0
+    }
+}
+
+impl Drop for OwnedDevice {
+    fn drop(&mut self) {
+        // SAFETY: every object of the device holds the context, so they are gone.
+        unsafe { self.0.destroy_device(None) }
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    /// The first device, under validation; `None` if it is absent and may be.
+    pub(crate) fn open_context() -> Option<Context> {
+        crate::enable_validation();
+        let opened = crate::adapter::adapters().and_then(|mut all| Context::open(all.remove(0)));
+        test_support::present("vulkan", opened)
+    }
+}

@@ -1,0 +1,33 @@
+//! The Vulkan device of framestride.
+//!
+//! It needs a driver with Vulkan 1.2 at run time, and nothing of Vulkan's to build.
+//!
+//! ```
+//! let queue = vulkan_compute::default_device()?.queue()?;
+//! let buffer = queue.allocate(3)?;
+//! queue.upload(&[1, 2, 3], &buffer)?;
+//!
+//! let mut bytes = [0; 3];
+//! queue.download(&buffer, &mut bytes)?;
+//! assert_eq!(bytes, [1, 2, 3]);
+//! # Ok::<(), core_types::Error>(())
+//! ```
+
+mod adapter;
+mod backend;
+mod context;
+mod instance;
+mod memory;
+mod ordering;
+mod pipeline;
+mod recording;
+mod registry;
+mod spirv;
+mod stream;
+mod validation;
+
+pub use registry::{default_device, device, list_devices};
+#[doc(hidden)]
+pub use spirv::compile_to_spirv;
+#[doc(hidden)]
+pub use validation::enable_validation;

@@ -1,0 +1,83 @@
+//! Compute pipelines, and the driver's cache of them on disk.
+
+use std::sync::Arc;
+
+use ash::vk;
+use core_types::Result;
+use core_types::internal::DiskCache;
+
+use crate::context::Context;
+
+pub(crate) struct Pipeline {
+    context: Arc<Context>,
+    pub(crate) raw: vk::Pipeline,
+}
+
+impl Pipeline {
+    /// Each pipeline has a cache entry of its own, so processes never overwrite each other's work,
+    /// and a start reads only what it uses.
+    ///
+    /// # Safety
+    /// `spirv` is a valid module that uses only the features that the device was opened with.
+    pub(crate) unsafe fn new(context: &Arc<Context>, spirv: &[u8]) -> Result<Self> {
+        let (device, disk) = (&context.device, DiskCache::for_user());
+        let key = [context.adapter.driver_identity.as_bytes(), spirv];
+        let stored = disk.load(&key);
+        let info =
+            vk::PipelineCacheCreateInfo::default().initial_data(stored.as_deref().unwrap_or(&[]));
+        // SAFETY: any data came from this same driver, and its checksum held.
+        let cache = unsafe { device.create_pipeline_cache(&info, None) }
+            .map_err(context.failed("vkCreatePipelineCache"))?;
+        // SAFETY: the caller vouches for the module, and the cache is this thread's alone.
+        unsafe {
+            let pipeline = create_pipeline(context, cache, spirv);
+            if pipeline.is_ok()
+                && stored.is_none()
+                && let Ok(data) = device.get_pipeline_cache_data(cache)
+            {
+                disk.store(&key, &data);
+            }
+            device.destroy_pipeline_cache(cache, None);
+            Ok(Self { context: context.clone(), raw: pipeline? })
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Pipeline::new`], and `cache` belongs to the device.
+unsafe fn create_pipeline(
+    context: &Context,
+    cache: vk::PipelineCache,
+    spirv: &[u8],
+) -> Result<vk::Pipeline> {
+    let device = &context.device;
+    let words: Vec<u32> = bytemuck::pod_collect_to_vec(spirv);
+    // SAFETY: the caller vouches for the code.
+    let module = unsafe {
+        device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&words), None)
+    }
+    .map_err(context.failed("vkCreateShaderModule"))?;
+    let stage = vk::PipelineShaderStageCreateInfo::default()
+        .stage(vk::ShaderStageFlags::COMPUTE)
+        .module(module)
+        .name(c"main");
+    let info =
+        vk::ComputePipelineCreateInfo::default().stage(stage).layout(context.pipeline_layout);
+    // SAFETY: the prelude declares nothing that the layout lacks, and a pipeline does not need its
+    // module once it is made.
+    let created = unsafe {
+        let created = device.create_compute_pipelines(cache, &[info], None);
+        device.destroy_shader_module(module, None);
+        created
+    };
+    created
+        .map(|pipelines| pipelines[0])
+        .map_err(|(_, result)| context.failed("vkCreateComputePipelines")(result))
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        // SAFETY: a command keeps its kernel until it is complete, so none is using this.
+        unsafe { self.context.device.destroy_pipeline(self.raw, None) }
+    }
+}

@@ -1,0 +1,195 @@
+//! Recording one command into a command buffer.
+
+use std::ptr;
+use std::sync::Arc;
+
+use ash::vk;
+use core_types::internal::{Command, MAX_ARGUMENT_BYTES, Memory, Region};
+use core_types::{MemoryKind, Result};
+
+use crate::context::Context;
+use crate::memory::VulkanMemory;
+use crate::pipeline::Pipeline;
+use crate::spirv::arguments_go_in_memory;
+
+/// A command buffer, with memory for the few bytes that its command may need. It is used again
+/// once that command is complete.
+pub(crate) struct Recording {
+    pub(crate) commands: vk::CommandBuffer,
+    scratch: Option<VulkanMemory>,
+}
+
+impl Recording {
+    pub(crate) fn new(commands: vk::CommandBuffer) -> Self {
+        Self { commands, scratch: None }
+    }
+
+    /// # Safety
+    /// `command` is valid as for `Stream::submit`, this recording is not pending, and no other
+    /// thread is using its command pool.
+    pub(crate) unsafe fn record(
+        &mut self,
+        context: &Arc<Context>,
+        command: &Command<'_>,
+        barrier: bool,
+    ) -> Result<()> {
+        let (device, commands) = (&context.device, self.commands);
+        let begin = vk::CommandBufferBeginInfo::default()
+            .flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
+        // SAFETY: the caller's promises cover each call. The explicit reset also ends a recording
+        // that an error cut short.
+        unsafe {
+            (device.reset_command_buffer(commands, vk::CommandBufferResetFlags::empty()))
+                .and_then(|()| device.begin_command_buffer(commands, &begin))
+                .map_err(context.failed("vkBeginCommandBuffer"))?;
+            if barrier {
+                let access = vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE;
+                self.barrier_before(context, OUR_STAGES, access);
+            }
+            let writes_pinned = match *command {
+                Command::Copy { source, destination } => {
+                    self.copy(context, source, destination);
+                    destination.memory.host_pointer().is_some()
+                }
+                Command::Fill { destination, value } => {
+                    self.fill(context, destination, value)?;
+                    destination.memory.host_pointer().is_some()
+                }
+                Command::Dispatch { kernel, arguments, groups, writes_pinned } => {
+                    let pipeline = kernel.downcast_ref().expect("commands name only our kernels");
+                    self.dispatch(context, pipeline, arguments, groups)?;
+                    writes_pinned
+                }
+            };
+            // A semaphore alone does not make writes available to the host.
+            if writes_pinned {
+                self.barrier_before(
+                    context,
+                    vk::PipelineStageFlags::HOST,
+                    vk::AccessFlags::HOST_READ,
+                );
+            }
+            device.end_command_buffer(commands).map_err(context.failed("vkEndCommandBuffer"))
+        }
+    }
+
+    /// Orders `stages` after all of our earlier work on the queue, and shows `access` its writes.
+    unsafe fn barrier_before(
+        &self,
+        context: &Context,
+        stages: vk::PipelineStageFlags,
+        access: vk::AccessFlags,
+    ) {
+        let writes = vk::AccessFlags::SHADER_WRITE | vk::AccessFlags::TRANSFER_WRITE;
+        let barriers =
+            [vk::MemoryBarrier::default().src_access_mask(writes).dst_access_mask(access)];
+        let flags = vk::DependencyFlags::empty();
+        // SAFETY: the buffer is recording.
+        unsafe {
+            context.device.cmd_pipeline_barrier(
+                self.commands,
+                OUR_STAGES,
+                stages,
+                flags,
+                &barriers,
+                &[],
+                &[],
+            )
+        }
+    }
+
+    unsafe fn copy(&self, context: &Context, source: Region<'_>, destination: Region<'_>) {
+        let (from, to) = (VulkanMemory::of(source.memory), VulkanMemory::of(destination.memory));
+        let region = vk::BufferCopy::default()
+            .src_offset(source.offset as u64)
+            .dst_offset(destination.offset as u64)
+            .size(destination.len as u64);
+        // SAFETY: the buffer is recording, and the regions are valid.
+        unsafe { context.device.cmd_copy_buffer(self.commands, from.buffer, to.buffer, &[region]) }
+    }
+
+    /// Vulkan fills only whole words, so the bytes before and after those are copied.
+    unsafe fn fill(
+        &mut self,
+        context: &Arc<Context>,
+        destination: Region<'_>,
+        value: u8,
+    ) -> Result<()> {
+        let (start, end) = (destination.offset, destination.offset + destination.len);
+        let words_start = start.next_multiple_of(4).min(end);
+        let words_end = (end - end % 4).max(words_start);
+        if words_start < words_end {
+            let buffer = VulkanMemory::of(destination.memory).buffer;
+            let (offset, size) = (words_start as u64, (words_end - words_start) as u64);
+            let word = u32::from_ne_bytes([value; 4]);
+            // SAFETY: the buffer is recording, and the range is aligned and in bounds.
+            unsafe { context.device.cmd_fill_buffer(self.commands, buffer, offset, size, word) }
+        }
+        for edge in [start..words_start, words_end..end].into_iter().filter(|edge| !edge.is_empty())
+        {
+            // SAFETY: the recording is not pending, and an edge is in bounds and under four bytes.
+            unsafe {
+                self.write_scratch(context, &[value; 4])?;
+                let source = Region { memory: self.scratch(), offset: 0, len: edge.len() };
+                self.copy(
+                    context,
+                    source,
+                    Region { offset: edge.start, len: edge.len(), ..destination },
+                );
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn dispatch(
+        &mut self,
+        context: &Arc<Context>,
+        pipeline: &Pipeline,
+        arguments: &[u8],
+        [x, y, z]: [u32; 3],
+    ) -> Result<()> {
+        let (device, commands) = (&context.device, self.commands);
+        let address;
+        let pushed = if arguments_go_in_memory(arguments.len()) {
+            // SAFETY: the recording is not pending.
+            unsafe { self.write_scratch(context, arguments)? };
+            address = self.scratch().address().to_ne_bytes();
+            &address
+        } else {
+            arguments
+        };
+        // SAFETY: the buffer is recording, arguments are whole words, and the grid is within limits.
+        unsafe {
+            device.cmd_bind_pipeline(commands, vk::PipelineBindPoint::COMPUTE, pipeline.raw);
+            device.cmd_push_constants(
+                commands,
+                context.pipeline_layout,
+                vk::ShaderStageFlags::COMPUTE,
+                0,
+                pushed,
+            );
+            device.cmd_dispatch(commands, x, y, z);
+        }
+        Ok(())
+    }
+
+    unsafe fn write_scratch(&mut self, context: &Arc<Context>, bytes: &[u8]) -> Result<()> {
+        assert!(bytes.len() <= MAX_ARGUMENT_BYTES);
+        if self.scratch.is_none() {
+            self.scratch =
+                Some(VulkanMemory::new(context, MAX_ARGUMENT_BYTES, MemoryKind::Pinned)?);
+        }
+        let mapped = self.scratch().host_pointer().expect("pinned memory is mapped");
+        // SAFETY: the bytes fit, and the device reads them only while the recording is pending.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), mapped.as_ptr(), bytes.len()) };
+        Ok(())
+    }
+
+    fn scratch(&self) -> &VulkanMemory {
+        self.scratch.as_ref().expect("scratch memory is written before it is used")
+    }
+}
+
+const OUR_STAGES: vk::PipelineStageFlags = vk::PipelineStageFlags::from_raw(
+    vk::PipelineStageFlags::COMPUTE_SHADER.as_raw() | vk::PipelineStageFlags::TRANSFER.as_raw(),
+);

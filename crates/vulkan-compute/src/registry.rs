@@ -1,0 +1,57 @@
+//! Listing, choosing and opening devices.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use core_types::internal::{WeakDevice, lock};
+use core_types::{Device, DeviceClass, DeviceInfo, Result};
+
+use crate::adapter::{Adapter, adapters};
+use crate::backend::VulkanBackend;
+use crate::instance::unavailable;
+
+/// The Vulkan devices that framestride can use, without opening them. The list is never empty.
+///
+/// # Errors
+/// If there is no loader, no driver, or no device with the features that the kernels need.
+pub fn list_devices() -> Result<Vec<DeviceInfo>> {
+    Ok(adapters()?.into_iter().map(|adapter| adapter.info).collect())
+}
+
+/// The device with this ordinal in [`list_devices`]. While it is open, each call gives the same one.
+///
+/// # Errors
+/// If there is no such device, or the driver cannot open it.
+pub fn device(ordinal: usize) -> Result<Device> {
+    let adapters = adapters()?;
+    let last = adapters.len() - 1;
+    open(adapters.into_iter().nth(ordinal).ok_or_else(|| {
+        unavailable(format!("vulkan:{ordinal} does not exist: the last is vulkan:{last}"))
+    })?)
+}
+
+/// The best device: a discrete GPU, else another GPU, else an emulator.
+///
+/// # Errors
+/// If there is none, or the driver cannot open it.
+pub fn default_device() -> Result<Device> {
+    let best = adapters()?.into_iter().min_by_key(|adapter| match adapter.info.class() {
+        DeviceClass::DiscreteGpu => 0,
+        DeviceClass::IntegratedGpu => 1,
+        DeviceClass::VirtualGpu => 2,
+        _ => 3,
+    });
+    open(best.expect("the list of adapters is never empty"))
+}
+
+fn open(adapter: Adapter) -> Result<Device> {
+    static OPEN: Mutex<BTreeMap<usize, WeakDevice>> = Mutex::new(BTreeMap::new());
+    let mut open = lock(&OPEN);
+    let known = open.entry(adapter.info.ordinal()).or_default();
+    if let Some(device) = known.upgrade() {
+        return Ok(device);
+    }
+    let device = Device::from_backend(VulkanBackend::open(adapter)?);
+    *known = device.downgrade();
+    Ok(device)
+}
