@@ -1,0 +1,198 @@
+//! The fused pass on the CPU.
+//!
+//! Threads take bands of output rows. A band goes from the planes to the tensor through a few
+//! rows of floats that stay in the cache, in the widest vector instructions that the processor has.
+
+mod resize;
+mod store;
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use core_types::internal::{SharedSlice, for_each};
+use core_types::{DType, Layout};
+use fearless_simd::{Level, Simd, dispatch};
+
+use self::store::{PIECE, RowWriter};
+use super::Recipe;
+use crate::picture::Picture;
+
+/// A multiple of every vector's length.
+const BAND_ROWS: usize = 32;
+
+thread_local! {
+    static SCRATCH: RefCell<Vec<f32>> = RefCell::default();
+}
+
+/// The types that planes hold.
+trait Sample: bytemuck::Pod + Into<f32> {}
+impl Sample for u8 {}
+impl Sample for u16 {}
+
+/// `layout` is CHW at the recipe's size, lies within `bytes`, and does not overlap itself.
+pub(super) fn convert(
+    recipe: &Recipe,
+    picture: &Picture<'_>,
+    dtype: DType,
+    layout: &Layout,
+    bytes: &mut [u8],
+) {
+    convert_at(
+        Level::new(),
+        recipe,
+        picture,
+        &RowWriter::new(recipe.channels, dtype, layout, SharedSlice::new(bytes)),
+    );
+}
+
+fn convert_at(level: Level, recipe: &Recipe, picture: &Picture<'_>, writer: &RowWriter<'_>) {
+    let height = recipe.size[1];
+    for_each((0..height).step_by(BAND_ROWS), |top| {
+        let rows = top..height.min(top + BAND_ROWS);
+        // SAFETY: the bands are disjoint.
+        unsafe {
+            if picture.format.sample_bytes() == 1 {
+                dispatch!(level, simd => convert_band::<_, u8>(simd, recipe, picture, writer, rows));
+            } else {
+                dispatch!(level, simd => convert_band::<_, u16>(simd, recipe, picture, writer, rows));
+            }
+        }
+    });
+}
+
+/// # Safety
+/// No other thread writes these rows.
+#[inline(always)]
+unsafe fn convert_band<S: Simd, T: Sample>(
+    simd: S,
+    recipe: &Recipe,
+    picture: &Picture<'_>,
+    writer: &RowWriter<'_>,
+    rows: Range<usize>,
+) {
+    let width = recipe.size[0];
+    let mut pieces = [[0.0; PIECE]; 3];
+    let Some(filters) = &recipe.filters else {
+        for left in (0..width).step_by(PIECE) {
+            let len = PIECE.min(width - left);
+            for y in rows.clone() {
+                for (plane, piece) in pieces.iter_mut().enumerate() {
+                    let [shift_x, shift_y] = picture.format.shift(plane);
+                    // Otherwise the piece still holds this row of chroma.
+                    if y.is_multiple_of(1 << shift_y) || y == rows.start {
+                        let samples = &picture.row::<T>(plane, y >> shift_y)[left >> shift_x..];
+                        replicate(
+                            samples,
+                            shift_x,
+                            &mut piece[..len.next_multiple_of(1 << shift_x)],
+                        );
+                    }
+                }
+                // SAFETY: the caller's promise.
+                unsafe {
+                    writer.write(
+                        simd,
+                        y,
+                        left,
+                        [&pieces[0][..len], &pieces[1][..len], &pieces[2][..len]],
+                    )
+                };
+            }
+        }
+        return;
+    };
+
+    let mut scratch = SCRATCH.take();
+    let mut resizer = resize::Resizer::new(simd, &mut scratch, recipe.source.size[0], width);
+    for top in rows.clone().step_by(resizer.rows()) {
+        let band = top..rows.end.min(top + resizer.rows());
+        for plane in 0..3 {
+            resizer.resize::<T>(picture, plane, &filters[plane.min(1)], band.clone());
+        }
+        for y in band {
+            for left in (0..width).step_by(PIECE) {
+                let columns = left..width.min(left + PIECE);
+                let piece = |plane| &resizer.row(plane, y - top)[columns.clone()];
+                // SAFETY: the caller's promise.
+                unsafe { writer.write(simd, y, left, [piece(0), piece(1), piece(2)]) };
+            }
+        }
+    }
+    SCRATCH.set(scratch);
+}
+
+/// Repeats each sample `1 << shift` times.
+#[inline(always)]
+fn replicate<T: Sample>(samples: &[T], shift: u32, pixels: &mut [f32]) {
+    match shift {
+        0 => replicate_by::<T, 1>(samples, pixels),
+        1 => replicate_by::<T, 2>(samples, pixels),
+        _ => pixels
+            .chunks_mut(1 << shift)
+            .zip(samples)
+            .for_each(|(run, &sample)| run.fill(sample.into())),
+    }
+}
+
+#[inline(always)]
+fn replicate_by<T: Sample, const COUNT: usize>(samples: &[T], pixels: &mut [f32]) {
+    for (run, &sample) in pixels.as_chunks_mut::<COUNT>().0.iter_mut().zip(samples) {
+        *run = [sample.into(); COUNT];
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::convert::Converter;
+    use crate::picture::{Matrix, PictureFormat, Plane};
+    use crate::{FrameFormat, Queue, Tensor};
+
+    /// The conformance cases check the best level against the formula, and this the rest against it.
+    #[test]
+    fn every_instruction_set_gives_the_same_bits() {
+        let best = Level::new();
+        let mut levels = vec![Level::baseline()];
+        #[cfg(target_arch = "x86_64")]
+        levels.extend(
+            [best.as_sse4_2().map(Simd::level), best.as_avx2().map(Simd::level)]
+                .into_iter()
+                .flatten(),
+        );
+
+        let mut samples = vec![0; 150 * 70];
+        fastrand::Rng::with_seed(3).fill(&mut samples);
+        let format = PictureFormat {
+            size: [133, 67],
+            chroma_shift: [1, 1],
+            depth: 8,
+            matrix: Matrix::BT709,
+            full_range: false,
+        };
+        let picture = Picture {
+            format,
+            planes: [0, 1, 2].map(|at| Plane { bytes: &samples[at..], stride: 150 }),
+        };
+        for [width, height] in [[133, 67], [37, 21], [150, 90]] {
+            let frames = Tensor::empty(&[1, 3, height, width], DType::F32, &Queue::cpu()).unwrap();
+            let frame = frames.select(0, 0).unwrap();
+            let converter = Converter::new(frames, &FrameFormat::rgb().dtype(DType::F32)).unwrap();
+            let recipe = &converter.prepare(format).unwrap().recipe;
+            let at_level = |level| {
+                let mut values = vec![u32::MAX; 3 * height * width];
+                let bytes = SharedSlice::new(bytemuck::cast_slice_mut(&mut values));
+                convert_at(
+                    level,
+                    recipe,
+                    &picture,
+                    &RowWriter::new(recipe.channels, DType::F32, frame.layout(), bytes),
+                );
+                values
+            };
+            assert!(
+                levels.iter().all(|&level| at_level(level) == at_level(best)),
+                "{width}x{height}"
+            );
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! From samples at the output's size to the tensor's elements.
+
+use core_types::internal::SharedSlice;
+use core_types::{DType, Layout};
+use fearless_simd::Simd;
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
+use crate::convert::colour::Channel;
+
+/// The most pixels that are written at once; a multiple of every subsampling.
+pub(super) const PIECE: usize = 512;
+
+pub(super) struct RowWriter<'a> {
+    channels: [Channel; 3],
+    dtype: DType,
+    offset: usize,
+    /// Between channels, rows and columns.
+    strides: [isize; 3],
+    bytes: SharedSlice<'a, u8>,
+}
+
+impl<'a> RowWriter<'a> {
+    pub(super) fn new(
+        channels: [Channel; 3],
+        dtype: DType,
+        layout: &Layout,
+        bytes: SharedSlice<'a, u8>,
+    ) -> Self {
+        let strides = layout.strides().try_into().expect("a frame has three axes");
+        Self { channels, dtype, offset: layout.offset(), strides, bytes }
+    }
+
+    /// Writes the pixels of row `y` from column `left`. The three planes have one length.
+    ///
+    /// # Safety
+    /// No other thread writes those pixels.
+    #[inline(always)]
+    pub(super) unsafe fn write<S: Simd>(
+        &self,
+        simd: S,
+        y: usize,
+        left: usize,
+        planes: [&[f32]; 3],
+    ) {
+        let start = self
+            .offset
+            .wrapping_add_signed(y as isize * self.strides[1] + left as isize * self.strides[2]);
+        // A function of its own for each instruction set, so that callers do not each inline it.
+        simd.vectorize(
+            #[inline(always)]
+            // SAFETY: the caller's promise.
+            || unsafe {
+                match self.dtype {
+                    DType::U8 => self.write_as::<u8>(start, planes),
+                    DType::F16 => self.write_as::<f16>(start, planes),
+                    _ => self.write_as::<f32>(start, planes),
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    unsafe fn write_as<T: Output>(&self, start: usize, planes: [&[f32]; 3]) {
+        let (elements, len) = (self.bytes.cast::<T>(), planes[0].len());
+        let [channel_stride, _, column_stride] = self.strides;
+        let channel_start =
+            |channel: usize| start.wrapping_add_signed(channel as isize * channel_stride);
+        // SAFETY: only the elements of the caller's pixels are written.
+        unsafe {
+            if column_stride == 1 {
+                for (at, channel) in self.channels.iter().enumerate() {
+                    T::convert(channel, planes, elements.part(channel_start(at), len));
+                }
+                return;
+            }
+            let mut values = [[T::zeroed(); PIECE]; 3];
+            for (channel, values) in self.channels.iter().zip(&mut values) {
+                T::convert(channel, planes, &mut values[..len]);
+            }
+            if (channel_stride, column_stride) == (1, 3) {
+                let pixels = elements.part(start, 3 * len).as_chunks_mut().0;
+                for (pixel, ((&red, &green), &blue)) in
+                    pixels.iter_mut().zip(values[0].iter().zip(&values[1]).zip(&values[2]))
+                {
+                    *pixel = [red, green, blue];
+                }
+            } else {
+                for (at, values) in values.iter().enumerate() {
+                    elements.scatter(channel_start(at), column_stride, &values[..len]);
+                }
+            }
+        }
+    }
+}
+
+trait Output: bytemuck::Pod {
+    fn convert(channel: &Channel, planes: [&[f32]; 3], output: &mut [Self]);
+}
+
+#[inline(always)]
+fn map_values<T>(
+    channel: &Channel,
+    [first, second, third]: [&[f32]; 3],
+    output: &mut [T],
+    encode: impl Fn(f32) -> T,
+) {
+    let channel = *channel;
+    for (output, ((&first, &second), &third)) in
+        output.iter_mut().zip(first.iter().zip(second).zip(third))
+    {
+        *output = encode(channel.value([first, second, third]));
+    }
+}
+
+impl Output for f32 {
+    #[inline(always)]
+    fn convert(channel: &Channel, planes: [&[f32]; 3], output: &mut [Self]) {
+        map_values(channel, planes, output, |value| value);
+    }
+}
+
+impl Output for u8 {
+    #[inline(always)]
+    fn convert(channel: &Channel, planes: [&[f32]; 3], output: &mut [Self]) {
+        // At 2^23 floats are whole numbers, so the sum has the rounded value in its low bits.
+        map_values(channel, planes, output, |value| (value + 8_388_608.0).to_bits() as u8);
+    }
+}
+
+impl Output for f16 {
+    #[inline(always)]
+    fn convert(channel: &Channel, planes: [&[f32]; 3], output: &mut [Self]) {
+        let values = &mut [0.0; PIECE][..output.len()];
+        f32::convert(channel, planes, values);
+        output.convert_from_f32_slice(values);
+    }
+}

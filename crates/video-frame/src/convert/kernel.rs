@@ -1,0 +1,172 @@
+//! The fused pass on a GPU. The planes go up as they are, which is half the bytes of RGB.
+
+use core_tensor::{DType, Error, Queue, Result, Tensor};
+use core_types::internal::{Argument, KernelSource, KernelSpec, ParameterType, needs_wide_indices};
+use core_types::{Buffer, MemoryKind};
+
+use super::Recipe;
+use super::filter::Filter;
+use crate::picture::Picture;
+
+const GROUP_SIZE: usize = 64;
+const COLUMNS_PER_THREAD: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct ConvertPicture {
+    resize: bool,
+    chroma_shift: [u32; 2],
+    sample: DType,
+    output: DType,
+    wide_indices: bool,
+}
+
+impl KernelSpec for ConvertPicture {
+    fn source(&self) -> KernelSource {
+        let Self { resize, chroma_shift: [shift_x, shift_y], sample, output, wide_indices } = *self;
+        let [resized, wide] = [(resize, "_resized"), (wide_indices, "_wide")]
+            .map(|(on, word)| if on { word } else { "" });
+        let name = format!("convert_picture_{sample}_{shift_x}{shift_y}_{output}{resized}{wide}");
+        let store = if output == DType::U8 { "rounded" } else { output.name() };
+        KernelSource::new(name, framestride_shaders::CONVERT_PICTURE, [GROUP_SIZE as u32, 1, 1])
+            .wide_indices(wide_indices)
+            .define("RESIZE", u8::from(resize))
+            .define("SHIFT_X", shift_x)
+            .define("SHIFT_Y", shift_y)
+            .define("LOAD_SAMPLE", format_args!("load_{sample}"))
+            .define("STORE_CHANNEL", format_args!("store_{store}"))
+            .define("COLUMNS_PER_THREAD", COLUMNS_PER_THREAD)
+            .parameter("offset", ParameterType::Index)
+            .parameter("planes", ParameterType::Input)
+            .parameter("tables", ParameterType::Input)
+            .parameter("frame", ParameterType::Output)
+            .array("strides", ParameterType::Index, 3)
+            .array("size", ParameterType::Index, 2)
+            .array("source_size", ParameterType::Index, 2)
+            .array("taps", ParameterType::Index, 4)
+    }
+}
+
+/// The filters in the kernel's order: rows, then columns, for luma and then for chroma.
+fn filters(recipe: &Recipe) -> impl Iterator<Item = &Filter> {
+    recipe.filters.iter().flatten().flat_map(|[columns, rows]| [rows, columns])
+}
+
+pub(super) fn upload_tables(recipe: &Recipe, queue: &Queue) -> Result<Buffer> {
+    check_loop_limit(recipe, queue)?;
+    let mut words: Vec<u32> =
+        recipe.channels.iter().flat_map(|channel| channel.words()).map(f32::to_bits).collect();
+    for (start, weights) in filters(recipe).flat_map(Filter::windows) {
+        words.push(start as u32);
+        words.extend(weights.iter().map(|weight| weight.to_bits()));
+    }
+    let tables = queue.allocate(size_of_val(&words[..]))?;
+    queue.upload(bytemuck::cast_slice(&words), &tables)?;
+    Ok(tables)
+}
+
+/// Refuses a reduction so strong that the driver would cut the kernel's loops short.
+fn check_loop_limit(recipe: &Recipe, queue: &Queue) -> Result<()> {
+    let (Some(limit), Some(filters)) = (queue.device().limits().loop_iterations, &recipe.filters)
+    else {
+        return Ok(());
+    };
+    let iterations = |plane: usize| {
+        let [columns, rows] = &filters[plane.min(1)];
+        let span = (columns.taps() * GROUP_SIZE).min(recipe.source.plane_size(plane)[0]);
+        let chunks = span.div_ceil(GROUP_SIZE * COLUMNS_PER_THREAD);
+        // As if nothing were unrolled, and a thread had to sit out its neighbours' windows.
+        chunks * (rows.taps() + 3) * (COLUMNS_PER_THREAD + 2) + span
+    };
+    if (0..3).map(iterations).sum::<usize>() < limit as usize {
+        return Ok(());
+    }
+    let ([from_width, from_height], [width, height]) = (recipe.source.size, recipe.size);
+    Err(Error::Unsupported {
+        operation: "frames",
+        device: queue.device().to_string(),
+        feature: format!(
+            "resizing {from_width}x{from_height} to {width}x{height}: it ends loops after {limit} iterations"
+        ),
+    })
+}
+
+/// Packs the planes, without their padding, and starts their copy to the device.
+pub(super) fn upload_planes(picture: &Picture<'_>, queue: &Queue) -> Result<Buffer> {
+    let rows = || {
+        (0..3).flat_map(|plane| {
+            (0..picture.format.plane_size(plane)[1]).map(move |y| picture.row::<u8>(plane, y))
+        })
+    };
+    let staging = queue.allocate_in(MemoryKind::Pinned, rows().map(<[u8]>::len).sum())?;
+    let (mut bytes, mut at) = (staging.write()?, 0);
+    for row in rows() {
+        bytes[at..][..row.len()].copy_from_slice(row);
+        at += row.len();
+    }
+    drop(bytes);
+    let planes = queue.allocate(staging.len())?;
+    queue.copy(&staging, &planes)?;
+    Ok(planes)
+}
+
+/// `frame` is CHW at the recipe's size, trimmed, and does not overlap itself. The two buffers
+/// were uploaded for this recipe.
+pub(super) fn convert(
+    recipe: &Recipe,
+    tables: &Buffer,
+    planes: &Buffer,
+    frame: &Tensor,
+) -> Result<()> {
+    let source = &recipe.source;
+    let kernel = frame.device().kernel(&ConvertPicture {
+        resize: recipe.filters.is_some(),
+        chroma_shift: source.chroma_shift,
+        sample: if source.sample_bytes() == 1 { DType::U8 } else { DType::U16 },
+        output: frame.dtype(),
+        wide_indices: [frame.layout().span().end, planes.len(), tables.len()]
+            .into_iter()
+            .any(needs_wide_indices),
+    })?;
+    let mut taps = [0; 4];
+    for (taps, filter) in taps.iter_mut().zip(filters(recipe)) {
+        *taps = filter.taps() as isize;
+    }
+    let arguments = [
+        Argument::Indices(&[frame.layout().offset() as isize]),
+        Argument::Buffer(planes),
+        Argument::Buffer(tables),
+        Argument::Buffer(frame.buffer()),
+        Argument::Indices(frame.strides()),
+        Argument::Indices(&recipe.size.map(|size| size as isize)),
+        Argument::Indices(&source.size.map(|size| size as isize)),
+        Argument::Indices(&taps),
+    ];
+    // SAFETY: the filters' windows lie within the planes, and each thread stores the three
+    // elements of its own pixel.
+    unsafe { frame.queue().launch(&kernel, [recipe.size[0], recipe.size[1], 1], &arguments) }
+        .map(drop)
+}
+
+/// The specialisations that are compiled ahead of time: those for 4:2:0, 4:2:2 and 4:4:4.
+pub fn standard_kernels() -> Vec<KernelSource> {
+    let mut kernels = Vec::new();
+    for resize in [false, true] {
+        for output in [DType::U8, DType::F16, DType::F32] {
+            let usual = ConvertPicture {
+                resize,
+                chroma_shift: [1, 1],
+                sample: DType::U8,
+                output,
+                wide_indices: false,
+            };
+            kernels.push(ConvertPicture { wide_indices: true, ..usual }.source());
+            for chroma_shift in [[1, 1], [1, 0], [0, 0]] {
+                kernels.extend(
+                    [DType::U8, DType::U16]
+                        .map(|sample| ConvertPicture { chroma_shift, sample, ..usual }.source()),
+                );
+            }
+        }
+    }
+    kernels
+}

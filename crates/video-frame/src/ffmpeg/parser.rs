@@ -1,0 +1,85 @@
+//! Reading a picture's headers without decoding it.
+
+use std::ffi::c_int;
+use std::ptr::{self, NonNull};
+
+use ffmpeg_next::codec::Context;
+use ffmpeg_next::{Packet, ffi};
+
+use super::Demuxer;
+use crate::error::Fault;
+
+pub(crate) struct HeaderParser {
+    parser: NonNull<ffi::AVCodecParserContext>,
+    context: Context,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Headers {
+    /// Zero if the codec's parser does not tell.
+    pub(crate) size: [usize; 2],
+    /// Whether the packet starts with a field, and so may be half a frame.
+    pub(crate) is_field: bool,
+    pub(crate) is_key: bool,
+    /// For H.264 and HEVC, rises in presentation order until the next key picture.
+    pub(crate) picture_order: c_int,
+}
+
+impl HeaderParser {
+    pub(crate) fn new(demuxer: &Demuxer) -> Result<Self, Fault> {
+        let context = Context::from_parameters(demuxer.parameters())?;
+        let codec = demuxer.info().codec;
+        // SAFETY: any codec's number is a valid argument.
+        let mut parser =
+            NonNull::new(unsafe { ffi::av_parser_init(ffi::AVCodecID::from(codec) as _) })
+                .ok_or_else(|| {
+                    Fault::content(format!("this FFmpeg has no parser for {}", codec.name()))
+                })?;
+        // SAFETY: the parser is ours.
+        unsafe { parser.as_mut().flags |= ffi::PARSER_FLAG_COMPLETE_FRAMES };
+        Ok(Self { parser, context })
+    }
+
+    pub(crate) fn parse(&mut self, packet: &Packet) -> Headers {
+        use ffi::AVPictureStructure::{
+            AV_PICTURE_STRUCTURE_BOTTOM_FIELD, AV_PICTURE_STRUCTURE_TOP_FIELD,
+        };
+        // SAFETY: a packet's data has the padding that parsers need, and the output is not used.
+        let parser = unsafe {
+            if let Some(data) = packet.data() {
+                let (mut output, mut output_size, no_time) =
+                    (ptr::null_mut(), 0, ffi::AV_NOPTS_VALUE);
+                let (parser, context) = (self.parser.as_ptr(), self.context.as_mut_ptr());
+                let (data, size) = (data.as_ptr(), data.len() as c_int);
+                ffi::av_parser_parse2(
+                    parser,
+                    context,
+                    &mut output,
+                    &mut output_size,
+                    data,
+                    size,
+                    no_time,
+                    no_time,
+                    -1,
+                );
+            }
+            self.parser.as_ref()
+        };
+        Headers {
+            size: [parser.width, parser.height].map(|size| size.max(0) as usize),
+            is_field: matches!(
+                parser.picture_structure,
+                AV_PICTURE_STRUCTURE_TOP_FIELD | AV_PICTURE_STRUCTURE_BOTTOM_FIELD
+            ),
+            is_key: parser.key_frame == 1,
+            picture_order: parser.output_picture_number,
+        }
+    }
+}
+
+impl Drop for HeaderParser {
+    fn drop(&mut self) {
+        // SAFETY: the parser is ours, and is not used again.
+        unsafe { ffi::av_parser_close(self.parser.as_ptr()) }
+    }
+}
