@@ -1,0 +1,142 @@
+//! Conversions between dtypes.
+
+use anyhow::{Context, Result};
+use core_tensor::{DType, Layout, Tensor};
+use half::{bf16, f16};
+
+use super::{expect_equal, expect_error, random_bytes};
+use crate::guarded::Fixture;
+
+cases!("casts": every_pair_of_dtypes, every_small_float_and_its_midpoints, copies_keep_every_bit);
+
+/// A value of any dtype, exactly.
+#[derive(Clone, Copy, Debug)]
+enum Value {
+    Integer(i64),
+    Float(f64),
+}
+
+impl Value {
+    fn decode(dtype: DType, bytes: &[u8]) -> Self {
+        use bytemuck::pod_read_unaligned as read;
+        match dtype {
+            DType::U8 => Self::Integer(read::<u8>(bytes).into()),
+            DType::I8 => Self::Integer(read::<i8>(bytes).into()),
+            DType::U16 => Self::Integer(read::<u16>(bytes).into()),
+            DType::I16 => Self::Integer(read::<i16>(bytes).into()),
+            DType::I32 => Self::Integer(read::<i32>(bytes).into()),
+            DType::I64 => Self::Integer(read(bytes)),
+            DType::F16 => Self::Float(read::<f16>(bytes).into()),
+            DType::BF16 => Self::Float(read::<bf16>(bytes).into()),
+            DType::F32 => Self::Float(read::<f32>(bytes).into()),
+            DType::F64 => Self::Float(read(bytes)),
+            other => unimplemented!("no reference for {other}"),
+        }
+    }
+
+    /// The documented rule: Rust's `as`, with the small floats by way of `f32`.
+    fn encode(self, dtype: DType) -> Vec<u8> {
+        macro_rules! cast {
+            ($to:ty) => {
+                match self {
+                    Self::Integer(value) => value as $to,
+                    Self::Float(value) => value as $to,
+                }
+            };
+        }
+        match dtype {
+            DType::U8 => cast!(u8).to_ne_bytes().into(),
+            DType::I8 => cast!(i8).to_ne_bytes().into(),
+            DType::U16 => cast!(u16).to_ne_bytes().into(),
+            DType::I16 => cast!(i16).to_ne_bytes().into(),
+            DType::I32 => cast!(i32).to_ne_bytes().into(),
+            DType::I64 => cast!(i64).to_ne_bytes().into(),
+            DType::F16 => f16::from_f32(cast!(f32)).to_ne_bytes().into(),
+            DType::BF16 => bf16::from_f32(cast!(f32)).to_ne_bytes().into(),
+            DType::F32 => cast!(f32).to_ne_bytes().into(),
+            DType::F64 => cast!(f64).to_ne_bytes().into(),
+            other => unimplemented!("no reference for {other}"),
+        }
+    }
+}
+
+/// Bit for bit, except that all NaNs are one.
+impl PartialEq for Value {
+    fn eq(&self, other: &Self) -> bool {
+        match (*self, *other) {
+            (Self::Integer(a), Self::Integer(b)) => a == b,
+            (Self::Float(a), Self::Float(b)) => {
+                a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan()
+            }
+            _ => false,
+        }
+    }
+}
+
+fn from_bytes(fixture: &Fixture, dtype: DType, bytes: &[u8]) -> Result<Tensor> {
+    let buffer = fixture.queue.allocate(bytes.len())?;
+    fixture.queue.upload(bytes, &buffer)?;
+    Ok(Tensor::from_buffer(buffer, dtype, Layout::contiguous(&[bytes.len() / dtype.size()])?)?)
+}
+
+fn check_cast(fixture: &Fixture, from: DType, to: DType, bytes: &[u8]) -> Result<()> {
+    let outcome = from_bytes(fixture, from, bytes)?.cast(to);
+    if from != to && [from, to].contains(&DType::F64) && !fixture.device().limits().computes_f64 {
+        return expect_error(outcome, "arithmetic in f64");
+    }
+    let converted = fixture.download(outcome?.buffer())?;
+    let actual: Vec<Value> =
+        converted.chunks(to.size()).map(|bytes| Value::decode(to, bytes)).collect();
+    let convert = |bytes| Value::decode(to, &Value::decode(from, bytes).encode(to));
+    expect_equal(&actual, &bytes.chunks(from.size()).map(convert).collect::<Vec<_>>())
+        .with_context(|| format!("{from} to {to}"))
+}
+
+fn every_pair_of_dtypes(fixture: &Fixture) -> Result<()> {
+    let mut values = Vec::new();
+    for bits in [0, 7, 8, 11, 15, 16, 24, 31, 32, 53, 63] {
+        let power = 1_i64 << bits;
+        for near in [-3, -1, 0, 1, 3].map(|offset| power.wrapping_add(offset)) {
+            values.extend([near, near.wrapping_neg()].map(Value::Integer));
+        }
+        let floats = [-0.5, 0.0, 0.5].map(|offset| 2_f64.powi(bits) + offset);
+        values.extend(floats.into_iter().flat_map(|value| [value, -value]).map(Value::Float));
+    }
+    let special =
+        [0.0, 0.1, 0.999, 2.5, 6e-8, 65_519.0, 65_520.0, 1e30, 1e300, f64::INFINITY, f64::NAN];
+    values.extend(special.into_iter().flat_map(|value| [value, -value]).map(Value::Float));
+
+    for &from in DType::ALL {
+        let bytes: Vec<u8> = values.iter().flat_map(|value| value.encode(from)).collect();
+        DType::ALL.iter().try_for_each(|&to| check_cast(fixture, from, to, &bytes))?;
+    }
+    Ok(())
+}
+
+fn every_small_float_and_its_midpoints(fixture: &Fixture) -> Result<()> {
+    let all: Vec<u8> = (0..=u16::MAX).flat_map(u16::to_ne_bytes).collect();
+    for dtype in [DType::F16, DType::BF16] {
+        check_cast(fixture, dtype, DType::F32, &all)?;
+        let widen = |bits: u16| match dtype {
+            DType::F16 => f16::from_bits(bits).to_f64(),
+            _ => bf16::from_bits(bits).to_f64(),
+        };
+        let midpoints = (0..u16::MAX).map(|bits| widen(bits).midpoint(widen(bits + 1)) as f32);
+        let around: Vec<f32> =
+            midpoints.flat_map(|tie| [tie.next_down(), tie, tie.next_up()]).collect();
+        check_cast(fixture, DType::F32, dtype, bytemuck::cast_slice(&around))?;
+    }
+    Ok(())
+}
+
+fn copies_keep_every_bit(fixture: &Fixture) -> Result<()> {
+    // With the top of each exponent set, many of the floats are NaNs of all kinds.
+    let bytes: Vec<u8> =
+        random_bytes(6, 8000).chunks(2).flat_map(|pair| [pair[0] | 0xb0, pair[1] | 0x7f]).collect();
+    for &dtype in DType::ALL {
+        let reversed = from_bytes(fixture, dtype, &bytes)?.flip(0)?.contiguous()?;
+        let expected: Vec<u8> = bytes.chunks(dtype.size()).rev().flatten().copied().collect();
+        expect_equal(&fixture.download(reversed.buffer())?, &expected).context(dtype)?;
+    }
+    Ok(())
+}

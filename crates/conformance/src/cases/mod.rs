@@ -1,0 +1,67 @@
+//! The list of cases.
+
+use std::fmt::{self, Debug};
+
+use anyhow::{Result, bail, ensure};
+
+use crate::guarded::Fixture;
+
+pub(crate) struct Case {
+    pub(crate) name: &'static str,
+    pub(crate) run: fn(&Fixture) -> Result<()>,
+}
+
+/// Lists functions as the cases of a module, under their own names.
+macro_rules! cases {
+    ($group:literal: $($function:ident),* $(,)?) => {
+        pub(super) const CASES: &[super::Case] =
+            &[$(super::Case { name: concat!($group, "/", stringify!($function)), run: $function }),*];
+    };
+}
+
+mod casts;
+mod kernels;
+mod layouts;
+mod pictures;
+mod runtime;
+
+pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
+    [runtime::CASES, kernels::CASES, layouts::CASES, casts::CASES, pictures::CASES]
+        .into_iter()
+        .flatten()
+}
+
+/// The error with which a case says that it does not apply to a device.
+#[derive(Debug)]
+pub(crate) struct Skip(&'static str);
+
+impl fmt::Display for Skip {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.0)
+    }
+}
+
+fn expect_equal<T: PartialEq + Debug>(actual: &[T], expected: &[T]) -> Result<()> {
+    ensure!(
+        actual.len() == expected.len(),
+        "got {} elements, expected {}",
+        actual.len(),
+        expected.len()
+    );
+    match actual.iter().zip(expected).position(|(actual, expected)| actual != expected) {
+        Some(at) => bail!("element {at} is {:?}, expected {:?}", actual[at], expected[at]),
+        None => Ok(()),
+    }
+}
+
+fn expect_error<T>(outcome: core_types::Result<T>, words: &str) -> Result<()> {
+    let Err(error) = outcome else { bail!("expected an error with {words:?}") };
+    ensure!(error.to_string().contains(words), "expected an error with {words:?}, got: {error}");
+    Ok(())
+}
+
+fn random_bytes(seed: u64, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}

@@ -1,0 +1,83 @@
+//! Queues that put guard bytes round every buffer.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, ensure};
+use core_types::internal::lock;
+use core_types::{Buffer, Device, Queue};
+
+/// A multiple of the alignment of buffers.
+const GUARD_BYTES: usize = 1024;
+/// New buffers hold this throughout, so an element that is never written shows too.
+pub(crate) const POISON: u8 = 0xa5;
+
+/// What a case works with.
+pub(crate) struct Fixture {
+    pub(crate) queue: Queue,
+    /// The buffers with their guards.
+    padded: Arc<Mutex<Vec<Buffer>>>,
+}
+
+impl Fixture {
+    pub(crate) fn new(device: &Device) -> Result<Self> {
+        let padded = Arc::default();
+        Ok(Self { queue: guarded_queue(device, &padded)?, padded })
+    }
+
+    pub(crate) fn device(&self) -> &Device {
+        self.queue.device()
+    }
+
+    pub(crate) fn another_queue(&self) -> Result<Queue> {
+        guarded_queue(self.device(), &self.padded)
+    }
+
+    pub(crate) fn download(&self, buffer: &Buffer) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; buffer.len()];
+        self.queue.download(buffer, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub(crate) fn check_guards(&self) -> Result<()> {
+        let mut guard = [0; GUARD_BYTES];
+        for buffer in lock(&self.padded).iter() {
+            let len = buffer.len() - 2 * GUARD_BYTES;
+            for (side, start) in [("before", 0), ("after", GUARD_BYTES + len)] {
+                buffer.queue().download(&buffer.slice(start..start + GUARD_BYTES)?, &mut guard)?;
+                ensure!(
+                    guard == [POISON; GUARD_BYTES],
+                    "something wrote {side} a buffer of {len} bytes"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn guarded_queue(device: &Device, padded: &Arc<Mutex<Vec<Buffer>>>) -> Result<Queue> {
+    let (plain, padded) = (device.queue()?, padded.clone());
+    Ok(Queue::with_allocator(device, move |bytes, kind| {
+        let buffer = plain.allocate_in(kind, bytes.saturating_add(2 * GUARD_BYTES))?;
+        plain.fill(&buffer, POISON)?;
+        lock(&padded).push(buffer.clone());
+        buffer.slice(GUARD_BYTES..GUARD_BYTES + bytes)
+    })?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_stray_byte_on_either_side_is_found() {
+        for (stray, side) in [(GUARD_BYTES - 1, "before"), (GUARD_BYTES + 10, "after")] {
+            let fixture = Fixture::new(&Device::cpu()).unwrap();
+            fixture.queue.fill(&fixture.queue.allocate(10).unwrap(), 0).unwrap();
+            fixture.check_guards().unwrap();
+
+            lock(&fixture.padded)[0].write().unwrap()[stray] = 0;
+            let message = fixture.check_guards().unwrap_err().to_string();
+            assert_eq!(message, format!("something wrote {side} a buffer of 10 bytes"));
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! One list of cases that every framestride device must pass.
+//!
+//! Each case compares with something independent, such as a formula in `f64` or a naive loop, and
+//! every buffer that it allocates has guard bytes on both sides. No case needs a file or an encoder.
+//!
+//! ```
+//! use conformance::Target;
+//! use core_types::Device;
+//!
+//! let report = conformance::run(&[Target::Present(Device::cpu())], "fill");
+//! println!("{report}");
+//! assert!(report.is_success());
+//! ```
+
+mod cases;
+mod guarded;
+mod report;
+
+use std::panic::{self, AssertUnwindSafe};
+
+use core_types::Device;
+
+use self::cases::{Case, Skip};
+use self::guarded::Fixture;
+use self::report::Outcome;
+pub use self::report::Report;
+
+/// A column of the report.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Target {
+    /// A device to run the cases on.
+    Present(Device),
+    /// A kind of device that could not be opened.
+    Absent {
+        /// Its name, such as `vulkan`.
+        backend: String,
+        /// Why not.
+        reason: String,
+        /// Whether its cases fail, where otherwise they are skipped.
+        is_expected: bool,
+    },
+}
+
+/// Runs the cases whose names contain `filter` on every target.
+pub fn run(targets: &[Target], filter: &str) -> Report {
+    let columns = targets.iter().map(|target| match target {
+        Target::Present(device) => {
+            let info = device.info();
+            (info.to_string(), format!("{} ({})", info.name(), info.class()))
+        }
+        Target::Absent { backend, reason, .. } => (backend.clone(), format!("absent: {reason}")),
+    });
+    let rows = (cases::all().filter(|case| case.name.contains(filter)))
+        .map(|case| (case.name, targets.iter().map(|target| run_case(case, target)).collect()));
+    Report { columns: columns.collect(), rows: rows.collect() }
+}
+
+fn run_case(case: &Case, target: &Target) -> Outcome {
+    let device = match target {
+        Target::Present(device) => device,
+        Target::Absent { is_expected, .. } => return Outcome::Absent { is_expected: *is_expected },
+    };
+    let attempt = || {
+        let fixture = Fixture::new(device)?;
+        (case.run)(&fixture)?;
+        fixture.check_guards()
+    };
+    let outcome = panic::catch_unwind(AssertUnwindSafe(attempt));
+    device.release_cached_memory();
+    match outcome {
+        Ok(Ok(())) => Outcome::Passed,
+        Ok(Err(error)) if error.is::<Skip>() => Outcome::Skipped(error.to_string()),
+        Ok(Err(error)) => Outcome::Failed(format!("{error:#}")),
+        Err(_) => Outcome::Failed("it panicked".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_absent_device_is_skipped_with_its_reason_unless_it_is_expected() {
+        let report = |is_expected| {
+            let absent = Target::Absent {
+                backend: "vulkan".into(),
+                reason: "no driver".into(),
+                is_expected,
+            };
+            run(&[Target::Present(Device::cpu()), absent], "fills_at")
+        };
+        let (skipped, failed) = (report(false), report(true));
+        assert!(skipped.is_success() && !failed.is_success());
+        assert!(skipped.to_string().contains("vulkan: absent: no driver"));
+        assert!(skipped.to_string().ends_with("1 passed, 0 failed, 1 skipped"));
+        assert!(failed.to_string().ends_with("1 passed, 1 failed, 0 skipped"));
+    }
+}
