@@ -1,0 +1,39 @@
+"""The main job, as a user of TorchCodec would write it for speed."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from torchcodec.decoders import VideoDecoder
+
+MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
+DEVIATION = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
+# The peer's colour conversion is up to three levels of 255 off the formula.
+MOST_MEAN_DIFFERENCE = 3 / 255 / 0.224
+
+
+def settings(clip: Path, count: int, side: int) -> list[Callable[[], torch.Tensor]]:
+    """One decoder with the codec's own threads, and one decoder for each core."""
+    indices = np.linspace(0, len(VideoDecoder(clip)) - 1, count).round().astype(int)
+    parts = np.array_split(indices, min(count, len(os.sched_getaffinity(0))))
+
+    def decode(wanted: list[int], codec_threads: int) -> torch.Tensor:
+        decoder = VideoDecoder(clip, seek_mode="approximate", num_ffmpeg_threads=codec_threads)
+        frames = decoder.get_frames_at(wanted).data
+        resized = torch.nn.functional.interpolate(frames, side, mode="bilinear", antialias=True)
+        return resized.div(255).sub_(MEAN).div_(DEVIATION)
+
+    def in_parallel() -> torch.Tensor:
+        with ThreadPoolExecutor(len(parts)) as pool:
+            return torch.cat(list(pool.map(lambda part: decode(part.tolist(), 1), parts)))
+
+    return [lambda: decode(indices.tolist(), 0), in_parallel]
+
+
+def require_same(theirs: torch.Tensor, ours: Path) -> None:
+    worst = (theirs - torch.from_numpy(np.load(ours))).abs().mean((1, 2, 3)).max().item()
+    if not worst < MOST_MEAN_DIFFERENCE:
+        raise SystemExit(f"a frame differs from TorchCodec's by {worst:.3f} on average")

@@ -1,0 +1,76 @@
+"""Times the main job: 16 evenly spread frames to a normalised 224x224 f32 tensor.
+
+framestride is timed as a whole process, which also writes its result to disk. TorchCodec is timed
+inside this process, without its start-up, at the faster of its two settings.
+"""
+
+import argparse
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+FRAMES = 16
+SIDE = 224
+ROUNDS = 9
+
+
+def run_framestride(program: Path, clip: Path, output: Path) -> float:
+    """Returns the process's peak memory in MB."""
+    options = f"--uniform {FRAMES} --size {SIDE}x{SIDE} --normalize imagenet --device cpu"
+    words = [str(program), "frames", str(clip), *options.split(), "-o", str(output)]
+    _, status, usage = os.wait4(os.posix_spawn(program, words, os.environ), 0)
+    if status != 0:
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), words)
+    return usage.ru_maxrss * 1024 / 1e6
+
+
+def best_milliseconds(jobs: Sequence[Callable[[], object]]) -> list[float]:
+    """The jobs take turns, so that a noisy spell slows them all."""
+
+    def milliseconds(job: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        job()
+        return (time.perf_counter() - start) * 1e3
+
+    rounds = [[milliseconds(job) for job in jobs] for _ in range(ROUNDS)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def compare(ours: Callable[[], object], clip: Path, output: Path) -> tuple[float, float]:
+    """Our time and the peer's, once its result is known to match ours."""
+    import torchcodec_peer as peer
+
+    settings = peer.settings(clip, FRAMES, SIDE)
+    own, *theirs = best_milliseconds([ours, *settings])
+    for setting in settings:
+        peer.require_same(setting(), output)
+    return own, min(theirs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", action="store_true", help="time TorchCodec too")
+    parser.add_argument("program", type=Path)
+    parser.add_argument("clips", type=Path, nargs="+")
+    arguments = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "frames.npy")
+        jobs = [partial(run_framestride, arguments.program, c, output) for c in arguments.clips]
+        # Before PyTorch is imported, because a child's peak starts from its parent's size.
+        peaks = [job() for job in jobs]
+        for clip, job, peak in zip(arguments.clips, jobs, peaks, strict=True):
+            if arguments.peers:
+                own, peer = compare(job, clip, output)
+                against = f"   TorchCodec {peer:5.0f} ms   {peer / own:.2f}x"
+            else:
+                [own], against = best_milliseconds([job]), ""
+            print(f"{clip.stem:<24}{own:5.0f} ms {peak:5.0f} MB{against}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+//! Development tasks: `cargo xtask TASK`.
+
+mod bench;
+mod clips;
+mod demo;
+mod packages;
+mod python;
+mod shaders;
+mod test_all;
+mod workspace;
+
+use std::env;
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use workspace::Workspace;
+
+const USAGE: &str = "\
+Usage: cargo xtask TASK
+
+  demo [FILE]      turn FILE, or a generated clip, into a tensor and a contact sheet
+  test-all         run the linters, every test, and the conformance cases
+  build-shaders    compile the standard kernels to SPIR-V, and validate them
+  bench [--peers]  time the main job; with --peers, beside TorchCodec (a download of 6 GB)
+
+Each task first installs the system packages that it lacks.";
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = env::args_os().skip(1).collect();
+    let task = arguments.first().and_then(|task| task.to_str());
+    let outcome = match (task, arguments.get(1..).unwrap_or_default()) {
+        (Some("help" | "--help" | "-h"), _) => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        (Some("demo"), files @ ([] | [_])) => {
+            Workspace::open().and_then(|workspace| demo::run(&workspace, files.first()))
+        }
+        (Some("test-all"), []) => Workspace::open().and_then(|workspace| test_all::run(&workspace)),
+        (Some("build-shaders"), []) => {
+            Workspace::open().and_then(|workspace| shaders::build(&workspace))
+        }
+        (Some("bench"), flags) if flags.is_empty() || flags == ["--peers"] => {
+            Workspace::open().and_then(|workspace| bench::run(&workspace, !flags.is_empty()))
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    eprintln!("xtask: {error:#}");
+    ExitCode::FAILURE
+}

@@ -1,0 +1,35 @@
+//! `cargo xtask test-all`.
+
+use std::env;
+use std::time::Instant;
+
+use xshell::cmd;
+
+use crate::workspace::Workspace;
+use crate::{packages, python, shaders};
+
+pub(crate) fn run(workspace: &Workspace) -> anyhow::Result<()> {
+    let (shell, start) = (&workspace.shell, Instant::now());
+    packages::install(shell, &["build", "clips", "vulkan", "python"])?;
+
+    let python = python::with_requirements(workspace, "lint")?;
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    cmd!(shell, "{python} -m ruff format --check").run()?;
+    cmd!(shell, "{python} -m ruff check").run()?;
+    cmd!(shell, "{python} -m mypy").run()?;
+    cmd!(shell, "cargo clippy --locked --workspace --all-targets -- --deny warnings").run()?;
+
+    // Each run compiles its kernels anew, and leaves the user's own cache alone.
+    let cache = shell.create_temp_dir()?;
+    shell.set_var("FRAMESTRIDE_CACHE_DIR", cache.path());
+    shell.set_var("FRAMESTRIDE_VULKAN_VALIDATION", "1");
+    if env::var_os("FRAMESTRIDE_EXPECT_DEVICES").is_none() {
+        shell.set_var("FRAMESTRIDE_EXPECT_DEVICES", "cpu,vulkan");
+    }
+    // Unit tests, integration tests, the conformance cases and doc tests.
+    cmd!(shell, "cargo test --locked --workspace --no-fail-fast").run()?;
+    shaders::build(workspace)?;
+
+    println!("\nAll passed, in {} s.", start.elapsed().as_secs());
+    Ok(())
+}
