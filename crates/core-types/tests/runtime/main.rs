@@ -1,0 +1,91 @@
+//! What the runtime asks of a backend, which a real one would hide by finishing too soon.
+
+mod scripted;
+
+use core_types::{Error, Queue};
+use scripted::{CAPACITY, Driver};
+
+fn queues<const N: usize>() -> (Driver, [Queue; N]) {
+    let driver = Driver::default();
+    let device = driver.open();
+    (driver, [(); N].map(|()| device.queue().unwrap()))
+}
+
+#[test]
+fn a_write_waits_for_the_reads_on_every_queue() {
+    let (driver, [a, b, c]) = queues();
+    let [shared, first, second] = [(); 3].map(|()| a.allocate(8).unwrap());
+    a.copy(&shared, &first).unwrap();
+    b.copy(&shared, &second).unwrap();
+    c.fill(&shared, 0).unwrap();
+    a.copy(&shared, &first).unwrap();
+    assert_eq!(driver.state().waits, [vec![], vec![], vec![(0, 1), (1, 1)], vec![(0, 1), (2, 1)]]);
+}
+
+#[test]
+fn only_unfinished_commands_on_the_same_bytes_are_waited_for() {
+    let (driver, [a, b]) = queues();
+    let buffer = a.allocate(12).unwrap();
+    a.fill(&buffer.slice(..4).unwrap(), 0).unwrap().wait().unwrap();
+    a.fill(&buffer.slice(4..6).unwrap(), 0).unwrap();
+    a.fill(&buffer.slice(6..8).unwrap(), 0).unwrap();
+    b.fill(&buffer.slice(..4).unwrap(), 0).unwrap();
+    b.fill(&buffer.slice(8..).unwrap(), 0).unwrap();
+    b.fill(&buffer.slice(5..7).unwrap(), 0).unwrap();
+    let waits = driver.state().waits.clone();
+    assert!(waits[..5].iter().all(Vec::is_empty), "{waits:?}");
+    assert_eq!(waits[5], [(0, 3)]);
+}
+
+#[test]
+fn a_dropped_buffer_is_not_reused_until_the_other_queue_is_done() {
+    let (_driver, [a, b]) = queues();
+    let blocks = || a.device().memory_stats().driver_allocations;
+    let event = b.fill(&a.allocate(256).unwrap(), 0).unwrap();
+    let _second = a.allocate(256).unwrap();
+    assert!(blocks() == 2 && !event.is_done().unwrap());
+    event.wait().unwrap();
+    let _third = a.allocate(256).unwrap();
+    assert_eq!(blocks(), 2);
+}
+
+#[test]
+fn memory_that_commands_or_the_pool_hold_is_recovered_before_giving_up() {
+    let (_driver, [queue]) = queues();
+    queue.fill(&queue.allocate(CAPACITY / 2).unwrap(), 0).unwrap();
+    drop(queue.allocate(CAPACITY / 4).unwrap());
+    let all = queue.allocate(CAPACITY).unwrap();
+    assert!(matches!(queue.allocate(1), Err(Error::OutOfMemory { .. })));
+    drop(all);
+    queue.allocate(1).unwrap();
+}
+
+#[test]
+fn a_host_that_outruns_the_device_waits() {
+    let (driver, [queue]) = queues();
+    for _ in 0..1000 {
+        queue.fill(&queue.allocate(256).unwrap(), 0).unwrap();
+    }
+    assert!(queue.device().memory_stats().driver_allocations < 100);
+    assert!(driver.state().completed[0] < 990, "it need not wait for every command");
+}
+
+#[test]
+fn a_refused_command_is_never_waited_for() {
+    let (driver, [a, b]) = queues();
+    let buffer = a.allocate(8).unwrap();
+    driver.state().refuses_commands = true;
+    a.fill(&buffer, 0).unwrap_err();
+    driver.state().refuses_commands = false;
+    b.fill(&buffer, 0).unwrap();
+    assert_eq!(driver.state().waits, [vec![]]);
+}
+
+#[test]
+fn a_device_finishes_its_work_and_frees_everything_when_it_closes() {
+    let (driver, [a, b]) = queues();
+    b.fill(&a.allocate(8).unwrap(), 0).unwrap();
+    drop((a, b));
+    let state = driver.state();
+    assert_eq!((&state.completed[..], state.allocated_bytes), (&[0, 1][..], 0));
+}
