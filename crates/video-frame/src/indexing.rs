@@ -56,7 +56,7 @@ fn by_timestamps(file: &Arc<File>, demuxer: &mut Demuxer) -> Result<Option<Index
     let file_size = file.metadata()?.len();
     let mut size = declared;
     if is_size_in_doubt || is_order_in_doubt && file_size > BYTES_SCANNED_PER_DECODE {
-        let mut decoder = Decoder::open(demuxer, 1)?;
+        let mut decoder = Decoder::for_indexing(demuxer)?;
         let decoded = decoder
             .send(packet, 0)
             .and_then(|()| decoder.finish())
@@ -109,7 +109,7 @@ fn rest_is_in_order(demuxer: &mut Demuxer, parser: &mut HeaderParser, mut previo
 /// Decodes the whole stream, and notes which packet each picture comes from.
 fn by_decoding(demuxer: &mut Demuxer) -> Result<Indexed, Fault> {
     tracing::debug!("timestamps cannot number the frames, so the stream is decoded once");
-    let mut decoder = Decoder::open(demuxer, 1)?;
+    let mut decoder = Decoder::for_indexing(demuxer)?;
     let mut survey = Survey::default();
     loop {
         let packet = demuxer.read()?;

@@ -98,7 +98,7 @@ impl Lane {
             _ => {
                 // The old one goes first, so that the memory of both is never held.
                 self.decoder = None;
-                self.decoder = Some(Decoder::open(&self.demuxer, threads)?);
+                self.decoder = Some(Decoder::for_runs(&self.demuxer, threads)?);
                 self.is_decoder_spent = false;
             }
         }

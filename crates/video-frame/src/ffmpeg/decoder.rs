@@ -15,7 +15,23 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    pub(crate) fn open(demuxer: &Demuxer, threads: usize) -> Result<Self, Fault> {
+    /// Gives only the pictures that a player would show.
+    pub(crate) fn for_indexing(demuxer: &Demuxer) -> Result<Self, Fault> {
+        Self::open(demuxer, 1, 0)
+    }
+
+    /// Gives every picture, and leaves it to the caller to tell the sound ones. When a run in an
+    /// open group ends early, H.264 would otherwise withhold pictures that follow its key.
+    pub(crate) fn for_runs(demuxer: &Demuxer, threads: usize) -> Result<Self, Fault> {
+        let is_h264 = demuxer.info().codec == CodecId::H264;
+        Self::open(
+            demuxer,
+            threads,
+            if is_h264 { ffi::AV_CODEC_FLAG2_SHOW_ALL as c_int } else { 0 },
+        )
+    }
+
+    fn open(demuxer: &Demuxer, threads: usize, flags2: c_int) -> Result<Self, Fault> {
         let id = demuxer.info().codec;
         let codec = ffmpeg_next::decoder::find(id).ok_or_else(|| {
             Fault::content(format!("this FFmpeg has no decoder for {}", id.name()))
@@ -28,6 +44,7 @@ impl Decoder {
             context.thread_count = threads as c_int;
             // Otherwise a crop on the left is rounded, and the picture comes out wider.
             context.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
+            context.flags2 |= flags2;
         }
         if id == CodecId::H264 {
             // Otherwise it guesses how far pictures are reordered, and drops one at each surprise.

@@ -1,0 +1,58 @@
+//! One decoder among threads and processes.
+
+use std::{fs, thread};
+
+use test_support::{Clips, passes_in_forked_child};
+use video_frame::{Queue, VideoDecoder};
+
+use crate::H264;
+use crate::reference::Played;
+
+#[test]
+fn threads_share_a_decoder() {
+    let clips = Clips::default();
+    let video = VideoDecoder::open(clips.encode("clip.mp4", 40, H264)).unwrap();
+    let played = Played::new(&clips, "clip.mp4");
+    thread::scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|| played.check_any_request(&video, &Queue::cpu()));
+        }
+    });
+}
+
+#[test]
+fn a_decoder_that_was_used_before_a_fork_serves_both_processes() {
+    let clips = Clips::default();
+    let video = VideoDecoder::open(clips.encode("clip.mp4", 40, H264)).unwrap();
+    let played = Played::new(&clips, "clip.mp4");
+    // The last of these leaves a decoder that has threads of its own.
+    played.check(&video, &[5, 30], &Queue::cpu()).unwrap();
+    played.check(&video, &[23], &Queue::cpu()).unwrap();
+    assert!(passes_in_forked_child(|| played.check_any_request(&video, &Queue::cpu())));
+    played.check_any_request(&video, &Queue::cpu());
+    assert!(passes_in_forked_child(move || drop(video)));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn dropped_decoders_leave_no_thread_or_file_descriptor() {
+    let clips = Clips::default();
+    let path = clips.encode("clip.mp4", 24, H264);
+    let played = Played::new(&clips, "clip.mp4");
+    let open_and_drop = || {
+        let video = VideoDecoder::open(&path).unwrap();
+        played.check(&video, &[10, 22], &Queue::cpu()).unwrap();
+        played.check(&video, &[11], &Queue::cpu()).unwrap();
+    };
+    let counts =
+        || ["task", "fd"].map(|of| fs::read_dir(format!("/proc/self/{of}")).unwrap().count());
+    // In a child, where no other test's threads and files count.
+    assert!(passes_in_forked_child(|| {
+        open_and_drop();
+        let [threads, descriptors] = counts();
+        (0..200).for_each(|_| open_and_drop());
+        // The kernel may still list the last decoder's threads for a moment after they are joined.
+        assert!(counts()[0] <= threads + core_types::num_threads());
+        assert_eq!(counts()[1], descriptors);
+    }));
+}
