@@ -1,5 +1,6 @@
 //! `framestride frames`.
 
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
@@ -115,7 +116,8 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let (output, format) = (arguments.resolve()).unwrap_or_else(|reason| {
         clap::Error::raw(ErrorKind::ArgumentConflict, format!("{reason}\n")).exit()
     });
-    let video = VideoDecoder::open(&arguments.file)?;
+    // The process is about to end, which frees the decoders' pictures faster than they would.
+    let video = ManuallyDrop::new(VideoDecoder::open(&arguments.file)?);
     let queue = arguments.compute.queue()?;
     let indices = match arguments.uniform {
         Some(count) => video.uniform_indices(count as usize).collect(),
