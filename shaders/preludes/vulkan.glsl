@@ -1,5 +1,5 @@
-// The kernel dialect in GLSL. The backend defines PARAMETERS, ARGUMENTS_IN_MEMORY, WIDE_INDICES,
-// USES_F64 and GROUP_SIZE_X, _Y and _Z.
+// The kernel dialect in GLSL. The runtime defines PARAMETERS, ARGUMENTS_IN_MEMORY, WIDE_INDICES,
+// USES_F64 and, if the kernel fixes them, GROUP_SIZE_X, _Y and _Z.
 
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
@@ -25,7 +25,21 @@
 #define BARRIER() barrier()
 #define UNROLL [[unroll]]
 
+#ifdef GROUP_SIZE_X
 layout(local_size_x = GROUP_SIZE_X, local_size_y = GROUP_SIZE_Y, local_size_z = GROUP_SIZE_Z) in;
+#else
+layout(local_size_x_id = 0, local_size_y_id = 1, local_size_z_id = 2) in;
+#define GROUP_SIZE_X i32(gl_WorkGroupSize.x)
+#define GROUP_SIZE_Y i32(gl_WorkGroupSize.y)
+#define GROUP_SIZE_Z i32(gl_WorkGroupSize.z)
+#endif
+
+// GLSL has no sizeof, and no empty array.
+layout(constant_id = 3) const int dynamic_shared_bytes = 0;
+const int bytes_of_int = 4, bytes_of_uint = 4, bytes_of_float = 4;
+const int bytes_of_int64_t = 8, bytes_of_double = 8;
+#define ELEMENTS_OF(type) (dynamic_shared_bytes / bytes_of_##type)
+#define DYNAMIC_SHARED(type, name) shared type name[ELEMENTS_OF(type) > 0 ? ELEMENTS_OF(type) : 1]
 
 #if ARGUMENTS_IN_MEMORY
 layout(buffer_reference, std430, buffer_reference_align = 8) readonly buffer Arguments { PARAMETERS };
@@ -37,12 +51,7 @@ layout(push_constant, std430) uniform Arguments { PARAMETERS } args;
 #define LOCAL_X i32(gl_LocalInvocationID.x)
 #define LOCAL_Y i32(gl_LocalInvocationID.y)
 #define LOCAL_Z i32(gl_LocalInvocationID.z)
-#define GROUP_X (idx(gl_WorkGroupID.x) + args.first_group[0])
-#define GROUP_Y (idx(gl_WorkGroupID.y) + args.first_group[1])
-#define GROUP_Z (idx(gl_WorkGroupID.z) + args.first_group[2])
-#define GLOBAL_X (GROUP_X * GROUP_SIZE_X + LOCAL_X)
-#define GLOBAL_Y (GROUP_Y * GROUP_SIZE_Y + LOCAL_Y)
-#define GLOBAL_Z (GROUP_Z * GROUP_SIZE_Z + LOCAL_Z)
+#define DISPATCHED_GROUP(axis) gl_WorkGroupID.axis
 
 #define float_bits(x) floatBitsToUint(x)
 #define float_from_bits(x) uintBitsToFloat(x)
@@ -67,13 +76,3 @@ ACCESSORS(f32, F32Pointer, f32, 4, f32)
 #if USES_F64
 ACCESSORS(f64, F64Pointer, f64, 8, f64)
 #endif
-
-// Narrow integers are held as i32, and a store keeps their low bits.
-i32 load_u8(address base, idx at) { return i32(load_bits8(base, at)); }
-i32 load_u16(address base, idx at) { return i32(load_bits16(base, at)); }
-i32 load_i8(address base, idx at) { return bitfieldExtract(load_u8(base, at), 0, 8); }
-i32 load_i16(address base, idx at) { return bitfieldExtract(load_u16(base, at), 0, 16); }
-void store_u8(address base, idx at, i32 value) { store_bits8(base, at, u32(value)); }
-void store_u16(address base, idx at, i32 value) { store_bits16(base, at, u32(value)); }
-#define store_i8 store_u8
-#define store_i16 store_u16

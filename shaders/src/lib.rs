@@ -1,4 +1,4 @@
-//! The text of framestride's kernels, and the prelude that makes it a shader.
+//! The text of framestride's kernels, and the preludes that make it a program in each language.
 //!
 //! Each kernel is written once, in a common subset of GLSL and C. The operation crates specialise
 //! it, and the device crates put their language's prelude before it.
@@ -8,7 +8,15 @@
 //! ```
 
 /// Defines the dialect in GLSL.
-pub const GLSL_PRELUDE: &str = include_str!("../preludes/vulkan.glsl");
+pub const GLSL_PRELUDE: &str =
+    concat!(include_str!("../preludes/vulkan.glsl"), include_str!("../preludes/common.h"));
+
+/// Defines the dialect in CUDA C and in HIP C.
+pub const CUDA_HIP_PRELUDE: &str =
+    concat!(include_str!("../preludes/cuda_hip.h"), include_str!("../preludes/common.h"));
+
+/// The name that [`CUDA_HIP_PRELUDE`] gives to a kernel's entry point.
+pub const CUDA_HIP_ENTRY: &str = "framestride_kernel";
 
 /// Copies between any two layouts, converting the dtype.
 pub const STRIDED_COPY: &str =

@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 use core_types::internal::lock;
-use core_types::{Buffer, Device, Queue};
+use core_types::{Buffer, Device, Event, Queue, QueueOptions};
+
+use crate::cases::LARGE;
 
 /// A multiple of the alignment of buffers.
 const GUARD_BYTES: usize = 1024;
@@ -14,14 +16,20 @@ pub(crate) const POISON: u8 = 0xa5;
 /// What a case works with.
 pub(crate) struct Fixture {
     pub(crate) queue: Queue,
+    /// The rest of the devices under test.
+    pub(crate) other_devices: Vec<Device>,
     /// The buffers with their guards.
     padded: Arc<Mutex<Vec<Buffer>>>,
 }
 
 impl Fixture {
-    pub(crate) fn new(device: &Device) -> Result<Self> {
+    pub(crate) fn new(device: &Device, other_devices: Vec<Device>) -> Result<Self> {
         let padded = Arc::default();
-        Ok(Self { queue: guarded_queue(device, &padded)?, padded })
+        Ok(Self {
+            queue: guarded_queue(device, QueueOptions::new(), &padded)?,
+            other_devices,
+            padded,
+        })
     }
 
     pub(crate) fn device(&self) -> &Device {
@@ -29,7 +37,17 @@ impl Fixture {
     }
 
     pub(crate) fn another_queue(&self) -> Result<Queue> {
-        guarded_queue(self.device(), &self.padded)
+        self.queue_with(QueueOptions::new())
+    }
+
+    pub(crate) fn queue_with(&self, options: QueueOptions) -> Result<Queue> {
+        guarded_queue(self.device(), options, &self.padded)
+    }
+
+    /// A command on a queue of its own, which is likely to be running still.
+    pub(crate) fn slow_command(&self) -> Result<Event> {
+        let queue = self.another_queue()?;
+        Ok(queue.fill(&queue.allocate(LARGE)?, 1)?)
     }
 
     pub(crate) fn download(&self, buffer: &Buffer) -> Result<Vec<u8>> {
@@ -54,9 +72,13 @@ impl Fixture {
     }
 }
 
-fn guarded_queue(device: &Device, padded: &Arc<Mutex<Vec<Buffer>>>) -> Result<Queue> {
+fn guarded_queue(
+    device: &Device,
+    options: QueueOptions,
+    padded: &Arc<Mutex<Vec<Buffer>>>,
+) -> Result<Queue> {
     let (plain, padded) = (device.queue()?, padded.clone());
-    Ok(Queue::with_allocator(device, move |bytes, kind| {
+    Ok(Queue::with_allocator(device, options, move |bytes, kind| {
         let buffer = plain.allocate_in(kind, bytes.saturating_add(2 * GUARD_BYTES))?;
         plain.fill(&buffer, POISON)?;
         lock(&padded).push(buffer.clone());
@@ -71,7 +93,7 @@ mod tests {
     #[test]
     fn one_stray_byte_on_either_side_is_found() {
         for (stray, side) in [(GUARD_BYTES - 1, "before"), (GUARD_BYTES + 10, "after")] {
-            let fixture = Fixture::new(&Device::cpu()).unwrap();
+            let fixture = Fixture::new(&Device::cpu(), Vec::new()).unwrap();
             fixture.queue.fill(&fixture.queue.allocate(10).unwrap(), 0).unwrap();
             fixture.check_guards().unwrap();
 

@@ -51,18 +51,23 @@ pub fn run(targets: &[Target], filter: &str) -> Report {
         }
         Target::Absent { backend, reason, .. } => (backend.clone(), format!("absent: {reason}")),
     });
-    let rows = (cases::all().filter(|case| case.name.contains(filter)))
-        .map(|case| (case.name, targets.iter().map(|target| run_case(case, target)).collect()));
+    let rows = (cases::all().filter(|case| case.name.contains(filter))).map(|case| {
+        (case.name, targets.iter().map(|target| run_case(case, target, targets)).collect())
+    });
     Report { columns: columns.collect(), rows: rows.collect() }
 }
 
-fn run_case(case: &Case, target: &Target) -> Outcome {
+fn run_case(case: &Case, target: &Target, all: &[Target]) -> Outcome {
     let device = match target {
         Target::Present(device) => device,
         Target::Absent { is_expected, .. } => return Outcome::Absent { is_expected: *is_expected },
     };
+    let others = all.iter().filter_map(|target| match target {
+        Target::Present(other) if other != device => Some(other.clone()),
+        _ => None,
+    });
     let attempt = || {
-        let fixture = Fixture::new(device)?;
+        let fixture = Fixture::new(device, others.collect())?;
         (case.run)(&fixture)?;
         fixture.check_guards()
     };

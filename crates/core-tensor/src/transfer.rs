@@ -1,6 +1,6 @@
 //! Moving tensors between devices.
 
-use core_types::{Buffer, Layout, Queue, Result};
+use core_types::{Layout, Queue, Result};
 
 use crate::Tensor;
 use crate::checks::check_destination;
@@ -49,18 +49,6 @@ impl Tensor {
         } else {
             self.to_dim_order(&order)?
         };
-        move_bytes(source.buffer(), destination.trimmed()?.buffer())
-    }
-}
-
-fn move_bytes(source: &Buffer, destination: &Buffer) -> Result<()> {
-    if source.is_host_visible() {
-        destination.queue().upload(&source.read()?, destination).map(drop)
-    } else if destination.is_host_visible() {
-        source.queue().download(source, &mut destination.write()?)
-    } else {
-        let on_host = Queue::cpu().allocate(source.len())?;
-        move_bytes(source, &on_host)?;
-        move_bytes(&on_host, destination)
+        destination.queue().transfer(source.buffer(), destination.trimmed()?.buffer()).map(drop)
     }
 }

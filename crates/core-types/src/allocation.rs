@@ -1,4 +1,4 @@
-//! A block of memory on loan from the pool, and the record of who is using it.
+//! A block of memory in use, and the record of who is using it.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread::{self, ThreadId};
@@ -6,15 +6,17 @@ use std::{process, ptr};
 
 use smallvec::SmallVec;
 
-use crate::hazards::{Hazards, Use};
+use crate::hazards::{Hazards, Point, Use, WaitSet};
 use crate::pool::{Block, Pool};
+use crate::streams::Timelines;
 use crate::sync::{lock, wait};
 use crate::{Error, Result};
 
 pub(crate) struct Allocation {
     /// `None` only while dropping.
     block: Option<Block>,
-    pool: Arc<Pool>,
+    /// Where the block goes back to; `None` if it is another library's.
+    pool: Option<Arc<Pool>>,
     users: Mutex<Users>,
     lease_ended: Condvar,
 }
@@ -40,7 +42,7 @@ impl Users {
 }
 
 impl Allocation {
-    pub(crate) fn new(block: Block, pool: Arc<Pool>) -> Self {
+    pub(crate) fn new(block: Block, pool: Option<Arc<Pool>>) -> Self {
         Self { block: Some(block), pool, users: Mutex::default(), lease_ended: Condvar::new() }
     }
 
@@ -61,8 +63,8 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Some(block) = self.block.take() {
-            self.pool.give_back(block);
+        if let Some((pool, block)) = self.pool.as_ref().zip(self.block.take()) {
+            pool.give_back(block);
         }
     }
 }
@@ -121,6 +123,23 @@ impl<'a> Claim<'a> {
     fn position(&self, access: &Access<'_>) -> usize {
         let position = self.0.iter().position(|(a, _)| ptr::eq(*a, &**access.allocation));
         position.expect("the claim covers each of its accesses")
+    }
+
+    /// Adds the unfinished commands that `access` must follow. `timelines` is of its device, and
+    /// was taken after this claim, so that it has every stream that the hazards name.
+    pub(crate) fn collect_conflicts(
+        &mut self,
+        access: &Access<'_>,
+        timelines: &Timelines,
+        waits: &mut WaitSet,
+    ) {
+        let hazards = &mut self.users(access).hazards;
+        hazards.forget(|point| timelines.has_completed(point.stream, point.tick));
+        hazards.collect_conflicts(&access.used, waits);
+    }
+
+    pub(crate) fn record(&mut self, access: &Access<'_>, point: Point) {
+        self.users(access).hazards.record(access.used.clone(), point);
     }
 
     pub(crate) fn users(&mut self, access: &Access<'_>) -> &mut Users {

@@ -4,39 +4,58 @@
 //! checks nothing, and it knows no operation.
 
 #![allow(missing_debug_implementations, reason = "commands borrow opaque driver objects")]
-#![allow(missing_docs, reason = "the text of each command describes its fields")]
 #![allow(clippy::missing_errors_doc, reason = "any call into a driver can fail")]
 
 use std::any::{Any, TypeId};
 use std::ptr::NonNull;
+use std::time::Duration;
 
-use crate::kernel::KernelSource;
-use crate::{DeviceInfo, Limits, MemoryKind, Result};
+use crate::command::Command;
+use crate::native::{PointerKind, RawStream};
+use crate::{DeviceInfo, Error, KernelSource, Limits, MemoryKind, Priority, Result};
 
-/// Every block of memory starts at a multiple of this.
+/// Every block that a backend allocates starts at a multiple of this.
 pub const ALIGNMENT: usize = 64;
 
 /// A device.
 ///
 /// # Safety
 /// Safe code relies on the promises that the methods of this module's traits document. Memory,
-/// streams and kernels may outlive the backend, so each must keep alive what it needs.
-pub unsafe trait Backend: Send + Sync + 'static {
+/// streams, timers and kernels may outlive the backend, so each must keep alive what it needs.
+pub unsafe trait Backend: Any + Send + Sync {
     /// What the device is.
     fn info(&self) -> &DeviceInfo;
 
     /// What the device can do.
     fn limits(&self) -> &Limits;
 
-    /// A block of at least `bytes`, which is not zero. Pinned memory has a host pointer, and needs
-    /// no flushing. With `HostExecution`, all memory has a host pointer.
+    /// A block of at least `bytes`, which is not zero. Pinned and managed memory has a host
+    /// pointer, and needs no flushing. With `HostExecution`, all memory has a host pointer.
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<Box<dyn Memory>>;
 
-    /// A new stream. A device with [`HostExecution`](crate::HostExecution) is never asked for one.
-    fn create_stream(&self) -> Result<Box<dyn Stream>>;
+    /// A new stream. A device with [`HostExecution`](crate::HostExecution) is never asked for one,
+    /// and only a device with [`Interop`] is asked to adopt one.
+    fn create_stream(&self, origin: StreamOrigin) -> Result<Box<dyn Stream>>;
 
-    /// The compiler, if the device runs kernels.
+    /// A timer for one command.
+    fn create_timer(&self) -> Result<Box<dyn Timer>> {
+        Err(Error::unsupported("queue", self.info(), "timing"))
+    }
+
+    /// Whether a copy on this device's streams can read the device memory of `peer`. If so, the
+    /// streams of each can wait for those of the other.
+    fn connect(&self, peer: &dyn Backend) -> Result<bool> {
+        let _ = peer;
+        Ok(false)
+    }
+
+    /// The compiler, if the device runs kernels that are not closures.
     fn compiler(&self) -> Option<&dyn Compiler> {
+        None
+    }
+
+    /// The raw handles, if the device shares them with other libraries.
+    fn interop(&self) -> Option<&dyn Interop> {
         None
     }
 
@@ -56,25 +75,51 @@ pub trait Memory: Any + Send + Sync {
     fn host_pointer(&self) -> Option<NonNull<u8>>;
 }
 
+/// Where a stream comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StreamOrigin {
+    /// The backend makes it.
+    Own(Priority),
+    /// Another library made it, and destroys it. Between two submissions its handle may come to
+    /// name another stream.
+    Adopted(RawStream),
+}
+
 /// A sequence of asynchronous commands, numbered by ticks that count from 1.
 ///
-/// Commands are reported complete in order, but may overlap unless one waits for another.
+/// Commands are reported complete in order, but may overlap unless one waits for another. What a
+/// command waits for, all later ones wait for too.
 pub trait Stream: Any + Send + Sync {
     /// Starts `command` as number `tick`, after `waits`, and seeing all that they wrote. `waits`
-    /// has at most one entry for each stream, and may name this one. On an error nothing has
-    /// started, and the tick is used again.
+    /// may name this stream. On an error nothing is left running, and the tick is used again.
     ///
     /// # Safety
     /// Calls on one stream do not overlap, and ticks rise by one. All handles come from this
-    /// stream's backend, and live until the tick is complete. Ranges are in bounds and not empty,
-    /// those of a copy are disjoint, and every wait has been submitted.
-    unsafe fn submit(&self, tick: u64, command: &Command<'_>, waits: &[Wait<'_>]) -> Result<()>;
+    /// stream's backend, except as [`Backend::connect`] and [`can_wait_for`](Self::can_wait_for)
+    /// allow, and memory, kernels and the timer live until the tick is complete. Ranges are in
+    /// bounds and not empty, those of a copy are disjoint, and every wait has been submitted.
+    unsafe fn submit(
+        &self,
+        tick: u64,
+        command: &Command<'_>,
+        waits: &[Wait<'_>],
+        timer: Option<&dyn Timer>,
+    ) -> Result<()>;
 
     /// The newest complete tick, or 0.
     fn completed(&self) -> Result<u64>;
 
     /// Blocks until `tick` is complete, and the host can see what it wrote to pinned memory.
     fn wait(&self, tick: u64) -> Result<()>;
+
+    /// Lets [`Command::Gate`] of this `number` complete. Gates are opened in order, from any thread.
+    fn open_gate(&self, number: u64) -> Result<()>;
+
+    /// Whether a wait can name `other`, which is a stream of another device.
+    fn can_wait_for(&self, other: &dyn Stream) -> bool {
+        let _ = other;
+        false
+    }
 }
 
 /// A command that another must follow.
@@ -86,42 +131,41 @@ pub struct Wait<'a> {
     pub tick: u64,
 }
 
-/// A range of bytes in a block.
-#[derive(Clone, Copy)]
-pub struct Region<'a> {
-    /// The block.
-    pub memory: &'a dyn Memory,
-    /// The first byte.
-    pub offset: usize,
-    /// The number of bytes.
-    pub len: usize,
-}
-
-/// One piece of work for a stream.
-#[derive(Clone, Copy)]
-pub enum Command<'a> {
-    /// Copies between regions of one length.
-    Copy { source: Region<'a>, destination: Region<'a> },
-    /// Sets every byte of a region.
-    Fill { destination: Region<'a>, value: u8 },
-    /// Runs a kernel from [`Compiler::load`] on a grid of work groups within the device's limits.
-    /// `arguments` is laid out as a C structure of [`KernelSource::parameters`].
-    Dispatch {
-        kernel: &'a LoadedKernel,
-        arguments: &'a [u8],
-        groups: [u32; 3],
-        writes_pinned: bool,
-    },
+/// Measures one command on the device's clock.
+pub trait Timer: Any + Send + Sync {
+    /// The time that the command took, once it is complete.
+    fn read(&self) -> Result<Duration>;
 }
 
 /// A backend's own form of a kernel that is ready to run.
 pub type LoadedKernel = dyn Any + Send + Sync;
 
-/// Turns kernel text into something that the device runs.
+/// What a compiled kernel asks of the device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct KernelNeeds {
+    /// The size of work group, if the code fixes it.
+    pub group_size: Option<[u32; 3]>,
+    /// The most threads in a work group, if the driver says.
+    pub group_threads: Option<u32>,
+    /// The registers of each thread, or 0 if the driver does not say.
+    pub registers: u32,
+    /// The shared memory of each work group, before any that the launch adds.
+    pub shared_memory_bytes: u32,
+}
+
+/// Turns kernels into something that the device runs.
 pub trait Compiler: Send + Sync {
-    /// Everything that decides the result of [`compile`](Self::compile): the complete text, the
-    /// options, the target and the compiler's version.
-    fn cache_key(&self, source: &KernelSource) -> String;
+    /// Whether the kernel is in a language that the device takes. No other method sees one that
+    /// is not.
+    fn accepts(&self, source: &KernelSource) -> bool;
+
+    /// Names the kernel in a pack: its complete text, the options and the family of the target.
+    /// It needs no compiler.
+    fn pack_key(&self, source: &KernelSource) -> String;
+
+    /// What else decides the result of [`compile`](Self::compile): the compiler's version and the
+    /// exact target.
+    fn identity(&self, source: &KernelSource) -> Result<String>;
 
     /// Compiles `source` to a binary that can be kept on disk.
     fn compile(&self, source: &KernelSource) -> Result<Vec<u8>>;
@@ -129,6 +173,40 @@ pub trait Compiler: Send + Sync {
     /// Makes a binary ready to run.
     ///
     /// # Safety
-    /// `binary` is what `compile` gives for `source`.
-    unsafe fn load(&self, source: &KernelSource, binary: &[u8]) -> Result<Box<LoadedKernel>>;
+    /// `binary` was compiled from a kernel with this one's [`pack_key`](Self::pack_key).
+    unsafe fn load(
+        &self,
+        source: &KernelSource,
+        binary: &[u8],
+    ) -> Result<(Box<LoadedKernel>, KernelNeeds)>;
+}
+
+/// A driver's handles, as other libraries know them. Such a backend also runs
+/// [`Command::Native`] and [`Command::Follow`].
+pub trait Interop: Send + Sync {
+    /// The context, where the driver has such a thing; otherwise 0.
+    fn context(&self) -> usize;
+
+    /// The handle of one of this backend's streams.
+    fn raw_stream(&self, stream: &dyn Stream) -> RawStream;
+
+    /// What `address` points into.
+    fn locate(&self, address: usize) -> Result<PointerKind>;
+
+    /// Memory at `address` that is never freed, and holds `owner` until it is dropped.
+    ///
+    /// # Safety
+    /// The memory is of this kind and within this device's reach, and lives as long as `owner`.
+    unsafe fn adopt_memory(
+        &self,
+        address: usize,
+        kind: MemoryKind,
+        owner: Box<dyn Send + Sync>,
+    ) -> Result<Box<dyn Memory>>;
+
+    /// Makes later work on `foreign` follow a command of this backend.
+    ///
+    /// # Safety
+    /// `foreign` is a live stream of this driver.
+    unsafe fn hold_back(&self, foreign: RawStream, wait: Wait<'_>) -> Result<()>;
 }

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
 use crate::allocation::{Access, Allocation};
-use crate::backend::Region;
+use crate::command::Region;
 use crate::guard::{self, ReadGuard, WriteGuard};
 use crate::hazards::{Mode, Use};
 use crate::range::{ranges_overlap, resolve_range};
@@ -19,6 +19,8 @@ pub enum MemoryKind {
     Device,
     /// Host memory that the device can reach.
     Pinned,
+    /// Memory that the host and the device share, and that the driver keeps near whichever uses it.
+    Managed,
 }
 
 /// A range of bytes on a device. Clones and slices share the memory.
@@ -51,6 +53,11 @@ impl Buffer {
     /// The device that holds the memory.
     pub fn device(&self) -> &Device {
         self.queue.device()
+    }
+
+    /// Where the memory lives; `None` if the buffer is empty.
+    pub fn memory_kind(&self) -> Option<MemoryKind> {
+        self.access(Mode::Read).map(|access| access.allocation.block().kind)
     }
 
     /// The queue on which tensor operations on this handle run. Any queue of the device may use
@@ -111,7 +118,7 @@ impl Buffer {
     /// The address at which kernels see the first byte, or 0 if the buffer is empty.
     #[doc(hidden)]
     pub fn address(&self) -> u64 {
-        self.region().map_or(0, |region| region.memory.address() + region.offset as u64)
+        self.region().map_or(0, |region| region.address())
     }
 
     /// `None` if the buffer is empty.

@@ -1,16 +1,21 @@
 //! Handles to devices.
 
 use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use crate::allocation::Allocation;
 use crate::backend::Backend;
-use crate::kernel::{Kernel, KernelSpec};
+use crate::kernel::KernelSpec;
 use crate::kernel_cache::{KernelCache, KernelStats};
 use crate::pool::Pool;
 use crate::streams::Streams;
-use crate::{DeviceInfo, Error, HostExecution, Limits, MemoryKind, MemoryStats, Queue, Result};
+use crate::sync::lock;
+use crate::{
+    DeviceInfo, Error, HostExecution, Kernel, KernelSource, Limits, MemoryKind, MemoryStats, Queue,
+    QueueOptions, Result,
+};
 
 /// The most freed memory that is kept where the driver reports no size.
 const DEFAULT_CACHE_LIMIT: usize = 1 << 30;
@@ -29,14 +34,43 @@ struct Shared {
     backend: Box<dyn Backend>,
 }
 
-/// Lets a backend hand out an open device again without keeping it open.
+/// Names a device without keeping it open.
 #[derive(Clone, Debug, Default)]
-pub struct WeakDevice(Weak<Shared>);
+pub(crate) struct WeakDevice(Weak<Shared>);
 
 impl WeakDevice {
-    /// The device, if it is still open.
-    pub fn upgrade(&self) -> Option<Device> {
-        self.0.upgrade().map(Device)
+    pub(crate) fn is(&self, device: &Device) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&device.0)
+    }
+}
+
+/// Lets a device crate hand out the same device for as long as it is open.
+#[derive(Debug, Default)]
+pub struct OpenDevices(Mutex<BTreeMap<usize, WeakDevice>>);
+
+impl OpenDevices {
+    /// None yet.
+    pub const fn new() -> Self {
+        Self(Mutex::new(BTreeMap::new()))
+    }
+
+    /// The device with this ordinal, on the backend from `open` if it is not open.
+    ///
+    /// # Errors
+    /// Those of `open`.
+    pub fn get_or_open<B: Backend>(
+        &self,
+        ordinal: usize,
+        open: impl FnOnce() -> Result<B>,
+    ) -> Result<Device> {
+        let mut devices = lock(&self.0);
+        let known = devices.entry(ordinal).or_default();
+        if let Some(shared) = known.0.upgrade() {
+            return Ok(Device(shared));
+        }
+        let device = Device::from_backend(open()?);
+        *known = device.downgrade();
+        Ok(device)
     }
 }
 
@@ -52,8 +86,7 @@ impl Device {
         }))
     }
 
-    #[doc(hidden)]
-    pub fn downgrade(&self) -> WeakDevice {
+    pub(crate) fn downgrade(&self) -> WeakDevice {
         WeakDevice(Arc::downgrade(&self.0))
     }
 
@@ -67,14 +100,30 @@ impl Device {
         self.0.backend.limits()
     }
 
-    /// A new queue. Work on different queues can overlap.
+    /// A new in-order queue. Work on different queues can overlap.
     ///
     /// # Errors
     /// If the driver cannot make one.
     pub fn queue(&self) -> Result<Queue> {
-        let stream =
-            if self.is_host() { None } else { Some(self.0.streams.claim(self.backend())?) };
-        Ok(Queue::new(self.clone(), stream))
+        self.queue_with(QueueOptions::new())
+    }
+
+    /// A new queue that is out of order, has a priority, or times its commands.
+    ///
+    /// # Errors
+    /// If the driver cannot make one.
+    pub fn queue_with(&self, options: QueueOptions) -> Result<Queue> {
+        Queue::new(self, options, None)
+    }
+
+    /// Makes a kernel ready to [launch](Queue::launch) on this device. What the compiler makes is
+    /// kept on disk, so that a later process need not compile it again.
+    ///
+    /// # Errors
+    /// If the device does not take the kernel's language, has no compiler or cannot meet the
+    /// kernel's needs, or the text does not compile.
+    pub fn compile(&self, source: &KernelSource) -> Result<Kernel> {
+        self.0.kernels.build(self, source.clone())
     }
 
     /// Something that only some devices can do, such as [`HostExecution`].
@@ -90,7 +139,7 @@ impl Device {
         if self.is_host() {
             return Ok(());
         }
-        self.0.streams.all().iter().try_for_each(|timeline| timeline.wait_idle())
+        self.0.streams.wait_idle()
     }
 
     /// How much memory the device's pool holds.
@@ -128,7 +177,7 @@ impl Device {
     }
 
     /// The host's streams are never locked, so `fork` cannot catch them locked.
-    fn is_host(&self) -> bool {
+    pub(crate) fn is_host(&self) -> bool {
         self.capability::<HostExecution>().is_some()
     }
 
@@ -143,11 +192,11 @@ impl Device {
     pub(crate) fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<Allocation> {
         let (pool, limit) = (&self.0.pool, self.limits().buffer_bytes);
         if bytes > limit {
-            return Err(Error::Unsupported {
-                operation: "allocate",
-                device: self.to_string(),
-                feature: format!("a buffer of {bytes} bytes: its limit is {limit}"),
-            });
+            let feature = format!("a buffer of {bytes} bytes: its limit is {limit}");
+            return Err(Error::unsupported("allocate", self, feature));
+        }
+        if kind == MemoryKind::Managed && !self.limits().has_managed_memory {
+            return Err(Error::unsupported("allocate", self, "managed memory; use pinned memory"));
         }
         let block = match pool.take(self.backend(), bytes, kind) {
             // Unfinished commands and the cache may hold what is needed.
@@ -158,7 +207,7 @@ impl Device {
             }
             other => other,
         }?;
-        Ok(Allocation::new(block, pool.clone()))
+        Ok(Allocation::new(block, Some(pool.clone())))
     }
 }
 

@@ -108,22 +108,31 @@ pub struct Limits {
     pub group_count: [u32; 3],
     /// The memory that the threads of a work group can share.
     pub shared_memory_bytes: u32,
+    /// The registers that the threads of a work group have among them, if the driver says.
+    pub group_registers: Option<u32>,
+    /// How many threads run in lockstep: a warp, a wavefront or a subgroup.
+    pub subgroup_threads: u32,
     /// The most loop iterations in one thread of a kernel, if the driver cuts loops short.
     pub loop_iterations: Option<u32>,
     /// Whether the device computes with `f64`. Every device can store and move it.
     pub computes_f64: bool,
+    /// Whether the device has [`MemoryKind::Managed`](crate::MemoryKind::Managed).
+    pub has_managed_memory: bool,
 }
 
 impl Limits {
-    /// The limits of a device that runs no kernels; a backend starts from these.
+    /// The limits of the CPU; a backend starts from these.
     #[doc(hidden)]
     pub const HOST: Self = Self {
         buffer_bytes: isize::MAX as usize,
-        group_threads: 1,
-        group_size: [1; 3],
+        group_threads: 1024,
+        group_size: [1024; 3],
         group_count: [u32::MAX; 3],
-        shared_memory_bytes: 0,
+        shared_memory_bytes: 1 << 20,
+        group_registers: None,
+        subgroup_threads: 32,
         loop_iterations: None,
         computes_f64: true,
+        has_managed_memory: true,
     };
 }

@@ -1,8 +1,9 @@
 //! The errors of layouts, devices and tensors.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 
-use crate::DType;
+use crate::{DType, LaunchError};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -61,6 +62,10 @@ pub enum Error {
     #[error("kernel {kernel} did not compile:\n{log}")]
     Compile { kernel: String, log: String },
 
+    /// A kernel's launch was refused before anything ran.
+    #[error("launch of {kernel}: {cause}")]
+    Launch { kernel: String, cause: LaunchError },
+
     /// A file could not be read or written, or its contents are not valid.
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: std::io::Error },
@@ -70,5 +75,14 @@ impl Error {
     #[doc(hidden)]
     pub fn invalid(operation: &'static str, reason: impl Into<String>) -> Self {
         Self::InvalidArgument { operation, reason: reason.into() }
+    }
+
+    #[doc(hidden)]
+    pub fn unsupported(
+        operation: &'static str,
+        device: impl Display,
+        feature: impl Into<String>,
+    ) -> Self {
+        Self::Unsupported { operation, device: device.to_string(), feature: feature.into() }
     }
 }

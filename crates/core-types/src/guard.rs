@@ -25,10 +25,10 @@ pub struct WriteGuard(Lease);
 
 /// The pointer keeps this on the thread that the allocation has on record.
 #[derive(Debug)]
-struct Lease {
+pub(crate) struct Lease {
     buffer: Buffer,
-    mode: Mode,
-    bytes: NonNull<[u8]>,
+    pub(crate) mode: Mode,
+    pub(crate) bytes: NonNull<[u8]>,
 }
 
 impl Lease {
@@ -64,14 +64,25 @@ pub(crate) fn acquire<const READS: usize, const WRITES: usize>(
             return Err(Error::Overlap { operation, with: "another operand" });
         }
     }
-    if let Some(hidden) = reads.iter().chain(&writes).find(|buffer| !buffer.is_host_visible()) {
-        let feature = "host access to its own memory; transfer the data first".into();
-        return Err(Error::Unsupported { operation, device: hidden.device().to_string(), feature });
+    let operands: SmallVec<[_; 4]> = (reads.iter().map(|&buffer| (buffer, Mode::Read)))
+        .chain(writes.iter().map(|&buffer| (buffer, Mode::Write)))
+        .collect();
+    let mut leases = lease_all(operation, &operands)?.into_iter();
+    let mut next = || leases.next().expect("each operand has a lease");
+    Ok((reads.map(|_| ReadGuard(next())), writes.map(|_| WriteGuard(next()))))
+}
+
+/// As [`acquire`], but the operands may overlap, so the leases give only raw pointers.
+pub(crate) fn lease_all(
+    operation: &'static str,
+    operands: &[(&Buffer, Mode)],
+) -> Result<SmallVec<[Lease; 4]>> {
+    if let Some((hidden, _)) = operands.iter().find(|(buffer, _)| !buffer.is_host_visible()) {
+        let feature = "host access to its own memory; transfer the data first";
+        return Err(Error::unsupported(operation, hidden.device(), feature));
     }
-    let operands = (reads.iter().map(|&buffer| (buffer, Mode::Read)))
-        .chain(writes.iter().map(|&buffer| (buffer, Mode::Write)));
     let (buffers, accesses): (SmallVec<[&Buffer; 4]>, SmallVec<[Access<'_>; 4]>) =
-        operands.filter_map(|(buffer, mode)| Some((buffer, buffer.access(mode)?))).unzip();
+        operands.iter().filter_map(|&(buffer, mode)| Some((buffer, buffer.access(mode)?))).unzip();
 
     let mut claim = Claim::new(operation, &accesses)?;
     let mut waits = SmallVec::<[WaitSet; 4]>::new();
@@ -82,16 +93,11 @@ pub(crate) fn acquire<const READS: usize, const WRITES: usize>(
         waits.push(conflicts);
     }
     drop(claim);
-    let guards = (
-        reads.map(|buffer| ReadGuard(Lease::adopt(buffer, Mode::Read))),
-        writes.map(|buffer| WriteGuard(Lease::adopt(buffer, Mode::Write))),
-    );
+    let leases = operands.iter().map(|&(buffer, mode)| Lease::adopt(buffer, mode)).collect();
     for (buffer, conflicts) in buffers.iter().zip(&waits) {
-        for &point in conflicts.points() {
-            buffer.device().streams().get(point.stream).wait(point.tick)?;
-        }
+        buffer.device().streams().wait(conflicts)?;
     }
-    Ok(guards)
+    Ok(leases)
 }
 
 impl Deref for ReadGuard {

@@ -34,15 +34,19 @@ pub(crate) struct Point {
 }
 
 /// Commands to wait for. A stream completes in order, so only its newest is kept.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct WaitSet(SmallVec<[Point; 4]>);
 
 impl WaitSet {
-    fn insert(&mut self, point: Point) {
+    pub(crate) fn insert(&mut self, point: Point) {
         match self.0.iter_mut().find(|known| known.stream == point.stream) {
             Some(known) => known.tick = known.tick.max(point.tick),
             None => self.0.push(point),
         }
+    }
+
+    pub(crate) fn extend(&mut self, other: &Self) {
+        other.0.iter().for_each(|&point| self.insert(point));
     }
 
     pub(crate) fn points(&self) -> &[Point] {

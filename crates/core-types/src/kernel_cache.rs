@@ -5,11 +5,13 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use crate::backend::{Compiler, KernelNeeds, LoadedKernel};
 use crate::disk_cache::DiskCache;
-use crate::kernel::{Compiled, Kernel, KernelSource, KernelSpec};
-use crate::launch::check_kernel;
+use crate::kernel::{Compiled, KernelSpec};
+use crate::kernel_source::Code;
+use crate::launch_plan::{self, LaunchError};
 use crate::sync::lock;
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Kernel, KernelSource, Result, kernel_pack};
 
 /// Where a device's kernels came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +21,8 @@ pub struct KernelStats {
     pub compiled: u64,
     /// How many were read from the cache on disk.
     pub read_from_disk: u64,
+    /// How many were found in a kernel pack.
+    pub read_from_pack: u64,
 }
 
 /// Locked while its kernel compiles: only threads that want the same kernel wait.
@@ -30,6 +34,7 @@ pub(crate) struct KernelCache {
     slots: Mutex<HashMap<TypeId, Box<dyn Any + Send>>>,
     compiled: AtomicU64,
     read_from_disk: AtomicU64,
+    read_from_pack: AtomicU64,
 }
 
 impl KernelCache {
@@ -54,34 +59,64 @@ impl KernelCache {
         }
     }
 
-    fn build(&self, device: &Device, source: KernelSource) -> Result<Kernel> {
+    pub(crate) fn build(&self, device: &Device, source: KernelSource) -> Result<Kernel> {
         let _span = tracing::debug_span!("compile", kernel = source.name, %device).entered();
-        let compiler = device.backend().compiler().ok_or_else(|| Error::Unsupported {
-            operation: "compile",
-            device: device.to_string(),
-            feature: "kernels".into(),
-        })?;
-        check_kernel(device, &source)?;
-
-        let (disk, key) = (DiskCache::for_user(), compiler.cache_key(&source));
-        let binary = if let Some(binary) = disk.load(&[key.as_bytes()]) {
-            self.read_from_disk.fetch_add(1, Ordering::Relaxed);
-            binary
-        } else {
-            let binary = compiler.compile(&source)?;
-            self.compiled.fetch_add(1, Ordering::Relaxed);
-            disk.store(&[key.as_bytes()], &binary);
-            binary
+        let refuse = |feature: String| {
+            Error::unsupported("compile", device, format!("{feature} (kernel {})", source.name))
         };
-        // SAFETY: the binary was just compiled, or was stored under this key and is intact.
-        let loaded = unsafe { compiler.load(&source, &binary)? };
-        Ok(Kernel(Arc::new(Compiled { source, loaded, device: device.downgrade() })))
+        if let Some(feature) = source.lacking_feature(device.limits()) {
+            return Err(refuse(feature));
+        }
+        let cannot_launch = |cause: LaunchError| cause.of(&source);
+        if let Some(size) = source.group_size {
+            launch_plan::check_group_on_device(size, device.limits()).map_err(cannot_launch)?;
+        }
+        let (loaded, mut needs): (Box<LoadedKernel>, _) = match device.backend().compiler() {
+            Some(compiler) if compiler.accepts(&source) => {
+                let binary = self.binary(compiler, &source)?;
+                // SAFETY: the binary was just compiled, or was stored under its key and is intact.
+                unsafe { compiler.load(&source, &binary)? }
+            }
+            _ if device.is_host() && matches!(source.code, Code::Closure(_)) => {
+                (Box::new(()), KernelNeeds::default())
+            }
+            _ => return Err(refuse(source.code.description().into())),
+        };
+        if let Some(size) = source.group_size.or(needs.group_size) {
+            launch_plan::check_group(size, device.limits(), &needs).map_err(cannot_launch)?;
+            needs.group_size = Some(size);
+        }
+        Ok(Kernel(Arc::new(Compiled { source, loaded, needs, device: device.downgrade() })))
+    }
+
+    fn binary(&self, compiler: &dyn Compiler, source: &KernelSource) -> Result<Vec<u8>> {
+        if let Code::Spirv(binary) = &source.code {
+            return Ok(binary.clone());
+        }
+        let pack_key = compiler.pack_key(source);
+        let (binary, counter) = if let Some(binary) = kernel_pack::find(&pack_key) {
+            (binary, &self.read_from_pack)
+        } else {
+            let (disk, identity) = (DiskCache::for_user(), compiler.identity(source)?);
+            let key = [identity.as_bytes(), pack_key.as_bytes()];
+            match disk.load(&key) {
+                Some(binary) => (binary, &self.read_from_disk),
+                None => {
+                    let binary = compiler.compile(source)?;
+                    disk.store(&key, &binary);
+                    (binary, &self.compiled)
+                }
+            }
+        };
+        counter.fetch_add(1, Ordering::Relaxed);
+        Ok(binary)
     }
 
     pub(crate) fn stats(&self) -> KernelStats {
         KernelStats {
             compiled: self.compiled.load(Ordering::Relaxed),
             read_from_disk: self.read_from_disk.load(Ordering::Relaxed),
+            read_from_pack: self.read_from_pack.load(Ordering::Relaxed),
         }
     }
 }

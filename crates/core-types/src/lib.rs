@@ -22,6 +22,7 @@ mod allocation;
 mod atomic_file;
 mod backend;
 mod buffer;
+mod command;
 mod cpu;
 mod device;
 mod device_info;
@@ -30,17 +31,29 @@ mod disk_cache;
 mod dtype;
 mod error;
 mod event;
+mod fill;
+mod gate;
+mod group_size;
 mod guard;
 mod hazards;
 mod kernel;
+mod kernel_arguments;
 mod kernel_cache;
+mod kernel_pack;
+mod kernel_source;
 mod launch;
+mod launch_plan;
 mod layout;
 mod layout_views;
+mod native;
+mod ordering;
+mod peer_copy;
 mod pool;
 mod process_local;
 mod queue;
+mod queue_options;
 mod range;
+mod rect;
 mod shared_slice;
 mod streams;
 mod sync;
@@ -49,6 +62,7 @@ mod transfer;
 
 pub use buffer::{Buffer, MemoryKind};
 pub use cpu::HostExecution;
+pub use cpu::closure::WorkGroup;
 pub use cpu::threads::{num_threads, set_num_threads};
 pub use device::Device;
 pub use device_info::{DeviceClass, DeviceInfo, Limits};
@@ -57,9 +71,18 @@ pub use dtype::{DType, Element};
 pub use error::{Error, Result};
 pub use event::Event;
 pub use guard::{ReadGuard, WriteGuard};
+pub use kernel::Kernel;
+pub use kernel_arguments::Argument;
+pub use kernel_pack::load_kernel_pack;
+pub use kernel_source::{KernelSource, ParameterType};
+pub use launch::Launch;
+pub use launch_plan::LaunchError;
 pub use layout::{Layout, MAX_RANK};
+pub use native::{NativeHandles, PointerKind, RawStream};
 pub use pool::MemoryStats;
 pub use queue::Queue;
+pub use queue_options::{Priority, QueueOptions};
+pub use rect::Rect;
 
 /// What framestride's own device and operation crates build on. It is not part of the public
 /// interface, and may change in any release.
@@ -67,16 +90,17 @@ pub use queue::Queue;
 pub mod internal {
     pub use crate::atomic_file::write_atomically;
     pub use crate::backend::{
-        ALIGNMENT, Backend, Command, Compiler, LoadedKernel, Memory, Region, Stream, Wait,
+        ALIGNMENT, Backend, Compiler, Interop, KernelNeeds, LoadedKernel, Memory, Stream,
+        StreamOrigin, Timer, Wait,
     };
+    pub use crate::command::{Command, Dispatch, Region, RowAxis, Rows};
     pub use crate::cpu::threads::for_each;
-    pub use crate::device::WeakDevice;
+    pub use crate::device::OpenDevices;
     pub use crate::disk_cache::DiskCache;
-    pub use crate::kernel::{
-        Kernel, KernelSource, KernelSpec, Parameter, ParameterType, needs_wide_indices,
-    };
+    pub use crate::kernel::{KernelSpec, needs_wide_indices};
     pub use crate::kernel_cache::KernelStats;
-    pub use crate::launch::{Argument, MAX_ARGUMENT_BYTES};
+    pub use crate::kernel_pack::encode_kernel_pack;
+    pub use crate::kernel_source::{Code, MAX_ARGUMENT_BYTES};
     pub use crate::process_local::ProcessLocal;
     pub use crate::shared_slice::SharedSlice;
     pub use crate::sync::lock;

@@ -1,52 +1,80 @@
 //! Where commands are submitted.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use smallvec::SmallVec;
 
-use crate::allocation::Access;
-use crate::backend::{ALIGNMENT, Command};
-use crate::cpu::threads;
-use crate::hazards::Mode;
-use crate::kernel::Kernel;
-use crate::{Buffer, Device, Error, Event, MemoryKind, Result, guard};
+use crate::allocation::{Access, Claim};
+use crate::backend::{ALIGNMENT, StreamOrigin, Timer};
+use crate::command::Command;
+use crate::hazards::WaitSet;
+use crate::native::RawStream;
+use crate::sync::lock;
+use crate::timeline::{Resources, Timeline};
+use crate::{Buffer, Device, Event, Kernel, MemoryKind, QueueOptions, Result};
 
-/// Enough work for one thread to be worth waking.
-const HOST_CHUNK_BYTES: usize = 2 << 20;
+/// Enough for a copy in each direction beside two kernels.
+const OUT_OF_ORDER_STREAMS: usize = 4;
 
 /// Runs commands on a device, with the results that running them one at a time would give.
 ///
 /// On a GPU a command returns at once, and follows the earlier commands, on any queue, that use
 /// the same bytes. On the CPU it has finished when it returns. Clones are the same queue.
 #[derive(Clone)]
-pub struct Queue(Arc<Shared>);
+pub struct Queue {
+    pub(crate) shared: Arc<Shared>,
+    /// What every command through this handle follows.
+    pub(crate) wait_list: Option<Arc<WaitSet>>,
+}
 
-struct Shared {
-    device: Device,
-    /// `None` on the host.
-    stream: Option<usize>,
+pub(crate) struct Shared {
+    /// None on the host, and several if the queue is out of order.
+    pub(crate) timelines: SmallVec<[Arc<Timeline>; 1]>,
+    /// What every later command follows, where one stream's own order does not see to that.
+    pub(crate) barrier: Mutex<WaitSet>,
+    next_timeline: AtomicUsize,
+    is_timed: bool,
     allocator: Option<Box<Allocator>>,
+    device: Device,
 }
 
 type Allocator = dyn Fn(usize, MemoryKind) -> Result<Buffer> + Send + Sync;
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if let Some(stream) = self.stream {
-            self.device.streams().release(stream);
-        }
+        self.timelines.drain(..).for_each(|timeline| self.device.streams().release(timeline));
     }
 }
 
 impl Queue {
-    pub(crate) fn new(device: Device, stream: Option<usize>) -> Self {
-        Self(Arc::new(Shared { device, stream, allocator: None }))
+    pub(crate) fn new(
+        device: &Device,
+        options: QueueOptions,
+        adopted: Option<RawStream>,
+    ) -> Result<Self> {
+        let mut shared = Shared {
+            timelines: SmallVec::new(),
+            barrier: Mutex::default(),
+            next_timeline: AtomicUsize::new(0),
+            is_timed: options.is_timed,
+            allocator: None,
+            device: device.clone(),
+        };
+        if !device.is_host() {
+            let origin = adopted.map_or(StreamOrigin::Own(options.priority), StreamOrigin::Adopted);
+            for _ in 0..if options.is_out_of_order { OUT_OF_ORDER_STREAMS } else { 1 } {
+                shared.timelines.push(device.streams().claim(device.backend(), origin)?);
+            }
+        }
+        Ok(Self { shared: Arc::new(shared), wait_list: None })
     }
 
     /// A queue on the CPU.
     pub fn cpu() -> Self {
-        Self::new(Device::cpu(), None)
+        Device::cpu().queue().expect("a queue on the host asks nothing of a driver")
     }
 
     /// A new queue that gets every buffer, scratch and staging too, from `allocator`. The
@@ -54,17 +82,18 @@ impl Queue {
     #[doc(hidden)]
     pub fn with_allocator(
         device: &Device,
+        options: QueueOptions,
         allocator: impl Fn(usize, MemoryKind) -> Result<Buffer> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let mut queue = device.queue()?;
-        let shared = Arc::get_mut(&mut queue.0).expect("a new queue has one handle");
+        let mut queue = device.queue_with(options)?;
+        let shared = Arc::get_mut(&mut queue.shared).expect("a new queue has one handle");
         shared.allocator = Some(Box::new(allocator));
         Ok(queue)
     }
 
     /// The device that runs this queue's commands.
     pub fn device(&self) -> &Device {
-        &self.0.device
+        &self.shared.device
     }
 
     /// A buffer of `bytes` in the device's own memory. Its contents are unspecified.
@@ -78,79 +107,48 @@ impl Queue {
     /// A buffer of `bytes` in memory of the given kind. Its contents are unspecified.
     ///
     /// # Errors
-    /// If the size is above the device's limit, or memory runs out.
+    /// If the device lacks that kind, the size is above its limit, or memory runs out.
     pub fn allocate_in(&self, kind: MemoryKind, bytes: usize) -> Result<Buffer> {
         if bytes == 0 {
             return Ok(Buffer::new(None, 0, self.clone()));
         }
-        if let Some(allocator) = &self.0.allocator {
+        if let Some(allocator) = &self.shared.allocator {
             let buffer = allocator(bytes, kind)?.with_queue(self)?;
             // Kernels rely on these for their bounds and their loads.
             assert!(buffer.len() == bytes && buffer.address().is_multiple_of(ALIGNMENT as u64));
             return Ok(buffer);
         }
-        if let Some(stream) = self.0.stream {
-            self.device().streams().get(stream).poll()?;
-        }
+        self.shared.timelines.iter().try_for_each(|timeline| timeline.poll())?;
         Ok(Buffer::new(Some(self.device().allocate(bytes, kind)?), bytes, self.clone()))
     }
 
-    /// Copies `source` to `destination`.
-    ///
-    /// # Errors
-    /// If the buffers differ in size, overlap, or belong to another device.
-    pub fn copy(&self, source: &Buffer, destination: &Buffer) -> Result<Event> {
-        self.device().expect_same("copy", source.device())?;
-        self.device().expect_same("copy", destination.device())?;
-        check_same_size("copy", source.len(), destination.len())?;
-        if source.overlaps(destination) {
-            return Err(Error::Overlap { operation: "copy", with: "the source" });
-        }
-        let (Some(from), Some(to)) = (source.region(), destination.region()) else {
-            return Ok(Event::DONE);
-        };
-        if self.is_host() {
-            let ([source], [mut destination]) = guard::acquire("copy", [source], [destination])?;
-            copy_on_host(&source, &mut destination);
-            return Ok(Event::DONE);
-        }
-        let accesses = [source.access(Mode::Read), destination.access(Mode::Write)];
-        let command = Command::Copy { source: from, destination: to };
-        // SAFETY: the regions are those of the accesses, disjoint, of one size and on this device.
-        unsafe { self.submit("copy", &command, accesses.into_iter().flatten(), None) }
-    }
-
-    /// Sets every byte of `destination` to `value`.
-    ///
-    /// # Errors
-    /// If the buffer belongs to another device.
-    pub fn fill(&self, destination: &Buffer, value: u8) -> Result<Event> {
-        self.device().expect_same("fill", destination.device())?;
-        let Some(region) = destination.region() else { return Ok(Event::DONE) };
-        if self.is_host() {
-            let ([], [mut bytes]) = guard::acquire("fill", [], [destination])?;
-            threads::for_each(bytes.chunks_mut(HOST_CHUNK_BYTES), |chunk| chunk.fill(value));
-            return Ok(Event::DONE);
-        }
-        let command = Command::Fill { destination: region, value };
-        // SAFETY: the region is that of the access, and on this device.
-        unsafe { self.submit("fill", &command, destination.access(Mode::Write), None) }
-    }
-
-    /// Blocks until all work on this queue has finished.
-    ///
-    /// # Errors
-    /// If the device was lost.
-    pub fn synchronize(&self) -> Result<()> {
-        self.0.stream.map_or(Ok(()), |stream| self.device().streams().get(stream).wait_idle())
-    }
-
     pub(crate) fn is_host(&self) -> bool {
-        self.0.stream.is_none()
+        self.shared.timelines.is_empty()
     }
 
+    /// Runs a command of the host.
+    pub(crate) fn on_host(&self, work: impl FnOnce() -> Result<()>) -> Result<Event> {
+        let start = self.shared.is_timed.then(Instant::now);
+        work()?;
+        let timers = start.map(|start| vec![Arc::new(start.elapsed()) as Arc<dyn Timer>]);
+        Ok(Event { timers, ..Event::default() })
+    }
+
+    /// Runs a command that has nothing to do, except to order its wait list.
+    pub(crate) fn nothing(&self) -> Result<Event> {
+        if self.wait_list.is_none() { self.on_host(|| Ok(())) } else { self.marker() }
+    }
+
+    pub(crate) fn marker(&self) -> Result<Event> {
+        // SAFETY: a marker touches nothing.
+        unsafe { self.submit("barrier", &Command::Marker, [], None) }
+    }
+
+    /// Submits `command` to a GPU, after everything that conflicts with `accesses`.
+    ///
     /// # Safety
-    /// As for [`Streams::submit`](crate::streams::Streams::submit).
+    /// The command is valid for this device. It touches no memory outside `accesses`, which are
+    /// on this device, writes none that they only read, and runs no kernel but `kernel`.
     pub(crate) unsafe fn submit<'a>(
         &self,
         operation: &'static str,
@@ -158,30 +156,53 @@ impl Queue {
         accesses: impl IntoIterator<Item = Access<'a>>,
         kernel: Option<&Kernel>,
     ) -> Result<Event> {
-        let stream = self.0.stream.expect("the host runs its commands itself, and has no kernels");
+        let _span = tracing::trace_span!("submit", operation).entered();
         let accesses: SmallVec<[Access<'_>; 4]> = accesses.into_iter().collect();
-        let streams = self.device().streams();
-        // SAFETY: the caller's promise.
-        let point = unsafe { streams.submit(operation, stream, command, &accesses, kernel)? };
-        Ok(Event::new(self.device(), point))
-    }
-}
+        let (mut event, mut resources, mut waits) = self.prepare(&accesses)?;
+        resources.kernel = kernel.cloned();
 
-pub(crate) fn check_same_size(
-    operation: &'static str,
-    source: usize,
-    destination: usize,
-) -> Result<()> {
-    if source == destination {
-        return Ok(());
+        let mut claim = Claim::new(operation, &accesses)?;
+        let timelines = self.device().streams().all();
+        accesses.iter().for_each(|access| claim.collect_conflicts(access, &timelines, &mut waits));
+        let timeline = self.choose_timeline(&waits);
+        // SAFETY: the caller vouches for the command, and all points have been submitted.
+        let point = unsafe { timeline.submit(command, &timelines.waits(&waits), resources)? };
+        accesses.iter().for_each(|access| claim.record(access, point));
+        event.points.insert(point);
+        Ok(event)
     }
-    let reason = format!("the source has {source} bytes and the destination {destination}");
-    Err(Error::invalid(operation, reason))
-}
 
-pub(crate) fn copy_on_host(source: &[u8], destination: &mut [u8]) {
-    let chunks = source.chunks(HOST_CHUNK_BYTES).zip(destination.chunks_mut(HOST_CHUNK_BYTES));
-    threads::for_each(chunks, |(from, to)| to.copy_from_slice(from));
+    /// Makes room for a command. Returns its event with no point yet, what it keeps alive, and
+    /// what it follows whatever its operands.
+    pub(crate) fn prepare(&self, accesses: &[Access<'_>]) -> Result<(Event, Resources, WaitSet)> {
+        let Shared { timelines, barrier, is_timed, device, .. } = &*self.shared;
+        timelines.iter().try_for_each(|timeline| timeline.make_room())?;
+        let timer = is_timed.then(|| device.backend().create_timer().map(Arc::from)).transpose()?;
+        let timers = timer.clone().map(|timer| vec![timer]);
+        let allocations = accesses.iter().map(|access| access.allocation.clone()).collect();
+        let mut waits = self.wait_list.as_deref().cloned().unwrap_or_default();
+        if timelines.len() > 1 {
+            waits.extend(&lock(barrier));
+        }
+        let event = Event { device: Some(device.clone()), points: WaitSet::default(), timers };
+        Ok((event, Resources { allocations, kernel: None, timer }, waits))
+    }
+
+    /// A chain of commands stays on one stream, where its order costs nothing. Any other command
+    /// takes an idle stream, or else the next in turn.
+    pub(crate) fn choose_timeline(&self, waits: &WaitSet) -> &Arc<Timeline> {
+        let timelines = &self.shared.timelines;
+        if let [only] = &timelines[..] {
+            return only;
+        }
+        let continues = |timeline: &&Arc<Timeline>| waits.points().contains(&timeline.newest());
+        let is_idle = |timeline: &&Arc<Timeline>| timeline.has_completed(timeline.newest().tick);
+        (timelines.iter().find(continues).or_else(|| timelines.iter().find(is_idle)))
+            .unwrap_or_else(|| {
+                &timelines
+                    [self.shared.next_timeline.fetch_add(1, Ordering::Relaxed) % timelines.len()]
+            })
+    }
 }
 
 impl fmt::Debug for Queue {

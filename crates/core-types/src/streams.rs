@@ -1,97 +1,84 @@
-//! The streams of one device, and the ordering of commands among them.
+//! The streams of one device.
 
 use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
 
 use crate::Result;
-use crate::allocation::{Access, Claim};
-use crate::backend::{Backend, Command, Wait};
-use crate::hazards::{Point, WaitSet};
-use crate::kernel::Kernel;
+use crate::backend::{Backend, StreamOrigin, Wait};
+use crate::hazards::WaitSet;
 use crate::sync::lock;
-use crate::timeline::{Resources, Timeline};
+use crate::timeline::Timeline;
 
 /// Streams live as long as their device, since hazards and events name them by number. A dropped
-/// queue leaves its stream to the next one.
+/// queue leaves its streams to the next one.
 #[derive(Default)]
 pub(crate) struct Streams {
     /// Replaced whole when it grows, so that a submission takes a snapshot with one count.
-    all: Mutex<Arc<[Arc<Timeline>]>>,
-    unclaimed: Mutex<Vec<usize>>,
+    all: Mutex<Timelines>,
+    unclaimed: Mutex<Vec<Arc<Timeline>>>,
+}
+
+/// Every stream so far, by number.
+#[derive(Clone, Default)]
+pub(crate) struct Timelines(Arc<[Arc<Timeline>]>);
+
+impl Timelines {
+    pub(crate) fn has_completed(&self, stream: usize, tick: u64) -> bool {
+        self.0[stream].has_completed(tick)
+    }
+
+    /// Those of `points` that may still be running.
+    pub(crate) fn waits(&self, points: &WaitSet) -> SmallVec<[Wait<'_>; 4]> {
+        (points.points().iter().filter(|point| !self.has_completed(point.stream, point.tick)))
+            .map(|point| Wait { stream: &**self.0[point.stream].stream(), tick: point.tick })
+            .collect()
+    }
 }
 
 impl Streams {
-    /// The number of a stream that no queue has.
-    pub(crate) fn claim(&self, backend: &dyn Backend) -> Result<usize> {
-        if let Some(number) = lock(&self.unclaimed).pop() {
-            return Ok(number);
+    /// A stream that no queue has.
+    pub(crate) fn claim(
+        &self,
+        backend: &dyn Backend,
+        origin: StreamOrigin,
+    ) -> Result<Arc<Timeline>> {
+        let mut unclaimed = lock(&self.unclaimed);
+        if let Some(at) = unclaimed.iter().rposition(|timeline| timeline.origin == origin) {
+            return Ok(unclaimed.remove(at));
         }
-        let timeline = Arc::new(Timeline::new(backend.create_stream()?));
-        let mut all = lock(&self.all);
-        *all = all.iter().cloned().chain([timeline]).collect();
-        Ok(all.len() - 1)
+        let stream = backend.create_stream(origin)?;
+        let all = &mut lock(&self.all).0;
+        let timeline = Arc::new(Timeline::new(all.len(), origin, stream));
+        *all = all.iter().cloned().chain([timeline.clone()]).collect();
+        Ok(timeline)
     }
 
-    pub(crate) fn release(&self, number: usize) {
-        lock(&self.unclaimed).push(number);
+    pub(crate) fn release(&self, timeline: Arc<Timeline>) {
+        lock(&self.unclaimed).push(timeline);
     }
 
     pub(crate) fn get(&self, number: usize) -> Arc<Timeline> {
-        lock(&self.all)[number].clone()
+        lock(&self.all).0[number].clone()
     }
 
-    pub(crate) fn all(&self) -> Arc<[Arc<Timeline>]> {
+    pub(crate) fn all(&self) -> Timelines {
         lock(&self.all).clone()
     }
 
-    /// Submits `command` to a stream, after everything that conflicts with `accesses`.
-    ///
-    /// # Safety
-    /// The command is valid for this device. It touches no memory outside `accesses`, writes none
-    /// that they only read, and runs no kernel but `kernel`.
-    pub(crate) unsafe fn submit(
-        &self,
-        operation: &'static str,
-        stream: usize,
-        command: &Command<'_>,
-        accesses: &[Access<'_>],
-        kernel: Option<&Kernel>,
-    ) -> Result<Point> {
-        let _span = tracing::trace_span!("submit", operation, stream).entered();
-        self.get(stream).make_room()?;
+    pub(crate) fn wait(&self, points: &WaitSet) -> Result<()> {
+        points.points().iter().try_for_each(|point| self.get(point.stream).wait(point.tick))
+    }
 
-        let mut claim = Claim::new(operation, accesses)?;
-        // Taken after the claim, so that it has every stream that the hazards name.
-        let timelines = self.all();
-        let mut conflicts = WaitSet::default();
-        for access in accesses {
-            let hazards = &mut claim.users(access).hazards;
-            hazards.forget(|point| timelines[point.stream].has_completed(point.tick));
-            hazards.collect_conflicts(&access.used, &mut conflicts);
-        }
-        let waits: SmallVec<[Wait<'_>; 4]> = (conflicts.points().iter())
-            .map(|point| Wait { stream: timelines[point.stream].stream(), tick: point.tick })
-            .collect();
-        let resources = Resources {
-            allocations: accesses.iter().map(|access| access.allocation.clone()).collect(),
-            kernel: kernel.cloned(),
-        };
-        // SAFETY: the caller vouches for the command, and hazards name only submitted ticks.
-        let tick = unsafe { timelines[stream].submit(command, &waits, resources)? };
-
-        let point = Point { stream, tick };
-        for access in accesses {
-            claim.users(access).hazards.record(access.used.clone(), point);
-        }
-        Ok(point)
+    pub(crate) fn wait_idle(&self) -> Result<()> {
+        self.all().0.iter().try_for_each(|timeline| timeline.wait_idle())
     }
 }
 
 impl Drop for Streams {
     fn drop(&mut self) {
         // Streams wait on one another, so none may go until all are idle.
-        for timeline in &*self.all() {
+        for timeline in &*self.all().0 {
             let _ = timeline.wait_idle();
         }
     }

@@ -8,20 +8,23 @@ use std::sync::{Arc, Mutex};
 use smallvec::SmallVec;
 
 use crate::allocation::Allocation;
-use crate::backend::{Command, Stream, Wait};
-use crate::kernel::Kernel;
+use crate::backend::{Stream, StreamOrigin, Timer, Wait};
+use crate::command::Command;
+use crate::gate::Gatekeeper;
+use crate::hazards::Point;
 use crate::sync::lock;
-use crate::{MemoryKind, Result};
+use crate::{Error, Kernel, MemoryKind, Result};
 
 /// A host that outruns the device waits at these bounds, so that memory stays flat.
 const MOST_COMMANDS_IN_FLIGHT: usize = 64;
 const MOST_PINNED_BYTES_IN_FLIGHT: usize = 64 << 20;
 
 /// What one command keeps alive.
+#[derive(Default)]
 pub(crate) struct Resources {
     pub(crate) allocations: SmallVec<[Arc<Allocation>; 4]>,
-    #[expect(dead_code, reason = "held only to be dropped late")]
     pub(crate) kernel: Option<Kernel>,
+    pub(crate) timer: Option<Arc<dyn Timer>>,
 }
 
 impl Resources {
@@ -32,7 +35,10 @@ impl Resources {
 }
 
 pub(crate) struct Timeline {
-    stream: Box<dyn Stream>,
+    pub(crate) number: usize,
+    pub(crate) origin: StreamOrigin,
+    pub(crate) gatekeeper: Gatekeeper,
+    stream: Arc<dyn Stream>,
     in_flight: Mutex<InFlight>,
     /// The newest tick that the host has seen complete.
     completed: AtomicU64,
@@ -53,12 +59,18 @@ impl InFlight {
 }
 
 impl Timeline {
-    pub(crate) fn new(stream: Box<dyn Stream>) -> Self {
-        Self { stream, in_flight: Mutex::default(), completed: AtomicU64::new(0) }
+    pub(crate) fn new(number: usize, origin: StreamOrigin, stream: Box<dyn Stream>) -> Self {
+        let (gatekeeper, in_flight, completed) = Default::default();
+        Self { number, origin, gatekeeper, stream: stream.into(), in_flight, completed }
     }
 
-    pub(crate) fn stream(&self) -> &dyn Stream {
-        &*self.stream
+    pub(crate) fn stream(&self) -> &Arc<dyn Stream> {
+        &self.stream
+    }
+
+    /// The last command that was submitted; its tick is 0 if there is none.
+    pub(crate) fn newest(&self) -> Point {
+        Point { stream: self.number, tick: lock(&self.in_flight).submitted }
     }
 
     /// Answers from what is known already, without asking the driver.
@@ -66,7 +78,7 @@ impl Timeline {
         self.completed.load(Ordering::Acquire) >= tick
     }
 
-    /// Submits `command`, and returns its tick.
+    /// Submits `command`.
     ///
     /// # Safety
     /// The conditions of [`Stream::submit`] on the command and the waits hold, and `resources`
@@ -76,15 +88,15 @@ impl Timeline {
         command: &Command<'_>,
         waits: &[Wait<'_>],
         resources: Resources,
-    ) -> Result<u64> {
+    ) -> Result<Point> {
         let mut in_flight = lock(&self.in_flight);
         let tick = in_flight.submitted + 1;
         // SAFETY: the lock keeps calls apart and in order, and the resources are kept below.
-        unsafe { self.stream.submit(tick, command, waits)? };
+        unsafe { self.stream.submit(tick, command, waits, resources.timer.as_deref())? };
         in_flight.submitted = tick;
         in_flight.pinned_bytes += resources.pinned_bytes();
         in_flight.commands.push_back(resources);
-        Ok(tick)
+        Ok(Point { stream: self.number, tick })
     }
 
     /// Releases what finished commands hold.
@@ -104,8 +116,7 @@ impl Timeline {
     }
 
     pub(crate) fn wait_idle(&self) -> Result<()> {
-        let newest = lock(&self.in_flight).submitted;
-        self.wait(newest)
+        self.wait(self.newest().tick)
     }
 
     /// Waits until one more command is within the bounds.
@@ -125,11 +136,14 @@ impl Timeline {
     }
 
     fn retire(&self, completed: u64) {
+        // Dropped after the lock, because that can block in the driver, or run an owner's code.
+        let mut retired = SmallVec::<[Resources; 2]>::new();
         let mut in_flight = lock(&self.in_flight);
         while in_flight.oldest_tick() <= completed
             && let Some(resources) = in_flight.commands.pop_front()
         {
             in_flight.pinned_bytes -= resources.pinned_bytes();
+            retired.push(resources);
         }
         self.completed.fetch_max(completed, Ordering::AcqRel);
     }
@@ -137,7 +151,7 @@ impl Timeline {
 
 impl Drop for Timeline {
     fn drop(&mut self) {
-        if self.wait_idle().is_err() {
+        if !matches!(self.wait_idle(), Ok(()) | Err(Error::DeviceLost { .. })) {
             // The device may still be using these.
             mem::forget(mem::take(&mut lock(&self.in_flight).commands));
         }

@@ -18,6 +18,9 @@ pub(crate) struct Adapter {
     /// All queues are of one family, so that buffers never change owner.
     pub(crate) queue_family: u32,
     pub(crate) queue_count: u32,
+    /// How many bits of a timestamp count; 0 if the queues have none.
+    pub(crate) timestamp_bits: u32,
+    pub(crate) nanoseconds_per_tick: f64,
     /// Changes whenever the driver could not use its earlier pipeline caches.
     pub(crate) driver_identity: String,
 }
@@ -87,6 +90,8 @@ fn inspect(
         limits,
         queue_family,
         queue_count: family.queue_count.min(MOST_QUEUES),
+        timestamp_bits: family.timestamp_valid_bits,
+        nanoseconds_per_tick: properties.limits.timestamp_period.into(),
         driver_identity: format!("{name} {vendor_id} {device_id} {driver_version} {uuid:?}"),
         info: DeviceInfo::new("vulkan", ordinal, name, class, memory_bytes),
     })
@@ -138,6 +143,7 @@ fn limits(
     limits.group_size = properties.limits.max_compute_work_group_size;
     limits.group_count = properties.limits.max_compute_work_group_count;
     limits.shared_memory_bytes = properties.limits.max_compute_shared_memory_size;
+    limits.subgroup_threads = properties_1_1.subgroup_size.max(1);
     limits.loop_iterations = is_lavapipe.then_some(LAVAPIPE_LOOP_ITERATIONS);
     limits.computes_f64 = features.shader_float64 == vk::TRUE;
     Ok(limits)

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use core_types::internal::{Backend, Compiler, KernelSource, LoadedKernel, Memory, Stream};
-use core_types::{DeviceInfo, Limits, MemoryKind, Result};
+use core_types::internal::{
+    Backend, Code, Compiler, KernelNeeds, LoadedKernel, Memory, Stream, StreamOrigin, Timer,
+};
+use core_types::{DeviceInfo, KernelSource, Limits, MemoryKind, Result};
 
 use crate::adapter::Adapter;
 use crate::context::Context;
+use crate::glsl;
+use crate::kernel::VulkanKernel;
 use crate::memory::VulkanMemory;
-use crate::pipeline::Pipeline;
-use crate::spirv;
 use crate::stream::VulkanStream;
+use crate::timer::VulkanTimer;
 
 pub(crate) struct VulkanBackend {
     context: Arc<Context>,
@@ -39,9 +42,14 @@ unsafe impl Backend for VulkanBackend {
         Ok(Box::new(VulkanMemory::new(&self.context, bytes, kind)?))
     }
 
-    fn create_stream(&self) -> Result<Box<dyn Stream>> {
+    fn create_stream(&self, origin: StreamOrigin) -> Result<Box<dyn Stream>> {
+        let StreamOrigin::Own(priority) = origin else { unreachable!("Vulkan offers no interop") };
         let number = self.streams_made.fetch_add(1, Ordering::Relaxed);
-        Ok(Box::new(VulkanStream::new(&self.context, number)?))
+        Ok(Box::new(VulkanStream::new(&self.context, number, priority)?))
+    }
+
+    fn create_timer(&self) -> Result<Box<dyn Timer>> {
+        Ok(Box::new(VulkanTimer::new(&self.context)?))
     }
 
     fn compiler(&self) -> Option<&dyn Compiler> {
@@ -50,16 +58,29 @@ unsafe impl Backend for VulkanBackend {
 }
 
 impl Compiler for VulkanBackend {
-    fn cache_key(&self, source: &KernelSource) -> String {
-        spirv::cache_key(source)
+    fn accepts(&self, source: &KernelSource) -> bool {
+        matches!(source.code, Code::Dialect(_) | Code::Spirv(_))
+    }
+
+    fn pack_key(&self, source: &KernelSource) -> String {
+        glsl::pack_key(source)
+    }
+
+    fn identity(&self, _: &KernelSource) -> Result<String> {
+        Ok(glsl::compiler_version())
     }
 
     fn compile(&self, source: &KernelSource) -> Result<Vec<u8>> {
-        spirv::compile_to_spirv(source)
+        glsl::compile_to_spirv(source)
     }
 
-    unsafe fn load(&self, _: &KernelSource, binary: &[u8]) -> Result<Box<LoadedKernel>> {
-        // SAFETY: the binary is glslang's, from a kernel that was checked against our limits.
-        Ok(Box::new(unsafe { Pipeline::new(&self.context, binary)? }))
+    unsafe fn load(
+        &self,
+        source: &KernelSource,
+        binary: &[u8],
+    ) -> Result<(Box<LoadedKernel>, KernelNeeds)> {
+        // SAFETY: the binary is glslang's, or one that the kernel's author vouched for.
+        let (kernel, needs) = unsafe { VulkanKernel::new(&self.context, source, binary)? };
+        Ok((Box::new(kernel), needs))
     }
 }

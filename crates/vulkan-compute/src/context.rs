@@ -1,10 +1,10 @@
 //! An open logical device, which every object made from it keeps alive.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Mutex;
 
 use ash::vk;
-use core_types::{DeviceInfo, Error, Result};
+use core_types::{DeviceInfo, Error, Priority, Result};
 
 use crate::adapter::Adapter;
 use crate::instance::Instance;
@@ -59,14 +59,33 @@ impl Context {
         Ok(Self { adapter, queues, pipeline_layout, allocator, device })
     }
 
+    /// The hardware queue for a stream. Streams of one priority take its queues in turn.
+    pub(crate) fn queue_for(&self, stream: usize, priority: Priority) -> usize {
+        let queues = queues_of(priority, self.queues.len());
+        queues.start + stream % queues.len()
+    }
+
     /// Turns the result of a failed `call` into our error.
     pub(crate) fn failed(&self, call: &'static str) -> impl FnOnce(vk::Result) -> Error {
         move |result| driver_error(&self.adapter.info, call, result)
     }
 }
 
+/// Priorities are fixed when the device is opened. With fewer than three queues, all are equal.
+fn queues_of(priority: Priority, count: usize) -> Range<usize> {
+    match priority {
+        _ if count < 3 => 0..count,
+        Priority::High => 0..1,
+        Priority::Normal => 1..count - 1,
+        Priority::Low => count - 1..count,
+    }
+}
+
 fn create_device(instance: &ash::Instance, adapter: &Adapter) -> Result<OwnedDevice> {
-    let priorities = vec![1.0; adapter.queue_count as usize];
+    let count = adapter.queue_count as usize;
+    let mut priorities = vec![0.0; count];
+    priorities[queues_of(Priority::High, count)].fill(1.0);
+    priorities[queues_of(Priority::Normal, count)].fill(0.5);
     let queues = [vk::DeviceQueueCreateInfo::default()
         .queue_family_index(adapter.queue_family)
         .queue_priorities(&priorities)];

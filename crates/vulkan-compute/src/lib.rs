@@ -16,18 +16,21 @@
 mod adapter;
 mod backend;
 mod context;
+mod glsl;
 mod instance;
+mod kernel;
 mod memory;
 mod ordering;
 mod pipeline;
 mod recording;
+mod reflection;
 mod registry;
-mod spirv;
 mod stream;
+mod timer;
 mod validation;
 
-pub use registry::{default_device, device, list_devices};
 #[doc(hidden)]
-pub use spirv::compile_to_spirv;
+pub use glsl::{compile_to_spirv, pack_key};
+pub use registry::{default_device, device, list_devices};
 #[doc(hidden)]
 pub use validation::enable_validation;

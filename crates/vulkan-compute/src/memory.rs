@@ -34,10 +34,14 @@ impl VulkanMemory {
                 | Usage::TRANSFER_SRC
                 | Usage::TRANSFER_DST,
         );
-        let is_pinned = kind == MemoryKind::Pinned;
-        let placement = if is_pinned {
+        let is_mapped = kind != MemoryKind::Device;
+        let placement = if is_mapped {
             AllocationCreateInfo {
-                usage: MemoryUsage::AutoPreferHost,
+                usage: if kind == MemoryKind::Pinned {
+                    MemoryUsage::AutoPreferHost
+                } else {
+                    MemoryUsage::AutoPreferDevice
+                },
                 // Random access asks for cached memory, without which the host reads very slowly.
                 flags: AllocationCreateFlags::MAPPED | AllocationCreateFlags::HOST_ACCESS_RANDOM,
                 required_flags: vk::MemoryPropertyFlags::HOST_COHERENT,
@@ -62,7 +66,7 @@ impl VulkanMemory {
         // Device memory is never mapped, even where it could be, so every device takes the same
         // path as a discrete GPU.
         let mapped = NonNull::new(allocator.get_allocation_info(&allocation).mapped_data.cast())
-            .filter(|_| is_pinned);
+            .filter(|_| is_mapped);
         Ok(Self { context: context.clone(), buffer, allocation, address, mapped })
     }
 

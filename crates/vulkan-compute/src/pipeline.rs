@@ -1,5 +1,6 @@
 //! Compute pipelines, and the driver's cache of them on disk.
 
+use std::ffi::CStr;
 use std::sync::Arc;
 
 use ash::vk;
@@ -18,10 +19,17 @@ impl Pipeline {
     /// and a start reads only what it uses.
     ///
     /// # Safety
-    /// `spirv` is a valid module that uses only the features that the device was opened with.
-    pub(crate) unsafe fn new(context: &Arc<Context>, spirv: &[u8]) -> Result<Self> {
+    /// With `constants`, each a number and a value, `module` is valid and within the device's
+    /// features and limits.
+    pub(crate) unsafe fn new(
+        context: &Arc<Context>,
+        module: &[u32],
+        entry: &CStr,
+        constants: &[(u32, u32)],
+    ) -> Result<Self> {
         let (device, disk) = (&context.device, DiskCache::for_user());
-        let key = [context.adapter.driver_identity.as_bytes(), spirv];
+        let identity = format!("{} {entry:?} {constants:?}", context.adapter.driver_identity);
+        let key = [identity.as_bytes(), bytemuck::cast_slice(module)];
         let stored = disk.load(&key);
         let info =
             vk::PipelineCacheCreateInfo::default().initial_data(stored.as_deref().unwrap_or(&[]));
@@ -30,7 +38,7 @@ impl Pipeline {
             .map_err(context.failed("vkCreatePipelineCache"))?;
         // SAFETY: the caller vouches for the module, and the cache is this thread's alone.
         unsafe {
-            let pipeline = create_pipeline(context, cache, spirv);
+            let pipeline = create_pipeline(context, cache, module, entry, constants);
             if pipeline.is_ok()
                 && stored.is_none()
                 && let Ok(data) = device.get_pipeline_cache_data(cache)
@@ -48,22 +56,34 @@ impl Pipeline {
 unsafe fn create_pipeline(
     context: &Context,
     cache: vk::PipelineCache,
-    spirv: &[u8],
+    words: &[u32],
+    entry: &CStr,
+    constants: &[(u32, u32)],
 ) -> Result<vk::Pipeline> {
     let device = &context.device;
-    let words: Vec<u32> = bytemuck::pod_collect_to_vec(spirv);
+    let values: Vec<u32> = constants.iter().map(|&(_, value)| value).collect();
+    let places: Vec<_> = (constants.iter().zip((0..).step_by(4)))
+        .map(|(&(constant_id, _), offset)| vk::SpecializationMapEntry {
+            constant_id,
+            offset,
+            size: 4,
+        })
+        .collect();
+    let specialisation =
+        vk::SpecializationInfo::default().map_entries(&places).data(bytemuck::cast_slice(&values));
     // SAFETY: the caller vouches for the code.
     let module = unsafe {
-        device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&words), None)
+        device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(words), None)
     }
     .map_err(context.failed("vkCreateShaderModule"))?;
     let stage = vk::PipelineShaderStageCreateInfo::default()
         .stage(vk::ShaderStageFlags::COMPUTE)
         .module(module)
-        .name(c"main");
+        .name(entry)
+        .specialization_info(&specialisation);
     let info =
         vk::ComputePipelineCreateInfo::default().stage(stage).layout(context.pipeline_layout);
-    // SAFETY: the prelude declares nothing that the layout lacks, and a pipeline does not need its
+    // SAFETY: the module declares nothing that the layout lacks, and a pipeline does not need its
     // module once it is made.
     let created = unsafe {
         let created = device.create_compute_pipelines(cache, &[info], None);

@@ -4,13 +4,17 @@ use std::ptr;
 use std::sync::Arc;
 
 use ash::vk;
-use core_types::internal::{Command, MAX_ARGUMENT_BYTES, Memory, Region};
+use core_types::internal::{Command, Dispatch, MAX_ARGUMENT_BYTES, Memory, Region, Rows};
 use core_types::{MemoryKind, Result};
 
 use crate::context::Context;
+use crate::glsl::arguments_go_in_memory;
+use crate::kernel::VulkanKernel;
 use crate::memory::VulkanMemory;
-use crate::pipeline::Pipeline;
-use crate::spirv::arguments_go_in_memory;
+use crate::timer::VulkanTimer;
+
+/// Bounds the list of regions in one call of a copy.
+const ROWS_PER_CALL: usize = 256;
 
 /// A command buffer, with memory for the few bytes that its command may need. It is used again
 /// once that command is complete.
@@ -32,6 +36,7 @@ impl Recording {
         context: &Arc<Context>,
         command: &Command<'_>,
         barrier: bool,
+        timer: Option<&VulkanTimer>,
     ) -> Result<()> {
         let (device, commands) = (&context.device, self.commands);
         let begin = vk::CommandBufferBeginInfo::default()
@@ -42,27 +47,35 @@ impl Recording {
             (device.reset_command_buffer(commands, vk::CommandBufferResetFlags::empty()))
                 .and_then(|()| device.begin_command_buffer(commands, &begin))
                 .map_err(context.failed("vkBeginCommandBuffer"))?;
-            if barrier {
+            // A timed command must not share the device with the one before it.
+            if barrier || timer.is_some() {
                 let access = vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE;
                 self.barrier_before(context, OUR_STAGES, access);
             }
-            let writes_pinned = match *command {
+            timer.iter().for_each(|timer| timer.mark(commands, 0));
+            let writes_host_memory = match *command {
+                Command::Marker | Command::Gate { .. } => false,
                 Command::Copy { source, destination } => {
                     self.copy(context, source, destination);
                     destination.memory.host_pointer().is_some()
                 }
-                Command::Fill { destination, value } => {
-                    self.fill(context, destination, value)?;
+                Command::CopyRows { source, destination, rows } => {
+                    self.copy_rows(context, source, destination, rows);
                     destination.memory.host_pointer().is_some()
                 }
-                Command::Dispatch { kernel, arguments, groups, writes_pinned } => {
-                    let pipeline = kernel.downcast_ref().expect("commands name only our kernels");
-                    self.dispatch(context, pipeline, arguments, groups)?;
-                    writes_pinned
+                Command::Fill { destination, word } => {
+                    self.fill(context, destination, word)?;
+                    destination.memory.host_pointer().is_some()
                 }
+                Command::Dispatch(dispatch) => {
+                    self.dispatch(context, dispatch)?;
+                    dispatch.writes_host_memory
+                }
+                Command::Native(_) | Command::Follow(_) => unreachable!("Vulkan offers no interop"),
             };
+            timer.iter().for_each(|timer| timer.mark(commands, 1));
             // A semaphore alone does not make writes available to the host.
-            if writes_pinned {
+            if writes_host_memory {
                 self.barrier_before(
                     context,
                     vk::PipelineStageFlags::HOST,
@@ -108,12 +121,33 @@ impl Recording {
         unsafe { context.device.cmd_copy_buffer(self.commands, from.buffer, to.buffer, &[region]) }
     }
 
+    unsafe fn copy_rows(
+        &self,
+        context: &Context,
+        source: Region<'_>,
+        destination: Region<'_>,
+        rows: Rows,
+    ) {
+        let [from, to] = [source, destination].map(|region| VulkanMemory::of(region.memory).buffer);
+        let mut regions = rows.offsets().map(|[from, to]| vk::BufferCopy {
+            src_offset: (source.offset + from) as u64,
+            dst_offset: (destination.offset + to) as u64,
+            size: rows.bytes as u64,
+        });
+        while let some = regions.by_ref().take(ROWS_PER_CALL).collect::<Vec<_>>()
+            && !some.is_empty()
+        {
+            // SAFETY: the buffer is recording, and the rows are in bounds and disjoint.
+            unsafe { context.device.cmd_copy_buffer(self.commands, from, to, &some) }
+        }
+    }
+
     /// Vulkan fills only whole words, so the bytes before and after those are copied.
     unsafe fn fill(
         &mut self,
         context: &Arc<Context>,
         destination: Region<'_>,
-        value: u8,
+        word: [u8; 4],
     ) -> Result<()> {
         let (start, end) = (destination.offset, destination.offset + destination.len);
         let words_start = start.next_multiple_of(4).min(end);
@@ -121,7 +155,7 @@ impl Recording {
         if words_start < words_end {
             let buffer = VulkanMemory::of(destination.memory).buffer;
             let (offset, size) = (words_start as u64, (words_end - words_start) as u64);
-            let word = u32::from_ne_bytes([value; 4]);
+            let word = u32::from_ne_bytes(word);
             // SAFETY: the buffer is recording, and the range is aligned and in bounds.
             unsafe { context.device.cmd_fill_buffer(self.commands, buffer, offset, size, word) }
         }
@@ -129,7 +163,7 @@ impl Recording {
         {
             // SAFETY: the recording is not pending, and an edge is in bounds and under four bytes.
             unsafe {
-                self.write_scratch(context, &[value; 4])?;
+                self.write_scratch(context, &word)?;
                 let source = Region { memory: self.scratch(), offset: 0, len: edge.len() };
                 self.copy(
                     context,
@@ -141,13 +175,13 @@ impl Recording {
         Ok(())
     }
 
-    unsafe fn dispatch(
-        &mut self,
-        context: &Arc<Context>,
-        pipeline: &Pipeline,
-        arguments: &[u8],
-        [x, y, z]: [u32; 3],
-    ) -> Result<()> {
+    unsafe fn dispatch(&mut self, context: &Arc<Context>, dispatch: Dispatch<'_>) -> Result<()> {
+        let Dispatch { arguments, groups: [x, y, z], .. } = dispatch;
+        let kernel: &VulkanKernel =
+            dispatch.kernel.downcast_ref().expect("commands name only our kernels");
+        // SAFETY: a dispatch is within the limits.
+        let pipeline =
+            unsafe { kernel.pipeline(dispatch.group_size, dispatch.shared_memory_bytes)? };
         let (device, commands) = (&context.device, self.commands);
         let address;
         let pushed = if arguments_go_in_memory(arguments.len()) {
@@ -160,14 +194,11 @@ impl Recording {
         };
         // SAFETY: the buffer is recording, arguments are whole words, and the grid is within limits.
         unsafe {
-            device.cmd_bind_pipeline(commands, vk::PipelineBindPoint::COMPUTE, pipeline.raw);
-            device.cmd_push_constants(
-                commands,
-                context.pipeline_layout,
-                vk::ShaderStageFlags::COMPUTE,
-                0,
-                pushed,
-            );
+            device.cmd_bind_pipeline(commands, vk::PipelineBindPoint::COMPUTE, pipeline);
+            if !pushed.is_empty() {
+                let (layout, stage) = (context.pipeline_layout, vk::ShaderStageFlags::COMPUTE);
+                device.cmd_push_constants(commands, layout, stage, 0, pushed);
+            }
             device.cmd_dispatch(commands, x, y, z);
         }
         Ok(())

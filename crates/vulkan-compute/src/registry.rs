@@ -1,9 +1,6 @@
 //! Listing, choosing and opening devices.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-
-use core_types::internal::{WeakDevice, lock};
+use core_types::internal::OpenDevices;
 use core_types::{Device, DeviceClass, DeviceInfo, Result};
 
 use crate::adapter::{Adapter, adapters};
@@ -45,13 +42,6 @@ pub fn default_device() -> Result<Device> {
 }
 
 fn open(adapter: Adapter) -> Result<Device> {
-    static OPEN: Mutex<BTreeMap<usize, WeakDevice>> = Mutex::new(BTreeMap::new());
-    let mut open = lock(&OPEN);
-    let known = open.entry(adapter.info.ordinal()).or_default();
-    if let Some(device) = known.upgrade() {
-        return Ok(device);
-    }
-    let device = Device::from_backend(VulkanBackend::open(adapter)?);
-    *known = device.downgrade();
-    Ok(device)
+    static OPEN: OpenDevices = OpenDevices::new();
+    OPEN.get_or_open(adapter.info.ordinal(), || VulkanBackend::open(adapter))
 }

@@ -5,19 +5,23 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use ash::vk;
-use core_types::Result;
-use core_types::internal::{Command, Stream, Wait, lock};
+use core_types::internal::{Command, Stream, Timer, Wait, lock};
+use core_types::{Priority, Result};
 use smallvec::SmallVec;
 
 use crate::context::Context;
 use crate::ordering::{Ordering, Synchronization};
 use crate::recording::Recording;
+use crate::timer::VulkanTimer;
 
 pub(crate) struct VulkanStream {
     context: Arc<Context>,
-    /// Unique on the device. Streams take the hardware queues in turn.
+    /// Unique on the device.
     number: usize,
+    hardware_queue: usize,
     semaphore: vk::Semaphore,
+    /// The host raises this to the number of the last gate that is open.
+    gate: vk::Semaphore,
     command_pool: vk::CommandPool,
     /// Its lock also guards the command pool.
     state: Mutex<State>,
@@ -31,11 +35,13 @@ struct State {
 }
 
 impl VulkanStream {
-    pub(crate) fn new(context: &Arc<Context>, number: usize) -> Result<Self> {
+    pub(crate) fn new(context: &Arc<Context>, number: usize, priority: Priority) -> Result<Self> {
         let mut stream = Self {
             context: context.clone(),
             number,
+            hardware_queue: context.queue_for(number, priority),
             semaphore: vk::Semaphore::null(),
+            gate: vk::Semaphore::null(),
             command_pool: vk::CommandPool::null(),
             state: Mutex::default(),
         };
@@ -50,8 +56,10 @@ impl VulkanStream {
             .queue_family_index(context.adapter.queue_family);
         // SAFETY: the device has timeline semaphores and this family.
         unsafe {
-            stream.semaphore = (context.device.create_semaphore(&semaphore_info, None))
-                .map_err(context.failed("vkCreateSemaphore"))?;
+            for semaphore in [&mut stream.semaphore, &mut stream.gate] {
+                *semaphore = (context.device.create_semaphore(&semaphore_info, None))
+                    .map_err(context.failed("vkCreateSemaphore"))?;
+            }
             stream.command_pool = (context.device.create_command_pool(&pool_info, None))
                 .map_err(context.failed("vkCreateCommandPool"))?;
         }
@@ -85,11 +93,13 @@ impl VulkanStream {
         tick: u64,
         waits: &[Wait<'_>],
         plan: &Synchronization,
+        gate: Option<u64>,
     ) -> Result<()> {
         let (semaphores, values): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) = (waits.iter())
             .map(|wait| (Self::of(wait.stream), wait.tick))
             .filter(|(stream, tick)| plan.semaphores.contains(&(stream.number, *tick)))
             .map(|(stream, tick)| (stream.semaphore, tick))
+            .chain(gate.map(|number| (self.gate, number)))
             .unzip();
         let stages =
             SmallVec::<[_; 4]>::from_elem(vk::PipelineStageFlags::ALL_COMMANDS, values.len());
@@ -103,7 +113,7 @@ impl VulkanStream {
             .command_buffers(&commands)
             .signal_semaphores(&signals)
             .push_next(&mut timeline);
-        let queue = lock(&self.context.queues[self.number % self.context.queues.len()]);
+        let queue = lock(&self.context.queues[self.hardware_queue]);
         // SAFETY: the queue is locked. Every wait was submitted earlier, so streams that share a
         // hardware queue cannot block one another for good.
         unsafe { self.context.device.queue_submit(*queue, &[info], vk::Fence::null()) }
@@ -112,15 +122,22 @@ impl VulkanStream {
 }
 
 impl Stream for VulkanStream {
-    unsafe fn submit(&self, tick: u64, command: &Command<'_>, waits: &[Wait<'_>]) -> Result<()> {
+    unsafe fn submit(
+        &self,
+        tick: u64,
+        command: &Command<'_>,
+        waits: &[Wait<'_>],
+        timer: Option<&dyn Timer>,
+    ) -> Result<()> {
+        let gate = if let Command::Gate { number } = *command { Some(number) } else { None };
         let mut state = lock(&self.state);
         let points = waits.iter().map(|wait| (Self::of(wait.stream).number, wait.tick));
         let plan = state.ordering.plan(self.number, points);
         let mut recording = self.free_recording(&mut state)?;
         // SAFETY: the caller vouches for the command and the tick, and the recording is free.
         let outcome = unsafe {
-            (recording.record(&self.context, command, plan.barrier))
-                .and_then(|()| self.enqueue(&recording, tick, waits, &plan))
+            (recording.record(&self.context, command, plan.barrier, timer.map(VulkanTimer::of)))
+                .and_then(|()| self.enqueue(&recording, tick, waits, &plan, gate))
         };
         if outcome.is_ok() {
             state.ordering.commit(self.number, tick, &plan);
@@ -144,6 +161,13 @@ impl Stream for VulkanStream {
         unsafe { self.context.device.wait_semaphores(&info, u64::MAX) }
             .map_err(self.context.failed("vkWaitSemaphores"))
     }
+
+    fn open_gate(&self, number: u64) -> Result<()> {
+        let info = vk::SemaphoreSignalInfo::default().semaphore(self.gate).value(number);
+        // SAFETY: gates are opened in order, so the value rises, and nothing else signals it.
+        unsafe { self.context.device.signal_semaphore(&info) }
+            .map_err(self.context.failed("vkSignalSemaphore"))
+    }
 }
 
 impl Drop for VulkanStream {
@@ -152,6 +176,7 @@ impl Drop for VulkanStream {
         unsafe {
             self.context.device.destroy_command_pool(self.command_pool, None);
             self.context.device.destroy_semaphore(self.semaphore, None);
+            self.context.device.destroy_semaphore(self.gate, None);
         }
     }
 }

@@ -20,15 +20,29 @@ macro_rules! cases {
 }
 
 mod casts;
+mod copies;
 mod kernels;
 mod layouts;
+mod native;
 mod pictures;
+mod queues;
+mod random_program;
 mod runtime;
+mod step;
+
+/// Large enough that a command is still running when the next is submitted.
+pub(crate) const LARGE: usize = 4 << 20;
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
-    [runtime::CASES, kernels::CASES, layouts::CASES, casts::CASES, pictures::CASES]
-        .into_iter()
-        .flatten()
+    let of_the_runtime = [
+        runtime::CASES,
+        random_program::CASES,
+        queues::CASES,
+        copies::CASES,
+        kernels::CASES,
+        native::CASES,
+    ];
+    of_the_runtime.into_iter().chain([layouts::CASES, casts::CASES, pictures::CASES]).flatten()
 }
 
 /// The error with which a case says that it does not apply to a device.

@@ -3,9 +3,9 @@
 use std::thread;
 
 use anyhow::{Result, ensure};
-use core_types::{Buffer, MemoryKind};
+use core_types::MemoryKind;
 
-use super::{expect_equal, expect_error, random_bytes};
+use super::{LARGE, expect_equal, expect_error, random_bytes};
 use crate::guarded::{Fixture, POISON};
 
 cases!("runtime":
@@ -14,15 +14,11 @@ cases!("runtime":
     host_memory_changed_after_upload,
     write_after_reads_on_two_queues,
     buffer_dropped_while_in_use,
-    random_program_on_three_queues,
     threads_never_see_half_a_write,
     host_guards_wait_and_exclude,
     steady_loop_allocates_nothing,
     bad_commands_are_refused,
 );
-
-/// Large enough that a command is still running when the next is submitted.
-const LARGE: usize = 4 << 20;
 
 fn transfers_of_any_size_and_alignment(fixture: &Fixture) -> Result<()> {
     for len in [0, 1, 7, 4096, (33 << 20) + 3] {
@@ -79,43 +75,6 @@ fn buffer_dropped_while_in_use(fixture: &Fixture) -> Result<()> {
         expect_equal(&fixture.download(&copy)?, &vec![value; LARGE])?;
     }
     Ok(())
-}
-
-fn random_program_on_three_queues(fixture: &Fixture) -> Result<()> {
-    const LEN: usize = 1 << 16;
-    let queues = [fixture.queue.clone(), fixture.another_queue()?, fixture.another_queue()?];
-    let kinds = [MemoryKind::Device, MemoryKind::Device, MemoryKind::Pinned];
-    let buffers: Vec<Buffer> =
-        kinds.iter().map(|&kind| fixture.queue.allocate_in(kind, LEN)).collect::<Result<_, _>>()?;
-    let mut model = vec![vec![POISON; LEN]; kinds.len()];
-    let mut random = fastrand::Rng::with_seed(3);
-    for step in 0..400 {
-        let (queue, len) = (&queues[random.usize(..3)], random.usize(..LEN / 2));
-        let [(from, source), (to, target)] = [(); 2].map(|()| {
-            let start = random.usize(..LEN - len);
-            (random.usize(..kinds.len()), start..start + len)
-        });
-        let (input, output) =
-            (buffers[from].slice(source.clone())?, buffers[to].slice(target.clone())?);
-        let written = match random.u8(..8) {
-            0 => {
-                expect_equal(&fixture.download(&input)?, &model[from][source])?;
-                continue;
-            }
-            1 | 2 => queue.fill(&output, step as u8).map(|_| vec![step as u8; len])?,
-            3..6 if !input.overlaps(&output) => {
-                queue.copy(&input, &output).map(|_| model[from][source].to_vec())?
-            }
-            _ => {
-                queue.upload(&random_bytes(step, len), &output).map(|_| random_bytes(step, len))?
-            }
-        };
-        model[to][target].copy_from_slice(&written);
-    }
-    buffers
-        .iter()
-        .zip(&model)
-        .try_for_each(|(buffer, bytes)| expect_equal(&fixture.download(buffer)?, bytes))
 }
 
 fn threads_never_see_half_a_write(fixture: &Fixture) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The strided copy on a GPU.
 
-use core_types::internal::{Argument, KernelSource, KernelSpec, ParameterType, needs_wide_indices};
-use core_types::{DType, MAX_RANK, Result};
+use core_types::internal::{KernelSpec, needs_wide_indices};
+use core_types::{Argument, DType, KernelSource, Launch, MAX_RANK, ParameterType, Result};
 use smallvec::SmallVec;
 
 use super::plan::{Axis, CopyPlan};
@@ -27,7 +27,8 @@ impl KernelSpec for StridedCopy {
         );
         let range = integer_range(to).filter(|_| from.is_float());
         let (lowest, highest) = range.unwrap_or_default();
-        KernelSource::new(name, framestride_shaders::STRIDED_COPY, [GROUP_SIZE as u32, 1, 1])
+        KernelSource::dialect(name, framestride_shaders::STRIDED_COPY)
+            .group_size([GROUP_SIZE as u32, 1, 1])
             .wide_indices(wide_indices)
             .uses_f64(from == DType::F64 || to == DType::F64)
             .define("RANK", rank)
@@ -65,7 +66,7 @@ fn integer_range(dtype: DType) -> Option<(&'static str, &'static str)> {
         DType::U16 => ("0", "65535"),
         DType::I16 => ("(-32768)", "32767"),
         DType::I32 => ("(-2147483647 - 1)", "2147483647"),
-        DType::I64 => ("(-9223372036854775807L - 1L)", "9223372036854775807L"),
+        DType::I64 => ("i64(-9223372036854775807L - 1L)", "9223372036854775807L"),
         _ => return None,
     })
 }
@@ -101,7 +102,7 @@ pub(super) fn copy(plan: &CopyPlan, source: &Tensor, destination: &Tensor) -> Re
     };
     let count = destination.layout().element_count();
     let arguments = [
-        Argument::Indices(&[count as isize]),
+        Argument::Index(count as isize),
         Argument::Buffer(source.buffer()),
         Argument::Buffer(destination.buffer()),
         Argument::Indices(&[plan.source_offset, plan.destination_offset]),
@@ -112,7 +113,7 @@ pub(super) fn copy(plan: &CopyPlan, source: &Tensor, destination: &Tensor) -> Re
     let threads = count.div_ceil(GROUP_SIZE * PER_THREAD) * GROUP_SIZE;
     // SAFETY: the kernel visits only the positions of the two layouts, which lie in their buffers,
     // and one thread stores each element.
-    unsafe { destination.queue().launch(&kernel, [threads, 1, 1], &arguments) }.map(drop)
+    unsafe { destination.queue().launch(&kernel, &Launch::new(&[threads]), &arguments) }.map(drop)
 }
 
 /// The specialisations that are compiled ahead of time: every conversion, and every rank.

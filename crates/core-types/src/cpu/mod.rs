@@ -1,12 +1,13 @@
 //! The host's processor as a device.
 
+pub(crate) mod closure;
 mod memory;
 pub(crate) mod threads;
 
 use std::any::{Any, TypeId};
 use std::sync::LazyLock;
 
-use crate::backend::{Backend, Memory, Stream};
+use crate::backend::{Backend, Memory, Stream, StreamOrigin};
 use crate::guard::{self, ReadGuard, WriteGuard};
 use crate::{Buffer, Device, DeviceClass, DeviceInfo, Error, Limits, MemoryKind, Result};
 
@@ -68,9 +69,8 @@ unsafe impl Backend for CpuBackend {
             .ok_or_else(|| Error::OutOfMemory { device: self.info.to_string(), bytes })
     }
 
-    fn create_stream(&self) -> Result<Box<dyn Stream>> {
-        let (device, feature) = (self.info.to_string(), "asynchronous streams".into());
-        Err(Error::Unsupported { operation: "queue", device, feature })
+    fn create_stream(&self, _: StreamOrigin) -> Result<Box<dyn Stream>> {
+        Err(Error::unsupported("queue", &self.info, "asynchronous streams"))
     }
 
     fn capability(&self, wanted: TypeId) -> Option<&dyn Any> {

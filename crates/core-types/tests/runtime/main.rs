@@ -2,7 +2,7 @@
 
 mod scripted;
 
-use core_types::{Error, Queue};
+use core_types::{Error, Queue, QueueOptions};
 use scripted::{CAPACITY, Driver};
 
 fn queues<const N: usize>() -> (Driver, [Queue; N]) {
@@ -88,4 +88,40 @@ fn a_device_finishes_its_work_and_frees_everything_when_it_closes() {
     drop((a, b));
     let state = driver.state();
     assert_eq!((&state.completed[..], state.allocated_bytes), (&[0, 1][..], 0));
+}
+
+#[test]
+fn of_several_events_from_one_stream_only_the_newest_is_waited_for() {
+    let (driver, [a, b]) = queues();
+    let events = [(); 3].map(|()| a.fill(&a.allocate(8).unwrap(), 0).unwrap());
+    let [first, second, third] = events;
+    b.after(&[first, third, second]).unwrap().fill(&b.allocate(8).unwrap(), 0).unwrap();
+    assert_eq!(driver.state().waits[3], [(0, 3)]);
+}
+
+#[test]
+fn an_out_of_order_queue_spreads_what_is_independent_until_a_barrier() {
+    let driver = Driver::default();
+    let queue = driver.open().queue_with(QueueOptions::new().out_of_order()).unwrap();
+    let [first, second, third] = [(); 3].map(|()| queue.allocate(8).unwrap());
+    for buffer in [&first, &second, &first] {
+        queue.fill(buffer, 0).unwrap();
+    }
+    queue.barrier().unwrap();
+    queue.fill(&third, 0).unwrap();
+    let expected = [vec![], vec![], vec![(0, 1)], vec![(0, 2), (1, 1)], vec![(0, 3)]];
+    assert_eq!(driver.state().waits, expected);
+}
+
+#[test]
+fn a_wait_for_another_device_is_a_gate_that_opens_after_its_work() {
+    let ((ours, [waiting]), (theirs, [awaited])) = (queues(), queues());
+    awaited.fill(&awaited.allocate(8).unwrap(), 0).unwrap();
+    // While this is held, nothing can see their command end, so a host that waited would hang.
+    let stalled = theirs.state();
+    let event = waiting.wait_for(&awaited).unwrap();
+    assert!(!event.is_done().unwrap() && ours.state().opened_gates.is_empty());
+    drop(stalled);
+    drop((event, waiting));
+    assert_eq!((ours.state().opened_gates.clone(), theirs.state().completed[0]), (vec![1], 1));
 }

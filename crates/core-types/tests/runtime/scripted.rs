@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use core_types::internal::{Backend, Command, Memory, Stream, Wait};
+use core_types::internal::{Backend, Command, Memory, Stream, StreamOrigin, Timer, Wait};
 use core_types::{Device, DeviceClass, DeviceInfo, Error, Limits, MemoryKind, Result};
 
 pub(crate) const CAPACITY: usize = 1 << 20;
@@ -17,6 +17,7 @@ pub(crate) struct State {
     pub(crate) waits: Vec<Vec<Point>>,
     /// By stream.
     pub(crate) completed: Vec<u64>,
+    pub(crate) opened_gates: Vec<u64>,
     pub(crate) allocated_bytes: usize,
     pub(crate) refuses_commands: bool,
 }
@@ -60,7 +61,7 @@ unsafe impl Backend for ScriptedBackend {
         Ok(Box::new(Block { driver: self.driver.clone(), bytes }))
     }
 
-    fn create_stream(&self) -> Result<Box<dyn Stream>> {
+    fn create_stream(&self, _: StreamOrigin) -> Result<Box<dyn Stream>> {
         let completed = &mut self.driver.state().completed;
         completed.push(0);
         Ok(Box::new(ScriptedStream { driver: self.driver.clone(), number: completed.len() - 1 }))
@@ -94,7 +95,13 @@ struct ScriptedStream {
 }
 
 impl Stream for ScriptedStream {
-    unsafe fn submit(&self, _: u64, _: &Command<'_>, waits: &[Wait<'_>]) -> Result<()> {
+    unsafe fn submit(
+        &self,
+        _: u64,
+        _: &Command<'_>,
+        waits: &[Wait<'_>],
+        _: Option<&dyn Timer>,
+    ) -> Result<()> {
         let mut state = self.driver.state();
         if state.refuses_commands {
             return Err(Error::invalid("submit", "refused"));
@@ -116,6 +123,11 @@ impl Stream for ScriptedStream {
     fn wait(&self, tick: u64) -> Result<()> {
         let completed = &mut self.driver.state().completed[self.number];
         *completed = tick.max(*completed);
+        Ok(())
+    }
+
+    fn open_gate(&self, number: u64) -> Result<()> {
+        self.driver.state().opened_gates.push(number);
         Ok(())
     }
 }

@@ -1,8 +1,8 @@
 //! The fused pass on a GPU. The planes go up as they are, which is half the bytes of RGB.
 
 use core_tensor::{DType, Error, Queue, Result, Tensor};
-use core_types::internal::{Argument, KernelSource, KernelSpec, ParameterType, needs_wide_indices};
-use core_types::{Buffer, MemoryKind};
+use core_types::internal::{KernelSpec, needs_wide_indices};
+use core_types::{Argument, Buffer, KernelSource, Launch, MemoryKind, ParameterType};
 
 use super::Recipe;
 use super::filter::Filter;
@@ -27,7 +27,8 @@ impl KernelSpec for ConvertPicture {
             .map(|(on, word)| if on { word } else { "" });
         let name = format!("convert_picture_{sample}_{shift_x}{shift_y}_{output}{resized}{wide}");
         let store = if output == DType::U8 { "rounded" } else { output.name() };
-        KernelSource::new(name, framestride_shaders::CONVERT_PICTURE, [GROUP_SIZE as u32, 1, 1])
+        KernelSource::dialect(name, framestride_shaders::CONVERT_PICTURE)
+            .group_size([GROUP_SIZE as u32, 1, 1])
             .wide_indices(wide_indices)
             .define("RESIZE", u8::from(resize))
             .define("SHIFT_X", shift_x)
@@ -132,7 +133,7 @@ pub(super) fn convert(
         *taps = filter.taps() as isize;
     }
     let arguments = [
-        Argument::Indices(&[frame.layout().offset() as isize]),
+        Argument::Index(frame.layout().offset() as isize),
         Argument::Buffer(planes),
         Argument::Buffer(tables),
         Argument::Buffer(frame.buffer()),
@@ -143,8 +144,7 @@ pub(super) fn convert(
     ];
     // SAFETY: the filters' windows lie within the planes, and each thread stores the three
     // elements of its own pixel.
-    unsafe { frame.queue().launch(&kernel, [recipe.size[0], recipe.size[1], 1], &arguments) }
-        .map(drop)
+    unsafe { frame.queue().launch(&kernel, &Launch::new(&recipe.size), &arguments) }.map(drop)
 }
 
 /// The specialisations that are compiled ahead of time: those for 4:2:0, 4:2:2 and 4:4:4.

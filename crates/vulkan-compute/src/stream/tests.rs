@@ -93,20 +93,21 @@ fn waits_reach_the_driver_as_barriers_and_semaphores() {
     let Some(mut context) = open_context() else { return };
     watch(&mut context);
     let context = Arc::new(context);
-    let [first, second] = [0, 1].map(|number| VulkanStream::new(&context, number).unwrap());
+    let [first, second] =
+        [0, 1].map(|number| VulkanStream::new(&context, number, Priority::Normal).unwrap());
     let [hidden, pinned] = [MemoryKind::Device, MemoryKind::Pinned]
         .map(|kind| VulkanMemory::new(&context, 64, kind).unwrap());
     let region = |memory, offset| Region { memory, offset, len: 32 };
-    let fill = |offset| Command::Fill { destination: region(&hidden, offset), value: 1 };
+    let fill = |offset| Command::Fill { destination: region(&hidden, offset), word: [1; 4] };
     let read_back = Command::Copy { source: region(&hidden, 0), destination: region(&pinned, 0) };
     let after_first = |tick| [Wait { stream: &first, tick }];
 
     // SAFETY: the regions are valid, the ticks are in order, and all are waited for below.
     unsafe {
-        first.submit(1, &fill(0), &[]).unwrap();
-        first.submit(2, &fill(32), &[]).unwrap();
-        first.submit(3, &fill(0), &after_first(1)).unwrap();
-        second.submit(1, &read_back, &after_first(3)).unwrap();
+        first.submit(1, &fill(0), &[], None).unwrap();
+        first.submit(2, &fill(32), &[], None).unwrap();
+        first.submit(3, &fill(0), &after_first(1), None).unwrap();
+        second.submit(1, &read_back, &after_first(3), None).unwrap();
     }
     second.wait(1).unwrap();
     first.wait(3).unwrap();

@@ -1,0 +1,77 @@
+//! Ordering a stream after a device that its driver knows nothing of.
+//!
+//! The stream stops at a gate. A thread of ours waits for the other device, and opens it. A
+//! driver's own host callbacks would not do: they share one thread, so one that waits can hold up
+//! the work that it waits for.
+
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+use crate::backend::Stream;
+use crate::command::Command;
+use crate::hazards::Point;
+use crate::sync::lock;
+use crate::timeline::{Resources, Timeline};
+use crate::{Error, Result};
+
+/// Opens the gates of one stream, in order. Its thread starts with the first gate.
+#[derive(Default)]
+pub(crate) struct Gatekeeper(Mutex<Option<Keeper>>);
+
+struct Keeper {
+    /// A stream and a tick for each gate. A whole device would not do: two keepers that each
+    /// closed the other's would wait for each other.
+    awaited: Sender<(Arc<dyn Stream>, u64)>,
+    thread: JoinHandle<()>,
+    gates: u64,
+}
+
+impl Gatekeeper {
+    /// Submits to `own` a command that completes after `tick` of `foreign`.
+    pub(crate) fn hold(
+        &self,
+        own: &Timeline,
+        foreign: Arc<dyn Stream>,
+        tick: u64,
+    ) -> Result<Point> {
+        let mut slot = lock(&self.0);
+        let keeper = match &mut *slot {
+            Some(keeper) => keeper,
+            None => slot.insert(Keeper::start(own.stream().clone())?),
+        };
+        let gate = Command::Gate { number: keeper.gates + 1 };
+        // SAFETY: a gate touches no memory.
+        let point = unsafe { own.submit(&gate, &[], Resources::default())? };
+        keeper.gates += 1;
+        keeper.awaited.send((foreign, tick)).expect("the thread runs until the sender is dropped");
+        Ok(point)
+    }
+}
+
+impl Keeper {
+    fn start(own: Arc<dyn Stream>) -> Result<Self> {
+        let (awaited, requests) = mpsc::channel::<(Arc<dyn Stream>, u64)>();
+        let keep = move || {
+            for (number, (foreign, tick)) in (1..).zip(requests) {
+                // The gate opens even if the other device was lost, which its own users are told.
+                if let Err(error) = foreign.wait(tick).and(own.open_gate(number)) {
+                    tracing::warn!(%error, "a wait between two devices failed");
+                }
+            }
+        };
+        let thread = (thread::Builder::new().name("framestride-gate".into()).spawn(keep)).map_err(
+            |error| Error::invalid("after", format!("no thread could be started: {error}")),
+        )?;
+        Ok(Self { awaited, thread, gates: 0 })
+    }
+}
+
+impl Drop for Gatekeeper {
+    fn drop(&mut self) {
+        if let Some(Keeper { awaited, thread, .. }) = lock(&self.0).take() {
+            drop(awaited);
+            let _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Checking a launch, and cutting it into dispatches.
+
+use std::array;
+
+use crate::backend::KernelNeeds;
+use crate::kernel::needs_wide_indices;
+use crate::kernel_source::Code;
+use crate::{Error, KernelSource, Launch, Limits, ParameterType, group_size};
+
+/// Why a launch was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the message of a variant describes it")]
+pub enum LaunchError {
+    #[error("it was not compiled for {device}")]
+    KernelOfAnotherDevice { device: String },
+    #[error("{parameter} is a buffer on {actual}, and the queue is on {expected}")]
+    BufferOfAnotherDevice { parameter: String, expected: String, actual: String },
+    #[error("a launch has 1 to 3 dimensions, not {count}")]
+    DimensionCount { count: usize },
+    #[error("the size has {expected} dimensions, and the {of} has {actual}")]
+    DimensionMismatch { of: &'static str, expected: usize, actual: usize },
+    #[error(
+        "work groups of {size:?} are outside the device's limits: {each:?}, and {threads} threads in all"
+    )]
+    GroupBeyondDevice { size: [u32; 3], each: [u32; 3], threads: u32 },
+    #[error("work groups of {size:?} are more than the kernel's limit of {threads} threads")]
+    GroupBeyondKernel { size: [u32; 3], threads: u32 },
+    #[error("work groups of {size:?} were asked for, and the kernel has {required:?}")]
+    GroupContraryToKernel { size: [u32; 3], required: [u32; 3] },
+    #[error("{threads} threads of {each} registers need {needed}, and a work group has {limit}")]
+    TooManyRegisters { threads: u32, each: u32, needed: u64, limit: u32 },
+    #[error(
+        "{own} bytes of shared memory and {added} more are above the device's limit of {limit}"
+    )]
+    TooMuchSharedMemory { own: u32, added: u32, limit: u32 },
+    #[error("a size of {size:?} at an offset of {offset:?} reaches too far")]
+    TooLarge { size: [usize; 3], offset: [usize; 3] },
+    #[error("an offset of {offset:?} needs a Grid parameter")]
+    OffsetNeedsGrid { offset: [usize; 3] },
+    #[error(
+        "{groups:?} work groups are above the device's limit of {limit:?}, so they need a Grid parameter"
+    )]
+    SplitNeedsGrid { groups: [usize; 3], limit: [u32; 3] },
+    #[error("index {value} needs wide indices")]
+    NarrowIndices { value: isize },
+    #[error("expected {expected} arguments, got {actual}")]
+    ArgumentCount { expected: usize, actual: usize },
+    #[error("{parameter} takes {expected}, and got {actual}")]
+    ArgumentType { parameter: String, expected: String, actual: String },
+}
+
+impl LaunchError {
+    pub(crate) fn of(self, source: &KernelSource) -> Error {
+        Error::Launch { kernel: source.name.clone(), cause: self }
+    }
+}
+
+/// A launch that has passed its checks, in three dimensions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct LaunchPlan {
+    pub(crate) offset: [usize; 3],
+    /// The offset plus the size.
+    pub(crate) end: [usize; 3],
+    pub(crate) group_size: [u32; 3],
+    pub(crate) groups: [usize; 3],
+    pub(crate) shared_memory_bytes: u32,
+}
+
+impl LaunchPlan {
+    pub(crate) fn new(
+        launch: &Launch<'_>,
+        source: &KernelSource,
+        needs: &KernelNeeds,
+        limits: &Limits,
+    ) -> Result<Self, LaunchError> {
+        let count = launch.size.len();
+        if !(1..=3).contains(&count) {
+            return Err(LaunchError::DimensionCount { count });
+        }
+        let size = in_three_dimensions("size", launch.size, count, 1)?;
+        let offset =
+            launch.offset.map_or(Ok([0; 3]), |at| in_three_dimensions("offset", at, count, 0))?;
+        let group_size = match launch.group_size {
+            Some(given) => in_three_dimensions("group size", given, count, 1)?,
+            None => needs.group_size.unwrap_or_else(|| group_size::choose(size, limits, needs)),
+        };
+        check_group(group_size, limits, needs)?;
+        let (own, added, limit) =
+            (needs.shared_memory_bytes, launch.shared_memory_bytes, limits.shared_memory_bytes);
+        if own.saturating_add(added) > limit {
+            return Err(LaunchError::TooMuchSharedMemory { own, added, limit });
+        }
+
+        let end: [usize; 3] = array::from_fn(|axis| offset[axis].saturating_add(size[axis]));
+        let threads = size.iter().fold(1_usize, |all, &along| all.saturating_mul(along));
+        let farthest = end.into_iter().max().unwrap_or(0);
+        if threads.max(farthest) > isize::MAX as usize / 2 {
+            return Err(LaunchError::TooLarge { size, offset });
+        }
+        let groups = array::from_fn(|axis| size[axis].div_ceil(group_size[axis] as usize));
+        let limit = limits.group_count;
+        if source.parameters.iter().any(|parameter| parameter.kind == ParameterType::Grid) {
+            if !source.wide_indices && needs_wide_indices(farthest) {
+                return Err(LaunchError::NarrowIndices { value: farthest as isize });
+            }
+        } else if !matches!(source.code, Code::Closure(_)) {
+            if offset != [0; 3] {
+                return Err(LaunchError::OffsetNeedsGrid { offset });
+            }
+            if threads > 0 && (0..3).any(|axis| groups[axis] > limit[axis] as usize) {
+                return Err(LaunchError::SplitNeedsGrid { groups, limit });
+            }
+        }
+        Ok(Self { offset, end, group_size, groups, shared_memory_bytes: added })
+    }
+
+    /// The value of a `Grid` parameter, for the dispatch that starts at `first_group`.
+    pub(crate) fn grid(&self, first_group: [usize; 3]) -> [isize; 9] {
+        let parts = [first_group, self.offset, self.end];
+        array::from_fn(|at| parts[at / 3][at % 3] as isize)
+    }
+
+    /// Cuts the work groups into boxes within `limit`, each given by its first group and its size.
+    pub(crate) fn dispatches(
+        &self,
+        limit: [u32; 3],
+    ) -> impl Iterator<Item = ([usize; 3], [u32; 3])> {
+        let groups = self.groups;
+        let starts = move |axis: usize| (0..groups[axis]).step_by(limit[axis] as usize);
+        let firsts = starts(2)
+            .flat_map(move |z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z])));
+        firsts.map(move |first| {
+            let size = |axis: usize| (groups[axis] - first[axis]).min(limit[axis] as usize) as u32;
+            (first, array::from_fn(size))
+        })
+    }
+}
+
+fn in_three_dimensions<T: Copy>(
+    of: &'static str,
+    values: &[T],
+    expected: usize,
+    rest: T,
+) -> Result<[T; 3], LaunchError> {
+    if values.len() != expected {
+        return Err(LaunchError::DimensionMismatch { of, expected, actual: values.len() });
+    }
+    Ok(array::from_fn(|axis| values.get(axis).copied().unwrap_or(rest)))
+}
+
+/// Returns the number of threads.
+pub(crate) fn check_group_on_device(size: [u32; 3], limits: &Limits) -> Result<u32, LaunchError> {
+    let (each, most) = (limits.group_size, limits.group_threads);
+    let threads = size.into_iter().fold(1, u32::saturating_mul);
+    if (1..=most).contains(&threads) && (0..3).all(|axis| size[axis] <= each[axis]) {
+        return Ok(threads);
+    }
+    Err(LaunchError::GroupBeyondDevice { size, each, threads: most })
+}
+
+pub(crate) fn check_group(
+    size: [u32; 3],
+    limits: &Limits,
+    needs: &KernelNeeds,
+) -> Result<(), LaunchError> {
+    let threads = check_group_on_device(size, limits)?;
+    let needed = group_size::group_registers(threads, limits, needs);
+    if let Some(required) = needs.group_size.filter(|&required| required != size) {
+        Err(LaunchError::GroupContraryToKernel { size, required })
+    } else if let Some(limit) = limits.group_registers.filter(|&limit| needed > limit.into()) {
+        Err(LaunchError::TooManyRegisters { threads, each: needs.registers, needed, limit })
+    } else if let Some(most) = needs.group_threads.filter(|&most| threads > most) {
+        Err(LaunchError::GroupBeyondKernel { size, threads: most })
+    } else {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GPU: Limits = Limits {
+        group_count: [65_535, 2, 9],
+        group_registers: Some(65_536),
+        shared_memory_bytes: 49_152,
+        ..Limits::HOST
+    };
+
+    #[test]
+    fn a_grid_beyond_the_limit_is_covered_exactly() {
+        let (source, needs) = (KernelSource::dialect("test", ""), KernelNeeds::default());
+        let launch = Launch::new(&[163_839, 3]).group_size(&[2, 1]);
+        let plan = LaunchPlan::new(&launch, &source, &needs, &GPU).unwrap();
+        let expected = [
+            ([0, 0, 0], [65_535, 2, 1]),
+            ([65_535, 0, 0], [16_385, 2, 1]),
+            ([0, 2, 0], [65_535, 1, 1]),
+            ([65_535, 2, 0], [16_385, 1, 1]),
+        ];
+        assert_eq!(plan.dispatches(GPU.group_count).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn what_the_kernel_cannot_do_is_refused_with_the_numbers() {
+        let source = KernelSource::cuda_c("test", "");
+        let needs = KernelNeeds {
+            group_threads: Some(512),
+            registers: 65,
+            shared_memory_bytes: 100,
+            group_size: None,
+        };
+        let line = Launch::new(&[4096]);
+        for (launch, expected) in [
+            (
+                line.group_size(&[1024]),
+                "1024 threads of 65 registers need 73728, and a work group has 65536",
+            ),
+            (
+                line.group_size(&[513]),
+                "work groups of [513, 1, 1] are more than the kernel's limit of 512",
+            ),
+            (line.shared_memory_bytes(49_053), "100 bytes of shared memory and 49053 more"),
+            (line.offset(&[1]), "an offset of [1, 0, 0] needs a Grid parameter"),
+            (
+                Launch::new(&[1, 3]).group_size(&[1, 1]),
+                "[1, 3, 1] work groups are above the device's limit",
+            ),
+            (Launch::new(&[usize::MAX, 2]), "a size of"),
+        ] {
+            let message = LaunchPlan::new(&launch, &source, &needs, &GPU).unwrap_err().to_string();
+            assert!(message.starts_with(expected), "{message}");
+        }
+        assert!(LaunchPlan::new(&line.shared_memory_bytes(49_052), &source, &needs, &GPU).is_ok());
+    }
+}

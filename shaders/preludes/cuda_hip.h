@@ -1,0 +1,54 @@
+// The kernel dialect in CUDA C and in HIP C, which it uses alike. The runtime defines PARAMETERS,
+// WIDE_INDICES and, if the kernel fixes them, GROUP_SIZE_X, _Y and _Z.
+
+typedef int i32;
+typedef unsigned int u32;
+typedef long long i64;
+typedef float f32;
+typedef double f64;
+typedef unsigned long long address;
+#if WIDE_INDICES
+typedef i64 idx;
+#else
+typedef i32 idx;
+#endif
+
+#ifdef GROUP_SIZE_X
+// The compiler may then give each thread more registers.
+#define BOUNDS __launch_bounds__(GROUP_SIZE_X * GROUP_SIZE_Y * GROUP_SIZE_Z)
+#else
+#define BOUNDS
+#define GROUP_SIZE_X i32(blockDim.x)
+#define GROUP_SIZE_Y i32(blockDim.y)
+#define GROUP_SIZE_Z i32(blockDim.z)
+#endif
+
+struct Arguments { PARAMETERS };
+
+#define KERNEL extern "C" __global__ void BOUNDS framestride_kernel(const Arguments args)
+#define FUNCTION static __device__ inline
+#define SHARED __shared__
+#define DYNAMIC_SHARED(type, name) extern __shared__ type name[]
+#define BARRIER() __syncthreads()
+#define UNROLL _Pragma("unroll")
+
+#define LOCAL_X i32(threadIdx.x)
+#define LOCAL_Y i32(threadIdx.y)
+#define LOCAL_Z i32(threadIdx.z)
+#define DISPATCHED_GROUP(axis) blockIdx.axis
+
+#define float_bits(x) __float_as_uint(x)
+#define float_from_bits(x) __uint_as_float(x)
+#define round_even(x) rintf(x)
+
+// Defines load_NAME and store_NAME, which count in elements.
+#define ACCESSORS(name, stored, held) \
+    FUNCTION held load_##name(address base, idx at) { return ((const stored*)base)[at]; } \
+    FUNCTION void store_##name(address base, idx at, held value) { ((stored*)base)[at] = value; }
+
+ACCESSORS(bits8, unsigned char, u32)
+ACCESSORS(bits16, unsigned short, u32)
+ACCESSORS(i32, i32, i32)
+ACCESSORS(i64, i64, i64)
+ACCESSORS(f32, f32, f32)
+ACCESSORS(f64, f64, f64)
