@@ -4,7 +4,7 @@ use xshell::cmd;
 
 use crate::clips::Clip;
 use crate::workspace::Workspace;
-use crate::{packages, python};
+use crate::{packages, python, simulate};
 
 const CLIPS: [Clip; 4] = [
     Clip { height: 720, seconds: 20, group: 60, b_frames: 3 },
@@ -18,6 +18,13 @@ pub(crate) fn run(workspace: &Workspace, with_peers: bool) -> anyhow::Result<()>
     let shell = &workspace.shell;
     packages::install(shell, &["build", "clips", "python"])?;
     let program = workspace.build_program()?;
+    println!("Our own cost of a launch, against a driver that does nothing:");
+    for device in ["cuda", "hip"] {
+        (cmd!(shell, "{program} bench launch --device {device}").env("SIMULATED_IDLE", "1"))
+            .envs([simulate::library_path(workspace)?])
+            .quiet()
+            .run()?;
+    }
     let clips = CLIPS.iter().map(|clip| clip.file(workspace)).collect::<Result<Vec<_>, _>>()?;
     let (python, flag) = if with_peers {
         (python::with_requirements(workspace, "peers")?, Some("--peers"))

@@ -1,11 +1,14 @@
 //! Development tasks: `cargo xtask TASK`.
 
 mod bench;
+mod bundle;
 mod clips;
 mod demo;
+mod ffmpeg;
 mod packages;
 mod python;
 mod shaders;
+mod simulate;
 mod test_all;
 mod workspace;
 
@@ -20,8 +23,11 @@ Usage: cargo xtask TASK
 
   demo [FILE]      turn FILE, or a generated clip, into a tensor and a contact sheet
   test-all         run the linters, every test, and the conformance cases
-  build-shaders    compile the standard kernels to SPIR-V, and validate them
-  bench [--peers]  time the main job; with --peers, beside TorchCodec (a download of 6 GB)
+  build-shaders    compile the standard kernels for every target, and write the kernel pack
+  simulate -- COMMAND...
+                   run a command on the simulated CUDA and HIP driver
+  bundle           pack the program with all that it needs on a machine with a GPU
+  bench [--peers]  time launches and the main job; with --peers, beside TorchCodec (a 6 GB download)
 
 Each task first installs the system packages that it lacks.";
 
@@ -38,8 +44,11 @@ fn main() -> ExitCode {
         }
         (Some("test-all"), []) => Workspace::open().and_then(|workspace| test_all::run(&workspace)),
         (Some("build-shaders"), []) => {
-            Workspace::open().and_then(|workspace| shaders::build(&workspace))
+            Workspace::open().and_then(|workspace| shaders::build(&workspace)).map(drop)
         }
+        (Some("simulate"), [dashes, program, rest @ ..]) if dashes == "--" => Workspace::open()
+            .and_then(|workspace| simulate::replace_process(&workspace, program, rest)),
+        (Some("bundle"), []) => Workspace::open().and_then(|workspace| bundle::build(&workspace)),
         (Some("bench"), flags) if flags.is_empty() || flags == ["--peers"] => {
             Workspace::open().and_then(|workspace| bench::run(&workspace, !flags.is_empty()))
         }

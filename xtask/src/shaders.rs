@@ -1,27 +1,34 @@
 //! `cargo xtask build-shaders`.
 
-use anyhow::ensure;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
 use xshell::cmd;
 
-use crate::packages;
 use crate::workspace::Workspace;
+use crate::{packages, python};
 
-pub(crate) fn build(workspace: &Workspace) -> anyhow::Result<()> {
+/// Returns the kernel pack.
+pub(crate) fn build(workspace: &Workspace) -> anyhow::Result<PathBuf> {
     let shell = &workspace.shell;
-    packages::install(shell, &["build", "vulkan"])?;
-    let folder = workspace.folder("shaders")?.join("spirv");
-    shell.remove_path(&folder)?;
-    shell.create_dir(&folder)?;
+    packages::install(shell, &["build", "vulkan", "hip"])?;
+    let python = python::with_requirements(workspace, "nvrtc")?;
+    let find = "import nvidia; print(nvidia.__path__[0])";
+    let nvrtc = cmd!(shell, "{python} -c {find}").read().context("NVRTC is not installed")?
+        + "/cu13/lib/libnvrtc.so.13";
+    shell.remove_path(workspace.folder("shaders")?)?;
+    let folder = workspace.folder("shaders")?;
     // `--workspace` picks the features that the tests use, so nothing is built twice.
     cmd!(shell, "cargo build --locked --workspace --example build_shaders").run()?;
     let compiler = workspace.folder("debug")?.join("examples/build_shaders");
-    cmd!(shell, "{compiler} {folder}").run()?;
+    cmd!(shell, "{compiler} {folder}").env("FRAMESTRIDE_NVRTC", nvrtc).run()?;
 
-    let modules = shell.read_dir(&folder)?;
+    let modules = shell.read_dir(folder.join("spirv"))?;
     ensure!(!modules.is_empty(), "no kernel was compiled");
     for module in &modules {
         cmd!(shell, "spirv-val --target-env vulkan1.2 {module}").quiet().run()?;
     }
-    println!("{} valid SPIR-V modules are in {}", modules.len(), folder.display());
-    Ok(())
+    let pack = folder.join("kernels.pack");
+    println!("The {} SPIR-V modules are valid. The pack is {}", modules.len(), pack.display());
+    Ok(pack)
 }

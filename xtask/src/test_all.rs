@@ -6,11 +6,11 @@ use std::time::Instant;
 use xshell::cmd;
 
 use crate::workspace::Workspace;
-use crate::{packages, python, shaders};
+use crate::{packages, python, shaders, simulate};
 
 pub(crate) fn run(workspace: &Workspace) -> anyhow::Result<()> {
     let (shell, start) = (&workspace.shell, Instant::now());
-    packages::install(shell, &["build", "clips", "vulkan", "python"])?;
+    packages::install(shell, &["build", "clips", "vulkan", "hip", "python"])?;
 
     let python = python::with_requirements(workspace, "lint")?;
     cmd!(shell, "cargo fmt --all --check").run()?;
@@ -28,6 +28,18 @@ pub(crate) fn run(workspace: &Workspace) -> anyhow::Result<()> {
     }
     // Unit tests, integration tests, the conformance cases and doc tests.
     cmd!(shell, "cargo test --locked --workspace --no-fail-fast").run()?;
+    let hip = |words: &str| {
+        let words = words.split(' ');
+        // Debian puts ROCm's headers and libraries among all the others.
+        let root = env::var_os("HIP_PATH").unwrap_or_else(|| "/usr".into());
+        cmd!(shell, "cargo {words...}").env("HIP_PATH", root).run()
+    };
+    hip("clippy --locked --package hip-fft --features linked -- --deny warnings")?;
+    hip("test --locked --package hip-fft --features linked")?;
+    cmd!(shell, "cargo test --locked --workspace --test every_device")
+        .envs([simulate::library_path(workspace)?])
+        .env("FRAMESTRIDE_EXPECT_DEVICES", "cuda,hip")
+        .run()?;
     shaders::build(workspace)?;
 
     println!("\nAll passed, in {} s.", start.elapsed().as_secs());

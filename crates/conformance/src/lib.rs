@@ -18,7 +18,7 @@ mod report;
 
 use std::panic::{self, AssertUnwindSafe};
 
-use core_types::Device;
+use core_types::{Device, DeviceInfo};
 
 use self::cases::{Case, Skip};
 use self::guarded::Fixture;
@@ -40,6 +40,30 @@ pub enum Target {
         /// Whether its cases fail, where otherwise they are skipped.
         is_expected: bool,
     },
+}
+
+impl Target {
+    /// Each device that a backend has `listed`, opened; or the reason why there is none.
+    pub fn all_of(
+        backend: &str,
+        listed: core_types::Result<Vec<DeviceInfo>>,
+        open: impl Fn(usize) -> core_types::Result<Device>,
+        is_expected: bool,
+    ) -> Vec<Self> {
+        let absent = |backend, error: core_types::Error, is_expected| Self::Absent {
+            backend,
+            reason: error.to_string(),
+            is_expected,
+        };
+        let target = |info: DeviceInfo| {
+            open(info.ordinal())
+                .map_or_else(|error| absent(info.to_string(), error, true), Self::Present)
+        };
+        match listed {
+            Ok(devices) => devices.into_iter().map(target).collect(),
+            Err(error) => vec![absent(backend.into(), error, is_expected)],
+        }
+    }
 }
 
 /// Runs the cases whose names contain `filter` on every target.

@@ -38,6 +38,11 @@ impl Report {
         self.count(FAILED) == 0
     }
 
+    /// Whether the filter left no case.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
     fn count(&self, word: &str) -> usize {
         self.rows
             .iter()

@@ -5,23 +5,28 @@ use std::process::ExitCode;
 
 use conformance::Target;
 use core_types::Device;
+use test_support::is_expected;
 
 fn main() -> ExitCode {
     vulkan_compute::enable_validation();
-    let mut targets = vec![Target::Present(Device::cpu())];
-    let vulkan = vulkan_compute::list_devices().and_then(|all| {
-        all.iter().map(|info| vulkan_compute::device(info.ordinal())).collect::<Result<Vec<_>, _>>()
-    });
-    match vulkan {
-        Ok(devices) => targets.extend(devices.into_iter().map(Target::Present)),
-        Err(reason) => targets.push(Target::Absent {
-            backend: "vulkan".into(),
-            reason: reason.to_string(),
-            is_expected: test_support::is_expected("vulkan"),
-        }),
-    }
+    let targets = [
+        vec![Target::Present(Device::cpu())],
+        Target::all_of(
+            "vulkan",
+            vulkan_compute::list_devices(),
+            vulkan_compute::device,
+            is_expected("vulkan"),
+        ),
+        Target::all_of(
+            "cuda",
+            cuda_adapter::list_devices(),
+            cuda_adapter::device,
+            is_expected("cuda"),
+        ),
+        Target::all_of("hip", hip_fft::list_devices(), hip_fft::device, is_expected("hip")),
+    ];
     let filter = env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    let report = conformance::run(&targets, &filter);
+    let report = conformance::run(&targets.concat(), &filter);
     println!("{report}");
     if report.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -112,7 +112,8 @@ pub trait Stream: Any + Send + Sync {
     /// Blocks until `tick` is complete, and the host can see what it wrote to pinned memory.
     fn wait(&self, tick: u64) -> Result<()>;
 
-    /// Lets [`Command::Gate`] of this `number` complete. Gates are opened in order, from any thread.
+    /// Lets [`Command::Gate`] of this `number` complete. Gates are opened in order, from any thread,
+    /// and perhaps before they are submitted.
     fn open_gate(&self, number: u64) -> Result<()>;
 
     /// Whether a wait can name `other`, which is a stream of another device.

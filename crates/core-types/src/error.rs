@@ -51,12 +51,16 @@ pub enum Error {
     OutOfMemory { device: String, bytes: usize },
 
     /// The device stopped working, and its memory is gone.
-    #[error("{device}: the device was lost")]
-    DeviceLost { device: String },
+    #[error("{device}: the device was lost: {reason}")]
+    DeviceLost { device: String, reason: String },
 
     /// A call into the driver failed.
     #[error("{device}: {call} failed: {reason}")]
     Driver { device: String, call: &'static str, reason: String },
+
+    /// A kernel is in no pack, and the device's compiler is not installed.
+    #[error("{device}: kernel {kernel} needs a compiler: {advice}")]
+    NoCompiler { device: String, kernel: String, advice: String },
 
     /// A kernel's text was rejected.
     #[error("kernel {kernel} did not compile:\n{log}")]

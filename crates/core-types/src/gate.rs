@@ -40,12 +40,11 @@ impl Gatekeeper {
             Some(keeper) => keeper,
             None => slot.insert(Keeper::start(own.stream().clone())?),
         };
-        let gate = Command::Gate { number: keeper.gates + 1 };
-        // SAFETY: a gate touches no memory.
-        let point = unsafe { own.submit(&gate, &[], Resources::default())? };
+        // First, because a submission that fails may have to wait for its own gate.
         keeper.gates += 1;
         keeper.awaited.send((foreign, tick)).expect("the thread runs until the sender is dropped");
-        Ok(point)
+        // SAFETY: a gate touches no memory.
+        unsafe { own.submit(&Command::Gate { number: keeper.gates }, &[], Resources::default()) }
     }
 }
 

@@ -90,8 +90,11 @@ impl KernelCache {
     }
 
     fn binary(&self, compiler: &dyn Compiler, source: &KernelSource) -> Result<Vec<u8>> {
-        if let Code::Spirv(binary) = &source.code {
-            return Ok(binary.clone());
+        match &source.code {
+            Code::Spirv(binary) => return Ok(binary.clone()),
+            // The driver compiles this itself, and keeps the result.
+            Code::Ptx(text) => return Ok([text.as_bytes(), &[0]].concat()),
+            _ => {}
         }
         let pack_key = compiler.pack_key(source);
         let (binary, counter) = if let Some(binary) = kernel_pack::find(&pack_key) {

@@ -18,6 +18,8 @@ use crate::{Error, Kernel, MemoryKind, Result};
 /// A host that outruns the device waits at these bounds, so that memory stays flat.
 const MOST_COMMANDS_IN_FLIGHT: usize = 64;
 const MOST_PINNED_BYTES_IN_FLIGHT: usize = 64 << 20;
+/// Asking a driver what is complete costs a good part of a launch.
+const COMMANDS_PER_POLL: usize = 8;
 
 /// What one command keeps alive.
 #[derive(Default)]
@@ -121,17 +123,21 @@ impl Timeline {
 
     /// Waits until one more command is within the bounds.
     pub(crate) fn make_room(&self) -> Result<()> {
-        self.poll()?;
+        let mut has_polled = false;
         loop {
             let in_flight = lock(&self.in_flight);
             let count = in_flight.commands.len();
             let holds_too_much = count > 1 && in_flight.pinned_bytes > MOST_PINNED_BYTES_IN_FLIGHT;
-            if count < MOST_COMMANDS_IN_FLIGHT && !holds_too_much {
-                return Ok(());
-            }
             let oldest = in_flight.oldest_tick();
             drop(in_flight);
-            self.wait(oldest)?;
+            if !has_polled && count > 0 && count.is_multiple_of(COMMANDS_PER_POLL) {
+                has_polled = true;
+                self.poll()?;
+            } else if count >= MOST_COMMANDS_IN_FLIGHT || holds_too_much {
+                self.wait(oldest)?;
+            } else {
+                return Ok(());
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! The backends that the program knows, and the `--device` and `--threads` options.
 
+use std::env;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
@@ -26,31 +27,70 @@ impl Backend {
 
     pub(crate) fn list(self) -> Result<Vec<DeviceInfo>> {
         match self {
+            Self::Cpu => Ok(vec![Device::cpu().info().clone()]),
             Self::Vulkan => vulkan_compute::list_devices(),
-            _ => Ok(vec![self.open(None)?.info().clone()]),
+            Self::Cuda => cuda_adapter::list_devices(),
+            Self::Hip => hip_fft::list_devices(),
         }
     }
 
-    fn open(self, ordinal: Option<usize>) -> Result<Device> {
-        let absent = |backend, reason| Err(Error::DeviceUnavailable { backend, reason });
-        let not_built = || "this version has no such backend; use --device vulkan".to_owned();
-        match (self, ordinal) {
-            (Self::Cpu, None | Some(0)) => Ok(Device::cpu()),
+    pub(crate) fn open(self, ordinal: Option<usize>) -> Result<Device> {
+        let device = match (self, ordinal) {
+            (Self::Cpu, None | Some(0)) => return Ok(Device::cpu()),
             (Self::Cpu, Some(n)) => {
-                absent("CPU", format!("cpu:{n} does not exist: the last is cpu:0"))
+                let reason = format!("cpu:{n} does not exist: the last is cpu:0");
+                Err(Error::DeviceUnavailable { backend: "CPU", reason })
             }
             (Self::Vulkan, None) => vulkan_compute::default_device(),
             (Self::Vulkan, Some(ordinal)) => vulkan_compute::device(ordinal),
-            (Self::Cuda, _) => absent("CUDA", not_built()),
-            (Self::Hip, _) => absent("HIP", not_built()),
+            (Self::Cuda, _) => cuda_adapter::device(ordinal.unwrap_or(0)),
+            (Self::Hip, _) => hip_fft::device(ordinal.unwrap_or(0)),
+        }?;
+        load_bundled_kernels().map(|()| device)
+    }
+
+    fn has_compiler(self) -> bool {
+        match self {
+            Self::Cpu | Self::Vulkan => true,
+            Self::Cuda => cuda_adapter::internal::compiler().is_ok(),
+            Self::Hip => hip_fft::internal::compiler().is_ok(),
         }
     }
 }
 
+/// Loads the kernel pack that a bundle has beside the program.
+fn load_bundled_kernels() -> Result<()> {
+    let pack = env::current_exe().map(|program| program.with_file_name("kernels.pack"));
+    match pack {
+        // SAFETY: whoever can write there can replace the program too.
+        Ok(pack) if pack.exists() => unsafe { core_types::load_kernel_pack(pack) },
+        _ => Ok(()),
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum DeviceChoice {
+pub(crate) enum DeviceChoice {
     Auto,
     Named(Backend, Option<usize>),
+}
+
+impl DeviceChoice {
+    pub(crate) fn open(self) -> Result<Device> {
+        match self {
+            Self::Named(backend, ordinal) => backend.open(ordinal),
+            Self::Auto => Ok(real_gpu().unwrap_or_else(Device::cpu)),
+        }
+    }
+}
+
+/// A vendor's own runtime comes first, if it can compile whatever is asked of it.
+fn real_gpu() -> Option<Device> {
+    let is_usable = |backend: &Backend| {
+        backend.list().is_ok_and(|all| all.iter().any(|info| info.class().is_gpu()))
+            && backend.has_compiler()
+    };
+    let backends = [Backend::Cuda, Backend::Hip, Backend::Vulkan].into_iter();
+    backends.filter(is_usable).find_map(|backend| backend.open(None).ok())
 }
 
 impl FromStr for DeviceChoice {
@@ -83,16 +123,6 @@ impl ComputeOptions {
     /// Applies the options.
     pub(crate) fn queue(&self) -> Result<Queue> {
         core_types::set_num_threads(self.threads.map_or(0, NonZeroUsize::get));
-        match self.device {
-            DeviceChoice::Named(backend, ordinal) => backend.open(ordinal)?.queue(),
-            DeviceChoice::Auto => real_gpu().unwrap_or_else(Device::cpu).queue(),
-        }
+        self.device.open()?.queue()
     }
-}
-
-fn real_gpu() -> Option<Device> {
-    let has_gpu = |backend: &&Backend| {
-        backend.list().is_ok_and(|all| all.iter().any(|info| info.class().is_gpu()))
-    };
-    Backend::value_variants().iter().filter(has_gpu).find_map(|backend| backend.open(None).ok())
 }

@@ -1,10 +1,12 @@
 //! The `framestride` program.
 
+mod bench;
 mod contact_sheet;
 mod device_choice;
 mod devices;
 mod frames;
 mod probe;
+mod selftest;
 
 use std::env;
 use std::io::{self, Write};
@@ -31,6 +33,10 @@ enum Command {
     Probe(probe::Arguments),
     /// Decode frames to a .npy tensor or a .png contact sheet
     Frames(frames::Arguments),
+    /// Run the conformance cases on this machine's devices
+    Selftest(selftest::Arguments),
+    /// Measure launches, transfers and operations on a device
+    Bench(bench::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -47,6 +53,8 @@ fn main() -> ExitCode {
         Command::Devices(arguments) => devices::run(&arguments),
         Command::Probe(arguments) => probe::run(&arguments),
         Command::Frames(arguments) => frames::run(&arguments),
+        Command::Selftest(arguments) => selftest::run(&arguments),
+        Command::Bench(arguments) => bench::run(&arguments),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // A file's name can hold line breaks and terminal codes.

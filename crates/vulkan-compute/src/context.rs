@@ -112,7 +112,9 @@ fn create_device(instance: &ash::Instance, adapter: &Adapter) -> Result<OwnedDev
 fn driver_error(device: &DeviceInfo, call: &'static str, result: vk::Result) -> Error {
     let device = device.to_string();
     match result {
-        vk::Result::ERROR_DEVICE_LOST => Error::DeviceLost { device },
+        vk::Result::ERROR_DEVICE_LOST => {
+            Error::DeviceLost { device, reason: format!("{call} reported it") }
+        }
         other => Error::Driver { device, call, reason: format!("{other:?}") },
     }
 }

@@ -1,0 +1,81 @@
+//! Compiles every standard kernel with the real compilers, for `cargo xtask build-shaders`.
+//!
+//! `build_shaders FOLDER` fills a folder for each target, and writes the pack. Each target is built
+//! by a child, `build_shaders FOLDER TARGET`, since hipRTC crashes at a target that it does not know.
+
+mod targets;
+
+use std::env;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use core_types::internal::encode_kernel_pack;
+use core_types::{KernelSource, ParameterType};
+
+use self::targets::{TARGETS, Target};
+
+fn standard_kernels() -> Vec<KernelSource> {
+    [core_tensor::internal::standard_kernels(), video_frame::internal::standard_kernels()].concat()
+}
+
+fn main() -> Result<()> {
+    let mut arguments = env::args_os().skip(1);
+    let folder = PathBuf::from(arguments.next().context("usage: build_shaders FOLDER [TARGET]")?);
+    if let Some(wanted) = arguments.next() {
+        let (name, target) =
+            TARGETS.iter().find(|(name, _)| wanted == *name).context("no such target")?;
+        return build(&folder, name, *target).context(*name);
+    }
+
+    let program = env::current_exe()?;
+    let children = TARGETS.map(|(name, _)| Command::new(&program).arg(&folder).arg(name).spawn());
+    let statuses = children.map(|child| child?.wait());
+    let mut pack = Vec::new();
+    for ((name, target), status) in TARGETS.into_iter().zip(statuses) {
+        let status = status?;
+        ensure!(status.success(), "the build for {name} ended with {status}");
+        for kernel in standard_kernels() {
+            pack.push((target.pack_key(&kernel), fs::read(folder.join(name).join(&kernel.name))?));
+        }
+    }
+    Ok(fs::write(folder.join("kernels.pack"), encode_kernel_pack(&pack))?)
+}
+
+fn build(folder: &Path, name: &str, target: Target) -> Result<()> {
+    fs::create_dir(folder.join(name))?;
+    let mut usages = Vec::new();
+    for kernel in standard_kernels() {
+        let (binary, usage) = target.compile(&kernel)?;
+        let path = folder.join(name).join(&kernel.name);
+        // Two kernels of one name would otherwise leave one of them unchecked.
+        (File::create_new(&path).and_then(|mut file| file.write_all(&binary)))
+            .with_context(|| path.display().to_string())?;
+        usages.extend(usage.map(|usage| (kernel.name, usage)));
+    }
+    let Some(most) = usages.iter().map(|(_, usage)| usage.registers).max() else { return Ok(()) };
+    let report = folder.join(name).with_extension("txt");
+    let lines = usages.iter().map(|(kernel, usage)| format!("{kernel}: {usage}\n"));
+    fs::write(&report, lines.collect::<String>())?;
+
+    let spilling: Vec<_> = usages.iter().filter(|(_, usage)| usage.spilled_bytes > 0).collect();
+    ensure!(spilling.is_empty(), "these kernels spill: {spilling:?}");
+    let control = target.compile(&kernel_that_spills())?.1;
+    ensure!(control.is_some_and(|usage| usage.spilled_bytes > 0), "a spill went unnoticed");
+    let count = usages.len();
+    println!("{name:<8} {count} kernels, up to {most} registers, no spills: {}", report.display());
+    Ok(())
+}
+
+/// It holds more values than any GPU has registers for.
+fn kernel_that_spills() -> KernelSource {
+    let text = "KERNEL {
+        f32 held[600];
+        UNROLL for (i32 at = 0; at < 600; at++) held[at] = load_f32(args.values, GLOBAL_X + at * 99);
+        BARRIER();
+        UNROLL for (i32 at = 0; at < 600; at++) store_f32(args.values, GLOBAL_X + at, held[599 - at]);
+    }";
+    KernelSource::dialect("spills", text).parameter("values", ParameterType::Output)
+}

@@ -1,0 +1,53 @@
+//! The CUDA device of framestride.
+//!
+//! It needs NVIDIA's driver for CUDA 12 or later at run time, and NVRTC for any kernel that is not
+//! in a kernel pack. It needs nothing of NVIDIA's to build.
+//!
+//! It works in the device's primary context, which PyTorch and the CUDA runtime use too, and leaves
+//! the thread's current context as it found it. [`Device::native_handles`] shares streams and memory.
+//!
+//! ```
+//! match cuda_adapter::default_device() {
+//!     Ok(device) => println!("{device} is {}", device.info().name()),
+//!     Err(advice) => println!("{advice}"),
+//! }
+//! ```
+
+mod driver;
+mod nvrtc;
+
+use core_types::internal::OpenDevices;
+use core_types::{Device, DeviceInfo, Result};
+
+use self::driver::Cuda;
+
+/// The CUDA devices, without opening them. The list is never empty.
+///
+/// # Errors
+/// If there is no driver, it is too old, or it has no device.
+pub fn list_devices() -> Result<Vec<DeviceInfo>> {
+    driver_backend::list_devices::<Cuda>()
+}
+
+/// The device with this ordinal, which is CUDA's own. While it is open, each call gives the same one.
+///
+/// # Errors
+/// If there is no such device, or the driver cannot open it.
+pub fn device(ordinal: usize) -> Result<Device> {
+    static OPEN: OpenDevices = OpenDevices::new();
+    driver_backend::device::<Cuda>(&OPEN, ordinal)
+}
+
+/// The first device, which the driver takes to be the fastest.
+///
+/// # Errors
+/// If there is none, or the driver cannot open it.
+pub fn default_device() -> Result<Device> {
+    device(0)
+}
+
+/// For compiling ahead of time. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::nvrtc::{compiler, target};
+}

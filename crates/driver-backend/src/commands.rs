@@ -1,0 +1,72 @@
+//! Each command, as calls into a driver.
+
+use core_types::RawStream;
+use core_types::internal::{Command, RowAxis, Rows};
+
+use crate::kernel::DriverKernel;
+use crate::stream::DriverStream;
+use crate::{Driver, Plane, Status};
+
+impl<D: Driver> DriverStream<D> {
+    /// # Safety
+    /// The command is valid for this stream, and the device is current.
+    pub(crate) unsafe fn enqueue(&self, command: &Command<'_>) -> Status {
+        let (driver, raw) = (&self.session.driver, self.raw);
+        // SAFETY: the caller vouches for the command.
+        unsafe {
+            match *command {
+                Command::Marker => Ok(()),
+                Command::Gate { number } => self.gate.hold(&self.session, raw, number as u32),
+                Command::Copy { source, destination } => {
+                    driver.copy(raw, source.address(), destination.address(), source.len)
+                }
+                Command::CopyRows { source, destination, rows } => {
+                    self.copy_rows([source.address(), destination.address()], rows)
+                }
+                Command::Fill { destination, word } if word == [word[0]; 4] => {
+                    driver.fill_bytes(raw, destination.address(), word[0], destination.len)
+                }
+                Command::Fill { destination, word } => {
+                    let word = u32::from_ne_bytes(word);
+                    driver.fill_words(raw, destination.address(), word, destination.len / 4)
+                }
+                Command::Dispatch(dispatch) => DriverKernel::launch(driver, raw, &dispatch),
+                Command::Native(work) => {
+                    work(raw);
+                    Ok(())
+                }
+                Command::Follow(foreign) => self.follow(foreign),
+            }
+        }
+    }
+
+    /// One call for each step of the shorter axis. A driver's own copy of boxes would need slices
+    /// of whole rows, and HIP's takes a structure that differs between its versions.
+    unsafe fn copy_rows(&self, addresses: [u64; 2], rows: Rows) -> Status {
+        let (driver, [mut inner, mut outer]) = (&self.session.driver, rows.axes);
+        let fits = |axis: RowAxis| axis.pitches.iter().all(|&p| p <= self.session.largest_pitch);
+        if outer.count > inner.count && fits(outer) {
+            (inner, outer) = (outer, inner);
+        }
+        let at = |offsets: [usize; 2], side: usize| addresses[side] + offsets[side] as u64;
+        if !fits(inner) {
+            // SAFETY: each row lies in its region.
+            let copy = |row| unsafe { driver.copy(self.raw, at(row, 0), at(row, 1), rows.bytes) };
+            return rows.offsets().try_for_each(copy);
+        }
+        outer.offsets().try_for_each(|first| {
+            let plane = |side| Plane { address: at(first, side), pitch: inner.pitches[side] };
+            // SAFETY: each row lies in its region.
+            unsafe { driver.copy_plane(self.raw, plane(0), plane(1), [rows.bytes, inner.count]) }
+        })
+    }
+
+    unsafe fn follow(&self, foreign: RawStream) -> Status {
+        // SAFETY: the stream is live. A driver keeps a destroyed event for the waits that name it.
+        unsafe {
+            let event = self.session.create_event(false)?;
+            self.session.driver.record_event(event.handle, foreign)?;
+            self.session.driver.wait_for_event(self.raw, event.handle)
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! A word at which a stream waits until the host raises it.
+
+use std::ptr;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+
+use core_types::RawStream;
+use core_types::internal::lock;
+
+use crate::session::{Owned, Session};
+use crate::{Driver, Status};
+
+pub(crate) struct Gate<D: Driver>(Mutex<State<D>>);
+
+struct State<D: Driver> {
+    opened: u32,
+    /// Most streams never meet a gate, so it is made for the first.
+    word: Option<(usize, Owned<D>)>,
+}
+
+impl<D: Driver> State<D> {
+    fn publish(&self) {
+        if let Some((address, _)) = &self.word {
+            // SAFETY: the word is ours and aligned, and the device only reads it.
+            let word = unsafe { AtomicU32::from_ptr(ptr::with_exposed_provenance_mut(*address)) };
+            word.store(self.opened, Ordering::Release);
+        }
+    }
+}
+
+impl<D: Driver> Gate<D> {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::new(State { opened: 0, word: None }))
+    }
+
+    pub(crate) fn open(&self, number: u32) {
+        let mut state = lock(&self.0);
+        state.opened = number;
+        state.publish();
+    }
+
+    /// Makes `stream` wait until gate `number` is open.
+    ///
+    /// # Safety
+    /// The device is current, the stream is live, and calls do not overlap.
+    pub(crate) unsafe fn hold(
+        &self,
+        session: &Arc<Session<D>>,
+        stream: RawStream,
+        number: u32,
+    ) -> Status {
+        let known = lock(&self.0).word.as_ref().map(|(address, _)| *address);
+        // SAFETY: the caller vouches for the stream, and the word lives as long as its commands.
+        unsafe {
+            let address = match known {
+                Some(address) => address,
+                None => {
+                    let (resource, address) = session.driver.allocate_signal()?;
+                    let mut state = lock(&self.0);
+                    state.word = Some((address, session.own(resource)));
+                    state.publish();
+                    address
+                }
+            };
+            session.driver.wait_for_signal(stream, address, number)
+        }
+    }
+}

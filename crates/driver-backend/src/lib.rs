@@ -1,0 +1,27 @@
+//! The logic of streams, memory and kernels that CUDA and HIP share, over the [`Driver`] calls
+//! that each fills in.
+//!
+//! It is for `cuda-adapter` and `hip-fft` alone, and may change in any release.
+
+#![doc(hidden)]
+#![allow(clippy::missing_errors_doc, reason = "any call into a driver can fail")]
+
+mod backend;
+mod commands;
+mod driver;
+mod gate;
+mod kernel;
+mod memory;
+mod registry;
+mod rtc;
+mod session;
+mod stream;
+mod target;
+mod timer;
+
+pub use driver::{
+    Attribute, Driver, Failure, FunctionAttribute, Handle, Plane, Resource, Status, check, output,
+};
+pub use registry::{device, list_devices};
+pub use rtc::{Compiled, Rtc};
+pub use target::Target;

@@ -1,0 +1,60 @@
+//! Listing and opening a driver's devices.
+
+use core_types::internal::OpenDevices;
+use core_types::{Device, DeviceClass, DeviceInfo, Error, Limits, Result};
+
+use crate::backend::DriverBackend;
+use crate::session::{self, Session};
+use crate::{Attribute, Driver, Status};
+
+fn count<D: Driver>() -> Result<usize> {
+    D::device_count().map_err(|reason| Error::DeviceUnavailable { backend: D::LABEL, reason })
+}
+
+fn naming_device<D: Driver, T>(ordinal: usize, status: Status<T>) -> Result<T> {
+    status.map_err(|failure| session::error::<D>(format!("{}:{ordinal}", D::BACKEND), failure))
+}
+
+/// The driver's devices, none of which is opened. The list is never empty.
+pub fn list_devices<D: Driver>() -> Result<Vec<DeviceInfo>> {
+    (0..count::<D>()?).map(|ordinal| naming_device::<D, _>(ordinal, info::<D>(ordinal))).collect()
+}
+
+/// The device with this ordinal. `open` is the driver's one record of those that are open.
+pub fn device<D: Driver>(open: &OpenDevices, ordinal: usize) -> Result<Device> {
+    let (name, last) = (D::BACKEND, count::<D>()? - 1);
+    if ordinal > last {
+        let reason = format!("{name}:{ordinal} does not exist: the last is {name}:{last}");
+        return Err(Error::DeviceUnavailable { backend: D::LABEL, reason });
+    }
+    open.get_or_open(ordinal, || naming_device::<D, _>(ordinal, backend::<D>(ordinal)))
+}
+
+fn backend<D: Driver>(ordinal: usize) -> Status<DriverBackend<D>> {
+    let (info, target) = (info::<D>(ordinal)?, D::target(ordinal)?);
+    let get = |attribute| D::attribute(ordinal, attribute);
+    let along = |of: fn(u32) -> Attribute| Ok([get(of(0))?, get(of(1))?, get(of(2))?]);
+    let mut limits = Limits::HOST;
+    limits.group_threads = get(Attribute::GroupThreads)?;
+    limits.group_size = along(Attribute::GroupSize)?;
+    limits.group_count = along(Attribute::GroupCount)?;
+    limits.group_registers = Some(get(Attribute::GroupRegisters)?).filter(|&count| count > 0);
+    limits.shared_memory_bytes = get(Attribute::SharedMemoryBytes)?;
+    limits.subgroup_threads = get(Attribute::SubgroupThreads)?;
+    limits.has_managed_memory = get(Attribute::HasConcurrentManagedMemory)? != 0;
+    let largest_pitch = get(Attribute::Pitch)? as usize;
+    Ok(DriverBackend::new(Session::new(D::open(ordinal)?, info, largest_pitch), limits, target))
+}
+
+fn info<D: Driver>(ordinal: usize) -> Status<DeviceInfo> {
+    let name = D::name(ordinal)?;
+    // A driver has no attribute for this, and a stand-in must never be reported as hardware.
+    let class = if name.starts_with("Simulated") {
+        DeviceClass::Emulator
+    } else if D::attribute(ordinal, Attribute::IsIntegrated)? != 0 {
+        DeviceClass::IntegratedGpu
+    } else {
+        DeviceClass::DiscreteGpu
+    };
+    Ok(DeviceInfo::new(D::BACKEND, ordinal, name, class, Some(D::memory_bytes(ordinal)? as u64)))
+}

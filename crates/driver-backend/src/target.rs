@@ -1,0 +1,42 @@
+//! What a kernel is compiled for.
+
+use core_types::internal::Code;
+use core_types::{Error, KernelSource, Result};
+
+use crate::{Compiled, Rtc};
+
+/// A GPU's architecture, as a compiler and a kernel pack name it.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// The compiler's option that picks it.
+    pub option: String,
+    /// The same for all GPUs and drivers that can load each other's binaries from a pack.
+    pub family: String,
+    /// Whether the vendor's own languages include this code.
+    pub is_native: fn(&Code) -> bool,
+}
+
+impl Target {
+    /// Names a kernel in a pack.
+    pub fn pack_key(&self, source: &KernelSource) -> String {
+        format!("{}\n{}", self.family, program_text(source))
+    }
+
+    /// Compiles a kernel. It needs no device.
+    pub fn compile(&self, rtc: &Rtc, source: &KernelSource, more: &[&str]) -> Result<Compiled> {
+        let options = [&[self.option.as_str()], more].concat();
+        (rtc.compile(&program_text(source), &options))
+            .map_err(|log| Error::Compile { kernel: source.name.clone(), log })
+    }
+}
+
+fn program_text(source: &KernelSource) -> String {
+    let (prelude, text) = match &source.code {
+        Code::Dialect(text) => {
+            (source.prelude_macros() + framestride_shaders::CUDA_HIP_PRELUDE, text)
+        }
+        Code::CudaC(text) | Code::HipC(text) => (String::new(), text),
+        _ => unreachable!("it is not text to compile"),
+    };
+    format!("{prelude}{}#line 1\n{text}", source.macros())
+}

@@ -1,0 +1,118 @@
+//! `framestride bench`.
+
+use std::io::{self, Write};
+use std::time::Instant;
+
+use anyhow::ensure;
+use core_tensor::{DType, Tensor};
+use core_types::{DeviceClass, HostExecution, KernelSource, Launch, ParameterType, Queue, Result};
+use video_frame::FrameFormat;
+use video_frame::internal::{Converter, Matrix, Picture, PictureFormat, Plane};
+
+use crate::device_choice::ComputeOptions;
+
+/// Larger than any processor's cache.
+const BYTES: usize = 256 << 20;
+const ROUNDS: usize = 5;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Arguments {
+    /// Run only the measurements that have this in their name
+    #[arg(default_value = "", hide_default_value = true)]
+    word: String,
+    #[command(flatten)]
+    compute: ComputeOptions,
+}
+
+/// A name, a unit, and what gives the figure.
+type Measurement = (&'static str, &'static str, fn(&Queue) -> Result<f64>);
+
+const MEASUREMENTS: &[Measurement] = &[
+    ("launch, each of 100", "µs", |queue| launches(queue, 100)),
+    ("launch, each of 100,000", "µs", |queue| launches(queue, 100_000)),
+    ("launch of a cast, each of 100", "µs", |queue| tiny_casts(queue, 100)),
+    ("launch of a cast, each of 100,000", "µs", |queue| tiny_casts(queue, 100_000)),
+    ("upload", "GB/s", |queue| {
+        let (bytes, buffer) = (vec![1; BYTES], queue.allocate(BYTES)?);
+        rate(queue, BYTES, || queue.upload(&bytes, &buffer))
+    }),
+    ("download", "GB/s", |queue| {
+        let (mut bytes, buffer) = (vec![1; BYTES], queue.allocate(BYTES)?);
+        queue.fill(&buffer, 1)?;
+        rate(queue, BYTES, || queue.download(&buffer, &mut bytes))
+    }),
+    ("copy, read and written", "GB/s", |queue| {
+        let (source, destination) = (queue.allocate(BYTES)?, queue.allocate(BYTES)?);
+        queue.fill(&source, 1)?;
+        rate(queue, 2 * BYTES, || queue.copy(&source, &destination))
+    }),
+    ("NCHW to NHWC, read and written", "GB/s", |queue| {
+        let source = Tensor::zeros(&[BYTES >> 22, 64, 128, 128], DType::F32, queue)?;
+        rate(queue, 2 * BYTES, || source.permute(&[0, 2, 3, 1])?.contiguous())
+    }),
+    ("1080p picture to 224x224", "µs", pictures),
+];
+
+pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
+    let chosen: Vec<_> =
+        MEASUREMENTS.iter().filter(|row| row.0.contains(&arguments.word)).collect();
+    ensure!(!chosen.is_empty(), "no measurement has {:?} in its name", arguments.word);
+    let (queue, mut out) = (arguments.compute.queue()?, io::stdout());
+    let info = queue.device().info();
+    let caveat =
+        if info.class() == DeviceClass::Emulator { ": these are no GPU's times" } else { "" };
+    writeln!(out, "{info}: {} ({}{caveat})", info.name(), info.class())?;
+    for (name, unit, measure) in chosen {
+        writeln!(out, "  {name:<36}{:>10.2} {unit}", measure(&queue)?)?;
+    }
+    Ok(())
+}
+
+/// The seconds for each of `count` steps, at best. The first step of all compiles and allocates.
+fn time<T>(queue: &Queue, count: usize, mut step: impl FnMut() -> Result<T>) -> Result<f64> {
+    step()?;
+    (0..ROUNDS).try_fold(f64::INFINITY, |best, _| {
+        queue.synchronize()?;
+        let start = Instant::now();
+        (0..count).try_for_each(|_| step().map(drop))?;
+        queue.synchronize()?;
+        Ok(best.min(start.elapsed().as_secs_f64() / count as f64))
+    })
+}
+
+fn rate<T>(queue: &Queue, bytes: usize, step: impl FnMut() -> Result<T>) -> Result<f64> {
+    Ok(bytes as f64 / time(queue, 1, step)? / 1e9)
+}
+
+fn launches(queue: &Queue, count: usize) -> Result<f64> {
+    let source = match queue.device().capability::<HostExecution>() {
+        Some(_) => KernelSource::closure("empty", |_| {}),
+        None => KernelSource::dialect("empty", "KERNEL {}"),
+    };
+    let source = source.parameter("a", ParameterType::Input).parameter("b", ParameterType::Output);
+    let (kernel, a, b) = (queue.device().compile(&source)?, queue.allocate(4)?, queue.allocate(4)?);
+    // SAFETY: the kernel does nothing.
+    let launch =
+        || unsafe { queue.launch(&kernel, &Launch::new(&[1]), &[(&a).into(), (&b).into()]) };
+    Ok(1e6 * time(queue, count, launch)?)
+}
+
+/// A whole operation: its checks, its plan, finding its kernel, and the launch.
+fn tiny_casts(queue: &Queue, count: usize) -> Result<f64> {
+    let (bytes, floats) =
+        (Tensor::empty(&[4], DType::U8, queue)?, Tensor::empty(&[4], DType::F32, queue)?);
+    Ok(1e6 * time(queue, count, || bytes.cast_into(&floats))?)
+}
+
+/// From a decoder's planes in host memory to a normalised frame on the device.
+fn pictures(queue: &Queue) -> Result<f64> {
+    let (size, matrix) = ([1920, 1080], Matrix::BT709);
+    let format = PictureFormat { size, chroma_shift: [1, 1], depth: 8, matrix, full_range: false };
+    let samples = [0, 1, 2].map(|plane| vec![128; format.plane_size(plane).iter().product()]);
+    let planes =
+        [0, 1, 2].map(|at| Plane { bytes: &samples[at], stride: format.plane_size(at)[0] });
+    let frames = Tensor::empty(&[1, 3, 224, 224], DType::F32, queue)?;
+    let converter =
+        Converter::new(frames, &FrameFormat::rgb().dtype(DType::F32).normalize_imagenet())?;
+    Ok(1e6 * time(queue, 16, || converter.convert(&Picture { format, planes }, &[0]))?)
+}

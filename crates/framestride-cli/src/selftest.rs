@@ -1,0 +1,36 @@
+//! `framestride selftest`.
+
+use std::io::{self, Write};
+
+use anyhow::ensure;
+use clap::ValueEnum;
+use conformance::Target;
+
+use crate::device_choice::{Backend, DeviceChoice};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Arguments {
+    /// Run only the cases that have this in their name
+    #[arg(default_value = "", hide_default_value = true)]
+    word: String,
+    /// The devices to test, which must then be present [default: all that are present]
+    #[arg(long, value_delimiter = ',', value_name = "cuda,vulkan:1")]
+    device: Vec<DeviceChoice>,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
+    let all_of = |backend: &Backend| {
+        Target::all_of(backend.name(), backend.list(), |ordinal| backend.open(Some(ordinal)), false)
+    };
+    let targets: Vec<_> = if arguments.device.is_empty() {
+        Backend::value_variants().iter().flat_map(all_of).collect()
+    } else {
+        let open = |choice: &DeviceChoice| choice.open().map(Target::Present);
+        arguments.device.iter().map(open).collect::<Result<_, _>>()?
+    };
+    let report = conformance::run(&targets, &arguments.word);
+    ensure!(!report.is_empty(), "no case has {:?} in its name", arguments.word);
+    writeln!(io::stdout(), "{report}")?;
+    ensure!(report.is_success(), "some cases failed");
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! The HIP device of framestride, for AMD's GPUs.
+//!
+//! It needs the HIP runtime of ROCm 5.2 or later at run time, and hipRTC for any kernel that is not
+//! in a kernel pack. It needs nothing of AMD's to build, except with the feature `linked`.
+//!
+//! It leaves the thread's current device as it found it. [`Device::native_handles`] shares streams
+//! and memory.
+//!
+//! ```
+//! match hip_fft::default_device() {
+//!     Ok(device) => println!("{device} is {}", device.info().name()),
+//!     Err(advice) => println!("{advice}"),
+//! }
+//! ```
+
+mod api;
+mod driver;
+mod hiprtc;
+mod libraries;
+#[cfg(feature = "linked")]
+mod linked;
+
+use core_types::internal::OpenDevices;
+use core_types::{Device, DeviceInfo, Result};
+
+use self::driver::Hip;
+
+/// The HIP devices, without opening them. The list is never empty.
+///
+/// # Errors
+/// If there is no HIP runtime, or it has no device.
+pub fn list_devices() -> Result<Vec<DeviceInfo>> {
+    driver_backend::list_devices::<Hip>()
+}
+
+/// The device with this ordinal, which is HIP's own. While it is open, each call gives the same one.
+///
+/// # Errors
+/// If there is no such device, or the runtime cannot open it.
+pub fn device(ordinal: usize) -> Result<Device> {
+    static OPEN: OpenDevices = OpenDevices::new();
+    driver_backend::device::<Hip>(&OPEN, ordinal)
+}
+
+/// The first device.
+///
+/// # Errors
+/// If there is none, or the runtime cannot open it.
+pub fn default_device() -> Result<Device> {
+    device(0)
+}
+
+/// For compiling ahead of time. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::hiprtc::{compiler, target};
+}

@@ -1,0 +1,39 @@
+//! The runtime as `hip-runtime-sys` links it. That this compiles checks `api.rs` against the headers.
+
+use std::ffi::{c_char, c_void};
+use std::mem;
+
+use hip_runtime_sys::{
+    self as sys, hipDeviceAttribute_t as DeviceAttribute, hipDeviceProp_t as Properties,
+    hipError_t as Code, hipEvent_t as Event, hipFunction_attribute as FunctionAttribute,
+    hipFunction_t as Function, hipMemcpyKind as CopyKind, hipModule_t as Module,
+    hipPointer_attribute as PointerAttribute, hipStream_t as Stream,
+};
+
+use crate::api::{self, Api};
+
+macro_rules! link_functions {
+    ($($name:ident($($parameter:ty),*) -> $result:ty;)*) => {
+        #[allow(clippy::missing_transmute_annotations, clippy::useless_transmute)]
+        pub(crate) fn find() -> Result<Api, String> {
+            // SAFETY: the two types come from one list, where each name is a pointer in both
+            // modules, or a `u32` in one and an enum of that size in the other.
+            unsafe {
+                Ok(Api {
+                    $($name: mem::transmute::<unsafe extern "C" fn($($parameter),*) -> $result, _>(
+                        sys::$name,
+                    ),)*
+                })
+            }
+        }
+    };
+}
+api::with_functions!(link_functions);
+
+macro_rules! check_constants {
+    ($([$($owner:ident)?] $name:ident = $value:literal;)*) => {
+        #[allow(clippy::unnecessary_cast)]
+        const _: () = { $(assert!(sys::$($owner::)?$name as u32 == api::$name);)* };
+    };
+}
+api::with_constants!(check_constants);

@@ -1,0 +1,197 @@
+//! The functions of the HIP runtime, with the numbers of ROCm 6's `hip_runtime_api.h`.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_void};
+
+use crate::calls::{self, code_of, exports, give, give_name, global, on, releasing, unless_idle};
+use crate::fault;
+use crate::kernel::{BLOCK_THREADS, GRID, SHARED_BYTES, Shape, block_size};
+use crate::machine::{DEVICES_OF_EACH_VENDOR, Gpu, Outcome, Vendor, code, machine};
+use crate::memory::{DEVICE_BYTES, Kind};
+use crate::streams::{self, LARGEST_PITCH, PRIORITIES, Work};
+
+const INFERRED_DIRECTION: u32 = 4;
+/// Where `gcnArchName` is in the oldest layout of the properties.
+const ARCHITECTURE_OFFSET: usize = 396;
+
+thread_local! {
+    static CURRENT: Cell<Gpu> = const { Cell::new(Gpu { vendor: Vendor::Hip, ordinal: 0 }) };
+    static LAST_ERROR: Cell<u32> = const { Cell::new(0) };
+}
+
+fn finish(outcome: Outcome) -> u32 {
+    code_of(outcome.inspect_err(|&code| LAST_ERROR.set(code)))
+}
+
+fn current() -> Gpu {
+    CURRENT.get()
+}
+
+fn copy(stream: usize, direction: u32, work: Work) -> Outcome {
+    assert_eq!(direction, INFERRED_DIRECTION, "only an inferred direction is simulated");
+    calls::enqueue(current(), stream, work)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetLastError() -> u32 {
+    LAST_ERROR.take()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetErrorString(code: u32) -> *const c_char {
+    calls::explain(code).as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetStreamDeviceId(stream: usize) -> i32 {
+    machine().streams.on_any_device(stream).0.ordinal
+}
+
+exports! { finish;
+    fn hipInit(_: u32) { global(|_| Ok(())) }
+    fn hipRuntimeGetVersion(to: *mut i32) { give(to, global(|_| Ok(60_300_000))) }
+    fn hipGetDeviceCount(to: *mut i32) { give(to, global(|_| Ok(DEVICES_OF_EACH_VENDOR))) }
+    fn hipGetDevice(to: *mut i32) {
+        unless_idle(|| global(|_| Ok(())))?;
+        give(to, Ok(current().ordinal))
+    }
+    fn hipSetDevice(ordinal: i32) {
+        let gpu = Gpu::new(Vendor::Hip, ordinal)?;
+        unless_idle(|| global(|_| Ok(()))).map(|()| CURRENT.set(gpu))
+    }
+    fn hipDeviceGetName(to: *mut c_char, len: i32, _: i32) {
+        give_name(to, len, c"Simulated HIP device")
+    }
+    fn hipDeviceTotalMem(to: *mut usize, _: i32) { give(to, global(|_| Ok(DEVICE_BYTES))) }
+    fn hipGetDeviceProperties(to: *mut c_char, _: i32) {
+        give_name(to.add(ARCHITECTURE_OFFSET), 256, c"gfx908:sramecc+:xnack-")
+    }
+    fn hipDeviceGetAttribute(to: *mut i32, which: u32, _: i32) {
+        let value = match which as usize {
+            9 => 1,
+            16 => 0,
+            axis @ 26..=28 => block_size(Vendor::Hip)[axis - 26],
+            axis @ 29..=31 => GRID[axis - 29],
+            56 => BLOCK_THREADS,
+            58 => LARGEST_PITCH as u32,
+            74 => SHARED_BYTES as u32,
+            87 => 64,
+            other => fault(format!("attribute {other} of a device is not simulated")),
+        };
+        give(to, global(|_| Ok(value as i32)))
+    }
+    fn hipDeviceCanAccessPeer(to: *mut i32, from: i32, peer: i32) {
+        give(to, calls::can_reach(from, peer))
+    }
+    fn hipDeviceEnablePeerAccess(peer: i32, _: u32) {
+        on(current(), |machine, gpu| machine.enable_peer(gpu, Gpu::new(Vendor::Hip, peer)?))
+    }
+
+    fn hipMalloc(to: *mut usize, bytes: usize) {
+        give(to, calls::allocate(current(), Kind::Device, bytes))
+    }
+    fn hipHostMalloc(to: *mut usize, bytes: usize, _: u32) {
+        give(to, calls::allocate(current(), Kind::Pinned, bytes))
+    }
+    fn hipMallocManaged(to: *mut usize, bytes: usize, _: u32) {
+        give(to, calls::allocate(current(), Kind::Managed, bytes))
+    }
+    fn hipExtMallocWithFlags(to: *mut usize, bytes: usize, flags: u32) {
+        assert_eq!((bytes, flags), (8, 2), "only a signal is simulated");
+        give(to, calls::allocate(current(), Kind::Signal, bytes))
+    }
+    fn hipFree(start: usize) {
+        releasing(current(), |machine, gpu| machine.arena.free(gpu, false, start))
+    }
+    fn hipHostFree(start: usize) {
+        releasing(current(), |machine, gpu| machine.arena.free(gpu, true, start))
+    }
+    fn hipHostGetDevicePointer(to: *mut usize, host: usize, _: u32) {
+        give(to, calls::device_address(current(), host))
+    }
+    fn hipPointerGetAttribute(to: *mut i32, which: u32, address: usize) {
+        let block = calls::find_block(Vendor::Hip, address)?.ok_or(code::INVALID_VALUE)?;
+        match which {
+            2 => give(to, Ok(if block.kind == Kind::Device { 2 } else { 1 })),
+            8 => give(to.cast(), Ok(block.kind == Kind::Managed)),
+            9 => give(to, Ok(block.gpu.ordinal)),
+            other => fault(format!("attribute {other} of a pointer is not simulated")),
+        }
+    }
+
+    fn hipDeviceGetStreamPriorityRange(lowest: *mut i32, highest: *mut i32) {
+        on(current(), |_, _| Ok(())).map(|()| [*lowest, *highest] = PRIORITIES)
+    }
+    fn hipStreamCreateWithPriority(to: *mut usize, flags: u32, priority: i32) {
+        give(to, on(current(), |machine, gpu| machine.create_stream(gpu, flags, priority)))
+    }
+    fn hipStreamDestroy(stream: usize) {
+        releasing(current(), |machine, gpu| machine.destroy_stream(gpu, stream))
+    }
+    fn hipStreamSynchronize(stream: usize) { streams::synchronize_stream(current(), stream) }
+    fn hipStreamWaitEvent(stream: usize, event: usize, _: u32) {
+        unless_idle(|| on(current(), |machine, gpu| machine.wait_for_event(gpu, stream, event)))
+    }
+    fn hipStreamWaitValue32(stream: usize, address: usize, at_least: u32, flags: u32, mask: u32) {
+        assert_eq!((flags, mask), (0, u32::MAX), "only a wait for at least a value is simulated");
+        if machine().arena.find(address).is_none_or(|block| block.kind != Kind::Signal) {
+            fault("a stream can wait only for signal memory");
+        }
+        calls::enqueue(current(), stream, Work::WaitForValue { address, at_least })
+    }
+
+    fn hipEventCreateWithFlags(to: *mut usize, flags: u32) {
+        give(to, on(current(), |machine, gpu| machine.create_event(gpu, flags)))
+    }
+    fn hipEventDestroy(event: usize) {
+        releasing(current(), |machine, gpu| drop(machine.events.remove(gpu, event)))
+    }
+    fn hipEventRecord(event: usize, stream: usize) {
+        unless_idle(|| on(current(), |machine, gpu| machine.record(gpu, event, stream)))
+    }
+    fn hipEventQuery(event: usize) {
+        unless_idle(|| on(current(), |machine, gpu| machine.query(gpu, event)))
+    }
+    fn hipEventSynchronize(event: usize) {
+        unless_idle(|| streams::synchronize_event(current(), event))
+    }
+    fn hipEventElapsedTime(to: *mut f32, start: usize, end: usize) {
+        give(to, on(current(), |machine, gpu| machine.elapsed_milliseconds(gpu, [start, end])))
+    }
+
+    fn hipMemcpyAsync(to: usize, from: usize, bytes: usize, direction: u32, stream: usize) {
+        copy(stream, direction, Work::Copy { from: [from, 0], to: [to, 0], size: [bytes, 1] })
+    }
+    fn hipMemcpy2DAsync(
+        to: usize, to_pitch: usize, from: usize, from_pitch: usize, bytes: usize, rows: usize,
+        direction: u32, stream: usize
+    ) {
+        copy(stream, direction, Work::Copy { from: [from, from_pitch], to: [to, to_pitch], size: [bytes, rows] })
+    }
+    fn hipMemsetD8Async(to: usize, byte: u8, count: usize, stream: usize) {
+        calls::enqueue(current(), stream, Work::Fill { to, pattern: vec![byte], count })
+    }
+    fn hipMemsetD32Async(to: usize, word: i32, count: usize, stream: usize) {
+        calls::enqueue(current(), stream, Work::Fill { to, pattern: word.to_ne_bytes().into(), count })
+    }
+
+    fn hipModuleLoadData(to: *mut usize, image: *const c_void) {
+        give(to, on(current(), |machine, gpu| machine.load_module(gpu, image)))
+    }
+    fn hipModuleUnload(module: usize) {
+        releasing(current(), |machine, gpu| machine.unload_module(gpu, module))
+    }
+    fn hipModuleGetFunction(to: *mut usize, module: usize, name: *const c_char) {
+        give(to, on(current(), |machine, gpu| machine.function(gpu, module, CStr::from_ptr(name))))
+    }
+    fn hipFuncGetAttribute(to: *mut i32, which: u32, function: usize) {
+        give(to, on(current(), |machine, gpu| machine.function_attribute(gpu, function, which)))
+    }
+    fn hipModuleLaunchKernel(
+        function: usize, across: u32, down: u32, deep: u32, x: u32, y: u32, z: u32,
+        shared_bytes: u32, stream: usize, parameters: *const *const u8, _: usize
+    ) {
+        let shape = Shape { grid: [across, down, deep], block: [x, y, z], shared_bytes };
+        unless_idle(|| on(current(), |machine, gpu| machine.launch(gpu, [function, stream], shape, parameters)))
+    }
+}

@@ -1,0 +1,27 @@
+//! A strict stand-in for `libcuda`, `libnvrtc`, `libamdhip64` and `libhiprtc`, for tests.
+//!
+//! It has two devices of each vendor, and runs the kernels' real text through `g++`. Work runs as
+//! late as it may, in a shuffled order, and any misuse aborts the process with a message. It proves
+//! logic and order; it proves nothing about speed, or about a real driver.
+//!
+//! `cargo xtask simulate` gives it the names in `library-names.txt`. `docs/devices.md` lists its
+//! checks and its settings.
+
+#![allow(non_snake_case, reason = "the names are the vendors'")]
+
+mod calls;
+mod compiler;
+mod cuda;
+mod hip;
+mod kernel;
+mod machine;
+mod memory;
+mod rtc;
+mod settings;
+mod streams;
+
+/// Reports misuse, and ends the process.
+fn fault(message: impl std::fmt::Display) -> ! {
+    eprintln!("simulated driver: {message}");
+    std::process::abort()
+}

@@ -1,0 +1,33 @@
+//! What the environment asks of the simulation.
+
+use std::env;
+use std::sync::LazyLock;
+
+use crate::fault;
+
+pub(crate) struct Settings {
+    /// Picks the order in which streams run.
+    pub(crate) seed: u64,
+    /// The call that fails, counting from 1.
+    pub(crate) failing_call: Option<u64>,
+    /// The call at which the current device is lost.
+    pub(crate) losing_call: Option<u64>,
+    /// Drops every wait for an event, to show that the tests notice.
+    pub(crate) ignores_waits: bool,
+    /// Launches and events do nothing, so that a benchmark sees only its caller's cost.
+    pub(crate) is_idle: bool,
+}
+
+pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
+    let number = |name: &str| {
+        let text = env::var(format!("SIMULATED_{name}")).ok()?;
+        Some(text.parse().unwrap_or_else(|_| fault(format!("SIMULATED_{name} is not a number"))))
+    };
+    Settings {
+        seed: number("SEED").unwrap_or(0),
+        failing_call: number("FAIL_CALL"),
+        losing_call: number("LOSE_DEVICE_AT_CALL"),
+        ignores_waits: number("IGNORE_WAITS") == Some(1),
+        is_idle: number("IDLE") == Some(1),
+    }
+});

@@ -1,0 +1,109 @@
+// Lets g++ compile CUDA C and HIP C for the host. `kernel.rs` has the other side of `Host`.
+
+typedef __SIZE_TYPE__ size_t;
+struct dim3 { unsigned x, y, z; };
+
+struct Host {
+    dim3 thread, block, block_size, grid_size;
+    size_t dynamic_shared_bytes;
+    void (*barrier)(Host*, int site);
+    // Gives the block that holds these bytes, or does not return.
+    void (*reach)(Host*, size_t start, size_t len, size_t* block);
+    void (*fault)(Host*, const char* problem);
+};
+
+#define UNCHECKED __attribute__((no_sanitize("kernel-address", "bounds")))
+static Host* host;
+// The blocks that were last touched, as a start and an end.
+static size_t known[4][2], oldest_known;
+alignas(16) char simulated_dynamic_shared[256 << 10];
+extern "C" char __ehdr_start[], _end[];
+extern "C" __attribute__((weak, visibility("hidden"))) char __start_shared[], __stop_shared[];
+
+UNCHECKED static void check_access(size_t at, size_t len, size_t alignment) {
+    size_t into_dynamic = at - size_t(simulated_dynamic_shared);
+    size_t frame = size_t(__builtin_frame_address(0));
+    if (at % alignment) host->fault(host, "misaligned access");
+    if (into_dynamic < sizeof simulated_dynamic_shared) {
+        if (into_dynamic + len > host->dynamic_shared_bytes)
+            host->fault(host, "out of bounds: dynamic shared memory");
+        return;
+    }
+    for (auto& block : known) if (at >= block[0] && at + len <= block[1]) return;
+    bool is_own = at >= size_t(__ehdr_start) && at < size_t(_end);
+    if (!is_own && at - frame >= (64 << 10)) host->reach(host, at, len, known[oldest_known++ % 4]);
+}
+
+// With -fsanitize=kernel-address, g++ calls these before each access, and needs no library.
+#define CHECKS(suffix, parameters, len, alignment) \
+    extern "C" UNCHECKED void __asan_load##suffix##_noabort parameters { check_access(size_t(at), len, alignment); } \
+    extern "C" UNCHECKED void __asan_store##suffix##_noabort parameters { check_access(size_t(at), len, alignment); }
+CHECKS(1, (void* at), 1, 1) CHECKS(2, (void* at), 2, 2) CHECKS(4, (void* at), 4, 4)
+CHECKS(8, (void* at), 8, 8) CHECKS(16, (void* at), 16, 16) CHECKS(N, (void* at, long len), len, 1)
+extern "C" UNCHECKED void __asan_handle_no_return() {}
+extern "C" UNCHECKED void __ubsan_handle_out_of_bounds(void*, void*) { host->fault(host, "out of bounds: an array"); }
+
+#define HOST_VALUE(name, field) UNCHECKED static dim3 simulated_##name() { return host->field; }
+HOST_VALUE(threadIdx, thread) HOST_VALUE(blockIdx, block)
+HOST_VALUE(blockDim, block_size) HOST_VALUE(gridDim, grid_size)
+#define threadIdx simulated_threadIdx()
+#define blockIdx simulated_blockIdx()
+#define blockDim simulated_blockDim()
+#define gridDim simulated_gridDim()
+UNCHECKED static void simulated_barrier(int site) { host->barrier(host, site); }
+#define __syncthreads() simulated_barrier(__COUNTER__)
+
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __shared__ static __attribute__((section("shared")))
+
+#define ORDERED(T) \
+    static inline T min(T a, T b) { return b < a ? b : a; } \
+    static inline T max(T a, T b) { return a < b ? b : a; }
+ORDERED(int) ORDERED(unsigned) ORDERED(long long) ORDERED(unsigned long long)
+#define MATHS(name, builtin, parameters, ...) \
+    static inline float name parameters(float) { return __builtin_##builtin##f(__VA_ARGS__); } \
+    static inline double name parameters(double) { return __builtin_##builtin(__VA_ARGS__); } \
+    static inline float builtin##f parameters(float) { return __builtin_##builtin##f(__VA_ARGS__); }
+#define ONE(T) (T a)
+#define TWO(T) (T a, T b)
+#define THREE(T) (T a, T b, T c)
+MATHS(min, fmin, TWO, a, b) MATHS(max, fmax, TWO, a, b) MATHS(abs, fabs, ONE, a)
+MATHS(fma, fma, THREE, a, b, c) MATHS(rint, rint, ONE, a) MATHS(floor, floor, ONE, a)
+MATHS(ceil, ceil, ONE, a) MATHS(sqrt, sqrt, ONE, a) MATHS(exp, exp, ONE, a) MATHS(log, log, ONE, a)
+MATHS(sin, sin, ONE, a) MATHS(cos, cos, ONE, a)
+static inline int abs(int a) { return a < 0 ? -a : a; }
+static inline bool isnan(double a) { return a != a; }
+static inline unsigned __float_as_uint(float a) { return __builtin_bit_cast(unsigned, a); }
+static inline float __uint_as_float(unsigned a) { return __builtin_bit_cast(float, a); }
+
+// Called before each block. It returns the size of the static shared memory.
+extern "C" UNCHECKED size_t simulated_start_block(Host* new_host, bool is_first) {
+    host = new_host;
+    if (is_first) __builtin_memset(known, 0, sizeof known);
+    if (host) __builtin_memset(simulated_dynamic_shared, 0xcd, host->dynamic_shared_bytes);
+    if (__stop_shared - __start_shared) __builtin_memset(__start_shared, 0xcd, __stop_shared - __start_shared);
+    return __stop_shared - __start_shared;
+}
+
+template <class T> UNCHECKED static T simulated_argument(void* from) {
+    T value;
+    __builtin_memcpy(&value, from, sizeof value);
+    return value;
+}
+template <size_t... I> struct Indices {};
+template <class... A, size_t... I>
+UNCHECKED static void simulated_call(void (*kernel)(A...), void** arguments, Indices<I...>) {
+    kernel(simulated_argument<A>(arguments[I])...);
+}
+// With no arguments, this gives the size of each parameter, ending in a zero.
+template <class... A>
+UNCHECKED static const size_t* simulated_enter(void (*kernel)(A...), void** arguments) {
+    static const size_t sizes[] = {sizeof(A)..., 0};
+    if (arguments) simulated_call(kernel, arguments, Indices<__integer_pack(sizeof...(A))...>());
+    return sizes;
+}
+#define SIMULATED_ENTRY(name) \
+    extern "C" UNCHECKED const size_t* simulated_entry_##name(void** arguments) { return simulated_enter(name, arguments); }
