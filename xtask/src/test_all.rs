@@ -39,6 +39,9 @@ pub(crate) fn run(workspace: &Workspace) -> anyhow::Result<()> {
     cmd!(shell, "cargo test --locked --workspace --test every_device")
         .envs([simulate::library_path(workspace)?])
         .env("FRAMESTRIDE_EXPECT_DEVICES", "cuda,hip")
+        // Debian's layer times out on its own state when the host signals a timeline semaphore,
+        // as a wait for another GPU does: Vulkan-ValidationLayers, pull request 8519.
+        .env("FRAMESTRIDE_VULKAN_VALIDATION", "0")
         .run()?;
     shaders::build(workspace)?;
 

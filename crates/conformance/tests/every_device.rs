@@ -8,7 +8,6 @@ use core_types::Device;
 use test_support::is_expected;
 
 fn main() -> ExitCode {
-    vulkan_compute::enable_validation();
     let targets = [
         vec![Target::Present(Device::cpu())],
         Target::all_of(

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::num::NonZeroUsize;
+use std::path::Path;
 use std::str::FromStr;
 
 use clap::ValueEnum;
@@ -89,8 +90,10 @@ fn real_gpu() -> Option<Device> {
         backend.list().is_ok_and(|all| all.iter().any(|info| info.class().is_gpu()))
             && backend.has_compiler()
     };
-    let backends = [Backend::Cuda, Backend::Hip, Backend::Vulkan].into_iter();
-    backends.filter(is_usable).find_map(|backend| backend.open(None).ok())
+    // HIP's runtime is slow to load, and finds nothing without one of these.
+    let hip = ["/dev/kfd", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
+    let backends = [Some(Backend::Cuda), hip.then_some(Backend::Hip), Some(Backend::Vulkan)];
+    backends.into_iter().flatten().filter(is_usable).find_map(|backend| backend.open(None).ok())
 }
 
 impl FromStr for DeviceChoice {
