@@ -113,3 +113,15 @@ fn vulkan_keeps_its_kernels_on_disk_and_replaces_damaged_ones() {
     assert!(run("vulkan") == first);
     assert!(entries().iter().all(|(path, (_, bytes))| bytes.len() == stored[path].1.len()));
 }
+
+#[test]
+fn selftest_and_bench_run_what_the_word_picks() {
+    let folder = Folder::new();
+    let table = folder.run("selftest fills_at --device cpu");
+    assert!(table.ends_with("1 passed, 0 failed, 0 skipped\n"), "{table}");
+    let figures = folder.run("bench picture --device cpu");
+    assert!(figures.lines().count() == 2 && figures.ends_with("µs\n"), "{figures}");
+    for words in ["selftest nothing", "bench nothing", "selftest --device cuda:99"] {
+        assert_eq!(folder.command(words).output().unwrap().status.code(), Some(1), "{words}");
+    }
+}
