@@ -25,7 +25,7 @@ pub(crate) fn decode_only(workspace: &Workspace) -> anyhow::Result<PathBuf> {
     let _inside = shell.push_dir(&source);
     let (options, jobs) = (OPTIONS.split(' '), thread::available_parallelism()?.to_string());
     cmd!(shell, "./configure --prefix={folder} {options...}").ignore_stdout().run()?;
-    cmd!(shell, "make --silent --jobs {jobs} install").ignore_stdout().run()?;
+    cmd!(shell, "make --silent --jobs {jobs} ECFLAGS=-w install").ignore_stdout().run()?;
 
     let version = cmd!(shell, "dpkg-parsechangelog --show-field Version").read()?;
     let licence = shell.read_file("COPYING.LGPLv2.1")?;

@@ -72,11 +72,7 @@ impl KernelCache {
             launch_plan::check_group_on_device(size, device.limits()).map_err(cannot_launch)?;
         }
         let (loaded, mut needs): (Box<LoadedKernel>, _) = match device.backend().compiler() {
-            Some(compiler) if compiler.accepts(&source) => {
-                let binary = self.binary(compiler, &source)?;
-                // SAFETY: the binary was just compiled, or was stored under its key and is intact.
-                unsafe { compiler.load(&source, &binary)? }
-            }
+            Some(compiler) if compiler.accepts(&source) => self.load(compiler, &source)?,
             _ if device.is_host() && matches!(source.code, Code::Closure(_)) => {
                 (Box::new(()), KernelNeeds::default())
             }
@@ -89,30 +85,36 @@ impl KernelCache {
         Ok(Kernel(Arc::new(Compiled { source, loaded, needs, device: device.downgrade() })))
     }
 
-    fn binary(&self, compiler: &dyn Compiler, source: &KernelSource) -> Result<Vec<u8>> {
+    fn load(
+        &self,
+        compiler: &dyn Compiler,
+        source: &KernelSource,
+    ) -> Result<(Box<LoadedKernel>, KernelNeeds)> {
+        // SAFETY: each binary is the author's, or just compiled, or stored under its key and intact.
+        let load = |binary: &[u8]| unsafe { compiler.load(source, binary) };
+        let counting = |counter: &AtomicU64, binary: &[u8]| {
+            load(binary).inspect(|_| _ = counter.fetch_add(1, Ordering::Relaxed))
+        };
         match &source.code {
-            Code::Spirv(binary) => return Ok(binary.clone()),
+            Code::Spirv(binary) => return load(binary),
             // The driver compiles this itself, and keeps the result.
-            Code::Ptx(text) => return Ok([text.as_bytes(), &[0]].concat()),
+            Code::Ptx(text) => return load(&[text.as_bytes(), &[0]].concat()),
             _ => {}
         }
         let pack_key = compiler.pack_key(source);
-        let (binary, counter) = if let Some(binary) = kernel_pack::find(&pack_key) {
-            (binary, &self.read_from_pack)
-        } else {
-            let (disk, identity) = (DiskCache::for_user(), compiler.identity(source)?);
-            let key = [identity.as_bytes(), pack_key.as_bytes()];
-            match disk.load(&key) {
-                Some(binary) => (binary, &self.read_from_disk),
-                None => {
-                    let binary = compiler.compile(source)?;
-                    disk.store(&key, &binary);
-                    (binary, &self.compiled)
-                }
-            }
-        };
-        counter.fetch_add(1, Ordering::Relaxed);
-        Ok(binary)
+        match kernel_pack::find(&pack_key).map(|binary| counting(&self.read_from_pack, &binary)) {
+            // A pack may come from a later compiler than this driver knows.
+            None | Some(Err(Error::Compile { .. })) => {}
+            Some(outcome) => return outcome,
+        }
+        let (disk, identity) = (DiskCache::for_user(), compiler.identity(source)?);
+        let key = [identity.as_bytes(), pack_key.as_bytes()];
+        if let Some(binary) = disk.load(&key) {
+            return counting(&self.read_from_disk, &binary);
+        }
+        let binary = compiler.compile(source)?;
+        disk.store(&key, &binary);
+        counting(&self.compiled, &binary)
     }
 
     pub(crate) fn stats(&self) -> KernelStats {

@@ -91,7 +91,8 @@ impl NativeHandles<'_> {
         }
     }
 
-    /// An in-order queue whose commands go on another library's stream.
+    /// An in-order queue whose commands go on another library's stream. Dropping its last handle
+    /// waits for them, so keep it for as long as the stream is in use.
     ///
     /// # Errors
     /// If the driver says that the stream is of another device or context.

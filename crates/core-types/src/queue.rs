@@ -45,7 +45,13 @@ type Allocator = dyn Fn(usize, MemoryKind) -> Result<Buffer> + Send + Sync;
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.timelines.drain(..).for_each(|timeline| self.device.streams().release(timeline));
+        for timeline in self.timelines.drain(..) {
+            if matches!(timeline.origin, StreamOrigin::Adopted(_)) {
+                // Its owner may now destroy the stream, and HIP's events point to it.
+                let _ = timeline.wait_idle();
+            }
+            self.device.streams().release(timeline);
+        }
     }
 }
 

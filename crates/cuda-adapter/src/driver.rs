@@ -40,6 +40,15 @@ fn device_attribute(ordinal: usize, which: sys::CUdevice_attribute) -> Status<i3
     output(|value| call!(cuDeviceGetAttribute(value, which, device)))
 }
 
+fn capability(ordinal: usize) -> Status<[i32; 2]> {
+    let major = device_attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    Ok([major, device_attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?])
+}
+
+pub(crate) fn oldest_capability() -> Option<[i32; 2]> {
+    (0..Cuda::device_count().ok()?).filter_map(|ordinal| capability(ordinal).ok()).min()
+}
+
 /// One of the driver's functions that cudarc does not give in the form that is needed.
 ///
 /// # Safety
@@ -127,9 +136,7 @@ unsafe impl Driver for Cuda {
     }
 
     fn target(ordinal: usize) -> Status<Target> {
-        let major = device_attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-        let minor = device_attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-        Ok(nvrtc::target(driver_version().unwrap_or(OLDEST_VERSION), [major, minor]))
+        Ok(nvrtc::target(driver_version().unwrap_or(OLDEST_VERSION), capability(ordinal)?))
     }
 
     fn compiler() -> Result<&'static Rtc, String> {

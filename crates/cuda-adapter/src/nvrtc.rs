@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use core_types::internal::Code;
 use driver_backend::{Rtc, Target};
 
-use crate::driver::{OLDEST_VERSION, driver_version};
+use crate::driver::{OLDEST_VERSION, driver_version, oldest_capability};
 
 const VARIABLE: &str = "FRAMESTRIDE_NVRTC";
 /// What to look for where there is no driver to ask.
@@ -36,7 +36,10 @@ fn find() -> Result<Rtc, String> {
     if let Some(path) = env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
         return load(path.as_ref()).map_err(|reason| format!("{VARIABLE}: {reason}"));
     }
-    let newest = driver_version().unwrap_or(NEWEST_KNOWN_VERSION);
+    // A driver for CUDA 13 still runs GPUs that its NVRTC has dropped.
+    let has_dropped_gpu = oldest_capability().is_some_and(|capability| capability < [7, 5]);
+    let newest =
+        if has_dropped_gpu { 12 } else { driver_version().unwrap_or(NEWEST_KNOWN_VERSION) };
     let folders = folders(|name| env::var_os(name).map(PathBuf::from));
     let names = (OLDEST_VERSION..=newest).rev().map(|major| format!("libnvrtc.so.{major}"));
     let mut candidates =

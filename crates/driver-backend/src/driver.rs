@@ -27,12 +27,18 @@ impl Failure {
     pub const INVALID_VALUE: u32 = 1;
     pub(crate) const OUT_OF_MEMORY: u32 = 2;
     pub(crate) const NO_SUCH_NAME: u32 = 500;
-    pub(crate) const NOT_READY: u32 = 600;
+    /// Work that is still running.
+    pub const NOT_READY: u32 = 600;
     pub(crate) const PEER_ALREADY_ENABLED: u32 = 704;
+
+    /// Whether the driver refused a module for what it holds.
+    pub(crate) fn rejects_image(self) -> bool {
+        matches!(self.code, 200 | 209 | 218 | 222)
+    }
 
     /// Whether every later call in the context fails too: after a fault of the memory, or of a kernel.
     pub(crate) fn loses_device(self) -> bool {
-        matches!(self.code, 214 | 220 | 700 | 702 | 709 | 710 | 714..=719)
+        matches!(self.code, 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ptr;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 
 use core_types::RawStream;
 use core_types::internal::lock;
@@ -10,10 +10,27 @@ use core_types::internal::lock;
 use crate::session::{Owned, Session};
 use crate::{Driver, Status};
 
+/// How many streams of a device wait at a gate.
+///
+/// A call that drains the device, as a free does, may hold a lock of the driver meanwhile. The
+/// thread that is to open a gate may need that lock, so such a call first waits here.
+#[derive(Default)]
+pub(crate) struct ClosedGates {
+    count: Mutex<usize>,
+    changed: Condvar,
+}
+
+impl ClosedGates {
+    pub(crate) fn wait_for_none(&self) {
+        drop(self.changed.wait_while(lock(&self.count), |count| *count > 0));
+    }
+}
+
 pub(crate) struct Gate<D: Driver>(Mutex<State<D>>);
 
 struct State<D: Driver> {
     opened: u32,
+    awaited: u32,
     /// Most streams never meet a gate, so it is made for the first.
     word: Option<(usize, Owned<D>)>,
 }
@@ -30,13 +47,20 @@ impl<D: Driver> State<D> {
 
 impl<D: Driver> Gate<D> {
     pub(crate) fn new() -> Self {
-        Self(Mutex::new(State { opened: 0, word: None }))
+        Self(Mutex::new(State { opened: 0, awaited: 0, word: None }))
     }
 
-    pub(crate) fn open(&self, number: u32) {
-        let mut state = lock(&self.0);
-        state.opened = number;
+    pub(crate) fn open(&self, session: &Session<D>, number: u32) {
+        self.update(&session.closed_gates, |state| state.opened = number);
+    }
+
+    fn update(&self, closed: &ClosedGates, change: impl FnOnce(&mut State<D>)) {
+        let (mut state, mut count) = (lock(&self.0), lock(&closed.count));
+        *count -= usize::from(state.awaited > state.opened);
+        change(&mut state);
         state.publish();
+        *count += usize::from(state.awaited > state.opened);
+        closed.changed.notify_all();
     }
 
     /// Makes `stream` wait until gate `number` is open.
@@ -56,12 +80,11 @@ impl<D: Driver> Gate<D> {
                 Some(address) => address,
                 None => {
                     let (resource, address) = session.driver.allocate_signal()?;
-                    let mut state = lock(&self.0);
-                    state.word = Some((address, session.own(resource)));
-                    state.publish();
+                    lock(&self.0).word = Some((address, session.own(resource)));
                     address
                 }
             };
+            self.update(&session.closed_gates, |state| state.awaited = number);
             session.driver.wait_for_signal(stream, address, number)
         }
     }

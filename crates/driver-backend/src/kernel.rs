@@ -35,6 +35,7 @@ impl<D: Driver> DriverKernel<D> {
         let no_entry = || rejected(format!("there is no entry point {entry}; is it extern \"C\"?"));
         let name = CString::new(entry).map_err(|_| no_entry())?;
         let mut log = vec![0; 8192];
+        session.closed_gates.wait_for_none();
         // SAFETY: the caller vouches for the binary, the device is current, and the module is new.
         let loaded = session.try_run(|driver| unsafe {
             let module = driver.load_module(binary.as_ptr().cast(), &mut log)?;
@@ -54,6 +55,7 @@ impl<D: Driver> DriverKernel<D> {
         loaded.map_err(|failure| match CStr::from_bytes_until_nul(&log) {
             _ if failure.code == Failure::NO_SUCH_NAME => no_entry(),
             Ok(log) if !log.is_empty() => rejected(log.to_string_lossy().into()),
+            _ if failure.rejects_image() => rejected(D::explain(failure.code)),
             _ => session.error(failure),
         })
     }

@@ -6,19 +6,27 @@ use std::sync::{Arc, Mutex};
 use core_types::internal::lock;
 use core_types::{DeviceInfo, Error, Result};
 
+use crate::gate::ClosedGates;
 use crate::{Driver, Failure, Handle, Resource, Status};
 
 pub(crate) struct Session<D: Driver> {
     pub(crate) driver: D,
     pub(crate) info: DeviceInfo,
     pub(crate) largest_pitch: usize,
+    pub(crate) closed_gates: ClosedGates,
     /// What was dropped when the device could not be made current.
     unreleased: Mutex<Vec<Resource>>,
 }
 
 impl<D: Driver> Session<D> {
     pub(crate) fn new(driver: D, info: DeviceInfo, largest_pitch: usize) -> Self {
-        Self { driver, info, largest_pitch, unreleased: Mutex::default() }
+        Self {
+            driver,
+            info,
+            largest_pitch,
+            closed_gates: ClosedGates::default(),
+            unreleased: Mutex::default(),
+        }
     }
 
     /// Runs `calls` with the device current, and leaves the thread as it was.
@@ -54,6 +62,9 @@ impl<D: Driver> Session<D> {
     /// # Safety
     /// The resource is this device's, and is not used again.
     unsafe fn release(&self, resource: Resource) {
+        if !matches!(resource, Resource::Event(_) | Resource::Stream(_)) {
+            self.closed_gates.wait_for_none();
+        }
         // SAFETY: the caller vouches for it.
         match self.try_run(|driver| Ok(unsafe { driver.release(resource) })) {
             Ok(Ok(())) => {}

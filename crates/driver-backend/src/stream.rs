@@ -191,7 +191,7 @@ impl<D: Driver> Stream for DriverStream<D> {
     }
 
     fn open_gate(&self, number: u64) -> Result<()> {
-        self.gate_number(number).map(|number| self.gate.open(number))
+        self.gate_number(number).map(|number| self.gate.open(&self.session, number))
     }
 
     fn can_wait_for(&self, other: &dyn Stream) -> bool {

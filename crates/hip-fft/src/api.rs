@@ -57,7 +57,6 @@ macro_rules! with_functions {
             hipEventDestroy(Event) -> Code;
             hipEventRecord(Event, Stream) -> Code;
             hipEventQuery(Event) -> Code;
-            hipEventSynchronize(Event) -> Code;
             hipEventElapsedTime(*mut f32, Event, Event) -> Code;
             hipMemcpyAsync(*mut c_void, *const c_void, usize, CopyKind, Stream) -> Code;
             hipMemcpy2DAsync(
@@ -90,6 +89,7 @@ macro_rules! with_constants {
             [] hipStreamWaitValueGte = 0;
             [] hipEventDefault = 0;
             [] hipEventDisableTiming = 2;
+            [hipMemcpyKind] hipMemcpyDeviceToDevice = 3;
             [hipMemcpyKind] hipMemcpyDefault = 4;
             [hipDeviceAttribute_t] hipDeviceAttributeConcurrentManagedAccess = 9;
             [hipDeviceAttribute_t] hipDeviceAttributeIntegrated = 16;

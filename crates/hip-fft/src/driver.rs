@@ -1,7 +1,8 @@
 //! The calls of the HIP runtime.
 
 use std::ffi::{CStr, c_void};
-use std::ptr;
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
 
 use core_types::internal::Dispatch;
 use core_types::{MemoryKind, PointerKind, RawStream};
@@ -16,6 +17,7 @@ use crate::hiprtc;
 const NO_DEVICE: [u32; 2] = [100, 101];
 /// The device's name comes first among its properties, and may hold anything.
 const NAME_BYTES: usize = 256;
+const LONGEST_PAUSE: Duration = Duration::from_millis(2);
 
 fn loaded() -> &'static Api {
     api().as_ref().expect("the devices were counted first")
@@ -172,17 +174,18 @@ unsafe impl Driver for Hip {
         let get = |which| {
             output::<u32>(|to| call!(hipPointerGetAttribute(to.cast(), which, address as _)))
         };
+        // This comes first: until ROCm 6.2, asking for the type of an unknown pointer crashes.
+        match get(HIP_POINTER_ATTRIBUTE_IS_MANAGED) {
+            Err(Failure { code: Failure::INVALID_VALUE, .. }) => return Ok(PointerKind::Host),
+            is_managed if is_managed? != 0 => return Ok(PointerKind::Managed),
+            _ => {}
+        }
         // ROCm 6 put a value for unknown memory before those for the host and the device.
-        let version = output(|version| call!(hipRuntimeGetVersion(version)))?;
-        let host = u32::from(version >= 60_000_000);
-        Ok(match get(HIP_POINTER_ATTRIBUTE_MEMORY_TYPE) {
-            Err(Failure { code: Failure::INVALID_VALUE, .. }) => PointerKind::Host,
-            Err(failure) => return Err(failure),
-            Ok(kind) if kind < host => PointerKind::Host,
-            Ok(_) if get(HIP_POINTER_ATTRIBUTE_IS_MANAGED)? != 0 => PointerKind::Managed,
-            Ok(kind) if kind == host => PointerKind::Pinned,
-            Ok(_) => PointerKind::Device(get(HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL)? as usize),
-        })
+        let host = u32::from(output(|version| call!(hipRuntimeGetVersion(version)))? >= 60_000_000);
+        if get(HIP_POINTER_ATTRIBUTE_MEMORY_TYPE)? == host {
+            return Ok(PointerKind::Pinned);
+        }
+        Ok(PointerKind::Device(get(HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL)? as usize))
     }
 
     unsafe fn priorities(&self) -> Status<[i32; 2]> {
@@ -237,7 +240,18 @@ unsafe impl Driver for Hip {
     }
 
     unsafe fn synchronize_event(&self, event: Handle) -> Status {
-        call!(hipEventSynchronize(event.get()))
+        // hipEventSynchronize locks the event meanwhile, which would block other threads' polls
+        // and submissions. Each pause adds a small share to the wait so far.
+        let start = Instant::now();
+        loop {
+            match call!(hipEventQuery(event.get())) {
+                Err(Failure { code: Failure::NOT_READY, .. }) => match start.elapsed() {
+                    waited if waited < LONGEST_PAUSE => thread::yield_now(),
+                    waited => thread::sleep(LONGEST_PAUSE.min(waited / 64)),
+                },
+                outcome => return outcome,
+            }
+        }
     }
 
     unsafe fn elapsed_milliseconds(&self, start: Handle, end: Handle) -> Status<f32> {
@@ -256,7 +270,9 @@ unsafe impl Driver for Hip {
         [bytes, rows]: [usize; 2],
     ) -> Status {
         let (target, source, stream) = (to.address as _, from.address as _, stream.as_ptr());
-        let kind = hipMemcpyDefault;
+        // Left to infer it, ROCm 5.6 to 6.0 count an offset into pinned memory twice. A device
+        // reaches all of our memory, so this is always right.
+        let kind = hipMemcpyDeviceToDevice;
         call!(hipMemcpy2DAsync(target, to.pitch, source, from.pitch, bytes, rows, kind, stream))
     }
 

@@ -10,7 +10,6 @@ use crate::machine::{DEVICES_OF_EACH_VENDOR, Gpu, Outcome, Vendor, code, machine
 use crate::memory::{DEVICE_BYTES, Kind};
 use crate::streams::{self, LARGEST_PITCH, PRIORITIES, Work};
 
-const INFERRED_DIRECTION: u32 = 4;
 /// Where `gcnArchName` is in the oldest layout of the properties.
 const ARCHITECTURE_OFFSET: usize = 396;
 
@@ -25,11 +24,6 @@ fn finish(outcome: Outcome) -> u32 {
 
 fn current() -> Gpu {
     CURRENT.get()
-}
-
-fn copy(stream: usize, direction: u32, work: Work) -> Outcome {
-    assert_eq!(direction, INFERRED_DIRECTION, "only an inferred direction is simulated");
-    calls::enqueue(current(), stream, work)
 }
 
 #[unsafe(no_mangle)]
@@ -110,7 +104,11 @@ exports! { finish;
         give(to, calls::device_address(current(), host))
     }
     fn hipPointerGetAttribute(to: *mut i32, which: u32, address: usize) {
-        let block = calls::find_block(Vendor::Hip, address)?.ok_or(code::INVALID_VALUE)?;
+        let block = calls::find_block(Vendor::Hip, address)?;
+        if which == 2 && block.is_none() {
+            fault("until ROCm 6.2, asking for the type of an unknown pointer crashes");
+        }
+        let block = block.ok_or(code::INVALID_VALUE)?;
         match which {
             2 => give(to, Ok(if block.kind == Kind::Device { 2 } else { 1 })),
             8 => give(to.cast(), Ok(block.kind == Kind::Managed)),
@@ -152,21 +150,21 @@ exports! { finish;
     fn hipEventQuery(event: usize) {
         unless_idle(|| on(current(), |machine, gpu| machine.query(gpu, event)))
     }
-    fn hipEventSynchronize(event: usize) {
-        unless_idle(|| streams::synchronize_event(current(), event))
-    }
     fn hipEventElapsedTime(to: *mut f32, start: usize, end: usize) {
         give(to, on(current(), |machine, gpu| machine.elapsed_milliseconds(gpu, [start, end])))
     }
 
     fn hipMemcpyAsync(to: usize, from: usize, bytes: usize, direction: u32, stream: usize) {
-        copy(stream, direction, Work::Copy { from: [from, 0], to: [to, 0], size: [bytes, 1] })
+        assert_eq!(direction, 4, "only an inferred direction is simulated");
+        calls::enqueue(current(), stream, Work::Copy { from: [from, 0], to: [to, 0], size: [bytes, 1] })
     }
     fn hipMemcpy2DAsync(
         to: usize, to_pitch: usize, from: usize, from_pitch: usize, bytes: usize, rows: usize,
         direction: u32, stream: usize
     ) {
-        copy(stream, direction, Work::Copy { from: [from, from_pitch], to: [to, to_pitch], size: [bytes, rows] })
+        assert_eq!(direction, 3, "ROCm 5.6 to 6.0 copy the wrong rows for an inferred direction");
+        let work = Work::Copy { from: [from, from_pitch], to: [to, to_pitch], size: [bytes, rows] };
+        calls::enqueue(current(), stream, work)
     }
     fn hipMemsetD8Async(to: usize, byte: u8, count: usize, stream: usize) {
         calls::enqueue(current(), stream, Work::Fill { to, pattern: vec![byte], count })

@@ -90,6 +90,11 @@ fn with_a_pack_nothing_is_compiled_and_no_compiler_is_needed() {
             let entries = targets.map(|(target, rtc)| {
                 (target.pack_key(kernel), target.compile(rtc.unwrap(), kernel, &[]).unwrap().binary)
             });
+            let unfit = entries.clone().map(|(key, _)| (key, b"from a later compiler".to_vec()));
+            fs::write("unfit.pack", encode_kernel_pack(&unfit)).unwrap();
+            // SAFETY: the simulated driver refuses these binaries.
+            unsafe { core_types::load_kernel_pack("unfit.pack") }.unwrap();
+            VENDORS.iter().for_each(|vendor| cast_on(&device(vendor, 0).unwrap()).unwrap());
             return fs::write("kernels.pack", encode_kernel_pack(&entries)).unwrap();
         }
         let gpu = device(word, 0).unwrap();

@@ -121,7 +121,7 @@ fn selftest_and_bench_run_what_the_word_picks() {
     assert!(table.ends_with("1 passed, 0 failed, 0 skipped\n"), "{table}");
     let figures = folder.run("bench picture --device cpu");
     assert!(figures.lines().count() == 2 && figures.ends_with("µs\n"), "{figures}");
-    for words in ["selftest nothing", "bench nothing", "selftest --device cuda:99"] {
+    for words in ["selftest absurd", "bench absurd", "selftest --device cuda:99"] {
         assert_eq!(folder.command(words).output().unwrap().status.code(), Some(1), "{words}");
     }
 }
