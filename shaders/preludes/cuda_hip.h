@@ -39,6 +39,7 @@ struct Arguments { PARAMETERS };
 
 #define float_bits(x) __float_as_uint(x)
 #define float_from_bits(x) __uint_as_float(x)
+#define double_from_halves(low, high) __hiloint2double(high, low)
 #define round_even(x) rintf(x)
 
 // Defines load_NAME and store_NAME, which count in elements.
@@ -52,3 +53,9 @@ ACCESSORS(i32, i32, i32)
 ACCESSORS(i64, i64, i64)
 ACCESSORS(f32, f32, f32)
 ACCESSORS(f64, f64, f64)
+
+// The alignment lets one instruction move both parts.
+struct alignas(8) ComplexF32 { f32 re; f32 im; };
+struct alignas(16) ComplexF64 { f64 re; f64 im; };
+ACCESSORS(cf32, ComplexF32, ComplexF32)
+ACCESSORS(cf64, ComplexF64, ComplexF64)

@@ -55,6 +55,7 @@ layout(push_constant, std430) uniform Arguments { PARAMETERS } args;
 
 #define float_bits(x) floatBitsToUint(x)
 #define float_from_bits(x) uintBitsToFloat(x)
+#define double_from_halves(low, high) packDouble2x32(uvec2(low, high))
 #define round_even(x) roundEven(x)
 
 // Defines load_NAME and store_NAME, which count in elements. The address is formed in 64 bits,
@@ -73,6 +74,21 @@ ACCESSORS(bits16, Bits16Pointer, uint16_t, 2, u32)
 ACCESSORS(i32, I32Pointer, i32, 4, i32)
 ACCESSORS(i64, I64Pointer, i64, 8, i64)
 ACCESSORS(f32, F32Pointer, f32, 4, f32)
+
+// The same for a complex number, both parts of which move at once.
+#define COMPLEX_ACCESSORS(name, Complex, Pointer, part, pair, size) \
+    struct Complex { part re; part im; }; \
+    layout(buffer_reference, std430, buffer_reference_align = size) buffer Pointer { pair value; }; \
+    Complex load_##name(address base, idx at) { \
+        pair value = Pointer(base + address(i64(at) * size)).value; \
+        return Complex(value.x, value.y); \
+    } \
+    void store_##name(address base, idx at, Complex value) { \
+        Pointer(base + address(i64(at) * size)).value = pair(value.re, value.im); \
+    }
+
+COMPLEX_ACCESSORS(cf32, ComplexF32, ComplexF32Pointer, f32, vec2, 8)
 #if USES_F64
 ACCESSORS(f64, F64Pointer, f64, 8, f64)
+COMPLEX_ACCESSORS(cf64, ComplexF64, ComplexF64Pointer, f64, dvec2, 16)
 #endif

@@ -22,6 +22,13 @@ pub const CUDA_HIP_ENTRY: &str = "framestride_kernel";
 pub const STRIDED_COPY: &str =
     concat!(include_str!("../kernels/small_floats.h"), include_str!("../kernels/strided_copy.c"));
 
+/// The helpers of the generated FFT kernels.
+pub const FFT: &str =
+    concat!(include_str!("../kernels/small_floats.h"), include_str!("../kernels/fft.h"));
+
+/// Joins overlapping frames into a signal.
+pub const OVERLAP_ADD: &str = include_str!("../kernels/overlap_add.c");
+
 /// Turns a decoded picture into RGB at another size.
 pub const CONVERT_PICTURE: &str = concat!(
     include_str!("../kernels/small_floats.h"),

@@ -81,6 +81,21 @@ pub fn run(targets: &[Target], filter: &str) -> Report {
     Report { columns: columns.collect(), rows: rows.collect() }
 }
 
+/// Checks transforms of one length: a plain one that fills a tile of the CPU, and one with random
+/// options.
+///
+/// # Errors
+/// One that describes the transform that is wrong.
+pub fn check_fft_length(device: &Device, length: usize) -> anyhow::Result<()> {
+    use cases::fft::trial::{Kind, Trial};
+    let (fixture, mut random) =
+        (Fixture::new(device, Vec::new())?, fastrand::Rng::with_seed(length as u64));
+    let lines = if length > 1 << 13 { 1 } else { 17 };
+    Trial::new(Kind::Complex, core_types::DType::F32, &[lines, length], &[1]).check(&fixture)?;
+    Trial::random(&mut random, length)?.check(&fixture)?;
+    fixture.check_guards()
+}
+
 fn run_case(case: &Case, target: &Target, all: &[Target]) -> Outcome {
     let device = match target {
         Target::Present(device) => device,

@@ -15,6 +15,7 @@
 //! ```
 
 mod checks;
+mod complex;
 mod copy;
 mod host;
 mod npy;
@@ -22,7 +23,7 @@ mod tensor;
 mod transfer;
 mod views;
 
-pub use core_types::{DType, Device, DimOrder, Element, Error, Layout, Queue, Result};
+pub use core_types::{Complex, DType, Device, DimOrder, Element, Error, Layout, Queue, Result};
 pub use host::Elements;
 pub use tensor::Tensor;
 

@@ -27,7 +27,7 @@ impl Tensor {
         let mut bytes = tensor.buffer().write()?;
         file.read_exact(&mut bytes).map_err(failed)?;
         if is_swapped {
-            bytes.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+            bytes.chunks_exact_mut(dtype.real().size()).for_each(<[u8]>::reverse);
         }
         drop(bytes);
         tensor.to(queue)
@@ -36,11 +36,14 @@ impl Tensor {
     /// Writes a `.npy` file in row-major order. If that fails, an older file is left as it was.
     ///
     /// # Errors
-    /// If the file cannot be written, or the dtype is `bf16`, which the format lacks.
+    /// If the file cannot be written, or the dtype is `bf16` or `cf16`, which the format lacks.
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let code = type_code(self.dtype()).ok_or_else(|| {
-            Error::invalid("save_npy", format!("the format has no {}; cast to f32", self.dtype()))
+            Error::invalid(
+                "save_npy",
+                format!("the format has no {}; cast to a wider dtype", self.dtype()),
+            )
         })?;
         let on_host = self.contiguous()?.to(&Queue::cpu())?.trimmed()?;
         let bytes = on_host.buffer().read()?;
@@ -84,6 +87,8 @@ fn type_code(dtype: DType) -> Option<&'static str> {
         DType::F16 => "f2",
         DType::F32 => "f4",
         DType::F64 => "f8",
+        DType::ComplexF32 => "c8",
+        DType::ComplexF64 => "c16",
         _ => return None,
     })
 }

@@ -46,7 +46,9 @@ fn a_view_is_saved_in_row_major_order() {
 fn every_dtype_and_rank_comes_back_as_it_was_saved() {
     let (folder, queue) = (tempfile::tempdir().unwrap(), Queue::cpu());
     let path = folder.path().join("tensor.npy");
-    for &dtype in DType::ALL.iter().filter(|&&dtype| dtype != DType::BF16) {
+    for &dtype in
+        DType::ALL.iter().filter(|&&dtype| ![DType::BF16, DType::ComplexF16].contains(&dtype))
+    {
         for shape in [&[][..], &[5], &[2, 0, 3], &[2, 1, 3, 4], &[3, 1 << 19]] {
             let values: Vec<i32> =
                 (0..shape.iter().product()).map(|at: usize| at as i32 % 101).collect();
@@ -54,6 +56,7 @@ fn every_dtype_and_rank_comes_back_as_it_was_saved() {
             tensor.cast(dtype).unwrap().save_npy(&path).unwrap();
             let loaded = Tensor::load_npy(&path, &queue).unwrap();
             assert_eq!((loaded.dtype(), loaded.shape()), (dtype, shape));
+            let loaded = if dtype.is_complex() { loaded.real().unwrap() } else { loaded };
             assert!(loaded.cast(DType::I32).unwrap().to_vec::<i32>().unwrap() == values);
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::allocation::{Access, Allocation};
 use crate::command::Region;
+use crate::device::WeakDevice;
 use crate::guard::{self, ReadGuard, WriteGuard};
 use crate::hazards::{Mode, Use};
 use crate::range::{ranges_overlap, resolve_range};
@@ -131,6 +132,50 @@ impl Buffer {
     pub(crate) fn access(&self, mode: Mode) -> Option<Access<'_>> {
         let allocation = self.allocation.as_ref().filter(|_| !self.is_empty())?;
         Some(Access { allocation, used: Use { range: self.range.clone(), mode } })
+    }
+}
+
+/// A buffer that does not keep its device open, so that the device itself can keep it.
+pub struct DetachedBuffer {
+    allocation: Option<Arc<Allocation>>,
+    range: Range<usize>,
+    device: WeakDevice,
+}
+
+impl Buffer {
+    #[doc(hidden)]
+    pub fn detach(self) -> DetachedBuffer {
+        DetachedBuffer {
+            device: self.device().downgrade(),
+            allocation: self.allocation,
+            range: self.range,
+        }
+    }
+}
+
+impl DetachedBuffer {
+    /// The buffer, on a queue of its device.
+    ///
+    /// # Panics
+    /// If the queue is another device's.
+    pub fn attach(&self, queue: &Queue) -> Buffer {
+        assert!(self.device.is(queue.device()), "the buffer is not on {}", queue.device());
+        Buffer {
+            allocation: self.allocation.clone(),
+            range: self.range.clone(),
+            queue: queue.clone(),
+        }
+    }
+
+    /// Its size.
+    pub fn bytes(&self) -> usize {
+        self.range.len()
+    }
+}
+
+impl fmt::Debug for DetachedBuffer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "DetachedBuffer({} bytes)", self.bytes())
     }
 }
 

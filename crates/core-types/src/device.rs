@@ -10,6 +10,7 @@ use crate::backend::Backend;
 use crate::kernel::KernelSpec;
 use crate::kernel_cache::{KernelCache, KernelStats};
 use crate::pool::Pool;
+use crate::process_local::ProcessLocal;
 use crate::streams::Streams;
 use crate::sync::lock;
 use crate::{
@@ -30,6 +31,7 @@ struct Shared {
     // First, so that unfinished commands are waited for before anything else is dropped.
     streams: Streams,
     kernels: KernelCache,
+    attachments: ProcessLocal<Mutex<Vec<Arc<dyn Any + Send + Sync>>>>,
     pool: Arc<Pool>,
     backend: Box<dyn Backend>,
 }
@@ -81,6 +83,7 @@ impl Device {
         Self(Arc::new(Shared {
             streams: Streams::default(),
             kernels: KernelCache::default(),
+            attachments: ProcessLocal::new(),
             pool: Arc::new(Pool::new(quarter.unwrap_or(DEFAULT_CACHE_LIMIT))),
             backend: Box::new(backend),
         }))
@@ -156,6 +159,17 @@ impl Device {
     #[doc(hidden)]
     pub fn kernel(&self, spec: &impl KernelSpec) -> Result<Kernel> {
         self.0.kernels.get(self, spec)
+    }
+
+    /// The device's one value of type `T`, such as an operation's cache. It must not hold the device.
+    #[doc(hidden)]
+    pub fn attachment<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let mut all = lock(self.0.attachments.get());
+        all.iter().find_map(|known| known.clone().downcast().ok()).unwrap_or_else(|| {
+            let made = Arc::<T>::default();
+            all.push(made.clone());
+            made
+        })
     }
 
     #[doc(hidden)]

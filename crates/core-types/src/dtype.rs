@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use num_complex::Complex;
+
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -26,6 +28,12 @@ pub enum DType {
     F32,
     /// IEEE 754 double precision.
     F64,
+    /// A real and an imaginary `f16`.
+    ComplexF16,
+    /// A real and an imaginary `f32`: NumPy's `complex64`.
+    ComplexF32,
+    /// A real and an imaginary `f64`.
+    ComplexF64,
 }
 
 impl DType {
@@ -41,6 +49,9 @@ impl DType {
         Self::BF16,
         Self::F32,
         Self::F64,
+        Self::ComplexF16,
+        Self::ComplexF32,
+        Self::ComplexF64,
     ];
 
     /// The size of one element in bytes, which is also its alignment.
@@ -48,17 +59,43 @@ impl DType {
         match self {
             Self::U8 | Self::I8 => 1,
             Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 2,
-            Self::I32 | Self::F32 => 4,
-            Self::I64 | Self::F64 => 8,
+            Self::I32 | Self::F32 | Self::ComplexF16 => 4,
+            Self::I64 | Self::F64 | Self::ComplexF32 => 8,
+            Self::ComplexF64 => 16,
         }
     }
 
-    /// Whether this is a floating-point type.
+    /// Whether this is a real floating-point type.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
-    /// The name in Rust's spelling, such as `f32`.
+    /// Whether this is a complex type.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::ComplexF16 | Self::ComplexF32 | Self::ComplexF64)
+    }
+
+    /// The type of each part of a complex type; any other type itself.
+    pub const fn real(self) -> Self {
+        match self {
+            Self::ComplexF16 => Self::F16,
+            Self::ComplexF32 => Self::F32,
+            Self::ComplexF64 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// The complex type with these parts, if there is one.
+    pub const fn complex(self) -> Option<Self> {
+        match self.real() {
+            Self::F16 => Some(Self::ComplexF16),
+            Self::F32 => Some(Self::ComplexF32),
+            Self::F64 => Some(Self::ComplexF64),
+            _ => None,
+        }
+    }
+
+    /// The name in Rust's spelling, such as `f32`; and `cf32` for its complex form.
     pub const fn name(self) -> &'static str {
         match self {
             Self::U8 => "u8",
@@ -71,6 +108,9 @@ impl DType {
             Self::BF16 => "bf16",
             Self::F32 => "f32",
             Self::F64 => "f64",
+            Self::ComplexF16 => "cf16",
+            Self::ComplexF32 => "cf32",
+            Self::ComplexF64 => "cf64",
         }
     }
 }
@@ -83,7 +123,7 @@ impl fmt::Display for DType {
 
 /// A Rust type that holds one element of a [`DType`].
 ///
-/// The 16-bit floats are those of the `half` crate.
+/// The 16-bit floats are those of the `half` crate, and complex numbers those of `num-complex`.
 pub trait Element: sealed::Plain + fmt::Debug + PartialEq + Send + Sync {
     /// The dtype that this type stands for.
     const DTYPE: DType;
@@ -104,5 +144,6 @@ macro_rules! elements {
 
 elements!(
     u8 => U8, i8 => I8, u16 => U16, i16 => I16, i32 => I32, i64 => I64,
-    half::f16 => F16, half::bf16 => BF16, f32 => F32, f64 => F64
+    half::f16 => F16, half::bf16 => BF16, f32 => F32, f64 => F64,
+    Complex<half::f16> => ComplexF16, Complex<f32> => ComplexF32, Complex<f64> => ComplexF64
 );

@@ -30,7 +30,8 @@ impl Timer for Duration {
 
 impl Event {
     /// Makes this the event of both, which are on one device.
-    pub(crate) fn include(&mut self, other: Self) {
+    #[doc(hidden)]
+    pub fn include(&mut self, other: Self) {
         self.device = other.device.or(self.device.take());
         self.points.extend(&other.points);
         if let Some(timers) = other.timers {

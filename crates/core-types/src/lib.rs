@@ -79,6 +79,7 @@ pub use launch::Launch;
 pub use launch_plan::LaunchError;
 pub use layout::{Layout, MAX_RANK};
 pub use native::{NativeHandles, PointerKind, RawStream};
+pub use num_complex::Complex;
 pub use pool::MemoryStats;
 pub use queue::Queue;
 pub use queue_options::{Priority, QueueOptions};
@@ -93,7 +94,9 @@ pub mod internal {
         ALIGNMENT, Backend, Compiler, Interop, KernelNeeds, LoadedKernel, Memory, Stream,
         StreamOrigin, Timer, Wait,
     };
+    pub use crate::buffer::DetachedBuffer;
     pub use crate::command::{Command, Dispatch, Region, RowAxis, Rows};
+    pub use crate::cpu::Leases;
     pub use crate::cpu::threads::for_each;
     pub use crate::device::OpenDevices;
     pub use crate::disk_cache::DiskCache;

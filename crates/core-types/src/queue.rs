@@ -133,7 +133,8 @@ impl Queue {
     }
 
     /// Runs a command of the host.
-    pub(crate) fn on_host(&self, work: impl FnOnce() -> Result<()>) -> Result<Event> {
+    #[doc(hidden)]
+    pub fn on_host(&self, work: impl FnOnce() -> Result<()>) -> Result<Event> {
         let start = self.shared.is_timed.then(Instant::now);
         work()?;
         let timers = start.map(|start| vec![Arc::new(start.elapsed()) as Arc<dyn Timer>]);

@@ -68,11 +68,11 @@ enum Output {
     ContactSheet,
 }
 
-fn parse_index(text: &str) -> Result<usize, &'static str> {
+pub(crate) fn parse_index(text: &str) -> Result<usize, &'static str> {
     text.trim().parse().map_err(|_| "expected a frame number, from 0")
 }
 
-fn parse_size(text: &str) -> Result<[usize; 2], &'static str> {
+pub(crate) fn parse_size(text: &str) -> Result<[usize; 2], &'static str> {
     let side = |text: &str| text.trim().parse().ok().filter(|&pixels| pixels > 0);
     (text
         .split_once(['x', 'X', '×'])

@@ -4,9 +4,11 @@ mod bench;
 mod contact_sheet;
 mod device_choice;
 mod devices;
+mod fft;
 mod frames;
 mod probe;
 mod selftest;
+mod spectrum;
 
 use std::env;
 use std::io::{self, Write};
@@ -33,6 +35,10 @@ enum Command {
     Probe(probe::Arguments),
     /// Decode frames to a .npy tensor or a .png contact sheet
     Frames(frames::Arguments),
+    /// Transform a .npy tensor, as numpy.fft does
+    Fft(fft::Arguments),
+    /// Draw the 2-D spectrum of a frame as a .png
+    Spectrum(spectrum::Arguments),
     /// Run the conformance cases on this machine's devices
     Selftest(selftest::Arguments),
     /// Measure launches, transfers and operations on a device
@@ -53,6 +59,8 @@ fn main() -> ExitCode {
         Command::Devices(arguments) => devices::run(&arguments),
         Command::Probe(arguments) => probe::run(&arguments),
         Command::Frames(arguments) => frames::run(&arguments),
+        Command::Fft(arguments) => fft::run(&arguments),
+        Command::Spectrum(arguments) => spectrum::run(&arguments),
         Command::Selftest(arguments) => selftest::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
     };

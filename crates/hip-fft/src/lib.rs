@@ -1,4 +1,4 @@
-//! The HIP device of framestride, for AMD's GPUs.
+//! The HIP device of framestride, for AMD's GPUs, and all of `core-fft`.
 //!
 //! It needs the HIP runtime of ROCm 5.2 or later at run time, and hipRTC for any kernel that is not
 //! in a kernel pack. It needs nothing of AMD's to build, except with the feature `linked`.
@@ -7,10 +7,12 @@
 //! and memory.
 //!
 //! ```
-//! match hip_fft::default_device() {
-//!     Ok(device) => println!("{device} is {}", device.info().name()),
-//!     Err(advice) => println!("{advice}"),
-//! }
+//! use hip_fft::{DType, Queue, Tensor};
+//!
+//! let queue = hip_fft::default_device().map_or(Ok(Queue::cpu()), |gpu| gpu.queue())?;
+//! let spectrum = hip_fft::rfft2(&Tensor::zeros(&[270, 480], DType::F32, &queue)?)?;
+//! assert_eq!(spectrum.shape(), [270, 241]);
+//! # Ok::<(), hip_fft::Error>(())
 //! ```
 
 mod api;
@@ -20,8 +22,9 @@ mod libraries;
 #[cfg(feature = "linked")]
 mod linked;
 
+pub use core_fft::*;
 use core_types::internal::OpenDevices;
-use core_types::{Device, DeviceInfo, Result};
+use core_types::{Device, DeviceInfo};
 
 use self::driver::Hip;
 

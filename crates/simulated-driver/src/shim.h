@@ -78,6 +78,7 @@ static inline int abs(int a) { return a < 0 ? -a : a; }
 static inline bool isnan(double a) { return a != a; }
 static inline unsigned __float_as_uint(float a) { return __builtin_bit_cast(unsigned, a); }
 static inline float __uint_as_float(unsigned a) { return __builtin_bit_cast(float, a); }
+static inline double __hiloint2double(unsigned high, unsigned low) { return __builtin_bit_cast(double, (unsigned long long)high << 32 | low); }
 
 // Called before each block. It returns the size of the static shared memory.
 extern "C" UNCHECKED size_t simulated_start_block(Host* new_host, bool is_first) {

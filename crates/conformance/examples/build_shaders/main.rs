@@ -18,7 +18,12 @@ use core_types::{KernelSource, ParameterType};
 use self::targets::{TARGETS, Target};
 
 fn standard_kernels() -> Vec<KernelSource> {
-    [core_tensor::internal::standard_kernels(), video_frame::internal::standard_kernels()].concat()
+    [
+        core_tensor::internal::standard_kernels(),
+        core_fft::internal::standard_kernels(),
+        video_frame::internal::standard_kernels(),
+    ]
+    .concat()
 }
 
 fn main() -> Result<()> {

@@ -1,13 +1,13 @@
 //! Conversions between dtypes.
 
 use anyhow::{Context, Result};
-use core_tensor::{DType, Layout, Tensor};
+use core_tensor::{Complex, DType, Layout, Tensor};
 use half::{bf16, f16};
 
 use super::{expect_equal, expect_error, random_bytes};
 use crate::guarded::Fixture;
 
-cases!("casts": every_pair_of_dtypes, every_small_float_and_its_midpoints, copies_keep_every_bit);
+cases!("casts": every_pair_of_dtypes, to_and_among_complex_dtypes, every_small_float_and_its_midpoints, copies_keep_every_bit);
 
 /// A value of any dtype, exactly.
 #[derive(Clone, Copy, Debug)]
@@ -106,11 +106,29 @@ fn every_pair_of_dtypes(fixture: &Fixture) -> Result<()> {
         [0.0, 0.1, 0.999, 2.5, 6e-8, 65_519.0, 65_520.0, 1e30, 1e300, f64::INFINITY, f64::NAN];
     values.extend(special.into_iter().flat_map(|value| [value, -value]).map(Value::Float));
 
-    for &from in DType::ALL {
+    let reals = || DType::ALL.iter().copied().filter(|dtype| !dtype.is_complex());
+    for from in reals() {
         let bytes: Vec<u8> = values.iter().flat_map(|value| value.encode(from)).collect();
-        DType::ALL.iter().try_for_each(|&to| check_cast(fixture, from, to, &bytes))?;
+        reals().try_for_each(|to| check_cast(fixture, from, to, &bytes))?;
     }
     Ok(())
+}
+
+fn to_and_among_complex_dtypes(fixture: &Fixture) -> Result<()> {
+    let points = [(1.5, -2.0), (0.25, 3.0), (-7.0, 8.0), (9.0, 0.5)]
+        .map(|(re, im)| Complex::<f32>::new(re, im));
+    let tensor = Tensor::from_slice(&points, &[2, 2], &fixture.queue)?;
+    let has_f64 = fixture.device().limits().computes_f64;
+    for dtype in [DType::ComplexF16].into_iter().chain(has_f64.then_some(DType::ComplexF64)) {
+        let turned = tensor.cast(dtype)?.flip(-1)?.permute(&[1, 0])?;
+        expect_equal(
+            &turned.cast(DType::ComplexF32)?.to_vec()?,
+            &[1, 3, 0, 2].map(|at| points[at]),
+        )?;
+    }
+    let widened = tensor.imag()?.cast(DType::ComplexF32)?;
+    expect_equal(&widened.to_vec()?, &points.map(|point| Complex::from(point.im)))?;
+    expect_error(tensor.cast(DType::F32), "would drop the imaginary parts")
 }
 
 fn every_small_float_and_its_midpoints(fixture: &Fixture) -> Result<()> {

@@ -14,13 +14,14 @@ pub(crate) struct Case {
 /// Lists functions as the cases of a module, under their own names.
 macro_rules! cases {
     ($group:literal: $($function:ident),* $(,)?) => {
-        pub(super) const CASES: &[super::Case] =
-            &[$(super::Case { name: concat!($group, "/", stringify!($function)), run: $function }),*];
+        pub(crate) const CASES: &[crate::cases::Case] =
+            &[$(crate::cases::Case { name: concat!($group, "/", stringify!($function)), run: $function }),*];
     };
 }
 
 mod casts;
 mod copies;
+pub(crate) mod fft;
 mod kernels;
 mod layouts;
 mod native;
@@ -42,7 +43,11 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         kernels::CASES,
         native::CASES,
     ];
-    of_the_runtime.into_iter().chain([layouts::CASES, casts::CASES, pictures::CASES]).flatten()
+    of_the_runtime
+        .into_iter()
+        .chain([layouts::CASES, casts::CASES, pictures::CASES])
+        .chain([fft::transforms::CASES, fft::callbacks::CASES, fft::signal::CASES])
+        .flatten()
 }
 
 /// The error with which a case says that it does not apply to a device.

@@ -82,14 +82,19 @@ fn integer_of_same_size(dtype: DType) -> DType {
 }
 
 /// The tensors are trimmed and disjoint, and the destination does not overlap itself.
-pub(super) fn copy(plan: &CopyPlan, source: &Tensor, destination: &Tensor) -> Result<()> {
-    let (mut from, mut to) = (source.dtype(), destination.dtype());
+pub(super) fn copy(
+    plan: &CopyPlan,
+    [mut from, mut to]: [DType; 2],
+    source: &Tensor,
+    destination: &Tensor,
+) -> Result<()> {
     if from == to {
         (from, to) = (integer_of_same_size(from), integer_of_same_size(to));
     }
     // The destination's span is at least the number of elements.
-    let wide_indices =
-        [source, destination].iter().any(|t| needs_wide_indices(t.layout().span().end));
+    let wide_indices = [(source, from), (destination, to)]
+        .iter()
+        .any(|(tensor, dtype)| needs_wide_indices(tensor.buffer().len() / dtype.size()));
     let kernel = destination.device().kernel(&StridedCopy {
         from,
         to,
@@ -100,7 +105,7 @@ pub(super) fn copy(plan: &CopyPlan, source: &Tensor, destination: &Tensor) -> Re
     let column = |field: fn(&Axis) -> isize| {
         plan.axes.iter().map(field).collect::<SmallVec<[_; MAX_RANK]>>()
     };
-    let count = destination.layout().element_count();
+    let count: usize = plan.axes.iter().map(|axis| axis.size).product();
     let arguments = [
         Argument::Index(count as isize),
         Argument::Buffer(source.buffer()),
@@ -118,7 +123,8 @@ pub(super) fn copy(plan: &CopyPlan, source: &Tensor, destination: &Tensor) -> Re
 
 /// The specialisations that are compiled ahead of time: every conversion, and every rank.
 pub fn standard_kernels() -> Vec<KernelSource> {
-    let pairs = DType::ALL.iter().flat_map(|&from| DType::ALL.iter().map(move |&to| (from, to)));
+    let reals = || DType::ALL.iter().copied().filter(|dtype| !dtype.is_complex());
+    let pairs = reals().flat_map(|from| reals().map(move |to| (from, to)));
     let conversions = (pairs
         .filter(|&(from, to)| from != to || from == integer_of_same_size(from)))
     .map(|(from, to)| StridedCopy { from, to, rank: 1, wide_indices: false });

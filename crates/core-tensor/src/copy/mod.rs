@@ -35,10 +35,12 @@ impl Tensor {
     ///
     /// The rules are those of Rust's `as`, on every device. Integers wrap. A float becomes an
     /// integer by truncation and saturates, and NaN becomes 0. A result that is a float is the
-    /// nearest one; `f16` and `bf16` are reached by way of `f32`.
+    /// nearest one; `f16` and `bf16` are reached by way of `f32`. A real becomes a complex number with
+    /// no imaginary part; for the reverse, choose [`real`](Self::real) or [`imag`](Self::imag).
     ///
     /// # Errors
-    /// If the device cannot compute with `f64` and would have to, or memory runs out.
+    /// If the device cannot compute with `f64` and would have to, the cast is from complex to real,
+    /// or memory runs out.
     pub fn cast(&self, dtype: DType) -> Result<Self> {
         self.copy_as(
             "cast",
@@ -76,13 +78,18 @@ impl Tensor {
 
 /// The operands have one shape and device, and the destination does not overlap itself.
 fn copy(operation: &'static str, source: &Tensor, destination: &Tensor) -> Result<()> {
+    if source.dtype().is_complex() && !destination.dtype().is_complex() {
+        let (from, to) = (source.dtype(), destination.dtype());
+        let reason = format!("{from} to {to} would drop the imaginary parts; take real() first");
+        return Err(Error::invalid(operation, reason));
+    }
     if destination.layout().is_empty() {
         return Ok(());
     }
     let (source, destination) = (source.trimmed()?, destination.trimmed()?);
     let (from, to) = (source.buffer(), destination.buffer());
-    let dtypes = [source.dtype(), destination.dtype()];
-    let plan = CopyPlan::new(source.layout(), destination.layout());
+    let mut dtypes = [source.dtype(), destination.dtype()];
+    let mut plan = CopyPlan::new(source.layout(), destination.layout());
     tracing::trace!(operation, ?plan, ?dtypes);
 
     if from.overlaps(to) {
@@ -95,10 +102,20 @@ fn copy(operation: &'static str, source: &Tensor, destination: &Tensor) -> Resul
         };
     }
     if dtypes[0] == dtypes[1] && plan.is_linear() {
-        destination.queue().copy(from, to).map(drop)
-    } else if let Some(host) = destination.device().capability::<HostExecution>() {
+        return destination.queue().copy(from, to).map(drop);
+    }
+    if dtypes[1].is_complex() && !dtypes[0].is_complex() {
+        copy(operation, &source, &destination.real()?)?;
+        let zero = Tensor::zeros(&[], dtypes[1].real(), destination.queue())?;
+        return copy(operation, &zero.expand(source.shape())?, &destination.imag()?);
+    }
+    // A complex number that fits a word and keeps its dtype is moved as one.
+    if dtypes[0].is_complex() && (dtypes[0] != dtypes[1] || dtypes[0].size() > size_of::<u64>()) {
+        (plan, dtypes) = (plan.of_parts(), dtypes.map(DType::real));
+    }
+    if let Some(host) = destination.device().capability::<HostExecution>() {
         host.run(operation, [from], [to], |[from], [to]| cpu::copy(&plan, dtypes, from, to))
     } else {
-        kernel::copy(&plan, &source, &destination)
+        kernel::copy(&plan, dtypes, &source, &destination)
     }
 }

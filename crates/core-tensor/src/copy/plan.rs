@@ -57,6 +57,25 @@ impl CopyPlan {
         plan
     }
 
+    /// The same copy, of the two parts of each complex number.
+    pub(super) fn of_parts(mut self) -> Self {
+        for axis in &mut self.axes {
+            (axis.source_stride, axis.destination_stride) =
+                (2 * axis.source_stride, 2 * axis.destination_stride);
+        }
+        match self.axes[0] {
+            Axis { size, source_stride: 2, destination_stride: 2 } => {
+                self.axes[0] = Axis { size: 2 * size, ..Axis::SINGLE }
+            }
+            _ => self.axes.insert(0, Axis { size: 2, ..Axis::SINGLE }),
+        }
+        Self {
+            source_offset: 2 * self.source_offset,
+            destination_offset: 2 * self.destination_offset,
+            ..self
+        }
+    }
+
     /// Whether both sides are one run of neighbouring elements.
     pub(super) fn is_linear(&self) -> bool {
         matches!(self.axes[..], [Axis { source_stride: 1, destination_stride: 1, .. }])

@@ -1,0 +1,189 @@
+//! Times transforms on the CPU in turn with FFTW's measured plans, for `cargo xtask bench`.
+//!
+//! A word on the command line picks rows by name.
+
+use std::ffi::{c_int, c_void};
+use std::time::Instant;
+use std::{env, ptr};
+
+use anyhow::{Result, ensure};
+use core_fft::{DType, Queue, Tensor, Transform};
+use core_types::set_num_threads;
+use libloading::Library;
+
+const ROUNDS: usize = 25;
+
+/// The shape, how many of its last axes are transformed, and the input's dtype.
+type Case = (&'static [usize], usize, DType);
+use DType::{ComplexF32 as C32, ComplexF64 as C64, F32};
+
+const HEADLINE: &[Case] = &[
+    (&[8192, 256], 1, C32),
+    (&[2048, 1024], 1, C32),
+    (&[512, 4096], 1, C32),
+    (&[32, 65_536], 1, C32),
+    (&[2, 1 << 20], 1, C32),
+    (&[2048, 1000], 1, C32),
+    (&[2048, 1009], 1, C32),
+    (&[1024, 1024], 2, C32),
+    (&[1080, 1920], 2, F32),
+    (&[128, 128, 128], 3, C32),
+];
+const OTHERS: &[Case] = &[
+    (&[262_144, 8], 1, C32),
+    (&[65_536, 32], 1, C32),
+    (&[20_000, 100], 1, C32),
+    (&[4096, 512], 1, C32),
+    (&[1024, 2048], 1, C32),
+    (&[128, 16_384], 1, C32),
+    (&[2048, 1088], 1, C32),
+    (&[1024, 2039], 1, C32),
+    (&[40, 48_000], 1, C32),
+    (&[10_000, 400], 1, F32),
+    (&[2048, 2048], 1, F32),
+    (&[4, 1 << 20], 1, F32),
+    (&[48, 224, 224], 2, F32),
+    (&[720, 1280], 2, C32),
+    (&[100, 100, 100], 3, C32),
+    (&[1024, 1024], 1, C64),
+    (&[512, 512], 2, C64),
+];
+
+/// A plan of FFTW's, from one tensor to another.
+struct Peer {
+    plan: *mut c_void,
+    execute: unsafe extern "C" fn(*mut c_void),
+    _library: Library,
+}
+
+impl Peer {
+    /// # Safety
+    /// The tensors are those of the case, and outlive the plan. Planning overwrites them.
+    unsafe fn new((shape, rank, dtype): Case, tensors: [&Tensor; 2]) -> Result<Self> {
+        type Side = (*mut c_void, *const c_int, c_int, c_int);
+        type Plan = unsafe extern "C" fn(
+            c_int,
+            *const c_int,
+            c_int,
+            *mut c_void,
+            *const c_int,
+            c_int,
+            c_int,
+            *mut c_void,
+            *const c_int,
+            c_int,
+            c_int,
+            c_int,
+            c_int,
+        ) -> *mut c_void;
+        let (batch, lengths) = shape.split_at(shape.len() - rank);
+        let (count, lengths) =
+            (batch.iter().product::<usize>(), Vec::from_iter(lengths.iter().map(|&n| n as c_int)));
+        let [from, to]: [Side; 2] = tensors.map(|tensor| {
+            (
+                tensor.buffer().address() as _,
+                ptr::null(),
+                1,
+                (tensor.layout().element_count() / count) as c_int,
+            )
+        });
+        let f = if dtype == C64 { "" } else { "f" };
+        // The real planner ends at its flags, and `FFTW_MEASURE` is 0. The complex one takes a sign first.
+        let (name, sign) = if dtype == F32 { ("dft_r2c", 0) } else { ("dft", -1) };
+        // SAFETY: these are the functions' types, but for an argument more than one of them reads.
+        unsafe {
+            let library = Library::new(format!("libfftw3{f}.so.3"))?;
+            library
+                .get::<unsafe extern "C" fn(f64)>(format!("fftw{f}_set_timelimit").as_bytes())?(
+                2.0,
+            );
+            let plan = library.get::<Plan>(format!("fftw{f}_plan_many_{name}").as_bytes())?(
+                rank as c_int,
+                lengths.as_ptr(),
+                count as c_int,
+                from.0,
+                from.1,
+                from.2,
+                from.3,
+                to.0,
+                to.1,
+                to.2,
+                to.3,
+                sign,
+                0,
+            );
+            ensure!(!plan.is_null(), "FFTW made no plan");
+            Ok(Self {
+                plan,
+                execute: *library.get(format!("fftw{f}_execute").as_bytes())?,
+                _library: library,
+            })
+        }
+    }
+}
+
+/// The best seconds of FFTW, of one thread, and of two.
+fn measure(case @ (shape, rank, dtype): Case) -> Result<[f64; 3]> {
+    let axes = Vec::from_iter(-(rank as isize)..0);
+    let transform = if dtype == F32 { Transform::rfft(&axes) } else { Transform::fft(&axes) };
+    let input = Tensor::zeros(shape, dtype, &Queue::cpu())?;
+    let [ours, theirs] = [transform.apply(&input)?, transform.apply(&input)?];
+    // SAFETY: the tensors are the case's, and are dropped after the plan's last use.
+    let peer = unsafe { Peer::new(case, [&input, &theirs])? };
+    let mut random = fastrand::Rng::with_seed(1);
+    let values = Vec::from_iter((0..input.layout().element_count()).map(|_| random.f32() - 0.5));
+    Tensor::from_slice(&values, shape, input.queue())?.cast_into(&input)?;
+    if env::var_os("RUST_LOG").is_some() {
+        println!("{}", transform.plan(&input, &ours)?);
+    }
+
+    let mut best = [f64::INFINITY; 3];
+    for _ in 0..ROUNDS {
+        for (threads, best) in best.iter_mut().enumerate() {
+            set_num_threads(threads);
+            let start = Instant::now();
+            match threads {
+                // SAFETY: nothing else is using the plan's tensors.
+                0 => unsafe { (peer.execute)(peer.plan) },
+                _ => transform.apply_into(&input, &ours)?,
+            }
+            *best = best.min(start.elapsed().as_secs_f64());
+        }
+    }
+    let [ours, theirs] =
+        [ours, theirs].map(|result| result.cast(C64)?.to_vec::<core_fft::Complex<f64>>());
+    let (ours, theirs) = (ours?, theirs?);
+    let errors: f64 = ours.iter().zip(&theirs).map(|(a, b)| (a - b).norm_sqr()).sum();
+    ensure!(
+        errors < 1e-10 * theirs.iter().map(|b| b.norm_sqr()).sum::<f64>(),
+        "the results differ"
+    );
+    Ok(best)
+}
+
+fn main() -> Result<()> {
+    let word = env::args().nth(1).unwrap_or_default();
+    for (title, cases) in [("headline", HEADLINE), ("others", OTHERS)] {
+        println!("{title:<34}{:>9}{:>9}{:>8}{:>13}", "FFTW ms", "ours ms", "ratio", "two threads");
+        let mut ratios = Vec::new();
+        for &case in cases {
+            let name = format!("{} {:?}, {}-D", case.2, case.0, case.1);
+            if name.contains(&word) || title == word {
+                let [peer, one, two] = measure(case)?;
+                println!(
+                    "{name:<34}{:>9.2}{:>9.2}{:>8.2}{:>13.2}",
+                    1e3 * peer,
+                    1e3 * one,
+                    peer / one,
+                    one / two
+                );
+                ratios.push([peer / one, one / two]);
+            }
+        }
+        let mean = |at: usize| {
+            (ratios.iter().map(|both| both[at].ln()).sum::<f64>() / ratios.len() as f64).exp()
+        };
+        println!("{:<52}{:>8.2}{:>13.2}\n", "geometric mean", mean(0), mean(1));
+    }
+    Ok(())
+}

@@ -1,0 +1,157 @@
+//! One side of a pass, with its padding, callbacks and scale.
+
+use std::ops::Range;
+
+use core_types::MAX_RANK;
+
+use super::callbacks;
+use super::memory::{Leased, Memory};
+use super::prefetch::Span;
+use crate::arithmetic::{Point, Real};
+use crate::callback::Step;
+use crate::operand::{Dims, Pattern, Storage};
+use crate::planner::{Coding, Pass};
+use crate::problem::Problem;
+
+/// Elements that are evenly spaced along the axis of a pass.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub(super) first: [usize; MAX_RANK],
+    pub(super) axis: usize,
+    pub(super) step: usize,
+}
+
+impl Run {
+    /// The first element and the distance to the next, under these strides of the last axes.
+    pub(super) fn under(&self, strides: &[isize]) -> (isize, isize) {
+        let start = self.first.iter().zip(strides).map(|(&at, stride)| at as isize * stride).sum();
+        (start, strides[self.axis] * self.step as isize)
+    }
+
+    pub(super) fn skip(mut self, count: usize) -> Self {
+        self.first[self.axis] += count * self.step;
+        self
+    }
+}
+
+pub(super) struct Access<'a, T> {
+    pub(super) pass: &'a Pass,
+    pub(super) side: usize,
+    pub(super) memory: Memory,
+    pub(super) pattern: &'a Pattern,
+    pub(super) steps: &'a [Step],
+    pub(super) leased: &'a Leased,
+    padded_axes: Dims<usize>,
+    /// What each part is multiplied by, on the transform's side of the callbacks.
+    pub(super) factors: [T; 2],
+}
+
+// SAFETY: the leases outlive it, and its `unsafe` methods say which elements a thread may use.
+unsafe impl<T: Sync> Sync for Access<'_, T> {}
+
+impl<'a, T: Real> Access<'a, T> {
+    pub(super) fn new(
+        problem: &'a Problem,
+        pass: &'a Pass,
+        side: usize,
+        leased: &'a Leased,
+    ) -> Self {
+        let is_end = pass.is_end[side];
+        Self {
+            pass,
+            side,
+            memory: leased.memory(&pass.places[side]),
+            pattern: &pass.places[side].pattern,
+            steps: if is_end { &problem.callbacks[side] } else { &[] },
+            leased,
+            padded_axes: if is_end && side == 0 { problem.padded_axes() } else { Dims::new() },
+            factors: pass.factors(problem, side).map(T::of),
+        }
+    }
+
+    /// Where the points lie as they are, if they do: each as two neighbouring `T`, with nothing to
+    /// do on the way but the factors. Strides from here count in `T`, and are [`unit`](Self::unit)
+    /// times those of the pass.
+    pub(super) fn plain(&self) -> Option<*mut T> {
+        let is_points = match self.pass.codings[self.side] {
+            Coding::Complex | Coding::Paired => self.memory.storage == Storage::Interleaved,
+            Coding::Packed => {
+                self.memory.storage == Storage::Real && self.pattern.strides[self.pass.axis] == 1
+            }
+            Coding::Real | Coding::Half => false,
+        };
+        let is_plain =
+            self.steps.is_empty() && self.padded_axes.is_empty() && self.memory.scalar == T::DTYPE;
+        (is_points && is_plain).then_some(self.memory.real.cast())
+    }
+
+    pub(super) fn unit(&self) -> isize {
+        if self.memory.storage == Storage::Interleaved { 2 } else { 1 }
+    }
+
+    /// The points of a line.
+    pub(super) fn line(&self, line: usize) -> Run {
+        Run {
+            first: self.pass.start(line, self.side),
+            axis: self.pass.axis,
+            step: self.pass.steps[self.side],
+        }
+    }
+
+    /// The bytes of some steps along `axis`, if they are dense.
+    pub(super) fn slabs(&self, axis: usize, slabs: Range<usize>) -> Span {
+        let (stride, bytes) = (self.pattern.strides[axis], self.pattern.element_bytes());
+        let elements =
+            self.pattern.shape.iter().product::<usize>() / self.pattern.shape[axis].max(1);
+        let is_dense = (elements..=2 * elements).contains(&(stride as usize));
+        let slab_bytes = if is_dense { stride as usize * bytes } else { 0 };
+        Span::dense(
+            self.memory.real.wrapping_add(slabs.start * slab_bytes),
+            slabs.len() * slab_bytes,
+        )
+    }
+
+    /// # Safety
+    /// The run is within the shape of the side, and nothing is writing it.
+    pub(super) unsafe fn read(&self, run: Run, points: &mut [Point<T>]) {
+        let mut present = points.len();
+        for &axis in &self.padded_axes {
+            let left = self.pattern.shape[axis].saturating_sub(run.first[axis]);
+            present = present.min(if axis == run.axis || left == 0 {
+                left.div_ceil(run.step)
+            } else {
+                present
+            });
+        }
+        let (points, padding) = points.split_at_mut(present);
+        padding.fill(Point::default());
+        if points.is_empty() {
+            return;
+        }
+        let (start, stride) = run.under(&self.pattern.strides);
+        // SAFETY: what is not padding is in the tensor.
+        unsafe {
+            self.memory.read(start, stride, points);
+            callbacks::apply(self, run, points);
+        }
+    }
+
+    /// The points are changed on the way.
+    ///
+    /// # Safety
+    /// The run is within the shape of the side, and nothing else is using it.
+    pub(super) unsafe fn write(&self, run: Run, points: &mut [Point<T>]) {
+        let (start, stride) = run.under(&self.pattern.strides);
+        // SAFETY: the caller's promise.
+        unsafe {
+            callbacks::apply(self, run, points);
+            self.memory.write(start, stride, points);
+        }
+    }
+
+    pub(super) fn scale(&self, points: &mut [Point<T>]) {
+        if self.factors != [T::of(1.0); 2] {
+            points.iter_mut().for_each(|point| *point = point.scaled(self.factors));
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Passes that go a line at a time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustfft::{Fft, FftPlanner};
+
+use super::Engine;
+use super::access::{Access, Run};
+use super::prefetch::Ahead;
+use super::rows::row_points;
+use super::scratch::with_scratch;
+use crate::arithmetic::{Point, Real};
+use crate::butterflies::mix_pair;
+use crate::planner::{Coding, Pass};
+use crate::twiddles::{Roots, pair_turn};
+
+/// Strided lines are taken a few at a time, so that each line of the cache is fetched once.
+const BLOCK_LINES: usize = 8;
+const BLOCK_POINTS: usize = 1 << 16;
+
+/// What [`Coding::Paired`] does.
+struct Mixer<T> {
+    roots: Roots<T>,
+    quarter_turn: Point<T>,
+    is_to_spectrum: bool,
+}
+
+impl<T: Real> Mixer<T> {
+    fn new(pass: &Pass) -> Self {
+        let is_to_spectrum = pass.codings[1] == Coding::Paired;
+        let quarter_turn = Point::of(pair_turn(0, 1, is_to_spectrum));
+        Self { roots: Roots::new(pass.sizes.signal), quarter_turn, is_to_spectrum }
+    }
+
+    /// Points `k` and `half - k`. The packed side has no point `half`: it is the same as 0.
+    #[inline]
+    fn mix(&self, k: usize, mut pair: [Point<T>; 2]) -> [Point<T>; 2] {
+        match (k, self.is_to_spectrum) {
+            (0, true) => pair[1] = pair[0],
+            (0, false) => pair.iter_mut().for_each(|point| point.im = T::default()),
+            _ => {}
+        }
+        let scale = T::of(if self.is_to_spectrum { 0.5 } else { 1.0 });
+        mix_pair(pair, self.roots.get(k) * self.quarter_turn, scale)
+    }
+
+    fn mix_row(&self, row: &mut [Point<T>]) {
+        let half = row.len() - 1;
+        (0..=half / 2).for_each(|k| [row[k], row[half - k]] = self.mix(k, [row[k], row[half - k]]));
+    }
+}
+
+pub(super) struct ByLine<T: Real> {
+    transform: Arc<dyn Fft<T>>,
+    twiddles: Option<Roots<T>>,
+    mixer: Option<Mixer<T>>,
+}
+
+impl<T: Real> ByLine<T> {
+    pub(super) fn new(pass: &Pass) -> Self {
+        Self {
+            transform: FftPlanner::new().plan_fft_forward(pass.length),
+            twiddles: pass.twiddle.map(|side| Roots::new(pass.length * pass.steps[side])),
+            mixer: pass.codings.contains(&Coding::Paired).then(|| Mixer::new(pass)),
+        }
+    }
+
+    /// `row` has room for both sides.
+    fn transform(&self, pass: &Pass, line: usize, row: &mut [Point<T>], scratch: &mut [Point<T>]) {
+        for side in 0..2 {
+            if side == 1 {
+                let (points, scratch) = (
+                    bytemuck::cast_slice_mut(&mut row[..pass.length]),
+                    bytemuck::cast_slice_mut(scratch),
+                );
+                self.transform.process_with_scratch(points, scratch);
+            }
+            if let Some(roots) = self.twiddles.as_ref().filter(|_| pass.twiddle == Some(side)) {
+                let rest = pass.start(line, side)[pass.axis] % pass.steps[side];
+                row.iter_mut()
+                    .enumerate()
+                    .for_each(|(at, point)| *point = *point * roots.get(at * rest));
+            }
+            if let Some(mixer) =
+                self.mixer.as_ref().filter(|_| pass.codings[side] == Coding::Paired)
+            {
+                mixer.mix_row(row);
+            }
+        }
+    }
+}
+
+impl<T: Real> Engine<T> for ByLine<T> {
+    unsafe fn run(
+        &self,
+        pass: &Pass,
+        [from, to]: &[Access<'_, T>; 2],
+        lines: Range<usize>,
+        _: &mut Ahead,
+    ) {
+        let pitches = [0, 1].map(|side| row_points(pass, side));
+        let (pitch, is_strided) =
+            (pitches[0].max(pitches[1]), pass.is_strided(0) || pass.is_strided(1));
+        let block = if is_strided { (BLOCK_POINTS / pitch).clamp(1, BLOCK_LINES) } else { 1 };
+        let points = block * pitch + self.transform.get_inplace_scratch_len();
+        with_scratch(points * size_of::<Point<T>>(), |bytes| {
+            let (rows, scratch) = bytemuck::cast_slice_mut(bytes).split_at_mut(block * pitch);
+            for first in lines.clone().step_by(block) {
+                let some = first..lines.end.min(first + block);
+                // SAFETY: the caller's promise.
+                unsafe { from.read_rows(some.clone(), rows) };
+                repitch(rows, some.len(), [pitches[0], pitch]);
+                some.clone()
+                    .zip(rows.chunks_mut(pitch))
+                    .for_each(|(line, row)| self.transform(pass, line, row, scratch));
+                repitch(rows, some.len(), [pitch, pitches[1]]);
+                // SAFETY: the caller's promise.
+                unsafe { to.write_rows(some, rows) };
+            }
+        });
+    }
+
+    fn method(&self) -> String {
+        "rustfft".into()
+    }
+
+    fn table_bytes(&self) -> usize {
+        // rustfft does not say; Bluestein's method is the worst.
+        4 * self.transform.len() * size_of::<Point<T>>()
+    }
+}
+
+/// Moves rows to another pitch.
+fn repitch<T: Copy>(rows: &mut [T], count: usize, [from, to]: [usize; 2]) {
+    let mut shift = |row: usize| rows.copy_within(row * from..row * from + from.min(to), row * to);
+    if from < to {
+        (1..count).rev().for_each(shift);
+    } else if from > to {
+        (1..count).for_each(&mut shift);
+    }
+}
+
+/// A pass of [`Core::Pairs`](crate::planner::Core::Pairs), whose lines are the pairs.
+pub(super) struct Pairs<T>(Mixer<T>);
+
+impl<T: Real> Pairs<T> {
+    const CHUNK: usize = 256;
+
+    pub(super) fn new(pass: &Pass) -> Self {
+        Self(Mixer::new(pass))
+    }
+}
+
+impl<T: Real> Engine<T> for Pairs<T> {
+    unsafe fn run(
+        &self,
+        pass: &Pass,
+        [from, to]: &[Access<'_, T>; 2],
+        lines: Range<usize>,
+        _: &mut Ahead,
+    ) {
+        let (half, along) = (pass.sizes.complex, pass.loops[0]);
+        let (mut line, mut lower, mut upper) =
+            (lines.start, [Point::default(); 256], [Point::default(); 256]);
+        while line < lines.end {
+            let k = pass.start(line, 0)[pass.axis];
+            // The first and the middle pair lack a point, so each goes alone.
+            let is_alone = along.axis != pass.axis || k == 0 || 2 * k == half;
+            let count = if is_alone {
+                1
+            } else {
+                Self::CHUNK.min(lines.end - line).min(half.div_ceil(2) - k)
+            };
+            let (lower, upper) = (&mut lower[..count], &mut upper[..count]);
+            let runs = |side: &Access<'_, T>| {
+                let (run, mut mirrored): (Run, Run) = (side.line(line), side.line(line));
+                mirrored.first[pass.axis] = half - k - (count - 1);
+                let has_both =
+                    2 * k != half && (k != 0 || pass.codings[side.side] == Coding::Paired);
+                (run, has_both.then_some(mirrored))
+            };
+            // SAFETY: the pairs are this thread's, and each run is within its side.
+            unsafe {
+                let (run, mirrored) = runs(from);
+                from.read(run, lower);
+                match mirrored {
+                    Some(run) => from.read(run, upper),
+                    None => upper[0] = lower[0],
+                }
+                from.scale(lower);
+                from.scale(upper);
+                for (at, (a, b)) in lower.iter_mut().zip(upper.iter_mut().rev()).enumerate() {
+                    [*a, *b] = self.0.mix(k + at, [*a, *b]);
+                }
+                to.scale(lower);
+                to.scale(upper);
+                let (run, mirrored) = runs(to);
+                to.write(run, lower);
+                mirrored.into_iter().for_each(|run| to.write(run, upper));
+            }
+            line += count;
+        }
+    }
+
+    fn method(&self) -> String {
+        "in scalars".into()
+    }
+
+    fn table_bytes(&self) -> usize {
+        0
+    }
+}

@@ -1,0 +1,185 @@
+//! The bytes of a run, and reading and writing runs of elements in any storage.
+
+use std::ptr::NonNull;
+
+use core_tensor::{DType, Result, Tensor};
+use core_types::HostExecution;
+use core_types::internal::Leases;
+use half::f16;
+
+use crate::arithmetic::{Point, Real};
+use crate::execution::Bindings;
+use crate::operand::{Pattern, Storage};
+use crate::planner::{Place, Store};
+use crate::problem::Problem;
+
+/// Every buffer of a run, lent to the host. They may overlap, so only pointers are handed out.
+pub(super) struct Leased {
+    operands: [[*mut u8; 2]; 2],
+    work: *mut u8,
+    /// The callbacks' tensors, by side.
+    pub(super) data: [Vec<(DType, NonNull<[u8]>)>; 2],
+    pub(super) data_patterns: [Vec<Pattern>; 2],
+    _leases: Leases,
+}
+
+impl Leased {
+    pub(super) fn new(
+        problem: &Problem,
+        bindings: &Bindings,
+        host: &HostExecution,
+    ) -> Result<Self> {
+        let Bindings { operands, work, data, .. } = bindings;
+        let parts = operands.iter().zip([problem.is_in_place, true]).flat_map(
+            |((first, second), is_written)| {
+                [first, second.as_ref().unwrap_or(first)].map(|buffer| (buffer, is_written))
+            },
+        );
+        let tensors = data.iter().flatten().map(|tensor| (tensor.buffer(), false));
+        let leases = host.lease(problem.name, parts.chain([(work, true)]).chain(tensors))?;
+        let mut bytes = leases.bytes();
+        let mut next = || bytes.next().expect("each buffer has a lease");
+        let operands = [(); 2].map(|()| [(); 2].map(|()| next().as_ptr().cast()));
+        let work = next().as_ptr().cast();
+        let data_patterns = data.each_ref().map(|side| side.iter().map(Pattern::of).collect());
+        let data = data
+            .each_ref()
+            .map(|side| side.iter().map(Tensor::dtype).map(|dtype| (dtype, next())).collect());
+        drop(bytes);
+        Ok(Self { operands, work, data, data_patterns, _leases: leases })
+    }
+
+    pub(super) fn memory(&self, place: &Place) -> Memory {
+        Memory::new(
+            &place.pattern,
+            match place.store {
+                Store::Input => self.operands[0],
+                Store::Output => self.operands[1],
+                Store::Work { start } => [self.work.wrapping_add(start); 2],
+            },
+        )
+    }
+}
+
+/// The elements of one tensor, counted from the one at index zero.
+#[derive(Clone, Copy)]
+pub(super) struct Memory {
+    pub(super) real: *mut u8,
+    imaginary: Option<*mut u8>,
+    pub(super) scalar: DType,
+    pub(super) storage: Storage,
+}
+
+impl Memory {
+    /// `lowest` points to the lowest element of each part.
+    pub(super) fn new(pattern: &Pattern, lowest: [*mut u8; 2]) -> Self {
+        let Pattern { scalar, storage, .. } = *pattern;
+        let [real, second] = lowest
+            .map(|part| part.wrapping_offset(pattern.offset() * pattern.element_bytes() as isize));
+        let imaginary = match storage {
+            Storage::Real => None,
+            Storage::Interleaved => Some(real.wrapping_add(scalar.size())),
+            Storage::Planar => Some(second),
+        };
+        Self { real, imaginary, scalar, storage }
+    }
+
+    fn scalars(&self, elements: isize) -> isize {
+        if self.storage == Storage::Interleaved { 2 * elements } else { elements }
+    }
+
+    /// # Safety
+    /// The elements are in the tensor, whose scalar is `T` or `f16`, and nothing is writing them.
+    pub(super) unsafe fn read<T: Real>(
+        &self,
+        start: isize,
+        stride: isize,
+        points: &mut [Point<T>],
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.scalar {
+                DType::F16 => self
+                    .read_as(start, stride, points, |half: f16| T::of(half.to_f32_const().into())),
+                _ => self.read_as(start, stride, points, |same: T| same),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn read_as<S: Copy, T: Real>(
+        &self,
+        start: isize,
+        stride: isize,
+        points: &mut [Point<T>],
+        widen: impl Fn(S) -> T,
+    ) {
+        let (start, stride) = (self.scalars(start), self.scalars(stride));
+        // SAFETY: the caller's promise.
+        let get = |part: *mut u8, at: isize| widen(unsafe { *part.cast::<S>().offset(start + at) });
+        let each = (0..).zip(points);
+        // The compiler vectorises the loops whose stride it knows.
+        match (self.imaginary, stride) {
+            (None, 1) => {
+                each.for_each(|(at, to)| *to = Point { re: get(self.real, at), im: T::default() })
+            }
+            (None, _) => each.for_each(|(at, to)| {
+                *to = Point { re: get(self.real, at * stride), im: T::default() }
+            }),
+            (Some(_), 2) if self.storage == Storage::Interleaved => {
+                each.for_each(|(at, to)| {
+                    *to = Point { re: get(self.real, 2 * at), im: get(self.real, 2 * at + 1) }
+                });
+            }
+            (Some(im), 1) => {
+                each.for_each(|(at, to)| *to = Point { re: get(self.real, at), im: get(im, at) })
+            }
+            (Some(im), _) => each.for_each(|(at, to)| {
+                *to = Point { re: get(self.real, at * stride), im: get(im, at * stride) }
+            }),
+        }
+    }
+
+    /// # Safety
+    /// The elements are in the tensor, whose scalar is `T` or `f16`, and nothing else is using them.
+    pub(super) unsafe fn write<T: Real>(&self, start: isize, stride: isize, points: &[Point<T>]) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.scalar {
+                DType::F16 => self.write_as(start, stride, points, |wide: T| {
+                    f16::from_f32_const(wide.into() as f32)
+                }),
+                _ => self.write_as(start, stride, points, |same: T| same),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn write_as<S, T: Real>(
+        &self,
+        start: isize,
+        stride: isize,
+        points: &[Point<T>],
+        narrow: impl Fn(T) -> S,
+    ) {
+        let (start, stride) = (self.scalars(start), self.scalars(stride));
+        // SAFETY: the caller's promise.
+        let put = |part: *mut u8, at: isize, value| unsafe {
+            part.cast::<S>().offset(start + at).write(narrow(value))
+        };
+        let both = |[re, im]: [isize; 2], imaginary, point: &Point<T>| {
+            put(self.real, re, point.re);
+            put(imaginary, im, point.im);
+        };
+        let each = (0..).zip(points);
+        match (self.imaginary, stride) {
+            (None, 1) => each.for_each(|(at, from)| put(self.real, at, from.re)),
+            (None, _) => each.for_each(|(at, from)| put(self.real, at * stride, from.re)),
+            (Some(_), 2) if self.storage == Storage::Interleaved => {
+                each.for_each(|(at, from)| both([2 * at, 2 * at + 1], self.real, from));
+            }
+            (Some(im), 1) => each.for_each(|(at, from)| both([at; 2], im, from)),
+            (Some(im), _) => each.for_each(|(at, from)| both([at * stride; 2], im, from)),
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Running passes on the host's processor.
+//!
+//! A pass takes a tile of as many lines as a vector has lanes, so that butterflies need no shuffles.
+//! What that does not suit goes to `rustfft` a line at a time.
+
+mod access;
+mod callbacks;
+mod lanes;
+mod lines;
+mod memory;
+mod prefetch;
+mod rows;
+mod scratch;
+mod stages;
+mod tile_core;
+mod tile_io;
+mod vector;
+
+use std::ops::Range;
+
+use core_tensor::{DType, Error, Result};
+use core_types::internal::for_each;
+use core_types::{Event, HostExecution, num_threads};
+
+use self::access::Access;
+use self::prefetch::Ahead;
+use crate::arithmetic::Real;
+use crate::callback::Step;
+use crate::execution::Bindings;
+use crate::plan::Program;
+use crate::planner::{Capacity, Core, Pass, Schedule};
+use crate::problem::Problem;
+
+/// A tile of 1024 points takes 128 KiB with AVX-512.
+pub(crate) const CAPACITY: Capacity = Capacity {
+    contiguous: 2048,
+    strided: 4096,
+    factor: 2048,
+    largest_prime: stages::LARGEST_PRIME,
+    takes_any_length: true,
+};
+/// Enough for a thread to be worth waking.
+const TASK_POINTS: usize = 1 << 15;
+/// A multiple of every tile's lines.
+const TASK_LINES: usize = 16;
+/// Several passes are done on a slab of up to this size while it is in the cache.
+const SLAB_BYTES: usize = 1 << 20;
+
+/// Computes one pass.
+trait Engine<T>: Send + Sync {
+    /// # Safety
+    /// The sides are those of `pass`, and no other thread uses these lines of side 1.
+    unsafe fn run(
+        &self,
+        pass: &Pass,
+        sides: &[Access<'_, T>; 2],
+        lines: Range<usize>,
+        ahead: &mut Ahead,
+    );
+    /// How often a run of one line steps `ahead`.
+    fn steps_per_line(&self) -> f64 {
+        0.0
+    }
+    fn method(&self) -> String;
+    fn table_bytes(&self) -> usize;
+}
+
+struct CpuProgram<T> {
+    engines: Vec<Box<dyn Engine<T>>>,
+    /// The passes that are done together, and the number of slabs that they are done on.
+    groups: Vec<(Range<usize>, usize)>,
+}
+
+pub(crate) fn prepare(problem: &Problem, schedule: &Schedule) -> Result<Box<dyn Program>> {
+    if problem.callbacks.iter().flatten().any(|step| matches!(step, Step::Dialect { .. })) {
+        return Err(Error::unsupported(
+            problem.name,
+            "cpu",
+            "callbacks in the dialect; use a closure",
+        ));
+    }
+    let groups = group(problem, &schedule.passes);
+    Ok(match problem.precision() {
+        DType::F64 => Box::new(CpuProgram {
+            engines: engines(schedule, |pass| vector::engines_f64(pass).next()),
+            groups,
+        }),
+        _ => Box::new(CpuProgram {
+            engines: engines(schedule, |pass| vector::engines_f32(pass).next()),
+            groups,
+        }),
+    })
+}
+
+fn engines<T: Real>(
+    schedule: &Schedule,
+    across_lanes: fn(&Pass) -> Option<Box<dyn Engine<T>>>,
+) -> Vec<Box<dyn Engine<T>>> {
+    let engine = |pass: &Pass| match pass.core {
+        Core::Pairs => Box::new(lines::Pairs::new(pass)),
+        _ => across_lanes(pass).unwrap_or_else(|| Box::new(lines::ByLine::new(pass))),
+    };
+    schedule.passes.iter().map(engine).collect()
+}
+
+/// Passes whose slowest loop is over the same axis are independent from slab to slab of it.
+fn group(problem: &Problem, passes: &[Pass]) -> Vec<(Range<usize>, usize)> {
+    let spectrum = problem.spectrum();
+    let bytes = spectrum.iter().product::<usize>() * 2 * problem.precision().size();
+    let slabs = |pass: &Pass| {
+        pass.outermost.map(|axis| spectrum[axis]).filter(|&n| bytes / n <= SLAB_BYTES)
+    };
+    let mut start = 0;
+    let groups = passes.chunk_by(|a, b| a.outermost == b.outermost && slabs(a).is_some());
+    let numbered = groups.map(|group| {
+        start += group.len();
+        (start - group.len()..start, slabs(&group[0]).unwrap_or(1))
+    });
+    numbered.collect()
+}
+
+impl<T: Real> Program for CpuProgram<T> {
+    fn run(&self, problem: &Problem, schedule: &Schedule, bindings: &Bindings) -> Result<Event> {
+        let host = bindings.queue.device().capability::<HostExecution>().expect("it is the CPU");
+        let (passes, leased) = (&schedule.passes, memory::Leased::new(problem, bindings, host)?);
+        let sides = |pass| [0, 1].map(|side| Access::new(problem, pass, side, &leased));
+        bindings.queue.on_host(|| {
+            for (group, slabs) in &self.groups {
+                let jobs = passes[group.clone()].iter().zip(&self.engines[group.clone()]);
+                let jobs: Vec<_> = jobs
+                    .map(|(pass, engine)| Job { pass, engine: &**engine, sides: sides(pass) })
+                    .collect();
+                // SAFETY: the memory is leased, and the output's lines are apart.
+                unsafe {
+                    if jobs.len() > 1 && (*slabs >= 4 * num_threads() || num_threads() == 1) {
+                        run_by_slabs(&jobs, *slabs);
+                    } else {
+                        jobs.iter().for_each(|job| job.run());
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn method(&self, pass: usize) -> String {
+        let is_cached =
+            self.groups.iter().any(|(group, _)| group.contains(&pass) && group.start < pass);
+        self.engines[pass].method() + if is_cached { ", in the cache" } else { "" }
+    }
+
+    fn table_bytes(&self) -> usize {
+        self.engines.iter().map(|engine| engine.table_bytes()).sum()
+    }
+}
+
+struct Job<'a, T> {
+    pass: &'a Pass,
+    engine: &'a dyn Engine<T>,
+    sides: [Access<'a, T>; 2],
+}
+
+/// Cuts `count` items into a few tasks for each thread, of at least `least` and a multiple of `unit`.
+fn tasks(count: usize, least: usize, unit: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
+    let shares = if num_threads() == 1 { 1 } else { num_threads().saturating_mul(8) };
+    let size = count.div_ceil(shares).max(least).next_multiple_of(unit);
+    (0..count).step_by(size).map(move |start| start..count.min(start + size))
+}
+
+impl<T: Real> Job<'_, T> {
+    unsafe fn run(&self) {
+        let (lines, length) = (self.pass.lines(), self.pass.length);
+        let unit = if lines >= TASK_LINES * num_threads() { TASK_LINES } else { 1 };
+        for_each(tasks(lines, TASK_POINTS.div_ceil(length), unit), |lines| {
+            // SAFETY: each task has lines of its own.
+            unsafe { self.engine.run(self.pass, &self.sides, lines, &mut Ahead::by_tiles()) }
+        });
+    }
+}
+
+unsafe fn run_by_slabs<T: Real>(jobs: &[Job<'_, T>], slabs: usize) {
+    let (first, last) = (&jobs[0], &jobs[jobs.len() - 1]);
+    let axis = first.pass.outermost.expect("the group has a slowest axis");
+    let points = first.pass.lines() / slabs * first.pass.length;
+    // Thin slabs are taken several at a time, so that the tiles are full.
+    let together = (TASK_POINTS / 8).div_ceil(points);
+    let lines_of = |job: &Job<'_, T>, slab: usize| job.pass.lines() / slabs * slab;
+    let steps: f64 =
+        jobs.iter().map(|job| lines_of(job, together) as f64 * job.engine.steps_per_line()).sum();
+    for_each(tasks(slabs, TASK_POINTS.div_ceil(points), together), |task| {
+        for start in task.clone().step_by(together) {
+            let end = task.end.min(start + together);
+            let next = end..task.end.min(end + together);
+            let spans = [first.sides[0].slabs(axis, next.clone()), last.sides[1].slabs(axis, next)];
+            let mut ahead = Ahead::over(spans, steps);
+            for job in jobs {
+                let lines = lines_of(job, start)..lines_of(job, end);
+                // SAFETY: each task has slabs of its own.
+                unsafe { job.engine.run(job.pass, &job.sides, lines, &mut ahead) };
+            }
+        }
+    });
+}

@@ -1,0 +1,204 @@
+//! A transform of a tile in place, by decimation in frequency. The result is left scrambled.
+
+use super::prefetch::Ahead;
+use super::vector::Vector;
+use crate::arithmetic::Point;
+use crate::butterflies::{RADICES, butterfly, unroll, with_radix};
+use crate::operand::Dims;
+use crate::planner::factors::{cheapest, is_smooth};
+use crate::twiddles::{root, scrambled};
+
+/// A butterfly's cost grows with the square of its radix, and beyond this Rader's method wins.
+pub(super) const LARGEST_PRIME: usize = 61;
+/// A block of this size stays in the first cache through all its remaining stages.
+const SMALL_BLOCK_BYTES: usize = 16 << 10;
+
+type Kernel<V> = fn(&Stage<V>, &mut [Point<V>], &mut Ahead);
+
+struct Stage<V: Vector> {
+    radix: usize,
+    /// Between the points of a butterfly.
+    stride: usize,
+    /// For each butterfly of a block, those of all its outputs but the first.
+    twiddles: Vec<Point<V::Scalar>>,
+    /// Those of the radix, if it has no code of its own.
+    roots: Vec<Point<V::Scalar>>,
+    kernel: Kernel<V>,
+}
+
+pub(super) struct Stages<V: Vector> {
+    stages: Vec<Stage<V>>,
+    pub(super) radices: Dims<usize>,
+}
+
+/// The cost of each point, and the radices; `None` if a prime factor is too large.
+pub(super) fn choose_radices(length: usize) -> Option<(usize, Dims<usize>)> {
+    let primes = (17..=LARGEST_PRIME).filter(|&n| !is_smooth(n, n - 1));
+    let cost = |radix: usize| match radix {
+        2..=5 => 10 + radix,
+        7 | 11 | 13 => 8 + 2 * radix,
+        6..=16 => 10 + radix,
+        _ => 3 * radix,
+    };
+    let (cost, mut radices) = cheapest(length, RADICES.into_iter().chain(primes), cost)?;
+    // The last stage has no twiddles, so it has the most registers to spare.
+    radices.sort_unstable();
+    Some((cost, radices))
+}
+
+impl<V: Vector> Stages<V> {
+    pub(super) fn new(length: usize) -> Option<Self> {
+        let ((_, radices), mut stride) = (choose_radices(length)?, length);
+        let stage = |&radix: &usize| {
+            stride /= radix;
+            let powers = (0..stride).flat_map(|at| (1..radix).map(move |output| at * output));
+            let kernel: Kernel<V> = with_radix!(radix, <N, A, B> => match stride {
+                1 => last_stage::<V, N, A, B>,
+                _ => stage::<V, N, A, B>,
+            }, _ => prime_stage::<V>);
+            Stage {
+                radix,
+                stride,
+                twiddles: powers.map(|power| Point::of(root(power, radix * stride))).collect(),
+                roots: (0..radix).map(|power| Point::of(root(power, radix))).collect(),
+                kernel,
+            }
+        };
+        Some(Self { stages: radices.iter().map(stage).collect(), radices })
+    }
+
+    /// Where each frequency is left.
+    pub(super) fn order(&self) -> Vec<usize> {
+        (0..self.radices.iter().product()).map(|k| scrambled(k, &self.radices)).collect()
+    }
+
+    pub(super) fn butterflies(&self) -> usize {
+        let length: usize = self.radices.iter().product();
+        self.radices.iter().map(|radix| length / radix).sum()
+    }
+
+    pub(super) fn run(&self, tile: &mut [Point<V>], ahead: &mut Ahead) {
+        run(&self.stages, tile, ahead);
+    }
+}
+
+fn run<V: Vector>(stages: &[Stage<V>], block: &mut [Point<V>], ahead: &mut Ahead) {
+    match stages {
+        [first, rest @ ..] if rest.len() > 1 && size_of_val(block) > SMALL_BLOCK_BYTES => {
+            (first.kernel)(first, block, ahead);
+            block.chunks_exact_mut(first.stride).for_each(|part| run(rest, part, ahead));
+        }
+        _ => stages.iter().for_each(|stage| (stage.kernel)(stage, block, ahead)),
+    }
+}
+
+#[inline(always)]
+pub(super) fn splat<V: Vector>(like: V, point: Point<V::Scalar>) -> Point<V> {
+    Point { re: like.splat(point.re), im: like.splat(point.im) }
+}
+
+fn stage<V: Vector, const N: usize, const A: usize, const B: usize>(
+    stage: &Stage<V>,
+    tile: &mut [Point<V>],
+    ahead: &mut Ahead,
+) {
+    let (any, stride, mut local) = (tile[0].re, stage.stride, *ahead);
+    any.enable(
+        #[inline(always)]
+        || {
+            for block in tile.chunks_exact_mut(N * stride) {
+                for (first, twiddles) in (0..stride).zip(stage.twiddles.chunks_exact(N - 1)) {
+                    // SAFETY: the block has `N` strides, and `first` is within the first.
+                    unsafe {
+                        let points = block.as_mut_ptr().add(first);
+                        let mut x = [*points; N];
+                        unroll::<N>(
+                            #[inline(always)]
+                            |at| x[at] = *points.add(at * stride),
+                        );
+                        let y = butterfly::<V, N, A, B>(x);
+                        unroll::<N>(
+                            #[inline(always)]
+                            |at| {
+                                *points.add(at * stride) = if at == 0 {
+                                    y[0]
+                                } else {
+                                    y[at] * splat(any, twiddles[at - 1])
+                                };
+                            },
+                        );
+                    }
+                    local.step();
+                }
+            }
+            *ahead = local;
+        },
+    );
+}
+
+fn last_stage<V: Vector, const N: usize, const A: usize, const B: usize>(
+    _: &Stage<V>,
+    tile: &mut [Point<V>],
+    ahead: &mut Ahead,
+) {
+    let (any, mut local) = (tile[0].re, *ahead);
+    any.enable(
+        #[inline(always)]
+        || {
+            for points in tile.as_chunks_mut::<N>().0 {
+                *points = butterfly::<V, N, A, B>(*points);
+                local.step();
+            }
+            *ahead = local;
+        },
+    );
+}
+
+/// As the odd butterflies, in loops.
+fn prime_stage<V: Vector>(stage: &Stage<V>, tile: &mut [Point<V>], ahead: &mut Ahead) {
+    let (any, Stage { radix, stride, roots, .. }) = (tile[0].re, stage);
+    let (radix, stride, mut pairs) = (*radix, *stride, [[tile[0]; 2]; LARGEST_PRIME / 2]);
+    any.enable(
+        #[inline(always)]
+        || {
+            let (pairs, zero) = (&mut pairs[..radix / 2], splat(any, Point::default()));
+            for block in tile.chunks_exact_mut(radix * stride) {
+                for (first, twiddles) in stage.twiddles.chunks_exact(radix - 1).enumerate() {
+                    let (start, at) = (block[first], |point: usize| first + point * stride);
+                    let mut total = start;
+                    for (j, pair) in pairs.iter_mut().enumerate() {
+                        let [a, b] = [block[at(j + 1)], block[at(radix - 1 - j)]];
+                        (*pair, total) = ([a + b, a - b], total + (a + b));
+                    }
+                    block[first] = total;
+                    // Two outputs at a time give enough independent sums to hide the latency.
+                    for k in (1..=radix / 2).step_by(2) {
+                        let (mut sums, mut powers) = ([[start, zero]; 2], [0; 2]);
+                        for [sum, difference] in &*pairs {
+                            unroll::<2>(
+                                #[inline(always)]
+                                |next| {
+                                    powers[next] += k + next;
+                                    powers[next] -= if powers[next] >= radix { radix } else { 0 };
+                                    let (Point { re, im }, [cosines, sines]) =
+                                        (splat(any, roots[powers[next]]), sums[next]);
+                                    sums[next] = [
+                                        sum.scaled_plus(re, cosines),
+                                        difference.scaled_plus(im, sines),
+                                    ];
+                                },
+                            );
+                        }
+                        for (k, [cosines, sines]) in (k..=radix / 2).zip(sums) {
+                            // The roots' sines are negative, which swaps the two.
+                            let [upper, lower] = cosines.around(sines);
+                            block[at(k)] = lower * splat(any, twiddles[k - 1]);
+                            block[at(radix - k)] = upper * splat(any, twiddles[radix - k - 1]);
+                        }
+                    }
+                    ahead.step();
+                }
+            }
+        },
+    );
+}

@@ -1,0 +1,130 @@
+//! The transform of a tile, of any length: directly, or as a convolution.
+
+use core_types::Complex;
+
+use super::prefetch::Ahead;
+use super::stages::{Stages, choose_radices, splat};
+use super::vector::Vector;
+use crate::arithmetic::Point;
+use crate::planner::factors::{is_smooth, smooth_lengths};
+use crate::twiddles::{chirp, chirp_filter, root, scaled_spectrum};
+
+/// Two tiles of more points would not stay in the second cache.
+const LONGEST_CONVOLUTION: usize = 4096;
+/// What the multiplications and the reordering of a convolution add to each point.
+const CONVOLUTION_COST: usize = 12;
+
+enum Method<T> {
+    Direct,
+    /// For a prime: its other points, in the order of a generator's powers, are convolved.
+    Rader,
+    Bluestein {
+        chirp: Vec<Point<T>>,
+    },
+}
+
+pub(super) struct TileCore<V: Vector> {
+    stages: Stages<V>,
+    method: Method<V::Scalar>,
+    /// Each point of the spectrum that is multiplied by, and where the other factor is.
+    filter: Vec<(Point<V::Scalar>, usize)>,
+    /// Where each point is put, and where each frequency is found. A last entry is for one more.
+    pub(super) slots: [Vec<usize>; 2],
+    /// The points of the whole tile.
+    pub(super) points: usize,
+}
+
+impl<V: Vector> TileCore<V> {
+    pub(super) fn new(length: usize) -> Option<Self> {
+        let convolution = |size: usize| {
+            let cost = choose_radices(size).filter(|_| size <= LONGEST_CONVOLUTION)?.0;
+            Some(((2 * cost + CONVOLUTION_COST) * size, size))
+        };
+        let direct = choose_radices(length).map(|(cost, _)| (cost * length, length));
+        let rader =
+            convolution(length.max(2) - 1).filter(|_| length > 2 && !is_smooth(length, length - 1));
+        let padded = smooth_lengths(2 * length - 1).into_iter().filter_map(convolution);
+        let (_, size) = direct.into_iter().chain(rader).chain(padded).min()?;
+
+        let stages = Stages::new(size)?;
+        let (order, natural) = (stages.order(), Vec::from_iter(0..length));
+        // A convolution ends in a second tile, and reversed, since both transforms are forward.
+        let (second, mut slots) = (size + 1, [natural, order.clone()]);
+        let (method, filter) = if size == length {
+            (Method::Direct, Vec::new())
+        } else if size < length {
+            let powers = powers_of_generator(length);
+            slots = [vec![size; length], vec![second + size; length]];
+            for (exponent, &power) in powers.iter().enumerate() {
+                (slots[0][power], slots[1][power]) = (exponent, second + order[exponent]);
+            }
+            let inverses = (0..size).map(|exponent| root(powers[(size - exponent) % size], length));
+            (Method::Rader, scaled_spectrum(inverses.collect()))
+        } else {
+            slots[1] = (0..length).map(|k| second + order[(size - k) % size]).collect();
+            let chirp = (0..length).map(|n| Point::of(chirp(n, length))).collect();
+            (Method::Bluestein { chirp }, chirp_filter(length, size))
+        };
+        let spare = if filter.is_empty() { size } else { 2 * second };
+        slots.iter_mut().for_each(|slots| slots.push(spare));
+        let filter = filter.into_iter().map(|by: Complex<f64>| Point::of(by)).zip(order).collect();
+        Some(Self { stages, method, filter, slots, points: spare + 1 })
+    }
+
+    pub(super) fn butterflies(&self) -> usize {
+        self.stages.butterflies() * if self.filter.is_empty() { 1 } else { 2 }
+    }
+
+    pub(super) fn method(&self) -> String {
+        let method = match self.method {
+            Method::Direct => "",
+            Method::Rader => "Rader's method with ",
+            Method::Bluestein { .. } => "Bluestein's method with ",
+        };
+        format!("{method}radices {:?}", self.stages.radices)
+    }
+
+    pub(super) fn run(&self, tile: &mut [Point<V>], ahead: &mut Ahead) {
+        let (any, size) = (tile[0].re, self.filter.len());
+        if size == 0 {
+            return self.stages.run(&mut tile[..self.points - 1], ahead);
+        }
+        any.enable(
+            #[inline(always)]
+            || {
+                let (first, second) = tile.split_at_mut(size + 1);
+                if let Method::Bluestein { chirp } = &self.method {
+                    first.iter_mut().zip(chirp).for_each(
+                        #[inline(always)]
+                        |(point, &by)| *point = *point * splat(any, by),
+                    );
+                    first[chirp.len()..].fill(splat(any, Point::default()));
+                }
+                self.stages.run(&mut first[..size], ahead);
+                for (product, &(by, slot)) in second.iter_mut().zip(&self.filter) {
+                    *product = first[slot] * splat(any, by);
+                }
+                if let Method::Rader = self.method {
+                    // Point 0 is added to every output, by way of the mean.
+                    (second[0], second[size]) = (second[0] + first[size], first[0] + first[size]);
+                }
+                self.stages.run(&mut second[..size], ahead);
+                if let Method::Bluestein { chirp } = &self.method {
+                    for (&slot, &by) in self.slots[1].iter().zip(chirp) {
+                        tile[slot] = tile[slot] * splat(any, by);
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// The powers of the least generator of the numbers modulo `prime`, from the zeroth.
+fn powers_of_generator(prime: usize) -> Vec<usize> {
+    let cycle = |base: usize| {
+        Vec::from_iter(std::iter::successors(Some(1), |power| {
+            Some(power * base % prime).filter(|&next| next != 1)
+        }))
+    };
+    (2..prime).map(cycle).find(|powers| powers.len() == prime - 1).expect("a prime has a generator")
+}

@@ -1,0 +1,129 @@
+//! Running passes on a GPU, each as one generated kernel.
+
+mod addressing;
+mod edges;
+mod kernel;
+mod shape;
+pub(crate) mod standard;
+mod symbols;
+
+use core_tensor::{DType, Error, Queue, Result};
+use core_types::internal::{DetachedBuffer, needs_wide_indices};
+use core_types::{Argument, Buffer, Complex, Event, Kernel, Launch, Limits};
+use smallvec::SmallVec;
+
+use self::addressing::Number;
+use self::kernel::Generated;
+use self::shape::Shape;
+use crate::callback::Step;
+use crate::execution::Bindings;
+use crate::plan::Program;
+use crate::planner::{Capacity, Pass, Schedule};
+use crate::problem::Problem;
+
+/// The least that a GPU reads from memory at once.
+const SECTOR_BYTES: usize = 32;
+
+pub(crate) fn capacity(limits: &Limits, precision: DType) -> Capacity {
+    let (contiguous, point_bytes) = (shape::most_points(limits, precision), 2 * precision.size());
+    let strided = contiguous / (SECTOR_BYTES / point_bytes);
+    Capacity { contiguous, strided, factor: strided, largest_prime: 13, takes_any_length: false }
+}
+
+struct GpuPass {
+    kernel: Kernel,
+    shape: Shape,
+    numbers: Vec<Number>,
+    tables: DetachedBuffer,
+    is_wide: bool,
+}
+
+struct GpuProgram(Vec<GpuPass>);
+
+pub(crate) fn prepare(
+    problem: &Problem,
+    schedule: &Schedule,
+    queue: &Queue,
+) -> Result<Box<dyn Program>> {
+    let device = queue.device();
+    if problem.callbacks.iter().flatten().any(|step| matches!(step, Step::Closure { .. })) {
+        return Err(Error::unsupported(
+            problem.name,
+            device,
+            "callbacks that are closures; use the dialect",
+        ));
+    }
+    let prepare = |pass: &Pass| {
+        let Generated { source, shape, numbers, tables, is_wide } =
+            kernel::generate(problem, pass, device.limits());
+        let kernel = device.compile(&source)?;
+        let narrow = |point: &Complex<f64>| Complex::new(point.re as f32, point.im as f32);
+        let narrowed: Vec<_> =
+            tables.iter().filter(|_| problem.precision() == DType::F32).map(narrow).collect();
+        let bytes = if narrowed.is_empty() {
+            bytemuck::cast_slice(&tables)
+        } else {
+            bytemuck::cast_slice(&narrowed)
+        };
+        let buffer = queue.allocate(bytes.len())?;
+        queue.upload(bytes, &buffer)?;
+        Ok(GpuPass { kernel, shape, numbers, tables: buffer.detach(), is_wide })
+    };
+    Ok(Box::new(GpuProgram(schedule.passes.iter().map(prepare).collect::<Result<_>>()?)))
+}
+
+impl Program for GpuProgram {
+    fn run(&self, problem: &Problem, schedule: &Schedule, bindings: &Bindings) -> Result<Event> {
+        let largest = bindings.data.iter().flatten().map(|tensor| tensor.layout().span().end).max();
+        if let Some(span) = largest
+            .filter(|&span| needs_wide_indices(2 * span) && !self.0.iter().all(|pass| pass.is_wide))
+        {
+            let reason = format!(
+                "a callback's tensor spans {span} elements, too many for so small a transform"
+            );
+            return Err(Error::invalid(problem.name, reason));
+        }
+        let mut event = Event::default();
+        for (prepared, pass) in self.0.iter().zip(&schedule.passes) {
+            event.include(prepared.launch(problem, pass, bindings)?);
+        }
+        Ok(event)
+    }
+
+    fn method(&self, pass: usize) -> String {
+        self.0[pass].shape.to_string()
+    }
+
+    fn table_bytes(&self) -> usize {
+        self.0.iter().map(|pass| pass.tables.bytes()).sum()
+    }
+}
+
+impl GpuPass {
+    /// The arguments are in the order of `kernel::declare`.
+    fn launch(&self, problem: &Problem, pass: &Pass, bindings: &Bindings) -> Result<Event> {
+        let mut buffers = SmallVec::<[Buffer; 6]>::new();
+        for side in 0..2 {
+            let (first, second) = bindings.buffers(pass.places[side].store)?;
+            buffers.extend([first].into_iter().chain(second));
+            let data = bindings.data[side].iter().filter(|_| pass.is_end[side]);
+            buffers.extend(data.map(|tensor| tensor.buffer().clone()));
+        }
+        buffers.push(self.tables.attach(&bindings.queue));
+        let numbers: SmallVec<[isize; 16]> =
+            self.numbers.iter().map(|number| number.value(bindings)).collect();
+        let scale = match (pass.factors(problem, 1)[0], problem.precision()) {
+            (scale, DType::F64) => Argument::F64(scale),
+            (scale, _) => Argument::F32(scale as f32),
+        };
+        let arguments =
+            buffers.iter().map(Argument::Buffer).chain([scale, Argument::Indices(&numbers)]);
+        let threads = [pass.lines().div_ceil(self.shape.lines) * self.shape.threads];
+        let launch = Launch::new(&threads).shared_memory_bytes(self.shape.shared_bytes as u32);
+        // SAFETY: the kernel visits the positions of the pass, which lie in the operands that were
+        // checked against the problem. A group loads all that it overwrites before a barrier.
+        unsafe {
+            bindings.queue.launch(&self.kernel, &launch, &arguments.collect::<SmallVec<[_; 8]>>())
+        }
+    }
+}

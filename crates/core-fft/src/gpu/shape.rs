@@ -1,0 +1,210 @@
+//! How a work group does a pass: its lines, its threads, and its phases between barriers.
+
+use std::fmt;
+
+use core_types::{DType, Limits};
+
+use crate::butterflies::RADICES;
+use crate::operand::Dims;
+use crate::planner::factors::cheapest;
+use crate::planner::{Coding, Core, Pass};
+
+/// About as many points as a thread keeps in registers.
+const THREAD_POINTS: usize = 16;
+/// A group of this size leaves room for several on each core.
+const PREFERRED_POINTS: usize = 2048;
+const PREFERRED_THREADS: usize = 256;
+/// What memory delivers best, and the width of all banks of shared memory.
+const LINE_BYTES: usize = 128;
+/// Fewer neighbouring points than this are not worth a transaction of their own.
+const SHORTEST_RUN: usize = 8;
+const WARP: usize = 32;
+
+/// With more threads, each would have too few registers.
+fn most_threads(limits: &Limits, precision: DType) -> usize {
+    let threads = limits.group_threads.min(limits.group_size[0]) as usize;
+    threads.min(2048 / precision.size())
+}
+
+pub(super) fn most_points(limits: &Limits, precision: DType) -> usize {
+    let shared = limits.shared_memory_bytes as usize / (2 * precision.size()) / WARP * WARP;
+    shared.min(THREAD_POINTS * most_threads(limits, precision))
+}
+
+/// Butterflies of Stockham's method, after stages whose radices multiply to `done`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stage {
+    pub(super) radix: usize,
+    pub(super) done: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Task {
+    /// Loads or stores each point, for a side that the butterflies' own order does not suit.
+    Move,
+    /// The same for each pair of [`Coding::Paired`].
+    Pair,
+    /// With `then`, Bluestein's filter and the first stage of the second transform follow at once.
+    Butterfly { stage: Stage, then: bool, starts: bool, ends: bool },
+}
+
+/// The first phase reads the device's memory, the last writes it, and the rest is shared memory.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Phase {
+    pub(super) task: Task,
+    /// For each line.
+    pub(super) items: usize,
+    /// Whether neighbouring threads take neighbouring lines, rather than neighbouring items.
+    pub(super) is_across: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Shape {
+    pub(super) lines: usize,
+    pub(super) threads: usize,
+    pub(super) phases: Vec<Phase>,
+    pub(super) shared_bytes: usize,
+    /// The distances in shared memory between lines, and between points.
+    pub(super) tile_strides: [usize; 2],
+    /// The low bits of an index there are flipped by those this far up, to spread it over the banks.
+    pub(super) swizzle: Option<u32>,
+    radices: Dims<usize>,
+    length: usize,
+}
+
+impl Shape {
+    pub(super) fn new(pass: &Pass, limits: &Limits, precision: DType) -> Self {
+        let (length, is_strided) = (pass.length, [0, 1].map(|side| pass.is_strided(side)));
+        let (_, mut radices) =
+            cheapest(length, RADICES, |radix| 100 + radix).expect("it is smooth");
+        // The first stage has no twiddles, so it has the most registers to spare.
+        radices.sort_unstable_by(|a, b| b.cmp(a));
+        let widest = radices.first().copied().unwrap_or(1);
+        let phases = phases(pass, &radices, is_strided);
+
+        let for_coalescing =
+            if is_strided.contains(&true) { LINE_BYTES / (2 * precision.size()) } else { 1 };
+        let wanted =
+            (PREFERRED_POINTS.min(PREFERRED_THREADS * widest) / length).max(for_coalescing);
+        let fitting = wanted
+            .min(most_points(limits, precision) / length)
+            .min(pass.lines().next_power_of_two());
+        let lines = 1 << fitting.ilog2();
+        let (butterflies, most) = (lines * length / widest, most_threads(limits, precision));
+        let threads =
+            butterflies.div_ceil(butterflies.div_ceil(most)).next_multiple_of(WARP).min(most);
+        let shared_points =
+            if phases.len() > 1 { (lines * length).next_multiple_of(WARP) } else { 0 };
+
+        let shared_bytes = shared_points * 2 * precision.size();
+        let mut shape = Self {
+            lines,
+            threads,
+            phases,
+            shared_bytes,
+            tile_strides: [0; 2],
+            swizzle: None,
+            radices,
+            length,
+        };
+        let swizzles = [None].into_iter().chain((2..=lines.ilog2() + length.ilog2()).map(Some));
+        let layouts = swizzles.flat_map(|swizzle| [([length, 1], swizzle), ([1, lines], swizzle)]);
+        let best = layouts.min_by_key(|&layout| {
+            (shape.tile_strides, shape.swizzle) = layout;
+            shape.bank_conflicts(precision)
+        });
+        (shape.tile_strides, shape.swizzle) = best.expect("there are layouts");
+        shape
+    }
+
+    pub(super) fn swizzle_mask(shift: u32) -> usize {
+        (1 << shift.min(WARP.ilog2())) - 1
+    }
+
+    /// The extra turns that the first threads take at the banks, over all phases.
+    pub(super) fn bank_conflicts(&self, precision: DType) -> usize {
+        let banks = LINE_BYTES / precision.size();
+        let turns = |phase: &Phase, point_of: &dyn Fn(usize) -> usize| {
+            let mut counts = [0; WARP];
+            for work in 0..banks.min(self.lines * phase.items) {
+                let (line, item) = match phase.is_across {
+                    true => (work % self.lines, work / self.lines),
+                    false => (work / phase.items, work % phase.items),
+                };
+                let at = line * self.tile_strides[0] + point_of(item) * self.tile_strides[1];
+                let flips = self.swizzle.map_or(0, |shift| at >> shift & Self::swizzle_mask(shift));
+                counts[(at ^ flips) % banks] += 1;
+            }
+            counts.into_iter().max().unwrap_or(1) - 1
+        };
+        let last = self.phases.len() - 1;
+        let each = self.phases.iter().enumerate().map(|(number, phase)| {
+            let written = |item: usize| match phase.task {
+                Task::Butterfly { stage, then: true, .. } => item * stage.radix,
+                Task::Butterfly { stage: Stage { radix, done }, .. } => {
+                    item / done * done * radix + item % done
+                }
+                _ => item,
+            };
+            usize::from(number > 0) * turns(phase, &|item| item)
+                + usize::from(number < last) * turns(phase, &written)
+        });
+        each.sum()
+    }
+}
+
+fn phases(pass: &Pass, radices: &[usize], is_strided: [bool; 2]) -> Vec<Phase> {
+    let length = pass.length;
+    if pass.core == Core::Pairs {
+        return vec![Phase { task: Task::Pair, items: 1, is_across: true }];
+    }
+    let stages_of = |radices: &mut dyn Iterator<Item = &usize>| {
+        let stages = radices.scan(1, |done, &radix| {
+            *done *= radix;
+            Some(Stage { radix, done: *done / radix })
+        });
+        stages.collect::<Vec<_>>()
+    };
+    let mut stages = stages_of(&mut radices.iter().chain(radices.is_empty().then_some(&1)));
+    let middle = (pass.core == Core::Convolve).then(|| stages.len() - 1);
+    if middle.is_some() {
+        // In reverse, the second transform starts with the points that each thread holds already.
+        stages.extend(&stages_of(&mut radices.iter().rev())[1..]);
+    }
+    let butterflies = stages.iter().enumerate().map(|(number, &stage)| {
+        let task = Task::Butterfly {
+            stage,
+            then: Some(number) == middle,
+            starts: number == 0,
+            ends: number + 1 == stages.len(),
+        };
+        Phase { task, items: length / stage.radix, is_across: is_strided[0] }
+    });
+    let mut phases: Vec<_> = butterflies.collect();
+
+    for (side, is_strided) in is_strided.into_iter().enumerate() {
+        let (edge, points) = (if side == 0 { 0 } else { phases.len() - 1 }, pass.sizes.complex);
+        let is_scattered = !is_strided && phases[edge].items < SHORTEST_RUN;
+        let staging = match pass.codings[side] {
+            Coding::Paired => Some((Task::Pair, points / 2 + 1)),
+            _ if !pass.is_whole() || length == 1 => None,
+            Coding::Half if side == 0 || is_scattered => Some((Task::Move, points / 2 + 1)),
+            _ => is_scattered.then_some((Task::Move, points)),
+        };
+        match staging.map(|(task, items)| Phase { task, items, is_across: is_strided }) {
+            Some(phase) => phases.insert(if side == 0 { 0 } else { phases.len() }, phase),
+            None => phases[edge].is_across = is_strided,
+        }
+    }
+    phases
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { radices, lines, threads, shared_bytes, .. } = self;
+        if self.length > 1 {
+            write!(out, "radices {radices:?}, ")?;
+        }
+        write!(out, "{lines} to a group of {threads} threads and {shared_bytes} shared bytes")
+    }
+}

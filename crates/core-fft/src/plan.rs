@@ -1,0 +1,168 @@
+//! A transform that is ready to run.
+
+use std::fmt;
+use std::sync::Arc;
+
+use core_tensor::{Device, Error, Queue, Result};
+use core_types::{Event, HostExecution};
+
+use crate::execution::Bindings;
+use crate::planner::{self, Schedule};
+use crate::problem::Problem;
+use crate::{Execution, Operand, cpu, gpu};
+
+/// A transform that is ready to run on one device, from [`Transform::plan`](crate::Transform::plan).
+///
+/// Clones are cheap, and any number of threads and queues can run one at once. It displays as its
+/// passes over memory.
+#[derive(Clone)]
+pub struct Plan {
+    pub(crate) prepared: Arc<Prepared>,
+    pub(crate) device: Device,
+}
+
+/// It does not keep its device open, so that the device can keep it in a cache.
+pub(crate) struct Prepared {
+    pub(crate) problem: Problem,
+    schedule: Schedule,
+    program: Box<dyn Program>,
+}
+
+/// The passes of a schedule, with their tables, as one kind of device runs them.
+pub(crate) trait Program: Send + Sync {
+    fn run(&self, problem: &Problem, schedule: &Schedule, bindings: &Bindings) -> Result<Event>;
+    /// How the pass of this number is computed.
+    fn method(&self, pass: usize) -> String;
+    fn table_bytes(&self) -> usize;
+}
+
+impl Prepared {
+    pub(crate) fn table_bytes(&self) -> usize {
+        self.program.table_bytes()
+    }
+}
+
+impl Plan {
+    pub(crate) fn new(problem: Problem, queue: &Queue) -> Result<Self> {
+        let device = queue.device().clone();
+        let _span = tracing::debug_span!("plan", transform = problem.name, %device).entered();
+        let is_host = device.capability::<HostExecution>().is_some();
+        let capacity = if is_host {
+            cpu::CAPACITY
+        } else {
+            gpu::capacity(device.limits(), problem.precision())
+        };
+        let schedule = planner::schedule(&problem, &capacity)?;
+        let program = if is_host {
+            cpu::prepare(&problem, &schedule)?
+        } else {
+            gpu::prepare(&problem, &schedule, queue)?
+        };
+        let plan = Self { prepared: Arc::new(Prepared { problem, schedule, program }), device };
+        tracing::debug!("{plan}");
+        Ok(plan)
+    }
+
+    /// The device that the plan runs on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The size of the work buffer that each run needs, which is often zero.
+    pub fn work_bytes(&self) -> usize {
+        self.prepared.schedule.work_bytes
+    }
+
+    /// How many times a run reads and writes the data.
+    pub fn passes(&self) -> usize {
+        self.prepared.schedule.passes.len()
+    }
+
+    /// Runs on the output's queue. Out of place, the input is never changed.
+    ///
+    /// # Errors
+    /// Those of [`execute_with`](Self::execute_with).
+    pub fn execute<'a>(
+        &self,
+        input: impl Into<Operand<'a>>,
+        output: impl Into<Operand<'a>>,
+    ) -> Result<Event> {
+        self.execute_with(input, output, &Execution::new())
+    }
+
+    /// Runs with options, and the callbacks' tensors.
+    ///
+    /// # Errors
+    /// If the operands are not like those of the plan, the work buffer is too small, or the callbacks'
+    /// tensors do not fit. Nothing runs then.
+    pub fn execute_with<'a>(
+        &self,
+        input: impl Into<Operand<'a>>,
+        output: impl Into<Operand<'a>>,
+        execution: &Execution<'_>,
+    ) -> Result<Event> {
+        let (input, output, problem) = (input.into(), output.into(), &self.prepared.problem);
+        let invalid = |reason| Err(Error::invalid(problem.name, reason));
+        for ((role, operand), planned) in
+            [("input", input), ("output", output)].into_iter().zip(&problem.operands)
+        {
+            self.device.expect_same(problem.name, operand.first.device())?;
+            let actual = operand.pattern(problem.name)?;
+            if actual != *planned {
+                return invalid(format!(
+                    "the plan's {role} is {planned}, and this one is {actual}"
+                ));
+            }
+        }
+        if problem.check_overlap(input, output)? != problem.is_in_place {
+            let planned = if problem.is_in_place { "in" } else { "out of" };
+            return invalid(format!("the plan is {planned} place, and these operands are not"));
+        }
+        self.run(input, output, execution)
+    }
+
+    /// The operands are those of the problem.
+    pub(crate) fn run(
+        &self,
+        input: Operand<'_>,
+        output: Operand<'_>,
+        execution: &Execution<'_>,
+    ) -> Result<Event> {
+        let Prepared { problem, schedule, program } = &*self.prepared;
+        let _span =
+            tracing::debug_span!("execute", transform = problem.name, shape = ?problem.signal)
+                .entered();
+        let bindings = Bindings::new(problem, schedule.work_bytes, [input, output], execution)?;
+        if schedule.passes.is_empty() {
+            return bindings.queue.fill(&bindings.work, 0);
+        }
+        program.run(problem, schedule, &bindings)
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Prepared { problem, schedule, program } = &*self.prepared;
+        let Problem { name, axes, signal, .. } = problem;
+        let (precision, device, work) = (problem.precision(), &self.device, schedule.work_bytes);
+        write!(
+            out,
+            "{name} of {signal:?} over axes {axes:?} in {precision} on {device}, with {work} bytes of work"
+        )?;
+        for (number, pass) in schedule.passes.iter().enumerate() {
+            write!(out, "\n  pass {}: {pass}; {}", number + 1, program.method(number))?;
+            for side in (0..2).filter(|&side| pass.is_end[side]) {
+                for step in &problem.callbacks[side] {
+                    write!(out, "; {} {}", ["load", "store"][side], step.name())?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Plan({self})")
+    }
+}

@@ -1,0 +1,288 @@
+//! A transform and its operands, checked.
+
+use core_tensor::internal::check_destination;
+use core_tensor::{DType, Error, Layout, Result, Tensor};
+
+use crate::callback::Step;
+use crate::operand::{Dims, Pattern, Storage};
+use crate::transform::Kind;
+use crate::{Operand, Transform};
+
+/// All that decides a plan, but the device.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Problem {
+    pub(crate) name: &'static str,
+    pub(crate) kind: Kind,
+    pub(crate) is_inverse: bool,
+    /// The real one is last.
+    pub(crate) axes: Dims<usize>,
+    /// The shape of the whole signal, after padding.
+    pub(crate) signal: Dims<usize>,
+    /// The input and the output.
+    pub(crate) operands: [Pattern; 2],
+    pub(crate) is_in_place: bool,
+    /// The bits of an `f64`.
+    pub(crate) scale: u64,
+    /// The axis of a window is not negative here.
+    pub(crate) callbacks: [Vec<Step>; 2],
+}
+
+const SCALARS: [DType; 3] = [DType::F16, DType::F32, DType::F64];
+
+pub(crate) fn resolve_axis(operation: &'static str, axis: isize, rank: usize) -> Result<usize> {
+    let resolved = if axis < 0 { rank.checked_add_signed(axis) } else { Some(axis as usize) };
+    (resolved.filter(|&axis| axis < rank)).ok_or_else(|| {
+        Error::invalid(operation, format!("axis {axis} is out of range for rank {rank}"))
+    })
+}
+
+pub(crate) fn resolve_axes(
+    operation: &'static str,
+    axes: &[isize],
+    rank: usize,
+) -> Result<Dims<usize>> {
+    let mut resolved = Dims::new();
+    for &axis in axes {
+        let axis = resolve_axis(operation, axis, rank)?;
+        if resolved.contains(&axis) {
+            return Err(Error::invalid(operation, format!("axes {axes:?} name axis {axis} twice")));
+        }
+        resolved.push(axis);
+    }
+    Ok(resolved)
+}
+
+/// `f32` or `f64`: what a dtype is computed in.
+pub(crate) fn precision_of(operation: &'static str, dtype: DType) -> Result<DType> {
+    if !SCALARS.contains(&dtype.real()) {
+        let reason =
+            format!("dtype {dtype} is not f16, f32 or f64, real or complex; cast it first");
+        return Err(Error::invalid(operation, reason));
+    }
+    Ok(if dtype.real() == DType::F64 { DType::F64 } else { DType::F32 })
+}
+
+pub(crate) fn complex_of(scalar: DType) -> DType {
+    scalar.complex().expect("every dtype that is transformed has a complex form")
+}
+
+impl Transform {
+    /// The axes, and the shape of the signal. `output` settles whether a real length is odd.
+    fn geometry(
+        &self,
+        input: &[usize],
+        output: Option<&[usize]>,
+    ) -> Result<(Dims<usize>, Dims<usize>)> {
+        let invalid = |reason| Err(Error::invalid(self.name, reason));
+        let (axes, mut signal) =
+            (resolve_axes(self.name, &self.axes, input.len())?, Dims::from(input));
+        match axes.last() {
+            None if self.kind != Kind::Complex || self.real_length.is_some() => {
+                return invalid("the list of axes is empty".into());
+            }
+            Some(&last) if self.kind == Kind::ToReal => {
+                let given =
+                    output.and_then(|shape| shape.get(last)).filter(|&n| n / 2 + 1 == input[last]);
+                signal[last] = given.copied().unwrap_or(2 * input[last].saturating_sub(1));
+            }
+            _ => {}
+        }
+        if let Some(lengths) = &self.lengths {
+            if lengths.len() != axes.len() {
+                return invalid(format!("lengths {lengths:?} do not match axes {:?}", self.axes));
+            }
+            axes.iter().zip(lengths).for_each(|(&axis, &length)| signal[axis] = length);
+        }
+        if let Some((&last, length)) = axes.last().zip(self.real_length) {
+            signal[last] = length;
+        }
+        if let Some(axis) = axes.iter().find(|&&axis| signal[axis] == 0) {
+            return invalid(format!("the length along axis {axis} of shape {input:?} is 0"));
+        }
+        Layout::contiguous(&signal).map(|_| (axes, signal))
+    }
+
+    fn output_shape(&self, axes: &[usize], signal: &[usize]) -> Dims<usize> {
+        let mut shape = Dims::from(signal);
+        if let (Kind::FromReal, Some(&last)) = (self.kind, axes.last()) {
+            shape[last] = shape[last] / 2 + 1;
+        }
+        shape
+    }
+
+    fn gives_real(&self) -> bool {
+        self.callbacks[1].iter().fold(self.kind == Kind::ToReal, |was_real, step| {
+            step.gives_real(was_real) || step.is_own() && self.kind == Kind::ToReal
+        })
+    }
+
+    /// The shape and the dtype of a new output.
+    pub(crate) fn result(&self, input: Operand<'_>) -> Result<(Dims<usize>, DType)> {
+        precision_of(self.name, input.first.dtype())?;
+        let ((axes, signal), scalar) =
+            (self.geometry(input.first.shape(), None)?, input.first.dtype().real());
+        Ok((
+            self.output_shape(&axes, &signal),
+            if self.gives_real() { scalar } else { complex_of(scalar) },
+        ))
+    }
+}
+
+impl Problem {
+    pub(crate) fn new(
+        transform: &Transform,
+        input: Operand<'_>,
+        output: Operand<'_>,
+    ) -> Result<Self> {
+        let Transform { name, kind, is_inverse, norm, scale, .. } = *transform;
+        let operands = [input.pattern(name)?, output.pattern(name)?];
+        let precision = precision_of(name, input.first.dtype())?;
+        if kind == Kind::FromReal && operands[0].storage != Storage::Real {
+            return Err(Error::invalid(
+                name,
+                format!("the input must be real, and is {}", operands[0]),
+            ));
+        }
+        let (axes, mut signal) =
+            transform.geometry(input.first.shape(), Some(output.first.shape()))?;
+
+        // `f16` and `f32` are two ways to store one precision, so each side has its own choice.
+        let is_same_precision =
+            precision_of(name, output.first.dtype()).is_ok_and(|p| p == precision);
+        let scalar = operands[usize::from(is_same_precision)].scalar;
+        let is_real = match transform.callbacks[1].last() {
+            Some(step) if step.is_own() => operands[1].storage == Storage::Real,
+            _ => transform.gives_real(),
+        };
+        let dtype = match (is_real, operands[1].storage) {
+            (true, Storage::Planar) => {
+                return Err(Error::invalid(name, "the output is real, not planar"));
+            }
+            (true, _) | (_, Storage::Planar) => scalar,
+            _ => complex_of(scalar),
+        };
+        check_destination(
+            name,
+            output.first,
+            &transform.output_shape(&axes, &signal),
+            dtype,
+            input.first.device(),
+        )?;
+
+        let mut callbacks = transform.callbacks.clone();
+        for step in callbacks.iter_mut().flatten() {
+            match step {
+                Step::Window { axis } => *axis = resolve_axis(name, *axis, signal.len())? as isize,
+                Step::Multiply { dtype, .. } if precision_of(name, *dtype)? != precision => {
+                    let reason = format!("a transform in {precision} cannot multiply by {dtype}");
+                    return Err(Error::invalid(name, reason));
+                }
+                _ => {}
+            }
+        }
+        let points = axes.iter().map(|&axis| signal[axis] as f64).product();
+        let scale = (scale * norm.factor(is_inverse, points)).to_bits();
+        signal.resize(signal.len().max(1), 1);
+        let mut problem = Self {
+            name,
+            kind,
+            is_inverse,
+            axes,
+            signal,
+            operands,
+            is_in_place: false,
+            scale,
+            callbacks,
+        };
+        problem.is_in_place = problem.check_overlap(input, output)?;
+        Ok(problem)
+    }
+
+    pub(crate) fn precision(&self) -> DType {
+        if self.operands[0].scalar == DType::F64 { DType::F64 } else { DType::F32 }
+    }
+
+    /// The shape of the complex side.
+    pub(crate) fn spectrum(&self) -> Dims<usize> {
+        let mut shape = self.signal.clone();
+        if let Some(axis) = self.real_axis() {
+            shape[axis] = shape[axis] / 2 + 1;
+        }
+        shape
+    }
+
+    pub(crate) fn real_axis(&self) -> Option<usize> {
+        self.axes.last().copied().filter(|_| self.kind != Kind::Complex)
+    }
+
+    /// The shape that the first pass reads.
+    fn loaded_shape(&self) -> Dims<usize> {
+        if self.kind == Kind::ToReal { self.spectrum() } else { self.signal.clone() }
+    }
+
+    /// The axes along which the input is padded with zeros.
+    pub(crate) fn padded_axes(&self) -> Dims<usize> {
+        let (loaded, actual) = (self.loaded_shape(), &self.operands[0].shape);
+        (0..loaded.len()).filter(|&axis| actual[axis] < loaded[axis]).collect()
+    }
+
+    /// Whether the transform is in place. Any other overlap is an error.
+    pub(crate) fn check_overlap(&self, input: Operand<'_>, output: Operand<'_>) -> Result<bool> {
+        let refuse = |with| Err(Error::Overlap { operation: self.name, with });
+        if let Some(imaginary) = output.imaginary
+            && overlap(output.first, imaginary)?
+            && !interleave(output.first, imaginary)
+        {
+            return refuse("its own other part");
+        }
+        let mut overlaps = false;
+        for written in output.tensors() {
+            for read in input.tensors() {
+                overlaps |= overlap(read, written)?;
+            }
+        }
+        let starts_alike = input.tensors().map(origin).eq(output.tensors().map(origin));
+        if overlaps && !(starts_alike && self.lines_coincide()) {
+            return refuse("the input, other than exactly in place");
+        }
+        Ok(overlaps)
+    }
+
+    /// Whether each line of the input lies within the same line of the output, or the reverse.
+    fn lines_coincide(&self) -> bool {
+        let [input, output] = &self.operands;
+        let Some(real_axis) = self.real_axis() else { return input == output };
+        let (real, complex) =
+            if self.kind == Kind::FromReal { (input, output) } else { (output, input) };
+        let coincide = |axis: usize| match axis == real_axis {
+            true => {
+                [real, complex].iter().all(|side| side.shape[axis] == 1 || side.strides[axis] == 1)
+            }
+            false => real.strides[axis] == 2 * complex.strides[axis],
+        };
+        (real.storage, complex.storage) == (Storage::Real, Storage::Interleaved)
+            && real.scalar == complex.scalar
+            && input.shape == self.loaded_shape()
+            && !Layout::new(&complex.shape, &complex.strides, complex.offset() as usize)
+                .is_ok_and(|layout| layout.may_overlap_itself())
+            && (0..real.shape.len()).all(coincide)
+    }
+}
+
+pub(crate) fn overlap(a: &Tensor, b: &Tensor) -> Result<bool> {
+    Ok(a.buffer().overlaps(b.buffer()) && a.trimmed()?.buffer().overlaps(b.trimmed()?.buffer()))
+}
+
+/// The address of the element at index zero.
+fn origin(tensor: &Tensor) -> u64 {
+    tensor.buffer().address() + (tensor.layout().offset() * tensor.dtype().size()) as u64
+}
+
+/// Whether two tensors of one pattern lie among each other without sharing an element.
+fn interleave(a: &Tensor, b: &Tensor) -> bool {
+    let distance = origin(a).abs_diff(origin(b)) as usize / a.dtype().size();
+    let axes = a.shape().iter().zip(a.strides()).filter(|&(&size, _)| size > 1);
+    let (shape, strides): (Vec<usize>, Vec<isize>) =
+        axes.map(|(&size, stride)| (size, stride.abs())).chain([(2, distance as isize)]).unzip();
+    Layout::new(&shape, &strides, 0).is_ok_and(|both| !both.may_overlap_itself())
+}

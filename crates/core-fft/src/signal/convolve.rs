@@ -1,0 +1,130 @@
+//! Convolution and correlation by way of the spectrum.
+
+use crate::operand::Dims;
+use crate::problem::{complex_of, precision_of, resolve_axes};
+use crate::{Callback, Error, Execution, Result, Tensor, Transform, next_fast_len};
+
+/// Which part of a convolution is kept, as SciPy's `mode` says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Extent {
+    /// Wherever the two overlap at all.
+    #[default]
+    Full,
+    /// The middle of that, in the size of the first.
+    Same,
+    /// Wherever the smaller lies wholly within the larger.
+    Valid,
+}
+
+/// The linear convolution of two tensors of one rank along `axes`. The other axes are broadcast. The
+/// result is real if both are, and may be a view of a larger tensor.
+///
+/// # Errors
+/// If the ranks, precisions or devices differ, the other axes do not broadcast, a size along `axes`
+/// is 0, or memory runs out.
+pub fn convolve(a: &Tensor, b: &Tensor, axes: &[isize], extent: Extent) -> Result<Tensor> {
+    combine("convolve", a, b, axes, extent, None)
+}
+
+/// The cross-correlation: the convolution of `a` with the reversed conjugate of `b`.
+///
+/// # Errors
+/// Those of [`convolve`].
+pub fn correlate(a: &Tensor, b: &Tensor, axes: &[isize], extent: Extent) -> Result<Tensor> {
+    resolve_axes("correlate", axes, b.shape().len())?;
+    let reversed = axes.iter().try_fold(b.clone(), |b, &axis| b.flip(axis))?;
+    combine(
+        "correlate",
+        a,
+        &reversed,
+        axes,
+        extent,
+        b.dtype().is_complex().then(Callback::conjugate),
+    )
+}
+
+fn combine(
+    name: &'static str,
+    a: &Tensor,
+    b: &Tensor,
+    axes: &[isize],
+    extent: Extent,
+    on_b: Option<Callback>,
+) -> Result<Tensor> {
+    let (rank, precision) = (a.shape().len(), precision_of(name, a.dtype())?);
+    let refuse = |problem: &str| {
+        Err(Error::invalid(name, format!("shapes {:?} and {:?} {problem}", a.shape(), b.shape())))
+    };
+    a.device().expect_same(name, b.device())?;
+    if precision_of(name, b.dtype())? != precision {
+        return Err(Error::DTypeMismatch {
+            operation: name,
+            expected: a.dtype(),
+            actual: b.dtype(),
+        });
+    }
+    if b.shape().len() != rank {
+        return refuse("differ in rank");
+    }
+    let (resolved, mut shape) = (resolve_axes(name, axes, rank)?, Dims::from(a.shape()));
+    for (axis, (size, &other)) in shape.iter_mut().zip(b.shape()).enumerate() {
+        match (resolved.contains(&axis), *size, other) {
+            (true, 0, _) | (true, _, 0) => {
+                return refuse(&format!("have nothing along axis {axis}"));
+            }
+            (true, ..) | (false, _, 1) => {}
+            (false, 1, _) => *size = other,
+            _ if *size != other => return refuse(&format!("do not broadcast along axis {axis}")),
+            _ => {}
+        }
+    }
+    let sizes: Dims<_> = resolved.iter().map(|&axis| [a.shape()[axis], b.shape()[axis]]).collect();
+    if extent == Extent::Valid
+        && sizes.iter().any(|[a, b]| a < b)
+        && sizes.iter().any(|[a, b]| a > b)
+    {
+        return refuse("have no valid part: neither lies within the other");
+    }
+
+    // An even length lets a real transform do half the work.
+    let lengths: Dims<_> =
+        sizes.iter().map(|[a, b]| 2 * next_fast_len((a + b - 1).div_ceil(2))).collect();
+    let is_real = !axes.is_empty() && !a.dtype().is_complex() && !b.dtype().is_complex();
+    let pair = if is_real {
+        [Transform::rfft, Transform::irfft]
+    } else {
+        [Transform::fft, Transform::ifft]
+    };
+    let [forward, inverse] = pair.map(|kind| Transform { name, ..kind(axes) }.lengths(&lengths));
+    // Spectra are never `f16`, whose range they would leave.
+    let spectrum_of = |transform: Transform, signal: &Tensor, execution: &Execution<'_>| {
+        let spectrum =
+            Tensor::empty(&transform.result(signal.into())?.0, complex_of(precision), a.queue())?;
+        transform.apply_into_with(signal, &spectrum, execution).map(|()| spectrum)
+    };
+    let filter =
+        spectrum_of(on_b.into_iter().fold(forward.clone(), Transform::load), b, &Execution::new())?;
+    let multiplying = forward.store(Callback::multiply(filter.dtype()));
+    let product =
+        spectrum_of(multiplying, &a.expand(&shape)?, &Execution::new().store_data(&[&filter]))?;
+    let scalar = if a.dtype().real() == b.dtype().real() { a.dtype().real() } else { precision };
+    let dtype = if is_real { scalar } else { complex_of(scalar) };
+    let whole = Tensor::empty(&inverse.result((&product).into())?.0, dtype, a.queue())?;
+    inverse.apply_into(&product, &whole)?;
+
+    let whole = if a.dtype().is_complex() || b.dtype().is_complex() || is_real {
+        whole
+    } else {
+        whole.real()?
+    };
+    axes.iter().zip(sizes).try_fold(whole, |result, (&axis, [a, b])| {
+        let kept = match extent {
+            Extent::Full => a + b - 1,
+            Extent::Same => a,
+            Extent::Valid => a.abs_diff(b) + 1,
+        };
+        let start = (a + b - 1 - kept) / 2;
+        result.slice(axis, start..start + kept, 1)
+    })
+}

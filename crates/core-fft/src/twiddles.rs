@@ -1,0 +1,106 @@
+//! Roots of unity, and the tables made of them. All are computed in `f64`.
+
+use std::f64::consts::FRAC_PI_4;
+
+use core_types::Complex;
+use rustfft::FftPlanner;
+
+use crate::arithmetic::{Point, Real};
+
+/// `exp(-2πi * power / order)`. The angle is reduced in integers, so each is right to its last bits,
+/// and the multiples of a quarter turn are exact.
+pub(crate) const fn root(power: usize, order: usize) -> Complex<f64> {
+    let eighths = 8 * (power % order);
+    let (octant, rest) = (eighths / order, eighths % order);
+    let angle =
+        FRAC_PI_4 * ((if octant % 2 == 0 { rest } else { order - rest }) as f64 / order as f64);
+    // Taylor's series, because butterflies need their roots at compile time.
+    let (mut cosine, mut sine, mut term) = (1.0, 1.0, 18.0);
+    while term > 0.0 {
+        cosine = 1.0 - cosine * (angle * angle / (term * (term - 1.0)));
+        sine = 1.0 - sine * (angle * angle / (term * (term + 1.0)));
+        term -= 2.0;
+    }
+    sine *= angle;
+    let (x, y) = if matches!(octant, 1 | 2 | 5 | 6) { (sine, cosine) } else { (cosine, sine) };
+    Complex::new(if matches!(octant, 2..=5) { -x } else { x }, if octant < 4 { -y } else { y })
+}
+
+/// The factor of [`mix_pair`](crate::butterflies::mix_pair) for point `k` of `length` reals.
+pub(crate) fn pair_turn(k: usize, length: usize, is_to_spectrum: bool) -> Complex<f64> {
+    root(k, length) * Complex::new(0.0, if is_to_spectrum { -1.0 } else { 1.0 })
+}
+
+/// Bluestein's factor for point `n`: `exp(-πi * n² / length)`.
+pub(crate) fn chirp(n: usize, length: usize) -> Complex<f64> {
+    root((n as u128 * n as u128 % (2 * length as u128)) as usize, 2 * length)
+}
+
+/// The spectrum that Bluestein's method multiplies by, divided by `padded`.
+pub(crate) fn chirp_filter(length: usize, padded: usize) -> Vec<Complex<f64>> {
+    let mut filter = vec![Complex::ZERO; padded];
+    for n in 0..length {
+        filter[n] = chirp(n, length).conj();
+        filter[(padded - n) % padded] = filter[n];
+    }
+    scaled_spectrum(filter)
+}
+
+pub(crate) fn scaled_spectrum(mut values: Vec<Complex<f64>>) -> Vec<Complex<f64>> {
+    let len = values.len();
+    FftPlanner::new().plan_fft_forward(len).process(&mut values);
+    values.iter_mut().for_each(|value| *value /= len as f64);
+    values
+}
+
+/// Where frequency `k` ends up after in-place stages of these radices, the widest stride first.
+pub(crate) fn scrambled(mut k: usize, radices: &[usize]) -> usize {
+    radices.iter().fold(0, |position, radix| {
+        let digit = k % radix;
+        k /= radix;
+        position * radix + digit
+    })
+}
+
+/// All roots of one order, in about twice the square root of the space: each is a product of two.
+pub(crate) struct Roots<T> {
+    pub(crate) shift: u32,
+    pub(crate) coarse: Vec<Point<T>>,
+    pub(crate) fine: Vec<Point<T>>,
+}
+
+impl<T: Real> Roots<T> {
+    pub(crate) fn new(order: usize) -> Self {
+        let shift = order.ilog2().div_ceil(2);
+        Self {
+            shift,
+            coarse: (0..=order >> shift).map(|at| Point::of(root(at << shift, order))).collect(),
+            fine: (0..1 << shift).map(|at| Point::of(root(at, order))).collect(),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, power: usize) -> Point<T> {
+        self.coarse[power >> self.shift] * self.fine[power & ((1 << self.shift) - 1)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::f64::consts::TAU;
+
+    use super::*;
+
+    #[test]
+    fn roots_agree_with_the_library_and_quarter_turns_are_exact() {
+        for order in [1, 2, 3, 7, 8, 1000, 1009] {
+            for power in 0..2 * order {
+                // The library's own angle is rounded, by up to 2 units of 2^-52 at a half turn.
+                let nearest = ((power + order / 2) % order) as f64 - (order / 2) as f64;
+                let expected = Complex::cis(-TAU * nearest / order as f64);
+                assert!((root(power, order) - expected).norm() < 8e-16, "{power} of {order}");
+            }
+        }
+        assert_eq!([1, 2, 3].map(|k| root(5 * k, 20)), [-Complex::I, -Complex::ONE, Complex::I]);
+    }
+}

@@ -1,0 +1,55 @@
+//! `framestride fft`.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use core_fft::{DType, Tensor, Transform};
+
+use crate::device_choice::ComputeOptions;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Arguments {
+    /// A .npy file of real or complex floats
+    file: PathBuf,
+    /// The axes, in any order; with --real the last one listed is the real one [default: all]
+    #[arg(long, value_name = "0,-1", value_delimiter = ',', allow_hyphen_values = true, value_parser = parse_axis)]
+    axes: Option<Vec<isize>>,
+    /// From reals to half of their spectrum, or with --inverse back
+    #[arg(long)]
+    real: bool,
+    /// The inverse transform, scaled by 1/N
+    #[arg(long)]
+    inverse: bool,
+    /// The length along the last of the axes; the input is cut or padded to fit [default: the
+    /// input's, or with --real --inverse the even one]
+    #[arg(long, value_name = "N")]
+    length: Option<usize>,
+    /// The .npy file for the result
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    #[command(flatten)]
+    compute: ComputeOptions,
+}
+
+fn parse_axis(text: &str) -> Result<isize, &'static str> {
+    text.trim().parse().map_err(|_| "expected an axis, such as 0 or -1")
+}
+
+pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
+    let mut input = Tensor::load_npy(&arguments.file, &arguments.compute.queue()?)?;
+    if input.dtype() == DType::F16 {
+        // The format has no complex `f16`, so NumPy does the same.
+        input = input.cast(DType::F32)?;
+    }
+    let axes =
+        arguments.axes.clone().unwrap_or_else(|| (0..input.shape().len() as isize).collect());
+    let transform = match (arguments.real, arguments.inverse) {
+        (false, false) => Transform::fft(&axes),
+        (false, true) => Transform::ifft(&axes),
+        (true, false) => Transform::rfft(&axes),
+        (true, true) => Transform::irfft(&axes),
+    };
+    let transform = arguments.length.into_iter().fold(transform, Transform::length);
+    let output = transform.apply(&input).with_context(|| arguments.file.display().to_string())?;
+    Ok(output.save_npy(&arguments.output)?)
+}
