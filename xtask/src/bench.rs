@@ -16,7 +16,7 @@ const CLIPS: [Clip; 4] = [
 
 pub(crate) fn run(workspace: &Workspace, with_peers: bool) -> anyhow::Result<()> {
     let shell = &workspace.shell;
-    packages::install(shell, &["build", "clips", "python"])?;
+    packages::install(shell, &["build", "clips", "python", "bench"])?;
     let program = workspace.build_program()?;
     println!("Our own cost of a launch, against a driver that does nothing:");
     for device in ["cuda", "hip"] {
@@ -25,6 +25,7 @@ pub(crate) fn run(workspace: &Workspace, with_peers: bool) -> anyhow::Result<()>
             .quiet()
             .run()?;
     }
+    cmd!(shell, "cargo run --quiet --locked --release --example beside_fftw").quiet().run()?;
     let clips = CLIPS.iter().map(|clip| clip.file(workspace)).collect::<Result<Vec<_>, _>>()?;
     let (python, flag) = if with_peers {
         (python::with_requirements(workspace, "peers")?, Some("--peers"))

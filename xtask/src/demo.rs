@@ -28,10 +28,13 @@ pub(crate) fn run(workspace: &Workspace, file: Option<&OsString>) -> anyhow::Res
     frames().args(["--dtype", "f32", "--normalize", "imagenet", "-o"]).arg(&tensor).run()?;
     let milliseconds = start.elapsed().as_millis();
     frames().arg("-o").arg(&sheet).run()?;
+    let spectrum = folder.join("spectrum.png");
+    cmd!(shell, "{program} spectrum {video} -o {spectrum}").quiet().run()?;
 
     println!("\n16 frames of {} became a tensor in {milliseconds} ms.", video.display());
     println!("  tensor         {} (f32, [16, 3, 224, 224], normalised)", tensor.display());
     println!("  contact sheet  {}", sheet.display());
+    println!("  spectrum       {} (of the first frame)", spectrum.display());
     println!("  program        {}", program.display());
     Ok(())
 }

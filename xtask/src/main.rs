@@ -9,6 +9,7 @@ mod packages;
 mod python;
 mod shaders;
 mod simulate;
+mod sweep;
 mod test_all;
 mod workspace;
 
@@ -21,13 +22,15 @@ use workspace::Workspace;
 const USAGE: &str = "\
 Usage: cargo xtask TASK
 
-  demo [FILE]      turn FILE, or a generated clip, into a tensor and a contact sheet
+  demo [FILE]      turn FILE, or a generated clip, into a tensor, a contact sheet and a spectrum
   test-all         run the linters, every test, and the conformance cases
   build-shaders    compile the standard kernels for every target, and write the kernel pack
   simulate -- COMMAND...
                    run a command on the simulated CUDA and HIP driver
+  sweep            check transforms of thousands of lengths, on the CPU and on Vulkan
   bundle           pack the program with all that it needs on a machine with a GPU
-  bench [--peers]  time launches and the main job; with --peers, beside TorchCodec (a 6 GB download)
+  bench [--peers]  time launches, transforms beside FFTW, and the main job; with --peers,
+                   that beside TorchCodec (a download of 6 GB)
 
 Each task first installs the system packages that it lacks.";
 
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
         }
         (Some("simulate"), [dashes, program, rest @ ..]) if dashes == "--" => Workspace::open()
             .and_then(|workspace| simulate::replace_process(&workspace, program, rest)),
+        (Some("sweep"), []) => Workspace::open().and_then(|workspace| sweep::run(&workspace)),
         (Some("bundle"), []) => Workspace::open().and_then(|workspace| bundle::build(&workspace)),
         (Some("bench"), flags) if flags.is_empty() || flags == ["--peers"] => {
             Workspace::open().and_then(|workspace| bench::run(&workspace, !flags.is_empty()))

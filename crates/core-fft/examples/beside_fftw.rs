@@ -31,6 +31,7 @@ const HEADLINE: &[Case] = &[
 ];
 const OTHERS: &[Case] = &[
     (&[262_144, 8], 1, C32),
+    (&[131_072, 16], 1, F32),
     (&[65_536, 32], 1, C32),
     (&[20_000, 100], 1, C32),
     (&[4096, 512], 1, C32),
@@ -122,12 +123,20 @@ impl Peer {
     }
 }
 
+/// A tensor like this one, aligned as FFTW asks but not to a line of the cache, as foreign arrays are.
+fn misaligned(like: &Tensor) -> Result<Tensor> {
+    let shift = 32;
+    let buffer = like.queue().allocate(like.buffer().len() + shift)?.slice(shift..)?;
+    Ok(Tensor::from_buffer(buffer, like.dtype(), like.layout().clone())?)
+}
+
 /// The best seconds of FFTW, of one thread, and of two.
 fn measure(case @ (shape, rank, dtype): Case) -> Result<[f64; 3]> {
     let axes = Vec::from_iter(-(rank as isize)..0);
     let transform = if dtype == F32 { Transform::rfft(&axes) } else { Transform::fft(&axes) };
-    let input = Tensor::zeros(shape, dtype, &Queue::cpu())?;
-    let [ours, theirs] = [transform.apply(&input)?, transform.apply(&input)?];
+    let input = misaligned(&Tensor::zeros(shape, dtype, &Queue::cpu())?)?;
+    let output = transform.apply(&input)?;
+    let [ours, theirs] = [misaligned(&output)?, misaligned(&output)?];
     // SAFETY: the tensors are the case's, and are dropped after the plan's last use.
     let peer = unsafe { Peer::new(case, [&input, &theirs])? };
     let mut random = fastrand::Rng::with_seed(1);

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::time::Instant;
 
 use anyhow::ensure;
+use core_fft::Transform;
 use core_tensor::{DType, Tensor};
 use core_types::{DeviceClass, HostExecution, KernelSource, Launch, ParameterType, Queue, Result};
 use video_frame::FrameFormat;
@@ -41,11 +42,7 @@ const MEASUREMENTS: &[Measurement] = &[
         queue.fill(&buffer, 1)?;
         rate(queue, BYTES, || queue.download(&buffer, &mut bytes))
     }),
-    ("copy, read and written", "GB/s", |queue| {
-        let (source, destination) = (queue.allocate(BYTES)?, queue.allocate(BYTES)?);
-        queue.fill(&source, 1)?;
-        rate(queue, 2 * BYTES, || queue.copy(&source, &destination))
-    }),
+    ("copy, read and written", "GB/s", copy_rate),
     ("NCHW to NHWC, read and written", "GB/s", |queue| {
         let source = Tensor::zeros(&[BYTES >> 22, 64, 128, 128], DType::F32, queue)?;
         rate(queue, 2 * BYTES, || source.permute(&[0, 2, 3, 1])?.contiguous())
@@ -53,10 +50,29 @@ const MEASUREMENTS: &[Measurement] = &[
     ("1080p picture to 224x224", "µs", pictures),
 ];
 
+/// A name, a shape, how many of its last axes are transformed, and the input's dtype.
+const TRANSFORMS: &[(&str, &[usize], isize, DType)] = &[
+    ("fft of 256", &[1 << 16, 256], 1, DType::ComplexF32),
+    ("fft of 1000", &[1 << 14, 1000], 1, DType::ComplexF32),
+    ("fft of 1009", &[1 << 14, 1009], 1, DType::ComplexF32),
+    ("fft of 4096", &[1 << 12, 4096], 1, DType::ComplexF32),
+    ("fft of 65,536", &[256, 1 << 16], 1, DType::ComplexF32),
+    ("fft of 2^20", &[16, 1 << 20], 1, DType::ComplexF32),
+    ("fft of 1024x1024", &[16, 1024, 1024], 2, DType::ComplexF32),
+    ("fft of 128x128x128", &[8, 128, 128, 128], 3, DType::ComplexF32),
+    ("rfft of 1080x1920", &[16, 1080, 1920], 2, DType::F32),
+];
+
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let chosen: Vec<_> =
         MEASUREMENTS.iter().filter(|row| row.0.contains(&arguments.word)).collect();
-    ensure!(!chosen.is_empty(), "no measurement has {:?} in its name", arguments.word);
+    let transforms: Vec<_> =
+        TRANSFORMS.iter().filter(|row| row.0.contains(&arguments.word)).collect();
+    ensure!(
+        chosen.len() + transforms.len() > 0,
+        "no measurement has {:?} in its name",
+        arguments.word
+    );
     let (queue, mut out) = (arguments.compute.queue()?, io::stdout());
     let info = queue.device().info();
     let caveat =
@@ -65,7 +81,32 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     for (name, unit, measure) in chosen {
         writeln!(out, "  {name:<36}{:>10.2} {unit}", measure(&queue)?)?;
     }
+    let copy_rate = if transforms.is_empty() { 0.0 } else { copy_rate(&queue)? };
+    for &(name, shape, rank, dtype) in transforms {
+        let axes = Vec::from_iter(-rank..0);
+        let transform =
+            if dtype.is_complex() { Transform::fft(&axes) } else { Transform::rfft(&axes) };
+        let input = Tensor::zeros(shape, dtype, &queue)?;
+        let output = transform.apply(&input)?;
+        let plan = transform.plan(&input, &output)?;
+        let seconds = time(&queue, 1, || plan.execute(&input, &output))?;
+        let (batch, passes) = (shape[0], plan.passes());
+        let moved = passes * (input.buffer().len() + output.buffer().len());
+        let share = 100.0 * moved as f64 / seconds / 1e9 / copy_rate;
+        let name = format!("{name}, {batch} of them");
+        writeln!(
+            out,
+            "  {name:<36}{:>10.2} ms, {passes} x {share:.0}% of the rate of a copy",
+            1e3 * seconds
+        )?;
+    }
     Ok(())
+}
+
+fn copy_rate(queue: &Queue) -> Result<f64> {
+    let (source, destination) = (queue.allocate(BYTES)?, queue.allocate(BYTES)?);
+    queue.fill(&source, 1)?;
+    rate(queue, 2 * BYTES, || queue.copy(&source, &destination))
 }
 
 /// The seconds for each of `count` steps, at best. The first step of all compiles and allocates.

@@ -41,7 +41,7 @@ enum Command {
     Spectrum(spectrum::Arguments),
     /// Run the conformance cases on this machine's devices
     Selftest(selftest::Arguments),
-    /// Measure launches, transfers and operations on a device
+    /// Measure launches, transfers, operations and transforms on a device
     Bench(bench::Arguments),
 }
 

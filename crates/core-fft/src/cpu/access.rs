@@ -42,6 +42,7 @@ pub(super) struct Access<'a, T> {
     pub(super) steps: &'a [Step],
     pub(super) leased: &'a Leased,
     padded_axes: Dims<usize>,
+    pub(super) is_in_place: bool,
     /// What each part is multiplied by, on the transform's side of the callbacks.
     pub(super) factors: [T; 2],
 }
@@ -64,6 +65,7 @@ impl<'a, T: Real> Access<'a, T> {
             pattern: &pass.places[side].pattern,
             steps: if is_end { &problem.callbacks[side] } else { &[] },
             leased,
+            is_in_place: problem.is_in_place,
             padded_axes: if is_end && side == 0 { problem.padded_axes() } else { Dims::new() },
             factors: pass.factors(problem, side).map(T::of),
         }

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::{array, slice};
 
-use super::Engine;
 use super::access::Access;
 use super::prefetch::{Ahead, Span};
 use super::rows::row_points;
@@ -11,7 +10,9 @@ use super::scratch::with_scratch;
 use super::stages::splat;
 use super::tile_core::TileCore;
 use super::tile_io::Lines;
+use super::tiles::Tiles;
 use super::vector::{MOST_LANES, Vector, fence};
+use super::{Engine, TASK_LINES};
 use crate::arithmetic::{Point, Real};
 use crate::butterflies::mix_pair;
 use crate::planner::{Coding, Pass};
@@ -20,18 +21,26 @@ use crate::twiddles::{Roots, pair_turn, root};
 /// A longer tile would not stay in the second cache.
 const LONGEST: usize = 4096;
 
-pub(crate) fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
+/// Short lines are taken in runs of about this many points, since each tile has a fixed cost.
+const RUN_POINTS: usize = 256;
+/// An output of this size would push most other things out of the cache.
+const STREAMED_BYTES: usize = 8 << 20;
 
 pub(super) struct AcrossLanes<V: Vector> {
     zero: V,
     core: TileCore<V>,
-    /// The roots of the pass's twiddles, and for each point, its powers 0, 1, … across the lanes.
-    twiddles: Option<(Roots<V::Scalar>, Vec<Point<V>>)>,
+    twiddles: Option<Twiddles<V>>,
     pair_turns: Vec<Point<V::Scalar>>,
+    /// How many lines a lane can take as one run, and the slots of their points.
+    depth: usize,
+    deep_slots: [Vec<usize>; 2],
     streams: bool,
-    prefetches: usize,
+}
+
+struct Twiddles<V: Vector> {
+    roots: Roots<V::Scalar>,
+    /// For each point, the powers 0, 1, … of its root.
+    across: Vec<Point<V>>,
 }
 
 impl<V: Vector> AcrossLanes<V> {
@@ -43,14 +52,32 @@ impl<V: Vector> AcrossLanes<V> {
         let twiddles = pass.twiddle.map(|side| {
             let order = pass.length * pass.steps[side];
             let across = |point| Self::gather(|lane| Point::of(root(point * lane, order)));
-            (Roots::new(order), (0..pass.length).map(across).collect())
+            Twiddles { roots: Roots::new(order), across: (0..pass.length).map(across).collect() }
         });
         let pairs = if pass.codings.contains(&Coding::Paired) { pass.length / 2 + 1 } else { 0 };
         let turn =
             |k| Point::of(pair_turn(k, pass.sizes.signal, pass.codings[1] == Coding::Paired));
         let (core, pair_turns) = (TileCore::new(pass.length)?, (0..pairs).map(turn).collect());
-        let streams = knob("STREAM", 0) >> usize::from(pass.is_strided(1)) & 1 == 1;
-        Some(Self { zero, core, twiddles, pair_turns, streams, prefetches: knob("PF", 15) })
+        let is_dense = |side| {
+            pass.codings[side] == Coding::Complex
+                && pass.point_stride(side) == 1
+                && pass.loop_stride(&pass.loops[0], side) == pass.length as isize
+        };
+        let has_runs = core.is_direct()
+            && pass.loops.len() == 1
+            && pass.twiddle.is_none()
+            && is_dense(0)
+            && is_dense(1);
+        let depth =
+            if has_runs { 1 << (RUN_POINTS / pass.length).clamp(1, TASK_LINES).ilog2() } else { 1 };
+        let deep_slots = core.slots.each_ref().map(|slots| {
+            (0..depth * pass.length)
+                .map(|at| at - at % pass.length + slots[at % pass.length])
+                .collect()
+        });
+        let bytes = pass.lines() * pass.length * size_of::<Point<V::Scalar>>();
+        let streams = bytes >= STREAMED_BYTES && pass.places[0].store != pass.places[1].store;
+        Some(Self { zero, core, twiddles, pair_turns, depth, deep_slots, streams })
     }
 
     #[inline(always)]
@@ -62,66 +89,19 @@ impl<V: Vector> AcrossLanes<V> {
         Point { re, im }
     }
 
-    /// The lines of the tile that starts at `first`. It stays within the fastest loop if that is long.
-    fn tile_at(pass: &Pass, first: usize, end: usize) -> Range<usize> {
-        let inner = pass.loops.first().map_or(1, |each| each.size);
-        let left = if inner >= V::LANES { inner - first % inner } else { V::LANES };
-        first..end.min(first + left.min(V::LANES))
-    }
-
-    /// Where some lines lie, if their points are plain.
-    fn locate(side: &Access<'_, V::Scalar>, lines: &Range<usize>) -> Option<Lines<V::Scalar>> {
-        let (base, pass, count) = (side.plain()?, side.pass, lines.len());
-        let start = |mut line: usize| {
-            pass.loops.iter().fold(base, |start, each| {
-                let turn = line % each.size;
-                line /= each.size;
-                start.wrapping_offset(
-                    turn as isize * pass.loop_stride(each, side.side) * side.unit(),
-                )
-            })
-        };
-        let (first, inner) = (start(lines.start), &pass.loops[0]);
-        let stride = pass.loop_stride(inner, side.side) * side.unit();
-        let starts: [_; MOST_LANES] = match lines.start % inner.size + count <= inner.size {
-            true => {
-                array::from_fn(|lane| first.wrapping_offset(lane.min(count - 1) as isize * stride))
-            }
-            false => array::from_fn(|lane| start(lines.start + lane.min(count - 1))),
-        };
-        let are_neighbours = (0..V::LANES).all(|lane| starts[lane] == first.wrapping_add(2 * lane));
-        Some(Lines {
-            starts,
-            count,
-            point_stride: pass.point_stride(side.side) * side.unit(),
-            are_neighbours,
-        })
-    }
-
     fn in_rows(rows: &mut [Point<V::Scalar>], pitch: usize, count: usize) -> Lines<V::Scalar> {
-        let first = rows[..pitch * count].as_mut_ptr();
-        let starts = array::from_fn(|lane| first.wrapping_add(lane.min(count - 1) * pitch).cast());
-        Lines { starts, count, point_stride: 2, are_neighbours: false }
-    }
-
-    /// The memory of some lines, if it is of a shape that can be fetched ahead.
-    fn span(lines: Option<&Lines<V::Scalar>>, points: usize) -> Span {
-        let Some(&Lines { starts, count, point_stride, are_neighbours }) = lines else {
-            return Span::default();
-        };
-        let (scalar, row_bytes) = (size_of::<V::Scalar>(), points * size_of::<Point<V::Scalar>>());
-        let reach = starts[count - 1].addr().wrapping_sub(starts[0].addr());
-        match point_stride {
-            _ if are_neighbours => {
-                Span::spaced(starts[0].cast(), point_stride * scalar as isize, points)
-            }
-            2 if reach < 2 * count * row_bytes => Span::dense(starts[0].cast(), reach + row_bytes),
-            _ => Span::default(),
+        let offsets = array::from_fn(|lane| (2 * lane.min(count - 1) * pitch) as isize);
+        Lines {
+            first: rows[..pitch * count].as_mut_ptr().cast(),
+            offsets,
+            point_stride: 2,
+            are_neighbours: false,
         }
     }
 
     fn twiddle(&self, pass: &Pass, side: usize, lines: &Range<usize>, tile: &mut [Point<V>]) {
-        let Some((roots, across)) = self.twiddles.as_ref().filter(|_| pass.twiddle == Some(side))
+        let Some(Twiddles { roots, across }) =
+            self.twiddles.as_ref().filter(|_| pass.twiddle == Some(side))
         else {
             return;
         };
@@ -187,83 +167,102 @@ impl<V: Vector> AcrossLanes<V> {
     }
 }
 
-impl<V: Vector> Engine<V::Scalar> for AcrossLanes<V> {
-    unsafe fn run(
+impl<V: Vector> AcrossLanes<V> {
+    /// Each lane takes `depth` lines, and `lines` counts in those.
+    unsafe fn run_tiles(
         &self,
-        pass: &Pass,
         sides: &[Access<'_, V::Scalar>; 2],
         lines: Range<usize>,
+        depth: usize,
         ahead: &mut Ahead,
     ) {
-        let pitches = [0, 1].map(|side| row_points(pass, side));
-        let [load_slots, store_slots] = [0, 1].map(|side| &self.core.slots[side][..pitches[side]]);
-        let needs_rows = sides.iter().any(|side| side.plain().is_none());
-        let points = self.core.points + if needs_rows { pass.length + 1 } else { 0 };
-        let ([from, to], ones) = (sides, [Real::of(1.0); 2]);
+        let ([from, to], pass, ones) = (sides, sides[0].pass, [Real::of(1.0); 2]);
+        let [loaded, stored] = [0, 1].map(|side| match depth {
+            1 => &self.core.slots[side][..row_points(pass, side)],
+            _ => &self.deep_slots[side],
+        });
+        let points = self.core.points + (depth - 1) * pass.length;
+        let row_points = if from.plain().and(to.plain()).is_none() { pass.length + 1 } else { 0 };
+        let (may_stream, visits) =
+            (self.streams && ahead.is_by_tiles && !to.is_in_place, self.visits(depth * V::LANES));
         // SAFETY: scratch is aligned, any bits are a vector, each slot is in the tile, and the
         // caller vouches for the lines.
-        with_scratch(points * size_of::<Point<V>>(), |bytes| unsafe {
-            let (tile, rows) = bytes.split_at_mut(self.core.points * size_of::<Point<V>>());
-            let tile =
-                slice::from_raw_parts_mut(tile.as_mut_ptr().cast::<Point<V>>(), self.core.points);
-            let rows = bytemuck::cast_slice_mut(rows);
-            let located = |first| {
-                let some = Self::tile_at(pass, first, lines.end);
-                (!some.is_empty())
-                    .then(|| (sides.each_ref().map(|side| Self::locate(side, &some)), some))
-            };
-            let (mut next, is_by_tiles) = (located(lines.start), ahead.is_by_tiles);
-            while let Some(([source, destination], some)) = next {
-                next = located(some.end);
-                let streams = self.streams
+        with_scratch((points + row_points) * size_of::<Point<V>>(), |bytes| unsafe {
+            let (tile, rows) = bytes.split_at_mut(points * size_of::<Point<V>>());
+            let (tile, rows) = (
+                slice::from_raw_parts_mut(tile.as_mut_ptr().cast(), points),
+                bytemuck::cast_slice_mut(rows),
+            );
+            let mut tiles = Tiles::new(sides, lines, V::LANES, depth);
+            let mut next = tiles.clone();
+            while !tiles.lines.is_empty() {
+                let (some, [source, destination]) = (tiles.lines.clone(), &tiles.places);
+                let streams = may_stream
                     && destination
                         .as_ref()
-                        .is_some_and(|lines| lines.can_stream(pitches[1], V::LANES));
-                if let Some((places, _)) = next.as_ref().filter(|_| is_by_tiles) {
-                    let mut spans =
-                        [0, 1].map(|side| Self::span(places[side].as_ref(), pitches[side]));
-                    if streams {
-                        spans[1] = Span::default();
-                    }
-                    for side in 0..2 {
-                        if self.prefetches >> (side + 2 * usize::from(pass.is_strided(side))) & 1
-                            == 0
-                        {
-                            spans[side] = Span::default();
-                        }
-                    }
-                    *ahead = Ahead::over(spans, self.core.butterflies() as f64);
+                        .is_some_and(|lines| lines.can_stream(stored.len(), V::LANES));
+                if ahead.is_by_tiles {
+                    next.advance();
+                    ahead.aim(
+                        [
+                            next.span(0, loaded.len()),
+                            if streams { Span::default() } else { next.span(1, stored.len()) },
+                        ],
+                        visits,
+                    );
                 }
                 match source {
-                    Some(source) => source.load(tile, load_slots, from.factors),
+                    Some(lines) => lines.load(tile, loaded, from.factors, ahead),
                     None => {
                         from.read_rows(some.clone(), rows);
-                        Self::in_rows(rows, pitches[0], some.len()).load(tile, load_slots, ones);
+                        Self::in_rows(rows, loaded.len(), some.len())
+                            .load(tile, loaded, ones, ahead);
                     }
                 }
                 self.compute(pass, &some, tile, ahead);
                 match destination {
-                    Some(destination) => destination.store(tile, store_slots, to.factors, streams),
+                    Some(lines) => lines.store(tile, stored, to.factors, streams, ahead),
                     None => {
-                        Self::in_rows(rows, pitches[1], some.len()).store(
-                            tile,
-                            store_slots,
-                            ones,
-                            false,
-                        );
+                        Self::in_rows(rows, stored.len(), some.len())
+                            .store(tile, stored, ones, false, ahead);
                         to.write_rows(some, rows);
                     }
                 }
+                tiles.advance();
             }
-            ahead.is_by_tiles = is_by_tiles;
         });
-        if self.streams {
+        if may_stream {
             fence();
         }
     }
+}
 
-    fn steps_per_line(&self) -> f64 {
-        self.core.butterflies() as f64 / V::LANES as f64
+impl<V: Vector> Engine<V::Scalar> for AcrossLanes<V> {
+    unsafe fn run(
+        &self,
+        _: &Pass,
+        sides: &[Access<'_, V::Scalar>; 2],
+        mut lines: Range<usize>,
+        ahead: &mut Ahead,
+    ) {
+        let depth = self.depth;
+        // SAFETY: the caller's promise.
+        unsafe {
+            if depth > 1
+                && lines.start.is_multiple_of(depth)
+                && sides.iter().all(|side| side.plain().is_some())
+            {
+                let (first, runs) =
+                    (lines.start / depth, lines.len() / (depth * V::LANES) * V::LANES);
+                self.run_tiles(sides, first..first + runs, depth, ahead);
+                lines.start += runs * depth;
+            }
+            self.run_tiles(sides, lines, 1, ahead);
+        }
+    }
+
+    fn visits(&self, lines: usize) -> usize {
+        lines.div_ceil(V::LANES) * (self.core.visits() + 2 * self.core.slots[0].len())
     }
 
     fn method(&self) -> String {

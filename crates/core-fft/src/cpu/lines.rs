@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use fearless_simd::{Level, dispatch};
 use rustfft::{Fft, FftPlanner};
 
 use super::Engine;
@@ -19,35 +20,57 @@ use crate::twiddles::{Roots, pair_turn};
 const BLOCK_LINES: usize = 8;
 const BLOCK_POINTS: usize = 1 << 16;
 
+/// The pairs that are mixed at a time.
+const CHUNK: usize = 256;
+
 /// What [`Coding::Paired`] does.
 struct Mixer<T> {
     roots: Roots<T>,
-    quarter_turn: Point<T>,
+    /// Those of the first chunk.
+    turns: Vec<Point<T>>,
     is_to_spectrum: bool,
 }
 
 impl<T: Real> Mixer<T> {
     fn new(pass: &Pass) -> Self {
-        let is_to_spectrum = pass.codings[1] == Coding::Paired;
-        let quarter_turn = Point::of(pair_turn(0, 1, is_to_spectrum));
-        Self { roots: Roots::new(pass.sizes.signal), quarter_turn, is_to_spectrum }
+        let (signal, is_to_spectrum) = (pass.sizes.signal, pass.codings[1] == Coding::Paired);
+        let turns = (0..CHUNK.min(signal)).map(|k| Point::of(pair_turn(k, signal, is_to_spectrum)));
+        Self { roots: Roots::new(signal), turns: turns.collect(), is_to_spectrum }
     }
 
-    /// Points `k` and `half - k`. The packed side has no point `half`: it is the same as 0.
-    #[inline]
-    fn mix(&self, k: usize, mut pair: [Point<T>; 2]) -> [Point<T>; 2] {
-        match (k, self.is_to_spectrum) {
-            (0, true) => pair[1] = pair[0],
-            (0, false) => pair.iter_mut().for_each(|point| point.im = T::default()),
+    /// Mixes a chunk of points from `first` on with their partners, which are in reverse. The packed
+    /// side has no point `half`: it is the same as 0.
+    fn mix(&self, first: usize, lower: &mut [Point<T>], upper: &mut [Point<T>]) {
+        let last = upper.len() - 1;
+        match (first, self.is_to_spectrum) {
+            (0, true) => upper[last] = lower[0],
+            (0, false) => (lower[0].im, upper[last].im) = Default::default(),
             _ => {}
         }
-        let scale = T::of(if self.is_to_spectrum { 0.5 } else { 1.0 });
-        mix_pair(pair, self.roots.get(k) * self.quarter_turn, scale)
+        let (start, scale) =
+            (self.roots.get(first), T::of(if self.is_to_spectrum { 0.5 } else { 1.0 }));
+        dispatch!(Level::new(), _simd => {
+            let (upper, turns) = (&mut upper[..lower.len()], &self.turns[..lower.len()]);
+            for (at, a) in lower.iter_mut().enumerate() {
+                let b = &mut upper[turns.len() - 1 - at];
+                [*a, *b] = mix_pair([*a, *b], start * turns[at], scale);
+            }
+        });
     }
 
     fn mix_row(&self, row: &mut [Point<T>]) {
-        let half = row.len() - 1;
-        (0..=half / 2).for_each(|k| [row[k], row[half - k]] = self.mix(k, [row[k], row[half - k]]));
+        let pairs = row.len() / 2;
+        let (lower, rest) = row.split_at_mut(pairs);
+        let (middle, upper) = rest.split_at_mut(rest.len() - pairs);
+        for (chunk, (lower, upper)) in
+            lower.chunks_mut(CHUNK).zip(upper.rchunks_mut(CHUNK)).enumerate()
+        {
+            self.mix(chunk * CHUNK, lower, upper);
+        }
+        if let [point] = middle {
+            let mut partner = [*point];
+            self.mix(pairs, middle, &mut partner);
+        }
     }
 }
 
@@ -145,8 +168,6 @@ fn repitch<T: Copy>(rows: &mut [T], count: usize, [from, to]: [usize; 2]) {
 pub(super) struct Pairs<T>(Mixer<T>);
 
 impl<T: Real> Pairs<T> {
-    const CHUNK: usize = 256;
-
     pub(super) fn new(pass: &Pass) -> Self {
         Self(Mixer::new(pass))
     }
@@ -162,16 +183,13 @@ impl<T: Real> Engine<T> for Pairs<T> {
     ) {
         let (half, along) = (pass.sizes.complex, pass.loops[0]);
         let (mut line, mut lower, mut upper) =
-            (lines.start, [Point::default(); 256], [Point::default(); 256]);
+            (lines.start, [Point::default(); CHUNK], [Point::default(); CHUNK]);
         while line < lines.end {
             let k = pass.start(line, 0)[pass.axis];
             // The first and the middle pair lack a point, so each goes alone.
             let is_alone = along.axis != pass.axis || k == 0 || 2 * k == half;
-            let count = if is_alone {
-                1
-            } else {
-                Self::CHUNK.min(lines.end - line).min(half.div_ceil(2) - k)
-            };
+            let count =
+                if is_alone { 1 } else { CHUNK.min(lines.end - line).min(half.div_ceil(2) - k) };
             let (lower, upper) = (&mut lower[..count], &mut upper[..count]);
             let runs = |side: &Access<'_, T>| {
                 let (run, mut mirrored): (Run, Run) = (side.line(line), side.line(line));
@@ -190,9 +208,7 @@ impl<T: Real> Engine<T> for Pairs<T> {
                 }
                 from.scale(lower);
                 from.scale(upper);
-                for (at, (a, b)) in lower.iter_mut().zip(upper.iter_mut().rev()).enumerate() {
-                    [*a, *b] = self.0.mix(k + at, [*a, *b]);
-                }
+                self.0.mix(k, lower, upper);
                 to.scale(lower);
                 to.scale(upper);
                 let (run, mirrored) = runs(to);
@@ -204,7 +220,7 @@ impl<T: Real> Engine<T> for Pairs<T> {
     }
 
     fn method(&self) -> String {
-        "in scalars".into()
+        "a chunk at a time".into()
     }
 
     fn table_bytes(&self) -> usize {

@@ -12,8 +12,11 @@ mod prefetch;
 mod rows;
 mod scratch;
 mod stages;
+#[cfg(test)]
+mod tests;
 mod tile_core;
 mod tile_io;
+mod tiles;
 mod vector;
 
 use std::ops::Range;
@@ -57,9 +60,9 @@ trait Engine<T>: Send + Sync {
         lines: Range<usize>,
         ahead: &mut Ahead,
     );
-    /// How often a run of one line steps `ahead`.
-    fn steps_per_line(&self) -> f64 {
-        0.0
+    /// The points of tiles that `ahead` is told of, for so many lines.
+    fn visits(&self, _lines: usize) -> usize {
+        0
     }
     fn method(&self) -> String;
     fn table_bytes(&self) -> usize;
@@ -92,10 +95,10 @@ pub(crate) fn prepare(problem: &Problem, schedule: &Schedule) -> Result<Box<dyn 
     })
 }
 
-fn engines<T: Real>(
-    schedule: &Schedule,
-    across_lanes: fn(&Pass) -> Option<Box<dyn Engine<T>>>,
-) -> Vec<Box<dyn Engine<T>>> {
+/// Gives the engine in vectors for a pass, if one suits it.
+type Picker<T> = fn(&Pass) -> Option<Box<dyn Engine<T>>>;
+
+fn engines<T: Real>(schedule: &Schedule, across_lanes: Picker<T>) -> Vec<Box<dyn Engine<T>>> {
     let engine = |pass: &Pass| match pass.core {
         Core::Pairs => Box::new(lines::Pairs::new(pass)),
         _ => across_lanes(pass).unwrap_or_else(|| Box::new(lines::ByLine::new(pass))),
@@ -185,14 +188,14 @@ unsafe fn run_by_slabs<T: Real>(jobs: &[Job<'_, T>], slabs: usize) {
     // Thin slabs are taken several at a time, so that the tiles are full.
     let together = (TASK_POINTS / 8).div_ceil(points);
     let lines_of = |job: &Job<'_, T>, slab: usize| job.pass.lines() / slabs * slab;
-    let steps: f64 =
-        jobs.iter().map(|job| lines_of(job, together) as f64 * job.engine.steps_per_line()).sum();
+    let visits = jobs.iter().map(|job| job.engine.visits(lines_of(job, together))).sum();
     for_each(tasks(slabs, TASK_POINTS.div_ceil(points), together), |task| {
         for start in task.clone().step_by(together) {
             let end = task.end.min(start + together);
             let next = end..task.end.min(end + together);
             let spans = [first.sides[0].slabs(axis, next.clone()), last.sides[1].slabs(axis, next)];
-            let mut ahead = Ahead::over(spans, steps);
+            let mut ahead = Ahead::default();
+            ahead.aim(spans, visits);
             for job in jobs {
                 let lines = lines_of(job, start)..lines_of(job, end);
                 // SAFETY: each task has slabs of its own.

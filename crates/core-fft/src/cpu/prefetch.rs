@@ -1,10 +1,14 @@
-//! Fetching the next data a little at a time, while butterflies keep the processor busy.
+//! Fetching the next data a little at a time, all through the work on the current data.
+//!
+//! One core can have only a few lines of the cache on their way, so memory must never be left idle.
 
 use super::vector::prefetch;
 
-const PIECE_BYTES: usize = 128;
+const LINE_BYTES: usize = 64;
+/// Credit counts in this fraction of a piece.
+const WHOLE: isize = 1 << 10;
 
-/// Pieces of two lines of the cache, evenly spaced.
+/// Evenly spaced pieces, each of two lines of the cache.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Span {
     next: *const u8,
@@ -14,7 +18,7 @@ pub(super) struct Span {
 
 impl Span {
     pub(super) fn dense(start: *const u8, bytes: usize) -> Self {
-        Self::spaced(start, PIECE_BYTES as isize, bytes.div_ceil(PIECE_BYTES))
+        Self::spaced(start, 2 * LINE_BYTES as isize, bytes.div_ceil(2 * LINE_BYTES))
     }
 
     pub(super) fn spaced(start: *const u8, stride: isize, count: usize) -> Self {
@@ -24,11 +28,13 @@ impl Span {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Ahead {
-    /// What is to be read, and what is to be written.
-    spans: [Span; 2],
-    /// In 256ths of a piece.
-    pieces_per_step: usize,
-    credit: usize,
+    /// In what is to be read, and in what is to be written.
+    next: [*const u8; 2],
+    strides: [isize; 2],
+    /// What the pieces that are left are worth, and what they will be once all that is due is fetched.
+    left: isize,
+    due: isize,
+    credit_per_point: isize,
     /// Whether an engine points this at each next tile; otherwise its caller knows better.
     pub(super) is_by_tiles: bool,
 }
@@ -38,28 +44,31 @@ impl Ahead {
         Self { is_by_tiles: true, ..Self::default() }
     }
 
-    /// Covers the spans in about `steps`.
-    pub(super) fn over(mut spans: [Span; 2], steps: f64) -> Self {
-        if spans[0] == spans[1] {
-            spans[1] = Span::default();
+    /// Covers the spans by the time that this many points of tiles have been visited. They go in
+    /// step, so the shorter is overrun; and one alone is cut in two.
+    #[inline]
+    pub(super) fn aim(&mut self, [mut a, mut b]: [Span; 2], visits: usize) {
+        if a.count == 0 || b.count == 0 || a == b {
+            a = if a.count == 0 { b } else { a };
+            a.count = a.count.div_ceil(2);
+            b = Span { next: a.next.wrapping_offset(a.count as isize * a.stride), ..a };
         }
-        let pieces = spans[0].count.max(spans[1].count) as f64;
-        let pieces_per_step = (256.0 * pieces / steps.max(1.0)).ceil() as usize;
-        Self { spans, pieces_per_step, credit: 0, is_by_tiles: false }
+        let worth = WHOLE * a.count.max(b.count) as isize;
+        (self.next, self.strides, self.left, self.due) =
+            ([a.next, b.next], [a.stride, b.stride], worth, worth);
+        self.credit_per_point = (worth as f32 / visits as f32) as isize + 1;
     }
 
+    /// Is told of each visit to `points` of a tile.
     #[inline(always)]
-    pub(super) fn step(&mut self) {
-        self.credit += self.pieces_per_step;
-        while self.credit >= 256 {
-            self.credit -= 256;
-            for span in &mut self.spans {
-                if span.count > 0 {
-                    prefetch(span.next);
-                    prefetch(span.next.wrapping_add(PIECE_BYTES / 2));
-                    (span.next, span.count) =
-                        (span.next.wrapping_offset(span.stride), span.count - 1);
-                }
+    pub(super) fn step(&mut self, points: usize) {
+        self.due = (self.due - points as isize * self.credit_per_point).max(0);
+        while self.left > self.due {
+            self.left -= WHOLE;
+            for side in [0, 1] {
+                prefetch(self.next[side]);
+                prefetch(self.next[side].wrapping_add(LINE_BYTES));
+                self.next[side] = self.next[side].wrapping_offset(self.strides[side]);
             }
         }
     }

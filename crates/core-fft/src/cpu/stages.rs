@@ -1,5 +1,7 @@
 //! A transform of a tile in place, by decimation in frequency. The result is left scrambled.
 
+use std::ops::Range;
+
 use super::prefetch::Ahead;
 use super::vector::Vector;
 use crate::arithmetic::Point;
@@ -35,9 +37,8 @@ pub(super) struct Stages<V: Vector> {
 pub(super) fn choose_radices(length: usize) -> Option<(usize, Dims<usize>)> {
     let primes = (17..=LARGEST_PRIME).filter(|&n| !is_smooth(n, n - 1));
     let cost = |radix: usize| match radix {
-        2..=5 => 10 + radix,
         7 | 11 | 13 => 8 + 2 * radix,
-        6..=16 => 10 + radix,
+        ..=16 => 10 + radix,
         _ => 3 * radix,
     };
     let (cost, mut radices) = cheapest(length, RADICES.into_iter().chain(primes), cost)?;
@@ -72,9 +73,9 @@ impl<V: Vector> Stages<V> {
         (0..self.radices.iter().product()).map(|k| scrambled(k, &self.radices)).collect()
     }
 
-    pub(super) fn butterflies(&self) -> usize {
-        let length: usize = self.radices.iter().product();
-        self.radices.iter().map(|radix| length / radix).sum()
+    /// The points that a run visits.
+    pub(super) fn visits(&self) -> usize {
+        self.radices.len() * self.radices.iter().product::<usize>()
     }
 
     pub(super) fn run(&self, tile: &mut [Point<V>], ahead: &mut Ahead) {
@@ -97,39 +98,44 @@ pub(super) fn splat<V: Vector>(like: V, point: Point<V::Scalar>) -> Point<V> {
     Point { re: like.splat(point.re), im: like.splat(point.im) }
 }
 
+// These loops use pointers and their own copies of all else, so that nothing is checked or loaded
+// again however the compiler divides the crate.
 fn stage<V: Vector, const N: usize, const A: usize, const B: usize>(
     stage: &Stage<V>,
     tile: &mut [Point<V>],
     ahead: &mut Ahead,
 ) {
-    let (any, stride, mut local) = (tile[0].re, stage.stride, *ahead);
+    let any = tile[0].re;
+    // SAFETY: the tile is whole blocks of `N` strides, and there are `N - 1` twiddles for each
+    // butterfly of a block.
     any.enable(
         #[inline(always)]
-        || {
-            for block in tile.chunks_exact_mut(N * stride) {
-                for (first, twiddles) in (0..stride).zip(stage.twiddles.chunks_exact(N - 1)) {
-                    // SAFETY: the block has `N` strides, and `first` is within the first.
-                    unsafe {
-                        let points = block.as_mut_ptr().add(first);
-                        let mut x = [*points; N];
-                        unroll::<N>(
-                            #[inline(always)]
-                            |at| x[at] = *points.add(at * stride),
-                        );
-                        let y = butterfly::<V, N, A, B>(x);
-                        unroll::<N>(
-                            #[inline(always)]
-                            |at| {
-                                *points.add(at * stride) = if at == 0 {
-                                    y[0]
-                                } else {
-                                    y[at] * splat(any, twiddles[at - 1])
-                                };
-                            },
-                        );
-                    }
-                    local.step();
+        move || unsafe {
+            let (stride, table, mut local) = (stage.stride, stage.twiddles.as_ptr_range(), *ahead);
+            let Range { start: mut points, end } = tile.as_mut_ptr_range();
+            while points < end {
+                let mut twiddles = table.start;
+                while twiddles < table.end {
+                    let mut x = [*points; N];
+                    unroll::<N>(
+                        #[inline(always)]
+                        |at| x[at] = *points.add(at * stride),
+                    );
+                    let y = butterfly::<V, N, A, B>(x);
+                    unroll::<N>(
+                        #[inline(always)]
+                        |at| {
+                            *points.add(at * stride) = if at == 0 {
+                                y[0]
+                            } else {
+                                y[at] * splat(any, *twiddles.add(at - 1))
+                            };
+                        },
+                    );
+                    (points, twiddles) = (points.add(1), twiddles.add(N - 1));
+                    local.step(N);
                 }
+                points = points.add((N - 1) * stride);
             }
             *ahead = local;
         },
@@ -141,13 +147,14 @@ fn last_stage<V: Vector, const N: usize, const A: usize, const B: usize>(
     tile: &mut [Point<V>],
     ahead: &mut Ahead,
 ) {
-    let (any, mut local) = (tile[0].re, *ahead);
+    let any = tile[0].re;
     any.enable(
         #[inline(always)]
-        || {
+        move || {
+            let mut local = *ahead;
             for points in tile.as_chunks_mut::<N>().0 {
                 *points = butterfly::<V, N, A, B>(*points);
-                local.step();
+                local.step(N);
             }
             *ahead = local;
         },
@@ -196,7 +203,7 @@ fn prime_stage<V: Vector>(stage: &Stage<V>, tile: &mut [Point<V>], ahead: &mut A
                             block[at(radix - k)] = upper * splat(any, twiddles[radix - k - 1]);
                         }
                     }
-                    ahead.step();
+                    ahead.step(radix);
                 }
             }
         },

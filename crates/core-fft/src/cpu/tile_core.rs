@@ -71,8 +71,12 @@ impl<V: Vector> TileCore<V> {
         Some(Self { stages, method, filter, slots, points: spare + 1 })
     }
 
-    pub(super) fn butterflies(&self) -> usize {
-        self.stages.butterflies() * if self.filter.is_empty() { 1 } else { 2 }
+    pub(super) fn is_direct(&self) -> bool {
+        self.filter.is_empty()
+    }
+
+    pub(super) fn visits(&self) -> usize {
+        self.stages.visits() * if self.filter.is_empty() { 1 } else { 2 }
     }
 
     pub(super) fn method(&self) -> String {
@@ -84,10 +88,12 @@ impl<V: Vector> TileCore<V> {
         format!("{method}radices {:?}", self.stages.radices)
     }
 
+    /// A direct transform takes several in a row as well, with one spare point after them all.
     pub(super) fn run(&self, tile: &mut [Point<V>], ahead: &mut Ahead) {
         let (any, size) = (tile[0].re, self.filter.len());
         if size == 0 {
-            return self.stages.run(&mut tile[..self.points - 1], ahead);
+            let points = tile.len() - 1;
+            return self.stages.run(&mut tile[..points], ahead);
         }
         any.enable(
             #[inline(always)]

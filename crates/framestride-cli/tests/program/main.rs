@@ -2,6 +2,7 @@
 
 mod failures;
 mod outputs;
+mod transforms;
 
 use std::process::{Command, Output};
 

@@ -1,0 +1,109 @@
+//! Walking through the lines of a pass, a tile at a time.
+
+use std::array;
+use std::ops::Range;
+
+use super::access::Access;
+use super::prefetch::Span;
+use super::tile_io::Lines;
+use crate::arithmetic::Real;
+
+/// One tile after another. A tile stays within the fastest loop, if that can fill one.
+#[derive(Clone)]
+pub(super) struct Tiles<'a, T> {
+    sides: &'a [Access<'a, T>; 2],
+    lanes: usize,
+    depth: usize,
+    end: usize,
+    /// Empty after the last tile.
+    pub(super) lines: Range<usize>,
+    /// By side, where they lie, if their points are plain.
+    pub(super) places: [Option<Lines<T>>; 2],
+    /// The lines up to which a tile is the one before, moved by `strides`.
+    regular_until: usize,
+    strides: [isize; 2],
+}
+
+impl<'a, T: Real> Tiles<'a, T> {
+    /// With a `depth` above 1 the pass has one loop, and `lines` counts runs of that many.
+    pub(super) fn new(
+        sides: &'a [Access<'a, T>; 2],
+        lines: Range<usize>,
+        lanes: usize,
+        depth: usize,
+    ) -> Self {
+        let pass = sides[0].pass;
+        let strides = sides
+            .each_ref()
+            .map(|side| pass.loop_stride(&pass.loops[0], side.side) * side.unit() * depth as isize);
+        let mut tiles = Self {
+            sides,
+            lanes,
+            depth,
+            end: lines.end,
+            lines: lines.start..lines.start,
+            places: [None; 2],
+            regular_until: 0,
+            strides,
+        };
+        tiles.advance();
+        tiles
+    }
+
+    #[inline]
+    pub(super) fn advance(&mut self) {
+        let start = self.lines.end;
+        if start + self.lanes > self.regular_until {
+            return self.locate(start);
+        }
+        self.lines = start..start + self.lanes;
+        for (place, stride) in self.places.iter_mut().zip(self.strides) {
+            place.iter_mut().for_each(|place| {
+                place.first = place.first.wrapping_offset(stride * self.lanes as isize)
+            });
+        }
+    }
+
+    /// The memory of this tile's lines of `points`, for fetching it ahead.
+    #[inline]
+    pub(super) fn span(&self, side: usize, points: usize) -> Span {
+        self.places[side]
+            .as_ref()
+            .filter(|_| !self.lines.is_empty())
+            .map_or(Span::default(), |lines| lines.span(points))
+    }
+
+    fn locate(&mut self, start: usize) {
+        let (pass, lanes) = (self.sides[0].pass, self.lanes);
+        let inner = pass.loops[0].size;
+        let loop_end = start + inner - start % inner;
+        self.regular_until = loop_end.min(self.end);
+        self.lines =
+            start..(start + lanes).min(if inner >= lanes { self.regular_until } else { self.end });
+        let Some(last) = self.lines.len().checked_sub(1) else { return };
+        for ((place, side), stride) in self.places.iter_mut().zip(self.sides).zip(self.strides) {
+            let Some(base) = side.plain() else { continue };
+            let offset = |mut line: usize| {
+                let turns = pass.loops.iter().map(|each| {
+                    let turn = line % each.size;
+                    line /= each.size;
+                    turn as isize * pass.loop_stride(each, side.side)
+                });
+                turns.sum::<isize>() * side.unit()
+            };
+            let first = offset(start * self.depth);
+            let offsets = match self.lines.end <= loop_end {
+                true => array::from_fn(|lane| lane.min(last) as isize * stride),
+                false => array::from_fn(|lane| offset(start + lane.min(last)) - first),
+            };
+            *place = Some(Lines {
+                first: base.wrapping_offset(first),
+                offsets,
+                point_stride: pass.point_stride(side.side) * side.unit(),
+                are_neighbours: (0..)
+                    .zip(&offsets[..lanes])
+                    .all(|(lane, &offset)| offset == 2 * lane),
+            });
+        }
+    }
+}
