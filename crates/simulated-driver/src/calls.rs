@@ -22,8 +22,9 @@ pub(crate) fn call<T>(
     body: impl FnOnce(&mut Machine) -> Outcome<T>,
 ) -> Outcome<T> {
     let mut machine = machine();
-    machine.calls += 1;
-    let number = Some(machine.calls);
+    let is_counted = SETTINGS.counted.as_ref().is_none_or(|name| name == NAME.get());
+    machine.calls += u64::from(is_counted);
+    let number = Some(if is_counted { machine.calls } else { u64::MAX });
     if number == SETTINGS.failing_call || number == SETTINGS.losing_call {
         eprintln!("simulated driver: reached call {}, {}", machine.calls, NAME.get());
     }

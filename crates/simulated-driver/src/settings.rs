@@ -8,6 +8,8 @@ use crate::fault;
 pub(crate) struct Settings {
     /// Picks the order in which streams run.
     pub(crate) seed: u64,
+    /// The one function whose calls are counted, if not all.
+    pub(crate) counted: Option<String>,
     /// The call that fails, counting from 1.
     pub(crate) failing_call: Option<u64>,
     /// The call at which the current device is lost.
@@ -25,6 +27,7 @@ pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     };
     Settings {
         seed: number("SEED").unwrap_or(0),
+        counted: env::var("SIMULATED_COUNT_ONLY").ok(),
         failing_call: number("FAIL_CALL"),
         losing_call: number("LOSE_DEVICE_AT_CALL"),
         ignores_waits: number("IGNORE_WAITS") == Some(1),

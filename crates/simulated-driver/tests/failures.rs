@@ -44,13 +44,21 @@ fn tour(vendor: &str) -> Result<()> {
     Ok(())
 }
 
-/// Sets `variable` to 1, 2, … until a child ends before that call. Returns the calls that were hit.
+/// Sets `variable` to each call of each function in turn. Returns what the children printed.
+///
+/// Threads and polls make the order of all calls vary, so each function's are counted apart.
 fn at_each_call(parent: &Parent, vendor: &str, variable: &str) -> String {
-    let outcomes = (1..).map(|call: u32| {
-        let outcome = parent.run(vendor, &[(variable, &call.to_string())]);
-        outcome.unwrap_or_else(|printed| panic!("{vendor}, at call {call}: {printed}"))
+    let sources = [include_str!("../src/cuda.rs"), include_str!("../src/hip.rs")];
+    let declarations = sources.iter().flat_map(|source| source.split("    fn ").skip(1));
+    let names = declarations.filter_map(|rest| Some(rest.split_once('(')?.0));
+    let each = names.flat_map(|name| {
+        let outcomes = (1..).map(move |call: u32| {
+            let variables = [("SIMULATED_COUNT_ONLY", name), (variable, &call.to_string())];
+            parent.run(vendor, &variables).unwrap_or_else(|printed| panic!("{vendor}: {printed}"))
+        });
+        outcomes.take_while(|printed| printed.contains("reached call"))
     });
-    outcomes.take_while(|printed| printed.contains("reached call")).collect()
+    each.collect()
 }
 
 fn fail_each_call(vendor: &str, some_calls: [&str; 4]) {

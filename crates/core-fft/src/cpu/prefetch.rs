@@ -56,7 +56,7 @@ impl Ahead {
         let worth = WHOLE * a.count.max(b.count) as isize;
         (self.next, self.strides, self.left, self.due) =
             ([a.next, b.next], [a.stride, b.stride], worth, worth);
-        self.credit_per_point = (worth as f32 / visits as f32) as isize + 1;
+        self.credit_per_point = (worth as f32 / visits.max(1) as f32) as isize + 1;
     }
 
     /// Is told of each visit to `points` of a tile.
