@@ -33,6 +33,11 @@ const MEASUREMENTS: &[Measurement] = &[
     ("launch, each of 100,000", "µs", |queue| launches(queue, 100_000)),
     ("launch of a cast, each of 100", "µs", |queue| tiny_casts(queue, 100)),
     ("launch of a cast, each of 100,000", "µs", |queue| tiny_casts(queue, 100_000)),
+    ("launch of a transform, by its name", "µs", |queue| {
+        let (data, transform) =
+            (Tensor::zeros(&[4], DType::ComplexF32, queue)?, Transform::fft(&[0]));
+        Ok(1e6 * time(queue, 10_000, || transform.apply_into(&data, &data))?)
+    }),
     ("upload", "GB/s", |queue| {
         let (bytes, buffer) = (vec![1; BYTES], queue.allocate(BYTES)?);
         rate(queue, BYTES, || queue.upload(&bytes, &buffer))

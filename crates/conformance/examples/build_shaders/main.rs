@@ -10,6 +10,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use core_types::internal::encode_kernel_pack;
@@ -53,12 +54,14 @@ fn build(folder: &Path, name: &str, target: Target) -> Result<()> {
     fs::create_dir(folder.join(name))?;
     let mut usages = Vec::new();
     for kernel in standard_kernels() {
+        let start = Instant::now();
         let (binary, usage) = target.compile(&kernel)?;
+        let name_and_time = format!("{}, in {} ms", kernel.name, start.elapsed().as_millis());
         let path = folder.join(name).join(&kernel.name);
         // Two kernels of one name would otherwise leave one of them unchecked.
         (File::create_new(&path).and_then(|mut file| file.write_all(&binary)))
             .with_context(|| path.display().to_string())?;
-        usages.extend(usage.map(|usage| (kernel.name, usage)));
+        usages.extend(usage.map(|usage| (name_and_time, usage)));
     }
     let Some(most) = usages.iter().map(|(_, usage)| usage.registers).max() else { return Ok(()) };
     let report = folder.join(name).with_extension("txt");

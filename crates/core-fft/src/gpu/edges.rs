@@ -112,10 +112,11 @@ impl<'a> Edge<'a> {
         let (text, signal) = (self.text, self.pass.sizes.signal);
         match self.pass.codings[0] {
             Coding::Packed => {
+                self.at_once_or_else(&format!("point = is_line ? load_complex(pairs, {position}) : make_complex(real(0), real(0));"));
                 self.load_element(&format!("2 * {position}"));
                 emit!(text, "real even = point.re;");
                 self.load_element(&format!("2 * {position} + 1"));
-                emit!(text, "point = make_complex(even, point.re);");
+                emit!(text, "point = make_complex(even, point.re); }}");
             }
             Coding::Half => {
                 self.load_element(&format!("min({position}, {} - {position})", index(signal)));
@@ -131,6 +132,19 @@ impl<'a> Edge<'a> {
         if self.conjugates() {
             emit!(text, "point.im = -point.im;");
         }
+    }
+
+    /// Moves two packed reals with `statement`, where the line's `pairs` are plain and aligned. It
+    /// leaves a block open, for moving them one at a time.
+    fn at_once_or_else(&self, statement: &str) {
+        let (text, Pattern { scalar, strides, .. }) = (self.text, self.pattern());
+        let is_plain = self.steps.is_empty() && self.bounds.is_empty();
+        if is_plain && strides[self.pass.axis] == 1 && *scalar == self.problem.precision() {
+            let (side, size, origin) = (self.side, scalar.size(), self.memory.at("0"));
+            emit!(text, "address pairs = args.side{side}_0 + address(i64({origin}) * {size});");
+            emit!(text, "if ((u32(pairs) & {}u) == 0u) {{ {statement} }} else", 2 * size - 1);
+        }
+        emit!(text, "{{");
     }
 
     fn conjugates(&self) -> bool {
@@ -167,10 +181,15 @@ impl<'a> Edge<'a> {
         }
         match self.pass.codings[1] {
             Coding::Packed => {
+                let scalar = self.pattern().scalar;
+                self.at_once_or_else(&format!(
+                    "if (is_line) store_c{scalar}(pairs, {position}, point);"
+                ));
                 emit!(text, "real odd = point.im;\npoint.im = real(0);");
                 self.store_element(&format!("2 * {position}"), "");
                 emit!(text, "point = make_complex(odd, real(0));");
                 self.store_element(&format!("2 * {position} + 1"), "");
+                emit!(text, "}}");
             }
             Coding::Half => {
                 emit!(text, "if ({position} == 0) point.im = real(0);");

@@ -132,7 +132,15 @@ impl Stft {
                 ));
             }
         };
-        let covered = self.hop.saturating_mul(frames - 1).saturating_add(self.length);
+        let covered =
+            (self.hop.checked_mul(frames - 1)).and_then(|starts| starts.checked_add(self.length));
+        let covered =
+            covered.filter(|&covered| covered <= isize::MAX as usize / 2).ok_or_else(|| {
+                Error::invalid(
+                    "istft",
+                    format!("{frames} frames with a hop of {} reach too far", self.hop),
+                )
+            })?;
         let samples = samples.unwrap_or(covered - 2 * self.margin());
         let sum = OverlapAdd {
             length: self.length,

@@ -121,6 +121,7 @@ fn short_time_transform(fixture: &Fixture) -> Result<()> {
         (0..2 * samples).map(|at| if at % samples < 96 { values[at] } else { Point::ZERO });
     check(&blocks.inverse(&blocks.forward(&signal)?, Some(samples))?, covered, length, 2)?;
     expect_error(stft.clone().hop(14).inverse(&spectra, None), "gives sample 7 no weight")?;
+    expect_error(stft.clone().hop(usize::MAX).inverse(&spectra, Some(4)), "reach too far")?;
     expect_error(stft.forward(&signal.slice(1, ..8, 1)?), "frames of 16 need 9 samples")?;
     expect_error(stft.inverse(&signal, None), "expected shape [.., 9, frames], got [2, 100]")
 }

@@ -61,6 +61,12 @@ fn awkward_strides(fixture: &Fixture) -> Result<()> {
         let layouts = [0, 5].map(|offset| Layout::new(shape, strides, offset).ok());
         Trial { layouts, ..Trial::new(Kind::Complex, scalar, shape, axes) }.check(fixture)?;
     }
+    // Every other row of reals starts between two pairs.
+    for (kind, side) in [(Kind::FromReal, 0), (Kind::ToReal, 1)] {
+        let mut trial = Trial::new(kind, DType::F32, &[5, 256], &[1]);
+        trial.layouts[side] = Some(Layout::new(&[5, 256], &[257, 1], 0)?);
+        trial.check(fixture)?;
+    }
     Ok(())
 }
 
