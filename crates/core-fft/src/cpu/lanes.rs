@@ -114,21 +114,39 @@ impl<V: Vector> AcrossLanes<V> {
             && inner.steps[side] == 1
             && lines.len() == V::LANES;
         let is_constant = is_within_loop && inner.axis != pass.axis;
+        if !is_rising && !is_constant {
+            let rests: [_; MOST_LANES] =
+                array::from_fn(|lane| rest((lines.start + lane).min(lines.end - 1)));
+            return self.turn(
+                tile,
+                slots,
+                #[inline(always)]
+                |at| Self::gather(|lane| roots.get(at * rests[lane])),
+            );
+        }
+        let zero = self.zero;
+        match is_rising {
+            true => self.turn(
+                tile,
+                slots,
+                #[inline(always)]
+                move |at| splat(zero, roots.get(at * first)) * across[at],
+            ),
+            false => self.turn(
+                tile,
+                slots,
+                #[inline(always)]
+                move |at| splat(zero, roots.get(at * first)),
+            ),
+        }
+    }
+
+    fn turn(&self, tile: &mut [Point<V>], slots: &[usize], twiddle: impl Fn(usize) -> Point<V>) {
         self.zero.enable(
             #[inline(always)]
-            || {
-                let mut rests = [first; MOST_LANES];
-                if !is_rising && !is_constant {
-                    rests = array::from_fn(|lane| rest((lines.start + lane).min(lines.end - 1)));
-                }
-                for (at, (&slot, &across)) in slots.iter().zip(across).enumerate() {
-                    let shared = splat(self.zero, roots.get(at * first));
-                    tile[slot] = tile[slot]
-                        * match (is_rising, is_constant) {
-                            (true, _) => shared * across,
-                            (_, true) => shared,
-                            _ => Self::gather(|lane| roots.get(at * rests[lane])),
-                        };
+            move || {
+                for (at, &slot) in slots.iter().enumerate() {
+                    tile[slot] = tile[slot] * twiddle(at);
                 }
             },
         );
@@ -184,7 +202,7 @@ impl<V: Vector> AcrossLanes<V> {
         let points = self.core.points + (depth - 1) * pass.length;
         let row_points = if from.plain().and(to.plain()).is_none() { pass.length + 1 } else { 0 };
         let (may_stream, visits) =
-            (self.streams && ahead.is_by_tiles && !to.is_in_place, self.visits(depth * V::LANES));
+            (self.streams && ahead.may_stream && !to.is_in_place, self.visits(depth * V::LANES));
         // SAFETY: scratch is aligned, any bits are a vector, each slot is in the tile, and the
         // caller vouches for the lines.
         with_scratch((points + row_points) * size_of::<Point<V>>(), |bytes| unsafe {

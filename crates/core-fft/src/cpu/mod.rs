@@ -34,9 +34,9 @@ use crate::plan::Program;
 use crate::planner::{Capacity, Core, Pass, Schedule};
 use crate::problem::Problem;
 
-/// A tile of 1024 points takes 128 KiB with AVX-512.
+/// A tile of 4096 points takes 512 KiB with AVX-512.
 pub(crate) const CAPACITY: Capacity = Capacity {
-    contiguous: 2048,
+    contiguous: 4096,
     strided: 4096,
     factor: 2048,
     largest_prime: stages::LARGEST_PRIME,
@@ -48,6 +48,8 @@ const TASK_POINTS: usize = 1 << 15;
 const TASK_LINES: usize = 16;
 /// Several passes are done on a slab of up to this size while it is in the cache.
 const SLAB_BYTES: usize = 1 << 20;
+/// Beside a larger slab the cache has no room for the next, so only the next tile is fetched ahead.
+const PREFETCHED_SLAB_BYTES: usize = 256 << 10;
 
 /// Computes one pass.
 trait Engine<T>: Send + Sync {
@@ -176,7 +178,7 @@ impl<T: Real> Job<'_, T> {
         let unit = if lines >= TASK_LINES * num_threads() { TASK_LINES } else { 1 };
         for_each(tasks(lines, TASK_POINTS.div_ceil(length), unit), |lines| {
             // SAFETY: each task has lines of its own.
-            unsafe { self.engine.run(self.pass, &self.sides, lines, &mut Ahead::by_tiles()) }
+            unsafe { self.engine.run(self.pass, &self.sides, lines, &mut Ahead::by_tiles(true)) }
         });
     }
 }
@@ -196,7 +198,10 @@ unsafe fn run_by_slabs<T: Real>(jobs: &[Job<'_, T>], slabs: usize) {
             let spans = [first.sides[0].slabs(axis, next.clone()), last.sides[1].slabs(axis, next)];
             let mut ahead = Ahead::default();
             ahead.aim(spans, visits);
-            for job in jobs {
+            for (number, job) in jobs.iter().enumerate() {
+                if points * size_of::<[T; 2]>() > PREFETCHED_SLAB_BYTES {
+                    ahead = if number == 0 { Ahead::by_tiles(false) } else { Ahead::default() };
+                }
                 let lines = lines_of(job, start)..lines_of(job, end);
                 // SAFETY: each task has slabs of its own.
                 unsafe { job.engine.run(job.pass, &job.sides, lines, &mut ahead) };

@@ -37,11 +37,13 @@ pub(super) struct Ahead {
     credit_per_point: isize,
     /// Whether an engine points this at each next tile; otherwise its caller knows better.
     pub(super) is_by_tiles: bool,
+    /// Whether what is written will not be needed soon.
+    pub(super) may_stream: bool,
 }
 
 impl Ahead {
-    pub(super) fn by_tiles() -> Self {
-        Self { is_by_tiles: true, ..Self::default() }
+    pub(super) fn by_tiles(may_stream: bool) -> Self {
+        Self { is_by_tiles: true, may_stream, ..Self::default() }
     }
 
     /// Covers the spans by the time that this many points of tiles have been visited. They go in
