@@ -1,8 +1,10 @@
 //! `cargo xtask test-all`.
 
 use std::env;
+use std::process::Command;
 use std::time::Instant;
 
+use anyhow::ensure;
 use xshell::cmd;
 
 use crate::workspace::Workspace;
@@ -28,23 +30,40 @@ pub(crate) fn run(workspace: &Workspace) -> anyhow::Result<()> {
     }
     // Unit tests, integration tests, the conformance cases and doc tests.
     cmd!(shell, "cargo test --locked --workspace --no-fail-fast").run()?;
-    let hip = |words: &str| {
-        let words = words.split(' ');
-        // Debian puts ROCm's headers and libraries among all the others.
-        let root = env::var_os("HIP_PATH").unwrap_or_else(|| "/usr".into());
-        cmd!(shell, "cargo {words...}").env("HIP_PATH", root).run()
-    };
-    hip("clippy --locked --package hip-fft --features linked -- --deny warnings")?;
-    hip("test --locked --package hip-fft --features linked")?;
-    cmd!(shell, "cargo test --locked --workspace --test every_device")
-        .envs([simulate::library_path(workspace)?])
-        .env("FRAMESTRIDE_EXPECT_DEVICES", "cuda,hip")
-        // Debian's layer times out on its own state when the host signals a timeline semaphore,
-        // as a wait for another GPU does: Vulkan-ValidationLayers, pull request 8519.
-        .env("FRAMESTRIDE_VULKAN_VALIDATION", "0")
-        .run()?;
+    on_the_simulated_driver(workspace)?;
     shaders::build(workspace)?;
+    with_hip_linked(workspace)?;
 
     println!("\nAll passed, in {} s.", start.elapsed().as_secs());
     Ok(())
+}
+
+fn on_the_simulated_driver(workspace: &Workspace) -> anyhow::Result<()> {
+    let program = workspace.folder("debug")?.join("framestride");
+    // Debian's layer times out on its own state when the host signals a timeline semaphore, as a
+    // wait for another GPU does: Vulkan-ValidationLayers, pull request 8519.
+    let variables =
+        [simulate::library_path(workspace)?, ("FRAMESTRIDE_VULKAN_VALIDATION", "0".into())];
+    let selftest = || cmd!(workspace.shell, "{program} selftest").envs(variables.clone());
+    // These cases pair each device with every other.
+    for group in ["queues/", "copies/", "kernels/"] {
+        selftest().arg(group).run()?;
+    }
+    let children =
+        ["cuda", "hip"].map(|vendor| Command::from(selftest().args(["--device", vendor])).spawn());
+    for status in children.map(|child| child?.wait()) {
+        ensure!(status?.success(), "the conformance cases failed on the simulated driver");
+    }
+    Ok(())
+}
+
+fn with_hip_linked(workspace: &Workspace) -> anyhow::Result<()> {
+    let shell = &workspace.shell;
+    // Debian puts ROCm's headers and libraries among all the others.
+    let _root =
+        shell.push_env("HIP_PATH", env::var_os("HIP_PATH").unwrap_or_else(|| "/usr".into()));
+    // `--workspace` keeps the features of everything else, so that is not built again.
+    let options = ["--locked", "--workspace", "--features", "hip-fft/linked"];
+    cmd!(shell, "cargo clippy {options...} --all-targets -- --deny warnings").run()?;
+    Ok(cmd!(shell, "cargo test {options...} --lib linked").run()?)
 }

@@ -37,3 +37,12 @@ macro_rules! check_constants {
     };
 }
 api::with_constants!(check_constants);
+
+#[test]
+fn the_linked_runtime_answers() {
+    let mut version = 0;
+    // SAFETY: it writes one integer.
+    unsafe { (find().unwrap().hipRuntimeGetVersion)(&mut version) };
+    let listed = crate::list_devices().map_err(|error| error.to_string());
+    assert!(version > 0 || listed.is_err_and(|reason| reason.contains("the runtime has no GPU")));
+}
