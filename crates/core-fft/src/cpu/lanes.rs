@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::{array, slice};
 
+use super::Engine;
 use super::access::Access;
 use super::prefetch::{Ahead, Span};
 use super::rows::row_points;
@@ -12,7 +13,6 @@ use super::tile_core::TileCore;
 use super::tile_io::Lines;
 use super::tiles::Tiles;
 use super::vector::{MOST_LANES, Vector, fence};
-use super::{Engine, TASK_LINES};
 use crate::arithmetic::{Point, Real};
 use crate::butterflies::mix_pair;
 use crate::planner::{Coding, Pass};
@@ -23,6 +23,8 @@ const LONGEST: usize = 4096;
 
 /// Short lines are taken in runs of about this many points, since each tile has a fixed cost.
 const RUN_POINTS: usize = 256;
+/// A run that is not aligned can be streamed only if it is long.
+const LONG_RUN_POINTS: usize = 1024;
 /// An output of this size would push most other things out of the cache.
 const STREAMED_BYTES: usize = 8 << 20;
 
@@ -31,7 +33,7 @@ pub(super) struct AcrossLanes<V: Vector> {
     core: TileCore<V>,
     twiddles: Option<Twiddles<V>>,
     pair_turns: Vec<Point<V::Scalar>>,
-    /// How many lines a lane can take as one run, and the slots of their points.
+    /// The most lines that a lane can take as one run, and the slots of their points.
     depth: usize,
     deep_slots: [Vec<usize>; 2],
     streams: bool,
@@ -68,8 +70,7 @@ impl<V: Vector> AcrossLanes<V> {
             && pass.twiddle.is_none()
             && is_dense(0)
             && is_dense(1);
-        let depth =
-            if has_runs { 1 << (RUN_POINTS / pass.length).clamp(1, TASK_LINES).ilog2() } else { 1 };
+        let depth = if has_runs { 1 << (LONG_RUN_POINTS / pass.length).max(1).ilog2() } else { 1 };
         let deep_slots = core.slots.each_ref().map(|slots| {
             (0..depth * pass.length)
                 .map(|at| at - at % pass.length + slots[at % pass.length])
@@ -197,7 +198,7 @@ impl<V: Vector> AcrossLanes<V> {
         let ([from, to], pass, ones) = (sides, sides[0].pass, [Real::of(1.0); 2]);
         let [loaded, stored] = [0, 1].map(|side| match depth {
             1 => &self.core.slots[side][..row_points(pass, side)],
-            _ => &self.deep_slots[side],
+            _ => &self.deep_slots[side][..depth * pass.length],
         });
         let points = self.core.points + (depth - 1) * pass.length;
         let row_points = if from.plain().and(to.plain()).is_none() { pass.length + 1 } else { 0 };
@@ -263,17 +264,23 @@ impl<V: Vector> Engine<V::Scalar> for AcrossLanes<V> {
         mut lines: Range<usize>,
         ahead: &mut Ahead,
     ) {
-        let depth = self.depth;
+        let places = sides[0].plain().and(sides[1].plain()).filter(|_| self.depth > 1);
         // SAFETY: the caller's promise.
         unsafe {
-            if depth > 1
-                && lines.start.is_multiple_of(depth)
-                && sides.iter().all(|side| side.plain().is_some())
-            {
-                let (first, runs) =
-                    (lines.start / depth, lines.len() / (depth * V::LANES) * V::LANES);
-                self.run_tiles(sides, first..first + runs, depth, ahead);
-                lines.start += runs * depth;
+            if let Some(output) = places {
+                let is_long = self.streams && !output.addr().is_multiple_of(size_of::<V>());
+                let depth = if is_long {
+                    self.depth
+                } else {
+                    (self.depth * RUN_POINTS).div_ceil(LONG_RUN_POINTS)
+                };
+                let first = lines.start.div_ceil(depth);
+                let runs = (lines.end / depth).saturating_sub(first) / V::LANES * V::LANES;
+                if runs > 0 {
+                    self.run_tiles(sides, lines.start..first * depth, 1, ahead);
+                    self.run_tiles(sides, first..first + runs, depth, ahead);
+                    lines.start = (first + runs) * depth;
+                }
             }
             self.run_tiles(sides, lines, 1, ahead);
         }

@@ -8,7 +8,7 @@ pub(crate) mod standard;
 mod symbols;
 
 use core_tensor::{DType, Error, Queue, Result};
-use core_types::internal::{DetachedBuffer, needs_wide_indices};
+use core_types::internal::{DetachedBuffer, for_each, needs_wide_indices};
 use core_types::{Argument, Buffer, Complex, Event, Kernel, Launch, Limits};
 use smallvec::SmallVec;
 
@@ -69,7 +69,11 @@ pub(crate) fn prepare(
         queue.upload(bytes, &buffer)?;
         Ok(GpuPass { kernel, shape, numbers, tables: buffer.detach(), is_wide })
     };
-    Ok(Box::new(GpuProgram(schedule.passes.iter().map(prepare).collect::<Result<_>>()?)))
+    // Compiling is most of the time of a first plan, and the passes are independent.
+    let mut prepared: Vec<_> = schedule.passes.iter().map(|pass| (pass, None)).collect();
+    for_each(&mut prepared, |(pass, outcome)| *outcome = Some(prepare(pass)));
+    let outcomes = prepared.into_iter().filter_map(|(_, outcome)| outcome);
+    Ok(Box::new(GpuProgram(outcomes.collect::<Result<_>>()?)))
 }
 
 impl Program for GpuProgram {
