@@ -4,6 +4,7 @@ use std::env;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::ValueEnum;
 use core_types::{Device, DeviceInfo, Error, Queue, Result};
@@ -59,14 +60,19 @@ impl Backend {
     }
 }
 
-/// Loads the kernel pack that a bundle has beside the program.
+/// Loads the kernel pack that a bundle has beside the program. Once serves every device.
 fn load_bundled_kernels() -> Result<()> {
-    let pack = env::current_exe().map(|program| program.with_file_name("kernels.pack"));
-    match pack {
-        // SAFETY: whoever can write there can replace the program too.
-        Ok(pack) if pack.exists() => unsafe { core_types::load_kernel_pack(pack) },
-        _ => Ok(()),
+    static IS_LOADED: AtomicBool = AtomicBool::new(false);
+    if IS_LOADED.load(Ordering::Acquire) {
+        return Ok(());
     }
+    let pack = env::current_exe().map(|program| program.with_file_name("kernels.pack"));
+    if let Some(pack) = pack.ok().filter(|pack| pack.exists()) {
+        // SAFETY: whoever can write there can replace the program too.
+        unsafe { core_types::load_kernel_pack(pack)? };
+    }
+    IS_LOADED.store(true, Ordering::Release);
+    Ok(())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
