@@ -20,7 +20,7 @@ struct Cache(Mutex<VecDeque<Arc<Prepared>>>);
 impl Cache {
     fn find(&self, problem: &Problem) -> Option<Arc<Prepared>> {
         let mut plans = lock(&self.0);
-        let at = plans.iter().position(|prepared| prepared.problem == *problem)?;
+        let at = plans.iter().position(|prepared| *prepared.problem == *problem)?;
         plans.make_contiguous()[..=at].rotate_right(1);
         plans.front().cloned()
     }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use core_tensor::{Device, Error, Queue, Result};
+use core_types::internal::unrecorded;
 use core_types::{Event, HostExecution};
 
 use crate::execution::Bindings;
@@ -23,14 +24,20 @@ pub struct Plan {
 
 /// It does not keep its device open, so that the device can keep it in a cache.
 pub(crate) struct Prepared {
-    pub(crate) problem: Problem,
-    schedule: Schedule,
-    program: Box<dyn Program>,
+    pub(crate) problem: Arc<Problem>,
+    schedule: Arc<Schedule>,
+    program: Arc<dyn Program>,
 }
 
 /// The passes of a schedule, with their tables, as one kind of device runs them.
 pub(crate) trait Program: Send + Sync {
-    fn run(&self, problem: &Problem, schedule: &Schedule, bindings: &Bindings) -> Result<Event>;
+    /// The handles are counted, since a recorded graph keeps them.
+    fn run(
+        self: Arc<Self>,
+        problem: &Arc<Problem>,
+        schedule: &Arc<Schedule>,
+        bindings: &Bindings,
+    ) -> Result<Event>;
     /// How the pass of this number is computed.
     fn method(&self, pass: usize) -> String;
     fn table_bytes(&self) -> usize;
@@ -56,8 +63,9 @@ impl Plan {
         let program = if is_host {
             cpu::prepare(&problem, &schedule)?
         } else {
-            gpu::prepare(&problem, &schedule, queue)?
+            unrecorded(|| gpu::prepare(&problem, &schedule, queue))?
         };
+        let (problem, schedule, program) = (problem.into(), schedule.into(), program.into());
         let plan = Self { prepared: Arc::new(Prepared { problem, schedule, program }), device };
         tracing::debug!("{plan}");
         Ok(plan)
@@ -136,14 +144,14 @@ impl Plan {
         if schedule.passes.is_empty() {
             return bindings.queue.fill(&bindings.work, 0);
         }
-        program.run(problem, schedule, &bindings)
+        program.clone().run(problem, schedule, &bindings)
     }
 }
 
 impl fmt::Display for Plan {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Prepared { problem, schedule, program } = &*self.prepared;
-        let Problem { name, axes, signal, .. } = problem;
+        let Problem { name, axes, signal, .. } = &**problem;
         let (precision, device, work) = (problem.precision(), &self.device, schedule.work_bytes);
         write!(
             out,

@@ -19,12 +19,16 @@ mod complex;
 mod copy;
 mod host;
 mod npy;
+#[cfg(feature = "safetensors")]
+mod safetensors;
 mod tensor;
 mod transfer;
 mod views;
 
 pub use core_types::{Complex, DType, Device, DimOrder, Element, Error, Layout, Queue, Result};
 pub use host::Elements;
+#[cfg(feature = "safetensors")]
+pub use safetensors::{load_safetensors, save_safetensors};
 pub use tensor::Tensor;
 
 /// What framestride's own crates build on. It is not part of the public interface.

@@ -78,6 +78,7 @@ fn reserve(file: &File, bytes: usize) {
 
 fn type_code(dtype: DType) -> Option<&'static str> {
     Some(match dtype {
+        DType::Bool => "b1",
         DType::U8 => "u1",
         DType::I8 => "i1",
         DType::U16 => "u2",

@@ -6,7 +6,7 @@ use std::{process, ptr};
 
 use smallvec::SmallVec;
 
-use crate::hazards::{Hazards, Point, Use, WaitSet};
+use crate::hazards::{Hazards, Mode, Point, Use, WaitSet};
 use crate::pool::{Block, Pool};
 use crate::streams::Timelines;
 use crate::sync::{lock, wait};
@@ -27,6 +27,9 @@ pub(crate) struct Users {
     pub(crate) hazards: Hazards,
     /// Guards on the host.
     leases: Vec<Lease>,
+    /// The only thread that may use the memory, because it is recording a graph on it.
+    recorder: Option<ThreadId>,
+    pub(crate) is_read_only: bool,
 }
 
 struct Lease {
@@ -48,6 +51,22 @@ impl Allocation {
 
     pub(crate) fn block(&self) -> &Block {
         self.block.as_ref().expect("the block is present until drop")
+    }
+
+    pub(crate) fn users(&self) -> MutexGuard<'_, Users> {
+        lock(&self.users)
+    }
+
+    /// Whether the block is another library's, and so may share bytes with another block.
+    pub(crate) fn is_foreign(&self) -> bool {
+        self.pool.is_none()
+    }
+
+    pub(crate) fn reserve_for_thread(&self, is_reserved: bool) {
+        let (thread, mut users) = (thread::current().id(), self.users());
+        if is_reserved || users.recorder == Some(thread) {
+            users.recorder = is_reserved.then_some(thread);
+        }
     }
 
     /// Ends a lease that this thread started.
@@ -105,8 +124,15 @@ impl<'a> Claim<'a> {
         let mut blocked = None;
         for access in accesses {
             let at = self.position(access);
-            for lease in self.0[at].1.leases.iter().filter(|l| l.used.conflicts_with(&access.used))
-            {
+            let users = &self.0[at].1;
+            if users.is_read_only && access.used.mode == Mode::Write {
+                return Err(Error::invalid(operation, "the destination is read-only"));
+            }
+            if users.recorder.is_some_and(|recorder| recorder != thread::current().id()) {
+                let reason = "another thread is recording a graph on this memory";
+                return Err(Error::invalid(operation, reason));
+            }
+            for lease in users.leases.iter().filter(|l| l.used.conflicts_with(&access.used)) {
                 if lease.thread == thread::current().id() {
                     return Err(Error::GuardHeld { operation });
                 }

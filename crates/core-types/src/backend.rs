@@ -10,7 +10,7 @@ use std::any::{Any, TypeId};
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use crate::command::Command;
+use crate::command::{Command, GraphStep};
 use crate::native::{PointerKind, RawStream};
 use crate::{DeviceInfo, Error, KernelSource, Limits, MemoryKind, Priority, Result};
 
@@ -32,6 +32,22 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// A block of at least `bytes`, which is not zero. Pinned and managed memory has a host
     /// pointer, and needs no flushing. With `HostExecution`, all memory has a host pointer.
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<Box<dyn Memory>>;
+
+    /// An image within [`Limits::texture_extent`], whose address is 0.
+    fn allocate_image(&self, shape: ImageShape) -> Result<Box<dyn Memory>> {
+        let _ = shape;
+        Err(Error::unsupported("texture", self.info(), "textures"))
+    }
+
+    /// Makes `steps` into one thing that [`Command::Replay`] runs.
+    ///
+    /// # Safety
+    /// Each is a copy, a fill or a dispatch, and is valid as for
+    /// [`Stream::submit`] whenever the graph is submitted.
+    unsafe fn record(&self, steps: &[GraphStep<'_>]) -> Result<Box<LoadedGraph>> {
+        let _ = steps;
+        Err(Error::unsupported("record", self.info(), "graphs"))
+    }
 
     /// A new stream. A device with [`HostExecution`](crate::HostExecution) is never asked for one,
     /// and only a device with [`Interop`] is asked to adopt one.
@@ -74,6 +90,25 @@ pub trait Memory: Any + Send + Sync {
     /// Where the host sees the block, if it does. All of those bytes are safe to read.
     fn host_pointer(&self) -> Option<NonNull<u8>>;
 }
+
+/// A three-dimensional image, whose texels are four unsigned integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ImageShape {
+    /// The texels along x, y and z; none is zero.
+    pub extent: [u32; 3],
+    /// The size of each integer: 1, 2 or 4.
+    pub lane_bytes: usize,
+}
+
+impl ImageShape {
+    /// The size of the texels, without any padding of the driver's.
+    pub fn bytes(self) -> usize {
+        self.extent.iter().fold(4 * self.lane_bytes, |all, &size| all.saturating_mul(size as usize))
+    }
+}
+
+/// A backend's own form of a recorded graph.
+pub type LoadedGraph = dyn Any + Send + Sync;
 
 /// Where a stream comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -41,6 +41,10 @@ impl Buffer {
         Self { allocation: allocation.map(Arc::new), range: 0..len, queue }
     }
 
+    pub(crate) fn of(allocation: Arc<Allocation>, range: Range<usize>, queue: &Queue) -> Self {
+        Self { allocation: Some(allocation), range, queue: queue.clone() }
+    }
+
     /// The size in bytes.
     pub fn len(&self) -> usize {
         self.range.len()
@@ -88,8 +92,28 @@ impl Buffer {
 
     /// Whether the two buffers share any byte.
     pub fn overlaps(&self, other: &Self) -> bool {
-        matches!((&self.allocation, &other.allocation), (Some(a), Some(b)) if Arc::ptr_eq(a, b))
-            && ranges_overlap(&self.range, &other.range)
+        let Some((ours, theirs)) = self.allocation.as_ref().zip(other.allocation.as_ref()) else {
+            return false;
+        };
+        if Arc::ptr_eq(ours, theirs) {
+            return ranges_overlap(&self.range, &other.range);
+        }
+        let addresses =
+            |buffer: &Self| buffer.address() as usize..buffer.address() as usize + buffer.len();
+        (ours.is_foreign() || theirs.is_foreign())
+            && self.device() == other.device()
+            && ranges_overlap(&addresses(self), &addresses(other))
+    }
+
+    /// Makes every later write an error, through any handle to this memory.
+    pub fn read_only(self) -> Self {
+        self.allocation.iter().for_each(|allocation| allocation.users().is_read_only = true);
+        self
+    }
+
+    /// Whether writes are refused.
+    pub fn is_read_only(&self) -> bool {
+        self.allocation.as_ref().is_some_and(|allocation| allocation.users().is_read_only)
     }
 
     /// Whether the host can [`read`](Self::read) and [`write`](Self::write) the memory in place.
@@ -120,6 +144,10 @@ impl Buffer {
     #[doc(hidden)]
     pub fn address(&self) -> u64 {
         self.region().map_or(0, |region| region.address())
+    }
+
+    pub(crate) fn is_image(&self) -> bool {
+        self.allocation.as_ref().is_some_and(|allocation| allocation.block().image.is_some())
     }
 
     /// `None` if the buffer is empty.

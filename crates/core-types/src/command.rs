@@ -3,7 +3,7 @@
 #![allow(missing_debug_implementations, reason = "commands borrow opaque driver objects")]
 #![allow(missing_docs, reason = "the text of each command describes its fields")]
 
-use crate::backend::{LoadedKernel, Memory};
+use crate::backend::{LoadedGraph, LoadedKernel, Memory};
 use crate::native::RawStream;
 
 /// One piece of work for a stream.
@@ -21,10 +21,27 @@ pub enum Command<'a> {
     Fill { destination: Region<'a>, word: [u8; 4] },
     /// Runs a kernel.
     Dispatch(Dispatch<'a>),
+    /// Copies the first region of each pair to the second, and then runs a recorded graph.
+    Replay { copies: &'a [[Region<'a>; 2]], graph: &'a LoadedGraph, writes_host_memory: bool },
     /// Lets another library put work on the raw stream.
     Native(&'a dyn Fn(RawStream)),
     /// Waits for the work that is now on another library's stream.
     Follow(RawStream),
+}
+
+/// One command of a graph.
+#[derive(Clone, Copy)]
+pub struct GraphStep<'a> {
+    pub command: Command<'a>,
+    /// Whether it and the later steps must follow all earlier ones. Otherwise steps may overlap.
+    pub needs_barrier: bool,
+}
+
+/// An image that a kernel reads, or of which it writes every texel.
+#[derive(Clone, Copy)]
+pub struct ImageUse<'a> {
+    pub image: &'a dyn Memory,
+    pub is_written: bool,
 }
 
 /// A range of bytes in a block.
@@ -78,6 +95,8 @@ pub struct Dispatch<'a> {
     pub kernel: &'a LoadedKernel,
     /// A C structure of the kernel's parameters, padded to a multiple of 8 bytes.
     pub arguments: &'a [u8],
+    /// Up to three that are read, and one that is written, in the order of the parameters.
+    pub images: &'a [ImageUse<'a>],
     pub groups: [u32; 3],
     pub group_size: [u32; 3],
     /// Beyond the kernel's own.

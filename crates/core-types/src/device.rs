@@ -2,11 +2,12 @@
 
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
-use std::fmt;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, Weak};
+use std::{fmt, process};
 
 use crate::allocation::Allocation;
-use crate::backend::Backend;
+use crate::backend::{Backend, ImageShape};
 use crate::kernel::KernelSpec;
 use crate::kernel_cache::{KernelCache, KernelStats};
 use crate::pool::Pool;
@@ -34,6 +35,8 @@ struct Shared {
     attachments: ProcessLocal<Mutex<Vec<Arc<dyn Any + Send + Sync>>>>,
     pool: Arc<Pool>,
     backend: Box<dyn Backend>,
+    /// The process that opened it.
+    process: u32,
 }
 
 /// Names a device without keeping it open.
@@ -48,32 +51,46 @@ impl WeakDevice {
 
 /// Lets a device crate hand out the same device for as long as it is open.
 #[derive(Debug, Default)]
-pub struct OpenDevices(Mutex<BTreeMap<usize, WeakDevice>>);
+pub struct OpenDevices {
+    devices: Mutex<BTreeMap<usize, WeakDevice>>,
+    /// The process that first opened one, or 0.
+    process: AtomicU32,
+}
 
 impl OpenDevices {
     /// None yet.
     pub const fn new() -> Self {
-        Self(Mutex::new(BTreeMap::new()))
+        Self { devices: Mutex::new(BTreeMap::new()), process: AtomicU32::new(0) }
     }
 
     /// The device with this ordinal, on the backend from `open` if it is not open.
     ///
     /// # Errors
-    /// Those of `open`.
+    /// Those of `open`; or if the process was forked from one that had used the driver.
     pub fn get_or_open<B: Backend>(
         &self,
         ordinal: usize,
         open: impl FnOnce() -> Result<B>,
     ) -> Result<Device> {
-        let mut devices = lock(&self.0);
+        if ![0, process::id()].contains(&self.process.load(Ordering::Relaxed)) {
+            return Err(forked("open", "a GPU"));
+        }
+        let mut devices = lock(&self.devices);
         let known = devices.entry(ordinal).or_default();
         if let Some(shared) = known.0.upgrade() {
             return Ok(Device(shared));
         }
         let device = Device::from_backend(open()?);
         *known = device.downgrade();
+        self.process.store(process::id(), Ordering::Relaxed);
         Ok(device)
     }
+}
+
+fn forked(operation: &'static str, device: impl fmt::Display) -> Error {
+    let feature = "use in a process that was forked after its driver had started; start workers \
+                   with spawn, or use the CPU in them";
+    Error::unsupported(operation, device, feature)
 }
 
 impl Device {
@@ -86,6 +103,7 @@ impl Device {
             attachments: ProcessLocal::new(),
             pool: Arc::new(Pool::new(quarter.unwrap_or(DEFAULT_CACHE_LIMIT))),
             backend: Box::new(backend),
+            process: process::id(),
         }))
     }
 
@@ -126,6 +144,7 @@ impl Device {
     /// If the device does not take the kernel's language, has no compiler or cannot meet the
     /// kernel's needs, or the text does not compile.
     pub fn compile(&self, source: &KernelSource) -> Result<Kernel> {
+        self.check_process("compile")?;
         self.0.kernels.build(self, source.clone())
     }
 
@@ -142,6 +161,7 @@ impl Device {
         if self.is_host() {
             return Ok(());
         }
+        self.check_process("synchronize")?;
         self.0.streams.wait_idle()
     }
 
@@ -158,6 +178,7 @@ impl Device {
     /// The kernel that `spec` describes, compiled on first use.
     #[doc(hidden)]
     pub fn kernel(&self, spec: &impl KernelSpec) -> Result<Kernel> {
+        self.check_process("compile")?;
         self.0.kernels.get(self, spec)
     }
 
@@ -195,6 +216,14 @@ impl Device {
         self.capability::<HostExecution>().is_some()
     }
 
+    /// A driver's threads and mappings do not survive `fork`, so a call into it could hang.
+    pub(crate) fn check_process(&self, operation: &'static str) -> Result<()> {
+        if self.is_host() || self.0.process == process::id() {
+            return Ok(());
+        }
+        Err(forked(operation, self))
+    }
+
     pub(crate) fn backend(&self) -> &dyn Backend {
         &*self.0.backend
     }
@@ -203,7 +232,12 @@ impl Device {
         &self.0.streams
     }
 
-    pub(crate) fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<Allocation> {
+    pub(crate) fn allocate(
+        &self,
+        bytes: usize,
+        kind: MemoryKind,
+        image: Option<ImageShape>,
+    ) -> Result<Allocation> {
         let (pool, limit) = (&self.0.pool, self.limits().buffer_bytes);
         if bytes > limit {
             let feature = format!("a buffer of {bytes} bytes: its limit is {limit}");
@@ -212,16 +246,25 @@ impl Device {
         if kind == MemoryKind::Managed && !self.limits().has_managed_memory {
             return Err(Error::unsupported("allocate", self, "managed memory; use pinned memory"));
         }
-        let block = match pool.take(self.backend(), bytes, kind) {
+        let block = match pool.take(self.backend(), bytes, kind, image) {
             // Unfinished commands and the cache may hold what is needed.
             Err(Error::OutOfMemory { .. }) => {
                 self.synchronize()?;
                 pool.release_cached();
-                pool.take(self.backend(), bytes, kind)
+                pool.take(self.backend(), bytes, kind, image)
             }
             other => other,
         }?;
         Ok(Allocation::new(block, Some(pool.clone())))
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        if Arc::strong_count(&self.0) == 1 && self.check_process("drop").is_err() {
+            // Closing it would call the driver.
+            std::mem::forget(self.0.clone());
+        }
     }
 }
 

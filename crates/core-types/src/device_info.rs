@@ -118,6 +118,8 @@ pub struct Limits {
     pub computes_f64: bool,
     /// Whether the device has [`MemoryKind::Managed`](crate::MemoryKind::Managed).
     pub has_managed_memory: bool,
+    /// The most texels along each axis of a texture, if the device has textures.
+    pub texture_extent: Option<u32>,
 }
 
 impl Limits {
@@ -134,5 +136,6 @@ impl Limits {
         loop_iterations: None,
         computes_f64: true,
         has_managed_memory: true,
+        texture_extent: None,
     };
 }

@@ -26,6 +26,11 @@ impl DimOrder {
         }
     }
 
+    /// The order with axis 1 innermost, for a batch of images (rank 4) or of volumes (rank 5).
+    pub fn channels_last(rank: usize) -> Option<Self> {
+        (4..=5).contains(&rank).then(|| Self([0].into_iter().chain(2..rank).chain([1]).collect()))
+    }
+
     /// The axes, outermost first.
     pub fn axes(&self) -> &[usize] {
         &self.0

@@ -8,6 +8,8 @@ use num_complex::Complex;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DType {
+    /// True or false, in one byte. Any byte but zero is true.
+    Bool,
     /// Unsigned 8-bit integer.
     U8,
     /// Signed 8-bit integer.
@@ -39,6 +41,7 @@ pub enum DType {
 impl DType {
     /// Every dtype.
     pub const ALL: &[Self] = &[
+        Self::Bool,
         Self::U8,
         Self::I8,
         Self::U16,
@@ -57,12 +60,17 @@ impl DType {
     /// The size of one element in bytes, which is also its alignment.
     pub const fn size(self) -> usize {
         match self {
-            Self::U8 | Self::I8 => 1,
+            Self::Bool | Self::U8 | Self::I8 => 1,
             Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 2,
             Self::I32 | Self::F32 | Self::ComplexF16 => 4,
             Self::I64 | Self::F64 | Self::ComplexF32 => 8,
             Self::ComplexF64 => 16,
         }
+    }
+
+    /// Whether this is an integer type, which [`Bool`](Self::Bool) is not.
+    pub const fn is_integer(self) -> bool {
+        matches!(self, Self::U8 | Self::I8 | Self::U16 | Self::I16 | Self::I32 | Self::I64)
     }
 
     /// Whether this is a real floating-point type.
@@ -98,6 +106,7 @@ impl DType {
     /// The name in Rust's spelling, such as `f32`; and `cf32` for its complex form.
     pub const fn name(self) -> &'static str {
         match self {
+            Self::Bool => "bool",
             Self::U8 => "u8",
             Self::I8 => "i8",
             Self::U16 => "u16",
@@ -129,8 +138,41 @@ pub trait Element: sealed::Plain + fmt::Debug + PartialEq + Send + Sync {
     const DTYPE: DType;
 }
 
+/// An [`Element`] or a `bool`. Not every byte is a `bool`, so those are copied and never borrowed.
+pub trait Scalar: sealed::Stored + fmt::Debug + PartialEq + Send + Sync {}
+
+impl<T: Element> Scalar for T {}
+impl Scalar for bool {}
+
 mod sealed {
+    use super::{DType, Element};
+
     pub trait Plain: bytemuck::Pod {}
+
+    pub trait Stored: bytemuck::NoUninit {
+        const STORED_DTYPE: DType;
+        type Bits: Element;
+
+        fn from_stored(bits: Vec<Self::Bits>) -> Vec<Self>;
+    }
+
+    impl<T: Element> Stored for T {
+        const STORED_DTYPE: DType = T::DTYPE;
+        type Bits = T;
+
+        fn from_stored(bits: Vec<T>) -> Vec<T> {
+            bits
+        }
+    }
+
+    impl Stored for bool {
+        const STORED_DTYPE: DType = DType::Bool;
+        type Bits = u8;
+
+        fn from_stored(bits: Vec<u8>) -> Vec<bool> {
+            bits.into_iter().map(|byte| byte != 0).collect()
+        }
+    }
 }
 
 macro_rules! elements {

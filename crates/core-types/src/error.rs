@@ -26,6 +26,12 @@ pub enum Error {
     #[error("{operation}: expected dtype {expected}, got {actual}")]
     DTypeMismatch { operation: &'static str, expected: DType, actual: DType },
 
+    /// Operands that must share a dtype do not.
+    #[error(
+        "{operation}: dtypes {first} and {second} differ; cast one of them, as in x.cast(DType::{second:?})"
+    )]
+    MixedDTypes { operation: &'static str, first: DType, second: DType },
+
     /// An operand is on the wrong device.
     #[error("{operation}: expected device {expected}, got {actual}")]
     DeviceMismatch { operation: &'static str, expected: String, actual: String },

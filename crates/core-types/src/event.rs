@@ -45,6 +45,7 @@ impl Event {
     /// If the device was lost.
     pub fn is_done(&self) -> Result<bool> {
         let Some(device) = &self.device else { return Ok(true) };
+        device.check_process("is_done")?;
         for point in self.points.points() {
             let timeline = device.streams().get(point.stream);
             timeline.poll()?;
@@ -60,7 +61,9 @@ impl Event {
     /// # Errors
     /// If the device was lost.
     pub fn wait(&self) -> Result<()> {
-        self.device.as_ref().map_or(Ok(()), |device| device.streams().wait(&self.points))
+        let Some(device) = &self.device else { return Ok(()) };
+        device.check_process("wait")?;
+        device.streams().wait(&self.points)
     }
 
     /// Waits for the command, and returns the time that the device spent on it.

@@ -2,11 +2,13 @@
 
 use std::array;
 
+use smallvec::SmallVec;
+
 use crate::command::Command;
 use crate::cpu::threads;
 use crate::hazards::Mode;
 use crate::transfer::HOST_CHUNK_BYTES;
-use crate::{Buffer, Error, Event, Queue, Result, guard};
+use crate::{Buffer, Error, Event, Queue, Result, capture};
 
 /// How much of a pattern that the device cannot repeat itself is uploaded; copies do the rest.
 const SEED_BYTES: usize = 256 << 10;
@@ -32,16 +34,15 @@ impl Queue {
             return Err(Error::invalid("fill", reason));
         }
         let Some(region) = destination.region() else { return self.nothing() };
-        if self.is_host() {
-            return self.on_host(|| {
-                let ([], [mut bytes]) = guard::acquire("fill", [], [destination])?;
-                let chunks = bytes.chunks_mut(HOST_CHUNK_BYTES.next_multiple_of(period));
-                threads::for_each(chunks, |chunk| repeat(pattern, chunk));
-                Ok(())
-            });
-        }
         let word: [u8; 4] = array::from_fn(|at| pattern[at % period]);
         let is_uniform = pattern.iter().all(|&byte| byte == word[0]);
+        if self.is_host() {
+            let pattern = SmallVec::<[u8; 16]>::from(pattern);
+            return self.run_on_slices("fill", [], destination, move |[], bytes| {
+                let chunks = bytes.chunks_mut(HOST_CHUNK_BYTES.next_multiple_of(period));
+                threads::for_each(chunks, |chunk| repeat(&pattern, chunk));
+            });
+        }
         let is_whole_words = region.address().is_multiple_of(4) && len.is_multiple_of(4);
         if is_uniform || 4_usize.is_multiple_of(period) && is_whole_words {
             let command = Command::Fill { destination: region, word };
@@ -49,6 +50,7 @@ impl Queue {
             return unsafe { self.submit("fill", &command, destination.access(Mode::Write), None) };
         }
 
+        capture::refuse("fill with such a pattern", self.device())?;
         let mut done = SEED_BYTES.next_multiple_of(period).min(len);
         let mut event = self.upload(&pattern.repeat(done / period), &destination.slice(..done)?)?;
         while done < len {

@@ -1,13 +1,14 @@
 //! Access to a buffer's bytes from the host.
 
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::ptr::NonNull;
 
 use smallvec::SmallVec;
 
 use crate::allocation::{Access, Claim};
+use crate::cpu::routine::Bytes;
 use crate::hazards::{Mode, WaitSet};
-use crate::{Buffer, Error, Result};
+use crate::{Buffer, Error, Result, capture};
 
 /// Shared access to a buffer's bytes.
 ///
@@ -23,25 +24,19 @@ pub struct ReadGuard(Lease);
 #[derive(Debug)]
 pub struct WriteGuard(Lease);
 
-/// The pointer keeps this on the thread that the allocation has on record.
 #[derive(Debug)]
 pub(crate) struct Lease {
     buffer: Buffer,
     pub(crate) mode: Mode,
-    pub(crate) bytes: NonNull<[u8]>,
+    pub(crate) bytes: Bytes,
+    /// Keeps this on the thread that the allocation has on record.
+    not_send: PhantomData<*const ()>,
 }
 
 impl Lease {
     /// Takes charge of a lease that has just been started on a buffer that the host can see.
     fn adopt(buffer: &Buffer, mode: Mode) -> Self {
-        let start = buffer.region().and_then(|region| {
-            // SAFETY: a buffer's range lies within its block.
-            Some(unsafe { region.memory.host_pointer()?.add(region.offset) })
-        });
-        // Even an empty slice must be aligned to be cast to wider elements.
-        let start = start.unwrap_or(NonNull::<u128>::dangling().cast());
-        let bytes = NonNull::slice_from_raw_parts(start, buffer.len());
-        Self { buffer: buffer.clone(), mode, bytes }
+        Self { buffer: buffer.clone(), mode, bytes: Bytes::of(buffer), not_send: PhantomData }
     }
 }
 
@@ -59,17 +54,26 @@ pub(crate) fn acquire<const READS: usize, const WRITES: usize>(
     reads: [&Buffer; READS],
     writes: [&Buffer; WRITES],
 ) -> Result<([ReadGuard; READS], [WriteGuard; WRITES])> {
-    for (at, written) in writes.iter().enumerate() {
-        if reads.iter().chain(&writes[..at]).any(|other| other.overlaps(written)) {
-            return Err(Error::Overlap { operation, with: "another operand" });
-        }
-    }
+    check_disjoint(operation, &reads, &writes)?;
     let operands: SmallVec<[_; 4]> = (reads.iter().map(|&buffer| (buffer, Mode::Read)))
         .chain(writes.iter().map(|&buffer| (buffer, Mode::Write)))
         .collect();
     let mut leases = lease_all(operation, &operands)?.into_iter();
     let mut next = || leases.next().expect("each operand has a lease");
     Ok((reads.map(|_| ReadGuard(next())), writes.map(|_| WriteGuard(next()))))
+}
+
+pub(crate) fn check_disjoint(
+    operation: &'static str,
+    reads: &[&Buffer],
+    writes: &[&Buffer],
+) -> Result<()> {
+    for (at, written) in writes.iter().enumerate() {
+        if reads.iter().chain(&writes[..at]).any(|other| other.overlaps(written)) {
+            return Err(Error::Overlap { operation, with: "another operand" });
+        }
+    }
+    Ok(())
 }
 
 /// As [`acquire`], but the operands may overlap, so the leases give only raw pointers.
@@ -80,6 +84,10 @@ pub(crate) fn lease_all(
     if let Some((hidden, _)) = operands.iter().find(|(buffer, _)| !buffer.is_host_visible()) {
         let feature = "host access to its own memory; transfer the data first";
         return Err(Error::unsupported(operation, hidden.device(), feature));
+    }
+    for &(buffer, mode) in operands {
+        buffer.device().check_process(operation)?;
+        capture::note_host_access(operation, buffer, mode)?;
     }
     let (buffers, accesses): (SmallVec<[&Buffer; 4]>, SmallVec<[Access<'_>; 4]>) =
         operands.iter().filter_map(|&(buffer, mode)| Some((buffer, buffer.access(mode)?))).unzip();
@@ -105,7 +113,7 @@ impl Deref for ReadGuard {
 
     fn deref(&self) -> &[u8] {
         // SAFETY: earlier writes are complete, and the lease keeps later ones out.
-        unsafe { self.0.bytes.as_ref() }
+        unsafe { self.0.bytes.0.as_ref() }
     }
 }
 
@@ -114,13 +122,13 @@ impl Deref for WriteGuard {
 
     fn deref(&self) -> &[u8] {
         // SAFETY: earlier uses are complete, and the lease keeps later ones out.
-        unsafe { self.0.bytes.as_ref() }
+        unsafe { self.0.bytes.0.as_ref() }
     }
 }
 
 impl DerefMut for WriteGuard {
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: as in `deref`, and `&mut self` excludes other borrows of this guard.
-        unsafe { self.0.bytes.as_mut() }
+        unsafe { self.0.bytes.0.as_mut() }
     }
 }

@@ -64,6 +64,22 @@ pub(crate) fn pack(
     Ok(bytes)
 }
 
+/// Points packed arguments at other buffers, one for each that had an address or was an image.
+pub(crate) fn write_addresses<'a>(
+    source: &KernelSource,
+    buffers: impl Iterator<Item = &'a Buffer>,
+    bytes: &mut [u8],
+) {
+    let mut addresses = buffers.map(Buffer::address).filter(|&address| address != 0);
+    for (parameter, range) in source.parameters.iter().zip(source.parameter_bytes()) {
+        let is_buffer = matches!(parameter.kind, ParameterType::Input | ParameterType::Output);
+        if is_buffer && bytes[range.clone()] != [0; 8] {
+            let address = addresses.next().expect("each address was a buffer's");
+            bytes[range].copy_from_slice(&address.to_ne_bytes());
+        }
+    }
+}
+
 fn write(
     parameter: &Parameter,
     argument: Argument<'_>,

@@ -87,6 +87,9 @@ pub struct KernelSource {
     pub(crate) group_size: Option<[u32; 3]>,
     pub(crate) wide_indices: bool,
     uses_f64: bool,
+    /// Whether the text declares images, which the launch then binds.
+    #[doc(hidden)]
+    pub uses_images: bool,
 }
 
 impl KernelSource {
@@ -100,6 +103,7 @@ impl KernelSource {
             group_size: None,
             wide_indices: false,
             uses_f64: false,
+            uses_images: false,
         }
     }
 

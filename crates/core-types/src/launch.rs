@@ -2,14 +2,14 @@
 
 use smallvec::SmallVec;
 
-use crate::command::{Command, Dispatch};
+use crate::command::{Command, Dispatch, ImageUse};
 use crate::cpu::closure;
 use crate::hazards::Mode;
 use crate::kernel::Compiled;
 use crate::kernel_arguments::{given_parameters, pack};
 use crate::kernel_source::Code;
 use crate::launch_plan::LaunchPlan;
-use crate::{Argument, Buffer, Event, Kernel, LaunchError, ParameterType, Queue, Result};
+use crate::{Argument, Buffer, Event, Kernel, LaunchError, ParameterType, Queue, Result, capture};
 
 /// The threads that run a kernel, in 1 to 3 dimensions with x first.
 #[derive(Clone, Copy, Debug)]
@@ -104,12 +104,14 @@ impl Queue {
             return self.nothing();
         }
         if let Code::Closure(body) = &source.code {
+            capture::refuse("launch of a closure", device)?;
             // SAFETY: the caller vouches that the kernel has no race.
             return self.on_host(|| unsafe { closure::run(&**body, &plan, arguments, &buffers) });
         }
 
         let writes_host_memory =
             buffers.iter().any(|(buffer, mode)| *mode == Mode::Write && buffer.is_host_visible());
+        let images = images_among(buffers.iter().copied());
         let mut event = Event::default();
         for (first, groups) in plan.dispatches(device.limits().group_count) {
             if first != [0; 3] {
@@ -118,6 +120,7 @@ impl Queue {
             let command = Command::Dispatch(Dispatch {
                 kernel: &**loaded,
                 arguments: &bytes,
+                images: &images,
                 groups,
                 group_size: plan.group_size,
                 shared_memory_bytes: plan.shared_memory_bytes,
@@ -129,4 +132,14 @@ impl Queue {
         }
         Ok(event)
     }
+}
+
+pub(crate) fn images_among<'a>(
+    operands: impl Iterator<Item = (&'a Buffer, Mode)>,
+) -> SmallVec<[ImageUse<'a>; 4]> {
+    let images = operands.filter(|(buffer, _)| buffer.is_image());
+    let used = |(buffer, mode): (&'a Buffer, _)| {
+        Some(ImageUse { image: buffer.region()?.memory, is_written: mode == Mode::Write })
+    };
+    images.filter_map(used).collect()
 }

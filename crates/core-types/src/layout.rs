@@ -150,6 +150,11 @@ impl Layout {
         self.is_dense(0..self.rank())
     }
 
+    /// Whether the rank is 4 or 5, and the elements lie without gaps with axis 1 innermost.
+    pub fn is_channels_last(&self) -> bool {
+        DimOrder::channels_last(self.rank()).is_some_and(|order| self.has_dim_order(&order))
+    }
+
     fn is_dense(&self, order: impl DoubleEndedIterator<Item = usize>) -> bool {
         let mut expected = 1;
         self.is_empty()

@@ -10,7 +10,8 @@ use crate::{DimOrder, Error, Layout, Result};
 
 impl Layout {
     /// Resolves an axis that counts from the end if it is negative.
-    fn axis(&self, operation: &'static str, axis: isize) -> Result<usize> {
+    #[doc(hidden)]
+    pub fn axis(&self, operation: &'static str, axis: isize) -> Result<usize> {
         resolve_axis(axis, self.rank()).ok_or_else(|| self.no_such_axis(operation, axis))
     }
 

@@ -19,9 +19,11 @@
 //! ```
 
 mod allocation;
+mod arena_plan;
 mod atomic_file;
 mod backend;
 mod buffer;
+mod capture;
 mod command;
 mod cpu;
 mod device;
@@ -54,6 +56,7 @@ mod queue;
 mod queue_options;
 mod range;
 mod rect;
+mod replay;
 mod shared_slice;
 mod streams;
 mod sync;
@@ -67,7 +70,7 @@ pub use cpu::threads::{num_threads, set_num_threads};
 pub use device::Device;
 pub use device_info::{DeviceClass, DeviceInfo, Limits};
 pub use dim_order::DimOrder;
-pub use dtype::{DType, Element};
+pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, Result};
 pub use event::Event;
 pub use guard::{ReadGuard, WriteGuard};
@@ -91,12 +94,14 @@ pub use rect::Rect;
 pub mod internal {
     pub use crate::atomic_file::write_atomically;
     pub use crate::backend::{
-        ALIGNMENT, Backend, Compiler, Interop, KernelNeeds, LoadedKernel, Memory, Stream,
-        StreamOrigin, Timer, Wait,
+        ALIGNMENT, Backend, Compiler, ImageShape, Interop, KernelNeeds, LoadedGraph, LoadedKernel,
+        Memory, Stream, StreamOrigin, Timer, Wait,
     };
     pub use crate::buffer::DetachedBuffer;
-    pub use crate::command::{Command, Dispatch, Region, RowAxis, Rows};
-    pub use crate::cpu::Leases;
+    pub use crate::capture::unrecorded;
+    pub use crate::command::{Command, Dispatch, GraphStep, ImageUse, Region, RowAxis, Rows};
+    pub use crate::cpu::routine::Bytes;
+    pub use crate::cpu::scratch::with_scratch;
     pub use crate::cpu::threads::for_each;
     pub use crate::device::OpenDevices;
     pub use crate::disk_cache::DiskCache;
@@ -105,6 +110,7 @@ pub mod internal {
     pub use crate::kernel_pack::encode_kernel_pack;
     pub use crate::kernel_source::{Code, MAX_ARGUMENT_BYTES};
     pub use crate::process_local::ProcessLocal;
+    pub use crate::replay::Replay;
     pub use crate::shared_slice::SharedSlice;
     pub use crate::sync::lock;
 }

@@ -141,7 +141,7 @@ impl NativeHandles<'_> {
         };
         // SAFETY: the driver gave the kind, and the caller vouches for the lifetime.
         let memory = unsafe { self.interop.adopt_memory(address, kind, Box::new(owner))? };
-        let allocation = Allocation::new(Block { memory, kind, size: len }, None);
+        let allocation = Allocation::new(Block { memory, kind, size: len, image: None }, None);
         let buffer = Buffer::new(Some(allocation), len, queue.clone());
         // This stands for whatever wrote the memory, so that other queues and the host follow it.
         let writer = queue.after(&[queue.everything()])?;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-use crate::backend::{Backend, Memory};
+use crate::backend::{Backend, ImageShape, Memory};
 use crate::process_local::ProcessLocal;
 use crate::sync::lock;
 use crate::{MemoryKind, Result};
@@ -30,6 +30,7 @@ pub(crate) struct Block {
     pub(crate) memory: Box<dyn Memory>,
     pub(crate) kind: MemoryKind,
     pub(crate) size: usize,
+    pub(crate) image: Option<ImageShape>,
 }
 
 pub(crate) struct Pool {
@@ -62,24 +63,36 @@ impl Pool {
         backend: &dyn Backend,
         bytes: usize,
         kind: MemoryKind,
+        image: Option<ImageShape>,
     ) -> Result<Block> {
         let size = size_class(bytes).min(backend.limits().buffer_bytes);
-        let block = match self.take_cached(size, kind) {
+        let block = match self.take_cached(size, kind, image) {
             Some(block) => block,
             None => {
-                let memory = backend.allocate(size, kind)?;
+                let memory = match image {
+                    Some(shape) => backend.allocate_image(shape)?,
+                    None => backend.allocate(size, kind)?,
+                };
                 self.driver_allocations.fetch_add(1, Ordering::Relaxed);
-                Block { memory, kind, size }
+                Block { memory, kind, size, image }
             }
         };
         self.used_bytes.fetch_add(size, Ordering::Relaxed);
         Ok(block)
     }
 
-    fn take_cached(&self, size: usize, kind: MemoryKind) -> Option<Block> {
+    fn take_cached(
+        &self,
+        size: usize,
+        kind: MemoryKind,
+        image: Option<ImageShape>,
+    ) -> Option<Block> {
         let mut cache = lock(self.cache.get());
         // The newest is the most likely to be in the processor's caches still.
-        let at = cache.blocks.iter().rposition(|block| block.size == size && block.kind == kind)?;
+        let at = cache
+            .blocks
+            .iter()
+            .rposition(|block| (block.size, block.kind, block.image) == (size, kind, image))?;
         cache.bytes -= size;
         cache.blocks.remove(at)
     }
@@ -135,7 +148,7 @@ mod tests {
     #[test]
     fn blocks_are_reused_and_the_oldest_go_first_over_the_limit() {
         let (pool, device) = (Pool::new(3000), Device::cpu());
-        let take = |bytes| pool.take(device.backend(), bytes, MemoryKind::Device).unwrap();
+        let take = |bytes| pool.take(device.backend(), bytes, MemoryKind::Device, None).unwrap();
         for bytes in [1000, 1024, 990, 512, 1024, 512] {
             pool.give_back(take(bytes));
         }

@@ -1,5 +1,6 @@
 //! Where commands are submitted.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -8,13 +9,13 @@ use std::time::Instant;
 use smallvec::SmallVec;
 
 use crate::allocation::{Access, Claim};
-use crate::backend::{ALIGNMENT, StreamOrigin, Timer};
+use crate::backend::{ALIGNMENT, ImageShape, StreamOrigin, Timer};
 use crate::command::Command;
 use crate::hazards::WaitSet;
 use crate::native::RawStream;
 use crate::sync::lock;
 use crate::timeline::{Resources, Timeline};
-use crate::{Buffer, Device, Event, Kernel, MemoryKind, QueueOptions, Result};
+use crate::{Buffer, Device, Event, Kernel, MemoryKind, QueueOptions, Result, capture};
 
 /// Enough for a copy in each direction beside two kernels.
 const OUT_OF_ORDER_STREAMS: usize = 4;
@@ -61,6 +62,7 @@ impl Queue {
         options: QueueOptions,
         adopted: Option<RawStream>,
     ) -> Result<Self> {
+        device.check_process("queue")?;
         let mut shared = Shared {
             timelines: SmallVec::new(),
             barrier: Mutex::default(),
@@ -118,14 +120,38 @@ impl Queue {
         if bytes == 0 {
             return Ok(Buffer::new(None, 0, self.clone()));
         }
-        if let Some(allocator) = &self.shared.allocator {
-            let buffer = allocator(bytes, kind)?.with_queue(self)?;
+        let buffer = if let Some(allocator) = &self.shared.allocator {
+            let buffer = capture::unrecorded(|| allocator(bytes, kind))?.with_queue(self)?;
             // Kernels rely on these for their bounds and their loads.
             assert!(buffer.len() == bytes && buffer.address().is_multiple_of(ALIGNMENT as u64));
-            return Ok(buffer);
-        }
+            buffer
+        } else {
+            self.take_from_pool(bytes, kind, None)?
+        };
+        capture::note_allocation(&buffer);
+        Ok(buffer)
+    }
+
+    /// An image, as a buffer that is good for nothing but an argument of a kernel that uses images.
+    ///
+    /// # Safety
+    /// The shape is within the device's limit. The buffer is put to no other use, and is written
+    /// before it is read.
+    #[doc(hidden)]
+    pub unsafe fn allocate_image(&self, shape: ImageShape) -> Result<Buffer> {
+        self.take_from_pool(shape.bytes(), MemoryKind::Device, Some(shape))
+            .inspect(capture::note_allocation)
+    }
+
+    fn take_from_pool(
+        &self,
+        bytes: usize,
+        kind: MemoryKind,
+        image: Option<ImageShape>,
+    ) -> Result<Buffer> {
+        self.device().check_process("allocate")?;
         self.shared.timelines.iter().try_for_each(|timeline| timeline.poll())?;
-        Ok(Buffer::new(Some(self.device().allocate(bytes, kind)?), bytes, self.clone()))
+        Ok(Buffer::new(Some(self.device().allocate(bytes, kind, image)?), bytes, self.clone()))
     }
 
     pub(crate) fn is_host(&self) -> bool {
@@ -163,12 +189,28 @@ impl Queue {
         accesses: impl IntoIterator<Item = Access<'a>>,
         kernel: Option<&Kernel>,
     ) -> Result<Event> {
-        let _span = tracing::trace_span!("submit", operation).entered();
         let accesses: SmallVec<[Access<'_>; 4]> = accesses.into_iter().collect();
-        let (mut event, mut resources, mut waits) = self.prepare(&accesses)?;
-        resources.kernel = kernel.cloned();
+        capture::logging_command(operation, self.device(), (command, kernel), &accesses, || {
+            let code = kernel.map(|kernel| kernel.0.clone() as _);
+            // SAFETY: the caller's promise.
+            unsafe { self.submit_holding(operation, command, &accesses, code) }
+        })
+    }
 
-        let mut claim = Claim::new(operation, &accesses)?;
+    /// As [`submit`](Self::submit), outside any recording, for a command that runs `code`.
+    pub(crate) unsafe fn submit_holding(
+        &self,
+        operation: &'static str,
+        command: &Command<'_>,
+        accesses: &[Access<'_>],
+        code: Option<Arc<dyn Any + Send + Sync>>,
+    ) -> Result<Event> {
+        let _span = tracing::trace_span!("submit", operation).entered();
+        self.device().check_process(operation)?;
+        let (mut event, mut resources, mut waits) = self.prepare(accesses)?;
+        resources.code = code;
+
+        let mut claim = Claim::new(operation, accesses)?;
         let timelines = self.device().streams().all();
         accesses.iter().for_each(|access| claim.collect_conflicts(access, &timelines, &mut waits));
         let timeline = self.choose_timeline(&waits);
@@ -192,7 +234,7 @@ impl Queue {
             waits.extend(&lock(barrier));
         }
         let event = Event { device: Some(device.clone()), points: WaitSet::default(), timers };
-        Ok((event, Resources { allocations, kernel: None, timer }, waits))
+        Ok((event, Resources { allocations, code: None, timer }, waits))
     }
 
     /// A chain of commands stays on one stream, where its order costs nothing. Any other command

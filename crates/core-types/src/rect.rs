@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::command::{Command, RowAxis, Rows};
 use crate::hazards::Mode;
-use crate::{Buffer, Error, Event, Queue, Result, guard};
+use crate::{Buffer, Error, Event, Queue, Result};
 
 /// A place in a buffer that is seen as rows, and perhaps as slices of rows.
 #[derive(Clone, Copy, Debug)]
@@ -121,14 +121,17 @@ impl Queue {
             return self.copy(source, destination);
         }
         if self.is_host() {
-            return self.on_host(|| {
-                let ([source], [mut destination]) =
-                    guard::acquire("copy_rect", [source], [destination])?;
-                for [from, to] in rows.offsets() {
-                    destination[to..][..rows.bytes].copy_from_slice(&source[from..][..rows.bytes]);
-                }
-                Ok(())
-            });
+            return self.run_on_slices(
+                "copy_rect",
+                [source],
+                destination,
+                move |[source], destination| {
+                    for [from, to] in rows.offsets() {
+                        destination[to..][..rows.bytes]
+                            .copy_from_slice(&source[from..][..rows.bytes]);
+                    }
+                },
+            );
         }
         let [from, to] = [source, destination].map(|buffer| buffer.region().expect("it has rows"));
         let accesses = [source.access(Mode::Read), destination.access(Mode::Write)];

@@ -1,5 +1,6 @@
 //! A stream, with the resources that its unfinished commands hold.
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,7 +14,7 @@ use crate::command::Command;
 use crate::gate::Gatekeeper;
 use crate::hazards::Point;
 use crate::sync::lock;
-use crate::{Error, Kernel, MemoryKind, Result};
+use crate::{Error, MemoryKind, Result};
 
 /// A host that outruns the device waits at these bounds, so that memory stays flat.
 const MOST_COMMANDS_IN_FLIGHT: usize = 64;
@@ -25,7 +26,8 @@ const COMMANDS_PER_POLL: usize = 8;
 #[derive(Default)]
 pub(crate) struct Resources {
     pub(crate) allocations: SmallVec<[Arc<Allocation>; 4]>,
-    pub(crate) kernel: Option<Kernel>,
+    /// A kernel, or a graph.
+    pub(crate) code: Option<Arc<dyn Any + Send + Sync>>,
     pub(crate) timer: Option<Arc<dyn Timer>>,
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::command::Command;
 use crate::cpu::threads;
 use crate::hazards::Mode;
-use crate::{Buffer, Error, Event, MemoryKind, Queue, Result, guard};
+use crate::{Buffer, Error, Event, MemoryKind, Queue, Result, capture, guard};
 
 /// Enough work for one thread to be worth waking.
 pub(crate) const HOST_CHUNK_BYTES: usize = 2 << 20;
@@ -31,7 +31,8 @@ impl Queue {
             return self.nothing();
         };
         if self.is_host() {
-            return self.copy_by_host(source, destination);
+            return self
+                .run_on_slices("copy", [source], destination, |[from], to| copy_on_host(from, to));
         }
         let accesses = [source.access(Mode::Read), destination.access(Mode::Write)];
         let command = Command::Copy { source: from, destination: to };
@@ -64,6 +65,14 @@ impl Queue {
         if source.is_empty() {
             return self.nothing();
         }
+        source.device().check_process("transfer")?;
+        capture::note_host_access("transfer", source, Mode::Read)?;
+        capture::note_host_access("transfer", destination, Mode::Write)?;
+        capture::unrecorded(|| self.transfer_between_devices(source, destination))
+    }
+
+    fn transfer_between_devices(&self, source: &Buffer, destination: &Buffer) -> Result<Event> {
+        self.device().check_process("transfer")?;
         let is_visible = [source, destination].map(Buffer::is_host_visible);
         if is_visible == [false; 2] && self.device().backend().connect(source.device().backend())? {
             return self.copy_from_peer(source, destination);
@@ -99,13 +108,16 @@ impl Queue {
             return self
                 .on_host(|| destination.write().map(|mut to| copy_on_host(source, &mut to)));
         }
-        let mut event = Event::default();
-        for range in pieces(source.len()) {
-            let staging = self.allocate_in(MemoryKind::Pinned, range.len())?;
-            copy_on_host(&source[range.clone()], &mut staging.write()?);
-            event.include(self.copy(&staging, &destination.slice(range)?)?);
-        }
-        Ok(event)
+        capture::note_host_access("upload", destination, Mode::Write)?;
+        capture::unrecorded(|| {
+            let mut event = Event::default();
+            for range in pieces(source.len()) {
+                let staging = self.allocate_in(MemoryKind::Pinned, range.len())?;
+                copy_on_host(&source[range.clone()], &mut staging.write()?);
+                event.include(self.copy(&staging, &destination.slice(range)?)?);
+            }
+            Ok(event)
+        })
     }
 
     /// Copies `source` to `destination`, waiting for whatever writes it.
@@ -122,7 +134,8 @@ impl Queue {
             self.wait_on_host()?;
             return read(0..source.len(), source);
         }
-        self.fetch_pieces(source, read)
+        capture::note_host_access("download", source, Mode::Read)?;
+        capture::unrecorded(|| self.fetch_pieces(source, read))
     }
 
     /// Starts the copy of each piece to pinned memory, and hands that over a few pieces later.
@@ -150,7 +163,11 @@ fn pieces(len: usize) -> impl Iterator<Item = Range<usize>> {
     (0..len).step_by(PIECE_BYTES).map(move |start| start..len.min(start + PIECE_BYTES))
 }
 
-fn check_same_size(operation: &'static str, source: usize, destination: usize) -> Result<()> {
+pub(crate) fn check_same_size(
+    operation: &'static str,
+    source: usize,
+    destination: usize,
+) -> Result<()> {
     if source == destination {
         return Ok(());
     }

@@ -174,6 +174,8 @@ unsafe impl Driver for Cuda {
             Resource::Stream(stream) => call!(cuStreamDestroy_v2(stream.as_ptr())),
             Resource::Event(event) => call!(cuEventDestroy_v2(event.get())),
             Resource::Module(module) => call!(cuModuleUnload(module.get())),
+            Resource::Graph(graph) => call!(cuGraphDestroy(graph.get())),
+            Resource::ReadyGraph(ready) => call!(cuGraphExecDestroy(ready.get())),
         }
     }
 
@@ -332,6 +334,23 @@ unsafe impl Driver for Cuda {
 
     unsafe fn fill_words(&self, stream: RawStream, to: u64, word: u32, count: usize) -> Status {
         call!(cuMemsetD32Async(to, word, count, stream.as_ptr()))
+    }
+
+    unsafe fn begin_capture(&self, stream: RawStream) -> Status {
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        call!(cuStreamBeginCapture_v2(stream.as_ptr(), mode))
+    }
+
+    unsafe fn end_capture(&self, stream: RawStream) -> Status<Handle> {
+        output(|graph| call!(cuStreamEndCapture(stream.as_ptr(), graph))).map(Handle::new)
+    }
+
+    unsafe fn instantiate(&self, graph: Handle) -> Status<Handle> {
+        output(|ready| call!(cuGraphInstantiateWithFlags(ready, graph.get(), 0))).map(Handle::new)
+    }
+
+    unsafe fn launch_graph(&self, ready: Handle, stream: RawStream) -> Status {
+        call!(cuGraphLaunch(ready.get(), stream.as_ptr()))
     }
 
     unsafe fn load_module(&self, image: *const c_void, log: &mut [u8]) -> Status<Handle> {

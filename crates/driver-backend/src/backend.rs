@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use core_types::internal::{
-    Backend, Code, Compiler, Interop, KernelNeeds, LoadedKernel, Memory, Stream, StreamOrigin,
-    Timer, Wait, lock,
+    Backend, Code, Compiler, GraphStep, Interop, KernelNeeds, LoadedGraph, LoadedKernel, Memory,
+    Stream, StreamOrigin, Timer, Wait, lock,
 };
 use core_types::{
     DeviceInfo, Error, KernelSource, Limits, MemoryKind, PointerKind, RawStream, Result,
 };
 
+use crate::graph::DriverGraph;
 use crate::kernel::DriverKernel;
 use crate::session::Session;
 use crate::stream::DriverStream;
@@ -58,6 +59,11 @@ unsafe impl<D: Driver> Backend for DriverBackend<D> {
 
     fn create_stream(&self, origin: StreamOrigin) -> Result<Box<dyn Stream>> {
         Ok(Box::new(DriverStream::new(&self.session, origin)?))
+    }
+
+    unsafe fn record(&self, steps: &[GraphStep<'_>]) -> Result<Box<LoadedGraph>> {
+        // SAFETY: the caller's promise.
+        Ok(Box::new(unsafe { DriverGraph::record(&self.session, steps)? }))
     }
 
     fn create_timer(&self) -> Result<Box<dyn Timer>> {

@@ -3,6 +3,7 @@
 use core_types::RawStream;
 use core_types::internal::{Command, RowAxis, Rows};
 
+use crate::graph::DriverGraph;
 use crate::kernel::DriverKernel;
 use crate::stream::DriverStream;
 use crate::{Driver, Plane, Status};
@@ -31,6 +32,13 @@ impl<D: Driver> DriverStream<D> {
                     driver.fill_words(raw, destination.address(), word, destination.len / 4)
                 }
                 Command::Dispatch(dispatch) => DriverKernel::launch(driver, raw, &dispatch),
+                Command::Replay { copies, graph, .. } => {
+                    for &[source, destination] in copies {
+                        self.enqueue(&Command::Copy { source, destination })?;
+                    }
+                    let graph: &DriverGraph<D> = graph.downcast_ref().expect("it is this device's");
+                    graph.launch(driver, raw)
+                }
                 Command::Native(work) => {
                     work(raw);
                     Ok(())

@@ -53,7 +53,7 @@ pub fn output<T: Default>(call: impl FnOnce(*mut T) -> Status) -> Status<T> {
     call(&raw mut value).map(|()| value)
 }
 
-/// An event, a module, a function or a context.
+/// An event, a module, a function, a graph or a context.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Handle(usize);
 
@@ -79,6 +79,9 @@ pub enum Resource {
     Stream(RawStream),
     Event(Handle),
     Module(Handle),
+    Graph(Handle),
+    /// The executable form of a graph.
+    ReadyGraph(Handle),
 }
 
 /// A property of a device. An axis is 0, 1 or 2.
@@ -183,6 +186,12 @@ pub unsafe trait Driver: Sized + Send + Sync + 'static {
     ) -> Status;
     unsafe fn fill_bytes(&self, stream: RawStream, to: u64, byte: u8, count: usize) -> Status;
     unsafe fn fill_words(&self, stream: RawStream, to: u64, word: u32, count: usize) -> Status;
+
+    /// Until `end_capture`, work on `stream` is noted and not run. Other calls stay allowed.
+    unsafe fn begin_capture(&self, stream: RawStream) -> Status;
+    unsafe fn end_capture(&self, stream: RawStream) -> Status<Handle>;
+    unsafe fn instantiate(&self, graph: Handle) -> Status<Handle>;
+    unsafe fn launch_graph(&self, ready: Handle, stream: RawStream) -> Status;
 
     /// Leaves the complaints of the driver's own compiler, if it has one, in `log` as a C string.
     unsafe fn load_module(&self, image: *const c_void, log: &mut [u8]) -> Status<Handle>;

@@ -10,6 +10,7 @@ mod backend;
 mod commands;
 mod driver;
 mod gate;
+mod graph;
 mod kernel;
 mod memory;
 mod registry;

@@ -15,11 +15,15 @@ type Stream = *mut c_void;
 type Event = *mut c_void;
 type Module = *mut c_void;
 type Function = *mut c_void;
+type Graph = *mut c_void;
+type ReadyGraph = *mut c_void;
+type Node = *mut c_void;
 type Properties = c_void;
 type DeviceAttribute = u32;
 type FunctionAttribute = u32;
 type PointerAttribute = u32;
 type CopyKind = u32;
+type CaptureMode = u32;
 
 /// Gives the list to `$user`, in whose module the types above are looked up.
 macro_rules! with_functions {
@@ -64,6 +68,12 @@ macro_rules! with_functions {
             ) -> Code;
             hipMemsetD8Async(*mut c_void, u8, usize, Stream) -> Code;
             hipMemsetD32Async(*mut c_void, i32, usize, Stream) -> Code;
+            hipStreamBeginCapture(Stream, CaptureMode) -> Code;
+            hipStreamEndCapture(Stream, *mut Graph) -> Code;
+            hipGraphInstantiate(*mut ReadyGraph, Graph, *mut Node, *mut c_char, usize) -> Code;
+            hipGraphLaunch(ReadyGraph, Stream) -> Code;
+            hipGraphDestroy(Graph) -> Code;
+            hipGraphExecDestroy(ReadyGraph) -> Code;
             hipModuleLoadData(*mut Module, *const c_void) -> Code;
             hipModuleUnload(Module) -> Code;
             hipModuleGetFunction(*mut Function, Module, *const c_char) -> Code;
@@ -89,6 +99,7 @@ macro_rules! with_constants {
             [] hipStreamWaitValueGte = 0;
             [] hipEventDefault = 0;
             [] hipEventDisableTiming = 2;
+            [hipStreamCaptureMode] hipStreamCaptureModeRelaxed = 2;
             [hipMemcpyKind] hipMemcpyDeviceToDevice = 3;
             [hipMemcpyKind] hipMemcpyDefault = 4;
             [hipDeviceAttribute_t] hipDeviceAttributeConcurrentManagedAccess = 9;

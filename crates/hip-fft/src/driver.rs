@@ -143,6 +143,8 @@ unsafe impl Driver for Hip {
             Resource::Stream(stream) => call!(hipStreamDestroy(stream.as_ptr())),
             Resource::Event(event) => call!(hipEventDestroy(event.get())),
             Resource::Module(module) => call!(hipModuleUnload(module.get())),
+            Resource::Graph(graph) => call!(hipGraphDestroy(graph.get())),
+            Resource::ReadyGraph(ready) => call!(hipGraphExecDestroy(ready.get())),
         }
     }
 
@@ -282,6 +284,24 @@ unsafe impl Driver for Hip {
 
     unsafe fn fill_words(&self, stream: RawStream, to: u64, word: u32, count: usize) -> Status {
         call!(hipMemsetD32Async(to as _, word.cast_signed(), count, stream.as_ptr()))
+    }
+
+    unsafe fn begin_capture(&self, stream: RawStream) -> Status {
+        call!(hipStreamBeginCapture(stream.as_ptr(), hipStreamCaptureModeRelaxed))
+    }
+
+    unsafe fn end_capture(&self, stream: RawStream) -> Status<Handle> {
+        output(|graph| call!(hipStreamEndCapture(stream.as_ptr(), graph))).map(Handle::new)
+    }
+
+    unsafe fn instantiate(&self, graph: Handle) -> Status<Handle> {
+        let (no_node, no_log) = (ptr::null_mut(), ptr::null_mut());
+        output(|ready| call!(hipGraphInstantiate(ready, graph.get(), no_node, no_log, 0)))
+            .map(Handle::new)
+    }
+
+    unsafe fn launch_graph(&self, ready: Handle, stream: RawStream) -> Status {
+        call!(hipGraphLaunch(ready.get(), stream.as_ptr()))
     }
 
     unsafe fn load_module(&self, image: *const c_void, _: &mut [u8]) -> Status<Handle> {

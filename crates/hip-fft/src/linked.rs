@@ -6,8 +6,10 @@ use std::mem;
 use hip_runtime_sys::{
     self as sys, hipDeviceAttribute_t as DeviceAttribute, hipDeviceProp_t as Properties,
     hipError_t as Code, hipEvent_t as Event, hipFunction_attribute as FunctionAttribute,
-    hipFunction_t as Function, hipMemcpyKind as CopyKind, hipModule_t as Module,
+    hipFunction_t as Function, hipGraph_t as Graph, hipGraphExec_t as ReadyGraph,
+    hipGraphNode_t as Node, hipMemcpyKind as CopyKind, hipModule_t as Module,
     hipPointer_attribute as PointerAttribute, hipStream_t as Stream,
+    hipStreamCaptureMode as CaptureMode,
 };
 
 use crate::api::{self, Api};

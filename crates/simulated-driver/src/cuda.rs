@@ -6,11 +6,11 @@ use std::ffi::{CStr, c_char, c_void};
 use crate::calls::{
     self, NAME, code_of, exports, give, give_name, global, on, releasing, unless_idle,
 };
-use crate::fault;
 use crate::kernel::{BLOCK_THREADS, GRID, SHARED_BYTES, Shape, block_size};
 use crate::machine::{DEVICES_OF_EACH_VENDOR, Gpu, Outcome, Vendor, machine};
 use crate::memory::{DEVICE_BYTES, Kind};
 use crate::streams::{self, LARGEST_PITCH, PRIORITIES, Work};
+use crate::{fault, graphs};
 
 const FIRST_CONTEXT: usize = 0xc000;
 
@@ -234,6 +234,25 @@ exports! { code_of;
     }
     fn cuMemsetD32Async(to: usize, word: u32, count: usize, stream: usize) {
         calls::enqueue(current(), stream, Work::Fill { to, pattern: word.to_ne_bytes().into(), count })
+    }
+
+    fn cuStreamBeginCapture_v2(stream: usize, mode: u32) {
+        on(current(), |machine, gpu| machine.begin_capture(gpu, stream, mode))
+    }
+    fn cuStreamEndCapture(stream: usize, to: *mut usize) {
+        give(to, graphs::end_capture(current(), stream))
+    }
+    fn cuGraphInstantiateWithFlags(to: *mut usize, graph: usize, _: u64) {
+        give(to, on(current(), |machine, gpu| machine.instantiate(gpu, graph)))
+    }
+    fn cuGraphLaunch(graph: usize, stream: usize) {
+        on(current(), |machine, gpu| machine.launch_graph(gpu, graph, stream))
+    }
+    fn cuGraphDestroy(graph: usize) {
+        releasing(current(), |machine, gpu| machine.destroy_graph(gpu, graph, false))
+    }
+    fn cuGraphExecDestroy(graph: usize) {
+        releasing(current(), |machine, gpu| machine.destroy_graph(gpu, graph, true))
     }
 
     fn cuModuleLoadDataEx(to: *mut usize, image: *const c_void, _: u32, _: usize, _: usize) {

@@ -4,11 +4,11 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 
 use crate::calls::{self, code_of, exports, give, give_name, global, on, releasing, unless_idle};
-use crate::fault;
 use crate::kernel::{BLOCK_THREADS, GRID, SHARED_BYTES, Shape, block_size};
 use crate::machine::{DEVICES_OF_EACH_VENDOR, Gpu, Outcome, Vendor, code, machine};
 use crate::memory::{DEVICE_BYTES, Kind};
 use crate::streams::{self, LARGEST_PITCH, PRIORITIES, Work};
+use crate::{fault, graphs};
 
 /// Where `gcnArchName` is in the oldest layout of the properties.
 const ARCHITECTURE_OFFSET: usize = 396;
@@ -171,6 +171,25 @@ exports! { finish;
     }
     fn hipMemsetD32Async(to: usize, word: i32, count: usize, stream: usize) {
         calls::enqueue(current(), stream, Work::Fill { to, pattern: word.to_ne_bytes().into(), count })
+    }
+
+    fn hipStreamBeginCapture(stream: usize, mode: u32) {
+        on(current(), |machine, gpu| machine.begin_capture(gpu, stream, mode))
+    }
+    fn hipStreamEndCapture(stream: usize, to: *mut usize) {
+        give(to, graphs::end_capture(current(), stream))
+    }
+    fn hipGraphInstantiate(to: *mut usize, graph: usize, _: usize, _: usize, _: usize) {
+        give(to, on(current(), |machine, gpu| machine.instantiate(gpu, graph)))
+    }
+    fn hipGraphLaunch(graph: usize, stream: usize) {
+        on(current(), |machine, gpu| machine.launch_graph(gpu, graph, stream))
+    }
+    fn hipGraphDestroy(graph: usize) {
+        releasing(current(), |machine, gpu| machine.destroy_graph(gpu, graph, false))
+    }
+    fn hipGraphExecDestroy(graph: usize) {
+        releasing(current(), |machine, gpu| machine.destroy_graph(gpu, graph, true))
     }
 
     fn hipModuleLoadData(to: *mut usize, image: *const c_void) {

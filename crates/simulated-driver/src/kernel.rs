@@ -40,6 +40,7 @@ pub(crate) struct Function {
     dynamic_shared_limit: usize,
 }
 
+#[derive(Clone)]
 pub(crate) struct Launch {
     function: Function,
     shape: Shape,

@@ -12,6 +12,7 @@
 mod calls;
 mod compiler;
 mod cuda;
+mod graphs;
 mod hip;
 mod kernel;
 mod machine;

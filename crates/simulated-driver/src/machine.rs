@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use crate::fault;
+use crate::graphs::Graph;
 use crate::kernel::{Function, Module};
 use crate::memory::Arena;
 use crate::settings::SETTINGS;
@@ -103,6 +104,7 @@ pub(crate) struct Machine {
     pub(crate) modules: Table<Module>,
     /// Each is of a module, and goes with it.
     pub(crate) functions: Table<Function>,
+    pub(crate) graphs: Table<Graph>,
     /// Which device can reach the memory of which.
     pub(crate) peers: BTreeSet<(Gpu, Gpu)>,
     pub(crate) lost: BTreeSet<Gpu>,
@@ -128,6 +130,7 @@ pub(crate) fn machine() -> MutexGuard<'static, Machine> {
             events: Table::new("event", 2 << 40),
             modules: Table::new("module", 3 << 40),
             functions: Table::new("function", 4 << 40),
+            graphs: Table::new("graph", 5 << 40),
             peers: BTreeSet::new(),
             lost: BTreeSet::new(),
             retained: BTreeMap::new(),
@@ -143,7 +146,7 @@ impl Machine {
         let streams = self.streams.live.values().filter(|(_, stream)| !stream.is_default);
         let leak = (streams.map(|(gpu, _)| (*gpu, "stream")))
             .chain(self.arena.blocks.values().map(|block| (block.gpu, "block of memory")))
-            .chain(self.events.leaks().chain(self.modules.leaks()))
+            .chain(self.events.leaks().chain(self.modules.leaks()).chain(self.graphs.leaks()))
             .find(|&(gpu, _)| is_closed(gpu));
         if let Some((gpu, kind)) = leak {
             fault(format!("leak: {gpu} still has one {kind} or more"));

@@ -73,9 +73,12 @@ ORDERED(int) ORDERED(unsigned) ORDERED(long long) ORDERED(unsigned long long)
 MATHS(min, fmin, TWO, a, b) MATHS(max, fmax, TWO, a, b) MATHS(abs, fabs, ONE, a)
 MATHS(fma, fma, THREE, a, b, c) MATHS(rint, rint, ONE, a) MATHS(floor, floor, ONE, a)
 MATHS(ceil, ceil, ONE, a) MATHS(sqrt, sqrt, ONE, a) MATHS(exp, exp, ONE, a) MATHS(log, log, ONE, a)
-MATHS(sin, sin, ONE, a) MATHS(cos, cos, ONE, a)
+MATHS(sin, sin, ONE, a) MATHS(cos, cos, ONE, a) MATHS(tanh, tanh, ONE, a) MATHS(erf, erf, ONE, a)
+MATHS(trunc, trunc, ONE, a) MATHS(pow, pow, TWO, a, b) MATHS(fmod, fmod, TWO, a, b)
+MATHS(atan2, atan2, TWO, a, b) MATHS(hypot, hypot, TWO, a, b)
 static inline int abs(int a) { return a < 0 ? -a : a; }
 static inline bool isnan(double a) { return a != a; }
+static inline bool isinf(double a) { return __builtin_isinf(a); }
 static inline unsigned __float_as_uint(float a) { return __builtin_bit_cast(unsigned, a); }
 static inline float __uint_as_float(unsigned a) { return __builtin_bit_cast(float, a); }
 static inline double __hiloint2double(unsigned high, unsigned low) { return __builtin_bit_cast(double, (unsigned long long)high << 32 | low); }

@@ -29,8 +29,11 @@ pub(crate) struct Event {
 pub(crate) struct Stream {
     work: VecDeque<Work>,
     pub(crate) is_default: bool,
+    /// The work of a graph, while that is being captured.
+    pub(crate) captured: Option<Vec<Work>>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Work {
     Record(Arc<Mark>),
     WaitForMark(Arc<Mark>),
@@ -65,7 +68,9 @@ impl Machine {
                 "only non-blocking streams, with a priority in the device's range, are simulated",
             );
         }
-        Ok(self.streams.insert(gpu, Stream { work: VecDeque::new(), is_default: false }))
+        Ok(self
+            .streams
+            .insert(gpu, Stream { work: VecDeque::new(), is_default: false, captured: None }))
     }
 
     /// Real drivers let the work finish, so this does too.
@@ -75,7 +80,9 @@ impl Machine {
                 fault("a stream was destroyed while it waited for the host");
             }
         }
-        self.streams.remove(gpu, handle);
+        if self.streams.remove(gpu, handle).captured.is_some() {
+            fault("a stream was destroyed while it was capturing");
+        }
     }
 
     /// Handles up to 2 name the default stream of the current device.
@@ -87,7 +94,8 @@ impl Machine {
             |(_, (owner, stream)): &(_, &(Gpu, Stream))| *owner == gpu && stream.is_default;
         let known = self.streams.live.iter().find(is_ours).map(|(&handle, _)| handle);
         known.unwrap_or_else(|| {
-            self.streams.insert(gpu, Stream { work: VecDeque::new(), is_default: true })
+            self.streams
+                .insert(gpu, Stream { work: VecDeque::new(), is_default: true, captured: None })
         })
     }
 
@@ -106,7 +114,10 @@ impl Machine {
             _ => {}
         }
         let stream = self.resolve(gpu, stream);
-        self.streams.get(gpu, stream).work.push_back(work);
+        match self.streams.get(gpu, stream) {
+            Stream { captured: Some(captured), .. } => captured.push(work),
+            stream => stream.work.push_back(work),
+        }
         Ok(())
     }
 

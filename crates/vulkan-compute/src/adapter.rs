@@ -146,5 +146,6 @@ fn limits(
     limits.subgroup_threads = properties_1_1.subgroup_size.max(1);
     limits.loop_iterations = is_lavapipe.then_some(LAVAPIPE_LOOP_ITERATIONS);
     limits.computes_f64 = features.shader_float64 == vk::TRUE;
+    limits.texture_extent = Some(properties.limits.max_image_dimension3_d);
     Ok(limits)
 }

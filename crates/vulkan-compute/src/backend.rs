@@ -4,13 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use core_types::internal::{
-    Backend, Code, Compiler, KernelNeeds, LoadedKernel, Memory, Stream, StreamOrigin, Timer,
+    Backend, Code, Compiler, GraphStep, ImageShape, KernelNeeds, LoadedGraph, LoadedKernel, Memory,
+    Stream, StreamOrigin, Timer,
 };
 use core_types::{DeviceInfo, KernelSource, Limits, MemoryKind, Result};
 
 use crate::adapter::Adapter;
 use crate::context::Context;
 use crate::glsl;
+use crate::graph::VulkanGraph;
+use crate::image::VulkanImage;
 use crate::kernel::VulkanKernel;
 use crate::memory::VulkanMemory;
 use crate::stream::VulkanStream;
@@ -40,6 +43,15 @@ unsafe impl Backend for VulkanBackend {
 
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<Box<dyn Memory>> {
         Ok(Box::new(VulkanMemory::new(&self.context, bytes, kind)?))
+    }
+
+    fn allocate_image(&self, shape: ImageShape) -> Result<Box<dyn Memory>> {
+        Ok(Box::new(VulkanImage::new(&self.context, shape)?))
+    }
+
+    unsafe fn record(&self, steps: &[GraphStep<'_>]) -> Result<Box<LoadedGraph>> {
+        // SAFETY: the caller's promise.
+        Ok(Box::new(unsafe { VulkanGraph::record(&self.context, steps)? }))
     }
 
     fn create_stream(&self, origin: StreamOrigin) -> Result<Box<dyn Stream>> {

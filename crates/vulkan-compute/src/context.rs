@@ -7,6 +7,7 @@ use ash::vk;
 use core_types::{DeviceInfo, Error, Priority, Result};
 
 use crate::adapter::Adapter;
+use crate::descriptors;
 use crate::instance::Instance;
 
 /// The size of push constants that every device has.
@@ -16,8 +17,9 @@ pub(crate) struct Context {
     pub(crate) adapter: Adapter,
     /// Submission to a queue must not overlap.
     pub(crate) queues: Vec<Mutex<vk::Queue>>,
-    /// The one layout of all pipelines: push constants, and no descriptors.
+    /// The one layout of all pipelines: push constants, and a set that only texture kernels use.
     pub(crate) pipeline_layout: vk::PipelineLayout,
+    pub(crate) set_layout: vk::DescriptorSetLayout,
     pub(crate) allocator: vk_mem::Allocator,
     // Last, so that it is dropped after the allocator.
     pub(crate) device: OwnedDevice,
@@ -45,10 +47,18 @@ impl Context {
         let ranges = [vk::PushConstantRange::default()
             .stage_flags(vk::ShaderStageFlags::COMPUTE)
             .size(PUSH_CONSTANT_BYTES as u32)];
-        let layout_info = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&ranges);
-        // SAFETY: the range is within every device's limit.
-        let pipeline_layout = unsafe { device.create_pipeline_layout(&layout_info, None) }
-            .map_err(failed("vkCreatePipelineLayout"))?;
+        let set_layout =
+            descriptors::create_layout(&device).map_err(failed("vkCreateDescriptorSetLayout"))?;
+        let sets = [set_layout];
+        let layout_info = vk::PipelineLayoutCreateInfo::default()
+            .push_constant_ranges(&ranges)
+            .set_layouts(&sets);
+        // SAFETY: the range is within every device's limit, and nothing else has the set's layout.
+        let pipeline_layout = unsafe {
+            (device.create_pipeline_layout(&layout_info, None))
+                .inspect_err(|_| device.destroy_descriptor_set_layout(set_layout, None))
+        }
+        .map_err(failed("vkCreatePipelineLayout"))?;
 
         let queues = (0..adapter.queue_count)
             .map(|index| {
@@ -56,7 +66,7 @@ impl Context {
                 Mutex::new(unsafe { device.get_device_queue(adapter.queue_family, index) })
             })
             .collect();
-        Ok(Self { adapter, queues, pipeline_layout, allocator, device })
+        Ok(Self { adapter, queues, pipeline_layout, set_layout, allocator, device })
     }
 
     /// The hardware queue for a stream. Streams of one priority take its queues in turn.
@@ -68,6 +78,20 @@ impl Context {
     /// Turns the result of a failed `call` into our error.
     pub(crate) fn failed(&self, call: &'static str) -> impl FnOnce(vk::Result) -> Error {
         move |result| driver_error(&self.adapter.info, call, result)
+    }
+
+    /// As [`failed`](Self::failed), for a call that asked for `bytes`.
+    pub(crate) fn failed_to_allocate(
+        &self,
+        call: &'static str,
+        bytes: usize,
+    ) -> impl FnOnce(vk::Result) -> Error {
+        move |result| match result {
+            vk::Result::ERROR_OUT_OF_DEVICE_MEMORY | vk::Result::ERROR_OUT_OF_HOST_MEMORY => {
+                Error::OutOfMemory { device: self.adapter.info.to_string(), bytes }
+            }
+            other => self.failed(call)(other),
+        }
     }
 }
 
@@ -122,7 +146,10 @@ fn driver_error(device: &DeviceInfo, call: &'static str, result: vk::Result) -> 
 impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: all pipelines and streams hold the context, so they are gone.
-        unsafe { self.device.destroy_pipeline_layout(self.pipeline_layout, None) }
+        unsafe {
+            self.device.destroy_pipeline_layout(self.pipeline_layout, None);
+            self.device.destroy_descriptor_set_layout(self.set_layout, None);
+        }
     }
 }
 

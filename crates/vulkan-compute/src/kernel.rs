@@ -11,7 +11,7 @@ use core_types::{Error, KernelSource, Result};
 
 use crate::context::Context;
 use crate::pipeline::Pipeline;
-use crate::reflection::{self, SHARED_BYTES_CONSTANT};
+use crate::reflection::{self, Allowed, SHARED_BYTES_CONSTANT};
 
 pub(crate) struct VulkanKernel {
     context: Arc<Context>,
@@ -34,7 +34,8 @@ impl VulkanKernel {
         let entry = if matches!(source.code, Code::Spirv(_)) { &source.name } else { "main" };
         let module: Vec<u32> = bytemuck::pod_collect_to_vec(binary);
         let has_f64 = context.adapter.limits.computes_f64;
-        let needs = reflection::inspect(&module, entry, has_f64).map_err(rejected)?;
+        let allowed = Allowed { f64: has_f64, images: source.uses_images };
+        let needs = reflection::inspect(&module, entry, allowed).map_err(rejected)?;
         let kernel = Self {
             context: context.clone(),
             module,

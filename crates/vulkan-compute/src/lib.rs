@@ -16,7 +16,10 @@
 mod adapter;
 mod backend;
 mod context;
+mod descriptors;
 mod glsl;
+mod graph;
+mod image;
 mod instance;
 mod kernel;
 mod memory;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ash::vk;
 use core_types::internal::{ALIGNMENT, Memory};
-use core_types::{Error, MemoryKind, Result};
+use core_types::{MemoryKind, Result};
 use vk_mem::{Alloc, AllocationCreateFlags, AllocationCreateInfo, MemoryUsage};
 
 use crate::context::Context;
@@ -27,6 +27,28 @@ unsafe impl Sync for VulkanMemory {}
 impl VulkanMemory {
     /// `bytes` is neither zero nor above the device's limit.
     pub(crate) fn new(context: &Arc<Context>, bytes: usize, kind: MemoryKind) -> Result<Self> {
+        // Random access asks for cached memory, without which the host reads very slowly.
+        let random = Some(AllocationCreateFlags::HOST_ACCESS_RANDOM);
+        match kind {
+            MemoryKind::Device => Self::place(context, bytes, MemoryUsage::AutoPreferDevice, None),
+            MemoryKind::Pinned => Self::place(context, bytes, MemoryUsage::AutoPreferHost, random),
+            _ => Self::place(context, bytes, MemoryUsage::AutoPreferDevice, random),
+        }
+    }
+
+    /// Memory that the host only writes. It is the device's own if that can be mapped, since every
+    /// thread of a kernel reads its arguments.
+    pub(crate) fn for_arguments(context: &Arc<Context>, bytes: usize) -> Result<Self> {
+        let writes = Some(AllocationCreateFlags::HOST_ACCESS_SEQUENTIAL_WRITE);
+        Self::place(context, bytes, MemoryUsage::AutoPreferDevice, writes)
+    }
+
+    fn place(
+        context: &Arc<Context>,
+        bytes: usize,
+        usage: MemoryUsage,
+        host_access: Option<AllocationCreateFlags>,
+    ) -> Result<Self> {
         use vk::BufferUsageFlags as Usage;
         let info = vk::BufferCreateInfo::default().size(bytes as u64).usage(
             Usage::STORAGE_BUFFER
@@ -34,39 +56,24 @@ impl VulkanMemory {
                 | Usage::TRANSFER_SRC
                 | Usage::TRANSFER_DST,
         );
-        let is_mapped = kind != MemoryKind::Device;
-        let placement = if is_mapped {
-            AllocationCreateInfo {
-                usage: if kind == MemoryKind::Pinned {
-                    MemoryUsage::AutoPreferHost
-                } else {
-                    MemoryUsage::AutoPreferDevice
-                },
-                // Random access asks for cached memory, without which the host reads very slowly.
-                flags: AllocationCreateFlags::MAPPED | AllocationCreateFlags::HOST_ACCESS_RANDOM,
-                required_flags: vk::MemoryPropertyFlags::HOST_COHERENT,
-                ..Default::default()
-            }
-        } else {
-            AllocationCreateInfo { usage: MemoryUsage::AutoPreferDevice, ..Default::default() }
-        };
+        let mut placement = AllocationCreateInfo { usage, ..Default::default() };
+        if let Some(access) = host_access {
+            placement.flags = AllocationCreateFlags::MAPPED | access;
+            placement.required_flags = vk::MemoryPropertyFlags::HOST_COHERENT;
+        }
         let allocator = &context.allocator;
         // SAFETY: the size is valid, and the device has buffer addresses.
         let created =
             unsafe { allocator.create_buffer_with_alignment(&info, &placement, ALIGNMENT as u64) };
-        let (buffer, allocation) = created.map_err(|result| match result {
-            vk::Result::ERROR_OUT_OF_DEVICE_MEMORY | vk::Result::ERROR_OUT_OF_HOST_MEMORY => {
-                Error::OutOfMemory { device: context.adapter.info.to_string(), bytes }
-            }
-            other => context.failed("vmaCreateBuffer")(other),
-        })?;
+        let (buffer, allocation) =
+            created.map_err(context.failed_to_allocate("vmaCreateBuffer", bytes))?;
         let address_info = vk::BufferDeviceAddressInfo::default().buffer(buffer);
         // SAFETY: the buffer is bound, and has the usage that an address needs.
         let address = unsafe { context.device.get_buffer_device_address(&address_info) };
         // Device memory is never mapped, even where it could be, so every device takes the same
         // path as a discrete GPU.
         let mapped = NonNull::new(allocator.get_allocation_info(&allocation).mapped_data.cast())
-            .filter(|_| is_mapped);
+            .filter(|_| host_access.is_some());
         Ok(Self { context: context.clone(), buffer, allocation, address, mapped })
     }
 

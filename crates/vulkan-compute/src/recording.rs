@@ -4,11 +4,13 @@ use std::ptr;
 use std::sync::Arc;
 
 use ash::vk;
+use core_types::Result;
 use core_types::internal::{Command, Dispatch, MAX_ARGUMENT_BYTES, Memory, Region, Rows};
-use core_types::{MemoryKind, Result};
 
 use crate::context::Context;
+use crate::descriptors::ImageSet;
 use crate::glsl::arguments_go_in_memory;
+use crate::graph::VulkanGraph;
 use crate::kernel::VulkanKernel;
 use crate::memory::VulkanMemory;
 use crate::timer::VulkanTimer;
@@ -16,16 +18,17 @@ use crate::timer::VulkanTimer;
 /// Bounds the list of regions in one call of a copy.
 const ROWS_PER_CALL: usize = 256;
 
-/// A command buffer, with memory for the few bytes that its command may need. It is used again
+/// A command buffer, with the few bytes and descriptors that its command may need. It is used again
 /// once that command is complete.
 pub(crate) struct Recording {
     pub(crate) commands: vk::CommandBuffer,
     scratch: Option<VulkanMemory>,
+    images: Option<ImageSet>,
 }
 
 impl Recording {
     pub(crate) fn new(commands: vk::CommandBuffer) -> Self {
-        Self { commands, scratch: None }
+        Self { commands, scratch: None, images: None }
     }
 
     /// # Safety
@@ -49,30 +52,10 @@ impl Recording {
                 .map_err(context.failed("vkBeginCommandBuffer"))?;
             // A timed command must not share the device with the one before it.
             if barrier || timer.is_some() {
-                let access = vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE;
-                self.barrier_before(context, OUR_STAGES, access);
+                self.barrier(context);
             }
             timer.iter().for_each(|timer| timer.mark(commands, 0));
-            let writes_host_memory = match *command {
-                Command::Marker | Command::Gate { .. } => false,
-                Command::Copy { source, destination } => {
-                    self.copy(context, source, destination);
-                    destination.memory.host_pointer().is_some()
-                }
-                Command::CopyRows { source, destination, rows } => {
-                    self.copy_rows(context, source, destination, rows);
-                    destination.memory.host_pointer().is_some()
-                }
-                Command::Fill { destination, word } => {
-                    self.fill(context, destination, word)?;
-                    destination.memory.host_pointer().is_some()
-                }
-                Command::Dispatch(dispatch) => {
-                    self.dispatch(context, dispatch)?;
-                    dispatch.writes_host_memory
-                }
-                Command::Native(_) | Command::Follow(_) => unreachable!("Vulkan offers no interop"),
-            };
+            let writes_host_memory = self.encode(context, command)?;
             timer.iter().for_each(|timer| timer.mark(commands, 1));
             // A semaphore alone does not make writes available to the host.
             if writes_host_memory {
@@ -84,6 +67,61 @@ impl Recording {
             }
             device.end_command_buffer(commands).map_err(context.failed("vkEndCommandBuffer"))
         }
+    }
+
+    /// Adds `command`, and returns whether it writes memory that the host can see.
+    ///
+    /// # Safety
+    /// As for [`record`](Self::record), but the buffer is recording, and has no other command
+    /// through this value.
+    pub(crate) unsafe fn encode(
+        &mut self,
+        context: &Arc<Context>,
+        command: &Command<'_>,
+    ) -> Result<bool> {
+        let is_visible = |region: Region<'_>| region.memory.host_pointer().is_some();
+        // SAFETY: the caller's promises cover each call.
+        unsafe {
+            Ok(match *command {
+                Command::Marker | Command::Gate { .. } => false,
+                Command::Copy { source, destination } => {
+                    self.copy(context, source, destination);
+                    is_visible(destination)
+                }
+                Command::CopyRows { source, destination, rows } => {
+                    self.copy_rows(context, source, destination, rows);
+                    is_visible(destination)
+                }
+                Command::Fill { destination, word } => {
+                    self.fill(context, destination, word)?;
+                    is_visible(destination)
+                }
+                Command::Dispatch(dispatch) => {
+                    self.dispatch(context, dispatch)?;
+                    dispatch.writes_host_memory
+                }
+                Command::Replay { copies, graph, writes_host_memory } => {
+                    copies.iter().for_each(|&[from, to]| self.copy(context, from, to));
+                    if !copies.is_empty() {
+                        self.barrier(context);
+                    }
+                    let graph: &VulkanGraph = graph.downcast_ref().expect("it is this device's");
+                    context.device.cmd_execute_commands(self.commands, &[graph.commands]);
+                    writes_host_memory
+                }
+                Command::Native(_) | Command::Follow(_) => unreachable!("Vulkan offers no interop"),
+            })
+        }
+    }
+
+    /// Orders all later work on the queue after all earlier work.
+    ///
+    /// # Safety
+    /// The buffer is recording.
+    pub(crate) unsafe fn barrier(&self, context: &Context) {
+        let access = vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE;
+        // SAFETY: the caller's promise.
+        unsafe { self.barrier_before(context, OUR_STAGES, access) }
     }
 
     /// Orders `stages` after all of our earlier work on the queue, and shows `access` its writes.
@@ -183,6 +221,11 @@ impl Recording {
         let pipeline =
             unsafe { kernel.pipeline(dispatch.group_size, dispatch.shared_memory_bytes)? };
         let (device, commands) = (&context.device, self.commands);
+        if !dispatch.images.is_empty() {
+            let set = self.images.take().map_or_else(|| ImageSet::new(context), Ok)?;
+            // SAFETY: the buffer is recording, so its last command is complete.
+            unsafe { self.images.insert(set).bind(commands, dispatch.images) };
+        }
         let address;
         let pushed = if arguments_go_in_memory(arguments.len()) {
             // SAFETY: the recording is not pending.
@@ -207,10 +250,9 @@ impl Recording {
     unsafe fn write_scratch(&mut self, context: &Arc<Context>, bytes: &[u8]) -> Result<()> {
         assert!(bytes.len() <= MAX_ARGUMENT_BYTES);
         if self.scratch.is_none() {
-            self.scratch =
-                Some(VulkanMemory::new(context, MAX_ARGUMENT_BYTES, MemoryKind::Pinned)?);
+            self.scratch = Some(VulkanMemory::for_arguments(context, MAX_ARGUMENT_BYTES)?);
         }
-        let mapped = self.scratch().host_pointer().expect("pinned memory is mapped");
+        let mapped = self.scratch().host_pointer().expect("it is mapped");
         // SAFETY: the bytes fit, and the device reads them only while the recording is pending.
         unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), mapped.as_ptr(), bytes.len()) };
         Ok(())

@@ -21,8 +21,15 @@ const CAPABILITIES: [Capability; 7] = [
     Capability::PhysicalStorageBufferAddresses,
 ];
 
+/// What a module may use beyond those.
+#[derive(Clone, Copy)]
+pub(crate) struct Allowed {
+    pub(crate) f64: bool,
+    pub(crate) images: bool,
+}
+
 /// The needs of the entry point `name`, or why the device cannot run it.
-pub(crate) fn inspect(module: &[u32], name: &str, has_f64: bool) -> Result<KernelNeeds, String> {
+pub(crate) fn inspect(module: &[u32], name: &str, allowed: Allowed) -> Result<KernelNeeds, String> {
     let mut rest = (module.get(HEADER_WORDS..).filter(|_| module[0] == spirv::MAGIC_NUMBER))
         .ok_or("it is not SPIR-V")?;
     let mut survey = Survey::default();
@@ -31,7 +38,7 @@ pub(crate) fn inspect(module: &[u32], name: &str, has_f64: bool) -> Result<Kerne
             .filter(|(instruction, _)| !instruction.is_empty())
             .ok_or("the module is cut short")?;
         if let Some(operation) = Op::from_u32(first & 0xffff) {
-            survey.note(operation, &instruction[1..], name, has_f64)?;
+            survey.note(operation, &instruction[1..], name, allowed)?;
         }
         rest = later;
     }
@@ -57,7 +64,7 @@ impl Survey {
         operation: Op,
         operands: &[u32],
         name: &str,
-        has_f64: bool,
+        allowed: Allowed,
     ) -> Result<(), String> {
         let bytes = |id: u32| self.bytes.get(&id).copied().unwrap_or(0);
         let (id, size) = match (operation, operands) {
@@ -75,7 +82,7 @@ impl Survey {
                 (id, members.iter().map(|&member| bytes(member)).fold(0, u32::saturating_add))
             }
             (Op::TypePointer, &[id, _, target]) => (id, bytes(target)),
-            _ => return self.note_use(operation, operands, name, has_f64),
+            _ => return self.note_use(operation, operands, name, allowed),
         };
         self.bytes.insert(id, size);
         Ok(())
@@ -86,7 +93,7 @@ impl Survey {
         operation: Op,
         operands: &[u32],
         name: &str,
-        has_f64: bool,
+        allowed: Allowed,
     ) -> Result<(), String> {
         const COMPUTE: u32 = ExecutionModel::GLCompute as u32;
         const LOCAL_SIZE: u32 = ExecutionMode::LocalSize as u32;
@@ -97,7 +104,7 @@ impl Survey {
         const SHARED: u32 = StorageClass::Workgroup as u32;
         match (operation, operands) {
             (Op::Capability, &[number]) => match Capability::from_u32(number) {
-                Some(Capability::Float64) if has_f64 => {}
+                Some(Capability::Float64) if allowed.f64 => {}
                 Some(known) if CAPABILITIES.contains(&known) => {}
                 Some(other) => return Err(format!("it needs the capability {other:?}")),
                 None => return Err(format!("it needs capability {number}")),
@@ -109,7 +116,7 @@ impl Survey {
             (Op::ExecutionMode, &[id, LOCAL_SIZE, x, y, z]) if Some(id) == self.entry => {
                 self.needs.group_size = Some([x, y, z]);
             }
-            (Op::Decorate, &[_, DESCRIPTOR_SET, _]) => {
+            (Op::Decorate, &[_, DESCRIPTOR_SET, _]) if !allowed.images => {
                 return Err(
                     "it uses descriptors; pass buffers as addresses in push constants".into()
                 );
@@ -151,7 +158,9 @@ mod tests {
         let text = "SHARED f32 tile[4][33]; SHARED i64 total; DYNAMIC_SHARED(i32, more);
             KERNEL { tile[LOCAL_X][0] = f32(total) + f32(more[LOCAL_X]); }";
         let free = KernelSource::dialect("test", text);
-        let needs = |source| inspect(&words(source), "main", false).unwrap();
+        let needs = |source| {
+            inspect(&words(source), "main", Allowed { f64: false, images: false }).unwrap()
+        };
         assert_eq!(needs(&free), KernelNeeds { shared_memory_bytes: 536, ..Default::default() });
         assert_eq!(needs(&free.clone().group_size([4, 2, 1])).group_size, Some([4, 2, 1]));
     }
@@ -159,7 +168,12 @@ mod tests {
     #[test]
     fn what_the_device_was_not_opened_for_is_refused() {
         let refusal = |text, name| {
-            inspect(&words(&KernelSource::dialect("test", text)), name, false).unwrap_err()
+            inspect(
+                &words(&KernelSource::dialect("test", text)),
+                name,
+                Allowed { f64: false, images: false },
+            )
+            .unwrap_err()
         };
         assert!(refusal("KERNEL {}", "other").contains("no compute entry point named other"));
         assert!(refusal("SHARED f64 x; KERNEL { x = x * x; }", "main").contains("Float64"));
@@ -173,10 +187,15 @@ mod tests {
             words(&KernelSource::dialect("test", "SHARED f32 a[9]; KERNEL { a[0] = 1.0f; }"));
         for at in 0..module.len() {
             for word in [0, 1 << 16, u32::MAX] {
-                let _ =
-                    inspect(&[&module[..at], &[word], &module[at + 1..]].concat(), "main", true);
+                let _ = inspect(
+                    &[&module[..at], &[word], &module[at + 1..]].concat(),
+                    "main",
+                    Allowed { f64: true, images: false },
+                );
             }
         }
-        assert!((0..=HEADER_WORDS).all(|len| inspect(&module[..len], "main", true).is_err()));
+        assert!((0..=HEADER_WORDS).all(|len| {
+            inspect(&module[..len], "main", Allowed { f64: true, images: false }).is_err()
+        }));
     }
 }

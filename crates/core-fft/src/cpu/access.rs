@@ -40,7 +40,7 @@ pub(super) struct Access<'a, T> {
     pub(super) memory: Memory,
     pub(super) pattern: &'a Pattern,
     pub(super) steps: &'a [Step],
-    pub(super) leased: &'a Leased,
+    pub(super) leased: &'a Leased<'a>,
     padded_axes: Dims<usize>,
     pub(super) is_in_place: bool,
     /// What each part is multiplied by, on the transform's side of the callbacks.
@@ -55,7 +55,7 @@ impl<'a, T: Real> Access<'a, T> {
         problem: &'a Problem,
         pass: &'a Pass,
         side: usize,
-        leased: &'a Leased,
+        leased: &'a Leased<'a>,
     ) -> Self {
         let is_end = pass.is_end[side];
         Self {

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::{array, slice};
 
+use core_types::internal::with_scratch;
+
 use super::Engine;
 use super::access::Access;
 use super::prefetch::{Ahead, Span};
 use super::rows::row_points;
-use super::scratch::with_scratch;
 use super::stages::splat;
 use super::tile_core::TileCore;
 use super::tile_io::Lines;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use fearless_simd::{Level, dispatch};
 use rustfft::{Fft, FftPlanner};
 
+use core_types::internal::with_scratch;
+
 use super::Engine;
 use super::access::{Access, Run};
 use super::prefetch::Ahead;
 use super::rows::row_points;
-use super::scratch::with_scratch;
 use crate::arithmetic::{Point, Real};
 use crate::butterflies::mix_pair;
 use crate::planner::{Coding, Pass};

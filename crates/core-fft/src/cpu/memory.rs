@@ -2,10 +2,11 @@
 
 use std::ptr::NonNull;
 
-use core_tensor::{DType, Result, Tensor};
-use core_types::HostExecution;
-use core_types::internal::Leases;
+use core_tensor::{DType, Tensor};
+use core_types::Buffer;
+use core_types::internal::Bytes;
 use half::f16;
+use smallvec::SmallVec;
 
 use crate::arithmetic::{Point, Real};
 use crate::execution::Bindings;
@@ -13,40 +14,54 @@ use crate::operand::{Pattern, Storage};
 use crate::planner::{Place, Store};
 use crate::problem::Problem;
 
-/// Every buffer of a run, lent to the host. They may overlap, so only pointers are handed out.
-pub(super) struct Leased {
+/// Every buffer of a run, with whether it is written, in the order that [`Leased`] takes them.
+pub(super) fn operands<'a>(
+    problem: &Problem,
+    bindings: &'a Bindings,
+) -> SmallVec<[(&'a Buffer, bool); 8]> {
+    let Bindings { operands, work, data, .. } = bindings;
+    let parts = operands.iter().zip([problem.is_in_place, true]).flat_map(
+        |((first, second), is_written)| {
+            [first, second.as_ref().unwrap_or(first)].map(|buffer| (buffer, is_written))
+        },
+    );
+    let tensors = data.iter().flatten().map(|tensor| (tensor.buffer(), false));
+    parts.chain([(work, true)]).chain(tensors).collect()
+}
+
+/// The callbacks' tensors without their memory, by side.
+pub(super) struct Data {
+    dtypes: [Vec<DType>; 2],
+    patterns: [Vec<Pattern>; 2],
+}
+
+impl Data {
+    pub(super) fn of(Bindings { data, .. }: &Bindings) -> Self {
+        Self {
+            dtypes: data.each_ref().map(|side| side.iter().map(Tensor::dtype).collect()),
+            patterns: data.each_ref().map(|side| side.iter().map(Pattern::of).collect()),
+        }
+    }
+}
+
+/// The bytes of every buffer of a run. They may overlap, so only pointers are handed out.
+pub(super) struct Leased<'a> {
     operands: [[*mut u8; 2]; 2],
     work: *mut u8,
     /// The callbacks' tensors, by side.
     pub(super) data: [Vec<(DType, NonNull<[u8]>)>; 2],
-    pub(super) data_patterns: [Vec<Pattern>; 2],
-    _leases: Leases,
+    pub(super) data_patterns: &'a [Vec<Pattern>; 2],
 }
 
-impl Leased {
-    pub(super) fn new(
-        problem: &Problem,
-        bindings: &Bindings,
-        host: &HostExecution,
-    ) -> Result<Self> {
-        let Bindings { operands, work, data, .. } = bindings;
-        let parts = operands.iter().zip([problem.is_in_place, true]).flat_map(
-            |((first, second), is_written)| {
-                [first, second.as_ref().unwrap_or(first)].map(|buffer| (buffer, is_written))
-            },
-        );
-        let tensors = data.iter().flatten().map(|tensor| (tensor.buffer(), false));
-        let leases = host.lease(problem.name, parts.chain([(work, true)]).chain(tensors))?;
-        let mut bytes = leases.bytes();
-        let mut next = || bytes.next().expect("each buffer has a lease");
-        let operands = [(); 2].map(|()| [(); 2].map(|()| next().as_ptr().cast()));
-        let work = next().as_ptr().cast();
-        let data_patterns = data.each_ref().map(|side| side.iter().map(Pattern::of).collect());
-        let data = data
-            .each_ref()
-            .map(|side| side.iter().map(Tensor::dtype).map(|dtype| (dtype, next())).collect());
-        drop(bytes);
-        Ok(Self { operands, work, data, data_patterns, _leases: leases })
+impl<'a> Leased<'a> {
+    pub(super) fn new(bytes: &[Bytes], Data { dtypes, patterns }: &'a Data) -> Self {
+        let mut bytes = bytes.iter();
+        let mut next = || *bytes.next().expect("each operand has bytes");
+        let operands = [(); 2].map(|()| [(); 2].map(|()| next().start()));
+        let work = next().start();
+        let data =
+            dtypes.each_ref().map(|side| side.iter().map(|&dtype| (dtype, next().0)).collect());
+        Self { operands, work, data, data_patterns: patterns }
     }
 
     pub(super) fn memory(&self, place: &Place) -> Memory {

@@ -10,7 +10,6 @@ mod lines;
 mod memory;
 mod prefetch;
 mod rows;
-mod scratch;
 mod stages;
 #[cfg(test)]
 mod tests;
@@ -20,10 +19,11 @@ mod tiles;
 mod vector;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use core_tensor::{DType, Error, Result};
 use core_types::internal::for_each;
-use core_types::{Event, HostExecution, num_threads};
+use core_types::{Event, num_threads};
 
 use self::access::Access;
 use self::prefetch::Ahead;
@@ -125,11 +125,18 @@ fn group(problem: &Problem, passes: &[Pass]) -> Vec<(Range<usize>, usize)> {
 }
 
 impl<T: Real> Program for CpuProgram<T> {
-    fn run(&self, problem: &Problem, schedule: &Schedule, bindings: &Bindings) -> Result<Event> {
-        let host = bindings.queue.device().capability::<HostExecution>().expect("it is the CPU");
-        let (passes, leased) = (&schedule.passes, memory::Leased::new(problem, bindings, host)?);
-        let sides = |pass| [0, 1].map(|side| Access::new(problem, pass, side, &leased));
-        bindings.queue.on_host(|| {
+    fn run(
+        self: Arc<Self>,
+        problem: &Arc<Problem>,
+        schedule: &Arc<Schedule>,
+        bindings: &Bindings,
+    ) -> Result<Event> {
+        let (name, operands) = (problem.name, memory::operands(problem, bindings));
+        let (problem, schedule, data) =
+            (problem.clone(), schedule.clone(), memory::Data::of(bindings));
+        bindings.queue.run_routine(name, &operands, move |bytes| {
+            let (passes, leased) = (&schedule.passes, memory::Leased::new(bytes, &data));
+            let sides = |pass| [0, 1].map(|side| Access::new(&problem, pass, side, &leased));
             for (group, slabs) in &self.groups {
                 let jobs = passes[group.clone()].iter().zip(&self.engines[group.clone()]);
                 let jobs: Vec<_> = jobs
@@ -144,7 +151,6 @@ impl<T: Real> Program for CpuProgram<T> {
                     }
                 }
             }
-            Ok(())
         })
     }
 

@@ -15,7 +15,9 @@ fn run<T: Real>(transform: &Transform, input: &Tensor, pick: Picker<T>) -> Vec<C
     let program =
         CpuProgram { engines: engines(&schedule, pick), groups: group(&problem, &schedule.passes) };
     let bindings = Bindings::new(&problem, schedule.work_bytes, operands, &Execution::new());
-    program.run(&problem, &schedule, &bindings.unwrap()).unwrap();
+    std::sync::Arc::new(program)
+        .run(&problem.into(), &schedule.into(), &bindings.unwrap())
+        .unwrap();
     output.cast(DType::ComplexF64).unwrap().to_vec().unwrap()
 }
 

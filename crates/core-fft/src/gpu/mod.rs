@@ -7,6 +7,8 @@ mod shape;
 pub(crate) mod standard;
 mod symbols;
 
+use std::sync::Arc;
+
 use core_tensor::{DType, Error, Queue, Result};
 use core_types::internal::{DetachedBuffer, for_each, needs_wide_indices};
 use core_types::{Argument, Buffer, Complex, Event, Kernel, Launch, Limits};
@@ -77,7 +79,12 @@ pub(crate) fn prepare(
 }
 
 impl Program for GpuProgram {
-    fn run(&self, problem: &Problem, schedule: &Schedule, bindings: &Bindings) -> Result<Event> {
+    fn run(
+        self: Arc<Self>,
+        problem: &Arc<Problem>,
+        schedule: &Arc<Schedule>,
+        bindings: &Bindings,
+    ) -> Result<Event> {
         let largest = bindings.data.iter().flatten().map(|tensor| tensor.layout().span().end).max();
         if let Some(span) = largest
             .filter(|&span| needs_wide_indices(2 * span) && !self.0.iter().all(|pass| pass.is_wide))

@@ -25,14 +25,17 @@ fn table(
     queue: &Queue,
     value: impl Fn(usize) -> Complex<f64>,
 ) -> Result<Tensor> {
-    let wide = Tensor::empty(&[len], DType::ComplexF64, &Queue::cpu())?;
-    let mut bytes = wide.buffer().write()?;
-    bytemuck::cast_slice_mut(&mut bytes)
-        .iter_mut()
-        .enumerate()
-        .for_each(|(at, to)| *to = value(at));
-    drop(bytes);
-    if dtype.is_complex() { wide } else { wide.real()? }.cast(dtype)?.to(queue)
+    // It is a constant of any graph that is being recorded.
+    core_types::internal::unrecorded(|| {
+        let wide = Tensor::empty(&[len], DType::ComplexF64, &Queue::cpu())?;
+        let mut bytes = wide.buffer().write()?;
+        bytemuck::cast_slice_mut(&mut bytes)
+            .iter_mut()
+            .enumerate()
+            .for_each(|(at, to)| *to = value(at));
+        drop(bytes);
+        if dtype.is_complex() { wide } else { wide.real()? }.cast(dtype)?.to(queue)
+    })
 }
 
 fn expect_real(operation: &'static str, tensor: &Tensor) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use core_types::internal::{KernelSpec, for_each, needs_wide_indices};
+use core_types::internal::{KernelSpec, for_each, needs_wide_indices, unrecorded};
 use core_types::{Argument, HostExecution, KernelSource, Launch, ParameterType};
 
 use crate::arithmetic::Real;
@@ -12,6 +12,7 @@ use crate::{DType, Error, Queue, Result, Tensor};
 const LEAST_WEIGHT: f64 = 1e-11;
 const TASK_SAMPLES: usize = 1 << 14;
 
+#[derive(Clone, Copy)]
 pub(super) struct OverlapAdd {
     pub(super) length: usize,
     pub(super) hop: usize,
@@ -55,7 +56,7 @@ impl OverlapAdd {
 
     /// The weights repeat with the hop, so only the two ends need a look.
     pub(super) fn check_weights(&self, window: &Tensor) -> Result<()> {
-        let window = window.to(&Queue::cpu())?.cast(DType::F64)?.to_vec::<f64>()?;
+        let window = unrecorded(|| window.to(&Queue::cpu())?.cast(DType::F64)?.to_vec::<f64>())?;
         let end = (self.hop * (self.frames - 1) + self.length).min(self.skipped + self.samples);
         let reach = 2 * self.length + 1;
         let mut ends = (self.skipped..end.min(self.skipped + reach))
@@ -79,16 +80,16 @@ impl OverlapAdd {
         if count == 0 {
             return Ok(());
         }
-        if let Some(host) = device.capability::<HostExecution>() {
-            return host.run(
-                "istft",
-                [framed.buffer(), window.buffer()],
-                [signal.buffer()],
-                |inputs, [signal]| match precision {
-                    DType::F64 => self.on_host::<f64>(inputs, signal),
-                    _ => self.on_host::<f32>(inputs, signal),
-                },
-            );
+        if device.capability::<HostExecution>().is_some() {
+            let (sum, inputs) = (*self, [framed.buffer(), window.buffer()]);
+            let routine = move |inputs: [&[u8]; 2], signal: &mut [u8]| match precision {
+                DType::F64 => sum.on_host::<f64>(inputs, signal),
+                _ => sum.on_host::<f32>(inputs, signal),
+            };
+            return signal
+                .queue()
+                .run_on_slices("istft", inputs, signal.buffer(), routine)
+                .map(drop);
         }
         let overlaps = self.length.div_ceil(self.hop).min(self.frames);
         if device.limits().loop_iterations.is_some_and(|most| overlaps >= most as usize) {

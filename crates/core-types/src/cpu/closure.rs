@@ -97,7 +97,7 @@ pub(crate) unsafe fn run(
     buffers: &[(&Buffer, Mode)],
 ) -> Result<()> {
     let leases = guard::lease_all("launch", buffers)?;
-    let mut leased = leases.iter().map(|lease| (lease.bytes, lease.mode == Mode::Write));
+    let mut leased = leases.iter().map(|lease| (lease.bytes.0, lease.mode == Mode::Write));
     let memory =
         |argument: &Argument<'_>| matches!(argument, Argument::Buffer(_)).then(|| leased.next())?;
     let memories = &Memories(arguments.iter().map(memory).collect());

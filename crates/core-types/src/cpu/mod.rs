@@ -1,18 +1,17 @@
 //! The host's processor as a device.
 
 pub(crate) mod closure;
+mod foreign;
 mod memory;
+pub(crate) mod routine;
+pub(crate) mod scratch;
 pub(crate) mod threads;
 
 use std::any::{Any, TypeId};
-use std::ptr::NonNull;
 use std::sync::LazyLock;
 
-use smallvec::SmallVec;
-
 use crate::backend::{Backend, Memory, Stream, StreamOrigin};
-use crate::guard::{self, Lease, ReadGuard, WriteGuard};
-use crate::hazards::Mode;
+use crate::guard::{self, ReadGuard, WriteGuard};
 use crate::{Buffer, Device, DeviceClass, DeviceInfo, Error, Limits, MemoryKind, Result};
 
 impl Device {
@@ -34,7 +33,8 @@ pub struct HostExecution;
 
 impl HostExecution {
     /// Runs `body` on the bytes of `inputs` and `outputs`. Access to all of them is taken at
-    /// once, so threads that name the same buffers in another order cannot deadlock.
+    /// once, so threads that name the same buffers in another order cannot deadlock. A recorded graph
+    /// does not run it again.
     ///
     /// # Errors
     /// If an output overlaps another operand, the host cannot see an operand's memory, or this
@@ -51,30 +51,6 @@ impl HostExecution {
             inputs.each_ref().map(|guard: &ReadGuard| &**guard),
             outputs.each_mut().map(|guard: &mut WriteGuard| &mut **guard),
         ))
-    }
-
-    /// Takes access to any number of buffers, each with whether it is written. They may overlap.
-    #[doc(hidden)]
-    pub fn lease<'a>(
-        &self,
-        operation: &'static str,
-        buffers: impl Iterator<Item = (&'a Buffer, bool)>,
-    ) -> Result<Leases> {
-        let modes = buffers.map(|(buffer, is_written)| {
-            (buffer, if is_written { Mode::Write } else { Mode::Read })
-        });
-        guard::lease_all(operation, &modes.collect::<SmallVec<[_; 8]>>()).map(Leases)
-    }
-}
-
-/// Access to the bytes of several buffers, until it is dropped.
-#[derive(Debug)]
-pub struct Leases(SmallVec<[Lease; 4]>);
-
-impl Leases {
-    /// Those of each buffer, in order.
-    pub fn bytes(&self) -> impl Iterator<Item = NonNull<[u8]>> {
-        self.0.iter().map(|lease| lease.bytes)
     }
 }
 

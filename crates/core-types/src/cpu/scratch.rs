@@ -1,4 +1,4 @@
-//! Each thread's own memory for tiles and rows.
+//! Each thread's own memory for tiles, rows and patches.
 
 use std::cell::Cell;
 
@@ -9,7 +9,7 @@ const ALIGNMENT: usize = 64;
 thread_local!(static KEPT: Cell<Vec<u64>> = Cell::default());
 
 /// Lends `bytes` that are aligned for any vector, and hold anything. A callback may use this too.
-pub(super) fn with_scratch<R>(bytes: usize, body: impl FnOnce(&mut [u8]) -> R) -> R {
+pub fn with_scratch<R>(bytes: usize, body: impl FnOnce(&mut [u8]) -> R) -> R {
     let (mut words, needed) = (KEPT.take(), (bytes + ALIGNMENT).div_ceil(8));
     if words.len() < needed {
         words = vec![0; needed];
