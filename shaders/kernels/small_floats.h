@@ -7,8 +7,7 @@ FUNCTION u32 shift_rounding(u32 bits, u32 count) {
     return (bits + (1u << (count - 1u)) - 1u + odd) >> count;
 }
 
-FUNCTION f32 load_f16(address base, idx at) {
-    u32 bits = u32(load_u16(base, at));
+FUNCTION f32 decode_f16(u32 bits) {
     u32 magnitude = bits & 0x7fffu;
     u32 wide = (magnitude << 13) + (112u << 23);
     if (magnitude >= 0x7c00u) wide |= 0x7f800000u;
@@ -16,7 +15,7 @@ FUNCTION f32 load_f16(address base, idx at) {
     return float_from_bits(wide | ((bits & 0x8000u) << 16));
 }
 
-FUNCTION void store_f16(address base, idx at, f32 value) {
+FUNCTION u32 encode_f16(f32 value) {
     u32 bits = float_bits(value);
     u32 magnitude = bits & 0x7fffffffu;
     u32 exponent = magnitude >> 23;
@@ -28,15 +27,18 @@ FUNCTION void store_f16(address base, idx at, f32 value) {
     } else if (exponent >= 102u) {
         narrow = shift_rounding((magnitude & 0x7fffffu) | 0x800000u, 126u - exponent);
     }
-    store_u16(base, at, i32(narrow | ((bits >> 16) & 0x8000u)));
+    return narrow | ((bits >> 16) & 0x8000u);
 }
 
-FUNCTION f32 load_bf16(address base, idx at) {
-    return float_from_bits(u32(load_u16(base, at)) << 16);
-}
+FUNCTION f32 decode_bf16(u32 bits) { return float_from_bits(bits << 16); }
 
-FUNCTION void store_bf16(address base, idx at, f32 value) {
+FUNCTION u32 encode_bf16(f32 value) {
     u32 bits = float_bits(value);
     bool is_nan = (bits & 0x7fffffffu) > 0x7f800000u;
-    store_u16(base, at, i32(is_nan ? (bits >> 16) | 0x40u : shift_rounding(bits, 16u)));
+    return is_nan ? (bits >> 16) | 0x40u : shift_rounding(bits, 16u);
 }
+
+FUNCTION f32 load_f16(address base, idx at) { return decode_f16(load_bits16(base, at)); }
+FUNCTION f32 load_bf16(address base, idx at) { return decode_bf16(load_bits16(base, at)); }
+FUNCTION void store_f16(address base, idx at, f32 value) { store_bits16(base, at, encode_f16(value)); }
+FUNCTION void store_bf16(address base, idx at, f32 value) { store_bits16(base, at, encode_bf16(value)); }

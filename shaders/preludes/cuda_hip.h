@@ -4,6 +4,7 @@
 typedef int i32;
 typedef unsigned int u32;
 typedef long long i64;
+typedef unsigned long long u64;
 typedef float f32;
 typedef double f64;
 typedef unsigned long long address;
@@ -40,7 +41,7 @@ struct Arguments { PARAMETERS };
 #define float_bits(x) __float_as_uint(x)
 #define float_from_bits(x) __uint_as_float(x)
 #define double_from_halves(low, high) __hiloint2double(high, low)
-#define round_even(x) rintf(x)
+#define round_even(x) rint(x)
 
 // Defines load_NAME and store_NAME, which count in elements.
 #define ACCESSORS(name, stored, held) \
@@ -59,3 +60,8 @@ struct alignas(8) ComplexF32 { f32 re; f32 im; };
 struct alignas(16) ComplexF64 { f64 re; f64 im; };
 ACCESSORS(cf32, ComplexF32, ComplexF32)
 ACCESSORS(cf64, ComplexF64, ComplexF64)
+
+struct alignas(8) TwoWords { u32 x, y; };
+struct alignas(16) FourWords { u32 x, y, z, w; };
+ACCESSORS(two_words, TwoWords, TwoWords)
+ACCESSORS(four_words, FourWords, FourWords)

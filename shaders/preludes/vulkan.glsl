@@ -3,6 +3,7 @@
 
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
+#extension GL_EXT_samplerless_texture_functions : require
 #extension GL_EXT_shader_8bit_storage : require
 #extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
@@ -10,6 +11,7 @@
 #define i32 int
 #define u32 uint
 #define i64 int64_t
+#define u64 uint64_t
 #define f32 float
 #define f64 double
 #define address uint64_t
@@ -74,6 +76,10 @@ ACCESSORS(bits16, Bits16Pointer, uint16_t, 2, u32)
 ACCESSORS(i32, I32Pointer, i32, 4, i32)
 ACCESSORS(i64, I64Pointer, i64, 8, i64)
 ACCESSORS(f32, F32Pointer, f32, 4, f32)
+#define TwoWords uvec2
+#define FourWords uvec4
+ACCESSORS(two_words, TwoWordsPointer, uvec2, 8, uvec2)
+ACCESSORS(four_words, FourWordsPointer, uvec4, 16, uvec4)
 
 // The same for a complex number, both parts of which move at once.
 #define COMPLEX_ACCESSORS(name, Complex, Pointer, part, pair, size) \

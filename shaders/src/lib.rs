@@ -4,7 +4,7 @@
 //! it, and the device crates put their language's prelude before it.
 //!
 //! ```
-//! assert!(framestride_shaders::STRIDED_COPY.contains("KERNEL"));
+//! assert!(framestride_shaders::ELEMENTWISE.contains("KERNEL"));
 //! ```
 
 /// Defines the dialect in GLSL.
@@ -18,9 +18,39 @@ pub const CUDA_HIP_PRELUDE: &str =
 /// The name that [`CUDA_HIP_PRELUDE`] gives to a kernel's entry point.
 pub const CUDA_HIP_ENTRY: &str = "framestride_kernel";
 
-/// Copies between any two layouts, converting the dtype.
-pub const STRIDED_COPY: &str =
-    concat!(include_str!("../kernels/small_floats.h"), include_str!("../kernels/strided_copy.c"));
+/// Joins files of `kernels`, after those that every tensor kernel builds on.
+macro_rules! tensor_kernel {
+    ($($file:literal),*) => {
+        concat!(
+            include_str!("../kernels/small_floats.h"),
+            include_str!("../kernels/dtypes.h"),
+            include_str!("../kernels/walk.h"),
+            $(include_str!(concat!("../kernels/", $file))),*
+        )
+    };
+}
+
+/// An element-wise operation or a copy, between any layouts.
+pub const ELEMENTWISE: &str = tensor_kernel!("maths.h", "operations.h", "elementwise.c");
+
+/// A copy between layouts whose innermost axes differ.
+pub const TRANSPOSE: &str = tensor_kernel!("transpose.c");
+
+/// One pass of a sum, a minimum or a maximum.
+pub const REDUCE: &str = tensor_kernel!("maths.h", "reduce.c");
+
+/// A product of matrices, or a convolution as one.
+pub const PRODUCT: &str = tensor_kernel!("product.c");
+
+/// Pooling, or a convolution with few outputs in each group.
+pub const WINDOW: &str = tensor_kernel!("window.c");
+
+/// An element-wise operation on textures.
+pub const TEXTURE_ELEMENTWISE: &str =
+    tensor_kernel!("maths.h", "operations.h", "textures.glsl", "texture_elementwise.glsl");
+
+/// A copy to or from a texture.
+pub const TEXTURE_COPY: &str = tensor_kernel!("textures.glsl", "texture_copy.glsl");
 
 /// The helpers of the generated FFT kernels.
 pub const FFT: &str =

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use core_types::{Element, Error, ReadGuard, Result};
+use core_types::{Element, Error, ReadGuard, Result, Scalar};
 
 use crate::Tensor;
 use crate::checks::check_dtype;
@@ -28,14 +28,14 @@ impl Tensor {
     ///
     /// # Errors
     /// If `T` is not the tensor's dtype, or memory runs out.
-    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        check_dtype("to_vec", T::DTYPE, self)?;
+    pub fn to_vec<T: Scalar>(&self) -> Result<Vec<T>> {
+        check_dtype("to_vec", T::STORED_DTYPE, self.dtype())?;
         let dense = self.contiguous()?.trimmed()?;
         let bytes = dense.buffer().len();
         let mut values = bytemuck::try_zeroed_vec(self.layout().element_count())
             .map_err(|()| Error::OutOfMemory { device: "cpu".into(), bytes })?;
         self.queue().download(dense.buffer(), bytemuck::cast_slice_mut(&mut values))?;
-        Ok(values)
+        Ok(T::from_stored(values))
     }
 
     /// The values of a contiguous tensor that the host can see, without a copy.
@@ -43,7 +43,7 @@ impl Tensor {
     /// # Errors
     /// If `T` is not the tensor's dtype, or the tensor is not contiguous or is in a GPU's memory.
     pub fn elements<T: Element>(&self) -> Result<Elements<T>> {
-        check_dtype("elements", T::DTYPE, self)?;
+        check_dtype("elements", T::DTYPE, self.dtype())?;
         if !self.layout().is_contiguous() {
             let (shape, strides) = (self.shape(), self.strides());
             let reason = format!("shape {shape:?} with strides {strides:?} is not contiguous");

@@ -17,23 +17,45 @@
 mod checks;
 mod complex;
 mod copy;
+mod cpu;
+mod destination;
+mod elementwise;
+mod gpu;
+mod graph;
 mod host;
+mod join;
 mod npy;
+mod number;
+mod pad;
+mod product;
+mod reduce;
 #[cfg(feature = "safetensors")]
 mod safetensors;
 mod tensor;
+mod texture;
 mod transfer;
 mod views;
+mod walk;
+mod window;
 
-pub use core_types::{Complex, DType, Device, DimOrder, Element, Error, Layout, Queue, Result};
+pub use core_types::{
+    Complex, DType, Device, DimOrder, Element, Error, Layout, Queue, Result, Scalar,
+};
+pub use elementwise::Operand;
+pub use graph::Graph;
 pub use host::Elements;
+pub use number::Number;
+pub use pad::Padding;
+pub use reduce::Axes;
 #[cfg(feature = "safetensors")]
 pub use safetensors::{load_safetensors, save_safetensors};
 pub use tensor::Tensor;
+pub use texture::{Packing, Texture};
+pub use window::{Conv2d, Pool2d};
 
 /// What framestride's own crates build on. It is not part of the public interface.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::checks::check_destination;
-    pub use crate::copy::kernel::standard_kernels;
+    pub use crate::gpu::standard_kernels;
 }

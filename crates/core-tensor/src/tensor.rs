@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use core_types::{Buffer, DType, Device, Element, Error, Layout, Queue, Result};
+use core_types::{Buffer, DType, Device, Error, Layout, Queue, Result, Scalar};
+
+use crate::Number;
 
 /// Elements of one dtype, arranged in a buffer by a [`Layout`].
 ///
@@ -27,6 +29,21 @@ impl Tensor {
         Ok(tensor)
     }
 
+    /// A contiguous tensor that is `value` throughout.
+    ///
+    /// # Errors
+    /// If the value does not suit the dtype, or the shape is too large.
+    pub fn full(
+        shape: &[usize],
+        value: impl Into<Number>,
+        dtype: DType,
+        queue: &Queue,
+    ) -> Result<Self> {
+        let tensor = Self::empty(shape, dtype, queue)?;
+        tensor.fill(value)?;
+        Ok(tensor)
+    }
+
     /// A contiguous tensor whose values are unspecified, for use as a destination.
     ///
     /// # Errors
@@ -39,14 +56,14 @@ impl Tensor {
     ///
     /// # Errors
     /// If `shape` has another number of elements, or the device has no room.
-    pub fn from_slice<T: Element>(values: &[T], shape: &[usize], queue: &Queue) -> Result<Self> {
+    pub fn from_slice<T: Scalar>(values: &[T], shape: &[usize], queue: &Queue) -> Result<Self> {
         let layout = Layout::contiguous(shape)?;
         if layout.element_count() != values.len() {
             let (needed, given) = (layout.element_count(), values.len());
             let reason = format!("shape {shape:?} needs {needed} values, got {given}");
             return Err(Error::invalid("from_slice", reason));
         }
-        let tensor = Self::allocate(layout, T::DTYPE, queue)?;
+        let tensor = Self::allocate(layout, T::STORED_DTYPE, queue)?;
         queue.upload(bytemuck::cast_slice(values), &tensor.buffer)?;
         Ok(tensor)
     }

@@ -1,9 +1,10 @@
 //! Moving tensors between devices.
 
-use core_types::{Layout, Queue, Result};
+use core_types::{Queue, Result};
 
 use crate::Tensor;
 use crate::checks::check_destination;
+use crate::destination::layout_like;
 
 impl Tensor {
     /// This tensor on `queue`. On another device that is a copy, without gaps and in the same dim
@@ -19,7 +20,7 @@ impl Tensor {
                 self.layout().clone(),
             );
         }
-        let layout = Layout::with_dim_order(self.shape(), &self.layout().dim_order())?;
+        let layout = layout_like(self.shape(), self.layout())?;
         let moved = Self::allocate(layout, self.dtype(), queue)?;
         self.transfer_into(&moved)?;
         Ok(moved)
@@ -47,7 +48,7 @@ impl Tensor {
         let source = if self.layout().has_dim_order(&order) {
             self.trimmed()?
         } else {
-            self.to_dim_order(&order)?
+            self.to_dim_order(&order, None)?
         };
         destination.queue().transfer(source.buffer(), destination.trimmed()?.buffer()).map(drop)
     }

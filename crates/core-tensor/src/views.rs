@@ -20,6 +20,19 @@ impl Tensor {
         self.view(self.layout().permute(axes)?)
     }
 
+    /// Swaps two axes.
+    ///
+    /// # Errors
+    /// If either is out of bounds.
+    pub fn transpose(&self, first: isize, second: isize) -> Result<Self> {
+        let mut axes: Vec<usize> = (0..self.layout().rank()).collect();
+        axes.swap(
+            self.layout().axis("transpose", first)?,
+            self.layout().axis("transpose", second)?,
+        );
+        self.permute(&axes)
+    }
+
     /// Every `step`th index of `range` along `axis`. A negative step starts at the range's last
     /// index and walks backwards.
     ///

@@ -111,7 +111,7 @@ fn partial_tiles_of_a_transpose(fixture: &Fixture) -> Result<()> {
         expect_positions(&view.contiguous()?, &view)?;
     }
     let images = counting(&[2, 3, 5, 7], &fixture.queue)?;
-    let channels_last = images.to_dim_order(&DimOrder::new(&[0, 2, 3, 1])?)?;
+    let channels_last = images.to_dim_order(&DimOrder::new(&[0, 2, 3, 1])?, None)?;
     expect_equal(channels_last.strides(), &[105, 1, 21, 3])?;
     expect_positions(&channels_last, &images)
 }

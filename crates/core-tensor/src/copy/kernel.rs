@@ -1,78 +1,64 @@
-//! The strided copy on a GPU.
+//! Copies on a GPU.
 
-use core_types::internal::{KernelSpec, needs_wide_indices};
-use core_types::{Argument, DType, KernelSource, Launch, MAX_RANK, ParameterType, Result};
-use smallvec::SmallVec;
+use core_types::internal::KernelSpec;
+use core_types::{Argument, DType, KernelSource, Launch, ParameterType, Result};
 
-use super::plan::{Axis, CopyPlan};
+use super::plan::{self, FEW_CHANNELS, Strategy};
 use crate::Tensor;
+use crate::elementwise::Input;
+use crate::elementwise::kernel::{self as elementwise, Computation};
+use crate::elementwise::op::Op;
+use crate::gpu::{self, GROUP_THREADS, Indexing, WalkArguments};
+use crate::number::held;
+use crate::walk::{Axis, Walk};
 
-const GROUP_SIZE: usize = 128;
-const PER_THREAD: usize = 4;
+/// Several groups with a tile of this size fit each multiprocessor.
+const TILE_BYTES: usize = 16 << 10;
+const SQUARE_SIDE: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct StridedCopy {
+struct Transpose {
     from: DType,
     to: DType,
-    rank: usize,
-    wide_indices: bool,
+    /// Along the source's neighbours, and along the destination's.
+    tile: [usize; 2],
+    indexing: Indexing,
 }
 
-impl KernelSpec for StridedCopy {
+impl KernelSpec for Transpose {
     fn source(&self) -> KernelSource {
-        let Self { from, to, rank, wide_indices } = *self;
-        let name = format!(
-            "strided_copy_{from}_{to}_rank{rank}{}",
-            if wide_indices { "_wide" } else { "" }
+        let Self { from, to, tile: [read, written], indexing } = *self;
+        let source = indexing.source(
+            &format!("transpose_{read}x{written}"),
+            framestride_shaders::TRANSPOSE,
+            &[to, from],
         );
-        let range = integer_range(to).filter(|_| from.is_float());
-        let (lowest, highest) = range.unwrap_or_default();
-        KernelSource::dialect(name, framestride_shaders::STRIDED_COPY)
-            .group_size([GROUP_SIZE as u32, 1, 1])
-            .wide_indices(wide_indices)
-            .uses_f64(from == DType::F64 || to == DType::F64)
-            .define("RANK", rank)
-            .define("PER_THREAD", PER_THREAD)
-            .define("LOAD", format_args!("load_{from}"))
-            .define("From", held_as(from))
-            .define("STORE", format_args!("store_{to}"))
-            .define("To", held_as(to))
-            .define("SATURATE", u8::from(range.is_some()))
-            .define("LOWEST", lowest)
-            .define("HIGHEST", highest)
-            .parameter("count", ParameterType::Index)
+        let source = (gpu::define_cast(gpu::in_groups(source), from, to).define("TILE_A", read))
+            .define("TILE_B", written)
+            .parameter("flags", ParameterType::U32)
+            .parameter("result", ParameterType::Output)
             .parameter("source", ParameterType::Input)
-            .parameter("destination", ParameterType::Output)
-            .array("offsets", ParameterType::Index, 2)
-            .array("sizes", ParameterType::Index, rank)
-            .array("source_strides", ParameterType::Index, rank)
-            .array("destination_strides", ParameterType::Index, rank)
+            .array("extent", ParameterType::Index, 2)
+            .array("steps", ParameterType::Index, 4);
+        indexing.declare_walk(source, "", 4)
     }
 }
 
-/// The type in which the dialect's loads return a dtype.
-fn held_as(dtype: DType) -> DType {
-    match dtype {
-        DType::I64 | DType::F64 => dtype,
-        _ if dtype.is_float() => DType::F32,
-        _ => DType::I32,
+/// A short side is taken whole, and the other gets the rest of the room.
+fn tile_for(extent: [usize; 2], to: DType, shared_bytes: usize) -> [usize; 2] {
+    let short = usize::from(extent[1] < extent[0]);
+    let side = extent[short];
+    let mut tile =
+        [if side <= FEW_CHANNELS { side } else { side.next_power_of_two().min(SQUARE_SIDE) }; 2];
+    tile[1 - short] = TILE_BYTES / held(to).size() / tile[short].next_power_of_two();
+    while (tile[0] | 1) * tile[1] * held(to).size() > shared_bytes {
+        tile[1 - short] /= 2;
     }
-}
-
-fn integer_range(dtype: DType) -> Option<(&'static str, &'static str)> {
-    Some(match dtype {
-        DType::U8 => ("0", "255"),
-        DType::I8 => ("(-128)", "127"),
-        DType::U16 => ("0", "65535"),
-        DType::I16 => ("(-32768)", "32767"),
-        DType::I32 => ("(-2147483647 - 1)", "2147483647"),
-        DType::I64 => ("i64(-9223372036854775807L - 1L)", "9223372036854775807L"),
-        _ => return None,
-    })
+    tile
 }
 
 /// A copy within one dtype moves bits, so that it keeps every NaN and needs no `f64` arithmetic.
-fn integer_of_same_size(dtype: DType) -> DType {
+pub(crate) fn integer_of_same_size(dtype: DType) -> DType {
     match dtype.size() {
         1 => DType::U8,
         2 => DType::U16,
@@ -82,59 +68,78 @@ fn integer_of_same_size(dtype: DType) -> DType {
 }
 
 /// The tensors are trimmed and disjoint, and the destination does not overlap itself.
-pub(super) fn copy(
-    plan: &CopyPlan,
-    [mut from, mut to]: [DType; 2],
-    source: &Tensor,
-    destination: &Tensor,
-) -> Result<()> {
+pub(super) fn copy(mut walk: Walk<2>, source: &Tensor, destination: &Tensor) -> Result<()> {
+    let (mut from, mut to) = (source.dtype(), destination.dtype());
+    // A complex number that fits a word and keeps its dtype is moved as one.
+    if from.is_complex() && (from != to || from.size() > size_of::<u64>()) {
+        (walk, from, to) = (plan::of_parts(&walk), from.real(), to.real());
+    }
     if from == to {
         (from, to) = (integer_of_same_size(from), integer_of_same_size(to));
     }
-    // The destination's span is at least the number of elements.
-    let wide_indices = [(source, from), (destination, to)]
-        .iter()
-        .any(|(tensor, dtype)| needs_wide_indices(tensor.buffer().len() / dtype.size()));
-    let kernel = destination.device().kernel(&StridedCopy {
-        from,
-        to,
-        rank: plan.axes.len(),
-        wide_indices,
-    })?;
-
-    let column = |field: fn(&Axis) -> isize| {
-        plan.axes.iter().map(field).collect::<SmallVec<[_; MAX_RANK]>>()
+    let (Strategy::Transpose(across) | Strategy::Shuffle(across)) = plan::choose(&walk) else {
+        let input = [Input::Tensor(source.clone())];
+        return elementwise::launch(
+            Computation::Cast { from, to },
+            Op::Copy,
+            &walk,
+            &input,
+            destination,
+        );
     };
-    let count: usize = plan.axes.iter().map(|axis| axis.size).product();
-    let arguments = [
-        Argument::Index(count as isize),
-        Argument::Buffer(source.buffer()),
-        Argument::Buffer(destination.buffer()),
-        Argument::Indices(&[plan.source_offset, plan.destination_offset]),
-        Argument::Indices(&column(|axis| axis.size as isize)),
-        Argument::Indices(&column(|axis| axis.source_stride)),
-        Argument::Indices(&column(|axis| axis.destination_stride)),
+
+    walk.axes[..=across].rotate_right(1);
+    let (read, written, device) = (walk.axes[0], walk.axes[1], destination.device());
+    let tile =
+        tile_for([read.size, written.size], to, device.limits().shared_memory_bytes as usize);
+    let widen = |(at, axis): (usize, &Axis<2>)| {
+        let strides =
+            [axis.strides[0], axis.strides[1], isize::from(at == 0), isize::from(at == 1)];
+        Axis { size: axis.size, strides }
+    };
+    let axes = walk.axes.iter().enumerate().map(widen).collect();
+    let corners = Walk { axes, start: [walk.start[0], walk.start[1], 0, 0] }.in_tiles(&tile);
+
+    // On this side a tile's rows are `along` and the pitch is that of `across`.
+    let moves_fours = |side: usize, tensor: &Tensor, dtype: DType, [along, across]: [usize; 2]| {
+        let pitch = walk.axes[across].strides[side];
+        let is_one_run = tile[along] == walk.axes[along].size && pitch == tile[along] as isize;
+        let within = [tile[along] as isize, pitch].into_iter().filter(|_| !is_one_run);
+        let steps = corners.axes.iter().map(|axis| axis.strides[side]).chain(within);
+        gpu::moves_fours(tensor.buffer().address(), dtype.size(), walk.start[side], steps)
+    };
+    let flags = u32::from(moves_fours(0, destination, to, [1, 0]))
+        | u32::from(moves_fours(1, source, from, [0, 1])) << 1;
+
+    let threads = [corners.count() * GROUP_THREADS];
+    let indexing = Indexing::new(corners.axes.len(), threads[0], [source, destination]);
+    let kernel = device.kernel(&Transpose { from, to, tile, indexing })?;
+    let (extent, steps) =
+        ([read.size as isize, written.size as isize], [read.strides, written.strides]);
+    let walk_arguments = WalkArguments::new(&corners, indexing);
+    let own = [
+        flags.into(),
+        destination.buffer().into(),
+        source.buffer().into(),
+        Argument::Indices(&extent),
+        Argument::Indices(steps.as_flattened()),
     ];
-    let threads = count.div_ceil(GROUP_SIZE * PER_THREAD) * GROUP_SIZE;
+    let arguments = [&own[..], &walk_arguments.list()].concat();
     // SAFETY: the kernel visits only the positions of the two layouts, which lie in their buffers,
     // and one thread stores each element.
-    unsafe { destination.queue().launch(&kernel, &Launch::new(&[threads]), &arguments) }.map(drop)
+    unsafe { destination.queue().launch(&kernel, &Launch::new(&threads), &arguments) }.map(drop)
 }
 
-/// The specialisations that are compiled ahead of time: every conversion, and every rank.
-pub fn standard_kernels() -> Vec<KernelSource> {
-    let reals = || DType::ALL.iter().copied().filter(|dtype| !dtype.is_complex());
-    let pairs = reals().flat_map(|from| reals().map(move |to| (from, to)));
-    let conversions = (pairs
-        .filter(|&(from, to)| from != to || from == integer_of_same_size(from)))
-    .map(|(from, to)| StridedCopy { from, to, rank: 1, wide_indices: false });
-    let ranks = (2..=MAX_RANK).flat_map(|rank| {
-        [false, true].map(|wide_indices| StridedCopy {
-            from: DType::I32,
-            to: DType::I32,
-            rank,
-            wide_indices,
+/// Large transposes, and pictures to and from three channels, in the common dtypes.
+pub(crate) fn standard() -> Vec<KernelSource> {
+    use DType::*;
+    let pairs = [(U8, U8), (U16, U16), (I32, I32), (I64, I64), (U8, F32)];
+    gpu::sources(pairs.into_iter().flat_map(|(from, to)| {
+        [[4096, 4096], [3, 4096], [4096, 3]].map(|extent| Transpose {
+            from,
+            to,
+            tile: tile_for(extent, to, 32 << 10),
+            indexing: Indexing::USUAL,
         })
-    });
-    conversions.chain(ranks).map(|spec| spec.source()).collect()
+    }))
 }

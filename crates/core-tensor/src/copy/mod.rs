@@ -1,15 +1,21 @@
 //! Copies between layouts and dtypes on one device.
 
-mod convert;
-mod cpu;
+mod arrange;
 pub(crate) mod kernel;
 mod plan;
+mod tiles;
 
-use core_types::{DType, DimOrder, Error, HostExecution, Layout, Result};
+use core_types::internal::Bytes;
+use core_types::{DType, DimOrder, Error, Layout, Result};
 
-use self::plan::CopyPlan;
+use self::plan::Strategy;
 use crate::Tensor;
-use crate::checks::check_destination;
+use crate::checks::{check_apart, check_destination};
+use crate::cpu::block::Strided;
+use crate::cpu::convert::converter;
+use crate::destination::layout_like;
+use crate::elementwise::cpu::Blocks;
+use crate::walk::Walk;
 
 impl Tensor {
     /// A contiguous tensor with these values: this one if it is contiguous, else a copy.
@@ -23,18 +29,56 @@ impl Tensor {
         self.copy_as("contiguous", Layout::contiguous(self.shape())?, self.dtype())
     }
 
-    /// A copy with the same shape and values, whose axes lie in memory in `order`.
+    /// A copy with the same shape and values, whose axes lie in memory in `order`. It converts to
+    /// `dtype` on the way, as [`cast`](Self::cast) does. `None` keeps this tensor's order, or its dtype.
     ///
     /// # Errors
-    /// If `order` has another rank, or memory runs out.
-    pub fn to_dim_order(&self, order: &DimOrder) -> Result<Self> {
-        self.copy_as("to_dim_order", Layout::with_dim_order(self.shape(), order)?, self.dtype())
+    /// If `order` has another rank; and those of `cast`.
+    pub fn to_dim_order<'a>(
+        &self,
+        order: impl Into<Option<&'a DimOrder>>,
+        dtype: impl Into<Option<DType>>,
+    ) -> Result<Self> {
+        self.copy_as(
+            "to_dim_order",
+            self.layout_in(order.into())?,
+            dtype.into().unwrap_or(self.dtype()),
+        )
+    }
+
+    /// As [`to_dim_order`](Self::to_dim_order), into `destination`.
+    ///
+    /// # Errors
+    /// Also those of [`copy_into`](Self::copy_into), and if the destination's strides are not the order's.
+    pub fn to_dim_order_into<'a>(
+        &self,
+        order: impl Into<Option<&'a DimOrder>>,
+        dtype: impl Into<Option<DType>>,
+        destination: &Self,
+    ) -> Result<()> {
+        let (layout, dtype) = (self.layout_in(order.into())?, dtype.into().unwrap_or(self.dtype()));
+        check_destination("to_dim_order", destination, self.shape(), dtype, self.device())?;
+        if !destination.layout().has_dim_order(&layout.dim_order()) {
+            let (expected, actual) = (layout.strides(), destination.strides());
+            let reason = format!(
+                "the dim order needs strides {expected:?}, and the destination has {actual:?}"
+            );
+            return Err(Error::invalid("to_dim_order", reason));
+        }
+        copy("to_dim_order", self, destination)
+    }
+
+    fn layout_in(&self, order: Option<&DimOrder>) -> Result<Layout> {
+        match order {
+            Some(order) => Layout::with_dim_order(self.shape(), order),
+            None => layout_like(self.shape(), self.layout()),
+        }
     }
 
     /// A copy in another dtype, in the same dim order.
     ///
     /// The rules are those of Rust's `as`, on every device. Integers wrap. A float becomes an
-    /// integer by truncation and saturates, and NaN becomes 0. A result that is a float is the
+    /// integer by truncation and saturates, and NaN becomes 0. Anything but zero is `true`. A result that is a float is the
     /// nearest one; `f16` and `bf16` are reached by way of `f32`. A real becomes a complex number with
     /// no imaginary part; for the reverse, choose [`real`](Self::real) or [`imag`](Self::imag).
     ///
@@ -42,11 +86,7 @@ impl Tensor {
     /// If the device cannot compute with `f64` and would have to, the cast is from complex to real,
     /// or memory runs out.
     pub fn cast(&self, dtype: DType) -> Result<Self> {
-        self.copy_as(
-            "cast",
-            Layout::with_dim_order(self.shape(), &self.layout().dim_order())?,
-            dtype,
-        )
+        self.copy_as("cast", self.layout_in(None)?, dtype)
     }
 
     /// Copies the values to `destination`, which may have any strides.
@@ -77,45 +117,60 @@ impl Tensor {
 }
 
 /// The operands have one shape and device, and the destination does not overlap itself.
-fn copy(operation: &'static str, source: &Tensor, destination: &Tensor) -> Result<()> {
-    if source.dtype().is_complex() && !destination.dtype().is_complex() {
-        let (from, to) = (source.dtype(), destination.dtype());
+pub(crate) fn copy(operation: &'static str, source: &Tensor, destination: &Tensor) -> Result<()> {
+    let (from, to) = (source.dtype(), destination.dtype());
+    if from.is_complex() && !to.is_complex() {
         let reason = format!("{from} to {to} would drop the imaginary parts; take real() first");
         return Err(Error::invalid(operation, reason));
     }
-    if destination.layout().is_empty() {
+    if destination.layout().is_empty() || from == to && source.is_same_view(destination) {
         return Ok(());
     }
-    let (source, destination) = (source.trimmed()?, destination.trimmed()?);
-    let (from, to) = (source.buffer(), destination.buffer());
-    let mut dtypes = [source.dtype(), destination.dtype()];
-    let mut plan = CopyPlan::new(source.layout(), destination.layout());
-    tracing::trace!(operation, ?plan, ?dtypes);
+    check_apart(operation, destination, source)?;
+    if to.is_complex() && !from.is_complex() {
+        copy(operation, source, &destination.real()?)?;
+        return destination.imag()?.fill(0);
+    }
+    // SAFETY: they are apart.
+    unsafe { copy_elements(operation, source, destination) }
+}
 
-    if from.overlaps(to) {
-        let is_same_view =
-            dtypes[0] == dtypes[1] && from.address() == to.address() && plan.moves_nothing();
-        return if is_same_view {
-            Ok(())
-        } else {
-            Err(Error::Overlap { operation, with: "the source" })
-        };
+/// As [`copy`], for operands that are both complex or both real, and are not empty.
+///
+/// # Safety
+/// They share no element, though one's may lie between the other's.
+pub(crate) unsafe fn copy_elements(
+    operation: &'static str,
+    source: &Tensor,
+    destination: &Tensor,
+) -> Result<()> {
+    let (from, to) = (source.dtype(), destination.dtype());
+    let (source, destination) = (source.trimmed()?, destination.trimmed()?);
+    let walk = Walk::over([Some(destination.layout()), Some(source.layout())]);
+    let (queue, strategy) = (destination.queue(), plan::choose(&walk));
+    tracing::trace!(operation, ?walk, ?strategy, %from, %to);
+    if from == to && strategy == Strategy::Plain {
+        return queue.copy(source.buffer(), destination.buffer()).map(drop);
     }
-    if dtypes[0] == dtypes[1] && plan.is_linear() {
-        return destination.queue().copy(from, to).map(drop);
+    if !crate::cpu::is_host(queue) {
+        return kernel::copy(walk, &source, &destination);
     }
-    if dtypes[1].is_complex() && !dtypes[0].is_complex() {
-        copy(operation, &source, &destination.real()?)?;
-        let zero = Tensor::zeros(&[], dtypes[1].real(), destination.queue())?;
-        return copy(operation, &zero.expand(source.shape())?, &destination.imag()?);
-    }
-    // A complex number that fits a word and keeps its dtype is moved as one.
-    if dtypes[0].is_complex() && (dtypes[0] != dtypes[1] || dtypes[0].size() > size_of::<u64>()) {
-        (plan, dtypes) = (plan.of_parts(), dtypes.map(DType::real));
-    }
-    if let Some(host) = destination.device().capability::<HostExecution>() {
-        host.run(operation, [from], [to], |[from], [to]| cpu::copy(&plan, dtypes, from, to))
+    let operands = [(destination.buffer(), true), (source.buffer(), false)];
+    let event = if let Some(tiles) = tiles::Tiles::new(&walk, strategy, from, to) {
+        // SAFETY: the operands are leased and apart, and hold the walk's positions.
+        queue.run_routine(operation, &operands, move |bytes| unsafe {
+            tiles.copy(bytes[1], bytes[0])
+        })
     } else {
-        kernel::copy(&plan, dtypes, &source, &destination)
-    }
+        let (blocks, convert) = (Blocks::new(walk), converter(from, to));
+        queue.run_routine(operation, &operands, move |bytes: &[Bytes]| {
+            let (source, destination) =
+                (Strided::new(bytes[1], from, from), Strided::new(bytes[0], to, to));
+            // SAFETY: the operands are leased and apart.
+            unsafe {
+                blocks.map(|[from, ..], to| convert(from, to), &[source], &destination, false)
+            }
+        })
+    };
+    event.map(drop)
 }

@@ -1,115 +1,72 @@
-//! Reduces a copy between two layouts to the fewest axes.
+//! Choosing how to copy between two layouts.
 
-use core_types::Layout;
-use smallvec::SmallVec;
+use crate::walk::{Axis, Walk};
 
+/// The most channels that are interleaved or split by shuffles.
+pub(super) const FEW_CHANNELS: usize = 4;
+/// A shorter side than this leaves a tile too thin to gain anything.
+pub(super) const SHORTEST_SIDE: usize = 16;
+
+/// Side 0 of a walk is the destination, and side 1 the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Axis {
-    pub(super) size: usize,
-    pub(super) source_stride: isize,
-    /// Positive.
-    pub(super) destination_stride: isize,
+pub(super) enum Strategy {
+    /// Both sides are one run of neighbours.
+    Plain,
+    /// The destination's neighbours are along the first axis, and the source's along this one.
+    Transpose(usize),
+    /// A transpose of which one side has a few interleaved channels.
+    Shuffle(usize),
+    General,
 }
 
-impl Axis {
-    pub(super) const SINGLE: Self = Self { size: 1, source_stride: 1, destination_stride: 1 };
+pub(super) fn choose(walk: &Walk<2>) -> Strategy {
+    let written = walk.axes[0];
+    if walk.axes.len() == 1 && (written.strides == [1, 1] || written.size == 1) {
+        return Strategy::Plain;
+    }
+    let across =
+        walk.denser_axis(1).filter(|&at| written.strides[0] == 1 && walk.axes[at].strides[1] == 1);
+    let Some(at) = across else { return Strategy::General };
+    let read = walk.axes[at];
+    let interleaves = |channels: Axis<2>, pixels: Axis<2>, side: usize| {
+        channels.size <= FEW_CHANNELS && pixels.strides[side] == channels.size as isize
+    };
+    if written.size.max(read.size) < SHORTEST_SIDE {
+        Strategy::General
+    } else if interleaves(written, read, 0) || interleaves(read, written, 1) {
+        Strategy::Shuffle(at)
+    } else {
+        Strategy::Transpose(at)
+    }
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct CopyPlan {
-    /// At least one, by rising stride in the destination.
-    pub(super) axes: SmallVec<[Axis; 5]>,
-    pub(super) source_offset: isize,
-    pub(super) destination_offset: isize,
-}
-
-impl CopyPlan {
-    /// The layouts have one shape, which is not empty.
-    pub(super) fn new(source: &Layout, destination: &Layout) -> Self {
-        let mut plan = Self {
-            axes: SmallVec::new(),
-            source_offset: source.offset() as isize,
-            destination_offset: destination.offset() as isize,
-        };
-        for (axis, &size) in source.shape().iter().enumerate().filter(|&(_, &size)| size > 1) {
-            let (mut from, mut to) = (source.strides()[axis], destination.strides()[axis]);
-            if to < 0 {
-                // Walking both backwards pairs the same elements.
-                plan.source_offset += from * (size as isize - 1);
-                plan.destination_offset += to * (size as isize - 1);
-                (from, to) = (-from, -to);
-            }
-            plan.axes.push(Axis { size, source_stride: from, destination_stride: to });
-        }
-        plan.axes.sort_by_key(|axis| axis.destination_stride);
-        plan.axes.dedup_by(|outer, inner| {
-            let size = inner.size as isize;
-            let continues = outer.source_stride == inner.source_stride * size
-                && outer.destination_stride == inner.destination_stride * size;
-            if continues {
-                inner.size *= outer.size;
-            }
-            continues
-        });
-        if plan.axes.is_empty() {
-            plan.axes.push(Axis::SINGLE);
-        }
-        plan
-    }
-
-    /// The same copy, of the two parts of each complex number.
-    pub(super) fn of_parts(mut self) -> Self {
-        for axis in &mut self.axes {
-            (axis.source_stride, axis.destination_stride) =
-                (2 * axis.source_stride, 2 * axis.destination_stride);
-        }
-        match self.axes[0] {
-            Axis { size, source_stride: 2, destination_stride: 2 } => {
-                self.axes[0] = Axis { size: 2 * size, ..Axis::SINGLE }
-            }
-            _ => self.axes.insert(0, Axis { size: 2, ..Axis::SINGLE }),
-        }
-        Self {
-            source_offset: 2 * self.source_offset,
-            destination_offset: 2 * self.destination_offset,
-            ..self
-        }
-    }
-
-    /// Whether both sides are one run of neighbouring elements.
-    pub(super) fn is_linear(&self) -> bool {
-        matches!(self.axes[..], [Axis { source_stride: 1, destination_stride: 1, .. }])
-    }
-
-    /// Whether each element has the same position on both sides.
-    pub(super) fn moves_nothing(&self) -> bool {
-        self.source_offset == self.destination_offset
-            && self.axes.iter().all(|axis| axis.source_stride == axis.destination_stride)
-    }
+/// The same copy, of the two parts of each complex number.
+pub(super) fn of_parts(walk: &Walk<2>) -> Walk<2> {
+    let doubled = walk
+        .axes
+        .iter()
+        .map(|axis| Axis { size: axis.size, strides: axis.strides.map(|stride| 2 * stride) });
+    Walk::new(doubled.chain([Axis { size: 2, strides: [1, 1] }]), walk.start.map(|start| 2 * start))
 }
 
 #[cfg(test)]
 mod tests {
-    use core_types::DimOrder;
+    use core_types::{DimOrder, Layout};
 
     use super::*;
 
     #[test]
-    fn a_change_to_channels_last_is_a_batch_of_transposes() {
-        let shape = [8, 3, 20, 30];
-        let channels_last =
-            Layout::with_dim_order(&shape, &DimOrder::new(&[0, 2, 3, 1]).unwrap()).unwrap();
-        let plan = CopyPlan::new(&Layout::contiguous(&shape).unwrap(), &channels_last);
-        let axes: Vec<_> =
-            plan.axes.iter().map(|a| (a.size, a.source_stride, a.destination_stride)).collect();
-        assert_eq!(axes, [(3, 600, 1), (600, 1, 3), (8, 1800, 1800)]);
-    }
-
-    #[test]
-    fn equal_dense_layouts_are_linear_however_they_are_turned() {
-        let turned =
-            Layout::contiguous(&[4, 1, 5]).unwrap().permute(&[2, 1, 0]).unwrap().flip(0).unwrap();
-        assert!(CopyPlan::new(&turned, &turned).is_linear());
-        assert!(!CopyPlan::new(&turned, &turned.flip(2).unwrap()).is_linear());
+    fn each_kind_of_copy_gets_its_strategy() {
+        let strategy = |to: &Layout, from: &Layout| choose(&Walk::over([Some(to), Some(from)]));
+        let layouts = |channels| {
+            let (shape, last) = ([2, channels, 20, 30], DimOrder::channels_last(4).unwrap());
+            (Layout::contiguous(&shape).unwrap(), Layout::with_dim_order(&shape, &last).unwrap())
+        };
+        let ((planar, packed), (deep, deep_packed)) = (layouts(3), layouts(64));
+        assert_eq!(strategy(&packed.flip(0).unwrap(), &packed.flip(0).unwrap()), Strategy::Plain);
+        assert_eq!(strategy(&packed, &planar), Strategy::Shuffle(1));
+        assert_eq!(strategy(&planar, &packed), Strategy::Shuffle(1));
+        assert_eq!(strategy(&deep, &deep_packed), Strategy::Transpose(1));
+        assert_eq!(strategy(&planar, &planar.flip(-1).unwrap()), Strategy::General);
     }
 }

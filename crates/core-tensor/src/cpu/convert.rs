@@ -1,17 +1,19 @@
 //! Converting runs of neighbouring elements on the CPU.
 
-use core_types::{DType, Element};
-use fearless_simd::{Level, dispatch};
+use bytemuck::Pod;
+use core_types::DType;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
+use super::with_vectors;
+
 /// Converts the elements in the first slice into the second. Both are aligned.
-pub(super) type Converter = fn(&[u8], &mut [u8]);
+pub(crate) type Converter = fn(&[u8], &mut [u8]);
 
 macro_rules! with_element {
     ($dtype:expr, $alias:ident => $body:expr) => {
         with_element!($dtype, $alias => $body;
-            U8 u8, I8 i8, U16 u16, I16 i16, I32 i32, I64 i64, F16 f16, BF16 bf16, F32 f32, F64 f64)
+            Bool Flag, U8 u8, I8 i8, U16 u16, I16 i16, I32 i32, I64 i64, F16 f16, BF16 bf16, F32 f32, F64 f64)
     };
     ($dtype:expr, $alias:ident => $body:expr; $($variant:ident $rust:ty),*) => {
         match $dtype {
@@ -24,9 +26,10 @@ macro_rules! with_element {
     };
 }
 
-pub(super) fn converter(from: DType, to: DType) -> Converter {
+/// Both dtypes are complex, or neither is.
+pub(crate) fn converter(from: DType, to: DType) -> Converter {
     use bytemuck::{cast_slice, cast_slice_mut};
-    match (from, to) {
+    match (from.real(), to.real()) {
         _ if from == to => |from, to| to.copy_from_slice(from),
         // These two have instructions of their own.
         (DType::F32, DType::F16) => {
@@ -35,19 +38,32 @@ pub(super) fn converter(from: DType, to: DType) -> Converter {
         (DType::F16, DType::F32) => {
             |from, to| cast_slice::<u8, f16>(from).convert_to_f32_slice(cast_slice_mut(to))
         }
-        _ => with_element!(from, From => with_element!(to, To => convert::<From, To>)),
+        (from, to) => with_element!(from, From => with_element!(to, To => convert::<From, To>)),
     }
 }
 
-fn convert<From: Element, To: Element + CastFrom<From>>(from: &[u8], to: &mut [u8]) {
+fn convert<From: Pod, To: Pod + CastFrom<From>>(from: &[u8], to: &mut [u8]) {
     let (from, to): (&[From], &mut [To]) =
         (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
-    dispatch!(Level::new(), _simd => {
-        for (to, &from) in to.iter_mut().zip(from) {
-            *to = To::cast_from(from);
-        }
-    });
+    with_vectors(
+        #[inline(always)]
+        move || {
+            for (to, &from) in to.iter_mut().zip(from) {
+                *to = To::cast_from(from);
+            }
+        },
+    );
 }
+
+/// A `bool` that may be any byte.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Flag(u8);
+
+// SAFETY: it is a `u8`.
+unsafe impl bytemuck::Zeroable for Flag {}
+// SAFETY: as above.
+unsafe impl Pod for Flag {}
 
 trait CastFrom<T> {
     fn cast_from(value: T) -> Self;
@@ -56,6 +72,7 @@ trait CastFrom<T> {
 macro_rules! casts {
     ($($from:ty: |$value:ident| $primitive:expr),*) => {$(
         casts!(@to $from, $value, $primitive; u8, i8, u16, i16, i32, i64, f32, f64);
+        casts!(@one $from, Flag, $value, Flag(u8::from($primitive as f64 != 0.0)));
         casts!(@one $from, f16, $value, f16::from_f32_const($primitive as f32));
         casts!(@one $from, bf16, $value, bf16::from_f32($primitive as f32));
     )*};
@@ -74,6 +91,7 @@ macro_rules! casts {
 
 // The `_const` forms have no run-time feature test, so the loops around them vectorise.
 casts!(
+    Flag: |x| u8::from(x.0 != 0),
     u8: |x| x, i8: |x| x, u16: |x| x, i16: |x| x, i32: |x| x, i64: |x| x, f32: |x| x, f64: |x| x,
     f16: |x| x.to_f32_const(), bf16: |x| x.to_f32()
 );

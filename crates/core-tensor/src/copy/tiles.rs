@@ -1,0 +1,207 @@
+//! Transposes and shuffles on the CPU.
+//!
+//! A tile is rearranged into scratch that stays in the cache, and then leaves in whole runs. A large
+//! result is written past the caches, while the next tile is being fetched.
+
+use std::slice;
+
+use core_types::DType;
+use core_types::internal::{Bytes, with_scratch};
+
+use super::arrange::{Arranger, Source, arranger};
+use super::plan::{SHORTEST_SIDE, Strategy};
+use crate::cpu::convert::{Converter, converter};
+use crate::cpu::in_parallel;
+use crate::cpu::streaming::{CACHE_LINE, STREAMED_BYTES, fence, prefetch, stream};
+use crate::walk::{Axis, Walk};
+
+/// What is converted at a time, in elements.
+const CONVERTED_RUN: usize = 512;
+
+fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}
+
+pub(super) struct Tiles {
+    /// The axis of the source's neighbours, and that of the destination's.
+    axes: [Axis<2>; 2],
+    /// Along each; the last tile takes any remainder too.
+    size: [usize; 2],
+    outer: Walk<2>,
+    arrange: Arranger,
+    convert: Option<Converter>,
+    /// Of an element of the destination, and of the source.
+    element_bytes: [usize; 2],
+}
+
+impl Tiles {
+    /// `None` unless the copy is one that tiles suit.
+    pub(super) fn new(walk: &Walk<2>, strategy: Strategy, from: DType, to: DType) -> Option<Self> {
+        let (Strategy::Transpose(across) | Strategy::Shuffle(across)) = strategy else {
+            return None;
+        };
+        let axes = [walk.axes[across], walk.axes[0]];
+        let others = walk.axes.iter().enumerate().filter(|&(at, _)| at != 0 && at != across);
+        let elements = knob("TILE", 16 << 10) / from.size();
+        let rows = (knob("RUN", 256) / from.size())
+            .max(elements / axes[0].size.next_power_of_two())
+            .min(axes[1].size);
+        let size =
+            [(elements / rows.next_power_of_two()).max(SHORTEST_SIDE).min(axes[0].size), rows];
+        Some(Self {
+            axes,
+            size,
+            outer: Walk::new(others.map(|(_, axis)| *axis), walk.start),
+            arrange: arranger(strategy, from.size(), axes.map(|axis| axis.size))?,
+            convert: (from != to).then(|| converter(from, to)),
+            element_bytes: [to.size(), from.size()],
+        })
+    }
+
+    /// Where tile `place` of `count` starts and ends along an axis, after the first has been
+    /// lengthened by `lead`.
+    fn span(&self, axis: usize, place: usize, count: usize, lead: usize) -> (usize, usize) {
+        let edge = |place: usize| match place {
+            0 => 0,
+            _ if place == count => self.axes[axis].size,
+            _ => place * self.size[axis] + lead,
+        };
+        (edge(place), edge(place + 1) - edge(place))
+    }
+
+    /// # Safety
+    /// The bytes hold the walk's positions, are apart, and are this call's alone.
+    pub(super) unsafe fn copy(&self, source: Bytes, destination: Bytes) {
+        let ([written, read], [to_bytes, from_bytes]) =
+            ([self.axes[1], self.axes[0]], self.element_bytes);
+        // Runs start on cache lines where they can, so that no line is written in two visits.
+        let first = destination.start().wrapping_add(self.outer.start[0] as usize * to_bytes);
+        let leads = [0, first.align_offset(CACHE_LINE) / to_bytes];
+        let counts = [0, 1].map(|axis| {
+            (self.axes[axis].size.saturating_sub(leads[axis] + SHORTEST_SIDE) / self.size[axis]) + 1
+        });
+        let (each, total) = (counts[0] * counts[1], counts[0] * counts[1] * self.outer.count());
+        let by_rows = knob("ORDER", 0) == 0;
+        let tile = |number: usize| {
+            let place = if by_rows {
+                [number % counts[0], number % each / counts[0]]
+            } else {
+                [number % each / counts[1], number % counts[1]]
+            };
+            let [(column, columns), (row, rows)] =
+                [0, 1].map(|axis| self.span(axis, place[axis], counts[axis], leads[axis]));
+            let [to, from] =
+                written.advance(read.advance(self.outer.position(number / each), column), row);
+            let first = source.start().wrapping_add(from as usize * from_bytes).cast_const();
+            (
+                Source { first, pitch: written.strides[1], columns, rows },
+                destination.start().wrapping_add(to as usize * to_bytes),
+            )
+        };
+        let is_streamed = self.outer.count() * read.size * written.size * to_bytes
+            >= knob("STREAM", STREAMED_BYTES);
+        let largest = [0, 1]
+            .map(|axis| (self.size[axis] + leads[axis] + SHORTEST_SIDE).min(self.axes[axis].size));
+        let tile_bytes = (largest[0] * largest[1] * from_bytes).next_multiple_of(CACHE_LINE);
+        let pf = knob("PF", 1);
+
+        in_parallel(total, self.size[0] * self.size[1], |numbers| {
+            with_scratch(tile_bytes + CONVERTED_RUN * to_bytes, |scratch| {
+                let (arranged, converted) = scratch.split_at_mut(tile_bytes);
+                for number in numbers {
+                    let ((from, to), (next, _)) = (tile(number), tile((number + 1).min(total - 1)));
+                    // SAFETY: the tile is within the walk, and the scratch holds the largest.
+                    unsafe { (self.arrange)(from, arranged.as_mut_ptr()) };
+                    let mut ahead = Ahead::new(next, from_bytes, to_bytes);
+                    if pf == 0 {
+                        ahead.rows = 0
+                    }
+                    let is_one_run = read.strides[0] == from.rows as isize;
+                    let length = if is_one_run { from.columns * from.rows } else { from.rows };
+                    let runs = arranged[..from.columns * from.rows * from_bytes]
+                        .chunks_exact(length * from_bytes);
+                    for (column, run) in runs.enumerate() {
+                        // SAFETY: the run is this tile's alone.
+                        let to = unsafe {
+                            slice::from_raw_parts_mut(
+                                to.offset(column as isize * read.strides[0] * to_bytes as isize),
+                                length * to_bytes,
+                            )
+                        };
+                        match self.convert {
+                            None if is_streamed => stream(run, to, || ahead.step()),
+                            None => to.copy_from_slice(run),
+                            Some(convert) if is_streamed => {
+                                self.stream_converted(convert, run, converted, to, &mut ahead)
+                            }
+                            Some(convert) => convert(run, to),
+                        }
+                    }
+                }
+                fence();
+            });
+        });
+    }
+
+    fn stream_converted(
+        &self,
+        convert: Converter,
+        mut from: &[u8],
+        scratch: &mut [u8],
+        mut to: &mut [u8],
+        ahead: &mut Ahead,
+    ) {
+        let [to_bytes, from_bytes] = self.element_bytes;
+        while !to.is_empty() {
+            // Each piece ends on a cache line.
+            let len = (scratch.len() - to.as_ptr().addr() % CACHE_LINE).min(to.len());
+            let (piece, target) =
+                (from.split_off(..len / to_bytes * from_bytes), to.split_off_mut(..len));
+            let (piece, target) = piece.zip(target).expect("both have as many elements");
+            convert(piece, &mut scratch[..len]);
+            stream(&scratch[..len], target, || ahead.step());
+        }
+    }
+}
+
+/// Fetches a tile's cache lines, a few for each line that is written.
+struct Ahead {
+    row: *const u8,
+    pitch: isize,
+    row_bytes: usize,
+    rows: usize,
+    offset: usize,
+    lines_per_step: usize,
+}
+
+impl Ahead {
+    fn new(tile: Source, from_bytes: usize, to_bytes: usize) -> Self {
+        let is_one_run = tile.pitch == tile.columns as isize;
+        let (columns, rows) =
+            if is_one_run { (tile.columns * tile.rows, 1) } else { (tile.columns, tile.rows) };
+        let row_bytes = columns * from_bytes + tile.first.addr() % CACHE_LINE;
+        let lines_per_step = from_bytes.div_ceil(to_bytes);
+        Self {
+            row: tile.first,
+            pitch: tile.pitch * from_bytes as isize,
+            row_bytes,
+            rows,
+            offset: 0,
+            lines_per_step,
+        }
+    }
+
+    #[inline(always)]
+    fn step(&mut self) {
+        for _ in 0..self.lines_per_step {
+            if self.rows > 0 {
+                prefetch(self.row.wrapping_add(self.offset));
+                self.offset += CACHE_LINE;
+                if self.offset >= self.row_bytes {
+                    (self.row, self.rows, self.offset) =
+                        (self.row.wrapping_offset(self.pitch), self.rows - 1, 0);
+                }
+            }
+        }
+    }
+}

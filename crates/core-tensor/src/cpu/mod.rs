@@ -1,0 +1,57 @@
+//! What the routines of the CPU share.
+
+pub(crate) mod block;
+pub(crate) mod convert;
+pub(crate) mod maths;
+pub(crate) mod streaming;
+
+use std::ops::Range;
+
+use core_types::internal::for_each;
+use core_types::{HostExecution, Queue, num_threads};
+
+/// Enough for a thread to be worth waking.
+pub(crate) const TASK_ELEMENTS: usize = 1 << 16;
+
+pub(crate) fn is_host(queue: &Queue) -> bool {
+    queue.device().capability::<HostExecution>().is_some()
+}
+
+/// Shares `count` items of about `cost` elements among the threads, in a few runs for each.
+pub(crate) fn in_parallel(count: usize, cost: usize, body: impl Fn(Range<usize>) + Sync) {
+    let shares = if num_threads() == 1 { 1 } else { num_threads().saturating_mul(8) };
+    let size = count.div_ceil(shares).max(TASK_ELEMENTS.div_ceil(cost.max(1)));
+    for_each((0..count).step_by(size), |start| body(start..count.min(start + size)));
+}
+
+/// Runs `body`, which must be inlined, with the widest vectors that the processor has.
+#[inline(always)]
+pub(crate) fn with_vectors<R>(body: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use fearless_simd::{Level, Simd};
+        if let Some(simd) = Level::new().as_avx512() {
+            return simd.vectorize(body);
+        } else if let Some(simd) = Level::new().as_avx2() {
+            return simd.vectorize(body);
+        }
+    }
+    body()
+}
+
+/// Runs `$body` with `$word` as the unsigned integer of `$size` bytes.
+macro_rules! with_word {
+    ($size:expr, $word:ident => $body:expr) => {
+        with_word!($size, $word => $body; 1 u8, 2 u16, 4 u32, 8 u64, 16 u128)
+    };
+    ($size:expr, $word:ident => $body:expr; $($bytes:literal $integer:ty),*) => {
+        match $size {
+            $($bytes => {
+                type $word = $integer;
+                $body
+            })*
+            other => unreachable!("no dtype has {other} bytes"),
+        }
+    };
+}
+pub(crate) use with_word;

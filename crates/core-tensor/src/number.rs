@@ -1,0 +1,121 @@
+//! Single numbers, as operands.
+
+use core_types::{Complex, DType, Error, Result};
+use half::{bf16, f16};
+
+use crate::cpu::convert::converter;
+
+/// A number that takes the dtype of the tensor that it meets, as in NumPy. It is made with `into`.
+///
+/// A float does not become an integer, nor a complex number a real one; and an integer must be in
+/// its dtype's range.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Number(Kind);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Bool(bool),
+    Integer(i64),
+    Float(f64),
+    Complex(Complex<f64>),
+}
+
+macro_rules! numbers {
+    ($($kind:ident: $($source:ty),*;)*) => {$($(
+        impl From<$source> for Number {
+            fn from(value: $source) -> Self {
+                Self(Kind::$kind(value.into()))
+            }
+        }
+    )*)*};
+}
+numbers! {
+    Bool: bool;
+    Integer: u8, i8, u16, i16, u32, i32, i64;
+    Float: f16, bf16, f32, f64;
+    Complex: Complex<f64>;
+}
+
+impl From<Complex<f32>> for Number {
+    fn from(value: Complex<f32>) -> Self {
+        Complex::<f64>::new(value.re.into(), value.im.into()).into()
+    }
+}
+
+/// One element of a dtype.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Constant {
+    bits: u128,
+    pub(crate) dtype: DType,
+}
+
+impl Constant {
+    pub(crate) fn zero(dtype: DType) -> Self {
+        Self { bits: 0, dtype }
+    }
+
+    fn of<T: bytemuck::NoUninit>(value: T, dtype: DType) -> Self {
+        let mut constant = Self::zero(dtype);
+        constant.bytes_mut().copy_from_slice(bytemuck::bytes_of(&value));
+        constant
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &bytemuck::bytes_of(&self.bits)[..self.dtype.size()]
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::bytes_of_mut(&mut self.bits)[..self.dtype.size()]
+    }
+
+    /// Both dtypes are complex, or neither is.
+    pub(crate) fn cast(self, dtype: DType) -> Self {
+        let mut result = Self::zero(dtype);
+        converter(self.dtype, dtype)(self.bytes(), result.bytes_mut());
+        result
+    }
+}
+
+impl Number {
+    pub(crate) fn in_dtype(self, operation: &'static str, dtype: DType) -> Result<Constant> {
+        let refuse = |problem: String| Err(Error::invalid(operation, problem));
+        let exact = match self.0 {
+            Kind::Bool(value) => Constant::of(value, DType::Bool),
+            Kind::Integer(value) => Constant::of(value, DType::I64),
+            Kind::Float(value) if dtype.real().is_float() => Constant::of(value, DType::F64),
+            Kind::Complex(value) if dtype.is_complex() => {
+                return Ok(Constant::of(value, DType::ComplexF64).cast(dtype));
+            }
+            Kind::Float(value) => {
+                return refuse(format!(
+                    "{value:?} is a float, and the tensor is {dtype}; cast it, as in x.cast(DType::F32)"
+                ));
+            }
+            Kind::Complex(value) => {
+                return refuse(format!(
+                    "{value} is complex, and the tensor is {dtype}; cast it, as in x.cast(DType::ComplexF32)"
+                ));
+            }
+        };
+        // The imaginary part is the zeros that follow.
+        let constant = Constant { dtype, ..exact.cast(dtype.real()) };
+        match self.0 {
+            Kind::Integer(value)
+                if !dtype.real().is_float() && constant.cast(DType::I64).bits != exact.bits =>
+            {
+                refuse(format!("{value} is out of range for {dtype}"))
+            }
+            _ => Ok(constant),
+        }
+    }
+}
+
+/// The dtype in which every device computes with `dtype`.
+pub(crate) fn held(dtype: DType) -> DType {
+    match dtype {
+        DType::Bool | DType::U8 | DType::I8 | DType::U16 | DType::I16 => DType::I32,
+        DType::F16 | DType::BF16 => DType::F32,
+        DType::ComplexF16 => DType::ComplexF32,
+        wide => wide,
+    }
+}

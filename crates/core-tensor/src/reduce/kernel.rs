@@ -1,0 +1,176 @@
+//! Reductions on a GPU, in passes that each leave one partial result for thousands of elements.
+
+use core_types::internal::KernelSpec;
+use core_types::{Argument, DType, KernelSource, Launch, ParameterType, Result};
+
+use super::{Kind, Plan};
+use crate::Tensor;
+use crate::gpu::{self, GROUP_THREADS, Indexing, WalkArguments};
+use crate::number::held;
+use crate::walk::{Axis, Walk};
+
+const PER_THREAD: usize = 32;
+/// This many threads read neighbours together.
+const COALESCED: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Family {
+    Sum,
+    Exponentials,
+    Extreme,
+}
+
+impl Family {
+    fn total(self, from: DType) -> DType {
+        if self == Self::Extreme || from.is_float() { held(from) } else { DType::I64 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Reduce {
+    family: Family,
+    from: DType,
+    to: DType,
+    indexing: Indexing,
+}
+
+impl KernelSpec for Reduce {
+    fn source(&self) -> KernelSource {
+        let Self { family, from, to, indexing } = *self;
+        let name = format!("reduce_{family:?}").to_lowercase();
+        let source = indexing.source(&name, framestride_shaders::REDUCE, &[to, from, held(from)]);
+        let source =
+            gpu::define_maths(gpu::in_groups(source), from, family == Family::Exponentials)
+                .define("Total", family.total(from))
+                .define("PER_THREAD", PER_THREAD)
+                .define("IS_FLOAT", u8::from(from.is_float()))
+                .define("IS_EXTREME", u8::from(family == Family::Extreme))
+                .define("SUMS_EXPONENTIALS", u8::from(family == Family::Exponentials))
+                .parameter("flags", ParameterType::U32)
+                .parameter("along", ParameterType::I32);
+        let source = gpu::declare(source, ParameterType::Output, &["result", "result_indices"]);
+        let source =
+            gpu::declare(source, ParameterType::Input, &["source", "source_indices", "shifts"]);
+        let source =
+            gpu::declare(source, ParameterType::Index, &["outputs", "count", "pieces", "divisor"]);
+        indexing.declare_walk(indexing.declare_walk(source, "", 3), "inner_", 2)
+    }
+}
+
+/// What a pass reads or writes. At least one is there.
+struct Partials {
+    values: Option<Tensor>,
+    indices: Option<Tensor>,
+}
+
+/// The tensors are trimmed.
+pub(super) fn run(
+    mut plan: Plan,
+    source: &Tensor,
+    result: &Tensor,
+    mut shifts: Option<&Tensor>,
+) -> Result<()> {
+    let (kind, divisor, queue) = (plan.kind, plan.divisor(), result.queue());
+    let (nothing, outputs) = (queue.allocate(0)?, plan.outputs.count());
+    let (mut values, mut indices) = (source.clone(), None);
+    loop {
+        let family = match shifts {
+            _ if kind.is_extreme() => Family::Extreme,
+            Some(_) => Family::Exponentials,
+            None => Family::Sum,
+        };
+        let (count, is_along_first, from) =
+            (plan.elements.count(), plan.elements_are_denser(), values.dtype());
+        let along = threads_for_each_output(outputs, count, is_along_first);
+        let pieces = count.div_ceil(along * PER_THREAD);
+        let (mut walk, is_last) = (plan.outputs.clone(), pieces == 1);
+        let written = if is_last {
+            Partials {
+                values: (!kind.gives_index()).then(|| result.clone()),
+                indices: kind.gives_index().then(|| result.clone()),
+            }
+        } else {
+            number_densely(&mut walk, 1, pieces);
+            let scratch = |dtype| Tensor::empty(&[outputs, pieces], dtype, queue);
+            let indices = kind.gives_index().then(|| scratch(DType::I64)).transpose()?;
+            Partials { values: Some(scratch(family.total(from))?), indices }
+        };
+
+        let threads = [outputs.div_ceil(GROUP_THREADS / along) * pieces * GROUP_THREADS];
+        let rank = walk.axes.len().max(plan.elements.axes.len());
+        let largest = threads[0]
+            .max(divisor)
+            .max(count + along * PER_THREAD)
+            .max(source.layout().element_count());
+        let indexing = Indexing::new(rank, largest, [&values, result]);
+        let to = written.values.as_ref().map_or(family.total(from), Tensor::dtype);
+        let kernel = queue.device().kernel(&Reduce { family, from, to, indexing })?;
+        let flags = [
+            matches!(kind, Kind::Min | Kind::ArgMin),
+            indices.is_some(),
+            written.values.is_some(),
+            written.indices.is_some(),
+            is_along_first,
+        ];
+        let tensors = [
+            written.values.as_ref(),
+            written.indices.as_ref(),
+            Some(&values),
+            indices.as_ref(),
+            shifts,
+        ];
+        let walks =
+            (WalkArguments::new(&walk, indexing), WalkArguments::new(&plan.elements, indexing));
+        let arguments: gpu::Arguments<'_> = [gpu::flags(flags), Argument::I32(along as i32)]
+            .into_iter()
+            .chain(tensors.map(|tensor| tensor.map_or(&nothing, Tensor::buffer).into()))
+            .chain([outputs, count, pieces, if is_last { divisor } else { 1 }].map(gpu::index))
+            .chain(walks.0.list())
+            .chain(walks.1.list())
+            .collect();
+        // SAFETY: the kernel visits only the walks' positions, which lie in the buffers, and one
+        // thread stores each result.
+        unsafe { queue.launch(&kernel, &Launch::new(&threads), &arguments) }?;
+        drop(arguments);
+        if is_last {
+            return Ok(());
+        }
+        number_densely(&mut plan.outputs, 0, pieces);
+        plan.elements = Walk::new([Axis { size: pieces, strides: [1, 0] }], [0; 2]);
+        (values, indices, shifts) =
+            (written.values.expect("partials have values"), written.indices, None);
+    }
+}
+
+fn threads_for_each_output(outputs: usize, count: usize, is_along_first: bool) -> usize {
+    let needed = count.div_ceil(PER_THREAD).next_power_of_two();
+    if is_along_first {
+        needed.max(count.next_power_of_two().min(COALESCED)).min(GROUP_THREADS)
+    } else {
+        needed.min(GROUP_THREADS / outputs.next_power_of_two().min(COALESCED))
+    }
+}
+
+/// Makes a side count the walk's elements, in steps of `stride`.
+fn number_densely(walk: &mut Walk<3>, side: usize, mut stride: usize) {
+    walk.start[side] = 0;
+    for axis in &mut walk.axes {
+        axis.strides[side] = stride as isize;
+        stride *= axis.size;
+    }
+}
+
+pub(crate) fn standard() -> Vec<KernelSource> {
+    use DType::*;
+    use Family::*;
+    let usual = [
+        (Sum, F32, F32),
+        (Exponentials, F32, F32),
+        (Extreme, F32, F32),
+        (Sum, U8, I64),
+        (Sum, I64, I64),
+    ];
+    let usual =
+        usual.map(|(family, from, to)| Reduce { family, from, to, indexing: Indexing::USUAL });
+    gpu::sources(usual.into_iter().chain([Reduce { indexing: Indexing::LARGEST, ..usual[2] }]))
+}

@@ -1,0 +1,156 @@
+//! Copies to, from and between textures.
+
+use core_types::internal::KernelSpec;
+use core_types::{Argument, Buffer, DType, KernelSource, Launch, ParameterType, Result};
+
+use super::{Packing, Texture, on_texels};
+use crate::Tensor;
+use crate::checks::check_destination;
+use crate::copy::kernel::integer_of_same_size;
+use crate::gpu::{self, Indexing, WalkArguments};
+use crate::walk::{Axis, Walk, broadcast_stride};
+
+impl Tensor {
+    /// A copy in a texture, on a Vulkan device. The dtype has at most 4 bytes.
+    ///
+    /// # Errors
+    /// If the device has no such textures, the shape is beyond its limit, or memory runs out.
+    pub fn to_texture(&self, packing: Packing) -> Result<Texture> {
+        // SAFETY: the copy writes it.
+        let texture = unsafe {
+            Texture::allocate("to_texture", self.shape(), self.dtype(), packing, self.queue())
+        }?;
+        self.to_texture_into(&texture).map(|()| texture)
+    }
+
+    /// Copies the values to a texture.
+    ///
+    /// # Errors
+    /// If that has another shape, dtype or device.
+    pub fn to_texture_into(&self, destination: &Texture) -> Result<()> {
+        self.describe().expect("to_texture", destination.describe())?;
+        copy(Direction::Pack, destination, Other::Tensor(&self.trimmed()?))
+    }
+}
+
+impl Texture {
+    /// A contiguous tensor with these values.
+    ///
+    /// # Errors
+    /// If memory runs out.
+    pub fn to_tensor(&self) -> Result<Tensor> {
+        let tensor = Tensor::empty(&self.shape, self.dtype, self.queue())?;
+        self.to_tensor_into(&tensor).map(|()| tensor)
+    }
+
+    /// Copies the values to `destination`, which may have any strides.
+    ///
+    /// # Errors
+    /// If that has another shape, dtype or device, or overlaps itself.
+    pub fn to_tensor_into(&self, destination: &Tensor) -> Result<()> {
+        check_destination("to_tensor", destination, &self.shape, self.dtype, self.device())?;
+        copy(Direction::Unpack, self, Other::Tensor(&destination.trimmed()?))
+    }
+
+    /// A copy with another packing.
+    ///
+    /// # Errors
+    /// If the shape is then beyond the device's limit, or memory runs out.
+    pub fn repack(&self, packing: Packing) -> Result<Self> {
+        // SAFETY: the copy writes it.
+        let texture =
+            unsafe { Self::allocate("repack", &self.shape, self.dtype, packing, self.queue()) }?;
+        self.repack_into(&texture).map(|()| texture)
+    }
+
+    /// Copies the values to a texture of any packing.
+    ///
+    /// # Errors
+    /// If that has another shape, dtype or device.
+    pub fn repack_into(&self, destination: &Self) -> Result<()> {
+        self.describe().expect("repack", destination.describe())?;
+        copy(Direction::Repack, destination, Other::Texture(self))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Direction {
+    Pack,
+    Unpack,
+    Repack,
+}
+
+#[derive(Clone, Copy)]
+enum Other<'a> {
+    /// Trimmed.
+    Tensor(&'a Tensor),
+    Texture(&'a Texture),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Spec(Direction, DType, Indexing);
+
+impl KernelSpec for Spec {
+    fn source(&self) -> KernelSource {
+        let Self(direction, dtype, indexing) = *self;
+        let name = format!("texture_{direction:?}").to_lowercase();
+        let source =
+            on_texels(indexing.source(&name, framestride_shaders::TEXTURE_COPY, &[dtype]), dtype)
+                .define("FROM_TEXTURE", u8::from(direction != Direction::Pack))
+                .define("TO_TEXTURE", u8::from(direction != Direction::Unpack))
+                .parameter("result", ParameterType::Output)
+                .parameter("source", ParameterType::Input);
+        indexing.declare_walk(
+            gpu::declare_arrays(source, 3, &["extent", "own", "other", "steps"]),
+            "",
+            1,
+        )
+    }
+}
+
+/// A thread has a texel of `own`. Both have one shape, dtype and device.
+fn copy(direction: Direction, own: &Texture, other: Other<'_>) -> Result<()> {
+    if own.image.is_empty() {
+        return Ok(());
+    }
+    let (buffer, tensor, packing): (&Buffer, _, _) = match other {
+        Other::Tensor(tensor) => (tensor.buffer(), Some(tensor), own.packing),
+        Other::Texture(texture) => (&texture.image, None, texture.packing),
+    };
+    let stride = |from_end| tensor.map_or(0, |tensor| broadcast_stride(tensor.layout(), from_end));
+    // The images keep their order, whichever way the strides run.
+    let images = (3..)
+        .zip(own.batch().iter().rev())
+        .map(|(from_end, &size)| Axis { size, strides: [stride(from_end)] });
+    let start = [tensor.map_or(0, |tensor| tensor.layout().offset() as isize)];
+    let walk = Walk { axes: images.filter(|axis| axis.size > 1).collect(), start };
+    let indexing = Indexing::new(walk.axes.len(), 0, tensor);
+    let kernel =
+        own.device().kernel(&Spec(direction, integer_of_same_size(own.dtype), indexing))?;
+
+    let buffers =
+        if direction == Direction::Unpack { [buffer, &own.image] } else { [&own.image, buffer] };
+    let along = |packing: Packing| [0, 1, 2].map(|axis| isize::from(axis == packing.axis()));
+    let arrays = [
+        own.sizes().map(|size| size as isize),
+        along(own.packing),
+        along(packing),
+        [0, 1, 2].map(stride),
+    ];
+    let walk_arguments = WalkArguments::new(&walk, indexing);
+    let arguments: gpu::Arguments<'_> = (buffers.map(Argument::from).into_iter())
+        .chain(arrays.iter().map(|array| Argument::Indices(array)))
+        .chain(walk_arguments.list())
+        .collect();
+    // SAFETY: the kernel visits only the texels and the tensor's positions, and one thread stores each.
+    unsafe { buffers[0].queue().launch(&kernel, &Launch::new(&own.extent()), &arguments) }.map(drop)
+}
+
+pub(super) fn standard() -> Vec<KernelSource> {
+    let directions = [Direction::Pack, Direction::Unpack, Direction::Repack];
+    gpu::sources(
+        [DType::U8, DType::U16, DType::I32]
+            .into_iter()
+            .flat_map(|dtype| directions.map(|direction| Spec(direction, dtype, Indexing::USUAL))),
+    )
+}

@@ -1,0 +1,97 @@
+// Every dtype of up to four bytes as bits, which is how wide accesses and textures move it.
+//
+// A kernel names each of its operands, and the runtime defines for a name X: Held_X, LOAD_X,
+// STORE_X, DECODE_X, ENCODE_X, LOAD_FOUR_X and STORE_FOUR_X.
+
+FUNCTION i32 decode_bool(u32 bits) { return bits != 0u ? 1 : 0; }
+FUNCTION i32 decode_u8(u32 bits) { return i32(bits); }
+FUNCTION i32 decode_i8(u32 bits) { return i32(bits ^ 0x80u) - 0x80; }
+FUNCTION i32 decode_i16(u32 bits) { return i32(bits ^ 0x8000u) - 0x8000; }
+FUNCTION u32 encode_u8(i32 value) { return u32(value) & 0xffu; }
+FUNCTION u32 encode_u16(i32 value) { return u32(value) & 0xffffu; }
+FUNCTION u32 encode_i32(i32 value) { return u32(value); }
+#define decode_u16 decode_u8
+#define decode_i32 decode_u8
+#define decode_f32 float_from_bits
+#define encode_bool encode_u8
+#define encode_i8 encode_u8
+#define encode_i16 encode_u16
+#define encode_f32 float_bits
+
+FUNCTION ComplexF32 decode_cf16(u32 bits) {
+    ComplexF32 value;
+    value.re = decode_f16(bits & 0xffffu);
+    value.im = decode_f16(bits >> 16);
+    return value;
+}
+FUNCTION u32 encode_cf16(ComplexF32 value) { return encode_f16(value.re) | (encode_f16(value.im) << 16); }
+
+FUNCTION i32 load_bool(address base, idx at) { return decode_bool(load_bits8(base, at)); }
+#define store_bool store_u8
+FUNCTION ComplexF32 load_cf16(address base, idx at) { return decode_cf16(u32(load_i32(base, at))); }
+FUNCTION void store_cf16(address base, idx at, ComplexF32 value) { store_i32(base, at, i32(encode_cf16(value))); }
+
+// The bits of four neighbours, which move in one access. The first is at a multiple of their size.
+struct Four { u32 lane[4]; };
+
+FUNCTION Four four_of(u32 a, u32 b, u32 c, u32 d) {
+    Four four;
+    four.lane[0] = a; four.lane[1] = b; four.lane[2] = c; four.lane[3] = d;
+    return four;
+}
+
+FUNCTION Four load_four_of_1(address base, idx at) {
+    u32 word = u32(load_i32(base + address(at), 0));
+    return four_of(word & 0xffu, (word >> 8) & 0xffu, (word >> 16) & 0xffu, word >> 24);
+}
+
+FUNCTION Four load_four_of_2(address base, idx at) {
+    TwoWords words = load_two_words(base + address(i64(at) * 2), 0);
+    return four_of(words.x & 0xffffu, words.x >> 16, words.y & 0xffffu, words.y >> 16);
+}
+
+FUNCTION Four load_four_of_4(address base, idx at) {
+    FourWords words = load_four_words(base + address(i64(at) * 4), 0);
+    return four_of(words.x, words.y, words.z, words.w);
+}
+
+FUNCTION void store_four_of_1(address base, idx at, Four four) {
+    u32 word = four.lane[0] | (four.lane[1] << 8) | (four.lane[2] << 16) | (four.lane[3] << 24);
+    store_i32(base + address(at), 0, i32(word));
+}
+
+FUNCTION void store_four_of_2(address base, idx at, Four four) {
+    TwoWords words;
+    words.x = four.lane[0] | (four.lane[1] << 16);
+    words.y = four.lane[2] | (four.lane[3] << 16);
+    store_two_words(base + address(i64(at) * 2), 0, words);
+}
+
+FUNCTION void store_four_of_4(address base, idx at, Four four) {
+    FourWords words;
+    words.x = four.lane[0]; words.y = four.lane[1]; words.z = four.lane[2]; words.w = four.lane[3];
+    store_four_words(base + address(i64(at) * 4), 0, words);
+}
+
+#define EACH_LANE UNROLL for (i32 lane = 0; lane < 4; lane++)
+#define DECODE_FOUR(load, decode, base, at, values) \
+    { Four four = load(base, at); EACH_LANE values[lane] = decode(four.lane[lane]); }
+#define ENCODE_FOUR(store, encode, base, at, values) \
+    { Four four; EACH_LANE four.lane[lane] = encode(values[lane]); store(base, at, four); }
+
+#ifdef CAST
+// From operand 1 to operand 0. A float SATURATES at the range of an integer, LOWEST to HIGHEST.
+FUNCTION Held_0 convert(Held_1 value) {
+#if TO_BOOL
+    // NaN is true, which an ordered comparison with `!=` would miss.
+    return value == Held_1(0) ? 0 : 1;
+#else
+#if SATURATES
+    if (isnan(value)) return Held_0(0);
+    if (value <= Held_1(LOWEST)) return LOWEST;
+    if (value >= Held_1(HIGHEST)) return HIGHEST;
+#endif
+    return Held_0(value);
+#endif
+}
+#endif

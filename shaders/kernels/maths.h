@@ -1,0 +1,203 @@
+// The elementary functions of a `Real`, which has REAL_BITS, under names that end in `_of`.
+//
+// CUDA and HIP have them all. GLSL has none for f64, and promises as few as 11 bits for f32.
+
+#if USES_MATHS && !defined(VULKAN)
+#define sqrt_of sqrt
+#define exp_of exp
+#define log_of log
+#define sin_of sin
+#define cos_of cos
+#define tanh_of tanh
+#define erf_of erf
+#define pow_of pow
+#define fmod_of fmod
+#define atan2_of atan2
+#define hypot_of hypot
+
+#elif USES_MATHS
+#if REAL_BITS == 64
+#define Bits uint64_t
+#define bits_of doubleBitsToUint64
+#define from_bits uint64BitsToDouble
+#define EITHER(single, twice) twice
+#else
+#define Bits uint
+#define bits_of floatBitsToUint
+#define from_bits uintBitsToFloat
+#define EITHER(single, twice) single
+#endif
+const int FRACTION_BITS = EITHER(23, 52), BIAS = EITHER(127, 1023);
+const Real PI = EITHER(3.14159265, 3.141592653589793LF);
+// The high part ends in zeros, so that its product with an exponent is exact.
+const Real LN2_HIGH = EITHER(0.693359375, 6.93147180369123816490e-01LF);
+const Real LN2_LOW = EITHER(-2.12194440e-4, 1.90821492927058770002e-10LF);
+const Real LOG2_E = EITHER(1.44269504, 1.4426950408889634LF);
+#define SIGN_BIT (Bits(1) << (REAL_BITS - 1))
+#define INFINITY from_bits(Bits(2 * BIAS + 1) << FRACTION_BITS)
+#define NAN from_bits(~SIGN_BIT)
+
+bool has_sign(Real x) { return (bits_of(x) & SIGN_BIT) != 0; }
+Real with_sign_of(Real magnitude, Real x) { return from_bits(bits_of(magnitude) ^ (bits_of(x) & SIGN_BIT)); }
+Real power_of_two(int exponent) { return from_bits(Bits(exponent + BIAS) << FRACTION_BITS); }
+int exponent_of(Real x) { return int((bits_of(x) & ~SIGN_BIT) >> FRACTION_BITS) - BIAS; }
+Bits mantissa_of(Real x) { Bits one = Bits(1) << FRACTION_BITS; return (bits_of(x) & (one - 1)) | one; }
+
+// In two steps, which reach beyond the exponents of one.
+Real scaled(Real x, int exponent) {
+    precise Real once = x * power_of_two(exponent / 2);
+    precise Real twice = once * power_of_two(exponent - exponent / 2);
+    return twice;
+}
+
+Real sqrt_of(Real x) { return x < 0 ? NAN : sqrt(x); }
+
+// e^x is 2^exponent * (1 + result).
+Real reduced_exp(Real x, out int exponent) {
+    Real steps = roundEven(x * LOG2_E);
+    precise Real rest = (x - steps * LN2_HIGH) - steps * LN2_LOW;
+    Real sum = 1;
+    UNROLL for (int n = EITHER(8, 14); n > 1; n--) sum = 1 + sum * rest * (Real(1) / n);
+    exponent = int(steps);
+    return sum * rest;
+}
+
+Real exp_of(Real x) {
+    int exponent;
+    precise Real fraction = 1 + reduced_exp(clamp(x, Real(EITHER(-104, -746)), Real(EITHER(89, 710))), exponent);
+    return isnan(x) ? x : scaled(fraction, exponent);
+}
+
+Real tanh_of(Real x) {
+    int exponent;
+    Real fraction = reduced_exp(min(2 * abs(x), Real(40)), exponent);
+    precise Real less_one = power_of_two(exponent) * fraction + (power_of_two(exponent) - 1);
+    return isnan(x) ? x : with_sign_of(less_one / (less_one + 2), x);
+}
+
+// atanh(x) if `square` is x^2, and atan(x) if it is -x^2.
+Real odd_series(Real x, Real square) {
+    Real sum = 0;
+    UNROLL for (int n = EITHER(19, 43); n > 1; n -= 2) sum = (sum + Real(1) / n) * square;
+    return x + x * sum;
+}
+
+Real log_of(Real x) {
+    if (isnan(x) || x < 0) return NAN;
+    if (x == 0) return -INFINITY;
+    if (isinf(x)) return x;
+    int shift = exponent_of(x) == -BIAS ? 60 : 0;
+    Real normal = x * power_of_two(shift);
+    int exponent = exponent_of(normal) - shift;
+    Real fraction = Real(mantissa_of(normal)) * power_of_two(-FRACTION_BITS);
+    if (fraction > 1.4142135) { fraction *= 0.5; exponent++; }
+    precise Real ratio = (fraction - 1) / (fraction + 1);
+    precise Real result = exponent * LN2_HIGH + (2 * odd_series(ratio, ratio * ratio) + exponent * LN2_LOW);
+    return result;
+}
+
+// The bits of 2 / pi, from 64 places before the point.
+const uint64_t TWO_OVER_PI[19] = {
+    0UL, 0xa2f9836e4e441529UL, 0xfc2757d1f534ddc0UL, 0xdb6295993c439041UL, 0xfe5163abdebbc561UL,
+    0xb7246e3a424dd2e0UL, 0x06492eea09d1921cUL, 0xfe1deb1cb129a73eUL, 0xe88235f52ebb4484UL,
+    0xe99c7026b45f7e41UL, 0x3991d639835339f4UL, 0x9c845f8bbdf9283bUL, 0x1ff897ffde05980fUL,
+    0xef2f118b5a0a6d1fUL, 0x6d367ecf27cb09b7UL, 0x4f463f669e5fea2dUL, 0x7527bac7ebe5f17bUL,
+    0x3d0739f78a5292eaUL, 0x6bfb5fb11f8d5d08UL,
+};
+
+uint64_t bits_of_two_over_pi(int first) {
+    return (TWO_OVER_PI[first / 64] << (first % 64)) | (TWO_OVER_PI[first / 64 + 1] >> 1 >> (63 - first % 64));
+}
+
+// The sine of a finite magnitude and some quarter turns more. Whole turns are taken off in
+// integers, by Payne and Hanek's method, so it is right at any size.
+Real turned_sine(Real magnitude, int quarters) {
+    Real rest = magnitude;
+    if (magnitude > 0.78) {
+        int first = exponent_of(magnitude) - FRACTION_BITS + 62;
+        uint64_t mantissa = uint64_t(mantissa_of(magnitude)), tail = bits_of_two_over_pi(first + 64);
+        uint64_t a = mantissa >> 32, b = mantissa & 0xffffffffUL, c = tail >> 32, d = tail & 0xffffffffUL;
+        uint64_t middle = b * c + (b * d >> 32);
+        uint64_t carry = a * c + (middle >> 32) + ((a * d + (middle & 0xffffffffUL)) >> 32);
+        uint64_t high = mantissa * bits_of_two_over_pi(first) + carry, low = mantissa * tail;
+        quarters += int((high + (1UL << 61)) >> 62);
+        Real fraction = Real(int64_t(high << 2 | low >> 62)) + Real(uint(low >> 30)) * power_of_two(-32);
+        rest = fraction * (PI * power_of_two(-65));
+    }
+    Real sine = 1, cosine = 1, square = rest * rest;
+    UNROLL for (int n = EITHER(10, 18); n > 0; n -= 2) {
+        sine = 1 - sine * square * (Real(1) / (n * (n + 1)));
+        cosine = 1 - cosine * square * (Real(1) / (n * (n - 1)));
+    }
+    Real value = (quarters & 1) == 0 ? sine * rest : cosine;
+    return (quarters & 2) == 0 ? value : -value;
+}
+
+Real sin_of(Real x) { return isnan(x) || isinf(x) ? NAN : with_sign_of(turned_sine(abs(x), 0), x); }
+Real cos_of(Real x) { return isnan(x) || isinf(x) ? NAN : turned_sine(abs(x), 1); }
+
+Real atan2_of(Real y, Real x) {
+    if (isnan(x) || isnan(y)) return NAN;
+    Real small = min(abs(x), abs(y)), large = max(abs(x), abs(y));
+    Real ratio = small == 0 ? 0 : small == large ? 1 : small / large;
+    bool is_steep = ratio > 0.41421356;
+    if (is_steep) ratio = (ratio - 1) / (ratio + 1);
+    Real angle = odd_series(ratio, -ratio * ratio) + (is_steep ? PI / 4 : 0);
+    if (abs(y) > abs(x)) angle = PI / 2 - angle;
+    return with_sign_of(has_sign(x) ? PI - angle : angle, y);
+}
+
+Real hypot_of(Real x, Real y) {
+    if (isinf(x) || isinf(y)) return INFINITY;
+    int exponent = exponent_of(max(abs(x), abs(y)));
+    Real a = scaled(x, -exponent), b = scaled(y, -exponent);
+    return scaled(sqrt(a * a + b * b), exponent);
+}
+
+Real erf_of(Real x) {
+    Real size = min(abs(x), Real(EITHER(4, 6))), square = size * size;
+#if REAL_BITS == 64
+    // Every term of this series is positive.
+    Real sum = 1;
+    for (int n = 2 * int(20 + 16 * size) + 1; n > 1; n -= 2) sum = 1 + sum * 2 * square / n;
+    Real value = min(1.1283791670955126LF * size * exp_of(-square) * sum, 1.0LF);
+#else
+    // The fits are those of the CPU's routine.
+    Real t = size - 1;
+    Real value = size < 1
+        ? size * (1.1283791 + square * (-0.37612626 + square * (0.11283597 + square * (-0.026854329
+            + square * (0.0051893126 + square * (-0.0008018858 + square * 7.882497e-5))))))
+        : 1 - exp_of(-1.8496056 + t * (-2.6389654 + t * (-0.8431367 + t * (-0.04141925
+            + t * (0.009741157 + t * (-0.0017085819 + t * 0.00015327915))))));
+#endif
+    return isnan(x) ? x : with_sign_of(value, x);
+}
+
+Real pow_of(Real base, Real exponent) {
+    if (exponent == 0 || base == 1 || base == -1 && isinf(exponent)) return 1;
+    bool is_whole = floor(exponent) == exponent;
+    if (isnan(exponent) || base < 0 && !is_whole && !isinf(base)) return NAN;
+    Real magnitude = 1;
+    if (is_whole && abs(exponent) <= 16) {
+        // Small powers of small numbers are then exact.
+        Real factor = exponent < 0 ? 1 / abs(base) : abs(base);
+        for (int rest = int(abs(exponent)); rest > 0; rest >>= 1, factor *= factor) {
+            if ((rest & 1) != 0) magnitude *= factor;
+        }
+    } else {
+        magnitude = exp_of(exponent * log_of(abs(base)));
+    }
+    return is_whole && floor(exponent / 2) != exponent / 2 ? with_sign_of(magnitude, base) : magnitude;
+}
+
+// Long division, each step of which is exact.
+Real fmod_of(Real x, Real y) {
+    if (isnan(x) || isnan(y) || isinf(x) || y == 0) return NAN;
+    precise Real rest = abs(x);
+    for (int steps = 0; steps < 2 * BIAS + 60 && rest >= abs(y); steps++) {
+        precise Real part = scaled(abs(y), exponent_of(rest) - exponent_of(y));
+        rest -= part > rest ? part * 0.5 : part;
+    }
+    return with_sign_of(rest, x);
+}
+#endif

@@ -1,0 +1,85 @@
+// One pass of a reduction. A group takes one piece of each of several outputs' elements: `along`
+// threads take up to PER_THREAD each, and then join their results in a tree. So no chain of
+// additions is long.
+//
+// The main walk is over the outputs, with positions in the source, the result and the shifts. The
+// inner one is over an output's elements, with positions in the source and their own indices.
+// The results of an output's pieces are neighbours.
+
+#define FINDS_LEAST ((args.flags & 1u) != 0u)
+#define READS_INDICES ((args.flags & 2u) != 0u)
+#define WRITES_VALUES ((args.flags & 4u) != 0u)
+#define WRITES_INDICES ((args.flags & 8u) != 0u)
+#define IS_ALONG_FIRST ((args.flags & 16u) != 0u)
+
+SHARED Total totals[GROUP_SIZE_X];
+#if IS_EXTREME
+// -1 for a thread that has seen nothing.
+SHARED idx indices[GROUP_SIZE_X];
+
+// NaN wins, and among equals the lowest index does.
+FUNCTION bool beats(Total value, idx index, Total best, idx best_index, bool finds_least) {
+    if (index < 0 || best_index < 0) return index >= 0;
+#if IS_FLOAT
+    if (isnan(value) || isnan(best)) return isnan(value) && (!isnan(best) || index < best_index);
+#endif
+    return value == best ? index < best_index : (value < best) == finds_least;
+}
+#define JOIN(value, index) \
+    if (beats(value, index, total, best_index, FINDS_LEAST)) { total = value; best_index = index; }
+#elif IS_FLOAT
+#define JOIN(value, index) total += value;
+#else
+#define JOIN(value, index) total = i64(u64(total) + u64(value));
+#endif
+
+KERNEL {
+    i32 along = args.along, across = GROUP_SIZE_X / along;
+    i32 member = IS_ALONG_FIRST ? LOCAL_X % along : LOCAL_X / across;
+    i32 neighbour = IS_ALONG_FIRST ? 1 : across;
+    idx piece = GROUP_X % args.pieces;
+    idx number = GROUP_X / args.pieces * across + (IS_ALONG_FIRST ? LOCAL_X / along : LOCAL_X % across);
+    bool is_active = number < args.outputs;
+    POSITIONS(at, 3, (is_active ? number : idx(0)), 0)
+#if SUMS_EXPONENTIALS
+    Total shift = LOAD_2(args.shifts, at[2]);
+#endif
+
+    Total total = Total(0);
+    idx best_index = -1;
+    idx first = piece * along * PER_THREAD;
+    idx end = is_active ? min(args.count, first + along * PER_THREAD) : first;
+    for (idx element = first + member; element < end; element += along) {
+        idx inner[2];
+        inner[0] = at[0] + args.inner_start[0];
+        inner[1] = args.inner_start[1];
+        WALK(inner, 2, element, 0, args.inner_rank, args.inner_sizes, args.inner_strides)
+        Total value = Total(LOAD_1(args.source, inner[0]));
+#if SUMS_EXPONENTIALS
+        value = exp_of(value - shift);
+#elif IS_EXTREME
+        if (READS_INDICES) inner[1] = idx(load_i64(args.source_indices, inner[0]));
+#endif
+        JOIN(value, inner[1])
+    }
+
+    for (i32 distance = along / 2; distance > 0; distance /= 2) {
+        if (member >= distance && member < 2 * distance) {
+            totals[LOCAL_X] = total;
+#if IS_EXTREME
+            indices[LOCAL_X] = best_index;
+#endif
+        }
+        BARRIER();
+        i32 other = LOCAL_X + distance * neighbour;
+        if (member < distance) { JOIN(totals[other], indices[other]) }
+    }
+
+    if (member != 0 || !is_active) return;
+    idx to = at[1] + piece;
+#if IS_FLOAT && !IS_EXTREME
+    total /= Total(args.divisor);
+#endif
+    if (WRITES_VALUES) STORE_0(args.result, to, Held_0(total));
+    if (WRITES_INDICES) store_i64(args.result_indices, to, i64(best_index));
+}

@@ -1,0 +1,24 @@
+// Each thread computes one texel. The walk is over the result's z, with that of each operand.
+// `args.moves` has, for each input, whether its x and its y follow the result's.
+
+#define IMAGE_1 first_image
+#define IMAGE_2 second_image
+#define IMAGE_3 third_image
+#define FETCH(n) \
+    SCALARS(n) \
+    if (!IS_SCALAR(n)) { \
+        ivec3 from = ivec3(TEXEL.xy * ivec2(args.moves[2 * n - 2], args.moves[2 * n - 1]), at[n]); \
+        uvec4 bits = texelFetch(IMAGE_##n, from, 0); \
+        if (REPEATS_LANE(n)) bits = bits.xxxx; \
+        EACH_LANE values_##n[lane] = DECODE_##n(bits[lane]); \
+    }
+
+KERNEL {
+    if (!IN_RANGE) return;
+    POSITIONS(at, 4, GLOBAL_Z, 0)
+    EACH_INPUT(FETCH)
+    i32 operation = args.operation;
+    uvec4 bits;
+    EACH_LANE bits[lane] = ENCODE_0(RESULT(lane));
+    imageStore(result_image, TEXEL, bits);
+}
