@@ -9,7 +9,7 @@ fn a_kernel_in_the_pack_is_not_compiled() {
         return;
     };
     let kernels = core_tensor::internal::standard_kernels();
-    let kernel = kernels.iter().find(|kernel| kernel.name.contains("u8_f32")).unwrap();
+    let kernel = kernels.iter().find(|kernel| kernel.name.contains("each_cast_f32_u8")).unwrap();
     let entry =
         (vulkan_compute::pack_key(kernel), vulkan_compute::compile_to_spirv(kernel).unwrap());
     let file = tempfile::NamedTempFile::new().unwrap();

@@ -82,7 +82,8 @@ fn with_a_pack_nothing_is_compiled_and_no_compiler_is_needed() {
     let parent = Parent::of(|word| {
         if word == "write" {
             let kernels = core_tensor::internal::standard_kernels();
-            let kernel = kernels.iter().find(|kernel| kernel.name.contains("u8_f32")).unwrap();
+            let kernel =
+                kernels.iter().find(|kernel| kernel.name.contains("each_cast_f32_u8")).unwrap();
             let targets = [
                 (cuda_adapter::internal::target(13, [7, 5]), cuda_adapter::internal::compiler()),
                 (hip_fft::internal::target("gfx908"), hip_fft::internal::compiler()),

@@ -19,17 +19,16 @@ macro_rules! cases {
     };
 }
 
-mod casts;
 mod copies;
 pub(crate) mod fft;
 mod kernels;
-mod layouts;
 mod native;
 mod pictures;
 mod queues;
 mod random_program;
 mod runtime;
 mod step;
+mod tensors;
 
 /// Large enough that a command is still running when the next is submitted.
 pub(crate) const LARGE: usize = 4 << 20;
@@ -43,9 +42,20 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         kernels::CASES,
         native::CASES,
     ];
+    let of_tensors = [
+        tensors::layouts::CASES,
+        tensors::casts::CASES,
+        tensors::elementwise::CASES,
+        tensors::reductions::CASES,
+        tensors::joins::CASES,
+        tensors::products::CASES,
+        tensors::textures::CASES,
+        tensors::graphs::CASES,
+    ];
     of_the_runtime
         .into_iter()
-        .chain([layouts::CASES, casts::CASES, pictures::CASES])
+        .chain(of_tensors)
+        .chain([pictures::CASES])
         .chain([fft::transforms::CASES, fft::callbacks::CASES, fft::signal::CASES])
         .flatten()
 }

@@ -4,12 +4,15 @@ use anyhow::{Context, Result, bail, ensure};
 use core_tensor::{DType, DimOrder, Element, Error, Layout, Queue, Tensor};
 use fastrand::Rng;
 
-use super::{Skip, expect_equal, expect_error};
+use super::array::{indices, positions, random_shape, random_view};
+use crate::cases::{Skip, expect_equal, expect_error};
 use crate::guarded::{Fixture, POISON};
 
 cases!("layouts":
     random_views_into_random_views,
     partial_tiles_of_a_transpose,
+    every_dim_order,
+    dim_orders_are_checked,
     rank_16,
     reshape_keeps_logical_order,
     empty_tensors_and_scalars,
@@ -18,19 +21,6 @@ cases!("layouts":
     beyond_the_binding_range,
     positions_beyond_31_bits,
 );
-
-/// The position of each element in row-major order, by the definition of a layout.
-fn positions(layout: &Layout) -> Vec<usize> {
-    let position = |mut rest: usize| {
-        let mut position = layout.offset() as isize;
-        for (&size, &stride) in layout.shape().iter().zip(layout.strides()).rev() {
-            position += (rest % size) as isize * stride;
-            rest /= size;
-        }
-        position as usize
-    };
-    (0..layout.element_count()).map(position).collect()
-}
 
 /// A tensor whose every element is its own position.
 fn counting(shape: &[usize], queue: &Queue) -> Result<Tensor> {
@@ -43,31 +33,9 @@ fn expect_positions(tensor: &Tensor, view: &Tensor) -> Result<()> {
     expect_equal(&tensor.to_vec()?, &expected)
 }
 
-/// A new tensor of `shape`, permuted, stepped and reversed at random within a larger one.
-fn random_view(random: &mut Rng, shape: &[usize], dtype: DType, queue: &Queue) -> Result<Tensor> {
-    let mut order: Vec<usize> = (0..shape.len()).collect();
-    random.shuffle(&mut order);
-    let cuts: Vec<(usize, isize)> = shape
-        .iter()
-        .map(|_| (random.usize(..4) / 3, [1, 1, 1, -1, 2, -3][random.usize(..6)]))
-        .collect();
-    let larger: Vec<usize> = shape
-        .iter()
-        .zip(&cuts)
-        .map(|(size, (start, step))| start + size * step.unsigned_abs())
-        .collect();
-    let layout = Layout::with_dim_order(&larger, &DimOrder::new(&order)?)?;
-    let mut view =
-        Tensor::from_buffer(queue.allocate(layout.element_count() * dtype.size())?, dtype, layout)?;
-    for (axis, (start, step)) in (0..).zip(cuts) {
-        view = view.slice(axis, start.., step)?;
-    }
-    Ok(view)
-}
-
 fn random_views_into_random_views(fixture: &Fixture) -> Result<()> {
     let mut random = Rng::with_seed(4);
-    for _ in 0..15 {
+    for _ in 0..25 {
         random_copy::<u8, u8>(fixture, &mut random)?;
         random_copy::<i16, f32>(fixture, &mut random)?;
         random_copy::<u8, i16>(fixture, &mut random)?;
@@ -80,10 +48,7 @@ fn random_copy<S: Element, D: Element + From<S>>(
     fixture: &Fixture,
     random: &mut Rng,
 ) -> Result<()> {
-    let mut shape: Vec<usize> = (0..random.usize(..4)).map(|_| random.usize(1..5)).collect();
-    // One axis is often longer than a tile of the CPU's routine, or a work group.
-    let long = [1, 40, 700][random.usize(..3)];
-    shape.insert(random.usize(..=shape.len()), random.usize(long..2 * long));
+    let shape = random_shape(random);
     let stored: Vec<usize> =
         shape.iter().map(|&size| if random.u8(..6) == 0 { 1 } else { size }).collect();
 
@@ -114,6 +79,40 @@ fn partial_tiles_of_a_transpose(fixture: &Fixture) -> Result<()> {
     let channels_last = images.to_dim_order(&DimOrder::new(&[0, 2, 3, 1])?, None)?;
     expect_equal(channels_last.strides(), &[105, 1, 21, 3])?;
     expect_positions(&channels_last, &images)
+}
+
+fn every_dim_order(fixture: &Fixture) -> Result<()> {
+    for shape in [[2, 3, 19, 37], [17, 4, 2, 33]] {
+        let tensor = counting(&shape, &fixture.queue)?;
+        let orders = indices(&[4; 4]).filter_map(|order| DimOrder::new(&order).ok());
+        for order in orders {
+            let narrow = tensor.to_dim_order(&order, DType::I16)?;
+            ensure!(narrow.layout().has_dim_order(&order), "{order:?} gave {:?}", narrow.layout());
+            expect_equal(narrow.to_dim_order(None, None)?.strides(), narrow.strides())?;
+            let back = Tensor::empty(&shape, DType::I32, &fixture.queue)?;
+            narrow.to_dim_order_into(&DimOrder::new(&[0, 1, 2, 3])?, DType::I32, &back)?;
+            expect_positions(&back, &tensor).with_context(|| format!("{order:?}"))?;
+        }
+    }
+    Ok(())
+}
+
+fn dim_orders_are_checked(fixture: &Fixture) -> Result<()> {
+    let (images, last) = (counting(&[8, 2, 3, 3], &fixture.queue)?, DimOrder::channels_last(4)?);
+    expect_error(DimOrder::new(&[0, 2, 2, 1]), "[0, 2, 2, 1]")?;
+    expect_error(images.to_dim_order(&DimOrder::new(&[1, 0])?, None), "[1, 0]")?;
+    let planar = Tensor::zeros(images.shape(), DType::I32, &fixture.queue)?;
+    let refusal = "needs strides [18, 1, 6, 2], and the destination has [18, 9, 3, 1]";
+    expect_error(images.to_dim_order_into(&last, None, &planar), refusal)?;
+    expect_equal(&planar.to_vec()?, &[0; 144])?;
+
+    // The stride of an axis of size 1 means nothing.
+    let grey = Layout::new(&[8, 1, 3, 3], &[9, 1, 3, 1], 0)?;
+    ensure!(grey.is_contiguous() && grey.is_channels_last());
+    let grey = Tensor::from_buffer(planar.buffer().clone(), DType::I32, grey)?;
+    let first = images.slice(1, ..1, 1)?;
+    first.to_dim_order_into(&last, None, &grey)?;
+    expect_positions(&grey, &first)
 }
 
 fn rank_16(fixture: &Fixture) -> Result<()> {

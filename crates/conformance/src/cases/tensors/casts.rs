@@ -4,74 +4,11 @@ use anyhow::{Context, Result};
 use core_tensor::{Complex, DType, Layout, Tensor};
 use half::{bf16, f16};
 
-use super::{expect_equal, expect_error, random_bytes};
+use super::value::Value;
+use crate::cases::{expect_equal, expect_error, random_bytes};
 use crate::guarded::Fixture;
 
 cases!("casts": every_pair_of_dtypes, to_and_among_complex_dtypes, every_small_float_and_its_midpoints, copies_keep_every_bit);
-
-/// A value of any dtype, exactly.
-#[derive(Clone, Copy, Debug)]
-enum Value {
-    Integer(i64),
-    Float(f64),
-}
-
-impl Value {
-    fn decode(dtype: DType, bytes: &[u8]) -> Self {
-        use bytemuck::pod_read_unaligned as read;
-        match dtype {
-            DType::U8 => Self::Integer(read::<u8>(bytes).into()),
-            DType::I8 => Self::Integer(read::<i8>(bytes).into()),
-            DType::U16 => Self::Integer(read::<u16>(bytes).into()),
-            DType::I16 => Self::Integer(read::<i16>(bytes).into()),
-            DType::I32 => Self::Integer(read::<i32>(bytes).into()),
-            DType::I64 => Self::Integer(read(bytes)),
-            DType::F16 => Self::Float(read::<f16>(bytes).into()),
-            DType::BF16 => Self::Float(read::<bf16>(bytes).into()),
-            DType::F32 => Self::Float(read::<f32>(bytes).into()),
-            DType::F64 => Self::Float(read(bytes)),
-            other => unimplemented!("no reference for {other}"),
-        }
-    }
-
-    /// The documented rule: Rust's `as`, with the small floats by way of `f32`.
-    fn encode(self, dtype: DType) -> Vec<u8> {
-        macro_rules! cast {
-            ($to:ty) => {
-                match self {
-                    Self::Integer(value) => value as $to,
-                    Self::Float(value) => value as $to,
-                }
-            };
-        }
-        match dtype {
-            DType::U8 => cast!(u8).to_ne_bytes().into(),
-            DType::I8 => cast!(i8).to_ne_bytes().into(),
-            DType::U16 => cast!(u16).to_ne_bytes().into(),
-            DType::I16 => cast!(i16).to_ne_bytes().into(),
-            DType::I32 => cast!(i32).to_ne_bytes().into(),
-            DType::I64 => cast!(i64).to_ne_bytes().into(),
-            DType::F16 => f16::from_f32(cast!(f32)).to_ne_bytes().into(),
-            DType::BF16 => bf16::from_f32(cast!(f32)).to_ne_bytes().into(),
-            DType::F32 => cast!(f32).to_ne_bytes().into(),
-            DType::F64 => cast!(f64).to_ne_bytes().into(),
-            other => unimplemented!("no reference for {other}"),
-        }
-    }
-}
-
-/// Bit for bit, except that all NaNs are one.
-impl PartialEq for Value {
-    fn eq(&self, other: &Self) -> bool {
-        match (*self, *other) {
-            (Self::Integer(a), Self::Integer(b)) => a == b,
-            (Self::Float(a), Self::Float(b)) => {
-                a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan()
-            }
-            _ => false,
-        }
-    }
-}
 
 fn from_bytes(fixture: &Fixture, dtype: DType, bytes: &[u8]) -> Result<Tensor> {
     let buffer = fixture.queue.allocate(bytes.len())?;
@@ -87,7 +24,7 @@ fn check_cast(fixture: &Fixture, from: DType, to: DType, bytes: &[u8]) -> Result
     let converted = fixture.download(outcome?.buffer())?;
     let actual: Vec<Value> =
         converted.chunks(to.size()).map(|bytes| Value::decode(to, bytes)).collect();
-    let convert = |bytes| Value::decode(to, &Value::decode(from, bytes).encode(to));
+    let convert = |bytes| Value::decode(from, bytes).cast(to);
     expect_equal(&actual, &bytes.chunks(from.size()).map(convert).collect::<Vec<_>>())
         .with_context(|| format!("{from} to {to}"))
 }

@@ -1,0 +1,164 @@
+//! Element-wise operations, and broadcasting.
+
+use anyhow::{Context, Result, ensure};
+use core_tensor::{DType, Number, Operand, Tensor};
+use fastrand::Rng;
+
+use super::array::{Array, Tolerance, computable, random_shape, random_view, thinned};
+use super::formulas::{FORMULAS, Formula};
+use super::value::Value;
+use crate::cases::{expect_equal, expect_error};
+use crate::guarded::Fixture;
+
+cases!("elementwise":
+    every_operation_in_every_dtype,
+    random_views_broadcasts_and_numbers,
+    in_place_and_by_operators,
+    shapes_broadcast_as_in_numpy,
+    empty_tensors_through_every_operation,
+    rank_16,
+    more_work_groups_than_an_axis_holds,
+    misfits_are_errors_that_write_nothing,
+);
+
+fn operands(formula: &Formula, dtype: DType, make: &mut dyn FnMut(DType) -> Array) -> Vec<Array> {
+    (0..formula.operands).map(|at| make(formula.operand_dtype(at, dtype))).collect()
+}
+
+fn call(formula: &Formula, tensors: &[Tensor]) -> core_tensor::Result<Tensor> {
+    (formula.on_tensors)(&tensors[0], tensors[1..].iter().map(Operand::from).collect(), None)
+}
+
+fn every_operation_in_every_dtype(fixture: &Fixture) -> Result<()> {
+    let (mut random, shape) = (Rng::with_seed(1), [1500]);
+    let computable = computable(fixture.device(), DType::ALL);
+    for (formula, &dtype) in FORMULAS.iter().flat_map(|f| DType::ALL.iter().map(move |d| (f, d))) {
+        let arrays = operands(formula, dtype, &mut |dtype| Array::any(&mut random, &shape, dtype));
+        let tensors = arrays.iter().map(|array| array.upload(&fixture.queue));
+        let outcome = call(formula, &tensors.collect::<Result<Vec<_>>>()?);
+        let check = || match outcome {
+            _ if !formula.takes(dtype) => expect_error(outcome, &dtype.to_string()),
+            Err(_) if !computable.contains(&dtype) => expect_error(outcome, "arithmetic in f64"),
+            _ => formula.evaluate(&shape, &arrays).expect(&outcome?, formula.tolerance),
+        };
+        check().with_context(|| format!("{} of {dtype}", formula.name))?;
+    }
+    Ok(())
+}
+
+fn random_views_broadcasts_and_numbers(fixture: &Fixture) -> Result<()> {
+    let (random, queue) = (&mut Rng::with_seed(2), &fixture.queue);
+    let names = ["neg", "abs", "sub", "mul", "lt", "xor", "clamp", "where_cond"];
+    let dtypes = [DType::Bool, DType::U8, DType::I64, DType::F16, DType::F32, DType::ComplexF32];
+    for formula in FORMULAS.iter().filter(|formula| names.contains(&formula.name)).cycle().take(96)
+    {
+        let dtype =
+            random.choice(dtypes.into_iter().filter(|&d| formula.takes(d)).collect::<Vec<_>>());
+        let (dtype, shape) = (dtype.context("no dtype")?, random_shape(random));
+        let mut arrays = operands(formula, dtype, &mut |dtype| {
+            let shape = thinned(random, &shape);
+            Array::any(random, &shape, dtype)
+        });
+        // One operand has the whole shape, and the last may be a number.
+        let ends_in_number = arrays.len() > 1 && dtype != DType::Bool && random.u8(..4) == 0;
+        let whole = random.usize(..arrays.len() - usize::from(ends_in_number));
+        arrays[whole] = Array::any(random, &shape, arrays[whole].dtype);
+        if ends_in_number {
+            arrays[formula.operands - 1] = Array::any(random, &[], dtype);
+        }
+        let tensors = arrays.iter().map(|array| array.scatter(random, queue));
+        let tensors = tensors.collect::<Result<Vec<_>>>()?;
+        let mut others: Vec<Operand> = tensors[1..].iter().map(Operand::from).collect();
+        if ends_in_number {
+            others[formula.operands - 2] =
+                Number::from(arrays[formula.operands - 1].values[0]).into();
+        }
+
+        let expected = formula.evaluate(&shape, &arrays);
+        let destination = random_view(random, &shape, expected.dtype, queue)?;
+        let result =
+            (formula.on_tensors)(&tensors[0], others, random.bool().then_some(&destination))?;
+        let layouts: Vec<_> = tensors.iter().chain([&result]).map(Tensor::layout).collect();
+        (expected.expect(&result, formula.tolerance))
+            .with_context(|| format!("{} of {layouts:?}", formula.name))?;
+    }
+    Ok(())
+}
+
+fn in_place_and_by_operators(fixture: &Fixture) -> Result<()> {
+    let x = Tensor::from_slice(&[1.0_f32, 2.0, 3.0, 4.0], &[2, 2], &fixture.queue)?;
+    let y = (10.0 - (&x * &x)?)?;
+    expect_equal(&(-(y / 2)?)?.to_vec()?, &[-4.5_f32, -3.0, -0.5, 3.0])?;
+    let turned = x.transpose(0, 1)?;
+    turned.add_into(&turned, &turned)?;
+    x.sub_into(1, &x)?;
+    let between = (x.gt(1)? & (!x.ge(7)?)?)?;
+    expect_equal(&between.to_vec()?, &[false, true, true, false])
+}
+
+fn shapes_broadcast_as_in_numpy(fixture: &Fixture) -> Result<()> {
+    let ones = |shape: &[usize]| Tensor::full(shape, 1, DType::I32, &fixture.queue);
+    expect_equal(ones(&[0])?.add(ones(&[1])?)?.shape(), &[0])?;
+    expect_equal(ones(&[4, 1, 3])?.add(ones(&[2, 1])?)?.shape(), &[4, 2, 3])?;
+    let scalar = ones(&[])?.add(ones(&[])?)?;
+    ensure!(scalar.shape().is_empty(), "two scalars gave {scalar:?}");
+    expect_equal(&scalar.to_vec()?, &[2])?;
+    expect_error(ones(&[2, 3])?.add(ones(&[4, 3])?), "[2, 3] and [4, 3] do not broadcast")
+}
+
+fn empty_tensors_through_every_operation(fixture: &Fixture) -> Result<()> {
+    let shape = [2, 1, 1, 0];
+    for formula in FORMULAS {
+        let mut dtypes = [DType::F32, DType::I32, DType::ComplexF32].into_iter();
+        let dtype = dtypes.find(|&dtype| formula.takes(dtype)).context("no dtype")?;
+        let arrays =
+            operands(formula, dtype, &mut |dtype| Array::any(&mut Rng::new(), &shape, dtype));
+        let tensors = arrays.iter().map(|array| array.upload(&fixture.queue));
+        let result = call(formula, &tensors.collect::<Result<Vec<_>>>()?)?;
+        formula
+            .evaluate(&shape, &arrays)
+            .expect(&result, Tolerance::EXACT)
+            .context(formula.name)?;
+    }
+    Ok(())
+}
+
+fn rank_16(fixture: &Fixture) -> Result<()> {
+    let random = &mut Rng::with_seed(3);
+    let [a, b] = [0, 1].map(|parity| {
+        let shape: Vec<usize> = (0..16).map(|axis| 1 + (axis + parity) % 2).collect();
+        Array::any(random, &shape, DType::I16)
+    });
+    let difference = a.scatter(random, &fixture.queue)?.sub(b.scatter(random, &fixture.queue)?)?;
+    let expected = |index: &[usize]| Value::Integer(a.at(index).integer() - b.at(index).integer());
+    Array::from_fn(&[2; 16], DType::I16, expected).expect(&difference, Tolerance::EXACT)
+}
+
+/// 81,920 groups of 256, for an operand whose elements are not neighbours.
+fn more_work_groups_than_an_axis_holds(fixture: &Fixture) -> Result<()> {
+    let bytes = crate::cases::random_bytes(4, 81_920 * 256);
+    let tensor = Tensor::from_slice(&bytes, &[bytes.len()], &fixture.queue)?;
+    let expected: Vec<u8> = bytes.iter().zip(bytes.iter().rev()).map(|(a, b)| a ^ b).collect();
+    expect_equal(&tensor.xor(tensor.flip(0)?)?.to_vec()?, &expected)
+}
+
+fn misfits_are_errors_that_write_nothing(fixture: &Fixture) -> Result<()> {
+    let filled = |value: u8, dtype| Tensor::full(&[4, 4], value, dtype, &fixture.queue);
+    let (bytes, floats) = (filled(1, DType::U8)?, filled(2, DType::F32)?);
+    expect_error(bytes.add(&floats), "dtypes u8 and f32 differ; cast one of them")?;
+    expect_error(bytes.add(0.5), "0.5 is a float, and the tensor is u8")?;
+    expect_error(bytes.add(256), "256 is out of range for u8")?;
+    expect_error(bytes.where_cond(&floats, 0), "expected dtype bool, got u8")?;
+    expect_error(bytes.add_into(1, &floats), "expected dtype u8, got f32")?;
+    expect_error(floats.select(0, 0)?.exp_into(&floats), "expected shape [4], got [4, 4]")?;
+    expect_error(floats.add_into(floats.select(0, 0)?, &floats), "overlaps")?;
+    expect_error(floats.transpose(0, 1)?.neg_into(&floats), "overlaps")?;
+    let repeated = floats.select(0, 0)?.expand(&[4, 4])?;
+    expect_error(filled(3, DType::F32)?.neg_into(&repeated), "overlaps itself")?;
+    if let Some(other) = fixture.other_devices.first() {
+        let elsewhere = floats.to(&other.queue()?)?;
+        expect_error(elsewhere.neg_into(&floats), "expected device")?;
+        expect_error(elsewhere.add(&floats), "expected device")?;
+    }
+    expect_equal(&floats.to_vec()?, &[2.0_f32; 16])
+}

@@ -1,0 +1,14 @@
+//! The cases of `core-tensor`, and the naive arrays that they compare with.
+
+mod array;
+pub(super) mod casts;
+pub(super) mod elementwise;
+mod formulas;
+pub(super) mod graphs;
+pub(super) mod joins;
+pub(super) mod layouts;
+mod naive;
+pub(super) mod products;
+pub(super) mod reductions;
+pub(super) mod textures;
+mod value;

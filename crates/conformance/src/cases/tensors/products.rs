@@ -1,0 +1,180 @@
+//! Products of matrices, convolution and pooling. Their operands make every sum exact.
+
+use anyhow::{Context, Result};
+use core_tensor::{Conv2d, DType, DimOrder, Pool2d, Tensor};
+use fastrand::Rng;
+
+use super::array::{Array, Tolerance, computable, thinned};
+use super::naive::{self, Window};
+use crate::cases::{expect_equal, expect_error};
+use crate::guarded::Fixture;
+
+cases!("products":
+    matmul_of_random_views,
+    matmul_of_vectors_and_nothing,
+    conv2d_of_random_views,
+    conv2d_in_the_fastest_layout,
+    pooling_of_random_views,
+    misfits,
+);
+
+const FLOATS: [DType; 6] =
+    [DType::F32, DType::F16, DType::F32, DType::BF16, DType::F32, DType::F64];
+
+fn matmul_of_random_views(fixture: &Fixture) -> Result<()> {
+    let (random, queue) = (&mut Rng::with_seed(1), &fixture.queue);
+    for dtype in computable(fixture.device(), &FLOATS).repeat(4) {
+        let mut sizes = [random.usize(1..4), random.usize(1..80), random.usize(60..150)];
+        random.shuffle(&mut sizes);
+        sizes[random.usize(..3)] += random.usize(..2) * 30;
+        let batch: Vec<usize> = (0..random.usize(..3)).map(|_| random.usize(1..4)).collect();
+        let mut batches = [batch.clone(), thinned(random, &batch)];
+        random.shuffle(&mut batches);
+        let [left, right] = [0, 1].map(|side| {
+            Array::small(random, &[&batches[side], &sizes[side..side + 2]].concat(), dtype)
+        });
+        let (ours, theirs) = (left.scatter(random, queue)?, right.scatter(random, queue)?);
+        let outcome = naive::matmul(&batch, &left, &right).expect_of(
+            (random, queue),
+            Tolerance::EXACT,
+            || ours.matmul(&theirs),
+            |destination| ours.matmul_into(&theirs, destination),
+        );
+        outcome.with_context(|| format!("{:?} times {:?}", ours.layout(), theirs.layout()))?;
+    }
+    Ok(())
+}
+
+fn matmul_of_vectors_and_nothing(fixture: &Fixture) -> Result<()> {
+    let matrix = Tensor::from_slice(&[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0], &[2, 3], &fixture.queue)?;
+    let (row, column) = (matrix.select(0, 0)?, matrix.select(1, 0)?);
+    expect_equal(&matrix.matmul(&row)?.to_vec()?, &[14.0_f32, 32.0])?;
+    expect_equal(&column.matmul(&matrix)?.to_vec()?, &[17.0_f32, 22.0, 27.0])?;
+    expect_equal(row.matmul(&row)?.shape(), &[])?;
+    let empty = Tensor::zeros(&[2, 1, 1, 0], DType::F32, &fixture.queue)?;
+    expect_equal(&empty.matmul(&empty.transpose(2, 3)?)?.to_vec()?, &[0.0_f32; 2])?;
+    expect_equal(empty.transpose(2, 3)?.matmul(&empty)?.shape(), &[2, 1, 0, 0])
+}
+
+fn random_window(random: &mut Rng) -> Window {
+    let mut pair = |least, most| [(); 2].map(|()| random.usize(least..=most));
+    Window { size: pair(1, 4), stride: pair(1, 3), padding: pair(0, 2), dilation: pair(1, 2) }
+}
+
+fn options(Window { stride, padding, dilation, .. }: Window) -> Conv2d {
+    Conv2d::new().stride(stride).padding(padding).dilation(dilation)
+}
+
+fn conv2d_of_random_views(fixture: &Fixture) -> Result<()> {
+    let (random, queue) = (&mut Rng::with_seed(2), &fixture.queue);
+    for dtype in computable(fixture.device(), &FLOATS).repeat(6) {
+        let (window, groups) = (random_window(random), random.usize(1..4));
+        let [channels, outputs] = [(); 2].map(|()| [1, 3, 5, 18][random.usize(..4)]);
+        let shape =
+            [random.usize(1..3), groups * channels, random.usize(1..14), random.usize(1..20)];
+        let [rows, columns] = window.size;
+        let arrays =
+            [&shape[..], &[groups * outputs, channels, rows, columns], &[groups * outputs]]
+                .map(|shape| Array::small(random, shape, dtype));
+        let tensors = arrays.iter().map(|array| array.scatter(random, queue));
+        let tensors = tensors.collect::<Result<Vec<_>>>()?;
+        let (images, weights, bias) =
+            (&tensors[0], &tensors[1], random.bool().then_some(&tensors[2]));
+        let options = options(window).groups(groups);
+        let Some(expected) = window.convolve(&arrays[0], &arrays[1], bias.map(|_| &arrays[2]))
+        else {
+            expect_error(images.conv2d(weights, bias, options), "the padded image is only")?;
+            continue;
+        };
+        let outcome = expected.expect_of(
+            (random, queue),
+            Tolerance::EXACT,
+            || images.conv2d(weights, bias, options),
+            |destination| images.conv2d_into(weights, bias, options, destination),
+        );
+        outcome.with_context(|| {
+            format!("{window:?}: {:?}, {:?}", images.layout(), weights.layout())
+        })?;
+    }
+    Ok(())
+}
+
+fn conv2d_in_the_fastest_layout(fixture: &Fixture) -> Result<()> {
+    let (random, queue) = (&mut Rng::with_seed(3), &fixture.queue);
+    let (last, taps_first) = (DimOrder::channels_last(4)?, DimOrder::new(&[2, 3, 1, 0])?);
+    for (channels, outputs, size, stride) in
+        [(3, 16, 7, 2), (24, 70, 3, 1), (33, 20, 1, 1), (20, 8, 1, 2)]
+    {
+        let window = Window {
+            size: [size; 2],
+            stride: [stride; 2],
+            padding: [size / 2; 2],
+            dilation: [1; 2],
+        };
+        let [images, weights, bias] =
+            [&[2, channels, 9, 15][..], &[outputs, channels, size, size], &[outputs]]
+                .map(|shape| Array::small(random, shape, DType::F32));
+        let result = images.upload(queue)?.to_dim_order(&last, None)?.conv2d(
+            &weights.upload(queue)?.to_dim_order(&taps_first, None)?,
+            Some(&bias.upload(queue)?),
+            options(window),
+        )?;
+        anyhow::ensure!(result.layout().is_channels_last(), "it gave {:?}", result.layout());
+        let expected = window.convolve(&images, &weights, Some(&bias)).context("no output")?;
+        expected.expect(&result, Tolerance::EXACT).with_context(|| format!("{window:?}"))?;
+    }
+    Ok(())
+}
+
+fn pooling_of_random_views(fixture: &Fixture) -> Result<()> {
+    let (random, queue) = (&mut Rng::with_seed(4), &fixture.queue);
+    let dtypes = [DType::U8, DType::I16, DType::F16, DType::F32, DType::F64];
+    for dtype in computable(fixture.device(), &dtypes).repeat(4) {
+        let Window { size, stride, padding, .. } = random_window(random);
+        let padding = [0, 1].map(|axis| padding[axis].min(size[axis] / 2));
+        let window = Window { size, stride, padding, dilation: [1; 2] };
+        let options = Pool2d::new(size).stride(stride).padding(padding);
+        let shape = [2, random.usize(1..20), random.usize(4..12), random.usize(4..40)];
+        let mut check = || {
+            let array = Array::any(random, &shape, dtype);
+            let images = array.scatter(random, queue)?;
+            window.max_pool(&array).context("no output")?.expect_of(
+                (random, queue),
+                Tolerance::EXACT,
+                || images.max_pool2d(options),
+                |destination| images.max_pool2d_into(options, destination),
+            )?;
+            let array = Array::small(random, &shape, dtype);
+            let images = array.scatter(random, queue)?;
+            if !dtype.is_float() {
+                return expect_error(images.avg_pool2d(options), &dtype.to_string());
+            }
+            window.avg_pool(&array).context("no output")?.expect_of(
+                (random, queue),
+                Tolerance::relative(4.0),
+                || images.avg_pool2d(options),
+                |destination| images.avg_pool2d_into(options, destination),
+            )
+        };
+        check().with_context(|| format!("{window:?} on {shape:?}"))?;
+    }
+    Ok(())
+}
+
+fn misfits(fixture: &Fixture) -> Result<()> {
+    let zeros = |shape: &[usize]| Tensor::zeros(shape, DType::F32, &fixture.queue);
+    let (images, weights, plain) = (zeros(&[1, 6, 5, 5])?, zeros(&[4, 6, 3, 3])?, Conv2d::new());
+    expect_error(zeros(&[2, 3])?.matmul(&zeros(&[4, 5])?), "[2, 3] and [4, 5] do not fit")?;
+    expect_error(zeros(&[])?.matmul(&images), "include a scalar")?;
+    expect_error(images.conv2d(&weights, None, plain.groups(2)), "are not 2 equal groups")?;
+    expect_error(images.conv2d(&weights, None, plain.stride([0, 1])), "stride must be at least 1")?;
+    expect_error(images.conv2d(&weights, None, plain.padding([usize::MAX; 2])), "too large")?;
+    expect_error(images.conv2d(&weights, Some(&zeros(&[6])?), plain), "do not fit")?;
+    expect_error(images.select(0, 0)?.conv2d(&weights, None, plain), "rank 4")?;
+    expect_error(images.max_pool2d(Pool2d::new([2, 2]).padding([2, 0])), "at most half")?;
+    let empty = zeros(&[2, 1, 1, 0])?;
+    expect_error(empty.avg_pool2d(Pool2d::new([1, 1])), "the padded image is only [1, 0]")?;
+    let no_images = images.slice(0, ..0, 1)?;
+    expect_equal(no_images.conv2d(&weights, None, plain)?.shape(), &[0, 4, 3, 3])?;
+    expect_equal(no_images.max_pool2d(Pool2d::new([2, 2]))?.shape(), &[0, 6, 2, 2])
+}
