@@ -18,13 +18,14 @@ use core_types::{KernelSource, ParameterType};
 
 use self::targets::{TARGETS, Target};
 
-fn standard_kernels() -> Vec<KernelSource> {
-    [
+fn standard_kernels(target: Target) -> impl Iterator<Item = KernelSource> {
+    let kernels = [
         core_tensor::internal::standard_kernels(),
         core_fft::internal::standard_kernels(),
         video_frame::internal::standard_kernels(),
-    ]
-    .concat()
+    ];
+    let has_images = matches!(target, Target::Vulkan);
+    kernels.into_iter().flatten().filter(move |kernel| has_images || !kernel.uses_images)
 }
 
 fn main() -> Result<()> {
@@ -43,7 +44,7 @@ fn main() -> Result<()> {
     for ((name, target), status) in TARGETS.into_iter().zip(statuses) {
         let status = status?;
         ensure!(status.success(), "the build for {name} ended with {status}");
-        for kernel in standard_kernels() {
+        for kernel in standard_kernels(target) {
             pack.push((target.pack_key(&kernel), fs::read(folder.join(name).join(&kernel.name))?));
         }
     }
@@ -53,7 +54,7 @@ fn main() -> Result<()> {
 fn build(folder: &Path, name: &str, target: Target) -> Result<()> {
     fs::create_dir(folder.join(name))?;
     let mut usages = Vec::new();
-    for kernel in standard_kernels() {
+    for kernel in standard_kernels(target) {
         let start = Instant::now();
         let (binary, usage) = target.compile(&kernel)?;
         let name_and_time = format!("{}, in {} ms", kernel.name, start.elapsed().as_millis());
