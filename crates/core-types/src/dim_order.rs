@@ -27,8 +27,14 @@ impl DimOrder {
     }
 
     /// The order with axis 1 innermost, for a batch of images (rank 4) or of volumes (rank 5).
-    pub fn channels_last(rank: usize) -> Option<Self> {
-        (4..=5).contains(&rank).then(|| Self([0].into_iter().chain(2..rank).chain([1]).collect()))
+    ///
+    /// # Errors
+    /// For any other rank.
+    pub fn channels_last(rank: usize) -> Result<Self> {
+        if !(4..=5).contains(&rank) {
+            return Err(Error::invalid("channels_last", format!("rank {rank} is not 4 or 5")));
+        }
+        Ok(Self([0].into_iter().chain(2..rank).chain([1]).collect()))
     }
 
     /// The axes, outermost first.

@@ -152,7 +152,7 @@ impl Layout {
 
     /// Whether the rank is 4 or 5, and the elements lie without gaps with axis 1 innermost.
     pub fn is_channels_last(&self) -> bool {
-        DimOrder::channels_last(self.rank()).is_some_and(|order| self.has_dim_order(&order))
+        DimOrder::channels_last(self.rank()).is_ok_and(|order| self.has_dim_order(&order))
     }
 
     fn is_dense(&self, order: impl DoubleEndedIterator<Item = usize>) -> bool {
