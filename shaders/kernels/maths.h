@@ -75,14 +75,27 @@ Real tanh_of(Real x) {
     return isnan(x) ? x : with_sign_of(less_one / (less_one + 2), x);
 }
 
-// atanh(x) if `square` is x^2, and atan(x) if it is -x^2.
-Real odd_series(Real x, Real square) {
+// What atanh(x) has beyond x if `square` is x^2; and atan(x), if it is -x^2.
+Real odd_series_tail(Real x, Real square) {
     Real sum = 0;
     UNROLL for (int n = EITHER(19, 43); n > 1; n -= 2) sum = (sum + Real(1) / n) * square;
-    return x + x * sum;
+    return x * sum;
 }
 
-Real log_of(Real x) {
+Real odd_series(Real x, Real square) { return x + odd_series_tail(x, square); }
+
+// What rounding took from the product of a and b. Vulkan's `fma` need not be fused, so this is Dekker's.
+Real product_error(Real a, Real b, Real product) {
+    const Bits HIGH_HALF = ~Bits(0) << EITHER(12, 27);
+    Real a_high = from_bits(bits_of(a) & HIGH_HALF), b_high = from_bits(bits_of(b) & HIGH_HALF);
+    precise Real a_low = a - a_high, b_low = b - b_high;
+    precise Real error = (((a_high * b_high - product) + a_high * b_low) + a_low * b_high) + a_low * b_low;
+    return error;
+}
+
+// `rest` is what rounding took from the result, which a power would magnify.
+Real long_log(Real x, out Real rest) {
+    rest = 0;
     if (isnan(x) || x < 0) return NAN;
     if (x == 0) return -INFINITY;
     if (isinf(x)) return x;
@@ -91,10 +104,17 @@ Real log_of(Real x) {
     int exponent = exponent_of(normal) - shift;
     Real fraction = Real(mantissa_of(normal)) * power_of_two(-FRACTION_BITS);
     if (fraction > 1.4142135) { fraction *= 0.5; exponent++; }
-    precise Real ratio = (fraction - 1) / (fraction + 1);
-    precise Real result = exponent * LN2_HIGH + (2 * odd_series(ratio, ratio * ratio) + exponent * LN2_LOW);
+    precise Real above = fraction - 1, below = fraction + 1, ratio = above / below, back = ratio * below;
+    precise Real missing = ((above - back) - product_error(ratio, below, back)) - ratio * (fraction - (below - 1));
+    precise Real tail = odd_series_tail(ratio, ratio * ratio) + missing / below * (1 + ratio * ratio);
+    precise Real whole = exponent * LN2_HIGH, high = whole + 2 * ratio;
+    precise Real low = ((whole - high) + 2 * ratio) + (2 * tail + exponent * LN2_LOW);
+    precise Real result = high + low, lost = (high - result) + low;
+    rest = lost;
     return result;
 }
+
+Real log_of(Real x) { Real rest; return long_log(x, rest); }
 
 // The bits of 2 / pi, from 64 places before the point.
 const uint64_t TWO_OVER_PI[19] = {
@@ -157,10 +177,16 @@ Real hypot_of(Real x, Real y) {
 Real erf_of(Real x) {
     Real size = min(abs(x), Real(EITHER(4, 6))), square = size * size;
 #if REAL_BITS == 64
-    // Every term of this series is positive.
-    Real sum = 1;
-    for (int n = 2 * int(20 + 16 * size) + 1; n > 1; n -= 2) sum = 1 + sum * 2 * square / n;
-    Real value = min(1.1283791670955126LF * size * exp_of(-square) * sum, 1.0LF);
+    Real value, sum = 1;
+    if (size < 1) {
+        // Every term of this series is positive.
+        for (int n = 41; n > 1; n -= 2) sum = 1 + sum * 2 * square / n;
+        value = 1.1283791670955126LF * size * exp_of(-square) * sum;
+    } else {
+        // Laplace's continued fraction for 1 - erf.
+        for (int n = 12 + int(220 / square); n > 0; n--) sum = size + n / (2 * sum);
+        value = 1 - 0.5641895835477563LF * exp_of(-square) / sum;
+    }
 #else
     // The fits are those of the CPU's routine.
     Real t = size - 1;
@@ -178,14 +204,19 @@ Real pow_of(Real base, Real exponent) {
     bool is_whole = floor(exponent) == exponent;
     if (isnan(exponent) || base < 0 && !is_whole && !isinf(base)) return NAN;
     Real magnitude = 1;
-    if (is_whole && abs(exponent) <= 16) {
+    if (is_whole && exponent > 0 && exponent <= 8) {
         // Small powers of small numbers are then exact.
-        Real factor = exponent < 0 ? 1 / abs(base) : abs(base);
-        for (int rest = int(abs(exponent)); rest > 0; rest >>= 1, factor *= factor) {
+        Real factor = abs(base);
+        for (int rest = int(exponent); rest > 0; rest >>= 1, factor *= factor) {
             if ((rest & 1) != 0) magnitude *= factor;
         }
     } else {
-        magnitude = exp_of(exponent * log_of(abs(base)));
+        Real rest, logarithm = long_log(abs(base), rest);
+        precise Real product = exponent * logarithm;
+        magnitude = exp_of(product);
+        if (magnitude > 0 && !isinf(magnitude)) {
+            magnitude += magnitude * (product_error(exponent, logarithm, product) + exponent * rest);
+        }
     }
     return is_whole && floor(exponent / 2) != exponent / 2 ? with_sign_of(magnitude, base) : magnitude;
 }

@@ -2,7 +2,8 @@
 //!
 //! A [`Tensor`] is a buffer, a dtype and a layout. Views copy nothing, operations run on the
 //! device that holds their operands, and data changes device only through [`Tensor::to`] and
-//! [`Tensor::transfer_into`].
+//! [`Tensor::transfer_into`]. The features `ndarray`, `image` and `safetensors` add conversions to
+//! and from those crates' types and files. `docs/tensors.md` is the guide.
 //!
 //! ```
 //! use core_tensor::{DType, Queue, Tensor};
@@ -23,7 +24,11 @@ mod elementwise;
 mod gpu;
 mod graph;
 mod host;
+#[cfg(feature = "image")]
+mod image;
 mod join;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod npy;
 mod number;
 mod pad;
@@ -44,6 +49,8 @@ pub use core_types::{
 pub use elementwise::Operand;
 pub use graph::Graph;
 pub use host::Elements;
+#[cfg(feature = "ndarray")]
+pub use ndarray::{ArrayGuard, ArrayGuardMut};
 pub use number::Number;
 pub use pad::Padding;
 pub use reduce::Axes;

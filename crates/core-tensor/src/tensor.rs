@@ -87,6 +87,22 @@ impl Tensor {
         Err(Error::invalid("from_buffer", reason))
     }
 
+    /// A tensor of the CPU on a vector's memory.
+    #[cfg(any(feature = "image", feature = "ndarray"))]
+    pub(crate) fn adopt<T: core_types::Element>(mut values: Vec<T>, layout: Layout) -> Result<Self> {
+        use std::ptr::NonNull;
+        // A complex number needs only its parts' alignment in Rust, and a tensor needs more.
+        let buffer = if values.as_ptr().addr().is_multiple_of(size_of::<T>()) {
+            let start = NonNull::new(values.as_mut_ptr().cast()).expect("a vector is not at null");
+            let bytes = NonNull::slice_from_raw_parts(start, values.len() * size_of::<T>());
+            // SAFETY: the buffer owns the vector, whose elements stay where they are.
+            unsafe { Buffer::from_host_memory(bytes, values) }
+        } else {
+            Self::from_slice(&values, &[values.len()], &Queue::cpu())?.buffer
+        };
+        Self::from_buffer(buffer, T::DTYPE, layout)
+    }
+
     pub(crate) fn allocate(layout: Layout, dtype: DType, queue: &Queue) -> Result<Self> {
         Ok(Self { buffer: queue.allocate(layout.span().end * dtype.size())?, dtype, layout })
     }

@@ -1,13 +1,14 @@
 //! Kernels that were compiled ahead of time.
 //!
 //! A pack is [`MAGIC`], a checksum of the rest, and then entries: the hash of a key, the length of
-//! a binary, and the binary. Numbers are little-endian, of 128, 128 and 64 bits.
+//! a binary, and the binary, deflated. Numbers are little-endian, of 128, 128 and 64 bits.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Mutex;
 use std::{fs, io};
 
+use miniz_oxide::{deflate, inflate};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::sync::lock;
@@ -37,13 +38,14 @@ pub unsafe fn load_kernel_pack(path: impl AsRef<Path>) -> Result<()> {
 }
 
 pub(crate) fn find(key: &str) -> Option<Vec<u8>> {
-    lock(&LOADED).get(&xxh3_128(key.as_bytes())).cloned()
+    inflate::decompress_to_vec(lock(&LOADED).get(&xxh3_128(key.as_bytes()))?).ok()
 }
 
 /// The pack of these binaries, each under its compiler's `pack_key`.
 pub fn encode_kernel_pack(kernels: &[(String, Vec<u8>)]) -> Vec<u8> {
     let mut body = Vec::new();
     for (key, binary) in kernels {
+        let binary = deflate::compress_to_vec(binary, 6);
         body.extend(xxh3_128(key.as_bytes()).to_le_bytes());
         body.extend((binary.len() as u64).to_le_bytes());
         body.extend(binary);
@@ -77,8 +79,9 @@ mod tests {
     #[test]
     fn a_pack_is_read_whole_or_not_at_all() {
         let pack = encode_kernel_pack(&[("a".into(), vec![1, 2]), ("b".into(), vec![])]);
+        let inflated = |(key, bytes): (_, Vec<u8>)| (key, inflate::decompress_to_vec(&bytes).unwrap());
         assert_eq!(
-            decode(&pack).unwrap(),
+            Vec::from_iter(decode(&pack).unwrap().into_iter().map(inflated)),
             [(xxh3_128(b"a"), vec![1, 2]), (xxh3_128(b"b"), vec![])]
         );
         for at in 0..pack.len() {

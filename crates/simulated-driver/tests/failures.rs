@@ -3,7 +3,7 @@
 mod child;
 
 use child::{Parent, VENDORS, device};
-use core_tensor::{DType, Tensor};
+use core_tensor::{DType, Graph, Tensor};
 use core_types::{Error, MemoryKind, Priority, QueueOptions, Rect, Result};
 
 /// Makes every kind of call, and checks the result if none fails.
@@ -34,8 +34,11 @@ fn tour(vendor: &str) -> Result<()> {
         handles.adopt_memory(&queue, handles.pointer(&managed)?, 4, ())?
     };
     let layout = core_types::Layout::contiguous(&[4])?;
-    let floats = Tensor::from_buffer(adopted, DType::U8, layout)
-        .and_then(|tensor| tensor.cast(DType::F32)?.to_vec::<f32>());
+    let floats = Tensor::from_buffer(adopted, DType::U8, layout).and_then(|tensor| {
+        let example = Tensor::zeros(&[4], DType::U8, &queue)?;
+        let mut graph = Graph::record(&[example], |inputs| Ok(vec![inputs[0].cast(DType::F32)?]))?;
+        graph.run(&[tensor])?[0].to_vec::<f32>()
+    });
     // `managed` must stay until its adopted twin is idle, even after an error.
     let _ = gpu.synchronize().or_else(|_| gpu.synchronize());
     rows.duration()?;
@@ -61,7 +64,7 @@ fn at_each_call(parent: &Parent, vendor: &str, variable: &str) -> String {
     each.collect()
 }
 
-fn fail_each_call(vendor: &str, some_calls: [&str; 4]) {
+fn fail_each_call(vendor: &str, some_calls: [&str; 5]) {
     let parent = Parent::of(|vendor| {
         if let Err(error) = tour(vendor) {
             assert!(error.to_string().contains("a simulated failure"), "{error}");
@@ -74,13 +77,13 @@ fn fail_each_call(vendor: &str, some_calls: [&str; 4]) {
 
 #[test]
 fn any_call_to_cuda_can_fail_with_no_leak_and_no_harm() {
-    let calls = ["cuEventRecord", "cuStreamWaitValue32", "cuLaunchKernel", "cuModuleUnload"];
+    let calls = ["cuEventRecord", "cuStreamWaitValue32", "cuLaunchKernel", "cuModuleUnload", "cuGraphLaunch"];
     fail_each_call("cuda", calls);
 }
 
 #[test]
 fn any_call_to_hip_can_fail_with_no_leak_and_no_harm() {
-    let calls = ["hipEventRecord", "hipStreamWaitValue32", "hipModuleLaunchKernel", "hipFree"];
+    let calls = ["hipEventRecord", "hipStreamWaitValue32", "hipModuleLaunchKernel", "hipFree", "hipGraphLaunch"];
     fail_each_call("hip", calls);
 }
 

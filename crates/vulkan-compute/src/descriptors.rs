@@ -62,7 +62,7 @@ impl ImageSet {
     /// Binds `images`. One that is only written loses its contents, and so gets its layout.
     ///
     /// # Safety
-    /// `commands` is recording, and no pending command uses this set.
+    /// There is an image, `commands` is recording, and no pending command uses this set.
     pub(crate) unsafe fn bind(&self, commands: vk::CommandBuffer, images: &[ImageUse<'_>]) {
         let device = &self.context.device;
         let read = || {
@@ -70,9 +70,10 @@ impl ImageSet {
         };
         let written =
             images.iter().find(|used| used.is_written).map(|used| VulkanImage::of(used.image));
-        for (binding, image) in
-            (0..).zip(read()).chain(written.map(|image| (OUTPUT_BINDING, image)))
-        {
+        for binding in 0..=OUTPUT_BINDING {
+            // Lavapipe follows even the bindings that a kernel does not use, so none may be stale.
+            let own = if binding == OUTPUT_BINDING { written } else { read().nth(binding as usize) };
+            let image = own.unwrap_or(VulkanImage::of(images[0].image));
             let info = [vk::DescriptorImageInfo::default()
                 .image_view(image.view)
                 .image_layout(vk::ImageLayout::GENERAL)];

@@ -114,7 +114,7 @@ fn misfits(fixture: &Fixture) -> Result<()> {
     expect_error(Tensor::concat(&[&small, &small.cast(DType::I8)?], 0), "cast one of them")?;
     expect_error(Tensor::stack(&[] as &[Tensor], 0), "at least one tensor")?;
     expect_error(small.pad(&[[1, 1]; 3], Padding::Edge), "has fewer axes")?;
-    expect_error(small.pad(&[[usize::MAX; 2]], Padding::Edge), "too large")?;
+    expect_error(small.pad(&[[usize::MAX; 2]], Padding::Edge), "too many elements")?;
     expect_error(empty.pad(&[[1, 0]], Padding::Wrap), "nothing to repeat along axis 3")?;
     expect_equal(&empty.pad(&[[1, 1]], Padding::constant(9))?.to_vec()?, &[9_u8; 4])?;
     expect_equal(Tensor::stack(&[&empty, &empty], 0)?.shape(), &[2, 2, 1, 1, 0])
