@@ -1,44 +1,123 @@
 //! The errors of reading video.
 
 use std::io;
-use std::path::{Path, PathBuf};
+
+use crate::Source;
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a video or a frame could not be read. Each message is complete, and one line.
+/// Why a video or a frame could not be read. Each message is complete, and one line. A `name` is
+/// that of the file, as [`Source`] displays it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the message of a variant describes its fields")]
 pub enum Error {
-    /// The file could not be opened or read.
-    #[error("{}: {cause}", path.display())]
-    File { path: PathBuf, cause: io::Error },
+    /// A file could not be opened, read or written.
+    #[error("{name}: {cause}")]
+    Io { name: String, cause: io::Error },
 
-    /// The file holds no video that can be read.
-    #[error("{}: not a readable video: {reason}", path.display())]
-    NotVideo { path: PathBuf, reason: String },
+    /// The file holds no stream of the kind that can be read.
+    #[error("{name}: not a readable {kind}: {reason}")]
+    Unreadable { name: String, kind: &'static str, reason: String },
 
     /// An index is at or beyond the number of frames.
-    #[error("{}: frame {index} is out of range: the video has {num_frames} frames", path.display())]
-    FrameOutOfRange { path: PathBuf, index: usize, num_frames: usize },
+    #[error("{name}: frame {index} is out of range: the video has {num_frames} frames")]
+    FrameOutOfRange { name: String, index: usize, num_frames: usize },
+
+    /// A time is before the start of the stream, or beyond its end.
+    #[error("{name}: time {seconds} s is out of range: the stream lasts {duration} s")]
+    TimeOutOfRange { name: String, seconds: f64, duration: f64 },
 
     /// The frame, or a picture that it is predicted from, is damaged or of an unsupported kind.
-    #[error("{}: frame {index} cannot be decoded: {reason}", path.display())]
-    Frame { path: PathBuf, index: usize, reason: String },
+    #[error("{name}: frame {index} cannot be decoded: {reason}")]
+    Frame { name: String, index: usize, reason: String },
+
+    /// The sound is damaged within the time that was asked for.
+    #[error("{name}: the sound at {seconds:.3} s cannot be decoded: {reason}")]
+    Sound { name: String, seconds: f64, reason: String },
+
+    /// A saved index is damaged, or is not that of this file and stream.
+    #[error("{name}: the saved index cannot be used: {reason}")]
+    StaleIndex { name: String, reason: String },
+
+    /// The request makes no sense, at least for this file.
+    #[error("{name}: {reason}")]
+    InvalidRequest { name: String, reason: String },
+
+    /// The observer of [`watch`](crate::watch) asked to stop.
+    #[error("cancelled")]
+    Cancelled,
 
     /// The format or the destination was refused, or the device failed.
     #[error(transparent)]
     Tensor(#[from] core_types::Error),
 }
 
-/// A problem with a file, found by code that does not know the file's name.
+/// The broad kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A frame or a time that the stream does not have.
+    OutOfRange,
+    /// An argument that makes no sense.
+    InvalidArgument,
+    /// A file that does not exist.
+    NotFound,
+    /// Any other failure to read or write.
+    Io,
+    /// A file whose contents are damaged, or of the wrong kind.
+    InvalidData,
+    /// The caller's own wish.
+    Cancelled,
+    /// A failure of the device, such as a lack of memory.
+    Device,
+}
+
+impl Error {
+    /// Which kind of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        use core_types::Error as Tensor;
+        match self {
+            Self::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound => ErrorKind::NotFound,
+            Self::Io { .. } => ErrorKind::Io,
+            Self::FrameOutOfRange { .. } | Self::TimeOutOfRange { .. } => ErrorKind::OutOfRange,
+            Self::Unreadable { .. }
+            | Self::Frame { .. }
+            | Self::Sound { .. }
+            | Self::StaleIndex { .. } => ErrorKind::InvalidData,
+            Self::Cancelled => ErrorKind::Cancelled,
+            Self::InvalidRequest { .. }
+            | Self::Tensor(
+                Tensor::InvalidArgument { .. }
+                | Tensor::ShapeMismatch { .. }
+                | Tensor::DTypeMismatch { .. }
+                | Tensor::DeviceMismatch { .. }
+                | Tensor::Overlap { .. }
+                | Tensor::GuardHeld { .. },
+            ) => ErrorKind::InvalidArgument,
+            Self::Tensor(_) => ErrorKind::Device,
+        }
+    }
+
+    pub(crate) fn request(source: &Source, reason: impl Into<String>) -> Self {
+        Self::InvalidRequest { name: source.to_string(), reason: reason.into() }
+    }
+}
+
+/// A problem that is found by code that does not know the file's name.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("{0}")]
     Content(String),
+    #[error("{0}")]
+    Request(String),
+    #[error("cancelled")]
+    Cancelled,
+    #[error(transparent)]
+    Tensor(#[from] core_types::Error),
 }
 
 impl Fault {
@@ -46,10 +125,19 @@ impl Fault {
         Self::Content(reason.into())
     }
 
-    pub(crate) fn in_file(self, path: &Path) -> Error {
+    pub(crate) fn in_video(self, source: &Source) -> Error {
+        self.in_file(source, "video")
+    }
+
+    /// `kind` is what the file should have been.
+    pub(crate) fn in_file(self, source: &Source, kind: &'static str) -> Error {
+        let name = source.to_string();
         match self {
-            Self::Io(cause) => Error::File { path: path.into(), cause },
-            Self::Content(reason) => Error::NotVideo { path: path.into(), reason },
+            Self::Io(cause) => Error::Io { name, cause },
+            Self::Content(reason) => Error::Unreadable { name, kind, reason },
+            Self::Request(reason) => Error::InvalidRequest { name, reason },
+            Self::Cancelled => Error::Cancelled,
+            Self::Tensor(error) => Error::Tensor(error),
         }
     }
 }
@@ -57,5 +145,13 @@ impl Fault {
 impl From<ffmpeg_next::Error> for Fault {
     fn from(error: ffmpeg_next::Error) -> Self {
         Self::Content(error.to_string().to_lowercase())
+    }
+}
+
+/// `None` for a fault in the file's contents. The other faults end all work.
+pub(crate) fn unless_damaged<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
+    match outcome {
+        Err(Fault::Content(_)) => Ok(None),
+        other => other.map(Some),
     }
 }

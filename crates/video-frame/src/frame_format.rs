@@ -13,17 +13,87 @@ pub enum FrameLayout {
     Nhwc,
 }
 
-/// The size, dtype, normalisation and layout of decoded frames.
+/// How pixels are computed when the size changes. Each is the mode of PyTorch's `interpolate`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Interpolation {
+    /// `nearest-exact`: the pixel under each centre.
+    Nearest,
+    /// `bilinear`, with `antialias`.
+    #[default]
+    Bilinear,
+    /// `bicubic`, with `antialias`.
+    Bicubic,
+}
+
+/// The part of an upright picture to keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Crop {
+    pub(crate) size: [usize; 2],
+    pub(crate) place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Place {
+    At([usize; 2]),
+    Centre,
+    Random { seed: u64 },
+}
+
+impl Crop {
+    /// The box with this top left corner.
+    pub fn at(left: usize, top: usize, width: usize, height: usize) -> Self {
+        Self { size: [width, height], place: Place::At([left, top]) }
+    }
+
+    /// A box in the middle, rounded as torchvision's `center_crop` is.
+    pub fn centre(width: usize, height: usize) -> Self {
+        Self { size: [width, height], place: Place::Centre }
+    }
+
+    /// A box whose place depends only on `seed` and the picture's size, so all frames share it.
+    pub fn random(width: usize, height: usize, seed: u64) -> Self {
+        Self { size: [width, height], place: Place::Random { seed } }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Resize {
+    Exact([usize; 2]),
+    ShorterSide(usize),
+    Letterbox([usize; 2]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Channels {
+    Rgb,
+    Bgr,
+    Grey,
+}
+
+/// The colour, geometry, dtype and layout of decoded frames. One pass applies all of it.
+///
+/// A picture is turned upright, cropped, resized, cropped again, and then flipped.
 ///
 /// ```
-/// use video_frame::{DType, FrameFormat};
+/// use video_frame::{Crop, DType, FrameFormat};
 ///
-/// let format = FrameFormat::rgb().size(224, 224).dtype(DType::F16).normalize_imagenet();
+/// let format = (FrameFormat::rgb().shorter_side(256).crop(Crop::centre(224, 224)))
+///     .dtype(DType::F16)
+///     .normalize_imagenet();
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct FrameFormat {
-    pub(crate) size: Option<[usize; 2]>,
+    pub(crate) channels: Channels,
+    /// Before resizing, and after.
+    pub(crate) crops: [Option<Crop>; 2],
+    pub(crate) resize: Option<Resize>,
+    pub(crate) interpolation: Interpolation,
+    pub(crate) padding: [u8; 3],
+    /// Along x and y.
+    pub(crate) flips: [bool; 2],
+    pub(crate) maps_tones: bool,
     pub(crate) dtype: DType,
     /// The mean and the standard deviation of each channel.
     pub(crate) normalization: Option<[[f32; 3]; 2]>,
@@ -33,12 +103,75 @@ pub struct FrameFormat {
 impl FrameFormat {
     /// RGB at the video's own size, as `u8`, in [`FrameLayout::Nchw`].
     pub fn rgb() -> Self {
-        Self { size: None, dtype: DType::U8, normalization: None, layout: FrameLayout::Nchw }
+        Self {
+            channels: Channels::Rgb,
+            crops: [None; 2],
+            resize: None,
+            interpolation: Interpolation::Bilinear,
+            padding: [0; 3],
+            flips: [false; 2],
+            maps_tones: false,
+            dtype: DType::U8,
+            normalization: None,
+            layout: FrameLayout::Nchw,
+        }
     }
 
-    /// Resizes with an antialiased bilinear filter, as PyTorch's `interpolate` does.
+    /// As [`rgb`](Self::rgb), with blue first.
+    pub fn bgr() -> Self {
+        Self { channels: Channels::Bgr, ..Self::rgb() }
+    }
+
+    /// As [`rgb`](Self::rgb), with one channel: the stream's luma, or BT.601's if it is RGB.
+    pub fn grey() -> Self {
+        Self { channels: Channels::Grey, ..Self::rgb() }
+    }
+
+    /// Keeps part of the picture: of the resized one, if a size has been set already.
+    pub fn crop(mut self, crop: Crop) -> Self {
+        self.crops[usize::from(self.resize.is_some())] = Some(crop);
+        self
+    }
+
+    /// Resizes to exactly this size.
     pub fn size(self, width: usize, height: usize) -> Self {
-        Self { size: Some([width, height]), ..self }
+        Self { resize: Some(Resize::Exact([width, height])), ..self }
+    }
+
+    /// Resizes in proportion, so that the shorter side has `pixels`. The other is rounded down.
+    pub fn shorter_side(self, pixels: usize) -> Self {
+        Self { resize: Some(Resize::ShorterSide(pixels)), ..self }
+    }
+
+    /// Resizes in proportion to fit in the middle of this size, and pads the rest.
+    pub fn letterbox(self, width: usize, height: usize) -> Self {
+        Self { resize: Some(Resize::Letterbox([width, height])), ..self }
+    }
+
+    /// The level of each channel in a letterbox's bars, before normalisation. The default is black.
+    pub fn padding(self, levels: [u8; 3]) -> Self {
+        Self { padding: levels, ..self }
+    }
+
+    /// Sets the filter that resizes.
+    pub fn interpolation(self, interpolation: Interpolation) -> Self {
+        Self { interpolation, ..self }
+    }
+
+    /// Whether to exchange left and right.
+    pub fn flip_horizontal(self, is_flipped: bool) -> Self {
+        Self { flips: [is_flipped, self.flips[1]], ..self }
+    }
+
+    /// Whether to exchange top and bottom.
+    pub fn flip_vertical(self, is_flipped: bool) -> Self {
+        Self { flips: [self.flips[0], is_flipped], ..self }
+    }
+
+    /// Whether to map PQ and HLG pictures to the range and the colours of BT.709. Other pictures
+    /// are never changed.
+    pub fn tone_map(self, maps_tones: bool) -> Self {
+        Self { maps_tones, ..self }
     }
 
     /// `u8` in 0 to 255, or `f16` or `f32` in 0 to 1 before normalisation.
@@ -46,14 +179,19 @@ impl FrameFormat {
         Self { dtype, ..self }
     }
 
-    /// Gives `(value - mean) / deviation` in each channel. It needs a floating-point dtype.
+    /// Gives `(value - mean) / deviation` in each channel, in the tensor's order; grey takes the
+    /// first. It needs a floating-point dtype.
     pub fn normalize(self, mean: [f32; 3], deviation: [f32; 3]) -> Self {
         Self { normalization: Some([mean, deviation]), ..self }
     }
 
-    /// Normalises with the statistics of ImageNet.
+    /// Normalises with the statistics of ImageNet, as they are for this format's channels.
     pub fn normalize_imagenet(self) -> Self {
-        self.normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+        match self.channels {
+            Channels::Rgb => self.normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+            Channels::Bgr => self.normalize([0.406, 0.456, 0.485], [0.225, 0.224, 0.229]),
+            Channels::Grey => self.normalize([0.449; 3], [0.226; 3]),
+        }
     }
 
     /// Sets the order of the axes.
@@ -61,13 +199,34 @@ impl FrameFormat {
         Self { layout, ..self }
     }
 
+    pub(crate) fn channel_count(&self) -> usize {
+        if self.channels == Channels::Grey { 1 } else { 3 }
+    }
+
+    /// The shape of one frame of this width and height.
+    pub(crate) fn frame_shape(&self, [width, height]: [usize; 2]) -> [usize; 3] {
+        match self.layout {
+            FrameLayout::Nchw => [self.channel_count(), height, width],
+            FrameLayout::Nhwc => [height, width, self.channel_count()],
+        }
+    }
+
+    /// Refuses what is wrong for any video.
     pub(crate) fn check(&self) -> Result<()> {
         let refuse = |reason| Err(Error::invalid("frames", reason));
         if !matches!(self.dtype, DType::U8 | DType::F16 | DType::F32) {
             return refuse(format!("the dtype must be u8, f16 or f32, not {}", self.dtype));
         }
-        if let Some([width, height]) = self.size.filter(|size| size.contains(&0)) {
+        let resized = self.resize.map(|resize| match resize {
+            Resize::Exact(size) | Resize::Letterbox(size) => size,
+            Resize::ShorterSide(pixels) => [pixels; 2],
+        });
+        let mut sizes = self.crops.iter().flatten().map(|crop| crop.size).chain(resized);
+        if let Some([width, height]) = sizes.find(|size| size.contains(&0)) {
             return refuse(format!("size {width}x{height} has no pixels"));
+        }
+        if matches!(self.resize, Some(Resize::Letterbox(_))) && self.crops[1].is_some() {
+            return refuse("a letterbox cannot be cropped; crop before it".into());
         }
         match self.normalization {
             Some(_) if !self.dtype.is_float() => {

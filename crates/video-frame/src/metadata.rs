@@ -1,53 +1,139 @@
-//! What is known of a video once it is open.
+//! What is known of a file, of its streams, and of their pictures.
 
-use crate::ffmpeg::StreamInfo;
-use crate::frame_index::FrameIndex;
+use std::collections::BTreeMap;
+
+use crate::error::Result;
+use crate::ffmpeg::Container;
+use crate::source::Media;
+use crate::{Hdr, Source};
 
 /// Describes the video stream that a [`VideoDecoder`](crate::VideoDecoder) reads.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct VideoMetadata {
-    /// How many frames a player shows, whatever the header claims.
+    /// How many frames a player shows, whatever the header claims. There is at least one.
     pub num_frames: usize,
     /// The width in pixels, after rotation.
     pub width: usize,
     /// The height in pixels, after rotation.
     pub height: usize,
-    /// The mean number of frames in a second, if the file tells.
-    pub frame_rate: Option<f64>,
-    /// The time that all frames take at that rate.
-    pub duration_seconds: Option<f64>,
+    /// The mean number of frames in a second; 25 if the file tells nothing.
+    pub frame_rate: f64,
+    /// From the start of the first frame to the end of the last.
+    pub duration_seconds: f64,
+    /// The file's own time of the first frame. All other times count from there.
+    pub start_seconds: f64,
+    /// The degrees by which stored pictures are turned clockwise: 0, 90, 180 or 270.
+    pub rotation: u32,
+    /// Whether they are then mirrored left to right.
+    pub is_mirrored: bool,
     /// FFmpeg's name for the codec, such as `h264`.
     pub codec: String,
     /// The stream's number among all of the file's streams.
     pub stream_index: usize,
 }
 
-impl VideoMetadata {
-    /// `index` has at least one frame.
-    pub(crate) fn new(stream: &StreamInfo, index: &FrameIndex, stored_size: [usize; 2]) -> Self {
-        let num_frames = index.frames().len();
-        let seconds = |frame: usize| {
-            let ticks = index.packets()[index.frames()[frame]].timestamp?;
-            Some(ticks as f64 * stream.seconds_per_tick)
+/// What only a decoded picture tells. Names are FFmpeg's, and `None` means untagged.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PictureMetadata {
+    /// Such as `yuv420p`.
+    pub pixel_format: String,
+    /// The bits of a sample.
+    pub bit_depth: u32,
+    /// The colour matrix, such as `bt709`.
+    pub matrix: Option<String>,
+    /// The primaries, such as `bt2020`.
+    pub primaries: Option<String>,
+    /// The transfer function, such as `smpte2084`.
+    pub transfer: Option<String>,
+    /// Whether samples span all their bits, and not the studio range.
+    pub is_full_range: bool,
+    /// The transfer function, if it is one of high dynamic range.
+    pub hdr: Option<Hdr>,
+    /// Whether a frame is two fields, which are left woven together.
+    pub is_interlaced: bool,
+    /// A stored pixel's width over its height. Frames are not stretched by it.
+    pub pixel_aspect_ratio: Option<f64>,
+}
+
+/// What a file says of itself. Nothing here is checked against its packets.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ContainerMetadata {
+    /// FFmpeg's name for the format, such as `matroska,webm`.
+    pub format: String,
+    /// The length of the whole file.
+    pub duration_seconds: Option<f64>,
+    /// In bits for each second, over all streams.
+    pub bit_rate: Option<u64>,
+    /// The title, the date and the like.
+    pub tags: BTreeMap<String, String>,
+    /// Every stream, by its number.
+    pub streams: Vec<StreamMetadata>,
+    /// FFmpeg's choice among the video streams; never cover art.
+    pub best_video_stream: Option<usize>,
+    /// FFmpeg's choice among the audio streams.
+    pub best_audio_stream: Option<usize>,
+}
+
+impl ContainerMetadata {
+    /// Reads the header, and the start of each stream. It builds no index.
+    ///
+    /// # Errors
+    /// If the file cannot be read, or FFmpeg does not know its format.
+    pub fn read(source: impl Into<Source>) -> Result<Self> {
+        let source = source.into();
+        let read = || {
+            let mut container = Container::open(&Media::open(&source)?)?;
+            container.probe_streams().map(|()| container.metadata())
         };
-        let first_to_last =
-            seconds(num_frames - 1).zip(seconds(0)).map(|(last, first)| last - first);
-        let first_to_last = first_to_last.filter(|&seconds| seconds > 0.0);
-        let measured_rate = first_to_last.map(|seconds| (num_frames - 1) as f64 / seconds);
-        // The header's rate is exact where timestamps are rounded, but only if the two agree.
-        let agrees =
-            |rate: &f64| measured_rate.is_none_or(|measured| (rate / measured - 1.0).abs() < 0.01);
-        let frame_rate = stream.frame_rate.filter(agrees).or(measured_rate);
-        let [width, height] = stream.orientation.displayed_size(stored_size);
-        Self {
-            num_frames,
-            width,
-            height,
-            frame_rate,
-            duration_seconds: frame_rate.map(|rate| num_frames as f64 / rate),
-            codec: stream.codec.name().into(),
-            stream_index: stream.index,
-        }
+        read().map_err(|fault| fault.in_file(&source, "media file"))
     }
+}
+
+/// What a stream holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StreamKind {
+    /// Moving pictures.
+    Video,
+    /// One picture that stands for the file.
+    CoverArt,
+    /// Sound.
+    Audio,
+    /// Subtitles.
+    Subtitle,
+    /// Timecodes, fonts, and anything else.
+    Other,
+}
+
+/// What a file says of one stream. `None` is what it leaves out, or what does not apply.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct StreamMetadata {
+    /// Its number among all of the file's streams.
+    pub index: usize,
+    /// What it holds.
+    pub kind: StreamKind,
+    /// FFmpeg's name for the codec.
+    pub codec: String,
+    /// The file's own time of its start.
+    pub start_seconds: Option<f64>,
+    /// Its length.
+    pub duration_seconds: Option<f64>,
+    /// In bits for each second.
+    pub bit_rate: Option<u64>,
+    /// In stored pixels, before rotation.
+    pub width: Option<usize>,
+    /// In stored pixels, before rotation.
+    pub height: Option<usize>,
+    /// The mean number of frames in a second.
+    pub frame_rate: Option<f64>,
+    /// The samples of each channel in a second.
+    pub sample_rate: Option<u32>,
+    /// The channels of sound.
+    pub channels: Option<usize>,
+    /// The language and the like.
+    pub tags: BTreeMap<String, String>,
 }

@@ -2,8 +2,9 @@
 
 use core_tensor::{Result, Tensor};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Orientation {
+/// The default leaves a picture as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Orientation {
     /// Whether stored rows are displayed as columns.
     transposed: bool,
     /// Whether the displayed x and y axes then run backwards.
@@ -13,10 +14,28 @@ pub(crate) struct Orientation {
 impl Orientation {
     /// The nearest quarter turn to a display matrix, which takes a stored `(p, q)` to
     /// `(a p + c q, b p + d q)`.
-    pub(crate) fn from_matrix([a, b, _, c, d, ..]: [i32; 9]) -> Self {
+    pub(crate) fn from_matrix(bytes: &[u8]) -> Option<Self> {
+        let [a, b, _, c, d, ..] = bytemuck::try_pod_read_unaligned::<[i32; 9]>(bytes).ok()?;
         let weight = |first: i32, second: i32| i64::from(first).abs() + i64::from(second).abs();
         let transposed = weight(b, c) > weight(a, d);
-        Self { transposed, reversed: if transposed { [c < 0, b < 0] } else { [a < 0, d < 0] } }
+        let reversed = if transposed { [c < 0, b < 0] } else { [a < 0, d < 0] };
+        Some(Self { transposed, reversed })
+    }
+
+    /// The degrees that a picture turns clockwise, and whether it is then mirrored left to right.
+    pub(crate) fn turn_and_mirror(self) -> (u32, bool) {
+        match (self.transposed, self.reversed) {
+            (false, [x, false]) => (0, x),
+            (true, [x, false]) => (90, !x),
+            (false, [x, true]) => (180, !x),
+            (true, [x, true]) => (270, x),
+        }
+    }
+
+    /// The displayed axis that shows a stored one, and whether it runs the other way.
+    pub(crate) fn displayed_axis(self, stored: usize) -> (usize, bool) {
+        let axis = stored ^ usize::from(self.transposed);
+        (axis, self.reversed[axis])
     }
 
     pub(crate) fn displayed_size(self, [width, height]: [usize; 2]) -> [usize; 2] {

@@ -1,5 +1,7 @@
 //! A decoded picture, independent of the decoder.
 
+use core_types::Buffer;
+
 /// How three planes become red, green and blue.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Matrix {
@@ -10,6 +12,8 @@ pub enum Matrix {
         /// Kb.
         blue: f64,
     },
+    /// Y, Cg and Co.
+    YCgCo,
     /// The planes are green, blue and red.
     Gbr,
     /// The first plane is all three.
@@ -25,6 +29,27 @@ impl Matrix {
     pub const BT2020: Self = Self::YCbCr { red: 0.2627, blue: 0.0593 };
 }
 
+/// A transfer function of high dynamic range, from ITU-R BT.2100.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Hdr {
+    /// The perceptual quantiser, as in HDR10.
+    Pq,
+    /// Hybrid log-gamma.
+    Hlg,
+}
+
+/// The primaries of a picture of high dynamic range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gamut {
+    /// ITU-R BT.709.
+    Bt709,
+    /// Display P3.
+    P3,
+    /// ITU-R BT.2020.
+    Bt2020,
+}
+
 /// All that describes a picture but its samples.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PictureFormat {
@@ -38,6 +63,8 @@ pub struct PictureFormat {
     pub matrix: Matrix,
     /// Whether samples span all their bits, and not the studio range.
     pub full_range: bool,
+    /// The transfer function and the primaries, if it has a high dynamic range.
+    pub hdr: Option<(Hdr, Gamut)>,
 }
 
 impl PictureFormat {
@@ -73,6 +100,39 @@ pub struct Picture<'a> {
     pub format: PictureFormat,
     /// The samples.
     pub planes: [Plane<'a>; 3],
+}
+
+/// A picture in a GPU's memory. All distances are in samples.
+#[derive(Clone, Debug)]
+pub struct Surface {
+    /// Its size and meaning.
+    pub format: PictureFormat,
+    /// Holds every sample.
+    pub buffer: Buffer,
+    /// Where each plane starts.
+    pub starts: [usize; 3],
+    /// From one row to the next, for luma and for chroma.
+    pub pitches: [usize; 2],
+    /// From one sample of chroma to the next: 2 if its planes are interleaved, as in NV12.
+    pub chroma_step: usize,
+    /// How many unused bits are below each sample, as in P010.
+    pub padding_bits: u32,
+}
+
+impl Surface {
+    /// Whether all its samples lie in its buffer, and are aligned.
+    pub(crate) fn is_in_bounds(&self) -> bool {
+        let bytes = self.format.sample_bytes();
+        let end = |plane: usize| {
+            let [width, height] = self.format.plane_size(plane);
+            let step = if plane == 0 { 1 } else { self.chroma_step };
+            ((height - 1).checked_mul(self.pitches[plane.min(1)])?)
+                .checked_add((width - 1).checked_mul(step)?)?
+                .checked_add(self.starts[plane])
+        };
+        self.buffer.address().is_multiple_of(bytes as u64)
+            && (0..3).all(|plane| end(plane).is_some_and(|last| last < self.buffer.len() / bytes))
+    }
 }
 
 impl<'a> Picture<'a> {

@@ -1,168 +1,244 @@
-//! The public face of a video file.
+//! An open video: what is known of it, and when its frames are shown.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::{fmt, io};
+use std::fmt;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
-use core_tensor::internal::check_destination;
-use core_tensor::{Queue, Tensor};
-use core_types::num_threads;
+use core_types::Device;
+use core_types::internal::write_atomically;
 
-use crate::convert::Converter;
+use crate::decode::{Pool, Request, Sink};
 use crate::error::{Error, Fault, Result};
-use crate::ffmpeg::Demuxer;
-use crate::frame_index::FrameIndex;
-use crate::lane::Lanes;
+use crate::ffmpeg::{Demuxer, Nvdec};
+use crate::index::{FirstPicture, FrameIndex, Survey, Timeline, saved};
 use crate::orientation::Orientation;
-use crate::run::{Decoding, Request};
-use crate::{FrameFormat, FrameLayout, VideoMetadata, decode_plan, indexing, schedule};
+use crate::source::Media;
+use crate::{PictureMetadata, Selection, Source, VideoMetadata, VideoOptions};
 
-/// An open video file, from which frames can be read in any order.
+/// An open video, from which frames can be read in any order.
 ///
 /// Frame `i` is the `i`th picture that a player shows, after edit lists and turned upright. A
-/// decoder can be shared among threads, and used again after `fork`.
-pub struct VideoDecoder {
-    path: PathBuf,
+/// decoder can be shared among threads, and used again after `fork`. Clones share everything.
+#[derive(Clone)]
+pub struct VideoDecoder(Arc<Video>);
+
+struct Video {
     metadata: VideoMetadata,
+    first: FirstPicture,
     orientation: Orientation,
     index: FrameIndex,
-    lanes: Lanes,
+    timeline: Timeline,
+    pool: Pool,
+    picture: OnceLock<PictureMetadata>,
+    /// Why NVDEC is not even tried.
+    objection: Option<String>,
+    fallback: OnceLock<String>,
+}
+
+/// How a request goes about its work.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Effort {
+    pub(crate) threads: usize,
+    /// Whether later frames will be asked for next.
+    pub(crate) is_streaming: bool,
+}
+
+impl Default for Effort {
+    fn default() -> Self {
+        Self { threads: core_types::num_threads(), is_streaming: false }
+    }
 }
 
 impl VideoDecoder {
-    /// Opens the best video stream of a file, and indexes its frames.
+    /// Opens the best video stream of a file, and indexes its frames. [`VideoOptions`] has more.
     ///
     /// # Errors
     /// If the file cannot be read, or holds no video that FFmpeg decodes.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        Self::index(path).map_err(|fault| fault.in_file(path))
+    pub fn open(source: impl Into<Source>) -> Result<Self> {
+        VideoOptions::new().open(source)
     }
 
-    fn index(path: &Path) -> Result<Self, Fault> {
-        let file = Arc::new(open_regular_file(path)?);
-        let mut demuxer = Demuxer::open(&file)?;
-        let indexing::Indexed { index, size } = indexing::build(&file, &mut demuxer)?;
-        Ok(Self {
-            path: path.into(),
-            metadata: VideoMetadata::new(demuxer.info(), &index, size),
-            orientation: demuxer.info().orientation,
+    pub(crate) fn new(
+        media: Media,
+        demuxer: Demuxer,
+        Survey { packets, first }: Survey,
+        allows_nvdec: bool,
+    ) -> Result<Self, Fault> {
+        let (info, index) = (demuxer.info(), FrameIndex::new(packets));
+        if index.frames().is_empty() {
+            return Err(Fault::content("its video stream has no frames"));
+        }
+        let timeline = Timeline::new(&index, info);
+        let orientation = info.orientation.or(first.orientation).unwrap_or_default();
+        let [width, height] = orientation.displayed_size(first.size);
+        let (rotation, is_mirrored) = orientation.turn_and_mirror();
+        let metadata = VideoMetadata {
+            num_frames: index.frames().len(),
+            width,
+            height,
+            frame_rate: timeline.rate,
+            duration_seconds: timeline.duration(),
+            start_seconds: timeline.start,
+            rotation,
+            is_mirrored,
+            codec: info.codec.name().into(),
+            stream_index: info.index,
+        };
+        let objection = if !allows_nvdec {
+            Some("NVDEC is turned off".into())
+        } else if index.packets().iter().any(|packet| packet.checksum.is_some()) {
+            Some("this stream's frames are verified by checksums, which are taken on the CPU".into())
+        } else {
+            Nvdec::objection(info.codec)
+        };
+        let (pool, picture, fallback) = (Pool::new(media, demuxer), OnceLock::new(), OnceLock::new());
+        Ok(Self(Arc::new(Video {
+            metadata,
+            first,
+            orientation,
             index,
-            lanes: Lanes::new(file, demuxer),
-        })
+            timeline,
+            pool,
+            picture,
+            objection,
+            fallback,
+        })))
+    }
+
+    /// What was opened.
+    pub fn source(&self) -> &Source {
+        self.0.pool.media()
     }
 
     /// The number of frames, their size, and more.
     pub fn metadata(&self) -> &VideoMetadata {
-        &self.metadata
+        &self.0.metadata
     }
 
-    /// `count` indices spread evenly from the first frame to the last, as NumPy's
-    /// `round(linspace(0, num_frames - 1, count))` gives them.
-    pub fn uniform_indices(&self, count: usize) -> impl ExactSizeIterator<Item = usize> + use<> {
-        let last = self.metadata.num_frames - 1;
-        let step = last as f64 / (count.max(2) - 1) as f64;
-        (0..count).map(move |at| ((at as f64 * step).round_ties_even() as usize).min(last))
-    }
-
-    /// The shape of a tensor that holds `count` frames in `format`.
-    pub fn frames_shape(&self, count: usize, format: &FrameFormat) -> [usize; 4] {
-        let [width, height] = format.size.unwrap_or([self.metadata.width, self.metadata.height]);
-        match format.layout {
-            FrameLayout::Nchw => [count, 3, height, width],
-            FrameLayout::Nhwc => [count, height, width, 3],
-        }
-    }
-
-    /// The frames at `indices`, in that order and with any repeats, as a new contiguous tensor on
-    /// the device of `queue`.
+    /// The pixel format, the colour tags and the dynamic range of the first sound picture, which
+    /// the first call decodes.
     ///
     /// # Errors
-    /// If an index is out of range, the format is not valid, a frame cannot be decoded, or the
-    /// device has no room.
-    pub fn frames_at(
-        &self,
-        indices: &[usize],
-        format: &FrameFormat,
-        queue: &Queue,
-    ) -> Result<Tensor> {
-        self.check_request(indices, format)?;
-        let frames = Tensor::empty(&self.frames_shape(indices.len(), format), format.dtype, queue)?;
-        self.decode(indices, format, &frames)?;
-        Ok(frames)
-    }
-
-    /// As [`frames_at`](Self::frames_at), but into `destination`, which may have any strides.
-    ///
-    /// # Errors
-    /// If an index is out of range, the format is not valid, or the destination has the wrong
-    /// shape, dtype or device, nothing is written. If a frame cannot be decoded, the destination's
-    /// values are unspecified.
-    pub fn frames_at_into(
-        &self,
-        indices: &[usize],
-        format: &FrameFormat,
-        queue: &Queue,
-        destination: &Tensor,
-    ) -> Result<()> {
-        self.check_request(indices, format)?;
-        let shape = self.frames_shape(indices.len(), format);
-        check_destination("frames", destination, &shape, format.dtype, queue.device())?;
-        self.decode(indices, format, &destination.to(queue)?)
-    }
-
-    fn check_request(&self, indices: &[usize], format: &FrameFormat) -> Result<()> {
-        let num_frames = self.metadata.num_frames;
-        match indices.iter().find(|&&index| index >= num_frames) {
-            Some(&index) => {
-                Err(Error::FrameOutOfRange { path: self.path.clone(), index, num_frames })
+    /// If neither the first frame nor any of the first key frames decodes.
+    pub fn picture_metadata(&self) -> Result<&PictureMetadata> {
+        const MOST_KEYS: usize = 8;
+        let mut outcome = Ok(());
+        for frame in [0].into_iter().chain(self.0.index.key_frames().take(MOST_KEYS)) {
+            if self.0.picture.get().is_some() {
+                break;
             }
-            None => Ok(format.check()?),
+            outcome = self.decode(&[frame], None, Effort::default(), &|picture, _| {
+                picture.metadata().map(|metadata| _ = self.0.picture.set(metadata))
+            });
+            if !matches!(outcome, Err(Error::Frame { .. })) {
+                break;
+            }
         }
+        outcome.map(|()| self.0.picture.get().expect("a request that succeeds gives its picture"))
     }
 
-    fn decode(&self, indices: &[usize], format: &FrameFormat, frames: &Tensor) -> Result<()> {
-        let _span = tracing::debug_span!("frames", path = %self.path.display()).entered();
-        let (pixels, threads) = (self.metadata.width * self.metadata.height, num_threads());
-        let runs = tracing::debug_span!("plan")
-            .in_scope(|| decode_plan::plan(&self.index, indices, pixels, threads));
-        tracing::debug!(
-            runs = runs.len(),
-            packets = runs.iter().map(|run| run.packets.len()).sum::<usize>()
-        );
+    /// The frame that is on show at this many seconds from the start of the first.
+    ///
+    /// # Errors
+    /// If that is before the start, or at or beyond the end.
+    pub fn index_at(&self, seconds: f64) -> Result<usize> {
+        self.0.timeline.frame_at(seconds).ok_or_else(|| Error::TimeOutOfRange {
+            name: self.source().to_string(),
+            seconds,
+            duration: self.0.timeline.duration(),
+        })
+    }
 
-        let planar = match format.layout {
-            FrameLayout::Nchw => frames.clone(),
-            FrameLayout::Nhwc => frames.permute(&[0, 3, 1, 2])?,
+    /// The seconds during which a frame is on show.
+    ///
+    /// # Errors
+    /// If the index is out of range.
+    pub fn time_of(&self, index: usize) -> Result<std::ops::Range<f64>> {
+        self.check_index(index)?;
+        Ok(self.0.timeline.start_time(index)..self.0.timeline.start_time(index + 1))
+    }
+
+    /// The frames that `selection` stands for, clip after clip. Nothing is decoded.
+    ///
+    /// # Errors
+    /// If it makes no sense, or is out of range.
+    pub fn indices(&self, selection: impl Into<Selection>) -> Result<Vec<usize>> {
+        Ok(selection.into().resolve(self)?.indices)
+    }
+
+    /// Why frames for a CUDA device are decoded on the CPU and uploaded, once any have been.
+    pub fn cpu_fallback(&self) -> Option<&str> {
+        self.0.fallback.get().map(String::as_str)
+    }
+
+    /// The frame index, for [`VideoOptions::index_bytes`].
+    ///
+    /// # Errors
+    /// If the parts of the file by which the index knows it cannot be read.
+    pub fn index_bytes(&self) -> Result<Vec<u8>> {
+        let identity = saved::Identity::of(self.0.pool.media(), self.0.metadata.stream_index)
+            .map_err(|fault| fault.in_video(self.source()))?;
+        let survey = Survey { packets: self.0.index.packets(), first: self.0.first };
+        Ok(saved::encode(&identity, &survey))
+    }
+
+    /// Writes the frame index, for [`VideoOptions::index_file`].
+    ///
+    /// # Errors
+    /// If the file cannot be written, or is there already and is not an index.
+    pub fn save_index(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (path, bytes) = (path.as_ref(), self.index_bytes()?);
+        let written = match saved::may_replace(path) {
+            true => write_atomically(path, |file| file.write_all(&bytes)),
+            false => Err(io::Error::new(io::ErrorKind::AlreadyExists, "it exists, and is no index")),
         };
-        let converter = &Converter::new(self.orientation.as_stored(planar)?, format)?;
-        let request =
-            Request { path: &self.path, index: &self.index, lanes: &self.lanes, pixels, converter };
-        schedule::run_all(
-            runs.into_iter().map(|run| Decoding::new(&request, run)).collect(),
-            threads,
-        )
+        written.map_err(|cause| Error::Io { name: path.display().to_string(), cause })
     }
-}
 
-/// Looks before opening, because opening a pipe would wait for its writer.
-fn open_regular_file(path: &Path) -> Result<File, Fault> {
-    let metadata = fs::metadata(path)?;
-    if metadata.is_dir() {
-        Err(io::Error::from(io::ErrorKind::IsADirectory).into())
-    } else if !metadata.is_file() {
-        Err(Fault::content("it is not a regular file"))
-    } else if metadata.len() == 0 {
-        Err(Fault::content("the file is empty"))
-    } else {
-        Ok(File::open(path)?)
+    pub(crate) fn index(&self) -> &FrameIndex {
+        &self.0.index
+    }
+
+    pub(crate) fn timeline(&self) -> &Timeline {
+        &self.0.timeline
+    }
+
+    pub(crate) fn orientation(&self) -> Orientation {
+        self.0.orientation
+    }
+
+    pub(crate) fn check_index(&self, index: usize) -> Result<()> {
+        let num_frames = self.0.metadata.num_frames;
+        if index < num_frames {
+            return Ok(());
+        }
+        Err(Error::FrameOutOfRange { name: self.source().to_string(), index, num_frames })
+    }
+
+    /// Gives `sink` each of `frames`, which are in range. They may be on `device`, if there is one.
+    pub(crate) fn decode(
+        &self,
+        frames: &[usize],
+        device: Option<&Device>,
+        Effort { threads, is_streaming }: Effort,
+        sink: &Sink<'_>,
+    ) -> Result<()> {
+        let _span = tracing::debug_span!("frames", source = %self.source()).entered();
+        let Video { metadata, index, pool, objection, fallback, .. } = &*self.0;
+        let nvdec = device.filter(|device| device.info().backend() == "cuda");
+        if let Some(objection) = nvdec.and(objection.as_ref()) {
+            fallback.get_or_init(|| objection.clone());
+        }
+        let pixels = metadata.width * metadata.height;
+        Request { index, pool, pixels, threads, nvdec, fallback, is_streaming, sink }.decode(frames)
     }
 }
 
 impl fmt::Debug for VideoDecoder {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = formatter.debug_struct("VideoDecoder");
-        fields.field("path", &self.path).field("metadata", &self.metadata).finish_non_exhaustive()
+        fields.field("source", self.source()).field("metadata", self.metadata());
+        fields.finish_non_exhaustive()
     }
 }

@@ -2,14 +2,18 @@
 
 use core_tensor::{DType, Error, Queue, Result, Tensor};
 use core_types::internal::{KernelSpec, needs_wide_indices};
-use core_types::{Argument, Buffer, KernelSource, Launch, MemoryKind, ParameterType};
+use core_types::{Argument, Buffer, Event, KernelSource, Launch, MemoryKind, ParameterType};
 
-use super::Recipe;
+use super::colour::Channel;
 use super::filter::Filter;
-use crate::picture::Picture;
+use super::tone::CURVE_STEPS;
+use super::{Recipe, Sampling};
+use crate::picture::{Picture, Surface};
 
 const GROUP_SIZE: usize = 64;
 const COLUMNS_PER_THREAD: usize = 4;
+/// Where the filters start in the tables.
+const HEADER_WORDS: usize = 25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct ConvertPicture {
@@ -36,29 +40,41 @@ impl KernelSpec for ConvertPicture {
             .define("LOAD_SAMPLE", format_args!("load_{sample}"))
             .define("STORE_CHANNEL", format_args!("store_{store}"))
             .define("COLUMNS_PER_THREAD", COLUMNS_PER_THREAD)
+            .define("CURVE_STEPS", CURVE_STEPS)
             .parameter("offset", ParameterType::Index)
             .parameter("planes", ParameterType::Input)
             .parameter("tables", ParameterType::Input)
             .parameter("frame", ParameterType::Output)
             .array("strides", ParameterType::Index, 3)
             .array("size", ParameterType::Index, 2)
-            .array("source_size", ParameterType::Index, 2)
-            .array("taps", ParameterType::Index, 4)
+            .array("starts", ParameterType::Index, 3)
+            .array("pitches", ParameterType::Index, 2)
+            .parameter("chroma_step", ParameterType::Index)
+            .parameter("padding_bits", ParameterType::Index)
     }
 }
 
-/// The filters in the kernel's order: rows, then columns, for luma and then for chroma.
-fn filters(recipe: &Recipe) -> impl Iterator<Item = &Filter> {
-    recipe.filters.iter().flatten().flat_map(|[columns, rows]| [rows, columns])
-}
-
+/// Lays the recipe out as the kernel's text describes.
 pub(super) fn upload_tables(recipe: &Recipe, queue: &Queue) -> Result<Buffer> {
     check_loop_limit(recipe, queue)?;
-    let mut words: Vec<u32> =
-        recipe.channels.iter().flat_map(|channel| channel.words()).map(f32::to_bits).collect();
-    for (start, weights) in filters(recipe).flat_map(Filter::windows) {
+    let (geometry, filters) = match &recipe.sampling {
+        &Sampling::From([x, y]) => ([x, y, 0, 0], Vec::new()),
+        Sampling::Filtered([[luma_x, luma_y], [chroma_x, chroma_y]]) => {
+            let filters = [luma_y, luma_x, chroma_y, chroma_x];
+            (filters.map(Filter::taps), filters.to_vec())
+        }
+    };
+    let counts = [0, recipe.planes, recipe.channels.len()];
+    let mut words = Vec::from_iter(counts.into_iter().chain(geometry).map(|count| count as u32));
+    words.extend(recipe.channels.iter().flat_map(Channel::words).map(f32::to_bits));
+    words.resize(HEADER_WORDS, 0);
+    for (start, weights) in filters.into_iter().flat_map(Filter::windows) {
         words.push(start as u32);
         words.extend(weights.iter().map(|weight| weight.to_bits()));
+    }
+    if let Some(tone_map) = &recipe.tone_map {
+        words[0] = words.len() as u32;
+        words.extend(tone_map.words().map(f32::to_bits));
     }
     let tables = queue.allocate(size_of_val(&words[..]))?;
     queue.upload(bytemuck::cast_slice(&words), &tables)?;
@@ -67,7 +83,7 @@ pub(super) fn upload_tables(recipe: &Recipe, queue: &Queue) -> Result<Buffer> {
 
 /// Refuses a reduction so strong that the driver would cut the kernel's loops short.
 fn check_loop_limit(recipe: &Recipe, queue: &Queue) -> Result<()> {
-    let (Some(limit), Some(filters)) = (queue.device().limits().loop_iterations, &recipe.filters)
+    let (Some(limit), Sampling::Filtered(filters)) = (queue.device().limits().loop_iterations, &recipe.sampling)
     else {
         return Ok(());
     };
@@ -78,7 +94,7 @@ fn check_loop_limit(recipe: &Recipe, queue: &Queue) -> Result<()> {
         // As if nothing were unrolled, and a thread had to sit out its neighbours' windows.
         chunks * (rows.taps() + 3) * (COLUMNS_PER_THREAD + 2) + span
     };
-    if (0..3).map(iterations).sum::<usize>() < limit as usize {
+    if (0..recipe.planes).map(iterations).sum::<usize>() < limit as usize {
         return Ok(());
     }
     let ([from_width, from_height], [width, height]) = (recipe.source.size, recipe.size);
@@ -91,10 +107,10 @@ fn check_loop_limit(recipe: &Recipe, queue: &Queue) -> Result<()> {
     })
 }
 
-/// Packs the planes, without their padding, and starts their copy to the device.
-pub(super) fn upload_planes(picture: &Picture<'_>, queue: &Queue) -> Result<Buffer> {
+/// Packs the first `count` planes, without their padding, and starts their copy to the device.
+pub(super) fn upload_planes(picture: &Picture<'_>, count: usize, queue: &Queue) -> Result<Surface> {
     let rows = || {
-        (0..3).flat_map(|plane| {
+        (0..count).flat_map(|plane| {
             (0..picture.format.plane_size(plane)[1]).map(move |y| picture.row::<u8>(plane, y))
         })
     };
@@ -105,22 +121,30 @@ pub(super) fn upload_planes(picture: &Picture<'_>, queue: &Queue) -> Result<Buff
         at += row.len();
     }
     drop(bytes);
-    let planes = queue.allocate(staging.len())?;
-    queue.copy(&staging, &planes)?;
-    Ok(planes)
+    let (buffer, format) = (queue.allocate(staging.len())?, picture.format);
+    queue.copy(&staging, &buffer)?;
+    let [luma, chroma] = [0, 1].map(|plane| format.plane_size(plane).iter().product::<usize>());
+    Ok(Surface {
+        format,
+        buffer,
+        starts: if count == 1 { [0; 3] } else { [0, luma, luma + chroma] },
+        pitches: [0, 1].map(|plane| format.plane_size(plane)[0]),
+        chroma_step: 1,
+        padding_bits: 0,
+    })
 }
 
-/// `frame` is CHW at the recipe's size, trimmed, and does not overlap itself. The two buffers
-/// were uploaded for this recipe.
+/// `frame` is CHW at the recipe's size, trimmed, and does not overlap itself. The tables were
+/// uploaded for this recipe, and the surface has its format and is in bounds.
 pub(super) fn convert(
     recipe: &Recipe,
     tables: &Buffer,
-    planes: &Buffer,
+    surface: &Surface,
     frame: &Tensor,
-) -> Result<()> {
-    let source = &recipe.source;
+) -> Result<Event> {
+    let (source, planes) = (&recipe.source, &surface.buffer);
     let kernel = frame.device().kernel(&ConvertPicture {
-        resize: recipe.filters.is_some(),
+        resize: matches!(recipe.sampling, Sampling::Filtered(_)),
         chroma_shift: source.chroma_shift,
         sample: if source.sample_bytes() == 1 { DType::U8 } else { DType::U16 },
         output: frame.dtype(),
@@ -128,10 +152,6 @@ pub(super) fn convert(
             .into_iter()
             .any(needs_wide_indices),
     })?;
-    let mut taps = [0; 4];
-    for (taps, filter) in taps.iter_mut().zip(filters(recipe)) {
-        *taps = filter.taps() as isize;
-    }
     let arguments = [
         Argument::Index(frame.layout().offset() as isize),
         Argument::Buffer(planes),
@@ -139,12 +159,14 @@ pub(super) fn convert(
         Argument::Buffer(frame.buffer()),
         Argument::Indices(frame.strides()),
         Argument::Indices(&recipe.size.map(|size| size as isize)),
-        Argument::Indices(&source.size.map(|size| size as isize)),
-        Argument::Indices(&taps),
+        Argument::Indices(&surface.starts.map(|start| start as isize)),
+        Argument::Indices(&surface.pitches.map(|pitch| pitch as isize)),
+        Argument::Index(surface.chroma_step as isize),
+        Argument::Index(surface.padding_bits as isize),
     ];
-    // SAFETY: the filters' windows lie within the planes, and each thread stores the three
+    // SAFETY: the filters' windows lie within the planes, and each thread stores only the
     // elements of its own pixel.
-    unsafe { frame.queue().launch(&kernel, &Launch::new(&recipe.size), &arguments) }.map(drop)
+    unsafe { frame.queue().launch(&kernel, &Launch::new(&recipe.size), &arguments) }
 }
 
 /// The specialisations that are compiled ahead of time: those for 4:2:0, 4:2:2 and 4:4:4.

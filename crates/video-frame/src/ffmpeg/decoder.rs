@@ -1,39 +1,56 @@
 //! Turning packets into pictures.
 
 use std::ffi::c_int;
+use std::sync::Arc;
 
+use core_types::Device;
 use ffmpeg_next::codec::{Compliance, Context, packet};
 use ffmpeg_next::decoder::{Check, Opened};
 use ffmpeg_next::{Error, Packet, ffi};
 
-use super::{CodecId, Demuxer, Frame};
+use super::{CodecId, Demuxer, Frame, Nvdec};
 use crate::error::Fault;
+
+/// FFmpeg's decoders gain nothing from more.
+const MOST_THREADS: usize = 16;
 
 pub(crate) struct Decoder {
     opened: Opened,
     threads: usize,
+    nvdec: Option<Arc<Nvdec>>,
 }
 
 impl Decoder {
     /// Gives only the pictures that a player would show.
-    pub(crate) fn for_indexing(demuxer: &Demuxer) -> Result<Self, Fault> {
-        Self::open(demuxer, 1, 0)
+    pub(crate) fn for_indexing(demuxer: &Demuxer, threads: usize) -> Result<Self, Fault> {
+        Self::open(demuxer, threads, 0, None)
     }
 
     /// Gives every picture, and leaves it to the caller to tell the sound ones. When a run in an
     /// open group ends early, H.264 would otherwise withhold pictures that follow its key.
-    pub(crate) fn for_runs(demuxer: &Demuxer, threads: usize) -> Result<Self, Fault> {
+    pub(crate) fn for_runs(
+        demuxer: &Demuxer,
+        threads: usize,
+        nvdec: Option<Nvdec>,
+    ) -> Result<Self, Fault> {
         let is_h264 = demuxer.info().codec == CodecId::H264;
-        Self::open(
-            demuxer,
-            threads,
-            if is_h264 { ffi::AV_CODEC_FLAG2_SHOW_ALL as c_int } else { 0 },
-        )
+        let flags2 = if is_h264 { ffi::AV_CODEC_FLAG2_SHOW_ALL as c_int } else { 0 };
+        Self::open(demuxer, threads, flags2, nvdec.map(Arc::new))
     }
 
-    fn open(demuxer: &Demuxer, threads: usize, flags2: c_int) -> Result<Self, Fault> {
+    fn open(
+        demuxer: &Demuxer,
+        threads: usize,
+        flags2: c_int,
+        nvdec: Option<Arc<Nvdec>>,
+    ) -> Result<Self, Fault> {
         let id = demuxer.info().codec;
-        let codec = ffmpeg_next::decoder::find(id).ok_or_else(|| {
+        let codec = match nvdec {
+            // The default for AV1 is a library that knows no hardware.
+            Some(_) => ffmpeg_next::decoder::find_by_name(id.name()),
+            None => ffmpeg_next::decoder::find(id),
+        };
+        let codec = codec.ok_or_else(|| {
             Fault::content(format!("this FFmpeg has no decoder for {}", id.name()))
         })?;
         let mut context = Context::new_with_codec(codec);
@@ -41,10 +58,13 @@ impl Decoder {
         // SAFETY: the context is ours, and not open yet.
         unsafe {
             let context = &mut *context.as_mut_ptr();
-            context.thread_count = threads as c_int;
+            context.thread_count = threads.min(MOST_THREADS) as c_int;
             // Otherwise a crop on the left is rounded, and the picture comes out wider.
             context.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
             context.flags2 |= flags2;
+            if let Some(nvdec) = &nvdec {
+                nvdec.attach(context)?;
+            }
         }
         if id == CodecId::H264 {
             // Otherwise it guesses how far pictures are reordered, and drops one at each surprise.
@@ -56,11 +76,16 @@ impl Decoder {
         if id == CodecId::HEVC || threads > 1 {
             decoder.check(Check::EXPLODE);
         }
-        Ok(Self { opened: decoder.open_as(codec)?, threads })
+        Ok(Self { opened: decoder.open_as(codec)?, threads, nvdec })
     }
 
     pub(crate) fn threads(&self) -> usize {
         self.threads
+    }
+
+    /// The GPU that it was asked to decode on.
+    pub(crate) fn device(&self) -> Option<&Device> {
+        self.nvdec.as_deref().map(Nvdec::device)
     }
 
     /// Whether the pictures so far came from a stream that may show them out of order.
@@ -72,9 +97,6 @@ impl Decoder {
     /// Sends packet `number`. Its picture comes back under that number, so that no timestamp is
     /// needed to tell which it is.
     pub(crate) fn send(&mut self, mut packet: Packet, number: usize) -> Result<(), Fault> {
-        if packet.is_corrupt() {
-            return Err(Fault::content("its data is cut short"));
-        }
         if packet.size() == 0 {
             // An empty packet would mean the end of the stream.
             return Ok(());
@@ -88,17 +110,31 @@ impl Decoder {
 
     /// Asks for the pictures that are being held back. Only [`reset`](Self::reset) undoes it.
     pub(crate) fn finish(&mut self) -> Result<(), Fault> {
-        Ok(self.opened.send_eof()?)
+        match self.opened.send_eof() {
+            Err(Error::Eof) => Ok(()),
+            outcome => Ok(outcome?),
+        }
     }
 
     /// The next picture, or `None` if that takes another packet, or there are no more.
     pub(crate) fn receive(&mut self) -> Result<Option<Frame>, Fault> {
-        let mut frame = ffmpeg_next::frame::Video::empty();
-        match self.opened.receive_frame(&mut frame) {
-            Ok(()) => Ok(Some(Frame(frame))),
+        let mut video = ffmpeg_next::frame::Video::empty();
+        match self.opened.receive_frame(&mut video) {
+            Ok(()) => Ok(Some(Frame { video, nvdec: self.nvdec.clone() })),
             Err(Error::Eof | Error::Other { errno: ffi::EAGAIN }) => Ok(None),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// The pictures that are ready, and the faults among them. A decoder that keeps failing
+    /// without taking a packet is left alone.
+    pub(crate) fn ready(&mut self) -> impl Iterator<Item = Result<Frame, Fault>> {
+        const MOST_FAULTS: usize = 64;
+        let mut faults = 0;
+        std::iter::from_fn(|| self.receive().transpose()).take_while(move |outcome| {
+            faults += usize::from(outcome.is_err());
+            faults <= MOST_FAULTS
+        })
     }
 
     /// Forgets all pictures, and keeps their memory for the next run.

@@ -1,26 +1,39 @@
 //! Reading one video stream's packets from a container.
 
 use std::ffi::c_int;
-use std::fs::File;
 use std::ops::Range;
-use std::sync::{Arc, Once};
-use std::{io, ptr, slice};
+use std::{ptr, slice};
 
 use ffmpeg_next::codec::Parameters;
-use ffmpeg_next::format::context::Input;
-use ffmpeg_next::format::stream::Disposition;
 use ffmpeg_next::packet::{Mut, Ref, side_data};
-use ffmpeg_next::{Dictionary, Error, Packet, Rational, Stream, ffi, log, media};
+use ffmpeg_next::{Packet, Rational, Stream, ffi, media};
 
-use super::file_io::FileIo;
-use super::{CodecId, check};
+use super::{CodecId, Container, OUT_OF_MEMORY, check};
+use crate::bitstream::Syntax;
 use crate::error::Fault;
-use crate::frame_index::PacketEntry;
-use crate::nal::NalSyntax;
+use crate::index::PacketEntry;
 use crate::orientation::Orientation;
+use crate::source::Media;
 
 /// The codecs for which MP4 and Matroska hold one picture in each packet, under its own timestamp.
 const WELL_FRAMED_CODECS: [CodecId; 4] = [CodecId::H264, CodecId::HEVC, CodecId::VP9, CodecId::AV1];
+/// Codecs whose every packet is one picture that stands alone. FFmpeg's own list has some that
+/// skip pictures, or carry state.
+const INTRA_CODECS: [CodecId; 11] = [
+    CodecId::MJPEG,
+    CodecId::PRORES,
+    CodecId::DNXHD,
+    CodecId::DVVIDEO,
+    CodecId::RAWVIDEO,
+    CodecId::V210,
+    CodecId::HUFFYUV,
+    CodecId::FFVHUFF,
+    CodecId::UTVIDEO,
+    CodecId::MAGICYUV,
+    CodecId::JPEG2000,
+];
+/// Matroska and FLV put fewer bytes than this between two packets.
+const MOST_FRAMING_BYTES: i64 = 48;
 
 /// What the container's header says of the stream.
 #[derive(Clone, Debug)]
@@ -29,78 +42,88 @@ pub(crate) struct StreamInfo {
     pub(crate) codec: CodecId,
     /// The stored width and height; zero if unknown.
     pub(crate) size: [usize; 2],
-    pub(crate) orientation: Orientation,
-    pub(crate) seconds_per_tick: f64,
+    pub(crate) orientation: Option<Orientation>,
+    pub(crate) time_base: [i32; 2],
     pub(crate) frame_rate: Option<f64>,
-    /// Whether packets are pictures with timestamps, and are the same after a seek.
-    pub(crate) is_well_framed: bool,
+    /// The size of the whole file in bytes.
+    pub(crate) file_size: Option<u64>,
+    /// Whether the codec has no prediction between pictures.
+    pub(crate) is_intra_only: bool,
+    /// Whether the header lists every packet, and each is one picture.
+    pub(crate) has_sample_table: bool,
+    /// Whether this is a bare stream, whose timestamps FFmpeg makes up.
+    pub(crate) is_bare: bool,
+    /// Whether this is a broadcast stream, whose clock may jump and whose packets a parser cuts.
+    pub(crate) is_broadcast: bool,
+}
+
+impl StreamInfo {
+    pub(crate) fn seconds(&self, ticks: f64) -> f64 {
+        ticks * f64::from(self.time_base[0]) / f64::from(self.time_base[1])
+    }
+}
+
+/// Something by which a container can be asked for a packet.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Landmark {
+    Timestamp(i64),
+    Byte(i64),
+}
+
+/// What reading every packet shows of the file as a whole.
+#[derive(Debug, Default)]
+pub(crate) struct Soundness {
+    /// The packets before which bytes were skipped that belong to no packet.
+    pub(crate) after_skips: Vec<usize>,
+    /// Whether the streams end well before the header says.
+    pub(crate) ends_early: bool,
 }
 
 pub(crate) struct Demuxer {
-    // Before `io`, which it reads through until it is closed.
-    input: Input,
-    io: FileIo,
+    container: Container,
     info: StreamInfo,
-    has_sample_table: bool,
     /// The codec configuration in force, if the stream has changed it. The container announces
     /// only changes, and the decoder that starts after a seek may have missed the last.
     changed_configuration: Option<Vec<u8>>,
 }
 
 impl Demuxer {
-    /// Opens the best video stream.
-    pub(crate) fn open(file: &Arc<File>) -> Result<Self, Fault> {
-        silence_ffmpeg();
-        let mut io = FileIo::new(file.clone())?;
-        let mut input = open_input(&io).map_err(|error| match (io.take_error(), error) {
-            (Some(cause), _) => Fault::Io(cause),
-            (None, Error::InvalidData | Error::Eof) => {
-                Fault::content("its format is unknown, or its header is damaged")
-            }
-            (None, other) => other.into(),
-        })?;
-        let format = input.format().name().to_owned();
-        let has_sample_table = format.starts_with("mov,");
-        let is_well_framed = (has_sample_table || format.starts_with("matroska,"))
-            && best_stream(&input)
-                .is_some_and(|stream| WELL_FRAMED_CODECS.contains(&stream.parameters().id()));
-        // SAFETY: the context is open and ours.
-        unsafe {
-            if is_well_framed {
-                // Probing would decode pictures, and parsing would look at every packet.
-                (*input.as_mut_ptr()).flags |= ffi::AVFMT_FLAG_NOPARSE | ffi::AVFMT_FLAG_NOFILLIN;
-            } else {
-                check(ffi::avformat_find_stream_info(input.as_mut_ptr(), ptr::null_mut()))?;
-            }
+    /// Opens the video stream with this number, or the best.
+    pub(crate) fn open(media: &Media, stream: Option<usize>) -> Result<Self, Fault> {
+        let mut container = Container::open(media)?;
+        let format = container.format();
+        let codec = container.stream(media::Type::Video, stream).map(|s| s.parameters().id()).ok();
+        let is_usual = codec.is_some_and(|codec| WELL_FRAMED_CODECS.contains(&codec));
+        let has_sample_table =
+            format.starts_with("mov,") && (is_usual || codec.is_some_and(|codec| INTRA_CODECS.contains(&codec)));
+        if has_sample_table || is_usual && format.starts_with("matroska,") {
+            // Probing would decode pictures, and parsing would look at every packet.
+            let flags = ffi::AVFMT_FLAG_NOPARSE | ffi::AVFMT_FLAG_NOFILLIN;
+            // SAFETY: the context is open and ours.
+            unsafe { (*container.input.as_mut_ptr()).flags |= flags };
+        } else {
+            container.probe_streams()?;
         }
-        let stream = best_stream(&input).ok_or_else(|| Fault::content("it has no video stream"))?;
-        let info = describe(&stream, is_well_framed);
-        for mut other in input.streams_mut().filter(|other| other.index() != info.index) {
-            // SAFETY: the stream is alive, and this field is the caller's to set.
-            unsafe { (*other.as_mut_ptr()).discard = ffi::AVDiscard::AVDISCARD_ALL };
-        }
-        let has_sample_table = has_sample_table && is_well_framed;
-        Ok(Self { input, io, info, has_sample_table, changed_configuration: None })
+        let stream = container.stream(media::Type::Video, stream)?;
+        let info = describe(&container, &stream, has_sample_table);
+        container.read_only(Some(info.index));
+        Ok(Self { container, info, changed_configuration: None })
     }
 
     pub(crate) fn info(&self) -> &StreamInfo {
         &self.info
     }
 
-    pub(crate) fn has_sample_table(&self) -> bool {
-        self.has_sample_table
-    }
-
     fn stream(&self) -> Stream<'_> {
-        self.input.stream(self.info.index).expect("streams are never removed")
+        self.container.input.stream(self.info.index).expect("streams are never removed")
     }
 
     pub(super) fn parameters(&self) -> Parameters {
         self.stream().parameters()
     }
 
-    /// `None` if the packets are not known to be NAL units after their lengths.
-    pub(crate) fn nal_syntax(&self) -> Option<NalSyntax> {
+    /// `None` if we cannot look inside this codec's packets.
+    pub(crate) fn syntax(&self) -> Option<Syntax> {
         let parameters = self.parameters();
         // SAFETY: the parameters are alive, and their extradata is null or has this size.
         let original = unsafe {
@@ -108,71 +131,111 @@ impl Demuxer {
             (!extradata.is_null())
                 .then(|| slice::from_raw_parts(extradata, extradata_size as usize))
         };
-        let record = self.changed_configuration.as_deref().or(original)?;
+        let record = self.changed_configuration.as_deref().or(original).unwrap_or_default();
         match self.info.codec {
-            CodecId::H264 => NalSyntax::h264(record),
-            CodecId::HEVC => NalSyntax::hevc(record),
+            CodecId::H264 => Some(Syntax::h264(record)),
+            CodecId::HEVC => Some(Syntax::hevc(record)),
+            CodecId::MPEG1VIDEO | CodecId::MPEG2VIDEO => Some(Syntax::MPEG2),
+            CodecId::MPEG4 => Some(Syntax::MPEG4),
             _ => None,
         }
     }
 
     /// The next packet, or `None` at the end.
     pub(crate) fn read(&mut self) -> Result<Option<Packet>, Fault> {
-        loop {
-            let mut packet = Packet::empty();
-            let outcome = packet.read(&mut self.input);
-            if let Some(cause) = self.io.take_error() {
-                return Err(cause.into());
-            }
-            match outcome {
-                Ok(()) if packet.stream() == self.info.index => {
-                    if let Some(record) = packet.side_data().find(is_configuration) {
-                        self.changed_configuration = Some(record.data().to_vec());
-                    }
-                    return Ok(Some(packet));
-                }
-                Ok(()) => {}
-                Err(Error::Eof) => return Ok(None),
-                Err(error) => return Err(error.into()),
+        while let Some(packet) = self.container.read()? {
+            if self.accept(&packet) {
+                return Ok(Some(packet));
             }
         }
+        Ok(None)
+    }
+
+    /// Whether `packet` is of our stream.
+    fn accept(&mut self, packet: &Packet) -> bool {
+        let is_ours = packet.stream() == self.info.index;
+        if is_ours && let Some(record) = packet.side_data().find(is_configuration) {
+            self.changed_configuration = Some(record.data().to_vec());
+        }
+        is_ours
+    }
+
+    /// Shows `visit` every packet, on a demuxer that has not read yet. Data that FFmpeg cannot get
+    /// past ends the stream.
+    pub(crate) fn scan(
+        &mut self,
+        mut visit: impl FnMut(&Self, &Packet) -> Result<(), Fault>,
+    ) -> Result<Soundness, Fault> {
+        // These skip damage without a word. It shows only if all other bytes are accounted for.
+        let format = self.container.format();
+        let is_audited = format.starts_with("matroska,") || format == "flv";
+        self.container.read_only((!is_audited).then_some(self.info.index));
+        let (mut soundness, mut count, mut next_byte, mut end) = (Soundness::default(), 0, None, 0.0);
+        loop {
+            let packet = match self.container.read() {
+                Ok(Some(packet)) => packet,
+                Ok(None) => break,
+                Err(Fault::Content(_)) => {
+                    soundness.ends_early = true;
+                    break;
+                }
+                Err(fault) => return Err(fault),
+            };
+            if let (true, position @ 0..) = (is_audited, packet.position() as i64) {
+                let expected = next_byte.unwrap_or(position);
+                if position - expected > MOST_FRAMING_BYTES {
+                    soundness.after_skips.push(count);
+                }
+                let additions: usize = packet.side_data().map(|side| side.data().len()).sum();
+                next_byte = Some(position.max(expected) + (packet.size() + additions) as i64);
+                if let (Some(stream), Some(start)) =
+                    (self.container.input.stream(packet.stream()), packet.pts())
+                {
+                    let ticks = start as f64 + packet.duration() as f64;
+                    end = f64::max(end, ticks * f64::from(stream.time_base()));
+                }
+            }
+            if self.accept(&packet) {
+                visit(self, &packet)?;
+                count += 1;
+            }
+        }
+        self.container.read_only(Some(self.info.index));
+        let declared = self.container.input.duration() as f64 / f64::from(ffi::AV_TIME_BASE);
+        let slack = 1.5 / self.info.frame_rate.unwrap_or(1.0);
+        soundness.ends_early |= is_audited && declared > end + slack;
+        Ok(soundness)
     }
 
     /// Lets `packet`, which was read last, be the first that a decoder sees.
-    pub(crate) fn restate_configuration(&self, packet: &mut Packet) -> io::Result<()> {
+    pub(crate) fn restate_configuration(&self, packet: &mut Packet) -> Result<(), Fault> {
         let Some(record) = &self.changed_configuration else { return Ok(()) };
         let kind = ffi::AVPacketSideDataType::AV_PKT_DATA_NEW_EXTRADATA;
         // SAFETY: the packet is ours, and the new side data has the record's size.
         unsafe {
             let copy = ffi::av_packet_new_side_data(packet.as_mut_ptr(), kind, record.len() as _);
             if copy.is_null() {
-                return Err(io::ErrorKind::OutOfMemory.into());
+                return Err(OUT_OF_MEMORY.into());
             }
             ptr::copy_nonoverlapping(record.as_ptr(), copy, record.len());
         }
         Ok(())
     }
 
-    /// Every packet's entry, on a demuxer that has not read yet.
+    /// The entry of packet `number` of a sample table, which is the next to be read.
     ///
-    /// An MP4's sample table lacks only the presentation times, which FFmpeg works out, edit lists
-    /// and all, as it reads. So it is made to read, but the samples are never fetched.
-    pub(crate) fn list_packets(&mut self) -> Result<Vec<PacketEntry>, Fault> {
-        let mut entries = Vec::new();
-        loop {
-            let sample = self.sample_bytes(entries.len()).filter(|_| self.has_sample_table);
-            // SAFETY: only the packet's entry leaves this loop, and FFmpeg does not parse it.
-            let packet = unsafe {
-                self.io.skip(sample.unwrap_or_default());
-                let packet = self.read();
-                self.io.skip(0..0);
-                packet
-            };
-            match packet? {
-                Some(packet) => entries.push(entry_of(&packet)),
-                None => return Ok(entries),
-            }
-        }
+    /// The table lacks only the presentation times, which FFmpeg works out, edit lists and all, as
+    /// it reads. So it is made to read, but the sample is never fetched.
+    pub(crate) fn list_packet(&mut self, number: usize) -> Result<Option<PacketEntry>, Fault> {
+        let sample = self.sample_bytes(number);
+        // SAFETY: only the packet's entry leaves this function, and FFmpeg does not parse it.
+        let packet = unsafe {
+            self.container.io.skip(sample.unwrap_or_default());
+            let packet = self.read();
+            self.container.io.skip(0..0);
+            packet
+        };
+        Ok(packet?.as_ref().map(entry_of))
     }
 
     fn sample_bytes(&self, number: usize) -> Option<Range<u64>> {
@@ -185,11 +248,16 @@ impl Demuxer {
         Some(start..start + u64::try_from(entry.size()).ok()?)
     }
 
-    /// Asks for a key packet at or before `timestamp`. Where it really lands is not to be trusted.
-    pub(crate) fn seek(&mut self, timestamp: i64) -> Result<(), Fault> {
-        let (stream, flags) = (self.info.index as c_int, ffi::AVSEEK_FLAG_BACKWARD);
+    /// Asks for a packet at or before `landmark`. Where it really lands is not to be trusted.
+    pub(crate) fn seek(&mut self, landmark: Landmark) -> Result<(), Fault> {
+        let (target, flags) = match landmark {
+            Landmark::Timestamp(ticks) => (ticks, ffi::AVSEEK_FLAG_BACKWARD),
+            Landmark::Byte(position) => (position, ffi::AVSEEK_FLAG_BYTE),
+        };
+        let (input, stream) = (&mut self.container.input, self.info.index as c_int);
         // SAFETY: the context is open, and has this stream.
-        Ok(check(unsafe { ffi::av_seek_frame(self.input.as_mut_ptr(), stream, timestamp, flags) })?)
+        let status = unsafe { ffi::av_seek_frame(input.as_mut_ptr(), stream, target, flags) };
+        self.container.outcome(check(status))
     }
 }
 
@@ -200,10 +268,13 @@ pub(crate) fn entry_of(packet: &Packet) -> PacketEntry {
     PacketEntry {
         position: packet.position() as i64,
         timestamp: packet.pts(),
+        decode_timestamp: packet.dts(),
+        duration: packet.duration().try_into().unwrap_or(0),
         size: packet.size() as u32,
         order: packet.pts(),
         is_key: packet.is_key(),
         is_hidden,
+        ..PacketEntry::default()
     }
 }
 
@@ -211,61 +282,35 @@ fn is_configuration(data: &side_data::SideData<'_>) -> bool {
     data.kind() == side_data::Type::NewExtraData
 }
 
-/// We report failures as errors, so FFmpeg need not print them. A level that the application has
-/// chosen is left alone.
-fn silence_ffmpeg() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        // This also fills in the text of `ffmpeg_next::Error`.
-        ffmpeg_next::util::error::register_all();
-        if log::get_level() == Ok(log::Level::Info) {
-            log::set_level(log::Level::Quiet);
-        }
-    });
+pub(super) fn positive(ratio: Rational) -> Option<f64> {
+    (ratio.numerator() > 0 && ratio.denominator() > 0).then(|| ratio.into())
 }
 
-fn open_input(io: &FileIo) -> Result<Input, Error> {
-    let mut options = Dictionary::new();
-    // Playlists and the like must not make us open other files, or the network.
-    options.set("protocol_whitelist", "none");
-    // SAFETY: FFmpeg frees the context if opening fails, and never frees I/O that it was given.
-    unsafe {
-        let mut context = ffi::avformat_alloc_context();
-        context.as_mut().ok_or(Error::Other { errno: ffi::ENOMEM })?.pb = io.as_ptr();
-        let mut options = options.disown();
-        let status =
-            ffi::avformat_open_input(&mut context, c"".as_ptr(), ptr::null(), &mut options);
-        drop(Dictionary::own(options));
-        check(status).map(|()| Input::wrap(context))
-    }
-}
-
-/// FFmpeg's choice, unless that is cover art.
-fn best_stream(input: &Input) -> Option<Stream<'_>> {
-    let is_video = |stream: &Stream<'_>| {
-        stream.parameters().medium() == media::Type::Video
-            && !stream.disposition().contains(Disposition::ATTACHED_PIC)
-    };
-    input.streams().best(media::Type::Video).into_iter().chain(input.streams()).find(is_video)
-}
-
-fn describe(stream: &Stream<'_>, is_well_framed: bool) -> StreamInfo {
+fn describe(container: &Container, stream: &Stream<'_>, has_sample_table: bool) -> StreamInfo {
     let parameters = stream.parameters();
     // SAFETY: the parameters are alive.
     let ffi::AVCodecParameters { width, height, .. } = unsafe { *parameters.as_ptr() };
-    let matrix = (stream.side_data().filter(|data| data.kind() == side_data::Type::DisplayMatrix))
-        .find_map(|data| bytemuck::try_pod_read_unaligned(data.data()).ok());
-    let positive = |rate: &Rational| rate.numerator() > 0 && rate.denominator() > 0;
+    let matrix = stream.side_data().find(|data| data.kind() == side_data::Type::DisplayMatrix);
+    let is_bare = container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS);
+    // The mean rate of a bare stream is a default, whereas this asks the codec.
+    // SAFETY: the context and its stream are alive, and are only read.
+    let guessed = unsafe {
+        let (input, stream) = (container.input.as_ptr().cast_mut(), stream.as_ptr().cast_mut());
+        positive(ffi::av_guess_frame_rate(input, stream, ptr::null_mut()).into())
+    };
+    let mean = positive(stream.avg_frame_rate());
+    let time_base = Some(stream.time_base()).filter(|&tick| positive(tick).is_some());
     StreamInfo {
         index: stream.index(),
         codec: parameters.id(),
         size: [width, height].map(|size| size.max(0) as usize),
-        orientation: matrix.map(Orientation::from_matrix).unwrap_or_default(),
-        seconds_per_tick: stream.time_base().into(),
-        frame_rate: [stream.avg_frame_rate(), stream.rate()]
-            .into_iter()
-            .find(positive)
-            .map(f64::from),
-        is_well_framed,
+        orientation: matrix.and_then(|matrix| Orientation::from_matrix(matrix.data())),
+        time_base: time_base.map_or([1, 1], |tick| [tick.numerator(), tick.denominator()]),
+        frame_rate: if is_bare { guessed.or(mean) } else { mean.or(guessed) },
+        file_size: container.size,
+        is_intra_only: INTRA_CODECS.contains(&parameters.id()),
+        has_sample_table,
+        is_bare,
+        is_broadcast: container.has_format_flag(ffi::AVFMT_TS_DISCONT) && container.format() != "ogg",
     }
 }

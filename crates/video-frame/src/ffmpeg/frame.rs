@@ -1,101 +1,201 @@
 //! A picture as a decoder returns it.
 
 use std::slice;
+use std::sync::Arc;
 
-use ffmpeg_next::color::{Range, Space};
+use ffmpeg_next::color::{Primaries, Range, Space, TransferCharacteristic};
+use ffmpeg_next::frame::side_data;
 use ffmpeg_next::{ffi, frame, picture};
+use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::picture::{Matrix, Picture, PictureFormat, Plane};
+use super::demuxer::positive;
+use super::unpack::{self, PixelLayout};
+use super::{Nvdec, text};
+use crate::error::Fault;
+use crate::orientation::Orientation;
+use crate::picture::{Gamut, Hdr, Matrix, Picture, PictureFormat, Plane};
+use crate::PictureMetadata;
 
-pub(crate) struct Frame(pub(super) frame::Video);
+pub(crate) struct Frame {
+    pub(super) video: frame::Video,
+    /// What its decoder was asked to decode on. The picture may be in host memory all the same.
+    pub(super) nvdec: Option<Arc<Nvdec>>,
+}
 
 impl Frame {
     /// The number that its packet was sent under.
     pub(crate) fn packet(&self) -> Option<usize> {
-        self.0.pts()?.try_into().ok()
+        self.video.pts()?.try_into().ok()
     }
 
     pub(crate) fn size(&self) -> [usize; 2] {
-        [self.0.width() as usize, self.0.height() as usize]
+        // Only a picture on a GPU still has these margins.
+        let margins = [self.raw().crop_left, self.raw().crop_top];
+        let size = [self.video.width(), self.video.height()];
+        [0, 1].map(|axis| (size[axis] as usize).saturating_sub(margins[axis]))
+    }
+
+    pub(crate) fn is_predicted(&self) -> bool {
+        !matches!(self.video.kind(), picture::Type::I | picture::Type::None)
     }
 
     /// Whether the decoder confirms that decoding can start here.
     pub(crate) fn is_key(&self) -> bool {
-        self.0.is_key() && self.0.kind() == picture::Type::I
+        self.video.is_key() && !self.is_predicted()
     }
 
     /// Whether the decoder had to make up any of it.
     pub(crate) fn is_damaged(&self) -> bool {
-        self.0.is_corrupt() || self.raw().decode_error_flags != 0
+        self.video.is_corrupt() || self.raw().decode_error_flags != 0
     }
 
-    fn raw(&self) -> &ffi::AVFrame {
+    pub(crate) fn is_on_gpu(&self) -> bool {
+        !self.raw().hw_frames_ctx.is_null()
+    }
+
+    pub(crate) fn has_palette(&self) -> bool {
+        self.layout().is_ok_and(|layout| layout.has(ffi::AV_PIX_FMT_FLAG_PAL))
+    }
+
+    /// How the picture itself asks to be turned.
+    pub(crate) fn orientation(&self) -> Option<Orientation> {
+        Orientation::from_matrix(self.video.side_data(side_data::Type::DisplayMatrix)?.data())
+    }
+
+    pub(super) fn raw(&self) -> &ffi::AVFrame {
         // SAFETY: the frame is alive, and nothing changes it while it is borrowed.
-        unsafe { &*self.0.as_ptr() }
+        unsafe { &*self.video.as_ptr() }
     }
 
-    /// The planes, or why they cannot be converted.
-    pub(crate) fn picture(&self) -> Result<Picture<'_>, String> {
-        let descriptor = self.0.format().descriptor().ok_or("it has no pixel format")?;
-        // SAFETY: descriptors are static.
-        let layout = unsafe { &*descriptor.as_ptr() };
-        let has = |flag: i32| layout.flags & flag as u64 != 0;
-        let is_rgb = has(ffi::AV_PIX_FMT_FLAG_RGB);
-        let is_grey = layout.nb_components == 1;
-        let depth = layout.comp[0].depth as u32;
+    fn layout(&self) -> Result<PixelLayout, Fault> {
+        PixelLayout::of(self.video.format())
+    }
 
-        let plane_count = if is_grey { 1 } else { 3 };
-        let planes_in_order = if is_rgb { [2, 0, 1] } else { [0, 1, 2] };
-        let is_planar =
-            layout.comp[..plane_count].iter().zip(planes_in_order).all(|(part, plane)| {
-                (part.plane, part.offset, part.shift) == (plane, 0, 0)
-                    && part.step as u32 == depth.div_ceil(8)
-            });
-        let is_native_order =
-            depth == 8 || has(ffi::AV_PIX_FMT_FLAG_BE) == cfg!(target_endian = "big");
-        let is_plain = !has(ffi::AV_PIX_FMT_FLAG_PAL
-            | ffi::AV_PIX_FMT_FLAG_FLOAT
-            | ffi::AV_PIX_FMT_FLAG_HWACCEL);
-        let is_top_down = self.raw().linesize[..plane_count].iter().all(|&stride| stride > 0);
-        if !((8..=16).contains(&depth) && is_planar && is_native_order && is_plain && is_top_down) {
-            return Err(format!("pixel format {} is not supported", descriptor.name()));
+    /// Of the pixels, and of nothing between the rows. The frame is in host memory.
+    pub(crate) fn checksum(&self) -> u64 {
+        let (raw, mut hasher) = (self.raw(), Xxh3Default::new());
+        let Ok(layout) = self.layout() else { return 0 };
+        for plane in 0..layout.planes() {
+            let (bytes, rows) = layout.plane_extent(plane, self.size());
+            for row in 0..rows as isize {
+                // SAFETY: the plane has rows of this size, at this signed distance.
+                hasher.update(unsafe {
+                    let start = raw.data[plane].offset(row * raw.linesize[plane] as isize);
+                    slice::from_raw_parts(start, bytes)
+                });
+            }
         }
+        if self.has_palette() {
+            // SAFETY: the second plane of such a frame is its palette.
+            hasher.update(unsafe { slice::from_raw_parts(raw.data[1], ffi::AVPALETTE_SIZE as _) });
+        }
+        hasher.digest()
+    }
 
-        let matrix = match self.0.color_space() {
-            _ if is_grey => Matrix::Grey,
-            _ if is_rgb => Matrix::Gbr,
+    /// What the samples mean once they are in planes, if `layout` is how they are stored.
+    pub(super) fn format(&self, layout: PixelLayout) -> Result<PictureFormat, Fault> {
+        let matrix = match self.video.color_space() {
+            _ if layout.is_rgb() => Matrix::Gbr,
+            _ if layout.is_grey() => Matrix::Grey,
             Space::BT709 => Matrix::BT709,
             Space::BT2020NCL => Matrix::BT2020,
             Space::SMPTE240M => Matrix::YCbCr { red: 0.212, blue: 0.087 },
             Space::FCC => Matrix::YCbCr { red: 0.30, blue: 0.11 },
+            Space::YCGCO => Matrix::YCgCo,
             // RGB is zero, which is what a careless writer leaves in the tag of a YUV stream.
             Space::BT470BG
             | Space::SMPTE170M
             | Space::Unspecified
             | Space::Reserved
             | Space::RGB => Matrix::BT601,
-            other => return Err(format!("colour matrix {other:?} is not supported")),
+            other => return Err(Fault::content(format!("colour matrix {other:?} is not supported"))),
         };
-        let full_range = match self.0.color_range() {
-            _ if is_rgb || descriptor.name().starts_with("yuvj") => true,
-            Range::Unspecified => is_grey,
-            tagged => tagged == Range::JPEG,
-        };
-        let chroma_shift = [layout.log2_chroma_w, layout.log2_chroma_h].map(u32::from);
-        let format = PictureFormat { size: self.size(), chroma_shift, depth, matrix, full_range };
-        if format.size.contains(&0) {
-            return Err("it has no pixels".into());
+        if self.size().contains(&0) {
+            return Err(Fault::content("it has no pixels"));
         }
-        let planes = [0, 1, 2].map(|plane| self.plane(&format, plane.min(plane_count - 1)));
-        Ok(Picture { format, planes })
+        Ok(PictureFormat {
+            size: self.size(),
+            chroma_shift: layout.chroma_shift(),
+            depth: layout.depth(),
+            matrix,
+            full_range: self.is_full_range(layout),
+            hdr: self.hdr().map(|hdr| match self.video.color_primaries() {
+                Primaries::BT709 => (hdr, Gamut::Bt709),
+                Primaries::SMPTE432 => (hdr, Gamut::P3),
+                _ => (hdr, Gamut::Bt2020),
+            }),
+        })
     }
 
-    fn plane(&self, format: &PictureFormat, plane: usize) -> Plane<'_> {
-        let [width, height] = format.plane_size(plane);
-        let stride = self.raw().linesize[plane] as usize;
-        // The last row has no padding to rely on, because cropping moves the start of the plane.
-        let len = (height - 1) * stride + width * format.sample_bytes();
-        // SAFETY: the format has this plane, with rows of this size from the top down.
-        Plane { bytes: unsafe { slice::from_raw_parts(self.raw().data[plane], len) }, stride }
+    fn is_full_range(&self, layout: PixelLayout) -> bool {
+        match self.video.color_range() {
+            _ if layout.is_rgb() || layout.is_rescaled() || layout.name().starts_with("yuvj") => true,
+            Range::Unspecified => layout.is_grey(),
+            tagged => tagged == Range::JPEG,
+        }
+    }
+
+    fn hdr(&self) -> Option<Hdr> {
+        match self.video.color_transfer_characteristic() {
+            TransferCharacteristic::SMPTE2084 => Some(Hdr::Pq),
+            TransferCharacteristic::ARIB_STD_B67 => Some(Hdr::Hlg),
+            _ => None,
+        }
+    }
+
+    /// Lends the picture as three planes. The frame is in host memory.
+    pub(crate) fn with_picture<T>(
+        &self,
+        read: impl FnOnce(&Picture<'_>) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let (raw, layout) = (self.raw(), self.layout()?);
+        let format = self.format(layout)?;
+        let last_plane = if layout.is_grey() { 0 } else { 2 };
+        let row_bytes = |plane| format.plane_size(plane)[0] * format.sample_bytes();
+        let is_usable = |plane: usize| {
+            let alignment = format.sample_bytes();
+            raw.linesize[plane] > 0
+                && (raw.linesize[plane] as usize | raw.data[plane].addr()).is_multiple_of(alignment)
+        };
+        if layout.is_planar() && (0..=last_plane).all(is_usable) {
+            let planes = [0, 1, 2].map(|plane| plane.min(last_plane)).map(|plane| {
+                let stride = raw.linesize[plane] as usize;
+                // The last row has no padding to rely on, because cropping moves the plane's start.
+                let len = (format.plane_size(plane)[1] - 1) * stride + row_bytes(plane);
+                // SAFETY: the format has this plane, with rows of this size from the top down.
+                Plane { bytes: unsafe { slice::from_raw_parts(raw.data[plane], len) }, stride }
+            });
+            return read(&Picture { format, planes });
+        }
+        let samples = unpack::planes(&self.video, layout, &format)?;
+        let planes = [0, 1, 2].map(|plane| plane.min(last_plane)).map(|plane| Plane {
+            bytes: bytemuck::cast_slice(&samples[plane]),
+            stride: row_bytes(plane),
+        });
+        read(&Picture { format, planes })
+    }
+
+    pub(crate) fn metadata(&self) -> Result<PictureMetadata, Fault> {
+        let (raw, layout) = (self.raw(), self.layout()?);
+        // SAFETY: these give static names, or null.
+        let [matrix, primaries, transfer] = unsafe {
+            [
+                text(ffi::av_color_space_name(raw.colorspace)),
+                text(ffi::av_color_primaries_name(raw.color_primaries)),
+                text(ffi::av_color_transfer_name(raw.color_trc)),
+            ]
+        }
+        .map(|name| name.filter(|name| name != "unknown" && name != "reserved"));
+        Ok(PictureMetadata {
+            pixel_format: layout.name().into(),
+            bit_depth: layout.stored_depth(),
+            matrix,
+            primaries,
+            transfer,
+            is_full_range: self.is_full_range(layout),
+            hdr: self.hdr(),
+            is_interlaced: self.video.is_interlaced(),
+            pixel_aspect_ratio: positive(self.video.aspect_ratio()),
+        })
     }
 }

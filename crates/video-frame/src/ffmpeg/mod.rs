@@ -1,21 +1,81 @@
 //! All calls into FFmpeg, behind safe types.
 
+mod container;
 mod decoder;
 mod demuxer;
-mod file_io;
+mod describe;
 mod frame;
+mod io;
+mod network;
+mod nvdec;
 mod parser;
+mod resampler;
+mod sound;
+mod unpack;
 
+pub(crate) use container::Container;
 pub(crate) use decoder::Decoder;
-pub(crate) use demuxer::{Demuxer, StreamInfo, entry_of};
+pub(crate) use demuxer::{Demuxer, Landmark, StreamInfo, entry_of};
 pub(crate) use ffmpeg_next::Packet;
 pub(crate) use ffmpeg_next::codec::Id as CodecId;
 pub(crate) use frame::Frame;
-pub(crate) use parser::HeaderParser;
+pub(crate) use network::Connection;
+pub(crate) use nvdec::Nvdec;
+pub(crate) use parser::{HeaderParser, Headers, PictureType};
+pub(crate) use resampler::Resampler;
+pub(crate) use sound::{Sound, SoundDecoder};
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::Once;
+
+use ffmpeg_next::{Dictionary, Error, ffi, log};
+
+const OUT_OF_MEMORY: Error = Error::Other { errno: ffi::ENOMEM };
+
+/// The versions of the libraries that decide which packets and pictures a file has.
+pub(crate) fn versions() -> [u32; 2] {
+    [ffmpeg_next::format::version(), ffmpeg_next::codec::version()]
+}
 
 /// Turns a negative status into an error.
-fn check(status: c_int) -> Result<(), ffmpeg_next::Error> {
+fn check(status: c_int) -> Result<(), Error> {
     if status < 0 { Err(status.into()) } else { Ok(()) }
+}
+
+/// A file's own text need not be UTF-8.
+///
+/// # Safety
+/// `text` is null or a C string.
+unsafe fn text(text: *const c_char) -> Option<String> {
+    // SAFETY: the caller's promise.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
+}
+
+/// Lends `call` a dictionary of `options`, which FFmpeg may replace.
+fn with_options<T>(
+    options: &[(&str, &str)],
+    call: impl FnOnce(&mut *mut ffi::AVDictionary) -> T,
+) -> T {
+    let mut dictionary = Dictionary::new();
+    options.iter().for_each(|(key, value)| dictionary.set(key, value));
+    // SAFETY: whatever dictionary is left afterwards is ours again.
+    unsafe {
+        let mut raw = dictionary.disown();
+        let outcome = call(&mut raw);
+        drop(Dictionary::own(raw));
+        outcome
+    }
+}
+
+/// We report failures as errors, so FFmpeg need not print them. A level that the application has
+/// chosen is left alone.
+fn silence_ffmpeg() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        // This also fills in the text of `ffmpeg_next::Error`.
+        ffmpeg_next::util::error::register_all();
+        if log::get_level() == Ok(log::Level::Info) {
+            log::set_level(log::Level::Quiet);
+        }
+    });
 }

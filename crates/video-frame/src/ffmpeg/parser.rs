@@ -14,15 +14,24 @@ pub(crate) struct HeaderParser {
     context: Context,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PictureType {
+    Intra,
+    Predicted,
+    Bidirectional,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Headers {
     /// Zero if the codec's parser does not tell.
     pub(crate) size: [usize; 2],
     /// Whether the packet starts with a field, and so may be half a frame.
     pub(crate) is_field: bool,
     pub(crate) is_key: bool,
-    /// For H.264 and HEVC, rises in presentation order until the next key picture.
-    pub(crate) picture_order: c_int,
+    pub(crate) kind: Option<PictureType>,
+    /// For H.264 and HEVC, rises in presentation order until the next key picture. `None` if the
+    /// headers cannot be read.
+    pub(crate) picture_order: Option<c_int>,
 }
 
 impl HeaderParser {
@@ -44,8 +53,12 @@ impl HeaderParser {
         use ffi::AVPictureStructure::{
             AV_PICTURE_STRUCTURE_BOTTOM_FIELD, AV_PICTURE_STRUCTURE_TOP_FIELD,
         };
+        use ffi::AVPictureType::{AV_PICTURE_TYPE_B, AV_PICTURE_TYPE_I};
         // SAFETY: a packet's data has the padding that parsers need, and the output is not used.
         let parser = unsafe {
+            // A parser that fails leaves these as they are.
+            self.parser.as_mut().output_picture_number = c_int::MIN;
+            self.parser.as_mut().pict_type = 0;
             if let Some(data) = packet.data() {
                 let (mut output, mut output_size, no_time) =
                     (ptr::null_mut(), 0, ffi::AV_NOPTS_VALUE);
@@ -72,7 +85,13 @@ impl HeaderParser {
                 AV_PICTURE_STRUCTURE_TOP_FIELD | AV_PICTURE_STRUCTURE_BOTTOM_FIELD
             ),
             is_key: parser.key_frame == 1,
-            picture_order: parser.output_picture_number,
+            kind: match parser.pict_type {
+                0 => None,
+                kind if kind == AV_PICTURE_TYPE_I as c_int => Some(PictureType::Intra),
+                kind if kind == AV_PICTURE_TYPE_B as c_int => Some(PictureType::Bidirectional),
+                _ => Some(PictureType::Predicted),
+            },
+            picture_order: Some(parser.output_picture_number).filter(|&order| order != c_int::MIN),
         }
     }
 }

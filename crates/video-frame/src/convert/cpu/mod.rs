@@ -14,11 +14,13 @@ use core_types::{DType, Layout};
 use fearless_simd::{Level, Simd, dispatch};
 
 use self::store::{PIECE, RowWriter};
-use super::Recipe;
+use super::{Recipe, Sampling};
 use crate::picture::Picture;
 
 /// A multiple of every vector's length.
 const BAND_ROWS: usize = 32;
+/// No pixel format has more pixels to a sample of chroma, along either axis.
+const MOST_SUBSAMPLING: usize = 8;
 
 thread_local! {
     static SCRATCH: RefCell<Vec<f32>> = RefCell::default();
@@ -41,7 +43,7 @@ pub(super) fn convert(
         Level::new(),
         recipe,
         picture,
-        &RowWriter::new(recipe.channels, dtype, layout, SharedSlice::new(bytes)),
+        &RowWriter::new(recipe, dtype, layout, SharedSlice::new(bytes)),
     );
 }
 
@@ -71,54 +73,64 @@ unsafe fn convert_band<S: Simd, T: Sample>(
     rows: Range<usize>,
 ) {
     let width = recipe.size[0];
-    let mut pieces = [[0.0; PIECE]; 3];
-    let Some(filters) = &recipe.filters else {
-        for left in (0..width).step_by(PIECE) {
-            let len = PIECE.min(width - left);
-            for y in rows.clone() {
-                for (plane, piece) in pieces.iter_mut().enumerate() {
-                    let [shift_x, shift_y] = picture.format.shift(plane);
-                    // Otherwise the piece still holds this row of chroma.
-                    if y.is_multiple_of(1 << shift_y) || y == rows.start {
-                        let samples = &picture.row::<T>(plane, y >> shift_y)[left >> shift_x..];
-                        replicate(
-                            samples,
-                            shift_x,
-                            &mut piece[..len.next_multiple_of(1 << shift_x)],
-                        );
-                    }
-                }
-                // SAFETY: the caller's promise.
-                unsafe {
-                    writer.write(
-                        simd,
-                        y,
-                        left,
-                        [&pieces[0][..len], &pieces[1][..len], &pieces[2][..len]],
-                    )
-                };
-            }
-        }
-        return;
+    let filters = match &recipe.sampling {
+        Sampling::Filtered(filters) => filters,
+        // SAFETY: the caller's promise.
+        &Sampling::From(corner) => unsafe {
+            return copy_band::<S, T>(simd, recipe, corner, picture, writer, rows);
+        },
     };
-
     let mut scratch = SCRATCH.take();
     let mut resizer = resize::Resizer::new(simd, &mut scratch, recipe.source.size[0], width);
     for top in rows.clone().step_by(resizer.rows()) {
         let band = top..rows.end.min(top + resizer.rows());
-        for plane in 0..3 {
+        for plane in 0..recipe.planes {
             resizer.resize::<T>(picture, plane, &filters[plane.min(1)], band.clone());
         }
         for y in band {
             for left in (0..width).step_by(PIECE) {
                 let columns = left..width.min(left + PIECE);
-                let piece = |plane| &resizer.row(plane, y - top)[columns.clone()];
+                let piece = |plane: usize| &resizer.row(plane % recipe.planes, y - top)[columns.clone()];
                 // SAFETY: the caller's promise.
                 unsafe { writer.write(simd, y, left, [piece(0), piece(1), piece(2)]) };
             }
         }
     }
     SCRATCH.set(scratch);
+}
+
+/// As [`convert_band`], at the picture's own scale.
+#[inline(always)]
+unsafe fn copy_band<S: Simd, T: Sample>(
+    simd: S,
+    recipe: &Recipe,
+    [first_x, first_y]: [usize; 2],
+    picture: &Picture<'_>,
+    writer: &RowWriter<'_>,
+    rows: Range<usize>,
+) {
+    let width = recipe.size[0];
+    // A piece starts at a whole sample of chroma, and so maybe before its first pixel.
+    let skip = first_x % (1 << picture.format.chroma_shift[0]);
+    let mut pieces = [[0.0; PIECE + 2 * MOST_SUBSAMPLING]; 3];
+    for left in (0..width).step_by(PIECE) {
+        let (len, x) = (PIECE.min(width - left), first_x + left - skip);
+        for row in rows.clone() {
+            let y = first_y + row;
+            for (plane, piece) in pieces[..recipe.planes].iter_mut().enumerate() {
+                let [shift_x, shift_y] = picture.format.shift(plane);
+                // Otherwise the piece still holds this row of chroma.
+                if y.is_multiple_of(1 << shift_y) || row == rows.start {
+                    let samples = &picture.row::<T>(plane, y >> shift_y)[x >> shift_x..];
+                    let pixels = &mut piece[..(skip + len).next_multiple_of(1 << shift_x)];
+                    replicate(samples, shift_x, pixels);
+                }
+            }
+            let piece = |plane: usize| &pieces[plane][skip..][..len];
+            // SAFETY: the caller's promise.
+            unsafe { writer.write(simd, row, left, [piece(0), piece(1), piece(2)]) };
+        }
+    }
 }
 
 /// Repeats each sample `1 << shift` times.
@@ -168,6 +180,7 @@ mod tests {
             depth: 8,
             matrix: Matrix::BT709,
             full_range: false,
+            hdr: None,
         };
         let picture = Picture {
             format,
@@ -176,7 +189,7 @@ mod tests {
         for [width, height] in [[133, 67], [37, 21], [150, 90]] {
             let frames = Tensor::empty(&[1, 3, height, width], DType::F32, &Queue::cpu()).unwrap();
             let frame = frames.select(0, 0).unwrap();
-            let converter = Converter::new(frames, &FrameFormat::rgb().dtype(DType::F32)).unwrap();
+            let converter = Converter::new(frames, &FrameFormat::rgb().size(width, height).dtype(DType::F32), format.size).unwrap();
             let recipe = &converter.prepare(format).unwrap().recipe;
             let at_level = |level| {
                 let mut values = vec![u32::MAX; 3 * height * width];
@@ -185,7 +198,7 @@ mod tests {
                     level,
                     recipe,
                     &picture,
-                    &RowWriter::new(recipe.channels, DType::F32, frame.layout(), bytes),
+                    &RowWriter::new(recipe, DType::F32, frame.layout(), bytes),
                 );
                 values
             };

@@ -69,9 +69,10 @@ impl<'a, S: Simd> Resizer<'a, S> {
         band: Range<usize>,
     ) {
         let (simd, lanes) = (self.simd, Self::LANES);
-        let source_width = picture.format.plane_size(plane)[0];
+        let (first, source_width) = (horizontal.span().start, horizontal.span().len());
         for (y, sums) in band.zip(self.tall_rows.chunks_exact_mut(self.source_pitch)) {
-            filter_vertically::<T>(picture, plane, vertical.window(y), &mut sums[..source_width]);
+            let (top, weights) = vertical.window(y);
+            filter_vertically::<T>(picture, plane, [first, top], weights, &mut sums[..source_width]);
         }
 
         let mut block = [S::f32s::splat(simd, 0.0); MOST_LANES];
@@ -96,7 +97,7 @@ impl<'a, S: Simd> Resizer<'a, S> {
             for (sum, (start, weights)) in block[..lanes].iter_mut().zip(&mut windows) {
                 let mut total = S::f32s::splat(simd, 0.0);
                 for (column, &weight) in
-                    self.tall_columns[start * lanes..].chunks_exact(lanes).zip(weights)
+                    self.tall_columns[(start - first) * lanes..].chunks_exact(lanes).zip(weights)
                 {
                     total += S::f32s::from_slice(simd, column) * weight;
                 }
@@ -113,19 +114,20 @@ impl<'a, S: Simd> Resizer<'a, S> {
 fn filter_vertically<T: Sample>(
     picture: &Picture<'_>,
     plane: usize,
-    (top, weights): (usize, &[f32]),
+    [left, top]: [usize; 2],
+    weights: &[f32],
     sums: &mut [f32],
 ) {
     sums.fill(0.0);
     let (groups, rest) = weights.as_chunks::<TAPS_AT_ONCE>();
     for (group, &weights) in groups.iter().enumerate() {
-        add_rows::<T, TAPS_AT_ONCE>(picture, plane, top + group * TAPS_AT_ONCE, weights, sums);
+        add_rows::<T, TAPS_AT_ONCE>(picture, plane, [left, top + group * TAPS_AT_ONCE], weights, sums);
     }
-    let top = top + groups.len() * TAPS_AT_ONCE;
+    let corner = [left, top + groups.len() * TAPS_AT_ONCE];
     match *rest {
-        [a] => add_rows::<T, 1>(picture, plane, top, [a], sums),
-        [a, b] => add_rows::<T, 2>(picture, plane, top, [a, b], sums),
-        [a, b, c] => add_rows::<T, 3>(picture, plane, top, [a, b, c], sums),
+        [a] => add_rows::<T, 1>(picture, plane, corner, [a], sums),
+        [a, b] => add_rows::<T, 2>(picture, plane, corner, [a, b], sums),
+        [a, b, c] => add_rows::<T, 3>(picture, plane, corner, [a, b, c], sums),
         _ => {}
     }
 }
@@ -134,13 +136,13 @@ fn filter_vertically<T: Sample>(
 fn add_rows<T: Sample, const ROWS: usize>(
     picture: &Picture<'_>,
     plane: usize,
-    top: usize,
+    [left, top]: [usize; 2],
     weights: [f32; ROWS],
     sums: &mut [f32],
 ) {
     let mut rows: [&[T]; ROWS] = [&[]; ROWS];
     for (at, row) in rows.iter_mut().enumerate() {
-        *row = &picture.row(plane, top + at)[..sums.len()];
+        *row = &picture.row(plane, top + at)[left..][..sums.len()];
     }
     for (x, sum) in sums.iter_mut().enumerate() {
         for at in 0..ROWS {

@@ -6,13 +6,16 @@ use fearless_simd::Simd;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
+use crate::convert::Recipe;
 use crate::convert::colour::Channel;
+use crate::convert::tone::ToneMap;
 
-/// The most pixels that are written at once; a multiple of every subsampling.
+/// The most pixels that are written at once.
 pub(super) const PIECE: usize = 512;
 
 pub(super) struct RowWriter<'a> {
-    channels: [Channel; 3],
+    tone_map: Option<&'a ToneMap>,
+    channels: &'a [Channel],
     dtype: DType,
     offset: usize,
     /// Between channels, rows and columns.
@@ -22,13 +25,14 @@ pub(super) struct RowWriter<'a> {
 
 impl<'a> RowWriter<'a> {
     pub(super) fn new(
-        channels: [Channel; 3],
+        recipe: &'a Recipe,
         dtype: DType,
         layout: &Layout,
         bytes: SharedSlice<'a, u8>,
     ) -> Self {
         let strides = layout.strides().try_into().expect("a frame has three axes");
-        Self { channels, dtype, offset: layout.offset(), strides, bytes }
+        let (tone_map, channels) = (recipe.tone_map.as_ref(), &recipe.channels[..]);
+        Self { tone_map, channels, dtype, offset: layout.offset(), strides, bytes }
     }
 
     /// Writes the pixels of row `y` from column `left`. The three planes have one length.
@@ -51,6 +55,15 @@ impl<'a> RowWriter<'a> {
             #[inline(always)]
             // SAFETY: the caller's promise.
             || unsafe {
+                let mut mapped;
+                let planes = match self.tone_map {
+                    Some(tone_map) => {
+                        mapped = [[0.0; PIECE]; 3];
+                        tone_map.apply(planes, mapped.each_mut().map(|plane| &mut plane[..]));
+                        mapped.each_ref().map(|plane| &plane[..planes[0].len()])
+                    }
+                    None => planes,
+                };
                 match self.dtype {
                     DType::U8 => self.write_as::<u8>(start, planes),
                     DType::F16 => self.write_as::<f16>(start, planes),
@@ -78,7 +91,7 @@ impl<'a> RowWriter<'a> {
             for (channel, values) in self.channels.iter().zip(&mut values) {
                 T::convert(channel, planes, &mut values[..len]);
             }
-            if (channel_stride, column_stride) == (1, 3) {
+            if (self.channels.len(), channel_stride, column_stride) == (3, 1, 3) {
                 let pixels = elements.part(start, 3 * len).as_chunks_mut().0;
                 for (pixel, ((&red, &green), &blue)) in
                     pixels.iter_mut().zip(values[0].iter().zip(&values[1]).zip(&values[2]))
@@ -86,7 +99,7 @@ impl<'a> RowWriter<'a> {
                     *pixel = [red, green, blue];
                 }
             } else {
-                for (at, values) in values.iter().enumerate() {
+                for (at, values) in values[..self.channels.len()].iter().enumerate() {
                     elements.scatter(channel_start(at), column_stride, &values[..len]);
                 }
             }

@@ -1,37 +1,45 @@
-//! FFmpeg's input, read from a file by position.
-//!
-//! Positions let every demuxer of a video share one descriptor, across `fork` too. FFmpeg never
-//! sees the file's name, so it cannot take it for a protocol or a pattern.
+//! FFmpeg's input, through a reader of ours.
 
 use std::ffi::{c_int, c_void};
-use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::{io, slice};
 
 use ffmpeg_next::ffi;
 
+use crate::error::Fault;
+use crate::source::ReadAt;
+
 const BUFFER_BYTES: usize = 32 << 10;
 
-pub(super) struct FileIo(NonNull<ffi::AVIOContext>);
+pub(super) struct Io(NonNull<ffi::AVIOContext>);
 
 // SAFETY: the context and its reader belong to this value alone.
-unsafe impl Send for FileIo {}
+unsafe impl Send for Io {}
 
 struct Reader {
-    file: Arc<File>,
+    bytes: Box<dyn ReadAt>,
     position: u64,
     /// Reads that start here succeed without touching the file or their buffer.
     skipped: Range<u64>,
-    error: Option<io::Error>,
+    fault: Option<Fault>,
 }
 
-impl FileIo {
-    pub(super) fn new(file: Arc<File>) -> io::Result<Self> {
+impl Reader {
+    /// A caller's reader may panic, which must not unwind through FFmpeg.
+    fn call<T>(&mut self, call: impl FnOnce(&mut dyn ReadAt) -> Result<T, Fault>) -> Option<T> {
+        panic::catch_unwind(AssertUnwindSafe(|| call(&mut *self.bytes)))
+            .unwrap_or_else(|_| Err(io::Error::other("the reader panicked").into()))
+            .map_err(|fault| self.fault = Some(fault))
+            .ok()
+    }
+}
+
+impl Io {
+    pub(super) fn new(bytes: Box<dyn ReadAt>) -> io::Result<Self> {
         let reader =
-            Box::into_raw(Box::new(Reader { file, position: 0, skipped: 0..0, error: None }));
+            Box::into_raw(Box::new(Reader { bytes, position: 0, skipped: 0..0, fault: None }));
         // SAFETY: on success the context owns the buffer and the reader until `drop`; on failure
         // nothing else has seen them.
         unsafe {
@@ -58,9 +66,9 @@ impl FileIo {
         unsafe { &mut *self.0.as_ref().opaque.cast() }
     }
 
-    /// The system's error behind FFmpeg's last failure, if there was one.
-    pub(super) fn take_error(&mut self) -> Option<io::Error> {
-        self.reader().error.take()
+    /// The reader's fault behind FFmpeg's last failure, if there was one.
+    pub(super) fn take_fault(&mut self) -> Option<Fault> {
+        self.reader().fault.take()
     }
 
     /// Pretends to read `bytes` from now on; an empty range ends that.
@@ -75,7 +83,7 @@ impl FileIo {
     }
 }
 
-impl Drop for FileIo {
+impl Drop for Io {
     fn drop(&mut self) {
         let mut context = self.as_ptr();
         // SAFETY: the demuxer is closed by now. FFmpeg may have replaced the buffer, so the
@@ -92,22 +100,24 @@ unsafe extern "C" fn read(reader: *mut c_void, buffer: *mut u8, len: c_int) -> c
     // SAFETY: FFmpeg passes our reader back.
     let reader = unsafe { &mut *reader.cast::<Reader>() };
     let len = len.max(0) as usize;
-    let outcome = if reader.skipped.contains(&reader.position) {
-        Ok((reader.skipped.end - reader.position).min(len as u64) as usize)
+    let position = reader.position;
+    let count = if reader.skipped.contains(&position) {
+        Some((reader.skipped.end - position).min(len as u64) as usize)
     } else {
-        // SAFETY: the buffer has `len` bytes, which go straight to the system to be written.
-        reader.file.read_at(unsafe { slice::from_raw_parts_mut(buffer, len) }, reader.position)
+        // SAFETY: the buffer has `len` bytes. They are cleared because a reader may look at them.
+        let buffer = unsafe {
+            buffer.write_bytes(0, len);
+            slice::from_raw_parts_mut(buffer, len)
+        };
+        reader.call(|bytes| bytes.read_at(buffer, position))
     };
-    match outcome {
-        Ok(0) => ffi::AVERROR_EOF,
-        Ok(count) => {
+    match count {
+        Some(0) => ffi::AVERROR_EOF,
+        Some(count) => {
             reader.position += count as u64;
             count as c_int
         }
-        Err(error) => {
-            reader.error = Some(error);
-            ffi::AVERROR(ffi::EIO)
-        }
+        None => ffi::AVERROR(ffi::EIO),
     }
 }
 
@@ -116,7 +126,7 @@ unsafe extern "C" fn seek(reader: *mut c_void, offset: i64, whence: c_int) -> i6
     let reader = unsafe { &mut *reader.cast::<Reader>() };
     // FFmpeg makes relative seeks absolute, and seeks from the end only if the size is refused.
     let result = match whence & !ffi::AVSEEK_FORCE {
-        ffi::AVSEEK_SIZE => reader.file.metadata().ok().map(|metadata| metadata.len()),
+        ffi::AVSEEK_SIZE => reader.call(|bytes| Ok(bytes.size())).flatten(),
         ffi::SEEK_SET => u64::try_from(offset).ok().inspect(|&position| reader.position = position),
         _ => None,
     };

@@ -1,0 +1,190 @@
+//! Deciding whether the pictures of a run are the right ones.
+//!
+//! Decoders hide damage, and containers mislabel key frames. So a wanted picture counts only if
+//! the decoder confirmed a key picture for it, and every packet from there to its own gave a sound
+//! picture, in the order that the index predicts. Where the index has a picture's checksum, that
+//! decides instead.
+
+use std::collections::BTreeSet;
+
+use crate::index::FrameIndex;
+
+/// What a decoder reported of one picture.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Report {
+    pub(crate) packet: usize,
+    pub(crate) is_key: bool,
+    pub(crate) is_damaged: bool,
+    pub(crate) checksum: Option<u64>,
+}
+
+/// What has been seen since a decoder started.
+#[derive(Debug, Default)]
+pub(crate) struct Evidence {
+    /// The first packet.
+    start: usize,
+    /// Packets that were sent, and whose picture has not come out.
+    awaited: BTreeSet<usize>,
+    confirmed_keys: BTreeSet<usize>,
+    /// Packets whose picture has another checksum than in the index.
+    differing: BTreeSet<usize>,
+    faults: Vec<(usize, String)>,
+    /// A fault that may be any packet's.
+    stray_fault: Option<String>,
+    newest_order: Option<i64>,
+}
+
+/// Why a frame cannot be vouched for.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Doubt {
+    /// The first packet proved to be no place to start.
+    LateStart,
+    Fault(String),
+}
+
+impl Evidence {
+    pub(crate) fn new(start: usize) -> Self {
+        Self { start, ..Self::default() }
+    }
+
+    pub(crate) fn start(&self) -> usize {
+        self.start
+    }
+
+    pub(crate) fn sent(&mut self, index: &FrameIndex, packet: usize) {
+        if index.packets()[packet].order.is_some() {
+            self.awaited.insert(packet);
+        }
+    }
+
+    pub(crate) fn failed(&mut self, packet: Option<usize>, reason: String) {
+        match packet {
+            Some(packet) => self.faults.push((packet, reason)),
+            None => self.stray_fault = Some(reason),
+        }
+    }
+
+    /// Returns whether this is a picture that was awaited.
+    pub(crate) fn received(&mut self, index: &FrameIndex, report: Report) -> bool {
+        if !self.awaited.remove(&report.packet) {
+            return false;
+        }
+        let (entry, packet) = (&index.packets()[report.packet], Some(report.packet));
+        if report.is_damaged {
+            self.failed(packet, "the picture is damaged".into());
+        } else if report.is_key && entry.is_key {
+            self.confirmed_keys.insert(report.packet);
+        }
+        if report.checksum != entry.checksum {
+            self.differing.insert(report.packet);
+        }
+        if !entry.is_hidden {
+            if entry.order < self.newest_order {
+                self.failed(packet, "the timestamps contradict the order of the pictures".into());
+            }
+            self.newest_order = entry.order;
+        }
+        true
+    }
+
+    /// Whether the picture of `packet`, which was sent, may yet come out.
+    pub(crate) fn expects(&self, index: &FrameIndex, packet: usize) -> bool {
+        self.awaited.contains(&packet) && index.packets()[packet].order >= self.newest_order
+    }
+
+    /// Whether the picture of any packet before `end` may.
+    pub(crate) fn expects_any_before(&self, index: &FrameIndex, end: usize) -> bool {
+        self.awaited.range(..end).any(|&packet| self.expects(index, packet))
+    }
+
+    /// Judges the picture of `wanted`, once the decoder has given all that precede it in the file.
+    pub(crate) fn doubt(&self, index: &FrameIndex, wanted: usize) -> Option<Doubt> {
+        let has_checksum = index.packets()[wanted].checksum.is_some();
+        let is_seen = !self.awaited.contains(&wanted) && !self.differing.contains(&wanted);
+        if has_checksum && is_seen {
+            return None;
+        }
+        let listed_key = index.key_for(wanted);
+        let key =
+            listed_key.and_then(|listed| self.confirmed_keys.range(..=listed).next_back().copied());
+        if (has_checksum || key.is_none()) && self.start > 0 {
+            return Some(Doubt::LateStart);
+        }
+        // A picture that leads the key is expected to fail, and nothing after the key uses it.
+        let basis = key.or(listed_key.filter(|&listed| listed == 0));
+        let matters = |packet: usize| {
+            (key.unwrap_or(0)..=wanted).contains(&packet)
+                && index.packets()[packet].order.is_some()
+                && basis.is_none_or(|key| !index.leads(packet, key))
+        };
+        let faults = self.faults.iter().map(|(packet, reason)| (*packet, reason.as_str()));
+        let lost = self.awaited.iter().map(|&packet| (packet, "the decoder gave no picture"));
+        let stray = self.stray_fault.as_deref().map(|reason| (wanted, reason));
+        let (packet, reason) = (faults.chain(lost).chain(stray))
+            .filter(|&(packet, _)| matters(packet))
+            .min_by_key(|fault| fault.0)?;
+        let prefix = if packet == wanted { "" } else { "a picture before it failed: " };
+        Some(Doubt::Fault(format!("{prefix}{reason}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::index::{PacketEntry, index};
+
+    /// Sends the packets for `frame`, and receives `pictures`: packet numbers, after `K` if key and
+    /// `!` if damaged.
+    fn judge(frame: usize, pictures: &str) -> Option<Doubt> {
+        let index = index("K0 2 1 K4 3 6 5");
+        let wanted = index.sound_packet(frame).unwrap();
+        let mut evidence = Evidence::new(index.key_for(wanted).unwrap());
+        (evidence.start..=wanted).for_each(|packet| evidence.sent(&index, packet));
+        for word in pictures.split(' ') {
+            let packet = word.trim_start_matches(['K', '!']).parse().unwrap();
+            let (is_key, is_damaged) = (word.contains('K'), word.contains('!'));
+            assert!(evidence.received(&index, Report { packet, is_key, is_damaged, checksum: None }));
+        }
+        evidence.doubt(&index, wanted)
+    }
+
+    fn fault(reason: &str) -> Option<Doubt> {
+        Some(Doubt::Fault(reason.into()))
+    }
+
+    #[test]
+    fn leading_pictures_may_be_lost_or_damaged() {
+        assert_eq!(judge(5, "K3 6 5"), None);
+        assert_eq!(judge(5, "!4 K3 6 5"), None);
+    }
+
+    #[test]
+    fn damage_counts_even_if_it_shows_after_the_wanted_picture() {
+        assert_eq!(judge(5, "K3 6 !5"), fault("a picture before it failed: the picture is damaged"));
+        assert_eq!(judge(5, "K3 5"), fault("the decoder gave no picture"));
+    }
+
+    #[test]
+    fn a_key_that_the_decoder_does_not_confirm_needs_an_earlier_start() {
+        assert_eq!(judge(5, "3 6 5"), Some(Doubt::LateStart));
+        assert_eq!(judge(1, "0 2 1"), None, "the first packet is always a place to start");
+    }
+
+    #[test]
+    fn pictures_in_another_order_than_the_timestamps_are_refused() {
+        assert_eq!(judge(1, "K0 1 2"), fault("the timestamps contradict the order of the pictures"));
+    }
+
+    #[test]
+    fn a_checksum_outweighs_what_the_decoder_says_of_a_key() {
+        let with_checksum = |&packet| PacketEntry { checksum: Some(7), ..packet };
+        let index = FrameIndex::new(index("K0 K1").packets().iter().map(with_checksum).collect());
+        for (is_key, checksum, doubt) in [(false, 7, None), (true, 8, Some(Doubt::LateStart))] {
+            let mut evidence = Evidence::new(1);
+            evidence.sent(&index, 1);
+            let checksum = Some(checksum);
+            evidence.received(&index, Report { packet: 1, is_key, is_damaged: false, checksum });
+            assert_eq!(evidence.doubt(&index, 1), doubt);
+        }
+    }
+}

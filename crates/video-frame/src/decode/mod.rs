@@ -1,0 +1,82 @@
+//! Decoding the frames of one request.
+//!
+//! The first round takes every short cut. Frames that it leaves in doubt go through further rounds,
+//! which start earlier or take more care, and only a careful one can blame the file.
+
+mod evidence;
+mod lane;
+mod plan;
+mod run;
+mod schedule;
+mod session;
+
+use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, OnceLock};
+
+use core_types::Device;
+use core_types::internal::lock;
+
+use self::run::Decoding;
+pub(crate) use self::session::Pool;
+use crate::error::{Error, Fault, Result};
+use crate::ffmpeg::Frame;
+use crate::index::FrameIndex;
+use crate::progress::Watcher;
+
+/// Takes a picture, and its places in the result. It may be given a better picture for them later.
+pub(crate) type Sink<'a> = dyn Fn(&Frame, &[usize]) -> Result<(), Fault> + Sync + 'a;
+
+pub(crate) struct Request<'a> {
+    pub(crate) index: &'a FrameIndex,
+    pub(crate) pool: &'a Pool,
+    /// Of one picture.
+    pub(crate) pixels: usize,
+    pub(crate) threads: usize,
+    /// The CUDA device to decode on, for as long as `fallback` is empty.
+    pub(crate) nvdec: Option<&'a Device>,
+    /// Why NVDEC does not serve this video.
+    pub(crate) fallback: &'a OnceLock<String>,
+    /// Whether later frames will be asked for next.
+    pub(crate) is_streaming: bool,
+    pub(crate) sink: &'a Sink<'a>,
+}
+
+/// What the runs of a request share.
+struct Shared<'a> {
+    request: &'a Request<'a>,
+    watcher: Watcher,
+    frames_done: AtomicU64,
+    frames: u64,
+    /// For the next round.
+    doubted: Mutex<Vec<plan::Wanted>>,
+}
+
+impl Request<'_> {
+    /// Gives the sink each of `frames`, which are all in range.
+    pub(crate) fn decode(&self, frames: &[usize]) -> Result<()> {
+        let mut wanted = plan::wanted(self.index, frames)
+            .map_err(|(frame, reason)| self.frame_error(frame, reason.into()))?;
+        let goes_on = self.pool.note_request(self.index, frames) || self.is_streaming;
+        let shared = Shared {
+            request: self,
+            watcher: Watcher::current(),
+            frames_done: AtomicU64::new(0),
+            frames: frames.len() as u64,
+            doubted: Mutex::default(),
+        };
+        while !wanted.is_empty() {
+            let runs = tracing::debug_span!("plan")
+                .in_scope(|| plan::plan(self.index, wanted, self.pixels, self.threads, goes_on));
+            let packets: usize = runs.iter().map(|run| run.packets.len()).sum();
+            tracing::debug!(runs = runs.len(), packets);
+            let tasks = runs.into_iter().map(|run| Decoding::new(&shared, run)).collect();
+            schedule::run_all(tasks, self.threads)?;
+            wanted = std::mem::take(&mut *lock(&shared.doubted));
+        }
+        Ok(())
+    }
+
+    fn frame_error(&self, index: usize, reason: String) -> Error {
+        Error::Frame { name: self.pool.media().to_string(), index, reason }
+    }
+}

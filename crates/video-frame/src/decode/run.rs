@@ -1,0 +1,265 @@
+//! Carrying out one run of a decode plan.
+
+use std::mem;
+use std::sync::atomic::Ordering;
+
+use core_types::Device;
+use core_types::internal::lock;
+
+use super::evidence::{Doubt, Evidence, Report};
+use super::plan::{Run, packet_cost};
+use super::schedule::Task;
+use super::session::Session;
+use super::{Request, Shared};
+use crate::error::{Error, Fault, Result};
+use crate::ffmpeg::Frame;
+use crate::progress::Stage;
+
+/// Opening a decoder costs about as much as decoding a few pictures.
+const PACKETS_WORTH_A_PAUSE: usize = 4;
+/// A decoder that still holds a picture back after this many more packets is drained.
+const MOST_EXTRA_PACKETS: usize = 64;
+
+/// A run that is under way, or waiting to start.
+pub(super) struct Decoding<'a> {
+    shared: &'a Shared<'a>,
+    request: &'a Request<'a>,
+    run: Run,
+    session: Option<Session>,
+    remaining_cost: u64,
+    /// The order of the last picture that is wanted.
+    last_order: Option<i64>,
+    /// For each of the run's wanted frames, whether the sink has had it.
+    is_delivered: Vec<bool>,
+    /// Why no more packets can be read.
+    read_fault: Option<String>,
+}
+
+impl<'a> Decoding<'a> {
+    pub(super) fn new(shared: &'a Shared<'a>, run: Run) -> Self {
+        let order_of = |packet: usize| shared.request.index.packets()[packet].order;
+        Self {
+            shared,
+            request: shared.request,
+            session: None,
+            remaining_cost: run.cost,
+            last_order: run.wanted.iter().filter_map(|wanted| order_of(wanted.packet)).max(),
+            is_delivered: vec![false; run.wanted.len()],
+            read_fault: None,
+            run,
+        }
+    }
+
+    fn nvdec(&self) -> Option<&'a Device> {
+        self.request.nvdec.filter(|_| !self.run.is_careful && self.request.fallback.get().is_none())
+    }
+
+    fn give_up_nvdec(&self, reason: String) {
+        tracing::debug!(reason, "decoding on the CPU");
+        self.request.fallback.get_or_init(|| reason);
+    }
+
+    fn start(&self) -> Result<Session, Fault> {
+        let (Request { pool, index, .. }, start) = (self.request, self.run.packets.start);
+        if !self.run.is_careful
+            && let Some(session) = pool.resume(index, &self.run, self.nvdec())
+        {
+            return Ok(session);
+        }
+        let mut lane = if self.run.is_careful { pool.open() } else { pool.take(start) }?;
+        lane.move_to(index, start)?;
+        if let Some(device) = self.nvdec()
+            && let Err(fault) = lane.restart_decoder(1, Some(device))
+        {
+            self.give_up_nvdec(fault.to_string());
+        }
+        if self.nvdec().is_none() {
+            lane.restart_decoder(self.run.codec_threads, None)?;
+        }
+        Ok(Session { lane, next_packet: start, evidence: Evidence::new(start), held: Vec::new() })
+    }
+
+    fn needs_packet(&self, session: &Session) -> bool {
+        let (index, end) = (self.request.index, self.run.packets.end);
+        // A decoder that goes on cannot be drained, so further packets push its pictures out.
+        let pushes = || {
+            self.run.goes_on
+                && session.next_packet < index.packets().len().min(end + MOST_EXTRA_PACKETS)
+                && session.evidence.expects_any_before(index, end)
+        };
+        self.read_fault.is_none() && (session.next_packet < end || pushes())
+    }
+
+    /// Feeds the next packet to the decoder. A fault means that no more can be read.
+    fn feed(&mut self, session: &mut Session) -> Result<(), Fault> {
+        let (index, number) = (self.request.index, session.next_packet);
+        let (entry, packet) = (&index.packets()[number], session.lane.read(index)?);
+        session.next_packet += 1;
+        let cost = packet_cost(entry, self.request.pixels);
+        self.remaining_cost = self.remaining_cost.saturating_sub(cost).max(1);
+        // Where packets are not pictures, one may hold part of a picture that is needed.
+        let may_skip = !self.run.is_careful && entry.order.is_some() && entry.checksum.is_none();
+        let may_be_wanted =
+            self.run.wanted_at(number).is_some() || self.run.goes_on && entry.order > self.last_order;
+        if session.lane.is_unreferenced(&packet) && may_skip && !may_be_wanted {
+            return Ok(());
+        }
+        session.evidence.sent(index, number);
+        if let Err(fault) = session.lane.decoder().send(packet, number) {
+            blame(session, &fault);
+        }
+        Ok(())
+    }
+
+    /// Takes the pictures that the decoder has ready.
+    fn collect(&mut self, session: &mut Session) -> Result<()> {
+        let index = self.request.index;
+        let ready: Vec<_> = session.lane.decoder().ready().collect();
+        for frame in ready {
+            let Ok(frame) = frame.map_err(|fault| blame(session, &fault)) else { continue };
+            let Some(packet) = frame.packet().filter(|&packet| packet < index.packets().len()) else {
+                continue;
+            };
+            if session.lane.device().is_some() && !frame.is_on_gpu() {
+                self.give_up_nvdec("NVDEC is not installed, or does not take this stream".into());
+            }
+            let checksum = index.packets()[packet].checksum.map(|_| frame.checksum());
+            let report =
+                Report { packet, is_key: frame.is_key(), is_damaged: frame.is_damaged(), checksum };
+            if session.evidence.received(index, report) {
+                self.deliver(session, frame, packet)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the sink a picture that is wanted, and holds one that the next request may want.
+    fn deliver(&mut self, session: &mut Session, frame: Frame, packet: usize) -> Result<()> {
+        if let Some(at) = self.run.wanted_at(packet) {
+            let wanted = &self.run.wanted[at];
+            match (self.request.sink)(&frame, &wanted.slots) {
+                Ok(()) => self.is_delivered[at] = true,
+                Err(fault) if frame.is_on_gpu() => blame(session, &fault),
+                Err(Fault::Content(reason)) => {
+                    return Err(self.request.frame_error(wanted.frame, reason));
+                }
+                Err(fault) => return Err(self.error(fault)),
+            }
+            self.shared.frames_done.fetch_add(wanted.slots.len() as u64, Ordering::Relaxed);
+        }
+        if self.run.goes_on && self.request.index.packets()[packet].order >= self.last_order {
+            session.held.push(frame);
+        }
+        Ok(())
+    }
+
+    /// Gets the last pictures, passes on those in doubt, and keeps the decoder if there are none.
+    fn conclude(&mut self, mut session: Session) -> Result<()> {
+        let index = self.request.index;
+        let must_drain = session.evidence.expects_any_before(index, self.run.packets.end);
+        if must_drain {
+            if let Err(fault) = session.lane.decoder().finish() {
+                blame(&mut session, &fault);
+            }
+            self.collect(&mut session)?;
+        }
+        let doubts = (self.run.wanted.iter().zip(&self.is_delivered)).map(|(wanted, is_delivered)| {
+            let unread = self.read_fault.clone().filter(|_| wanted.packet >= session.next_packet);
+            (unread.map(Doubt::Fault).or_else(|| session.evidence.doubt(index, wanted.packet)))
+                .or_else(|| (!is_delivered).then(|| Doubt::Fault("it gave no picture".into())))
+        });
+        let doubts: Vec<_> = doubts.collect();
+        if session.lane.device().is_some()
+            && let Some(Doubt::Fault(reason)) = doubts.iter().flatten().next()
+        {
+            self.give_up_nvdec(format!("NVDEC failed: {reason}"));
+        }
+        let can_go_on = !must_drain || session.next_packet == index.packets().len();
+        if doubts.iter().all(Option::is_none) && self.read_fault.is_none() {
+            match self.run.goes_on && can_go_on {
+                true => self.request.pool.leave_open(session),
+                false => self.request.pool.give_back(session.lane),
+            }
+        }
+        self.pass_on(doubts)
+    }
+
+    /// Ends the run. `doubts` has an entry for each wanted frame.
+    fn pass_on(&mut self, doubts: Vec<Option<Doubt>>) -> Result<()> {
+        self.remaining_cost = 0;
+        for (mut wanted, doubt) in mem::take(&mut self.run.wanted).into_iter().zip(doubts) {
+            let Some(doubt) = doubt else { continue };
+            tracing::debug!(wanted.frame, ?doubt, "decoding again");
+            match doubt {
+                Doubt::LateStart => wanted.late_starts += 1,
+                Doubt::Fault(reason) if self.run.is_careful => {
+                    return Err(self.request.frame_error(wanted.frame, reason));
+                }
+                Doubt::Fault(_) => wanted.needs_care = true,
+            }
+            lock(&self.shared.doubted).push(wanted);
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        let Shared { watcher, frames_done, frames, .. } = self.shared;
+        let done = frames_done.load(Ordering::Relaxed).min(*frames);
+        watcher.report(Stage::Decoding, done, Some(*frames)).map_err(|fault| self.error(fault))?;
+        let Some(mut session) = self.session.take() else {
+            let mut session = match self.start() {
+                Ok(session) => session,
+                Err(Fault::Content(reason)) => {
+                    let doubt = |_| Some(Doubt::Fault(reason.clone()));
+                    return self.pass_on(self.run.wanted.iter().map(doubt).collect());
+                }
+                Err(fault) => return Err(self.error(fault)),
+            };
+            for frame in mem::take(&mut session.held) {
+                let packet = frame.packet().expect("only frames with a packet are held");
+                self.deliver(&mut session, frame, packet)?;
+            }
+            self.session = Some(session);
+            return Ok(());
+        };
+        if !self.needs_packet(&session) {
+            return self.conclude(session);
+        }
+        let _span = tracing::trace_span!("decode", packet = session.next_packet).entered();
+        match self.feed(&mut session) {
+            Ok(()) => self.collect(&mut session)?,
+            Err(Fault::Content(reason)) => self.read_fault = Some(reason),
+            Err(fault) => return Err(self.error(fault)),
+        }
+        self.session = Some(session);
+        Ok(())
+    }
+
+    fn error(&self, fault: Fault) -> Error {
+        fault.in_video(self.request.pool.media())
+    }
+}
+
+/// Threads and hardware report an error some packets late, so then it counts against them all.
+fn blame(session: &mut Session, fault: &Fault) {
+    let is_prompt = session.lane.decoder().threads() == 1 && session.lane.device().is_none();
+    let packet = session.next_packet.checked_sub(1).filter(|_| is_prompt);
+    session.evidence.failed(packet, fault.to_string());
+}
+
+impl Task for Decoding<'_> {
+    type Error = Error;
+
+    fn remaining(&self) -> u64 {
+        self.remaining_cost
+    }
+
+    fn is_worth_pausing(&self) -> bool {
+        let next = self.session.as_ref().map_or(self.run.packets.start, |at| at.next_packet);
+        next + PACKETS_WORTH_A_PAUSE <= self.run.packets.end
+    }
+
+    fn step(&mut self) -> Result<()> {
+        self.shared.watcher.enter(|| self.advance())
+    }
+}

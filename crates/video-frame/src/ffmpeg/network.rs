@@ -1,0 +1,98 @@
+//! Reading a URL by position, through FFmpeg's protocols.
+
+use std::ffi::{CString, c_int, c_void};
+use std::ptr::{self, NonNull};
+use std::io;
+
+use ffmpeg_next::{Error, ffi};
+
+use super::{check, silence_ffmpeg, with_options};
+use crate::error::Fault;
+use crate::progress::{Stage, report};
+use crate::source::ReadAt;
+
+/// A server that is silent for this many microseconds has failed.
+pub(super) const TIMEOUT: (&str, &str) = ("rw_timeout", "30000000");
+
+/// Lets the thread's observer end a wait for the network.
+pub(super) const INTERRUPT: ffi::AVIOInterruptCB = {
+    extern "C" fn is_cancelled(_: *mut c_void) -> c_int {
+        report(Stage::Waiting, 0, None).is_err().into()
+    }
+    ffi::AVIOInterruptCB { callback: Some(is_cancelled), opaque: ptr::null_mut() }
+};
+
+pub(crate) struct Connection {
+    url: String,
+    context: NonNull<ffi::AVIOContext>,
+}
+
+// SAFETY: the context belongs to this value alone.
+unsafe impl Send for Connection {}
+
+impl Connection {
+    pub(crate) fn open(url: &str) -> Result<Self, Fault> {
+        silence_ffmpeg();
+        let address = CString::new(url).map_err(io::Error::from)?;
+        let mut context = ptr::null_mut();
+        // SAFETY: FFmpeg copies the address and the callback.
+        check(with_options(&[TIMEOUT], |options| unsafe {
+            let mode = ffi::AVIO_FLAG_READ;
+            ffi::avio_open2(&mut context, address.as_ptr(), mode, &INTERRUPT, options)
+        }))
+        .map_err(explain)?;
+        Ok(Self { url: url.into(), context: NonNull::new(context).expect("it has opened") })
+    }
+
+    fn seek(&mut self, position: i64) -> Result<(), Error> {
+        // SAFETY: the context is open.
+        let status = unsafe { ffi::avio_seek(self.context.as_ptr(), position, ffi::SEEK_SET) };
+        check(status.min(0) as c_int)
+    }
+}
+
+impl ReadAt for Connection {
+    fn read_at(&mut self, buffer: &mut [u8], position: u64) -> Result<usize, Fault> {
+        if self.size().is_some_and(|size| position >= size) {
+            return Ok(0);
+        }
+        let position = i64::try_from(position).map_err(io::Error::other)?;
+        // A server that knows no ranges can still go forwards from the start.
+        if self.seek(position).is_err() {
+            *self = Self::open(&self.url)?;
+            match self.seek(position) {
+                Err(Error::Eof) => return Ok(0),
+                outcome => outcome.map_err(explain)?,
+            }
+        }
+        let len = c_int::try_from(buffer.len()).unwrap_or(c_int::MAX);
+        // SAFETY: the context is open, and the buffer has `len` bytes.
+        match unsafe { ffi::avio_read(self.context.as_ptr(), buffer.as_mut_ptr(), len) } {
+            ffi::AVERROR_EOF => Ok(0),
+            status => check(status).map(|()| status as usize).map_err(explain),
+        }
+    }
+
+    fn size(&mut self) -> Option<u64> {
+        // SAFETY: the context is open.
+        unsafe { ffi::avio_size(self.context.as_ptr()) }.try_into().ok()
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // SAFETY: the context is ours, and is not used again.
+        unsafe { ffi::avio_close(self.context.as_ptr()) };
+    }
+}
+
+fn explain(error: Error) -> Fault {
+    let kind = match error {
+        Error::Exit => return Fault::Cancelled,
+        Error::Other { errno } => return io::Error::from_raw_os_error(errno).into(),
+        Error::HttpNotFound => io::ErrorKind::NotFound,
+        Error::HttpForbidden | Error::HttpUnauthorized => io::ErrorKind::PermissionDenied,
+        _ => io::ErrorKind::Other,
+    };
+    io::Error::new(kind, error.to_string()).into()
+}

@@ -1,0 +1,198 @@
+//! Walking through a video in batches, while the next ones are decoded.
+
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::panic;
+
+use core_tensor::Queue;
+use core_types::internal::{ProcessLocal, lock};
+
+use crate::error::{Error, Result};
+use crate::progress::{Stage, report, watch};
+use crate::selection::Selected;
+use crate::video_decoder::Effort;
+use crate::{FrameFormat, Frames, Selection, VideoDecoder};
+
+/// How often a caller that waits for a batch may cancel.
+const PATIENCE: Duration = Duration::from_millis(20);
+
+/// The frames of a selection, a batch at a time, in memory that does not grow with their number.
+///
+/// A batch with a damaged frame is an error, and the next one follows it. A cancelled call loses
+/// no batch. After `fork`, each process goes on from where the stream was.
+///
+/// ```no_run
+/// use video_frame::{FrameFormat, Queue, VideoDecoder};
+///
+/// let video = VideoDecoder::open("long.mkv")?;
+/// for batch in video.stream(.., &FrameFormat::rgb(), &Queue::cpu())?.batch_size(16) {
+///     println!("{:?}", batch?.pts_seconds);
+/// }
+/// # Ok::<(), video_frame::Error>(())
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct FrameStream {
+    batches: Batches,
+    read_ahead: usize,
+    reader: ProcessLocal<Mutex<Option<Reader>>>,
+}
+
+/// The batches that are still to come.
+#[derive(Clone, Debug)]
+struct Batches {
+    video: VideoDecoder,
+    selected: Arc<Selected>,
+    format: FrameFormat,
+    queue: Queue,
+    /// This and `size` count along the selection's first axis.
+    next: usize,
+    size: usize,
+}
+
+impl VideoDecoder {
+    /// As [`frames`](Self::frames), in batches: of one frame or clip, unless that is changed.
+    ///
+    /// # Errors
+    /// If the selection is out of range, or the format does not fit.
+    pub fn stream(
+        &self,
+        selection: impl Into<Selection>,
+        format: &FrameFormat,
+        queue: &Queue,
+    ) -> Result<FrameStream> {
+        self.frames_shape(0, format)?;
+        let selected = Arc::new(selection.into().resolve(self)?);
+        let (video, format, queue) = (self.clone(), format.clone(), queue.clone());
+        let batches = Batches { video, selected, format, queue, next: 0, size: 1 };
+        Ok(FrameStream { batches, read_ahead: 2, reader: ProcessLocal::new() })
+    }
+}
+
+impl FrameStream {
+    /// Sets how many frames, or clips, are in each batch but the last; at least one.
+    pub fn batch_size(self, size: usize) -> Self {
+        let batches = Batches { size: size.max(1), ..self.batches };
+        Self { batches, reader: ProcessLocal::new(), ..self }
+    }
+
+    /// Sets how many batches a thread decodes before they are asked for. The default is two; with
+    /// none, there is no thread.
+    pub fn read_ahead(self, batches: usize) -> Self {
+        Self { read_ahead: batches, reader: ProcessLocal::new(), ..self }
+    }
+
+    /// The shape of all the batches together.
+    pub fn shape(&self) -> Vec<usize> {
+        let Batches { video, selected, format, .. } = &self.batches;
+        video.shape_of(selected, format).expect("the format was checked")
+    }
+
+    fn receive(&mut self) -> Result<Frames> {
+        let mut reader = lock(self.reader.get());
+        if reader.is_none() && self.read_ahead > 0 {
+            *reader = Reader::start(self.batches.clone(), self.read_ahead.min(self.len()));
+        }
+        let Some(Reader { batches: Some(batches), thread, .. }) = &mut *reader else {
+            return self.batches.read();
+        };
+        loop {
+            report(Stage::Waiting, 0, None).map_err(|_| Error::Cancelled)?;
+            match batches.recv_timeout(PATIENCE) {
+                Ok(batch) => return batch,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    let payload = thread.take().and_then(|thread| thread.join().err());
+                    panic::resume_unwind(payload.expect("only a panic ends the reader early"));
+                }
+            }
+        }
+    }
+}
+
+impl Iterator for FrameStream {
+    type Item = Result<Frames>;
+
+    fn next(&mut self) -> Option<Result<Frames>> {
+        let batch = (self.batches.len() > 0).then(|| self.receive())?;
+        if !matches!(batch, Err(Error::Cancelled)) {
+            self.batches.advance();
+        }
+        Some(batch)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.batches.len(), Some(self.batches.len()))
+    }
+}
+
+impl ExactSizeIterator for FrameStream {}
+
+impl Batches {
+    fn left(&self) -> usize {
+        self.selected.shape[0] - self.next
+    }
+
+    fn len(&self) -> usize {
+        self.left().div_ceil(self.size)
+    }
+
+    fn advance(&mut self) {
+        self.next += self.size.min(self.left());
+    }
+
+    fn read(&self) -> Result<Frames> {
+        let Selected { indices, shape } = &*self.selected;
+        let (count, each) = (self.size.min(self.left()), shape[1..].iter().product::<usize>());
+        let (batch, later) = indices[self.next * each..].split_at(count * each);
+        // A decoder is worth keeping only for frames that it would reach without a seek.
+        let is_streaming = (batch.iter().max().zip(later.first()))
+            .is_some_and(|(&last, &next)| self.video.index().carries_on(last, next));
+        let selected = Selected { indices: batch.into(), shape: [&[count], &shape[1..]].concat() };
+        let effort = Effort { is_streaming, ..Effort::default() };
+        self.video.read(selected, &self.format, &self.queue, effort)
+    }
+}
+
+/// A thread that decodes batches until they are no longer wanted.
+#[derive(Debug)]
+struct Reader {
+    batches: Option<Receiver<Result<Frames>>>,
+    is_unwanted: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Reader {
+    /// `None` if the system refuses a thread.
+    fn start(mut batches: Batches, ahead: usize) -> Option<Self> {
+        // The thread holds one more while it waits to send it.
+        let (sender, receiver) = mpsc::sync_channel(ahead - 1);
+        let is_unwanted = Arc::new(AtomicBool::new(false));
+        let flag = is_unwanted.clone();
+        let observer = move |_| match flag.load(Ordering::Relaxed) {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        };
+        let work = move || {
+            while batches.len() > 0 && sender.send(batches.read()).is_ok() {
+                batches.advance();
+            }
+        };
+        let builder = thread::Builder::new().name("framestride-read".into());
+        let thread = builder.spawn(|| watch(observer, work)).ok()?;
+        Some(Self { batches: Some(receiver), is_unwanted, thread: Some(thread) })
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.is_unwanted.store(true, Ordering::Relaxed);
+        self.batches = None;
+        // A panic in a batch that nobody asked for has been printed, and harms nobody.
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}

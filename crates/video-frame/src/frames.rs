@@ -1,0 +1,140 @@
+//! Reading frames into a tensor.
+
+use core_tensor::internal::check_destination;
+use core_tensor::{Queue, Tensor};
+
+use crate::convert::{Converter, geometry};
+use crate::error::{Error, Result};
+use crate::selection::Selected;
+use crate::video_decoder::Effort;
+use crate::{FrameFormat, FrameLayout, Selection, VideoDecoder};
+
+/// Frames, and when they are shown. The lists have an entry for each frame, clip after clip.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Frames<Data = Tensor> {
+    /// The pixels.
+    pub data: Data,
+    /// Which frames they are.
+    pub indices: Vec<usize>,
+    /// When each appears, in seconds from the start of the video's first frame.
+    pub pts_seconds: Vec<f64>,
+    /// How long each stays.
+    pub duration_seconds: Vec<f64>,
+}
+
+impl VideoDecoder {
+    /// The selected frames, as a new contiguous tensor on the device of `queue`.
+    ///
+    /// # Errors
+    /// If the selection is out of range, the format does not fit, a frame cannot be decoded, or
+    /// the device has no room.
+    pub fn frames(
+        &self,
+        selection: impl Into<Selection>,
+        format: &FrameFormat,
+        queue: &Queue,
+    ) -> Result<Frames> {
+        self.read(selection.into().resolve(self)?, format, queue, Effort::default())
+    }
+
+    /// The tensor of [`frames`](Self::frames) for these indices, in order and with any repeats.
+    ///
+    /// # Errors
+    /// As for [`frames`](Self::frames).
+    pub fn frames_at(
+        &self,
+        indices: &[usize],
+        format: &FrameFormat,
+        queue: &Queue,
+    ) -> Result<Tensor> {
+        Ok(self.frames(indices, format, queue)?.data)
+    }
+
+    /// As [`frames_at`](Self::frames_at), but into `destination`, which may have any strides.
+    ///
+    /// # Errors
+    /// If an index is out of range, the format does not fit, or the destination has the wrong
+    /// shape, dtype or device, nothing is written. If a frame cannot be decoded, the destination's
+    /// values are unspecified.
+    pub fn frames_at_into(
+        &self,
+        indices: &[usize],
+        format: &FrameFormat,
+        queue: &Queue,
+        destination: &Tensor,
+    ) -> Result<()> {
+        indices.iter().try_for_each(|&index| self.check_index(index))?;
+        let shape = self.frames_shape(indices.len(), format)?;
+        check_destination("frames", destination, &shape, format.dtype, queue.device())?;
+        self.write(indices, format, &destination.to(queue)?, Effort::default())
+    }
+
+    /// The shape of a tensor that holds `count` frames in `format`.
+    ///
+    /// # Errors
+    /// If the format makes no sense, or has a crop that does not fit.
+    pub fn frames_shape(&self, count: usize, format: &FrameFormat) -> Result<[usize; 4]> {
+        format.check()?;
+        let axes = geometry::axes(format, [self.metadata().width, self.metadata().height])
+            .map_err(|reason| Error::request(self.source(), reason))?;
+        let [first, second, third] = format.frame_shape(axes.map(|axis| axis.total));
+        Ok([count, first, second, third])
+    }
+
+    pub(crate) fn shape_of(&self, selected: &Selected, format: &FrameFormat) -> Result<Vec<usize>> {
+        Ok([&selected.shape, &self.frames_shape(0, format)?[1..]].concat())
+    }
+
+    pub(crate) fn read(
+        &self,
+        selected: Selected,
+        format: &FrameFormat,
+        queue: &Queue,
+        effort: Effort,
+    ) -> Result<Frames> {
+        let data = Tensor::empty(&self.shape_of(&selected, format)?, format.dtype, queue)?;
+        self.fill(data, selected.indices, format, effort)
+    }
+
+    /// `data` is contiguous, and has room for exactly these frames.
+    pub(crate) fn fill(
+        &self,
+        data: Tensor,
+        indices: Vec<usize>,
+        format: &FrameFormat,
+        effort: Effort,
+    ) -> Result<Frames> {
+        let frames = data.reshape(&self.frames_shape(indices.len(), format)?)?;
+        self.write(&indices, format, &frames, effort)?;
+        Ok(self.with_times(data, indices))
+    }
+
+    pub(crate) fn with_times<Data>(&self, data: Data, indices: Vec<usize>) -> Frames<Data> {
+        let spans = indices.iter().map(|&index| self.timeline().span(index));
+        let (pts_seconds, duration_seconds) = spans.unzip();
+        Frames { data, indices, pts_seconds, duration_seconds }
+    }
+
+    fn write(
+        &self,
+        indices: &[usize],
+        format: &FrameFormat,
+        frames: &Tensor,
+        effort: Effort,
+    ) -> Result<()> {
+        let planar = match format.layout {
+            FrameLayout::Nchw => frames.clone(),
+            FrameLayout::Nhwc => frames.permute(&[0, 3, 1, 2])?,
+        };
+        let size = [self.metadata().width, self.metadata().height];
+        let converter = Converter::turning(planar, format, size, self.orientation())?;
+        self.decode(indices, Some(frames.device()), effort, &|frame, slots| {
+            if frame.is_on_gpu() {
+                frame.with_surface(|surface| converter.convert_surface(surface, slots))
+            } else {
+                frame.with_picture(|picture| Ok(converter.convert(picture, slots)?))
+            }
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! Numbering frames from an MP4's sample table, which reads only the first packet.
+
+use super::frame_index::shown;
+use super::{FirstPicture, PacketEntry, Survey};
+use crate::bitstream::Contents;
+use crate::error::{Fault, unless_damaged};
+use crate::ffmpeg::{CodecId, Decoder, Demuxer, HeaderParser, Headers, Landmark, StreamInfo};
+use crate::progress::{Stage, Watcher};
+
+/// Decoding one picture takes about as long as reading the headers in this many bytes.
+const BYTES_SCANNED_PER_DECODE: u64 = 32 << 20;
+/// Listing these takes about a millisecond.
+const PACKETS_PER_REPORT: usize = 1024;
+
+/// `None` if there is any sign that the timestamps do not number the frames that play.
+pub(super) fn survey(demuxer: &mut Demuxer) -> Result<Option<Survey>, Fault> {
+    let info = demuxer.info().clone();
+    let Some(mut packets) = unless_damaged(list(demuxer))? else { return Ok(None) };
+    let frames = shown(&packets);
+    let Some(first) = packets.first().copied() else { return Ok(None) };
+    let is_sound = packets.iter().all(|packet| packet.timestamp.is_some() && packet.size > 0)
+        && frames.is_sorted_by(|&a, &b| packets[a].order < packets[b].order)
+        // A stream that was cut within a group starts with pictures that may not decode.
+        && first.is_key
+        && frames.iter().all(|&packet| packets[packet].order >= first.order);
+    // Muxing a bare stream gives timestamps that rise in decoding order, whatever the real order.
+    let is_order_in_doubt = matches!(info.codec, CodecId::H264 | CodecId::HEVC) && frames.is_sorted();
+    let file_size = info.file_size.unwrap_or(u64::MAX);
+    if !is_sound || is_order_in_doubt && file_size <= BYTES_SCANNED_PER_DECODE {
+        return Ok(None);
+    }
+    let picture = unless_damaged(first_picture(demuxer, &first, is_order_in_doubt))?;
+    let Some(first) = picture.flatten() else { return Ok(None) };
+
+    // The table of a file that was cut short still lists every packet. Missing frames before a
+    // sound one stay, so that it keeps its number.
+    for &packet in frames.iter().rev() {
+        let entry = &mut packets[packet];
+        if (entry.position as u64).saturating_add(entry.size.into()) <= file_size {
+            break;
+        }
+        entry.is_hidden = true;
+    }
+    Ok(Some(Survey { packets, first }))
+}
+
+fn list(demuxer: &mut Demuxer) -> Result<Vec<PacketEntry>, Fault> {
+    let (mut packets, watcher) = (Vec::new(), Watcher::current());
+    while let Some(packet) = demuxer.list_packet(packets.len())? {
+        if packets.len().is_multiple_of(PACKETS_PER_REPORT) {
+            watcher.report(Stage::Indexing, packet.position as u64, demuxer.info().file_size)?;
+        }
+        packets.push(packet);
+    }
+    Ok(packets)
+}
+
+/// Whether the first picture can be taken to be as the container says, without decoding it.
+pub(super) fn has_declared_size(info: &StreamInfo, headers: &Headers, contents: &Contents) -> bool {
+    !info.is_intra_only
+        && !contents.has_orientation
+        && !info.size.contains(&0)
+        && [info.size, [0; 2]].contains(&headers.size)
+}
+
+fn first_picture(
+    demuxer: &mut Demuxer,
+    first: &PacketEntry,
+    is_order_in_doubt: bool,
+) -> Result<Option<FirstPicture>, Fault> {
+    demuxer.seek(Landmark::Timestamp(first.timestamp.unwrap_or(0)))?;
+    let is_first = |packet: &crate::ffmpeg::Packet| {
+        (packet.position() as i64, packet.pts()) == (first.position, first.timestamp)
+    };
+    let Some(mut packet) = demuxer.read()?.filter(is_first) else { return Ok(None) };
+    demuxer.restate_configuration(&mut packet)?;
+    let headers = HeaderParser::new(demuxer).map(|mut parser| parser.parse(&packet));
+    let headers = headers.unwrap_or_default();
+    let contents = demuxer.syntax().map(|syntax| syntax.contents(packet.data().unwrap_or_default()));
+    if headers.is_field {
+        return Ok(None);
+    }
+    if !is_order_in_doubt && has_declared_size(demuxer.info(), &headers, &contents.unwrap_or_default())
+    {
+        return Ok(Some(FirstPicture { size: demuxer.info().size, orientation: None }));
+    }
+    let mut decoder = Decoder::for_indexing(demuxer, 1)?;
+    decoder.send(packet, 0)?;
+    decoder.finish()?;
+    let frame = decoder.receive()?.filter(|frame| !frame.has_palette());
+    Ok(frame.filter(|_| !(is_order_in_doubt && decoder.may_reorder())).as_ref().map(Into::into))
+}

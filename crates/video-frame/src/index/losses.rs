@@ -1,0 +1,145 @@
+//! Keeping frames under their true numbers where packets are missing from a file.
+//!
+//! A gap in the timestamps alone may be a variable rate. It counts as lost frames only beside a
+//! sign of damage, or at the end of a file that was cut short.
+
+use super::frame_index::shown;
+use super::scan::Scan;
+use super::{PacketEntry, hash};
+use crate::error::{Fault, unless_damaged};
+use crate::ffmpeg::{Decoder, Demuxer, Landmark, StreamInfo};
+use crate::progress::{Stage, report};
+
+/// A picture is shown within this many packets of where it is decoded.
+const REORDERING: usize = 16;
+/// A longer gap is taken for a jump of the clock.
+const MOST_LOST_SECONDS: f64 = 600.0;
+/// Bounds the memory that a file can make its index take.
+pub(super) const MOST_LOST_FRAMES: u64 = 1 << 20;
+
+pub(super) fn account_for(
+    scan: &mut Scan,
+    info: &StreamInfo,
+    reopen: impl Fn() -> Result<Demuxer, Fault>,
+) -> Result<(), Fault> {
+    let frames = shown(&scan.packets);
+    let Some(&last) = frames.iter().max() else { return Ok(()) };
+    let count = scan.packets.len();
+    if !info.is_broadcast {
+        scan.flagged.iter().for_each(|&at| scan.packets[at].is_damaged = true);
+    }
+    // Only a file that ends among reordered pictures can lack some before its last frame.
+    let is_cut = !frames.is_sorted()
+        && (scan.ends_early
+            || scan.packets[last].is_damaged
+            || (info.is_broadcast || info.is_bare) && ends_in_damage(&scan.packets, reopen)?);
+
+    let mut signs = [&scan.flagged[..], &scan.after_skips].concat();
+    signs.extend(is_cut.then_some(count));
+    signs.sort_unstable();
+    let gaps = if signs.is_empty() { Some(Vec::new()) } else { gaps(&scan.packets, &frames, info) };
+    let Some(gaps) = gaps else {
+        // With no timestamps to count by, the video ends where numbers become unsure.
+        let unsure = frames.iter().rev().take_while(|&&packet| is_cut && packet != last);
+        unsure.for_each(|&packet| scan.packets[packet].is_hidden = true);
+        scan.packets[last].is_damaged |= is_cut;
+        return Ok(());
+    };
+
+    let (mut explained, mut total) = (Vec::new(), 0);
+    for Gap { before, after, missing } in gaps {
+        let near = before.min(after).saturating_sub(REORDERING)..before.max(after) + REORDERING;
+        let [start, end] = [near.start, near.end].map(|at| signs.partition_point(|&sign| sign < at));
+        if start < end && total + u64::from(missing) <= MOST_LOST_FRAMES {
+            scan.packets[after].lost_before = missing;
+            total += u64::from(missing);
+            explained.extend_from_slice(&signs[start..end]);
+        }
+    }
+    explained.sort_unstable();
+    let is_explained = |sign: &usize| explained.binary_search(sign).is_ok();
+    for &at in scan.after_skips.iter().filter(|&&at| at < count && is_explained(&at)) {
+        scan.packets[at].follows_loss = true;
+    }
+    // A parser passes the flag to the packet before the one that had it. The break comes within
+    // or after that one; where two files were joined, a key follows, and nothing is lost.
+    for &flagged in scan.flagged.iter().filter(|&&at| info.is_broadcast && at + 2 < count) {
+        if is_explained(&flagged) {
+            let step = |at: usize| {
+                let [from, to] = [at - 1, at].map(|at| scan.packets[at].decode_timestamp);
+                to?.checked_sub(from?)
+            };
+            let after_break = (flagged + 1..count.min(flagged + 4)).max_by_key(|&at| step(at));
+            scan.packets[after_break.unwrap_or(flagged)].follows_loss = true;
+        } else if !scan.packets[flagged + 2].is_key {
+            scan.packets[flagged + 1].is_damaged = true;
+        }
+    }
+    Ok(())
+}
+
+/// Room for `missing` frames between the pictures of two packets.
+struct Gap {
+    before: usize,
+    after: usize,
+    missing: u32,
+}
+
+/// `None` if the frames lack timestamps of their own.
+fn gaps(packets: &[PacketEntry], frames: &[usize], info: &StreamInfo) -> Option<Vec<Gap>> {
+    let step = |pair: &[usize]| packets[pair[1]].timestamp?.checked_sub(packets[pair[0]].timestamp?);
+    let steps: Vec<i64> = frames.windows(2).map(step).collect::<Option<_>>()?;
+    let mut sorted = steps.clone();
+    sorted.sort_unstable();
+    let median = sorted.get(sorted.len() / 2).copied().filter(|&step| step > 0 && !info.is_bare)?;
+    // Steps are rounded to ticks, so their mean measures a long gap better.
+    let usual: Vec<f64> = (sorted.iter().map(|&step| step as f64))
+        .filter(|step| (step / median as f64 - 1.0).abs() < 0.25)
+        .collect();
+    let period = usual.iter().sum::<f64>() / usual.len() as f64;
+    let gap = |(pair, step): (&[usize], i64)| {
+        let missing = ((step as f64 / period).round() as u32).saturating_sub(1);
+        (missing > 0 && info.seconds(step as f64) < MOST_LOST_SECONDS)
+            .then_some(Gap { before: pair[0], after: pair[1], missing })
+    };
+    Some(frames.windows(2).zip(steps).filter_map(gap).collect())
+}
+
+/// Whether the last packet fails to decode, which is the only sign that a stream with no header
+/// was cut short.
+fn ends_in_damage(
+    packets: &[PacketEntry],
+    reopen: impl Fn() -> Result<Demuxer, Fault>,
+) -> Result<bool, Fault> {
+    let last = packets.len() - 1;
+    let is_start = |packet: &PacketEntry| packet.is_key && packet.order <= packets[last].order;
+    let key = packets.iter().rposition(is_start).unwrap_or(0);
+    let mut demuxer = reopen()?;
+    // From an earlier packet, because a parser's first may be cut.
+    let earlier = packets[..key.saturating_sub(1)].iter().rfind(|packet| packet.position > 0);
+    if let Some(earlier) = earlier {
+        unless_damaged(demuxer.seek(Landmark::Byte(earlier.position)))?;
+    }
+    let mut decoder = Decoder::for_runs(&demuxer, 1, None)?;
+    let (mut sent, mut is_sound) = (None, false);
+    loop {
+        report(Stage::Indexing, packets[last].position.max(0) as u64, demuxer.info().file_size)?;
+        let packet = unless_damaged(demuxer.read())?.flatten();
+        let is_end = packet.is_none();
+        match packet {
+            Some(packet) if sent.is_some() || Some(hash(&packet)) == packets[key].hash => {
+                let number = *sent.insert(sent.map_or(0, |number| number + 1));
+                is_sound = false;
+                unless_damaged(decoder.send(packet, number))?
+            }
+            Some(_) => continue,
+            None => unless_damaged(decoder.finish())?,
+        };
+        for frame in decoder.ready().flatten() {
+            is_sound |= frame.packet() == sent && !frame.is_damaged();
+        }
+        if is_end {
+            return Ok(sent.is_some() && !is_sound);
+        }
+    }
+}

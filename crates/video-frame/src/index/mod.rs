@@ -1,0 +1,124 @@
+//! Numbering a stream's frames, by the cheapest means that can be trusted: the container's table,
+//! the pictures' headers, or decoding them.
+
+mod by_decoding;
+mod by_table;
+mod frame_index;
+mod losses;
+mod ordering;
+pub(crate) mod saved;
+mod scan;
+mod timeline;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+#[cfg(test)]
+pub(crate) use self::frame_index::tests::index;
+pub(crate) use self::frame_index::{FrameIndex, PacketEntry};
+use self::scan::Scan;
+pub(crate) use self::timeline::Timeline;
+use crate::error::{Fault, unless_damaged};
+use crate::ffmpeg::{Decoder, Demuxer, Frame, Packet};
+use crate::orientation::Orientation;
+use crate::source::Media;
+
+/// A key picture comes out of a decoder within this many packets.
+const MOST_DELAY: usize = 64;
+
+/// All that indexing learns.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Survey<Packets = Vec<PacketEntry>> {
+    pub(crate) packets: Packets,
+    pub(crate) first: FirstPicture,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct FirstPicture {
+    /// The stored width and height.
+    pub(crate) size: [usize; 2],
+    /// What the picture asks for, as opposed to its container.
+    pub(crate) orientation: Option<Orientation>,
+}
+
+impl From<&Frame> for FirstPicture {
+    fn from(frame: &Frame) -> Self {
+        Self { size: frame.size(), orientation: frame.orientation() }
+    }
+}
+
+/// Tells a packet from the others.
+pub(crate) fn hash(packet: &Packet) -> u32 {
+    xxh3_64(packet.data().unwrap_or_default()) as u32
+}
+
+/// Indexes the stream of `demuxer`, which has not read yet, and leaves it at any position.
+pub(crate) fn build(media: &Media, demuxer: &mut Demuxer, threads: usize) -> Result<Survey, Fault> {
+    let _span = tracing::debug_span!("index").entered();
+    let info = demuxer.info().clone();
+    let reopen = || Demuxer::open(media, Some(info.index));
+    if info.has_sample_table {
+        if let Some(survey) = by_table::survey(demuxer)? {
+            return Ok(survey);
+        }
+        *demuxer = reopen()?;
+    }
+    let mut scan = Scan::read(demuxer)?;
+    let first = match ordering::assign(&mut scan, &info) {
+        true => check_start(&mut scan, &info, reopen)?,
+        false => None,
+    };
+    let first = match first {
+        Some(first) => first,
+        None => by_decoding::assign(&mut scan, &info, reopen, threads)?,
+    };
+    losses::account_for(&mut scan, &info, reopen)?;
+    Ok(Survey { packets: scan.packets, first })
+}
+
+/// Finds which pictures a stream that starts within a group really shows, and the first one's
+/// size. `None` if decoding its start contradicts the headers.
+fn check_start(
+    scan: &mut Scan,
+    info: &crate::ffmpeg::StreamInfo,
+    reopen: impl Fn() -> Result<Demuxer, Fault>,
+) -> Result<Option<FirstPicture>, Fault> {
+    let packets = &mut scan.packets;
+    let Some(key) = packets.iter().position(|packet| packet.is_key && packet.order.is_some()) else {
+        return Ok(None);
+    };
+    let key_order = packets[key].order;
+    let is_leading = |packet: &PacketEntry| packet.order.is_some() && packet.order < key_order;
+    let is_clean = key == 0 && !packets.iter().any(is_leading);
+    if is_clean && by_table::has_declared_size(info, &scan.headers[0], &scan.contents[0]) {
+        return Ok(Some(FirstPicture { size: info.size, orientation: None }));
+    }
+
+    let mut demuxer = reopen()?;
+    let mut decoder = Decoder::for_indexing(&demuxer, 1)?;
+    let (mut first, mut given) = (None, Vec::new());
+    let end = if is_clean { 1 } else { packets.len().min(key + MOST_DELAY) };
+    for number in 0..=end {
+        let packet = if number < end { unless_damaged(demuxer.read())?.flatten() } else { None };
+        unless_damaged(match packet {
+            Some(packet) => decoder.send(packet, number),
+            None => decoder.finish(),
+        })?;
+        for frame in decoder.ready().flatten() {
+            if frame.has_palette() || frame.packet() < Some(key) {
+                return Ok(None);
+            }
+            first.get_or_insert(FirstPicture::from(&frame));
+            given.extend(frame.packet());
+        }
+        if given.contains(&key) {
+            for (number, packet) in packets.iter_mut().enumerate() {
+                if is_leading(packet) && !given.contains(&number) {
+                    packet.order = None;
+                }
+            }
+            return Ok(first);
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,110 @@
+//! The order in which pictures are shown, from their headers or their timestamps.
+
+use super::scan::Scan;
+use crate::ffmpeg::{CodecId, PictureType, StreamInfo};
+
+/// An MPEG-4 packet this small may be a placeholder that shows nothing.
+const MOST_PLACEHOLDER_BYTES: u32 = 20;
+/// No picture is shown this many seconds before one that is decoded earlier.
+const MOST_REORDERING_SECONDS: f64 = 5.0;
+
+/// Gives an order to each picture from the first key on. False if only decoding can tell.
+pub(super) fn assign(scan: &mut Scan, info: &StreamInfo) -> bool {
+    let start = scan.packets.iter().position(|packet| packet.is_key).unwrap_or(0);
+    let pictures: Vec<usize> = (start..scan.packets.len()).filter(|&at| scan.has_picture(at)).collect();
+    let may_be_packed = |&at: &usize| {
+        scan.contents[at].picture_units > 1 || scan.packets[at].size <= MOST_PLACEHOLDER_BYTES
+    };
+    let by_headers = match info.codec {
+        CodecId::H264 | CodecId::HEVC if pictures.iter().any(|&at| scan.headers[at].is_field) => {
+            return false;
+        }
+        CodecId::MPEG4 if pictures.iter().any(may_be_packed) => return false,
+        CodecId::H264 | CodecId::HEVC => by_counts(scan, &pictures),
+        CodecId::MPEG1VIDEO | CodecId::MPEG2VIDEO | CodecId::MPEG4 => by_types(scan, &pictures),
+        CodecId::VP8 | CodecId::VP9 | CodecId::AV1 => Some((0..pictures.len() as i64).collect()),
+        _ if info.is_intra_only => Some((0..pictures.len() as i64).collect()),
+        _ => return false,
+    };
+    // Headers order a picture by its neighbours, so they mislead where some are missing.
+    let is_whole = scan.flagged.is_empty() && scan.after_skips.is_empty();
+    let orders = match by_headers {
+        Some(orders) if is_whole => Some(orders),
+        by_headers => by_timestamps(scan, &pictures, info).or(by_headers),
+    };
+    let Some(orders) = orders.filter(|orders| !is_spliced(scan, &pictures, orders)) else {
+        return false;
+    };
+    pictures.iter().zip(orders).for_each(|(&at, order)| scan.packets[at].order = Some(order));
+    true
+}
+
+/// H.264 and HEVC count their pictures, and start again at some keys. `None` unless the counts
+/// go in even steps: otherwise one is damaged, or was reset in a way that only a decoder sees.
+fn by_counts(scan: &Scan, pictures: &[usize]) -> Option<Vec<i64>> {
+    let (mut orders, mut sequence, mut highest) = (Vec::new(), 0_i64, i32::MIN);
+    for &at in pictures {
+        let count = scan.headers[at].picture_order?;
+        if scan.headers[at].is_key && count <= highest {
+            (sequence, highest) = (sequence + 1, count);
+        }
+        highest = highest.max(count);
+        orders.push((sequence << 33) + i64::from(count));
+    }
+    let mut sorted = orders.clone();
+    sorted.sort_unstable();
+    // A stream may stop before the pictures that are shown between its last few.
+    let last = orders.iter().rev().take(2).min().copied()?;
+    let steps = sorted.windows(2).map(|pair| (pair[1], pair[1] - pair[0]));
+    let steps: Vec<(i64, i64)> = steps.filter(|&(_, step)| step < 1 << 32).collect();
+    let usual = steps.iter().map(|&(_, step)| step).min().unwrap_or(1);
+    let is_even = |&(order, step): &(i64, i64)| step == usual || order >= last;
+    (usual > 0 && steps.iter().all(is_even)).then_some(orders)
+}
+
+/// In MPEG-1, 2 and 4 a B-picture is shown at once, and any other when the next such arrives.
+fn by_types(scan: &Scan, pictures: &[usize]) -> Option<Vec<i64>> {
+    let (mut orders, mut next_anchor) = (vec![0; pictures.len()], pictures.len() as i64);
+    for (number, &at) in pictures.iter().enumerate().rev() {
+        // A parser that fails repeats the last type.
+        let is_readable = scan.contents[at].is_well_formed;
+        orders[number] = match scan.headers[at].kind.filter(|_| is_readable)? {
+            PictureType::Bidirectional => 2 * number as i64,
+            _ => 2 * std::mem::replace(&mut next_anchor, number as i64) - 1,
+        };
+    }
+    Some(orders)
+}
+
+/// `None` if they are missing, repeat or jump back, or merely count the packets of a stream that
+/// reorders its pictures.
+pub(super) fn by_timestamps(scan: &Scan, pictures: &[usize], info: &StreamInfo) -> Option<Vec<i64>> {
+    let stamps: Vec<i64> =
+        pictures.iter().map(|&at| scan.packets[at].timestamp).collect::<Option<_>>()?;
+    let mut latest = i64::MIN;
+    let is_steady = stamps.iter().all(|&stamp| {
+        latest = latest.max(stamp);
+        info.seconds(latest as f64 - stamp as f64) < MOST_REORDERING_SECONDS
+    });
+    let mut sorted = stamps.clone();
+    sorted.sort_unstable();
+    let is_bidirectional = |&at: &usize| scan.headers[at].kind == Some(PictureType::Bidirectional);
+    let counts = pictures.iter().map(|&at| &scan.headers[at]);
+    let counts_rise = counts.filter(|headers| headers.picture_order.is_some()).is_sorted_by(|a, b| {
+        b.is_key || a.picture_order < b.picture_order
+    });
+    let has_counts = matches!(info.codec, CodecId::H264 | CodecId::HEVC);
+    let reorders = if has_counts { !counts_rise } else { pictures.iter().any(is_bidirectional) };
+    let is_usable = !info.is_bare && is_steady && sorted.is_sorted_by(|a, b| a < b);
+    (is_usable && !(reorders && sorted == stamps)).then_some(stamps)
+}
+
+/// Whether a later part of the stream starts with an open group. Its leading pictures refer to
+/// ones that are not there, and whether a decoder shows them is for it to say.
+fn is_spliced(scan: &Scan, pictures: &[usize], orders: &[i64]) -> bool {
+    (1..pictures.len().saturating_sub(1)).any(|number| {
+        let [before, key] = [number - 1, number].map(|number| &scan.headers[pictures[number]]);
+        let restarts = key.size != before.size || key.picture_order < before.picture_order;
+        scan.packets[pictures[number]].is_key && restarts && orders[number + 1] < orders[number]
+    })
+}

@@ -1,0 +1,236 @@
+//! Which frames to take, said without knowing the video.
+
+use std::ops::{Bound, Range, RangeBounds, RangeFull};
+
+use crate::error::{Error, Result};
+use crate::{ClipSampler, VideoDecoder};
+
+/// Weeks of video, yet few enough that listing them cannot exhaust memory.
+const MOST_FRAMES: usize = 1 << 26;
+
+/// A list of frames. Times are in seconds from the start of the first frame.
+///
+/// An index, a list of indices, a range of them, `..` and a [`ClipSampler`] each convert to one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Selection(Kind);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Kind {
+    Indices(Vec<usize>),
+    Range(Range<usize>),
+    Slice([Option<isize>; 2], isize),
+    Uniform(usize),
+    KeyFrames,
+    Times(Vec<f64>),
+    During(Seconds),
+    Resampled(f64, Seconds),
+    Clips(ClipSampler),
+}
+
+impl Selection {
+    /// Every frame.
+    pub fn all() -> Self {
+        Self::slice(None, None, 1)
+    }
+
+    /// These frames, in this order and with any repeats.
+    pub fn indices(indices: impl IntoIterator<Item = usize>) -> Self {
+        Self(Kind::Indices(indices.into_iter().collect()))
+    }
+
+    /// Python's `[start:stop:step]`: negative ends count from the last frame, ends are clipped to
+    /// the video, and a negative step goes backwards.
+    pub fn slice(start: Option<isize>, stop: Option<isize>, step: isize) -> Self {
+        Self(Kind::Slice([start, stop], step))
+    }
+
+    /// `count` frames from the first to the last: NumPy's `round(linspace(0, frames - 1, count))`.
+    pub fn uniform(count: usize) -> Self {
+        Self(Kind::Uniform(count))
+    }
+
+    /// The frames that decode without any other, which are the cheapest.
+    pub fn key_frames() -> Self {
+        Self(Kind::KeyFrames)
+    }
+
+    /// The frame that is on show at each of these times.
+    pub fn times(seconds: impl IntoIterator<Item = f64>) -> Self {
+        Self(Kind::Times(seconds.into_iter().collect()))
+    }
+
+    /// Each frame that is on show at some time in the range. Its end is clipped to the video.
+    pub fn during(seconds: impl RangeBounds<f64>) -> Self {
+        Self(Kind::During(Seconds::new(seconds)))
+    }
+
+    /// The frames on show `rate` times a second, from the start of the range. They repeat where
+    /// the video is slower.
+    pub fn resampled(rate: f64, seconds: impl RangeBounds<f64>) -> Self {
+        Self(Kind::Resampled(rate, Seconds::new(seconds)))
+    }
+
+    pub(crate) fn resolve(&self, video: &VideoDecoder) -> Result<Selected> {
+        let (frames, timeline) = (video.metadata().num_frames, video.timeline());
+        let refuse = |reason: String| Err(Error::request(video.source(), reason));
+        let indices: Vec<usize> = match self.0 {
+            Kind::Indices(ref indices) => indices.clone(),
+            // One frame too many is enough for the error.
+            Kind::Range(ref range) => range.clone().take(frames + 1).collect(),
+            Kind::Slice(_, 0) => return refuse("the step of a range cannot be zero".into()),
+            Kind::Slice(ends, step) => slice(ends, step, frames),
+            Kind::Uniform(count) => {
+                let step = (frames - 1) as f64 / (count.max(2) - 1) as f64;
+                let index = |at: usize| (at as f64 * step).round_ties_even() as usize;
+                (0..bounded(count as f64, video)?).map(|at| index(at).min(frames - 1)).collect()
+            }
+            Kind::KeyFrames => video.index().key_frames().collect(),
+            Kind::Times(ref times) => {
+                times.iter().map(|&seconds| video.index_at(seconds)).collect::<Result<_>>()?
+            }
+            Kind::During(seconds) => match seconds.first_frame(video)? {
+                None => Vec::new(),
+                Some(first) if seconds.includes_end => {
+                    (first..=timeline.frame_at(seconds.end).unwrap_or(frames - 1)).collect()
+                }
+                Some(first) => (first..timeline.frames_before(seconds.end).max(first + 1)).collect(),
+            },
+            Kind::Resampled(rate, _) if !(rate.is_finite() && rate > 0.0) => {
+                return refuse(format!("a rate of {rate} frames a second is not above zero"));
+            }
+            Kind::Resampled(rate, seconds) => {
+                seconds.first_frame(video)?;
+                let end = seconds.end.min(timeline.duration());
+                let count = bounded(((end - seconds.start) * rate).max(0.0) + 2.0, video)?;
+                let times = (0..count).map(|at| seconds.start + at as f64 / rate);
+                (times.take_while(|&time| seconds.reaches(time)))
+                    .map_while(|time| timeline.frame_at(time))
+                    .collect()
+            }
+            Kind::Clips(ref sampler) => return sampler.resolve(video),
+        };
+        indices.iter().try_for_each(|&index| video.check_index(index))?;
+        Ok(Selected { shape: vec![indices.len()], indices })
+    }
+}
+
+/// Frames that a video has.
+#[derive(Debug)]
+pub(crate) struct Selected {
+    pub(crate) indices: Vec<usize>,
+    /// How they are arranged: one axis, or clips and their frames.
+    pub(crate) shape: Vec<usize>,
+}
+
+/// Refuses a count of frames that is absurd.
+pub(crate) fn bounded(count: f64, video: &VideoDecoder) -> Result<usize> {
+    if count <= MOST_FRAMES as f64 {
+        return Ok(count as usize);
+    }
+    let reason = format!("too many frames are selected: the most is {MOST_FRAMES}");
+    Err(Error::request(video.source(), reason))
+}
+
+fn slice([start, stop]: [Option<isize>; 2], step: isize, frames: usize) -> Vec<usize> {
+    let frames = frames as isize;
+    let (low, high) = if step > 0 { (0, frames) } else { (-1, frames - 1) };
+    let clip = |end: isize| (if end < 0 { end + frames } else { end }).clamp(low, high);
+    let [start, stop] = [start, stop].map(|end| end.map(clip));
+    let (index, stride) = (|index: isize| index as usize, step.unsigned_abs());
+    match step > 0 {
+        true => (start.unwrap_or(low)..stop.unwrap_or(high)).step_by(stride).map(index).collect(),
+        false => {
+            let rising = stop.unwrap_or(low) + 1..=start.unwrap_or(high);
+            rising.rev().step_by(stride).map(index).collect()
+        }
+    }
+}
+
+/// A range of time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Seconds {
+    pub(crate) start: f64,
+    pub(crate) end: f64,
+    pub(crate) includes_end: bool,
+}
+
+impl Seconds {
+    pub(crate) fn new(range: impl RangeBounds<f64>) -> Self {
+        let value = |bound: Bound<&f64>| match bound {
+            Bound::Included(&seconds) | Bound::Excluded(&seconds) => Some(seconds),
+            Bound::Unbounded => None,
+        };
+        Self {
+            start: value(range.start_bound()).unwrap_or(0.0),
+            end: value(range.end_bound()).unwrap_or(f64::INFINITY),
+            includes_end: matches!(range.end_bound(), Bound::Included(_)),
+        }
+    }
+
+    /// The error is why it is no range.
+    pub(crate) fn check(self) -> Result<(), String> {
+        let Self { start, end, .. } = self;
+        (start <= end).then_some(()).ok_or_else(|| format!("{start} s to {end} s is not a range"))
+    }
+
+    /// Whether it lasts until `time`, which was computed and may be off by a rounding.
+    pub(crate) fn reaches(self, time: f64) -> bool {
+        const ROUNDING: f64 = 1e-9;
+        time < self.end + if self.includes_end { ROUNDING } else { -ROUNDING }
+    }
+
+    /// `None` if it is empty.
+    pub(crate) fn first_frame(self, video: &VideoDecoder) -> Result<Option<usize>> {
+        self.check().map_err(|reason| Error::request(video.source(), reason))?;
+        self.reaches(self.start).then(|| video.index_at(self.start)).transpose()
+    }
+}
+
+impl From<usize> for Selection {
+    fn from(index: usize) -> Self {
+        Self::indices([index])
+    }
+}
+
+impl From<&[usize]> for Selection {
+    fn from(indices: &[usize]) -> Self {
+        indices.to_vec().into()
+    }
+}
+
+impl<const COUNT: usize> From<[usize; COUNT]> for Selection {
+    fn from(indices: [usize; COUNT]) -> Self {
+        Self::indices(indices)
+    }
+}
+
+impl From<Vec<usize>> for Selection {
+    fn from(indices: Vec<usize>) -> Self {
+        Self(Kind::Indices(indices))
+    }
+}
+
+/// Unlike a [slice](Selection::slice), it is an error if it goes beyond the video.
+impl From<Range<usize>> for Selection {
+    fn from(indices: Range<usize>) -> Self {
+        Self(Kind::Range(indices))
+    }
+}
+
+impl From<RangeFull> for Selection {
+    fn from(_: RangeFull) -> Self {
+        Self::all()
+    }
+}
+
+impl From<ClipSampler> for Selection {
+    fn from(sampler: ClipSampler) -> Self {
+        Self(Kind::Clips(sampler))
+    }
+}
+
+impl From<&Self> for Selection {
+    fn from(selection: &Self) -> Self {
+        selection.clone()
+    }
+}

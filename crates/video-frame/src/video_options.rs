@@ -1,0 +1,109 @@
+//! How a video is opened.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{fmt, fs};
+
+use core_types::num_threads;
+
+use crate::error::{Error, Result};
+use crate::ffmpeg::Demuxer;
+use crate::index::{self, Survey, saved};
+use crate::source::Media;
+use crate::{Source, VideoDecoder};
+
+/// Options for opening a video.
+///
+/// A decoder is made again, in any process and without a scan, from its
+/// [source](VideoDecoder::source), its stream and its [index](VideoDecoder::index_bytes):
+///
+/// ```no_run
+/// use video_frame::{VideoDecoder, VideoOptions};
+///
+/// let video = VideoDecoder::open("long.ts")?;
+/// let options = VideoOptions::new().stream(video.metadata().stream_index);
+/// let again = options.index_bytes(video.index_bytes()?).open(video.source().clone())?;
+/// # Ok::<(), video_frame::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct VideoOptions {
+    stream: Option<usize>,
+    index: Option<SavedIndex>,
+    avoids_nvdec: bool,
+}
+
+#[derive(Clone)]
+enum SavedIndex {
+    Bytes(Arc<[u8]>),
+    File(PathBuf),
+}
+
+impl VideoOptions {
+    /// The best video stream, indexed anew, and decoded by NVDEC for a CUDA device.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes the stream with this number among all of the file's streams.
+    pub fn stream(self, index: usize) -> Self {
+        Self { stream: Some(index), ..self }
+    }
+
+    /// Uses what [`VideoDecoder::index_bytes`] gave, instead of scanning the stream.
+    pub fn index_bytes(self, bytes: impl Into<Arc<[u8]>>) -> Self {
+        Self { index: Some(SavedIndex::Bytes(bytes.into())), ..self }
+    }
+
+    /// Uses what [`VideoDecoder::save_index`] wrote, instead of scanning the stream.
+    pub fn index_file(self, path: impl Into<PathBuf>) -> Self {
+        Self { index: Some(SavedIndex::File(path.into())), ..self }
+    }
+
+    /// Whether frames for a CUDA device are decoded there, where that is possible.
+    pub fn nvdec(self, is_allowed: bool) -> Self {
+        Self { avoids_nvdec: !is_allowed, ..self }
+    }
+
+    /// Opens a video.
+    ///
+    /// # Errors
+    /// If the file cannot be read or has no such video stream, or the saved index is stale.
+    pub fn open(&self, source: impl Into<Source>) -> Result<VideoDecoder> {
+        self.open_on_threads(&source.into(), num_threads())
+    }
+
+    pub(crate) fn open_on_threads(&self, source: &Source, threads: usize) -> Result<VideoDecoder> {
+        let failed = |fault: crate::error::Fault| fault.in_video(source);
+        let media = Media::open(source).map_err(failed)?;
+        let mut demuxer = Demuxer::open(&media, self.stream).map_err(failed)?;
+        let survey = match &self.index {
+            Some(saved) => saved.load(&media, demuxer.info().index)?,
+            None => index::build(&media, &mut demuxer, threads).map_err(failed)?,
+        };
+        VideoDecoder::new(media, demuxer, survey, !self.avoids_nvdec).map_err(failed)
+    }
+}
+
+impl SavedIndex {
+    fn load(&self, media: &Media, stream: usize) -> Result<Survey> {
+        let identity = saved::Identity::of(media, stream).map_err(|fault| fault.in_video(media))?;
+        let survey = match self {
+            Self::Bytes(bytes) => saved::decode(bytes, &identity),
+            Self::File(path) => {
+                let failed = |cause| Error::Io { name: path.display().to_string(), cause };
+                saved::decode(&fs::read(path).map_err(failed)?, &identity)
+            }
+        };
+        survey.map_err(|reason| Error::StaleIndex { name: media.to_string(), reason })
+    }
+}
+
+impl fmt::Debug for SavedIndex {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bytes(bytes) => write!(formatter, "{} bytes", bytes.len()),
+            Self::File(path) => path.fmt(formatter),
+        }
+    }
+}
