@@ -137,7 +137,9 @@ pub fn load_batch(requests: &[BatchRequest], format: &FrameFormat, queue: &Queue
 /// The outer error ends the batch, and the inner one a row.
 fn unless_fatal<T>(outcome: Result<T>) -> Result<Result<T>> {
     match outcome {
-        Err(error) if matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Device) => Err(error),
+        Err(error) if matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Device) => {
+            Err(error)
+        }
         outcome => Ok(outcome),
     }
 }

@@ -128,7 +128,7 @@ impl Syntax {
             // The sequence header, and the extension that loads quantiser matrices.
             (Codec::Mpeg2, [0xb3, ..] | [0xb5, 0x30..=0x3f, ..]) => Role::Parameters,
             // A picture's header speaks for its slices.
-            (Codec::Mpeg2, [1.., ..]) => Role::Auxiliary,
+            (Codec::Mpeg2, [1..=0xff, ..]) => Role::Auxiliary,
             (Codec::Mpeg4, [0xb6, 0x80..=0xbf, ..]) => Role::Unreferenced,
             (Codec::Mpeg4, [0xb6, ..]) => Role::Needed,
             // The layer's header; and user data, by which FFmpeg picks its inverse transform.
@@ -199,7 +199,10 @@ mod tests {
         assert_eq!((slices.role, slices.picture_units), (Role::Unreferenced, 2));
         assert_eq!(contents(&[0, 0, 1, 9, 1]).picture_units, 0);
         assert_eq!(contents(&[255, 0, 1, 1, 7]).role, Role::Parameters);
-        assert_ne!(contents(&[0, 0, 1, 0x67, 1]).parameters, contents(&[0, 0, 1, 0x67, 2]).parameters);
+        assert_ne!(
+            contents(&[0, 0, 1, 0x67, 1]).parameters,
+            contents(&[0, 0, 1, 0x67, 2]).parameters
+        );
     }
 
     #[test]
@@ -217,7 +220,9 @@ mod tests {
     fn a_cut_or_zeroed_packet_is_never_unreferenced() {
         let syntax = Syntax::h264(&[1, 100, 0, 31, 0xfd]);
         let whole = packet(&[&[0x01, 1, 2, 3]]);
-        assert!((0..whole.len()).all(|len| syntax.contents(&whole[..len]).role != Role::Unreferenced));
+        assert!(
+            (0..whole.len()).all(|len| syntax.contents(&whole[..len]).role != Role::Unreferenced)
+        );
         assert_eq!(syntax.contents(&[0; 8]).role, Role::Needed);
     }
 }

@@ -184,8 +184,10 @@ impl ClipSampler {
             Starts::Random { clips, seed } => (0..bounded(clips as f64, video)?)
                 .map(|clip| Draw::new(seed, "clip", clip))
                 .map(|draw| match is_by_time {
-                    true => at_time(seconds.start + draw.fraction() * (seconds.end - seconds.start))
-                        .unwrap_or_else(|| on_frame(indices.len() - 1)),
+                    true => {
+                        at_time(seconds.start + draw.fraction() * (seconds.end - seconds.start))
+                            .unwrap_or_else(|| on_frame(indices.len() - 1))
+                    }
                     false => on_frame(draw.below(indices.len())),
                 })
                 .collect(),

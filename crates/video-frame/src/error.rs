@@ -79,7 +79,9 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         use core_types::Error as Tensor;
         match self {
-            Self::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound => ErrorKind::NotFound,
+            Self::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound => {
+                ErrorKind::NotFound
+            }
             Self::Io { .. } => ErrorKind::Io,
             Self::FrameOutOfRange { .. } | Self::TimeOutOfRange { .. } => ErrorKind::OutOfRange,
             Self::Unreadable { .. }

@@ -1,12 +1,12 @@
 //! Walking through a video in batches, while the next ones are decoded.
 
 use std::ops::ControlFlow;
+use std::panic;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
-use std::panic;
 
 use core_tensor::Queue;
 use core_types::internal::{ProcessLocal, lock};

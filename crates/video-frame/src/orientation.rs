@@ -4,7 +4,7 @@ use core_tensor::{Result, Tensor};
 
 /// The default leaves a picture as it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Orientation {
+pub(crate) struct Orientation {
     /// Whether stored rows are displayed as columns.
     transposed: bool,
     /// Whether the displayed x and y axes then run backwards.

@@ -35,7 +35,8 @@ impl VideoDecoder {
                     Some(known) => Clone::clone(known),
                     none => none.insert((picture.format, allocate(picture.format, count)?)).clone(),
                 };
-                let storage = |of: PictureFormat| (of.size, of.chroma_shift, of.depth, planes_of(of));
+                let storage =
+                    |of: PictureFormat| (of.size, of.chroma_shift, of.depth, planes_of(of));
                 if storage(format) != storage(picture.format) {
                     let reason = "the planes of the selected frames differ in size or in format";
                     return Err(Fault::Request(reason.into()));
@@ -59,7 +60,9 @@ fn planes_of(format: PictureFormat) -> usize {
 fn allocate(format: PictureFormat, count: usize) -> core_tensor::Result<Vec<Tensor>> {
     let dtype = if format.sample_bytes() == 1 { DType::U8 } else { DType::U16 };
     let sizes = (0..planes_of(format)).map(|plane| format.plane_size(plane));
-    sizes.map(|[width, height]| Tensor::empty(&[count, height, width], dtype, &Queue::cpu())).collect()
+    sizes
+        .map(|[width, height]| Tensor::empty(&[count, height, width], dtype, &Queue::cpu()))
+        .collect()
 }
 
 fn copy(picture: &Picture<'_>, planes: &[Tensor], slot: usize) -> Result<(), Fault> {

@@ -93,7 +93,9 @@ impl Selection {
                 Some(first) if seconds.includes_end => {
                     (first..=timeline.frame_at(seconds.end).unwrap_or(frames - 1)).collect()
                 }
-                Some(first) => (first..timeline.frames_before(seconds.end).max(first + 1)).collect(),
+                Some(first) => {
+                    (first..timeline.frames_before(seconds.end).max(first + 1)).collect()
+                }
             },
             Kind::Resampled(rate, _) if !(rate.is_finite() && rate > 0.0) => {
                 return refuse(format!("a rate of {rate} frames a second is not above zero"));

@@ -88,11 +88,14 @@ impl VideoDecoder {
         let objection = if !allows_nvdec {
             Some("NVDEC is turned off".into())
         } else if index.packets().iter().any(|packet| packet.checksum.is_some()) {
-            Some("this stream's frames are verified by checksums, which are taken on the CPU".into())
+            Some(
+                "this stream's frames are verified by checksums, which are taken on the CPU".into(),
+            )
         } else {
             Nvdec::objection(info.codec)
         };
-        let (pool, picture, fallback) = (Pool::new(media, demuxer), OnceLock::new(), OnceLock::new());
+        let (pool, picture, fallback) =
+            (Pool::new(media, demuxer), OnceLock::new(), OnceLock::new());
         Ok(Self(Arc::new(Video {
             metadata,
             first,
@@ -191,7 +194,9 @@ impl VideoDecoder {
         let (path, bytes) = (path.as_ref(), self.index_bytes()?);
         let written = match saved::may_replace(path) {
             true => write_atomically(path, |file| file.write_all(&bytes)),
-            false => Err(io::Error::new(io::ErrorKind::AlreadyExists, "it exists, and is no index")),
+            false => {
+                Err(io::Error::new(io::ErrorKind::AlreadyExists, "it exists, and is no index"))
+            }
         };
         written.map_err(|cause| Error::Io { name: path.display().to_string(), cause })
     }

@@ -31,7 +31,10 @@ pub(super) struct Cursor {
 
 impl Cursor {
     /// At the first sample.
-    pub(super) fn open(media: &Media, options: &AudioOptions) -> Result<(Self, AudioMetadata), Fault> {
+    pub(super) fn open(
+        media: &Media,
+        options: &AudioOptions,
+    ) -> Result<(Self, AudioMetadata), Fault> {
         let mut decoder = SoundDecoder::open(media, options.stream)?;
         let Some(Sound::Samples(first)) = decoder.next()? else {
             return Err(Fault::content("its audio stream has no samples"));

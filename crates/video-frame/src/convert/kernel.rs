@@ -83,7 +83,8 @@ pub(super) fn upload_tables(recipe: &Recipe, queue: &Queue) -> Result<Buffer> {
 
 /// Refuses a reduction so strong that the driver would cut the kernel's loops short.
 fn check_loop_limit(recipe: &Recipe, queue: &Queue) -> Result<()> {
-    let (Some(limit), Sampling::Filtered(filters)) = (queue.device().limits().loop_iterations, &recipe.sampling)
+    let (Some(limit), Sampling::Filtered(filters)) =
+        (queue.device().limits().loop_iterations, &recipe.sampling)
     else {
         return Ok(());
     };

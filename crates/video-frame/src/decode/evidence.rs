@@ -143,7 +143,9 @@ mod tests {
         for word in pictures.split(' ') {
             let packet = word.trim_start_matches(['K', '!']).parse().unwrap();
             let (is_key, is_damaged) = (word.contains('K'), word.contains('!'));
-            assert!(evidence.received(&index, Report { packet, is_key, is_damaged, checksum: None }));
+            assert!(
+                evidence.received(&index, Report { packet, is_key, is_damaged, checksum: None })
+            );
         }
         evidence.doubt(&index, wanted)
     }
@@ -160,7 +162,10 @@ mod tests {
 
     #[test]
     fn damage_counts_even_if_it_shows_after_the_wanted_picture() {
-        assert_eq!(judge(5, "K3 6 !5"), fault("a picture before it failed: the picture is damaged"));
+        assert_eq!(
+            judge(5, "K3 6 !5"),
+            fault("a picture before it failed: the picture is damaged")
+        );
         assert_eq!(judge(5, "K3 5"), fault("the decoder gave no picture"));
     }
 
@@ -172,7 +177,10 @@ mod tests {
 
     #[test]
     fn pictures_in_another_order_than_the_timestamps_are_refused() {
-        assert_eq!(judge(1, "K0 1 2"), fault("the timestamps contradict the order of the pictures"));
+        assert_eq!(
+            judge(1, "K0 1 2"),
+            fault("the timestamps contradict the order of the pictures")
+        );
     }
 
     #[test]

@@ -62,14 +62,16 @@ impl Lane {
             // Only a new demuxer is sure to repeat what it gives once, such as a palette.
             return Ok(false);
         }
-        let aims = SEEK_MARGINS.iter().map(|&margin| index.earlier_key(target, margin).unwrap_or(0));
+        let aims =
+            SEEK_MARGINS.iter().map(|&margin| index.earlier_key(target, margin).unwrap_or(0));
         for aim in aims {
             let entry = &packets[aim];
             let landmarks = if info.is_broadcast || info.is_bare {
                 let position = packets[..=aim].iter().map(|p| p.position).rfind(|&at| at >= 0);
                 [position.map(Landmark::Byte), None]
             } else {
-                [entry.timestamp, entry.decode_timestamp].map(|ticks| ticks.map(Landmark::Timestamp))
+                [entry.timestamp, entry.decode_timestamp]
+                    .map(|ticks| ticks.map(Landmark::Timestamp))
             };
             for landmark in landmarks.into_iter().flatten() {
                 let first = aim.saturating_sub(MOST_UNDERSHOOT);
@@ -94,10 +96,13 @@ impl Lane {
         for _ in 0..PACKETS_TO_LAND {
             let Some(packet) = unless_damaged(self.demuxer.read())?.flatten() else { break };
             let position = packet.position() as i64;
-            let is_it = |&at: &usize| nearby[at].position == position && is_same(&nearby[at], &packet);
+            let is_it =
+                |&at: &usize| nearby[at].position == position && is_same(&nearby[at], &packet);
             let mut matches = (0..nearby.len()).filter(is_it);
             match (matches.next(), matches.next()) {
-                (Some(at), None) if position >= 0 => return Ok((at <= last).then_some((at, packet))),
+                (Some(at), None) if position >= 0 => {
+                    return Ok((at <= last).then_some((at, packet)));
+                }
                 _ => {}
             }
         }
@@ -130,8 +135,10 @@ impl Lane {
 
     /// The next packet, which is checked against the index.
     pub(crate) fn read(&mut self, index: &FrameIndex) -> Result<Packet, Fault> {
-        let number =
-            self.next_packet.take().ok_or_else(|| Fault::content("an earlier packet is missing"))?;
+        let number = self
+            .next_packet
+            .take()
+            .ok_or_else(|| Fault::content("an earlier packet is missing"))?;
         let packet = match self.unread.take() {
             Some(packet) => Some(packet),
             None => self.demuxer.read()?,

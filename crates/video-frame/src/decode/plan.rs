@@ -91,7 +91,9 @@ pub(crate) fn plan(
         let joins = |run: &Run| {
             start == run.packets.start
                 || wanted.late_starts > 0 && start < run.packets.end
-                || goes_on && !wanted.needs_care && start <= run.packets.end + PACKETS_WORTH_DECODING
+                || goes_on
+                    && !wanted.needs_care
+                    && start <= run.packets.end + PACKETS_WORTH_DECODING
         };
         if !runs.last().is_some_and(joins) {
             runs.push(Run { packets: start..end, ..Run::default() });
@@ -103,7 +105,8 @@ pub(crate) fn plan(
     }
     for run in &mut runs {
         run.wanted.sort_by_key(|wanted| wanted.packet);
-        run.cost = index.packets()[run.packets.clone()].iter().map(|p| packet_cost(p, pixels)).sum();
+        run.cost =
+            index.packets()[run.packets.clone()].iter().map(|p| packet_cost(p, pixels)).sum();
     }
 
     // Separate runs share nothing, whereas a codec's threads wait for each other's pictures. So a
@@ -148,8 +151,13 @@ mod tests {
     #[test]
     fn a_run_goes_from_a_key_to_the_last_packet_that_is_wanted() {
         let runs = plan(&index(GROUPS), &[13, 3, 1, 3], 1);
-        let wanted =
-            |frame, packet, slots: &[usize]| Wanted { frame, packet, slots: slots.to_vec(), late_starts: 0, needs_care: false };
+        let wanted = |frame, packet, slots: &[usize]| Wanted {
+            frame,
+            packet,
+            slots: slots.to_vec(),
+            late_starts: 0,
+            needs_care: false,
+        };
         assert_eq!(runs.len(), 2);
         assert_eq!((&runs[0].packets, &runs[1].packets), (&(0..3), &(10..15)));
         assert_eq!(runs[0].wanted, [wanted(3, 1, &[1, 3]), wanted(1, 2, &[2])]);

@@ -99,8 +99,8 @@ impl<'a> Decoding<'a> {
         self.remaining_cost = self.remaining_cost.saturating_sub(cost).max(1);
         // Where packets are not pictures, one may hold part of a picture that is needed.
         let may_skip = !self.run.is_careful && entry.order.is_some() && entry.checksum.is_none();
-        let may_be_wanted =
-            self.run.wanted_at(number).is_some() || self.run.goes_on && entry.order > self.last_order;
+        let may_be_wanted = self.run.wanted_at(number).is_some()
+            || self.run.goes_on && entry.order > self.last_order;
         if session.lane.is_unreferenced(&packet) && may_skip && !may_be_wanted {
             return Ok(());
         }
@@ -117,7 +117,8 @@ impl<'a> Decoding<'a> {
         let ready: Vec<_> = session.lane.decoder().ready().collect();
         for frame in ready {
             let Ok(frame) = frame.map_err(|fault| blame(session, &fault)) else { continue };
-            let Some(packet) = frame.packet().filter(|&packet| packet < index.packets().len()) else {
+            let Some(packet) = frame.packet().filter(|&packet| packet < index.packets().len())
+            else {
                 continue;
             };
             if session.lane.device().is_some() && !frame.is_on_gpu() {
@@ -163,11 +164,13 @@ impl<'a> Decoding<'a> {
             }
             self.collect(&mut session)?;
         }
-        let doubts = (self.run.wanted.iter().zip(&self.is_delivered)).map(|(wanted, is_delivered)| {
-            let unread = self.read_fault.clone().filter(|_| wanted.packet >= session.next_packet);
-            (unread.map(Doubt::Fault).or_else(|| session.evidence.doubt(index, wanted.packet)))
-                .or_else(|| (!is_delivered).then(|| Doubt::Fault("it gave no picture".into())))
-        });
+        let doubts =
+            (self.run.wanted.iter().zip(&self.is_delivered)).map(|(wanted, is_delivered)| {
+                let unread =
+                    self.read_fault.clone().filter(|_| wanted.packet >= session.next_packet);
+                (unread.map(Doubt::Fault).or_else(|| session.evidence.doubt(index, wanted.packet)))
+                    .or_else(|| (!is_delivered).then(|| Doubt::Fault("it gave no picture".into())))
+            });
         let doubts: Vec<_> = doubts.collect();
         if session.lane.device().is_some()
             && let Some(Doubt::Fault(reason)) = doubts.iter().flatten().next()

@@ -94,8 +94,8 @@ impl Demuxer {
         let format = container.format();
         let codec = container.stream(media::Type::Video, stream).map(|s| s.parameters().id()).ok();
         let is_usual = codec.is_some_and(|codec| WELL_FRAMED_CODECS.contains(&codec));
-        let has_sample_table =
-            format.starts_with("mov,") && (is_usual || codec.is_some_and(|codec| INTRA_CODECS.contains(&codec)));
+        let has_sample_table = format.starts_with("mov,")
+            && (is_usual || codec.is_some_and(|codec| INTRA_CODECS.contains(&codec)));
         if has_sample_table || is_usual && format.starts_with("matroska,") {
             // Probing would decode pictures, and parsing would look at every packet.
             let flags = ffi::AVFMT_FLAG_NOPARSE | ffi::AVFMT_FLAG_NOFILLIN;
@@ -170,7 +170,8 @@ impl Demuxer {
         let format = self.container.format();
         let is_audited = format.starts_with("matroska,") || format == "flv";
         self.container.read_only((!is_audited).then_some(self.info.index));
-        let (mut soundness, mut count, mut next_byte, mut end) = (Soundness::default(), 0, None, 0.0);
+        let (mut soundness, mut count, mut next_byte, mut end) =
+            (Soundness::default(), 0, None, 0.0);
         loop {
             let packet = match self.container.read() {
                 Ok(Some(packet)) => packet,
@@ -311,6 +312,7 @@ fn describe(container: &Container, stream: &Stream<'_>, has_sample_table: bool) 
         is_intra_only: INTRA_CODECS.contains(&parameters.id()),
         has_sample_table,
         is_bare,
-        is_broadcast: container.has_format_flag(ffi::AVFMT_TS_DISCONT) && container.format() != "ogg",
+        is_broadcast: container.has_format_flag(ffi::AVFMT_TS_DISCONT)
+            && container.format() != "ogg",
     }
 }

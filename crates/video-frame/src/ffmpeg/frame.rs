@@ -11,10 +11,10 @@ use xxhash_rust::xxh3::Xxh3Default;
 use super::demuxer::positive;
 use super::unpack::{self, PixelLayout};
 use super::{Nvdec, text};
+use crate::PictureMetadata;
 use crate::error::Fault;
 use crate::orientation::Orientation;
 use crate::picture::{Gamut, Hdr, Matrix, Picture, PictureFormat, Plane};
-use crate::PictureMetadata;
 
 pub(crate) struct Frame {
     pub(super) video: frame::Video,
@@ -108,7 +108,9 @@ impl Frame {
             | Space::Unspecified
             | Space::Reserved
             | Space::RGB => Matrix::BT601,
-            other => return Err(Fault::content(format!("colour matrix {other:?} is not supported"))),
+            other => {
+                return Err(Fault::content(format!("colour matrix {other:?} is not supported")));
+            }
         };
         if self.size().contains(&0) {
             return Err(Fault::content("it has no pixels"));
@@ -129,7 +131,9 @@ impl Frame {
 
     fn is_full_range(&self, layout: PixelLayout) -> bool {
         match self.video.color_range() {
-            _ if layout.is_rgb() || layout.is_rescaled() || layout.name().starts_with("yuvj") => true,
+            _ if layout.is_rgb() || layout.is_rescaled() || layout.name().starts_with("yuvj") => {
+                true
+            }
             Range::Unspecified => layout.is_grey(),
             tagged => tagged == Range::JPEG,
         }

@@ -1,8 +1,8 @@
 //! Reading a URL by position, through FFmpeg's protocols.
 
 use std::ffi::{CString, c_int, c_void};
-use std::ptr::{self, NonNull};
 use std::io;
+use std::ptr::{self, NonNull};
 
 use ffmpeg_next::{Error, ffi};
 

@@ -1,8 +1,8 @@
 //! Decoded sound as interleaved floats, at one rate and with one number of channels.
 
 use std::ffi::c_int;
-use std::ptr::{self, NonNull};
 use std::mem;
+use std::ptr::{self, NonNull};
 
 use ffmpeg_next::{ffi, frame};
 
@@ -41,7 +41,11 @@ impl Resampler {
     }
 
     /// Appends to `output` as much as can be computed once `frame` is known.
-    pub(crate) fn push(&mut self, frame: &frame::Audio, output: &mut Vec<f32>) -> Result<(), Fault> {
+    pub(crate) fn push(
+        &mut self,
+        frame: &frame::Audio,
+        output: &mut Vec<f32>,
+    ) -> Result<(), Fault> {
         // SAFETY: the frame is alive.
         let raw = unsafe { &*frame.as_ptr() };
         let input = [raw.format, raw.sample_rate, raw.ch_layout.nb_channels];
@@ -54,7 +58,11 @@ impl Resampler {
     }
 
     /// Takes `seconds` of silence, in place of a frame.
-    pub(crate) fn push_silence(&mut self, seconds: f64, output: &mut Vec<f32>) -> Result<(), Fault> {
+    pub(crate) fn push_silence(
+        &mut self,
+        seconds: f64,
+        output: &mut Vec<f32>,
+    ) -> Result<(), Fault> {
         let Some(current) = &self.current else { return Ok(()) };
         let count = (seconds * f64::from(current.input[1])).round() as c_int;
         // SAFETY: the context is ready, and an empty input needs no planes.
@@ -121,7 +129,8 @@ impl Resampler {
                 0,
                 ptr::null_mut(),
             ))?;
-            let conversion = Conversion { context: NonNull::new(context).ok_or(OUT_OF_MEMORY)?, input };
+            let conversion =
+                Conversion { context: NonNull::new(context).ok_or(OUT_OF_MEMORY)?, input };
             // A mix is then a mean that cannot clip, and mono keeps its level in every channel.
             check(ffi::av_opt_set_double(context.cast(), c"rematrix_maxval".as_ptr(), 1.0, 0))?;
             // Otherwise 16-bit input is resampled in 16 bits.
@@ -132,7 +141,10 @@ impl Resampler {
             }
             check(ffi::swr_init(context)).map_err(|_| {
                 let (from, to) = (input[2], self.channels);
-                Fault::Request(format!("{from} channels cannot be mixed to {to} at {} Hz", self.rate))
+                Fault::Request(format!(
+                    "{from} channels cannot be mixed to {to} at {} Hz",
+                    self.rate
+                ))
             })?;
             Ok(conversion)
         }

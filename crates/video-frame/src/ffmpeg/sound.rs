@@ -89,7 +89,10 @@ impl SoundDecoder {
             if let Err(error) = outcome {
                 faults += 1;
                 if self.has_started {
-                    return Ok(Some(Sound::Lost(self.usual_seconds, Fault::from(error).to_string())));
+                    return Ok(Some(Sound::Lost(
+                        self.usual_seconds,
+                        Fault::from(error).to_string(),
+                    )));
                 } else if faults > MOST_FAULTS_IN_A_ROW {
                     return Err(error.into());
                 }

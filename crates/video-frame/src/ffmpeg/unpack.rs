@@ -127,7 +127,8 @@ pub(super) fn planes(
 
 fn develop(video: &frame::Video) -> Result<frame::Video, Fault> {
     let (width, height, mut developed) = (video.width(), video.height(), frame::Video::empty());
-    let flags = scaling::Flags::POINT | scaling::Flags::ACCURATE_RND | scaling::Flags::FULL_CHR_H_INT;
+    let flags =
+        scaling::Flags::POINT | scaling::Flags::ACCURATE_RND | scaling::Flags::FULL_CHR_H_INT;
     scaling::Context::get(video.format(), width, height, Pixel::RGB48, width, height, flags)?
         .run(video, &mut developed)?;
     Ok(developed)

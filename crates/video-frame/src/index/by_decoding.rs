@@ -71,7 +71,8 @@ fn decode(scan: &Scan, demuxer: &mut Demuxer, threads: usize) -> Result<Pass, Fa
     let mut pass = Pass { outcomes: vec![Outcome::default(); count.max(1)], ..Pass::default() };
     let mut position = 0;
     for number in 0..=count {
-        position = scan.packets.get(number).map_or(position, |packet| packet.position.max(position));
+        position =
+            scan.packets.get(number).map_or(position, |packet| packet.position.max(position));
         watcher.report(Stage::Indexing, position as u64, demuxer.info().file_size)?;
         let packet = if number < count { unless_damaged(demuxer.read())?.flatten() } else { None };
         let sent = match packet {
@@ -83,7 +84,8 @@ fn decode(scan: &Scan, demuxer: &mut Demuxer, threads: usize) -> Result<Pass, Fa
         }
         for frame in decoder.ready() {
             let Ok(frame) = frame.map_err(|fault| pass.fail(number, Some(fault))) else { continue };
-            let is_free = |&packet: &usize| packet < count && pass.outcomes[packet].picture.is_none();
+            let is_free =
+                |&packet: &usize| packet < count && pass.outcomes[packet].picture.is_none();
             let Some(packet) = frame.packet().filter(is_free) else {
                 let frame = pass.pictures;
                 return Err(Fault::content(format!("frame {frame} has no packet of its own")));

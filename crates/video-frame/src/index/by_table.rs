@@ -24,7 +24,8 @@ pub(super) fn survey(demuxer: &mut Demuxer) -> Result<Option<Survey>, Fault> {
         && first.is_key
         && frames.iter().all(|&packet| packets[packet].order >= first.order);
     // Muxing a bare stream gives timestamps that rise in decoding order, whatever the real order.
-    let is_order_in_doubt = matches!(info.codec, CodecId::H264 | CodecId::HEVC) && frames.is_sorted();
+    let is_order_in_doubt =
+        matches!(info.codec, CodecId::H264 | CodecId::HEVC) && frames.is_sorted();
     let file_size = info.file_size.unwrap_or(u64::MAX);
     if !is_sound || is_order_in_doubt && file_size <= BYTES_SCANNED_PER_DECODE {
         return Ok(None);
@@ -76,11 +77,13 @@ fn first_picture(
     demuxer.restate_configuration(&mut packet)?;
     let headers = HeaderParser::new(demuxer).map(|mut parser| parser.parse(&packet));
     let headers = headers.unwrap_or_default();
-    let contents = demuxer.syntax().map(|syntax| syntax.contents(packet.data().unwrap_or_default()));
+    let contents =
+        demuxer.syntax().map(|syntax| syntax.contents(packet.data().unwrap_or_default()));
     if headers.is_field {
         return Ok(None);
     }
-    if !is_order_in_doubt && has_declared_size(demuxer.info(), &headers, &contents.unwrap_or_default())
+    if !is_order_in_doubt
+        && has_declared_size(demuxer.info(), &headers, &contents.unwrap_or_default())
     {
         return Ok(Some(FirstPicture { size: demuxer.info().size, orientation: None }));
     }

@@ -49,7 +49,8 @@ pub(super) fn account_for(
     let (mut explained, mut total) = (Vec::new(), 0);
     for Gap { before, after, missing } in gaps {
         let near = before.min(after).saturating_sub(REORDERING)..before.max(after) + REORDERING;
-        let [start, end] = [near.start, near.end].map(|at| signs.partition_point(|&sign| sign < at));
+        let [start, end] =
+            [near.start, near.end].map(|at| signs.partition_point(|&sign| sign < at));
         if start < end && total + u64::from(missing) <= MOST_LOST_FRAMES {
             scan.packets[after].lost_before = missing;
             total += u64::from(missing);
@@ -87,7 +88,8 @@ struct Gap {
 
 /// `None` if the frames lack timestamps of their own.
 fn gaps(packets: &[PacketEntry], frames: &[usize], info: &StreamInfo) -> Option<Vec<Gap>> {
-    let step = |pair: &[usize]| packets[pair[1]].timestamp?.checked_sub(packets[pair[0]].timestamp?);
+    let step =
+        |pair: &[usize]| packets[pair[1]].timestamp?.checked_sub(packets[pair[0]].timestamp?);
     let steps: Vec<i64> = frames.windows(2).map(step).collect::<Option<_>>()?;
     let mut sorted = steps.clone();
     sorted.sort_unstable();
@@ -99,8 +101,11 @@ fn gaps(packets: &[PacketEntry], frames: &[usize], info: &StreamInfo) -> Option<
     let period = usual.iter().sum::<f64>() / usual.len() as f64;
     let gap = |(pair, step): (&[usize], i64)| {
         let missing = ((step as f64 / period).round() as u32).saturating_sub(1);
-        (missing > 0 && info.seconds(step as f64) < MOST_LOST_SECONDS)
-            .then_some(Gap { before: pair[0], after: pair[1], missing })
+        (missing > 0 && info.seconds(step as f64) < MOST_LOST_SECONDS).then_some(Gap {
+            before: pair[0],
+            after: pair[1],
+            missing,
+        })
     };
     Some(frames.windows(2).zip(steps).filter_map(gap).collect())
 }

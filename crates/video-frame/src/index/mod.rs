@@ -84,7 +84,8 @@ fn check_start(
     reopen: impl Fn() -> Result<Demuxer, Fault>,
 ) -> Result<Option<FirstPicture>, Fault> {
     let packets = &mut scan.packets;
-    let Some(key) = packets.iter().position(|packet| packet.is_key && packet.order.is_some()) else {
+    let Some(key) = packets.iter().position(|packet| packet.is_key && packet.order.is_some())
+    else {
         return Ok(None);
     };
     let key_order = packets[key].order;

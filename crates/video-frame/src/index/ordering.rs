@@ -11,7 +11,8 @@ const MOST_REORDERING_SECONDS: f64 = 5.0;
 /// Gives an order to each picture from the first key on. False if only decoding can tell.
 pub(super) fn assign(scan: &mut Scan, info: &StreamInfo) -> bool {
     let start = scan.packets.iter().position(|packet| packet.is_key).unwrap_or(0);
-    let pictures: Vec<usize> = (start..scan.packets.len()).filter(|&at| scan.has_picture(at)).collect();
+    let pictures: Vec<usize> =
+        (start..scan.packets.len()).filter(|&at| scan.has_picture(at)).collect();
     let may_be_packed = |&at: &usize| {
         scan.contents[at].picture_units > 1 || scan.packets[at].size <= MOST_PLACEHOLDER_BYTES
     };
@@ -78,7 +79,11 @@ fn by_types(scan: &Scan, pictures: &[usize]) -> Option<Vec<i64>> {
 
 /// `None` if they are missing, repeat or jump back, or merely count the packets of a stream that
 /// reorders its pictures.
-pub(super) fn by_timestamps(scan: &Scan, pictures: &[usize], info: &StreamInfo) -> Option<Vec<i64>> {
+pub(super) fn by_timestamps(
+    scan: &Scan,
+    pictures: &[usize],
+    info: &StreamInfo,
+) -> Option<Vec<i64>> {
     let stamps: Vec<i64> =
         pictures.iter().map(|&at| scan.packets[at].timestamp).collect::<Option<_>>()?;
     let mut latest = i64::MIN;
@@ -90,9 +95,9 @@ pub(super) fn by_timestamps(scan: &Scan, pictures: &[usize], info: &StreamInfo) 
     sorted.sort_unstable();
     let is_bidirectional = |&at: &usize| scan.headers[at].kind == Some(PictureType::Bidirectional);
     let counts = pictures.iter().map(|&at| &scan.headers[at]);
-    let counts_rise = counts.filter(|headers| headers.picture_order.is_some()).is_sorted_by(|a, b| {
-        b.is_key || a.picture_order < b.picture_order
-    });
+    let counts_rise = counts
+        .filter(|headers| headers.picture_order.is_some())
+        .is_sorted_by(|a, b| b.is_key || a.picture_order < b.picture_order);
     let has_counts = matches!(info.codec, CodecId::H264 | CodecId::HEVC);
     let reorders = if has_counts { !counts_rise } else { pictures.iter().any(is_bidirectional) };
     let is_usable = !info.is_bare && is_steady && sorted.is_sorted_by(|a, b| a < b);

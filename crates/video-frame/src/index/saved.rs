@@ -41,7 +41,8 @@ impl Identity {
         let last_start = file_size.unwrap_or(0).saturating_sub(PIECE_BYTES as u64);
         let mut buffer = vec![0; PIECE_BYTES];
         for piece in 0..PIECES {
-            let start = (u128::from(last_start) * u128::from(piece) / u128::from(PIECES - 1)) as u64;
+            let start =
+                (u128::from(last_start) * u128::from(piece) / u128::from(PIECES - 1)) as u64;
             let mut filled = 0;
             while filled < PIECE_BYTES {
                 match reader.read_at(&mut buffer[filled..], start + filled as u64)? {

@@ -23,7 +23,8 @@ pub(super) struct Scan {
 
 impl Scan {
     pub(super) fn read(demuxer: &mut Demuxer) -> Result<Self, Fault> {
-        let (mut scan, watcher, codec) = (Self::default(), Watcher::current(), demuxer.info().codec);
+        let (mut scan, watcher, codec) =
+            (Self::default(), Watcher::current(), demuxer.info().codec);
         let is_parsed = demuxer.syntax().is_some();
         let mut parser = HeaderParser::new(demuxer).ok();
         let mut position = 0;

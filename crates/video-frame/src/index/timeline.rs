@@ -53,7 +53,8 @@ impl Timeline {
         let rate = rate.unwrap_or(header_rate);
         let tick = info.seconds(1.0).min(COARSEST_ROUNDED_TICK);
         let ticks = index.frames()[last].map_or(0, |packet| index.packets()[packet].duration);
-        let stated = Some(info.seconds(ticks.into())).filter(|&seconds| seconds > 0.0 && !info.is_bare);
+        let stated =
+            Some(info.seconds(ticks.into())).filter(|&seconds| seconds > 0.0 && !info.is_bare);
         let end = times[last] + stated.unwrap_or(1.0 / rate);
         let even_end = times.len() as f64 / rate;
         times.push(if (end - even_end).abs() <= 2.0 * tick { even_end } else { end });

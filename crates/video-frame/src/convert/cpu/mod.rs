@@ -90,7 +90,8 @@ unsafe fn convert_band<S: Simd, T: Sample>(
         for y in band {
             for left in (0..width).step_by(PIECE) {
                 let columns = left..width.min(left + PIECE);
-                let piece = |plane: usize| &resizer.row(plane % recipe.planes, y - top)[columns.clone()];
+                let piece =
+                    |plane: usize| &resizer.row(plane % recipe.planes, y - top)[columns.clone()];
                 // SAFETY: the caller's promise.
                 unsafe { writer.write(simd, y, left, [piece(0), piece(1), piece(2)]) };
             }
@@ -189,7 +190,12 @@ mod tests {
         for [width, height] in [[133, 67], [37, 21], [150, 90]] {
             let frames = Tensor::empty(&[1, 3, height, width], DType::F32, &Queue::cpu()).unwrap();
             let frame = frames.select(0, 0).unwrap();
-            let converter = Converter::new(frames, &FrameFormat::rgb().size(width, height).dtype(DType::F32), format.size).unwrap();
+            let converter = Converter::new(
+                frames,
+                &FrameFormat::rgb().size(width, height).dtype(DType::F32),
+                format.size,
+            )
+            .unwrap();
             let recipe = &converter.prepare(format).unwrap().recipe;
             let at_level = |level| {
                 let mut values = vec![u32::MAX; 3 * height * width];

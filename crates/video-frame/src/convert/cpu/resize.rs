@@ -72,7 +72,13 @@ impl<'a, S: Simd> Resizer<'a, S> {
         let (first, source_width) = (horizontal.span().start, horizontal.span().len());
         for (y, sums) in band.zip(self.tall_rows.chunks_exact_mut(self.source_pitch)) {
             let (top, weights) = vertical.window(y);
-            filter_vertically::<T>(picture, plane, [first, top], weights, &mut sums[..source_width]);
+            filter_vertically::<T>(
+                picture,
+                plane,
+                [first, top],
+                weights,
+                &mut sums[..source_width],
+            );
         }
 
         let mut block = [S::f32s::splat(simd, 0.0); MOST_LANES];
@@ -121,7 +127,13 @@ fn filter_vertically<T: Sample>(
     sums.fill(0.0);
     let (groups, rest) = weights.as_chunks::<TAPS_AT_ONCE>();
     for (group, &weights) in groups.iter().enumerate() {
-        add_rows::<T, TAPS_AT_ONCE>(picture, plane, [left, top + group * TAPS_AT_ONCE], weights, sums);
+        add_rows::<T, TAPS_AT_ONCE>(
+            picture,
+            plane,
+            [left, top + group * TAPS_AT_ONCE],
+            weights,
+            sums,
+        );
     }
     let corner = [left, top + groups.len() * TAPS_AT_ONCE];
     match *rest {
