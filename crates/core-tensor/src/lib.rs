@@ -58,4 +58,5 @@ pub use window::{Conv2d, Pool2d};
 pub mod internal {
     pub use crate::checks::check_destination;
     pub use crate::gpu::standard_kernels;
+    pub use crate::npy::npy_header;
 }

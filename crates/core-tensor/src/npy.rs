@@ -1,7 +1,7 @@
 //! NumPy's `.npy` files.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
 use core_types::internal::write_atomically;
@@ -39,33 +39,34 @@ impl Tensor {
     /// If the file cannot be written, or the dtype is `bf16` or `cf16`, which the format lacks.
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let code = type_code(self.dtype()).ok_or_else(|| {
-            Error::invalid(
-                "save_npy",
-                format!("the format has no {}; cast to a wider dtype", self.dtype()),
-            )
-        })?;
+        let header = npy_header(self.shape(), self.dtype())?;
         let on_host = self.contiguous()?.to(&Queue::cpu())?.trimmed()?;
         let bytes = on_host.buffer().read()?;
         write_atomically(path, |file| {
             reserve(file, bytes.len());
-            let order = if self.dtype().size() == 1 {
-                Endianness::Irrelevant
-            } else {
-                Endianness::of_machine()
-            };
-            let type_str: TypeStr = format!("{order}{code}").parse().map_err(io::Error::other)?;
-            let shape: Vec<u64> = self.shape().iter().map(|&size| size as u64).collect();
-            let mut writer = WriteOptions::new_header_only()
-                .dtype(npyz::DType::Plain(type_str))
-                .shape(&shape)
-                .writer(BufWriter::new(file))
-                .write_header_only()?;
-            writer.write_all(&bytes)?;
-            writer.flush()
+            file.write_all(&header)?;
+            file.write_all(&bytes)
         })
         .map_err(|cause| Error::File { path: path.into(), cause })
     }
+}
+
+/// What comes before the elements, in row-major order, in a `.npy` file.
+///
+/// # Errors
+/// If the format lacks the dtype.
+pub fn npy_header(shape: &[usize], dtype: DType) -> Result<Vec<u8>> {
+    let refuse = |reason: String| Error::invalid("save_npy", reason);
+    let code = type_code(dtype)
+        .ok_or_else(|| refuse(format!("the format has no {dtype}; cast to a wider dtype")))?;
+    let order = if dtype.size() == 1 { Endianness::Irrelevant } else { Endianness::of_machine() };
+    let type_str: TypeStr = format!("{order}{code}").parse().expect("the codes are NumPy's");
+    WriteOptions::new_header_only()
+        .dtype(npyz::DType::Plain(type_str))
+        .shape(&Vec::from_iter(shape.iter().map(|&size| size as u64)))
+        .writer(Vec::new())
+        .write_header_only()
+        .map_err(|error| refuse(error.to_string()))
 }
 
 /// Lets the file system place the data in one go, which halves the time of a save on ext4. It is

@@ -153,12 +153,19 @@ fn tiny_casts(queue: &Queue, count: usize) -> Result<f64> {
 /// From a decoder's planes in host memory to a normalised frame on the device.
 fn pictures(queue: &Queue) -> Result<f64> {
     let (size, matrix) = ([1920, 1080], Matrix::BT709);
-    let format = PictureFormat { size, chroma_shift: [1, 1], depth: 8, matrix, full_range: false };
+    let format = PictureFormat {
+        size,
+        chroma_shift: [1, 1],
+        depth: 8,
+        matrix,
+        full_range: false,
+        hdr: None,
+    };
     let samples = [0, 1, 2].map(|plane| vec![128; format.plane_size(plane).iter().product()]);
     let planes =
         [0, 1, 2].map(|at| Plane { bytes: &samples[at], stride: format.plane_size(at)[0] });
     let frames = Tensor::empty(&[1, 3, 224, 224], DType::F32, queue)?;
-    let converter =
-        Converter::new(frames, &FrameFormat::rgb().dtype(DType::F32).normalize_imagenet())?;
+    let wanted = FrameFormat::rgb().size(224, 224).dtype(DType::F32).normalize_imagenet();
+    let converter = Converter::new(frames, &wanted, size)?;
     Ok(1e6 * time(queue, 16, || converter.convert(&Picture { format, planes }, &[0]))?)
 }

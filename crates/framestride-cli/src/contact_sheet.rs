@@ -10,7 +10,8 @@ use core_types::internal::write_atomically;
 /// The black pixels between neighbouring frames.
 const GAP: usize = 4;
 
-/// Saves NHWC `u8` frames as a grid that reads from left to right.
+/// Saves `u8` frames, whose last axes are height, width and one or three channels, as
+/// a grid that reads from left to right.
 pub(crate) fn save(frames: &Tensor, path: &Path) -> anyhow::Result<()> {
     let write = || {
         let sheet = arrange(&frames.to(&Queue::cpu())?)?;
@@ -19,7 +20,12 @@ pub(crate) fn save(frames: &Tensor, path: &Path) -> anyhow::Result<()> {
         anyhow::Ok(write_atomically(path, |file| {
             let mut buffered = BufWriter::new(file);
             let mut encoder = png::Encoder::new(&mut buffered, width, height);
-            encoder.set_color(png::ColorType::Rgb);
+            let is_grey = sheet.shape()[2] == 1;
+            encoder.set_color(if is_grey {
+                png::ColorType::Grayscale
+            } else {
+                png::ColorType::Rgb
+            });
             encoder.set_compression(png::Compression::Fast);
             let mut writer = encoder.write_header()?;
             writer.write_image_data(&pixels)?;
@@ -31,9 +37,16 @@ pub(crate) fn save(frames: &Tensor, path: &Path) -> anyhow::Result<()> {
 }
 
 fn arrange(frames: &Tensor) -> anyhow::Result<Tensor> {
-    let [count, height, width, channels] = frames.shape().try_into()?;
+    let (leading, &[height, width, channels]) =
+        frames.shape().split_last_chunk().context("a frame has three axes")?;
+    let count: usize = leading.iter().product();
+    let frames = frames.reshape(&[count, height, width, channels])?;
     ensure!(count > 0, "a contact sheet needs at least one frame");
-    let columns = (count - 1).isqrt() + 1;
+    // Each clip, or file, is a row.
+    let columns = match leading {
+        [_, .., each @ 2..=usize::MAX] => *each,
+        _ => (count - 1).isqrt() + 1,
+    };
     let shape =
         [count.div_ceil(columns) * (height + GAP) - GAP, columns * (width + GAP) - GAP, channels];
     let sheet = Tensor::zeros(&shape, DType::U8, frames.queue())?;

@@ -1,42 +1,137 @@
 //! `framestride probe`.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 
-use serde_json::json;
-use video_frame::VideoDecoder;
+use serde_json::{Value, json};
+use video_frame::{ContainerMetadata, Hdr, StreamKind, StreamMetadata, VideoDecoder, VideoOptions};
+
+use crate::input_options::{InputOptions, source};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
-    /// The video
-    file: PathBuf,
+    #[command(flatten)]
+    input: InputOptions,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let video = VideoDecoder::open(&arguments.file)?;
-    let metadata = video.metadata();
-    let mut out = io::stdout().lock();
-    if arguments.json {
-        let object = json!({
-            "num_frames": metadata.num_frames,
-            "width": metadata.width,
-            "height": metadata.height,
-            "frame_rate": metadata.frame_rate,
-            "duration_seconds": metadata.duration_seconds,
-            "codec": metadata.codec,
-            "stream_index": metadata.stream_index,
+    let source = source(&arguments.input.file)?;
+    let container = ContainerMetadata::read(source.clone());
+    let is_only_sound = arguments.input.stream.is_none()
+        && container.as_ref().is_ok_and(|container| {
+            container.best_video_stream.is_none() && container.best_audio_stream.is_some()
         });
+    let video = (!is_only_sound).then(|| arguments.input.open_source(&source, VideoOptions::new()));
+    let (video, container, out) = (video.transpose()?, container?, &mut io::stdout().lock());
+    if arguments.json {
+        let mut object = video.as_ref().map_or_else(|| json!({}), video_object);
+        object["container"] = container_object(&container);
         return Ok(writeln!(out, "{object:#}")?);
     }
+    video.iter().try_for_each(|video| print_video(video, out))?;
+    writeln!(out, "format    {}", container.format)?;
+    Ok(container.streams.iter().try_for_each(|stream| print_stream(stream, out))?)
+}
+
+fn hdr_name(hdr: Hdr) -> String {
+    format!("{hdr:?}").to_lowercase()
+}
+
+fn kind_name(kind: StreamKind) -> &'static str {
+    match kind {
+        StreamKind::Video => "video",
+        StreamKind::CoverArt => "cover art",
+        StreamKind::Audio => "audio",
+        StreamKind::Subtitle => "subtitle",
+        _ => "other",
+    }
+}
+
+fn video_object(video: &VideoDecoder) -> Value {
+    let metadata = video.metadata();
+    // A file whose first pictures are damaged still has frames to count.
+    let picture = video.picture_metadata().ok().map(|picture| {
+        json!({
+            "pixel_format": picture.pixel_format,
+            "bit_depth": picture.bit_depth,
+            "matrix": picture.matrix,
+            "primaries": picture.primaries,
+            "transfer": picture.transfer,
+            "is_full_range": picture.is_full_range,
+            "hdr": picture.hdr.map(hdr_name),
+            "is_interlaced": picture.is_interlaced,
+            "pixel_aspect_ratio": picture.pixel_aspect_ratio,
+        })
+    });
+    json!({
+        "num_frames": metadata.num_frames,
+        "width": metadata.width,
+        "height": metadata.height,
+        "frame_rate": metadata.frame_rate,
+        "duration_seconds": metadata.duration_seconds,
+        "start_seconds": metadata.start_seconds,
+        "rotation": metadata.rotation,
+        "is_mirrored": metadata.is_mirrored,
+        "codec": metadata.codec,
+        "stream_index": metadata.stream_index,
+        "picture": picture,
+    })
+}
+
+fn container_object(container: &ContainerMetadata) -> Value {
+    let stream_object = |stream: &StreamMetadata| {
+        json!({
+            "index": stream.index,
+            "kind": kind_name(stream.kind),
+            "codec": stream.codec,
+            "start_seconds": stream.start_seconds,
+            "duration_seconds": stream.duration_seconds,
+            "bit_rate": stream.bit_rate,
+            "width": stream.width,
+            "height": stream.height,
+            "frame_rate": stream.frame_rate,
+            "sample_rate": stream.sample_rate,
+            "channels": stream.channels,
+            "tags": stream.tags,
+        })
+    };
+    json!({
+        "format": container.format,
+        "duration_seconds": container.duration_seconds,
+        "bit_rate": container.bit_rate,
+        "tags": container.tags,
+        "streams": Value::from_iter(container.streams.iter().map(stream_object)),
+    })
+}
+
+fn print_video(video: &VideoDecoder, out: &mut impl Write) -> io::Result<()> {
+    let metadata = video.metadata();
     writeln!(out, "frames    {}", metadata.num_frames)?;
     writeln!(out, "size      {}x{}", metadata.width, metadata.height)?;
-    if let Some((rate, seconds)) = metadata.frame_rate.zip(metadata.duration_seconds) {
-        writeln!(out, "rate      {rate:.3} frames/s")?;
-        writeln!(out, "duration  {seconds:.3} s")?;
+    writeln!(out, "rate      {:.3} frames/s", metadata.frame_rate)?;
+    writeln!(out, "duration  {:.3} s", metadata.duration_seconds)?;
+    writeln!(out, "codec     {}, in stream {}", metadata.codec, metadata.stream_index)?;
+    let Ok(picture) = video.picture_metadata() else { return Ok(()) };
+    let range = if picture.is_full_range { "full range" } else { "limited range" };
+    let words = [
+        Some(picture.pixel_format.clone()),
+        picture.matrix.clone(),
+        Some(range.into()),
+        picture.hdr.map(hdr_name),
+        picture.is_interlaced.then(|| "interlaced".into()),
+    ];
+    writeln!(out, "pixels    {}", Vec::from_iter(words.into_iter().flatten()).join(", "))
+}
+
+fn print_stream(stream: &StreamMetadata, out: &mut impl Write) -> io::Result<()> {
+    write!(out, "stream {:<3}{}, {}", stream.index, kind_name(stream.kind), stream.codec)?;
+    if let Some((width, height)) = stream.width.zip(stream.height) {
+        write!(out, ", {width}x{height}")?;
     }
-    writeln!(out, "codec     {}", metadata.codec)?;
-    Ok(writeln!(out, "stream    {}", metadata.stream_index)?)
+    if let Some((rate, channels)) = stream.sample_rate.zip(stream.channels) {
+        write!(out, ", {channels} x {rate} Hz")?;
+    }
+    writeln!(out)
 }

@@ -1,0 +1,60 @@
+//! The options that name a video.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use video_frame::{Error, ErrorKind, Source, Stage, VideoDecoder, VideoOptions};
+
+use crate::progress;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct InputOptions {
+    /// A file, a URL, or - for standard input
+    pub(crate) file: PathBuf,
+    /// The stream's number, as probe lists it [default: the best]
+    #[arg(long, value_name = "N")]
+    pub(crate) stream: Option<usize>,
+    /// Keep the frame index in this file, so that a long stream is scanned only once
+    #[arg(long, value_name = "FILE")]
+    index_file: Option<PathBuf>,
+}
+
+/// What a word on the command line stands for. A file that exists is never taken for a URL.
+pub(crate) fn source(word: &Path) -> anyhow::Result<Source> {
+    let has_scheme = |text: &&str| {
+        let scheme = text.split_once("://").map_or("", |(scheme, _)| scheme);
+        !scheme.is_empty() && scheme.chars().all(|letter| letter.is_ascii_alphanumeric())
+    };
+    if word == Path::new("-") {
+        let mut bytes = Vec::new();
+        io::stdin().read_to_end(&mut bytes).context("standard input")?;
+        return Ok(Source::bytes(bytes));
+    }
+    let url = word.to_str().filter(has_scheme).filter(|_| !word.exists());
+    Ok(url.map_or_else(|| Source::path(word), Source::url))
+}
+
+impl InputOptions {
+    pub(crate) fn open(&self, options: VideoOptions) -> anyhow::Result<VideoDecoder> {
+        self.open_source(&source(&self.file)?, options)
+    }
+
+    pub(crate) fn open_source(
+        &self,
+        source: &Source,
+        options: VideoOptions,
+    ) -> anyhow::Result<VideoDecoder> {
+        let options = self.stream.into_iter().fold(options, VideoOptions::stream);
+        let scan = || progress::follow(Stage::Indexing, || options.open(source.clone()));
+        let Some(path) = &self.index_file else { return Ok(scan()?) };
+        match options.clone().index_file(path).open(source.clone()) {
+            Err(Error::StaleIndex { .. }) => {}
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            outcome => return Ok(outcome?),
+        }
+        let video = scan()?;
+        video.save_index(path)?;
+        Ok(video)
+    }
+}

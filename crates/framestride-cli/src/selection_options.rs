@@ -1,0 +1,133 @@
+//! The options that choose frames.
+
+use std::ops::Range;
+
+use clap::{ArgGroup, ValueEnum};
+use video_frame::{ClipSampler, PastEnd, Selection};
+
+use crate::values::{self, Parsed};
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Which frames")]
+#[command(group(ArgGroup::new("selection").multiple(true).required(true)))]
+#[command(group(ArgGroup::new("way")))]
+#[command(group(ArgGroup::new("sampler")))]
+pub(crate) struct SelectionOptions {
+    /// Frames by number from 0, in this order and with any repeats
+    #[arg(long, groups = ["selection", "way"], value_name = "3,1,3", value_delimiter = ',', value_parser = values::index)]
+    indices: Vec<usize>,
+    /// The frames on show at these times, in seconds or as 1:30.5
+    #[arg(long, groups = ["selection", "way"], value_name = "0,2.5", value_delimiter = ',', allow_hyphen_values = true, value_parser = values::time)]
+    times: Vec<f64>,
+    /// This many frames, spread evenly from the first to the last
+    #[arg(long, groups = ["selection", "way"], value_name = "N")]
+    uniform: Option<usize>,
+    /// A Python slice of the frames
+    #[arg(long, groups = ["selection", "way"], value_name = "A:B:STEP", allow_hyphen_values = true, value_parser = parse_slice)]
+    range: Option<Selection>,
+    /// Every frame
+    #[arg(long, groups = ["selection", "way"])]
+    all: bool,
+    /// The frames that decode without any other
+    #[arg(long, groups = ["selection", "way"])]
+    key_frames: bool,
+    /// The frames on show this many times a second
+    #[arg(long, groups = ["selection", "way"], value_name = "RATE", value_parser = values::positive)]
+    fps: Option<f64>,
+    /// The frames on show in this time; or the time in which --fps samples, or clips start
+    #[arg(long, group = "selection", value_name = "A..B", value_parser = values::period)]
+    #[arg(conflicts_with_all = ["indices", "times", "uniform", "range", "all", "key_frames"])]
+    during: Option<Range<f64>>,
+    /// This many clips, spread evenly
+    #[arg(long, groups = ["selection", "way", "sampler"], value_name = "N")]
+    clips: Option<usize>,
+    /// This many clips, which start where --seed says
+    #[arg(long, groups = ["selection", "way", "sampler"], value_name = "N")]
+    random_clips: Option<usize>,
+    /// A clip each time that this many seconds have passed
+    #[arg(long, groups = ["selection", "way", "sampler"], value_name = "SECONDS", value_parser = values::positive)]
+    clips_every: Option<f64>,
+    /// The frames in a clip [default: 1]
+    #[arg(long, requires = "sampler", value_name = "N", value_parser = values::count)]
+    clip_frames: Option<usize>,
+    /// The step within a clip: in frames, or in seconds as 0.5s [default: 1]
+    #[arg(long, requires = "sampler", value_name = "STEP", value_parser = parse_stride)]
+    clip_stride: Option<Stride>,
+    /// What completes a clip that runs past the end [default: repeat]
+    #[arg(long, requires = "sampler", ignore_case = true)]
+    past_end: Option<Ending>,
+    /// The seed of --random-clips and --random-crop
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(crate) seed: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Stride {
+    Frames(usize),
+    Seconds(f64),
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Ending {
+    Repeat,
+    Wrap,
+    Fail,
+}
+
+fn parse_stride(text: &str) -> Parsed<Stride> {
+    match text.strip_suffix('s') {
+        Some(seconds) => values::positive(seconds).map(Stride::Seconds),
+        None => values::count(text).map(Stride::Frames),
+    }
+    .map_err(|_| "expected a step above 0: frames such as 2, or seconds such as 0.5s")
+}
+
+fn parse_slice(text: &str) -> Parsed<Selection> {
+    let part = |part: &str| if part.is_empty() { Some(None) } else { part.parse().ok().map(Some) };
+    match text.split(':').map(str::trim).map(part).collect::<Option<Vec<_>>>().as_deref() {
+        Some(&[start, stop]) => Ok(Selection::slice(start, stop, 1)),
+        Some(&[_, _, Some(0)]) => Err("the step cannot be zero"),
+        Some(&[start, stop, step]) => Ok(Selection::slice(start, stop, step.unwrap_or(1))),
+        _ => Err("expected a Python slice, such as 10:50, -8: or ::2"),
+    }
+}
+
+impl SelectionOptions {
+    /// Whether the frames come in the video's own order, or its reverse, and may be very many.
+    pub(crate) fn is_a_walk(&self) -> bool {
+        self.indices.is_empty()
+            && self.times.is_empty()
+            && self.uniform.is_none()
+            && self.sampler(0).is_none()
+    }
+
+    pub(crate) fn selection(&self, seed: u64) -> Selection {
+        let during = self.during.clone().unwrap_or(0.0..f64::INFINITY);
+        (self.range.clone().or(self.sampler(seed).map(Into::into)))
+            .or(self.uniform.map(Selection::uniform))
+            .or(self.fps.map(|rate| Selection::resampled(rate, during.clone())))
+            .or(self.all.then(Selection::all))
+            .or(self.key_frames.then(Selection::key_frames))
+            .or((!self.indices.is_empty()).then(|| self.indices.clone().into()))
+            .or((!self.times.is_empty()).then(|| Selection::times(self.times.clone())))
+            .unwrap_or_else(|| Selection::during(during))
+    }
+
+    fn sampler(&self, seed: u64) -> Option<ClipSampler> {
+        let sampler = (self.clips.map(ClipSampler::regular))
+            .or(self.random_clips.map(|clips| ClipSampler::random(clips, seed)))
+            .or(self.clips_every.map(ClipSampler::every))?
+            .frames(self.clip_frames.unwrap_or(1))
+            .past_end(match self.past_end {
+                None | Some(Ending::Repeat) => PastEnd::RepeatLast,
+                Some(Ending::Wrap) => PastEnd::Wrap,
+                Some(Ending::Fail) => PastEnd::Fail,
+            });
+        let sampler = match self.clip_stride {
+            None => sampler,
+            Some(Stride::Frames(frames)) => sampler.stride(frames),
+            Some(Stride::Seconds(seconds)) => sampler.stride_seconds(seconds),
+        };
+        Some(self.during.clone().into_iter().fold(sampler, ClipSampler::starting_during))
+    }
+}

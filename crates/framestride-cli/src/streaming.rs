@@ -1,0 +1,89 @@
+//! Writing frames to a file as they are decoded, in memory that does not grow with their number.
+
+use std::fs::File;
+use std::io::{self, Write};
+
+use anyhow::Context;
+use core_tensor::internal::npy_header;
+use core_tensor::{DType, Queue, Tensor};
+use core_types::internal::write_atomically;
+use serde_json::{Map, json};
+use video_frame::{FrameFormat, Selection, Stage, VideoDecoder};
+
+use crate::output::{Kind, Labels, Output};
+use crate::progress::Bar;
+use crate::signals::until_signalled;
+
+/// Enough for several groups of small frames, which then decode side by side.
+const BATCH_BYTES: usize = 16 << 20;
+/// Tiny frames would otherwise make a short video's batches smaller than a long one's.
+const MOST_BATCH_FRAMES: usize = 256;
+
+/// `selection` has one axis, and `output` is for a tensor.
+pub(crate) fn save(
+    video: &VideoDecoder,
+    selection: &Selection,
+    format: &FrameFormat,
+    queue: &Queue,
+    output: &Output,
+) -> anyhow::Result<()> {
+    let none = video.frames_at(&[], format, queue)?;
+    let frame_bytes =
+        none.shape()[1..].iter().fold(none.dtype().size(), |a, &b| a.saturating_mul(b));
+    let stream = (video.stream(selection, format, queue)?)
+        .batch_size((BATCH_BYTES / frame_bytes).min(MOST_BATCH_FRAMES));
+    let shape = stream.shape();
+    let start = match output.kind {
+        Kind::Npy => npy_header(&shape, none.dtype())?,
+        _ => safetensors_start(video, selection, &shape, none.dtype())?,
+    };
+
+    let mut failure = None;
+    let write = |file: &mut File| {
+        file.write_all(&start)?;
+        let (bar, total) = (Bar::new(Stage::Decoding), stream.len() as u64);
+        for (done, batch) in (1..).zip(stream) {
+            let on_host = batch.map_err(Into::into).and_then(|batch| bytes_of(&batch.data));
+            let bytes = on_host.map_err(|error| failure = Some(error));
+            file.write_all(&bytes.map_err(|()| io::ErrorKind::Other)?)?;
+            bar.show(done, Some(total));
+        }
+        Ok(())
+    };
+    let written = until_signalled(|| write_atomically(&output.path, write))?;
+    failure.map_or_else(|| written.with_context(|| output.path.display().to_string()), Err)
+}
+
+fn bytes_of(tensor: &Tensor) -> anyhow::Result<impl std::ops::Deref<Target = [u8]> + use<>> {
+    Ok(tensor.to(&Queue::cpu())?.trimmed()?.buffer().read()?)
+}
+
+/// All of a `.safetensors` file but its last tensor's elements, which are the frames.
+fn safetensors_start(
+    video: &VideoDecoder,
+    selection: &Selection,
+    shape: &[usize],
+    dtype: DType,
+) -> anyhow::Result<Vec<u8>> {
+    let mut labels = Labels::default();
+    for index in video.indices(selection)? {
+        let time = video.time_of(index)?;
+        labels.push(Some(index), time.start, time.end - time.start);
+    }
+    let (mut header, mut data, mut end) = (Map::new(), Vec::new(), 0_usize);
+    let mut describe = |name: &str, shape: &[usize], dtype: DType| {
+        let start = end;
+        end = start.saturating_add(shape.iter().fold(dtype.size(), |a, &b| a.saturating_mul(b)));
+        let dtype = dtype.name().to_uppercase();
+        let entry = json!({ "dtype": dtype, "shape": shape, "data_offsets": [start, end] });
+        header.insert(name.into(), entry);
+    };
+    for (name, tensor) in labels.tensors(&shape[..1])? {
+        describe(name, tensor.shape(), tensor.dtype());
+        data.extend_from_slice(&bytes_of(&tensor)?);
+    }
+    describe("frames", shape, dtype);
+    let mut header = serde_json::to_vec(&header)?;
+    header.resize(header.len().next_multiple_of(size_of::<u64>()), b' ');
+    Ok([&(header.len() as u64).to_le_bytes(), &header[..], &data].concat())
+}
