@@ -1,5 +1,6 @@
 //! Video files made by the `ffmpeg` program.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -23,17 +24,30 @@ impl Clips {
 
     /// Runs `ffmpeg` in the folder with these space-separated words, and returns what it prints.
     pub fn ffmpeg(&self, words: &str) -> Vec<u8> {
-        let output = Command::new("ffmpeg")
-            .args(["-nostdin", "-v", "error", "-y"])
+        self.run("ffmpeg", &format!("-nostdin -y {words}"))
+    }
+
+    /// The bytes of each packet of a file's first stream, in the file's order. In a transport
+    /// stream they start with the container's header, and have more such among them.
+    pub fn packets(&self, name: &str) -> Vec<Range<usize>> {
+        let words = format!("-select_streams 0 -show_entries packet=size,pos -of csv=p=0 {name}");
+        let range = |line: &str| {
+            let mut numbers = line.split(',').map(str::parse::<usize>);
+            let (size, start) = (numbers.next()?.ok()?, numbers.next()?.ok()?);
+            Some(start..start + size)
+        };
+        String::from_utf8_lossy(&self.run("ffprobe", &words)).lines().filter_map(range).collect()
+    }
+
+    fn run(&self, program: &str, words: &str) -> Vec<u8> {
+        let output = Command::new(program)
+            .args(["-v", "error"])
             .args(words.split_whitespace())
             .current_dir(self.0.path())
             .output()
-            .expect("the tests need the ffmpeg program");
-        assert!(
-            output.status.success(),
-            "ffmpeg {words}: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+            .expect("the tests need FFmpeg's programs");
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{program} {words}: {complaint}");
         output.stdout
     }
 

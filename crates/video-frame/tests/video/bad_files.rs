@@ -1,14 +1,14 @@
-//! Files that are no video, or only partly one.
+//! Files that are no video, and requests that a video cannot meet.
 
+use std::fs;
 use std::io::ErrorKind;
 use std::net::TcpListener;
-use std::{fs, iter};
 
 use test_support::Clips;
-use video_frame::{Error, FrameFormat, Queue, VideoDecoder};
+use video_frame::{FrameFormat, Queue, VideoDecoder};
 
+use crate::H264;
 use crate::reference::Played;
-use crate::{H264, HEVC};
 
 #[test]
 fn what_is_no_video_is_refused_with_its_name_and_the_cause() {
@@ -72,62 +72,4 @@ fn an_index_out_of_range_leaves_the_decoder_usable() {
         assert!(error.to_string().ends_with(&expected), "{error}");
     }
     Played::new(&clips, "clip.mp4").check(&video, &[19], &Queue::cpu()).unwrap();
-}
-
-/// The frames that are refused. Those that are not must be right.
-fn refused_frames(clips: &Clips, played: &Played, bytes: &[u8]) -> (Vec<usize>, usize) {
-    fs::write(clips.path("broken"), bytes).unwrap();
-    let video = VideoDecoder::open(clips.path("broken")).unwrap();
-    let is_refused = |&frame: &usize| match played.check(&video, &[frame], &Queue::cpu()) {
-        Ok(()) => false,
-        Err(Error::Frame { index, .. }) if index == frame => true,
-        Err(other) => panic!("{other}"),
-    };
-    let count = video.metadata().num_frames;
-    ((0..count).filter(is_refused).collect(), count)
-}
-
-#[test]
-fn a_file_that_is_cut_short_keeps_its_sound_frames() {
-    let clips = Clips::default();
-    for (name, options) in [
-        ("clip.mp4", format!("{H264} -movflags faststart")),
-        ("hevc.mp4", format!("{HEVC} -movflags faststart")),
-        ("clip.mkv", format!("{H264} -bf 0")),
-    ] {
-        let bytes = fs::read(clips.encode(name, 48, &options)).unwrap();
-        let played = Played::new(&clips, name);
-        for percent in (70..100).step_by(3) {
-            let cut = &bytes[..bytes.len() * percent / 100];
-            let (refused, count) = refused_frames(&clips, &played, cut);
-            // Only the B-frames between the last two references can be missing.
-            assert!(count > 20 && refused.iter().all(|frame| frame + 6 > count), "{refused:?}");
-        }
-    }
-}
-
-#[test]
-fn a_damaged_packet_spoils_only_the_rest_of_its_group() {
-    let clips = Clips::default();
-    for codec in [H264, &format!("{HEVC}:open-gop=0")] {
-        let bytes = fs::read(clips.encode("clip.mp4", 36, codec)).unwrap();
-        let played = Played::new(&clips, "clip.mp4");
-        // The packets follow each other from the start of `mdat`.
-        let listing = String::from_utf8(clips.ffmpeg("-i clip.mp4 -c copy -f framecrc -")).unwrap();
-        let sizes = (listing.lines().filter(|line| !line.starts_with('#')))
-            .map(|line| line.split(',').nth(4).unwrap().trim().parse::<usize>().unwrap());
-        let first = bytes.windows(4).position(|name| name == b"mdat").unwrap() + 4;
-        let starts = iter::once(first).chain(sizes).scan(0, |end, size| {
-            *end += size;
-            Some(*end)
-        });
-        for start in starts.skip(12).take(12) {
-            let mut damaged = bytes.clone();
-            damaged[start..start + 8].fill(0xff);
-            let (refused, count) = refused_frames(&clips, &played, &damaged);
-            assert_eq!(count, 36);
-            assert!(!refused.is_empty());
-            assert!(refused.iter().all(|frame| (12..24).contains(frame)), "{refused:?}");
-        }
-    }
 }

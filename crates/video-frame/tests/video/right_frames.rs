@@ -1,16 +1,14 @@
-//! Any request gives the frames of one sequential decode.
+//! Any request gives the frames of one sequential decode, in files with awkward timing or geometry.
 
 use std::fs;
 
 use test_support::Clips;
-use video_frame::{Queue, VideoDecoder};
+use video_frame::{DType, FrameFormat, Queue, Selection, VideoDecoder};
 
 use crate::reference::Played;
-use crate::{H264, HEVC, vulkan};
+use crate::{AV1, H264, HEVC, MPEG2, VP9, vulkan};
 
 const FRAMES: usize = 50;
-const VP9: &str = "-c:v libvpx-vp9 -g 12 -cpu-used 5";
-const AV1: &str = "-c:v libaom-av1 -g 12 -cpu-used 8";
 
 /// Returns the number of frames.
 fn check(clips: &Clips, name: &str) -> usize {
@@ -19,79 +17,20 @@ fn check(clips: &Clips, name: &str) -> usize {
     played.len()
 }
 
-fn check_in_containers(options: &str, extensions: &[&str]) {
+#[test]
+fn hidden_frames_are_not_counted() {
     let clips = Clips::default();
-    clips.encode("clip.mp4", FRAMES, options);
-    assert_eq!(check(&clips, "clip.mp4"), FRAMES);
-    for extension in extensions {
-        clips.ffmpeg(&format!("-i clip.mp4 -c copy clip.{extension}"));
-        assert_eq!(check(&clips, &format!("clip.{extension}")), FRAMES);
+    for options in [
+        "-c:v libvpx-vp9 -g 25 -cpu-used 4 -auto-alt-ref 6",
+        "-c:v libvpx -g 25 -b:v 100k -auto-alt-ref 1 -lag-in-frames 16",
+    ] {
+        // Only a second pass makes them.
+        for pass in [1, 2] {
+            clips.encode("clip.webm", FRAMES, &format!("{options} -pass {pass}"));
+        }
+        clips.ffmpeg("-i clip.webm -c copy clip.ivf");
+        assert_eq!(["clip.webm", "clip.ivf"].map(|name| check(&clips, name)), [FRAMES; 2]);
     }
-}
-
-#[test]
-fn h264() {
-    check_in_containers(H264, &["mkv", "mov", "ts", "h264"]);
-}
-
-#[test]
-fn h264_without_b_frames() {
-    check_in_containers(&format!("{H264} -bf 0"), &["mkv"]);
-}
-
-#[test]
-fn h264_in_open_groups() {
-    for group in [10, 12, 16] {
-        let options = format!("{H264} -x264-params open-gop=1:keyint={group}");
-        check_in_containers(&options, &["mkv", "ts"]);
-    }
-}
-
-#[test]
-fn h264_with_intra_refresh() {
-    check_in_containers(&format!("{H264} -x264-params intra-refresh=1"), &["mkv"]);
-}
-
-#[test]
-fn h264_interlaced() {
-    check_in_containers(&format!("{H264} -flags +ildct+ilme"), &["mkv"]);
-}
-
-#[test]
-fn hevc_in_closed_and_open_groups() {
-    check_in_containers(&format!("{HEVC}:open-gop=0"), &["mkv"]);
-    check_in_containers(&format!("{HEVC}:open-gop=1"), &["mkv"]);
-}
-
-#[test]
-fn hevc_with_temporal_layers_and_repeated_headers() {
-    check_in_containers(&format!("{HEVC}:temporal-layers=1:repeat-headers=1"), &["mkv"]);
-}
-
-#[test]
-fn vp9() {
-    check_in_containers(VP9, &["mkv", "webm"]);
-}
-
-#[test]
-fn vp9_with_hidden_frames() {
-    let clips = Clips::default();
-    // Only a second pass makes them.
-    for pass in [1, 2] {
-        let options = format!("-c:v libvpx-vp9 -g 25 -cpu-used 4 -auto-alt-ref 6 -pass {pass}");
-        clips.encode("clip.webm", FRAMES, &options);
-    }
-    assert_eq!(check(&clips, "clip.webm"), FRAMES);
-}
-
-#[test]
-fn av1() {
-    check_in_containers(AV1, &["mkv", "webm"]);
-}
-
-#[test]
-fn an_odd_size() {
-    check_in_containers(&format!("-vf scale=91:53 {VP9}"), &["webm"]);
 }
 
 #[test]
@@ -99,7 +38,7 @@ fn a_single_frame() {
     let clips = Clips::default();
     let video = VideoDecoder::open(clips.encode("clip.mp4", 1, H264)).unwrap();
     assert_eq!(check(&clips, "clip.mp4"), 1);
-    assert_eq!(video.uniform_indices(3).collect::<Vec<_>>(), [0; 3]);
+    assert_eq!(video.indices(Selection::uniform(3)).unwrap(), [0; 3]);
 }
 
 #[test]
@@ -148,7 +87,11 @@ fn timestamps_that_rise_in_decoding_order() {
 #[test]
 fn a_variable_rate() {
     let stretch = "-vf setpts=(N+N*N/20)/25/TB -vsync vfr";
-    check_in_containers(&format!("{stretch} {H264}"), &["mkv"]);
+    let clips = Clips::default();
+    for name in ["clip.mp4", "clip.mkv", "clip.ts"] {
+        clips.encode(name, FRAMES, &format!("{stretch} {H264}"));
+        assert_eq!(check(&clips, name), FRAMES);
+    }
 }
 
 #[test]
@@ -182,7 +125,7 @@ fn video_among_sound_and_cover_art() {
     Played::new(&clips, "clip.mp4").check_any_request(&video, &Queue::cpu());
     let metadata = video.metadata();
     assert_eq!((metadata.stream_index, metadata.codec.as_str()), (1, "h264"));
-    assert_eq!((metadata.frame_rate, metadata.duration_seconds), (Some(25.0), Some(2.0)));
+    assert_eq!((metadata.frame_rate, metadata.duration_seconds), (25.0, 2.0));
 }
 
 #[test]
@@ -196,11 +139,67 @@ fn each_codec_on_vulkan() {
 }
 
 #[test]
-fn uniform_indices_round_halves_to_even_as_numpy_does() {
+fn a_clock_that_wraps_round_or_jumps_back() {
     let clips = Clips::default();
-    let video = VideoDecoder::open(clips.encode("clip.mp4", 11, H264)).unwrap();
-    let uniform = |count| video.uniform_indices(count).collect::<Vec<_>>();
-    assert_eq!(uniform(5), [0, 2, 5, 8, 10]);
-    assert_eq!(uniform(1), [0]);
-    assert_eq!(uniform(0), [0; 0]);
+    for options in [H264, MPEG2] {
+        // A transport stream's clock has 33 bits, which last 95,443.7 seconds.
+        let whole = fs::read(clips.encode("clip.ts", FRAMES, options)).unwrap();
+        clips.ffmpeg("-i clip.ts -c copy -output_ts_offset 95441.5 wraps.ts");
+        fs::write(clips.path("twice.ts"), whole.repeat(2)).unwrap();
+        for (name, count) in [("wraps.ts", FRAMES), ("twice.ts", 2 * FRAMES)] {
+            assert_eq!(check(&clips, name), count);
+            let video = VideoDecoder::open(clips.path(name)).unwrap();
+            let last = video.time_of(count - 1).unwrap();
+            assert!((last.end - count as f64 / 25.0).abs() < 1e-6, "{name}: {last:?}");
+        }
+    }
+}
+
+#[test]
+fn a_broadcast_that_was_joined_within_a_group() {
+    let clips = Clips::default();
+    for options in [H264, &format!("{H264} -x264-params open-gop=1:keyint=10"), HEVC, MPEG2] {
+        let whole = fs::read(clips.encode("clip.ts", FRAMES, options)).unwrap();
+        fs::write(clips.path("late.ts"), &whole[whole.len() / 188 / 3 * 188..]).unwrap();
+        assert!(check(&clips, "late.ts") < FRAMES);
+    }
+}
+
+#[test]
+fn a_header_with_no_duration_or_a_wrong_count() {
+    let clips = Clips::default();
+    clips.encode("clip.webm", FRAMES, VP9);
+    fs::write(clips.path("piped.webm"), clips.ffmpeg("-i clip.webm -c copy -f webm -")).unwrap();
+    assert_eq!(check(&clips, "piped.webm"), FRAMES);
+
+    let mut bytes = fs::read(clips.encode("clip.avi", FRAMES, H264)).unwrap();
+    let length = bytes.windows(4).position(|name| name == b"strh").unwrap() + 40;
+    for claimed in [0_u32, 7, 5000] {
+        bytes[length..length + 4].copy_from_slice(&claimed.to_le_bytes());
+        fs::write(clips.path("wrong.avi"), &bytes).unwrap();
+        assert_eq!(check(&clips, "wrong.avi"), FRAMES);
+    }
+}
+
+#[test]
+fn frames_of_a_later_size_are_scaled_to_the_first() {
+    let clips = Clips::default();
+    let format = FrameFormat::rgb().dtype(DType::F32);
+    for (options, bare) in [(H264, "h264"), (HEVC, "hevc"), (MPEG2, "m2v")] {
+        let parts = [("small", "96:64"), ("large", "160:112")].map(|(name, size)| {
+            clips.encode(&format!("{name}.{bare}"), 20, &format!("-vf scale={size} {options}"))
+        });
+        let joined = parts.each_ref().map(|part| fs::read(part).unwrap()).concat();
+        fs::write(clips.path("joined"), joined).unwrap();
+        let frames = |video: &VideoDecoder, index, format: &FrameFormat| {
+            video.frames_at(&[index], format, &Queue::cpu()).unwrap().to_vec::<f32>().unwrap()
+        };
+        let video = VideoDecoder::open(clips.path("joined")).unwrap();
+        let parts = parts.map(|part| VideoDecoder::open(part).unwrap());
+        assert_eq!(video.metadata().num_frames, 40, "{bare}");
+        for index in [39, 3, 20, 19, 33, 0, 21] {
+            let alone = frames(&parts[index / 20], index % 20, &format.clone().size(96, 64));
+            assert!(frames(&video, index, &format) == alone, "{bare}: {index}");
+        }
+    }
 }

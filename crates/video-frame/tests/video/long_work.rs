@@ -1,0 +1,146 @@
+//! Streams, batches, and stopping them.
+
+use std::fs;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use test_support::{Clips, passes_in_forked_child};
+use video_frame::{
+    BatchRequest, ClipSampler, Error, ErrorKind, FrameFormat, Queue, Selection, VideoDecoder,
+    load_batch, watch,
+};
+
+use crate::reference::Played;
+use crate::{H264, HEVC, MPEG2, VP9, vulkan};
+
+/// Cancels `work` at its `nth` report of progress.
+fn cancelled_at<T>(nth: usize, work: impl FnOnce() -> T) -> T {
+    let reports = Arc::new(AtomicUsize::new(0));
+    let observer = move |_| match reports.fetch_add(1, Ordering::Relaxed) < nth {
+        true => ControlFlow::Continue(()),
+        false => ControlFlow::Break(()),
+    };
+    watch(observer, work)
+}
+
+#[test]
+fn a_stream_gives_its_selection_in_batches() {
+    let clips = Clips::default();
+    for (name, options) in [("a.mp4", H264), ("b.mkv", HEVC), ("c.ts", MPEG2), ("d.webm", VP9)] {
+        let video = VideoDecoder::open(clips.encode(name, 40, options)).unwrap();
+        let played = Played::new(&clips, name);
+        for (selection, size, ahead) in [
+            (Selection::all(), 1, 0),
+            (Selection::all(), 7, 2),
+            (Selection::slice(None, None, -3), 4, 1),
+            (Selection::resampled(60.0, 0.3..), 5, 9),
+            (ClipSampler::regular(5).frames(4).stride(3).into(), 2, 2),
+            (Selection::uniform(0), 3, 2),
+        ] {
+            let stream = video.stream(&selection, &Played::format(), &Queue::cpu()).unwrap();
+            let (stream, mut indices) = (stream.batch_size(size).read_ahead(ahead), Vec::new());
+            assert_eq!(stream.len(), stream.shape()[0].div_ceil(size));
+            for batch in stream.map(Result::unwrap) {
+                played.expect_frames(&batch);
+                indices.extend(batch.indices);
+            }
+            assert_eq!(indices, video.indices(&selection).unwrap());
+        }
+    }
+}
+
+#[test]
+fn walking_frame_by_frame_decodes_each_packet_once() {
+    let clips = Clips::default();
+    let clip = clips.encode("clip.mp4", 100, &format!("{H264} -g 100"));
+    let video = VideoDecoder::open(clip).unwrap();
+    // There is a report for each packet, and two more for each call. Starting again from the key
+    // for each frame would take thousands.
+    let read = |index| video.frames(index, &FrameFormat::rgb(), &Queue::cpu()).map(drop);
+    cancelled_at(400, || (0..100).try_for_each(read)).unwrap();
+}
+
+#[test]
+fn a_stream_goes_on_after_damage_a_cancelled_call_and_a_fork() {
+    let clips = Clips::default();
+    let path = clips.encode("clip.mp4", 48, H264);
+    let (played, mut bytes) = (Played::new(&clips, "clip.mp4"), fs::read(&path).unwrap());
+    bytes[clips.packets("clip.mp4")[13].clone()].fill(0xff);
+    fs::write(&path, bytes).unwrap();
+    let video = VideoDecoder::open(&path).unwrap();
+    let mut stream = video.stream(.., &Played::format(), &Queue::cpu()).unwrap().batch_size(12);
+    played.expect(&stream.next().unwrap().unwrap().data, &Vec::from_iter(0..12));
+    assert!(matches!(stream.next(), Some(Err(Error::Frame { index: 13..24, .. }))));
+    assert!(matches!(cancelled_at(0, || stream.next()), Some(Err(Error::Cancelled))));
+    let mut finish = || {
+        for start in [24, 36] {
+            played
+                .expect(&stream.next().unwrap().unwrap().data, &Vec::from_iter(start..start + 12));
+        }
+        assert!(stream.next().is_none());
+    };
+    assert!(passes_in_forked_child(&mut finish));
+    finish();
+}
+
+#[test]
+fn work_can_be_cancelled_at_any_point_and_then_done() {
+    let clips = Clips::default();
+    let path = clips.encode("clip.ts", 30, H264);
+    let (video, played) = (VideoDecoder::open(&path).unwrap(), Played::new(&clips, "clip.ts"));
+    let requests = [BatchRequest::new(&path, [9, 29]), BatchRequest::of(&video, [20, 8])];
+    let jobs: [&dyn Fn() -> video_frame::Result<()>; 3] = [
+        &|| VideoDecoder::open(&path).map(|video| assert_eq!(video.metadata().num_frames, 30)),
+        &|| played.check(&video, &[9, 29, 20], &Queue::cpu()),
+        &|| {
+            let batch = load_batch(&requests, &Played::format(), &Queue::cpu())?;
+            played.expect(&batch.data, &[9, 29, 20, 8]);
+            Ok(())
+        },
+    ];
+    for job in jobs {
+        let errors = Vec::from_iter((0..).map_while(|nth| cancelled_at(nth, job).err()));
+        assert!(errors.len() > 10 && errors.iter().all(|error| matches!(error, Error::Cancelled)));
+    }
+}
+
+#[test]
+fn a_bad_file_fails_only_its_own_row_of_a_batch() {
+    use ErrorKind::{InvalidArgument, InvalidData, NotFound, OutOfRange};
+    let clips = Clips::default();
+    let [good, other] = [("good.mp4", H264), ("other.webm", VP9)]
+        .map(|(name, options)| (clips.encode(name, 20, options), Played::new(&clips, name)));
+    fs::write(clips.path("text.mp4"), "Not a video.").unwrap();
+    let requests = [
+        BatchRequest::new(clips.path("missing.mp4"), [0, 1]),
+        BatchRequest::new(&good.0, Selection::uniform(2)),
+        BatchRequest::new(clips.path("text.mp4"), [0, 1]),
+        BatchRequest::new(&good.0, [0, 20]),
+        BatchRequest::new(&good.0, [0, 1, 2]),
+        BatchRequest::new(&good.0, [0, 1]).format(FrameFormat::rgb()),
+        BatchRequest::of(&VideoDecoder::open(&other.0).unwrap(), [13, 2]),
+    ];
+    for queue in [Queue::cpu()].into_iter().chain(vulkan()) {
+        let batch = load_batch(&requests, &Played::format(), &queue).unwrap();
+        assert_eq!(batch.data.shape(), [7, 2, 3, 64, 96]);
+        let row = |at| batch.data.select(0, at).unwrap();
+        good.1.expect(&row(1), &[0, 19]);
+        other.1.expect(&row(6), &[13, 2]);
+        other.1.expect_frames(batch.rows[6].as_ref().unwrap());
+        for (at, kind) in [
+            (0, NotFound),
+            (2, InvalidData),
+            (3, OutOfRange),
+            (4, InvalidArgument),
+            (5, InvalidArgument),
+        ] {
+            assert_eq!(batch.rows[at].as_ref().unwrap_err().kind(), kind);
+            assert!(row(at).to_vec::<f32>().unwrap().iter().all(|&value| value == 0.0));
+        }
+        for requests in [&requests[..1], &[]] {
+            let batch = load_batch(requests, &Played::format(), &queue).unwrap();
+            assert_eq!(batch.data.shape(), [requests.len(), 0, 3, 0, 0]);
+        }
+    }
+}
