@@ -179,6 +179,6 @@ mod tests {
         assert_eq!(threads(&[4, 6]), [2, 1]);
         assert_eq!(threads(&[4, 13]), [1, 1]);
         assert_eq!(threads(&[0]), [1]);
-        assert_eq!(threads(&[]), []);
+        assert!(threads(&[]).is_empty());
     }
 }

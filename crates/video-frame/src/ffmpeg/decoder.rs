@@ -13,6 +13,9 @@ use crate::error::Fault;
 
 /// FFmpeg's decoders gain nothing from more.
 const MOST_THREADS: usize = 16;
+/// When others decode several pictures at once, the mark of a damaged one can get lost.
+const FRAME_THREADED_CODECS: [CodecId; 5] =
+    [CodecId::H264, CodecId::HEVC, CodecId::VP8, CodecId::VP9, CodecId::AV1];
 
 pub(crate) struct Decoder {
     opened: Opened,
@@ -59,6 +62,9 @@ impl Decoder {
         unsafe {
             let context = &mut *context.as_mut_ptr();
             context.thread_count = threads.min(MOST_THREADS) as c_int;
+            if !demuxer.info().is_intra_only && !FRAME_THREADED_CODECS.contains(&id) {
+                context.thread_type = ffi::FF_THREAD_SLICE;
+            }
             // Otherwise a crop on the left is rounded, and the picture comes out wider.
             context.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
             context.flags2 |= flags2;
@@ -73,7 +79,7 @@ impl Decoder {
         let mut decoder = context.decoder();
         // HEVC marks no damaged picture, and threads can lose H.264's mark. On one thread H.264
         // stays lenient, because it also objects to a sound start in an open group of pictures.
-        if id == CodecId::HEVC || threads > 1 {
+        if id == CodecId::HEVC || id == CodecId::H264 && threads > 1 {
             decoder.check(Check::EXPLODE);
         }
         Ok(Self { opened: decoder.open_as(codec)?, threads, nvdec })

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
-use std::{io, slice};
+use std::{io, mem};
 
 use ffmpeg_next::ffi;
 
@@ -12,6 +12,7 @@ use crate::error::Fault;
 use crate::source::ReadAt;
 
 const BUFFER_BYTES: usize = 32 << 10;
+const MOST_BYTES_AT_ONCE: usize = 256 << 10;
 
 pub(super) struct Io(NonNull<ffi::AVIOContext>);
 
@@ -23,6 +24,7 @@ struct Reader {
     position: u64,
     /// Reads that start here succeed without touching the file or their buffer.
     skipped: Range<u64>,
+    staging: Vec<u8>,
     fault: Option<Fault>,
 }
 
@@ -39,7 +41,7 @@ impl Reader {
 impl Io {
     pub(super) fn new(bytes: Box<dyn ReadAt>) -> io::Result<Self> {
         let reader =
-            Box::into_raw(Box::new(Reader { bytes, position: 0, skipped: 0..0, fault: None }));
+            Box::into_raw(Box::new(Reader { bytes, position: 0, skipped: 0..0, staging: Vec::new(), fault: None }));
         // SAFETY: on success the context owns the buffer and the reader until `drop`; on failure
         // nothing else has seen them.
         unsafe {
@@ -104,12 +106,16 @@ unsafe extern "C" fn read(reader: *mut c_void, buffer: *mut u8, len: c_int) -> c
     let count = if reader.skipped.contains(&position) {
         Some((reader.skipped.end - position).min(len as u64) as usize)
     } else {
-        // SAFETY: the buffer has `len` bytes. They are cleared because a reader may look at them.
-        let buffer = unsafe {
-            buffer.write_bytes(0, len);
-            slice::from_raw_parts_mut(buffer, len)
-        };
-        reader.call(|bytes| bytes.read_at(buffer, position))
+        // FFmpeg's buffer may be uninitialised, and must keep its bytes if there are no more.
+        let mut staging = mem::take(&mut reader.staging);
+        staging.resize(len.min(MOST_BYTES_AT_ONCE).max(staging.len()), 0);
+        let room = len.min(staging.len());
+        let count = reader.call(|bytes| bytes.read_at(&mut staging[..room], position));
+        let bytes = &staging[..room][..count.unwrap_or(0)];
+        // SAFETY: the buffer has `len` bytes.
+        unsafe { buffer.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        reader.staging = staging;
+        count
     };
     match count {
         Some(0) => ffi::AVERROR_EOF,

@@ -55,7 +55,7 @@ matrix! {
     vp9: "{VP9}", "yuv420p" in "webm mp4 ivf";
     vp9_of_an_odd_size: "-vf scale=91:53 {VP9}", "yuv420p" in "webm mp4";
     av1: "{AV1}", "yuv420p" in "mp4 mkv ivf obu";
-    mpeg1: "-c:v mpeg1video -g 12 -bf 2 -q:v 3", "yuv420p" in "mpg m1v mkv";
+    mpeg1: "-c:v mpeg1video -g 12 -bf 2 -q:v 3", "yuv420p" in "mkv mpg m1v";
     mpeg2: "{MPEG2}", "yuv420p" in "mkv ts mpg vob m2v mov";
     mpeg2_with_no_timestamps: "{MPEG2}", "yuv420p" in "avi";
     mpeg2_interlaced_422: "{MPEG2} -flags +ildct+ilme -pix_fmt yuv422p", "yuv422p" in "mxf ts";
