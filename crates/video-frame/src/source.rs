@@ -127,6 +127,18 @@ pub(crate) trait ReadAt: Send {
     fn read_at(&mut self, buffer: &mut [u8], position: u64) -> Result<usize, Fault>;
 
     fn size(&mut self) -> Option<u64>;
+
+    /// Reads until the buffer is full, or the file ends.
+    fn fill_at(&mut self, buffer: &mut [u8], position: u64) -> Result<usize, Fault> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match self.read_at(&mut buffer[filled..], position + filled as u64)? {
+                0 => break,
+                count => filled += count,
+            }
+        }
+        Ok(filled)
+    }
 }
 
 impl Media {

@@ -125,6 +125,9 @@ impl Cursor {
                 let [start, end] = [-self.reach, 2.0 * seconds + self.reach]
                     .map(|offset| ((self.seconds_decoded + offset) * self.rate).round() as u64);
                 self.damage.push((start..end, reason));
+                self.take(Some(Sound::Silence(seconds)))
+            }
+            Some(Sound::Silence(seconds)) => {
                 self.seconds_decoded += seconds;
                 self.resampler.push_silence(seconds, &mut self.pending)
             }

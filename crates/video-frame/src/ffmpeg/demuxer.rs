@@ -39,6 +39,8 @@ const MOST_FRAMING_BYTES: i64 = 48;
 #[derive(Clone, Debug)]
 pub(crate) struct StreamInfo {
     pub(crate) index: usize,
+    /// FFmpeg's name for the container's format.
+    pub(crate) format: String,
     pub(crate) codec: CodecId,
     /// The stored width and height; zero if unknown.
     pub(crate) size: [usize; 2],
@@ -58,6 +60,12 @@ pub(crate) struct StreamInfo {
 }
 
 impl StreamInfo {
+    /// Whether its decoder shows the pictures before the first key, as predicted from grey. That of
+    /// H.264 shows only those that an intra refresh has made whole.
+    pub(crate) fn makes_up_references(&self) -> bool {
+        self.codec != CodecId::H264
+    }
+
     pub(crate) fn seconds(&self, ticks: f64) -> f64 {
         ticks * f64::from(self.time_base[0]) / f64::from(self.time_base[1])
     }
@@ -75,7 +83,7 @@ pub(crate) enum Landmark {
 pub(crate) struct Soundness {
     /// The packets before which bytes were skipped that belong to no packet.
     pub(crate) after_skips: Vec<usize>,
-    /// Whether the streams end well before the header says.
+    /// Whether the streams end before the header says.
     pub(crate) ends_early: bool,
 }
 
@@ -205,6 +213,8 @@ impl Demuxer {
         let declared = self.container.input.duration() as f64 / f64::from(ffi::AV_TIME_BASE);
         let slack = 1.5 / self.info.frame_rate.unwrap_or(1.0);
         soundness.ends_early |= is_audited && declared > end + slack;
+        let first_unread = self.sample_bytes(count).zip(self.info.file_size);
+        soundness.ends_early |= first_unread.is_some_and(|(bytes, size)| bytes.end > size);
         Ok(soundness)
     }
 
@@ -300,14 +310,21 @@ fn describe(container: &Container, stream: &Stream<'_>, has_sample_table: bool) 
         positive(ffi::av_guess_frame_rate(input, stream, ptr::null_mut()).into())
     };
     let mean = positive(stream.avg_frame_rate());
+    // A container with a coarse clock has only the nearest simple ratio to an NTSC rate.
+    let unrounded = |rate: f64| {
+        let ntsc = (rate * 1.001).round() * 1000.0 / 1001.0;
+        let is_coarse = f64::from(stream.time_base()) == 1e-3;
+        if is_coarse && (rate / ntsc - 1.0).abs() < 1e-4 { ntsc } else { rate }
+    };
     let time_base = Some(stream.time_base()).filter(|&tick| positive(tick).is_some());
     StreamInfo {
         index: stream.index(),
+        format: container.format(),
         codec: parameters.id(),
         size: [width, height].map(|size| size.max(0) as usize),
         orientation: matrix.and_then(|matrix| Orientation::from_matrix(matrix.data())),
         time_base: time_base.map_or([1, 1], |tick| [tick.numerator(), tick.denominator()]),
-        frame_rate: if is_bare { guessed.or(mean) } else { mean.or(guessed) },
+        frame_rate: if is_bare { guessed.or(mean) } else { mean.or(guessed).map(unrounded) },
         file_size: container.size,
         is_intra_only: INTRA_CODECS.contains(&parameters.id()),
         has_sample_table,

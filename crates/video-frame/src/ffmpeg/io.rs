@@ -40,8 +40,13 @@ impl Reader {
 
 impl Io {
     pub(super) fn new(bytes: Box<dyn ReadAt>) -> io::Result<Self> {
-        let reader =
-            Box::into_raw(Box::new(Reader { bytes, position: 0, skipped: 0..0, staging: Vec::new(), fault: None }));
+        let reader = Box::into_raw(Box::new(Reader {
+            bytes,
+            position: 0,
+            skipped: 0..0,
+            staging: Vec::new(),
+            fault: None,
+        }));
         // SAFETY: on success the context owns the buffer and the reader until `drop`; on failure
         // nothing else has seen them.
         unsafe {

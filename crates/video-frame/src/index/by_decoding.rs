@@ -39,6 +39,9 @@ pub(super) fn assign(
         // Only one thread tells which packet is to blame.
         pass = decode(scan, &mut reopen()?, 1)?;
     }
+    if info.makes_up_references() && scan.packets.first().is_some_and(|first| !first.is_key) {
+        pass.forget_pictures_before_the_first_key();
+    }
     for (packet, outcome) in scan.packets.iter_mut().zip(&pass.outcomes) {
         packet.order = outcome.picture.map(|(place, _)| 2 * place);
         packet.checksum = outcome.picture.map(|(_, checksum)| checksum);
@@ -54,6 +57,14 @@ pub(super) fn assign(
 }
 
 impl Pass {
+    fn forget_pictures_before_the_first_key(&mut self) {
+        let place = |outcome: &Outcome| outcome.picture.map(|(place, _)| place);
+        let key = self.outcomes.iter().filter(|outcome| !outcome.is_predicted).find_map(place);
+        for outcome in self.outcomes.iter_mut().filter(|outcome| place(outcome) < key) {
+            outcome.picture = None;
+        }
+    }
+
     fn has_failed(&self) -> bool {
         self.outcomes.iter().any(|outcome| outcome.failed_after.is_some())
     }

@@ -5,10 +5,11 @@
 
 use super::frame_index::shown;
 use super::scan::Scan;
-use super::{PacketEntry, hash};
+use super::{PacketEntry, hash, truncation};
 use crate::error::{Fault, unless_damaged};
 use crate::ffmpeg::{Decoder, Demuxer, Landmark, StreamInfo};
 use crate::progress::{Stage, report};
+use crate::source::Media;
 
 /// A picture is shown within this many packets of where it is decoded.
 const REORDERING: usize = 16;
@@ -19,6 +20,7 @@ pub(super) const MOST_LOST_FRAMES: u64 = 1 << 20;
 
 pub(super) fn account_for(
     scan: &mut Scan,
+    media: &Media,
     info: &StreamInfo,
     reopen: impl Fn() -> Result<Demuxer, Fault>,
 ) -> Result<(), Fault> {
@@ -29,15 +31,18 @@ pub(super) fn account_for(
         scan.flagged.iter().for_each(|&at| scan.packets[at].is_damaged = true);
     }
     // Only a file that ends among reordered pictures can lack some before its last frame.
+    let gaps = gaps(&scan.packets, &frames, info);
+    let is_near_the_end = |gap: &Gap| gap.before.max(gap.after) + REORDERING > count;
     let is_cut = !frames.is_sorted()
+        && gaps.as_ref().is_none_or(|gaps| gaps.iter().any(is_near_the_end))
         && (scan.ends_early
-            || scan.packets[last].is_damaged
+            || scan.packets[last..].iter().any(|packet| packet.is_damaged)
+            || truncation::is_cut(media, &info.format)?
             || (info.is_broadcast || info.is_bare) && ends_in_damage(&scan.packets, reopen)?);
 
     let mut signs = [&scan.flagged[..], &scan.after_skips].concat();
     signs.extend(is_cut.then_some(count));
     signs.sort_unstable();
-    let gaps = if signs.is_empty() { Some(Vec::new()) } else { gaps(&scan.packets, &frames, info) };
     let Some(gaps) = gaps else {
         // With no timestamps to count by, the video ends where numbers become unsure.
         let unsure = frames.iter().rev().take_while(|&&packet| is_cut && packet != last);

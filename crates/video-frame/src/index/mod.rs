@@ -9,6 +9,7 @@ mod ordering;
 pub(crate) mod saved;
 mod scan;
 mod timeline;
+mod truncation;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -19,7 +20,7 @@ pub(crate) use self::frame_index::{FrameIndex, PacketEntry};
 use self::scan::Scan;
 pub(crate) use self::timeline::Timeline;
 use crate::error::{Fault, unless_damaged};
-use crate::ffmpeg::{Decoder, Demuxer, Frame, Packet};
+use crate::ffmpeg::{Decoder, Demuxer, Frame, Packet, StreamInfo};
 use crate::orientation::Orientation;
 use crate::source::Media;
 
@@ -72,7 +73,7 @@ pub(crate) fn build(media: &Media, demuxer: &mut Demuxer, threads: usize) -> Res
         Some(first) => first,
         None => by_decoding::assign(&mut scan, &info, reopen, threads)?,
     };
-    losses::account_for(&mut scan, &info, reopen)?;
+    losses::account_for(&mut scan, media, &info, reopen)?;
     Ok(Survey { packets: scan.packets, first })
 }
 
@@ -80,7 +81,7 @@ pub(crate) fn build(media: &Media, demuxer: &mut Demuxer, threads: usize) -> Res
 /// size. `None` if decoding its start contradicts the headers.
 fn check_start(
     scan: &mut Scan,
-    info: &crate::ffmpeg::StreamInfo,
+    info: &StreamInfo,
     reopen: impl Fn() -> Result<Demuxer, Fault>,
 ) -> Result<Option<FirstPicture>, Fault> {
     let packets = &mut scan.packets;
@@ -102,6 +103,7 @@ fn check_start(
     for number in 0..=end {
         let packet = if number < end { unless_damaged(demuxer.read())?.flatten() } else { None };
         unless_damaged(match packet {
+            Some(_) if number < key && info.makes_up_references() => Ok(()),
             Some(packet) => decoder.send(packet, number),
             None => decoder.finish(),
         })?;

@@ -43,13 +43,7 @@ impl Identity {
         for piece in 0..PIECES {
             let start =
                 (u128::from(last_start) * u128::from(piece) / u128::from(PIECES - 1)) as u64;
-            let mut filled = 0;
-            while filled < PIECE_BYTES {
-                match reader.read_at(&mut buffer[filled..], start + filled as u64)? {
-                    0 => break,
-                    count => filled += count,
-                }
-            }
+            let filled = reader.fill_at(&mut buffer, start)?;
             hasher.update(&buffer[..filled]);
         }
         Ok(Self { file_size, pieces: hasher.digest(), stream, ffmpeg: ffmpeg::versions() })

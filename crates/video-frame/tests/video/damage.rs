@@ -25,7 +25,11 @@ impl Original {
     fn new(name: &str, options: &str) -> Self {
         let clips = Clips::default();
         let bytes = fs::read(clips.encode(name, FRAMES, options)).unwrap();
-        Self { bytes, packets: clips.packets(name), played: Played::new(&clips, name) }
+        // FFmpeg finds no way past a damaged header in FLV, so the damage spares those.
+        let header = if name.ends_with("flv") { 16 } else { 0 };
+        let payload = |packet: Range<usize>| packet.start + header..packet.end + header;
+        let packets = clips.packets(name).into_iter().map(payload).collect();
+        Self { bytes, packets, played: Played::new(&clips, name) }
     }
 
     /// The frames that are refused, and how many there are in all. The others must be right.
@@ -100,6 +104,7 @@ files! {
     h264_in_mp4: "clip.mp4", "{H264} -movflags faststart";
     h264_in_fragments: "clip.mp4", "{H264} -movflags frag_keyframe+empty_moov";
     h264_in_matroska: "clip.mkv", "{H264} -cluster_time_limit 1";
+    h264_in_live_matroska: "clip.mkv", "{H264} -cluster_time_limit 1 -live 1";
     h264_in_a_transport_stream: "clip.ts", "{H264}";
     h264_in_avi: "clip.avi", "{H264}";
     h264_in_flv: "clip.flv", "{H264}";

@@ -83,9 +83,11 @@ impl Played {
     pub(crate) fn with(clips: &Clips, name: &str, samples: impl Into<Samples>) -> Self {
         let samples: Samples = samples.into();
         let (format, bytes_each) = (samples.format, (samples.depth() as usize).div_ceil(8));
-        // Equal ranges keep the conversion to planes from changing any level.
+        // Otherwise a palette would go by way of YUV, and levels would move to another range.
+        let filter =
+            if format == "gbrp" { "format=rgb24" } else { "scale=in_range=pc:out_range=pc" };
         let listing = clips.ffmpeg(&format!(
-            "-i {name} -an -vsync passthrough -vf scale=in_range=pc:out_range=pc -pix_fmt {format} \
+            "-i {name} -an -vsync passthrough -vf {filter} -pix_fmt {format} \
              -f rawvideo played.raw -an -frames:v 1 -f framecrc -"
         ));
         let listing = String::from_utf8(listing).unwrap();
@@ -119,6 +121,12 @@ impl Played {
 
     pub(crate) fn len(&self) -> usize {
         self.frames.len()
+    }
+
+    /// Only the last `count` frames.
+    pub(crate) fn last(mut self, count: usize) -> Self {
+        self.frames.drain(..self.frames.len() - count);
+        self
     }
 
     /// The format in which frames are compared.

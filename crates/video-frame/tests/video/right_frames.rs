@@ -6,7 +6,7 @@ use test_support::Clips;
 use video_frame::{DType, FrameFormat, Queue, Selection, VideoDecoder};
 
 use crate::reference::Played;
-use crate::{AV1, H264, HEVC, MPEG2, VP9, vulkan};
+use crate::{AV1, H264, HEVC, MPEG2, MPEG4, VP9, vulkan};
 
 const FRAMES: usize = 50;
 
@@ -158,10 +158,14 @@ fn a_clock_that_wraps_round_or_jumps_back() {
 #[test]
 fn a_broadcast_that_was_joined_within_a_group() {
     let clips = Clips::default();
-    for options in [H264, &format!("{H264} -x264-params open-gop=1:keyint=10"), HEVC, MPEG2] {
+    for options in [H264, &format!("{H264} -x264-params open-gop=1:keyint=10"), HEVC, MPEG2, MPEG4]
+    {
         let whole = fs::read(clips.encode("clip.ts", FRAMES, options)).unwrap();
         fs::write(clips.path("late.ts"), &whole[whole.len() / 188 / 3 * 188..]).unwrap();
-        assert!(check(&clips, "late.ts") < FRAMES);
+        let video = VideoDecoder::open(clips.path("late.ts")).unwrap();
+        let count = video.metadata().num_frames;
+        assert!((FRAMES / 2..FRAMES).contains(&count), "{options}: {count}");
+        Played::new(&clips, "clip.ts").last(count).check_any_request(&video, &Queue::cpu());
     }
 }
 

@@ -71,7 +71,8 @@ fn damage_is_an_error_and_later_sound_keeps_its_time() {
         let (played, packets) = (played(&clips, name), clips.packets(name));
         let (mut bytes, victim) =
             (fs::read(clips.path(name)).unwrap(), &packets[packets.len() / 2]);
-        bytes[victim.start..][..12].fill(0xff);
+        // The first four bytes are the container's, in Matroska.
+        bytes[victim.start + if name == "a.mka" { 4 } else { 0 }..][..12].fill(0xff);
         fs::write(clips.path(name), bytes).unwrap();
         let audio = AudioDecoder::open(clips.path(name)).unwrap();
         let error = samples(&audio, 0, 96_000).unwrap_err();
@@ -79,6 +80,17 @@ fn damage_is_an_error_and_later_sound_keeps_its_time() {
         let expected = played.each_ref().map(|channel| &channel[90_000..]).concat();
         assert!(samples(&audio, 90_000, 96_000).unwrap() == expected, "{name}");
     }
+}
+
+#[test]
+fn a_gap_in_the_timestamps_is_silence() {
+    let clips = Clips::default();
+    let gap = "-af asetnsamples=4800,aselect=not(between(n\\,5\\,7))";
+    clips.ffmpeg(&format!("{CHIRPS} -c:a pcm_f32le whole.mka {gap} -c:a pcm_f32le gap.mka"));
+    let mut expected = played(&clips, "whole.mka");
+    expected.iter_mut().for_each(|channel| channel[5 * 4800..8 * 4800].fill(0.0));
+    let audio = AudioDecoder::open(clips.path("gap.mka")).unwrap();
+    assert!(samples(&audio, 0, 99_000).unwrap() == expected.concat());
 }
 
 #[test]
