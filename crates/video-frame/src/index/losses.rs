@@ -29,25 +29,30 @@ pub(super) fn account_for(
     let count = scan.packets.len();
     if !info.is_broadcast {
         scan.flagged.iter().for_each(|&at| scan.packets[at].is_damaged = true);
+    } else if truncation::is_cut(media, &info.format)? {
+        // Nothing gives the length of its last packet, and a decoder may not miss the end.
+        scan.packets[count - 1].is_damaged = true;
     }
     // Only a file that ends among reordered pictures can lack some before its last frame.
     let gaps = gaps(&scan.packets, &frames, info);
     let is_near_the_end = |gap: &Gap| gap.before.max(gap.after) + REORDERING > count;
-    let is_cut = !frames.is_sorted()
-        && gaps.as_ref().is_none_or(|gaps| gaps.iter().any(is_near_the_end))
+    let may_lack_frames =
+        !frames.is_sorted() && gaps.as_ref().is_none_or(|gaps| gaps.iter().any(is_near_the_end));
+    if may_lack_frames && (info.is_broadcast || info.is_bare) {
+        scan.packets[last].is_damaged |= ends_in_damage(&scan.packets, reopen)?;
+    }
+    let is_cut = may_lack_frames
         && (scan.ends_early
             || scan.packets[last..].iter().any(|packet| packet.is_damaged)
-            || truncation::is_cut(media, &info.format)?
-            || (info.is_broadcast || info.is_bare) && ends_in_damage(&scan.packets, reopen)?);
+            || truncation::is_cut(media, &info.format)?);
 
     let mut signs = [&scan.flagged[..], &scan.after_skips].concat();
     signs.extend(is_cut.then_some(count));
     signs.sort_unstable();
     let Some(gaps) = gaps else {
-        // With no timestamps to count by, the video ends where numbers become unsure.
-        let unsure = frames.iter().rev().take_while(|&&packet| is_cut && packet != last);
-        unsure.for_each(|&packet| scan.packets[packet].is_hidden = true);
-        scan.packets[last].is_damaged |= is_cut;
+        if is_cut {
+            hide_unsure_end(&mut scan.packets);
+        }
         return Ok(());
     };
 
@@ -82,6 +87,17 @@ pub(super) fn account_for(
         }
     }
     Ok(())
+}
+
+/// With no timestamps to count by, a video that was cut ends where numbers become unsure: at its
+/// last whole picture, before which the missing ones might have been shown.
+fn hide_unsure_end(packets: &mut [PacketEntry]) {
+    let is_whole = |packet: &PacketEntry| packet.order.is_some() && !packet.is_damaged;
+    let Some(last) = packets.iter().rposition(is_whole).filter(|&last| last > 0) else { return };
+    let order = packets[last].order;
+    for (at, packet) in packets.iter_mut().enumerate() {
+        packet.is_hidden |= at >= last || packet.order > order;
+    }
 }
 
 /// Room for `missing` frames between the pictures of two packets.

@@ -120,6 +120,16 @@ files! {
 }
 
 #[test]
+fn a_transport_stream_that_lost_some_of_its_packets() {
+    for options in [H264, HEVC, MPEG2] {
+        let lose = |bytes: &mut Vec<u8>, packet: Range<usize>| {
+            bytes.drain(packet.start..packet.start + 2 * 188);
+        };
+        Original::new("clip.ts", options).check_damage(lose);
+    }
+}
+
+#[test]
 fn random_bytes_anywhere_give_frames_or_errors() {
     let (clips, mut random) = (Clips::default(), fastrand::Rng::with_seed(9));
     for (name, options) in [
