@@ -89,7 +89,10 @@ impl Tensor {
 
     /// A tensor of the CPU on a vector's memory.
     #[cfg(any(feature = "image", feature = "ndarray"))]
-    pub(crate) fn adopt<T: core_types::Element>(mut values: Vec<T>, layout: Layout) -> Result<Self> {
+    pub(crate) fn adopt<T: core_types::Element>(
+        mut values: Vec<T>,
+        layout: Layout,
+    ) -> Result<Self> {
         use std::ptr::NonNull;
         // A complex number needs only its parts' alignment in Rust, and a tensor needs more.
         let buffer = if values.as_ptr().addr().is_multiple_of(size_of::<T>()) {

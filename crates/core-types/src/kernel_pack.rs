@@ -79,7 +79,8 @@ mod tests {
     #[test]
     fn a_pack_is_read_whole_or_not_at_all() {
         let pack = encode_kernel_pack(&[("a".into(), vec![1, 2]), ("b".into(), vec![])]);
-        let inflated = |(key, bytes): (_, Vec<u8>)| (key, inflate::decompress_to_vec(&bytes).unwrap());
+        let inflated =
+            |(key, bytes): (_, Vec<u8>)| (key, inflate::decompress_to_vec(&bytes).unwrap());
         assert_eq!(
             Vec::from_iter(decode(&pack).unwrap().into_iter().map(inflated)),
             [(xxh3_128(b"a"), vec![1, 2]), (xxh3_128(b"b"), vec![])]

@@ -77,13 +77,25 @@ fn fail_each_call(vendor: &str, some_calls: [&str; 5]) {
 
 #[test]
 fn any_call_to_cuda_can_fail_with_no_leak_and_no_harm() {
-    let calls = ["cuEventRecord", "cuStreamWaitValue32", "cuLaunchKernel", "cuModuleUnload", "cuGraphLaunch"];
+    let calls = [
+        "cuEventRecord",
+        "cuStreamWaitValue32",
+        "cuLaunchKernel",
+        "cuModuleUnload",
+        "cuGraphLaunch",
+    ];
     fail_each_call("cuda", calls);
 }
 
 #[test]
 fn any_call_to_hip_can_fail_with_no_leak_and_no_harm() {
-    let calls = ["hipEventRecord", "hipStreamWaitValue32", "hipModuleLaunchKernel", "hipFree", "hipGraphLaunch"];
+    let calls = [
+        "hipEventRecord",
+        "hipStreamWaitValue32",
+        "hipModuleLaunchKernel",
+        "hipFree",
+        "hipGraphLaunch",
+    ];
     fail_each_call("hip", calls);
 }
 

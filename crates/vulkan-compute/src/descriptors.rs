@@ -72,7 +72,8 @@ impl ImageSet {
             images.iter().find(|used| used.is_written).map(|used| VulkanImage::of(used.image));
         for binding in 0..=OUTPUT_BINDING {
             // Lavapipe follows even the bindings that a kernel does not use, so none may be stale.
-            let own = if binding == OUTPUT_BINDING { written } else { read().nth(binding as usize) };
+            let own =
+                if binding == OUTPUT_BINDING { written } else { read().nth(binding as usize) };
             let image = own.unwrap_or(VulkanImage::of(images[0].image));
             let info = [vk::DescriptorImageInfo::default()
                 .image_view(image.view)

@@ -1,0 +1,18 @@
+"""Timing jobs beside each other."""
+
+import time
+from collections.abc import Callable, Sequence
+
+Job = Callable[[], object]
+
+
+def best_milliseconds(jobs: Sequence[Job], rounds: int = 9) -> list[float]:
+    """The jobs take turns, so that a noisy spell slows them all."""
+
+    def milliseconds(job: Job) -> float:
+        start = time.perf_counter()
+        job()
+        return (time.perf_counter() - start) * 1e3
+
+    turns = [[milliseconds(job) for job in jobs] for _ in range(rounds)]
+    return [min(times) for times in zip(*turns, strict=True)]

@@ -1,0 +1,39 @@
+"""Video to tensors, layouts and FFTs, on the CPU and on any GPU.
+
+    decoder = framestride.VideoDecoder("clip.mp4", size=(224, 224), normalize="imagenet")
+    frames = torch.from_dlpack(decoder[0:90:3])
+
+Any DLPack object is accepted where a tensor is. A function that is given `out` returns it.
+"""
+
+from . import fft, samplers
+from ._audio import AudioDecoder, AudioSamples
+from ._batch import Batch, load_batch
+from ._devices import DeviceInfo, devices
+from ._frames import Frame, FrameBatch
+from ._metadata import AudioMetadata, ContainerMetadata, PictureMetadata, StreamMetadata, VideoMetadata, probe
+from ._native import (
+    Tensor, __version__, abs, add, angle, argmax, argmin, atan2, avg_pool2d, bitwise_and,
+    bitwise_not, bitwise_or, bitwise_xor, ceil, clamp, concat, conj, conv2d, cos, div, empty, eq,
+    erf, exp, floor, fmod, from_dlpack, full, ge, gelu, get_num_threads, gt, isnan, le, leaky_relu,
+    load_safetensors, log, lt, matmul, max, max_pool2d, maximum, mean, min, minimum, mul, ne, neg,
+    pad, pow, reciprocal, relu, round, rsqrt, save_safetensors, set_num_threads, sigmoid, sign,
+    silu, sin, softmax, sqrt, stack, sub, sum, synchronize, tanh, trunc_div, where, zeros,
+)  # fmt: skip
+from ._options import Crop, FrameOptions
+from ._selection import Selection
+from ._video import VideoDecoder
+
+__all__ = [
+    "AudioDecoder", "AudioMetadata", "AudioSamples", "Batch", "ContainerMetadata", "Crop",
+    "DeviceInfo", "Frame", "FrameBatch", "FrameOptions", "PictureMetadata", "Selection",
+    "StreamMetadata", "Tensor", "VideoDecoder", "VideoMetadata", "__version__", "abs", "add",
+    "angle", "argmax", "argmin", "atan2", "avg_pool2d", "bitwise_and", "bitwise_not", "bitwise_or",
+    "bitwise_xor", "ceil", "clamp", "concat", "conj", "conv2d", "cos", "devices", "div", "empty",
+    "eq", "erf", "exp", "fft", "floor", "fmod", "from_dlpack", "full", "ge", "gelu",
+    "get_num_threads", "gt", "isnan", "le", "leaky_relu", "load_batch", "load_safetensors", "log",
+    "lt", "matmul", "max", "max_pool2d", "maximum", "mean", "min", "minimum", "mul", "ne", "neg",
+    "pad", "pow", "probe", "reciprocal", "relu", "round", "rsqrt", "samplers", "save_safetensors",
+    "set_num_threads", "sigmoid", "sign", "silu", "sin", "softmax", "sqrt", "stack", "sub", "sum",
+    "synchronize", "tanh", "trunc_div", "where", "zeros",
+]  # fmt: skip

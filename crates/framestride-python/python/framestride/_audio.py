@@ -1,0 +1,64 @@
+"""Reading sound."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from . import _native
+from ._metadata import AudioMetadata
+from ._native import Tensor
+from ._sources import Source, for_pickling, resolve
+
+
+@dataclass(frozen=True, eq=False)
+class AudioSamples:
+    """A stretch of sound: float32 of `[channels, samples]`, with full scale at 1."""
+
+    data: Tensor
+    pts_seconds: float
+    duration_seconds: float
+    sample_rate: int
+
+
+class AudioDecoder:
+    """An open audio stream. Any range of it has the very samples of one decode from its start.
+
+    Args:
+        source: As for `VideoDecoder`.
+        stream_index: The stream's number among all of the file's. The default is the best audio.
+        sample_rate: Resamples to this rate.
+        num_channels: Mixes to this many channels.
+        device: Where the tensors are.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        stream_index: int | None = None,
+        sample_rate: int | None = None,
+        num_channels: int | None = None,
+        device: object = "cpu",
+    ) -> None:
+        self._source, self._device = resolve(source), device
+        self._audio = _native.Audio(self._source, stream_index, sample_rate, num_channels)
+        self.metadata = AudioMetadata(**self._audio.metadata())
+
+    def __getstate__(self) -> dict[str, Any]:
+        names = ("stream_index", "sample_rate", "num_channels")
+        options = {name: getattr(self.metadata, name) for name in names}
+        return {"source": for_pickling(self._source), "device": self._device, **options}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        AudioDecoder.__init__(self, **state)
+
+    def get_all_samples(self) -> AudioSamples:
+        """The whole stream."""
+        return self.get_samples_played_in_range()
+
+    def get_samples_played_in_range(
+        self, start_seconds: float = 0.0, stop_seconds: float | None = None
+    ) -> AudioSamples:
+        """The samples of a range of time, which counts from the first sample."""
+        stop = math.inf if stop_seconds is None else stop_seconds
+        return AudioSamples(*self._audio.samples(start_seconds, stop, self._device))

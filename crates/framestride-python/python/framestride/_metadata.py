@@ -1,0 +1,95 @@
+"""What is known of a file, of its streams, and of their pictures."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from . import _native
+from ._sources import Source, resolve
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoMetadata:
+    """The stream that a `VideoDecoder` reads. Sizes are after rotation, and before resizing."""
+
+    num_frames: int
+    """How many frames a player shows, whatever the header claims."""
+    width: int
+    height: int
+    average_fps: float
+    duration_seconds: float
+    start_seconds: float
+    """The file's own time of the first frame. All other times count from there."""
+    rotation: int
+    """The degrees by which stored pictures are turned clockwise."""
+    is_mirrored: bool
+    codec: str
+    stream_index: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PictureMetadata:
+    """What only a decoded picture tells. Names are FFmpeg's, and None means untagged."""
+
+    pixel_format: str
+    bit_depth: int
+    matrix: str | None
+    primaries: str | None
+    transfer: str | None
+    is_full_range: bool
+    hdr: Literal["pq", "hlg"] | None
+    is_interlaced: bool
+    pixel_aspect_ratio: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AudioMetadata:
+    """The stream that an `AudioDecoder` reads, after any resampling and mixing."""
+
+    sample_rate: int
+    num_channels: int
+    source_sample_rate: int
+    source_num_channels: int
+    duration_seconds: float | None
+    """The length that the file claims."""
+    start_seconds: float
+    """The file's own time of the first sample. All other times count from there."""
+    codec: str
+    stream_index: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamMetadata:
+    """What a file says of one stream. None is what it leaves out, or what does not apply."""
+
+    index: int
+    kind: Literal["video", "cover_art", "audio", "subtitle", "other"]
+    codec: str
+    start_seconds: float | None
+    duration_seconds: float | None
+    bit_rate: int | None
+    width: int | None
+    height: int | None
+    average_fps: float | None
+    sample_rate: int | None
+    num_channels: int | None
+    tags: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContainerMetadata:
+    """What a file says of itself. Nothing here is checked against its packets."""
+
+    format: str
+    duration_seconds: float | None
+    bit_rate: int | None
+    tags: dict[str, str]
+    streams: list[StreamMetadata]
+    best_video_stream: int | None
+    best_audio_stream: int | None
+
+
+def probe(source: Source) -> ContainerMetadata:
+    """Reads a file's header, and the start of each stream."""
+    fields = _native.container_metadata(resolve(source))
+    streams = [StreamMetadata(**stream) for stream in fields.pop("streams")]
+    return ContainerMetadata(streams=streams, **fields)

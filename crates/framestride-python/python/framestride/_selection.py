@@ -1,0 +1,143 @@
+"""Which frames to take, said without knowing the video."""
+
+import math
+import operator
+import random
+from collections.abc import Iterable
+from typing import Literal, Self, SupportsFloat, SupportsIndex, TypeAlias
+
+from . import _native
+
+Policy: TypeAlias = Literal["repeat_last", "wrap", "error"]
+"""What completes a clip that runs past the end of the video."""
+
+
+class Selection:
+    """A list of frames or of clips, for any video. Times count from its first frame.
+
+    Clips add an axis to the result. They start where they fit, unless a sampling range says
+    otherwise. Without a `seed`, random ones draw it from Python's `random` when they are made.
+    """
+
+    def __init__(self, maker: str, *arguments: object, frames_per_clip: int | None = None) -> None:
+        self._recipe = (maker, *arguments)
+        self._native: _native.Selection = getattr(_native.Selection, maker)(*arguments)
+        self._frames_per_clip = frames_per_clip
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self._recipe, {"_frames_per_clip": self._frames_per_clip}
+
+    def __repr__(self) -> str:
+        return f"Selection{self._recipe}"
+
+    @property
+    def frames_per_clip(self) -> int | None:
+        """None unless it selects clips."""
+        return self._frames_per_clip
+
+    @classmethod
+    def indices(cls, indices: Iterable[SupportsIndex]) -> Self:
+        """These frames, in this order and with any repeats."""
+        return cls("indices", list(map(operator.index, indices)))
+
+    @classmethod
+    def slice(cls, start: int | None = None, stop: int | None = None, step: int = 1) -> Self:
+        """`[start:stop:step]`, which by default is every frame."""
+        return cls("slice", start, stop, step)
+
+    @classmethod
+    def uniform(cls, count: int) -> Self:
+        """`round(linspace(0, num_frames - 1, count))`."""
+        return cls("uniform", count)
+
+    @classmethod
+    def key_frames(cls) -> Self:
+        """The frames that decode without any other, which are the cheapest."""
+        return cls("key_frames")
+
+    @classmethod
+    def times(cls, seconds: Iterable[SupportsFloat]) -> Self:
+        """The frame that is on show at each time."""
+        return cls("times", list(map(float, seconds)))
+
+    @classmethod
+    def during(
+        cls, start_seconds: float = 0, stop_seconds: float = math.inf, fps: float | None = None
+    ) -> Self:
+        """Each frame that is on show in that time; or those on show `fps` times a second."""
+        return cls("during", start_seconds, stop_seconds, fps)
+
+    @classmethod
+    def clips_at_regular_indices(
+        cls,
+        *,
+        num_clips: int = 1,
+        num_frames_per_clip: int = 1,
+        num_indices_between_frames: int = 1,
+        sampling_range_start: int = 0,
+        sampling_range_end: int | None = None,
+        policy: Policy = "repeat_last",
+    ) -> Self:
+        """Clips that start on frames spread evenly from the first possible to the last."""
+        clip = num_frames_per_clip, num_indices_between_frames
+        rest = *clip, (sampling_range_start, sampling_range_end), policy
+        return cls("clips_by_index", num_clips, None, *rest, frames_per_clip=num_frames_per_clip)
+
+    @classmethod
+    def clips_at_random_indices(
+        cls,
+        *,
+        num_clips: int = 1,
+        num_frames_per_clip: int = 1,
+        num_indices_between_frames: int = 1,
+        sampling_range_start: int = 0,
+        sampling_range_end: int | None = None,
+        policy: Policy = "repeat_last",
+        seed: int | None = None,
+    ) -> Self:
+        """Clips that start on random frames."""
+        clip = num_frames_per_clip, num_indices_between_frames
+        rest = _or_drawn(seed), *clip, (sampling_range_start, sampling_range_end), policy
+        return cls("clips_by_index", num_clips, *rest, frames_per_clip=num_frames_per_clip)
+
+    @classmethod
+    def clips_at_regular_timestamps(
+        cls,
+        *,
+        seconds_between_clip_starts: float,
+        num_frames_per_clip: int = 1,
+        seconds_between_frames: float | None = None,
+        sampling_range_start: float | None = None,
+        sampling_range_end: float | None = None,
+        policy: Policy = "repeat_last",
+    ) -> Self:
+        """A clip each time that some seconds have passed. Its frames are consecutive by default."""
+        clip = seconds_between_clip_starts, num_frames_per_clip, seconds_between_frames
+        rest = *clip, _seconds(sampling_range_start, sampling_range_end), policy
+        return cls("clips_by_time", 0, None, *rest, frames_per_clip=num_frames_per_clip)
+
+    @classmethod
+    def clips_at_random_timestamps(
+        cls,
+        *,
+        num_clips: int = 1,
+        num_frames_per_clip: int = 1,
+        seconds_between_frames: float | None = None,
+        sampling_range_start: float | None = None,
+        sampling_range_end: float | None = None,
+        policy: Policy = "repeat_last",
+        seed: int | None = None,
+    ) -> Self:
+        """Clips that start at random times. Their frames are consecutive by default."""
+        clip = _or_drawn(seed), None, num_frames_per_clip, seconds_between_frames
+        rest = *clip, _seconds(sampling_range_start, sampling_range_end), policy
+        return cls("clips_by_time", num_clips, *rest, frames_per_clip=num_frames_per_clip)
+
+
+def _or_drawn(seed: int | None) -> int:
+    # A DataLoader seeds `random` for each of its workers.
+    return random.getrandbits(64) if seed is None else seed
+
+
+def _seconds(start: float | None, end: float | None) -> tuple[float, float]:
+    return start or 0.0, math.inf if end is None else end

@@ -1,0 +1,57 @@
+"""Dividing a list of videos into tasks of about equal work, without opening any."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ._sources import resolve
+
+_SUFFIXES = """.3gp .264 .265 .asf .avi .dv .flv .gif .h264 .h265 .hevc .ivf .m2ts .m2v .m4v .mkv
+    .mov .mp4 .mpeg .mpg .mts .mxf .nut .ogv .ts .vob .webm .wmv .y4m""".split()  # noqa: SIM905
+# Each share opens its file again, which a smaller one does not repay.
+_LEAST_SHARE_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Share:
+    """One of `count` consecutive ranges of a video's clips."""
+
+    path: str
+    place: int
+    count: int
+
+
+def find_videos(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+) -> list[tuple[str, int]]:
+    """Each video and its size, which is 0 if unknown. In a folder, videos are told by suffix."""
+    found: list[tuple[str, int]] = []
+    for path in map(resolve, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        if not isinstance(path, Path):
+            found.append((str(path), 0))
+            continue
+        files = sorted(filter(_is_video, path.rglob("*"))) if path.is_dir() else [path]
+        found += [(str(file), file.stat().st_size if file.exists() else 0) for file in files]
+    if not found:
+        raise FileNotFoundError(f"there are no videos in {paths}")
+    return found
+
+
+def _is_video(path: Path) -> bool:
+    # macOS leaves a hidden file with the same suffix beside each that it copies.
+    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+
+
+def plan_tasks(sizes: list[tuple[str, int]], tasks: int, can_split: bool) -> list[list[Share]]:
+    """About `tasks` lists: small files are grouped, and a large one is divided if it may be."""
+    total = sum(max(size, 1) for _, size in sizes)
+    planned: dict[int, list[Share]] = {}
+    before = 0
+    for path, size in sizes:
+        count = max(1, min(size * tasks // total, size // _LEAST_SHARE_BYTES)) if can_split else 1
+        for place in range(count):
+            task = (before * count + size * place) * tasks // (total * count)
+            planned.setdefault(task, []).append(Share(path, place, count))
+        before += max(size, 1)
+    return list(planned.values())

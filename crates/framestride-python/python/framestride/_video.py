@@ -1,0 +1,136 @@
+"""Reading frames from one video."""
+
+import operator
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, SupportsFloat, SupportsIndex, Unpack
+
+from . import _native
+from ._frames import Frame, FrameBatch, batch_of, only_frame
+from ._metadata import PictureMetadata, VideoMetadata
+from ._native import Tensor
+from ._options import FrameOptions
+from ._selection import Selection
+from ._sources import Source, for_pickling, resolve
+
+
+class VideoDecoder:
+    """An open video, whose frames can be read in any order. Each is the right one, or an error.
+
+    It can be shared among threads. One of a path or of bytes can be pickled, and used after `fork`.
+
+    Args:
+        source: A path, a URL, a file's bytes, or a binary file object that can seek.
+        stream_index: The stream's number among all of the file's. The default is the best video.
+        device: Where the tensors are: cpu, vulkan, cuda or hip, with :N for an ordinal.
+        index: A file that `save_index` wrote, which spares a scan of the stream.
+        nvdec: Whether frames for a CUDA device are decoded there, where that is possible.
+        options: Those of `FrameOptions`. The default is RGB at full size, as uint8 in NCHW.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        stream_index: int | None = None,
+        device: object = "cpu",
+        index: str | os.PathLike[str] | bytes | None = None,
+        nvdec: bool = True,
+        **options: Unpack[FrameOptions],
+    ) -> None:
+        self._source = resolve(source)
+        self._options = {"device": device, "nvdec": nvdec, **options}
+        frame_format = _native.Format(**options)
+        self._video = _native.Video(self._source, stream_index, index, nvdec, frame_format, device)
+        self.metadata = VideoMetadata(**self._video.metadata())
+
+    def __getstate__(self) -> dict[str, Any]:
+        stream = {"stream_index": self.metadata.stream_index, "index": self._video.index_bytes()}
+        return {"source": for_pickling(self._source), **stream, **self._options}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        VideoDecoder.__init__(self, **state)
+
+    def __len__(self) -> int:
+        return self.metadata.num_frames
+
+    def __getitem__(self, key: SupportsIndex | slice) -> Tensor:
+        """The pixels of one frame, or of a slice of them."""
+        if isinstance(key, slice):
+            return self.get_frames_at(range(len(self))[key]).data
+        return self.get_frame_at(key).data
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (batch.data[0] for batch in self.stream())
+
+    def get_frames(self, selection: Selection) -> FrameBatch:
+        """The frames or the clips of any selection."""
+        return batch_of(self._video.frames(selection._native))
+
+    def get_frame_at(self, index: SupportsIndex) -> Frame:
+        """One frame. A negative index counts from the end."""
+        return only_frame(self._video.frames(self._at([index])._native))
+
+    def get_frames_at(self, indices: Iterable[SupportsIndex]) -> FrameBatch:
+        """These frames, in this order and with any repeats."""
+        return self.get_frames(self._at(indices))
+
+    def get_frames_in_range(self, start: int, stop: int, step: int = 1) -> FrameBatch:
+        """The frames of `[start:stop:step]`."""
+        return self.get_frames(Selection.slice(start, stop, step))
+
+    def get_frame_played_at(self, seconds: float) -> Frame:
+        """The frame that is on show at a time, which counts from the first frame."""
+        return only_frame(self._video.frames(Selection.times([seconds])._native))
+
+    def get_frames_played_at(self, seconds: Iterable[SupportsFloat]) -> FrameBatch:
+        """The frame that is on show at each time."""
+        return self.get_frames(Selection.times(seconds))
+
+    def get_frames_played_in_range(
+        self, start_seconds: float, stop_seconds: float, fps: float | None = None
+    ) -> FrameBatch:
+        """Each frame that is on show in that time; or those on show `fps` times a second."""
+        return self.get_frames(Selection.during(start_seconds, stop_seconds, fps))
+
+    def get_all_frames(self, fps: float | None = None) -> FrameBatch:
+        """Every frame; or those on show `fps` times a second."""
+        return self.get_frames(Selection.slice() if fps is None else Selection.during(fps=fps))
+
+    def get_indices(self, selection: Selection) -> list[int]:
+        """The frames that a selection stands for, clip after clip. Nothing is decoded."""
+        return self._video.indices(selection._native)
+
+    def get_planes(self, selection: Selection) -> list[Tensor]:
+        """The decoder's own samples, such as Y, U and V, with no option and no rotation applied."""
+        return self._video.planes(selection._native)
+
+    def stream(
+        self, selection: Selection | None = None, *, batch_size: int = 1, read_ahead: int = 2
+    ) -> Iterator[FrameBatch]:
+        """Batches of a selection, or of all frames, while a thread decodes up to `read_ahead` more.
+
+        A batch with a damaged frame raises, and the iterator then goes on with the next.
+        """
+        selection = selection or Selection.slice()
+        return map(batch_of, self._video.stream(selection._native, batch_size, read_ahead))
+
+    def get_picture_metadata(self) -> PictureMetadata:
+        """The pixel format, colour tags and dynamic range. The first call decodes a picture."""
+        return PictureMetadata(**self._video.picture_metadata())
+
+    @property
+    def cpu_fallback(self) -> str | None:
+        """Why frames for a CUDA device are decoded on the CPU and uploaded, once any have been."""
+        return self._video.cpu_fallback()
+
+    def save_index(self, path: str | os.PathLike[str]) -> None:
+        """Writes the frame index, for the argument `index`."""
+        self._video.save_index(path)
+
+    def _at(self, indices: Iterable[SupportsIndex]) -> Selection:
+        listed, count = list(map(operator.index, indices)), len(self)
+        for index in listed:
+            if not -count <= index < count:
+                raise IndexError(f"frame {index} is out of range: the video has {count} frames")
+        return Selection.indices(index % count for index in listed)

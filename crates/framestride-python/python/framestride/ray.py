@@ -1,0 +1,149 @@
+"""A Ray Data source of model-ready clips. It needs the extra `framestride[ray]`."""
+
+import logging
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, TypeAlias, Unpack
+
+import numpy as np
+import ray
+from ray.data.block import BlockAccessor, BlockMetadata
+
+from . import _native
+from ._frames import FrameBatch
+from ._options import FrameOptions
+from ._selection import Selection
+from ._shares import Share, find_videos, plan_tasks
+from ._video import VideoDecoder
+
+__all__ = ["read_videos"]
+
+_Reporter: TypeAlias = Callable[[str, Exception], object]
+_BLOCK_BYTES = 32 << 20
+
+
+def read_videos(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    selection: Selection,
+    *,
+    on_error: Literal["raise", "skip"] | _Reporter = "raise",
+    num_cpus: float = 1,
+    override_num_blocks: int | None = None,
+    **options: Unpack[FrameOptions],
+) -> ray.data.Dataset:
+    """A dataset with a row for each clip: `path`, `clip`, `frames`, `pts_seconds` and `indices`.
+
+    The rows are the same however the work is divided. A selection of frames is one clip.
+
+    Args:
+        paths: Files, URLs, or folders to search. Every node must see them under the same names.
+        selection: What to take from each video.
+        on_error: What to do at a file or a clip that cannot be read: raise, log the cause and skip
+            it, or call this function on the worker with the path and the error, and skip it.
+        num_cpus: The CPUs that each task reserves, and so its threads.
+        override_num_blocks: How many tasks to plan, as for Ray's own sources.
+        options: Those of `FrameOptions`.
+    """
+    if not callable(on_error) and on_error not in ("raise", "skip"):
+        raise ValueError(f"on_error must be 'raise', 'skip' or a function, not {on_error!r}")
+    # A wrong option must not pass for a bad file on every worker.
+    _native.load_batch([], _native.Format(**options), "cpu")
+    report = on_error if callable(on_error) else _log if on_error == "skip" else None
+    reader = _Reader(selection, options, report, threads=max(1, math.floor(num_cpus)))
+    return ray.data.read_datasource(
+        _Videos(find_videos(paths), reader),
+        num_cpus=num_cpus,
+        override_num_blocks=override_num_blocks,
+    )
+
+
+def _log(path: str, error: Exception) -> None:
+    logging.getLogger(__name__).warning("skipped: %s", error)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    selection: Selection
+    options: FrameOptions
+    report: _Reporter | None
+    threads: int
+
+    def blocks(self, shares: Sequence[Share]) -> Iterator[Any]:
+        _native.set_num_threads(self.threads)
+        for share in shares:
+            for numbers, frames in self._clips(share):
+                columns = {"path": np.full(len(numbers), share.path), "clip": numbers}
+                arrays = {"pts_seconds": frames.pts_seconds, "indices": frames.indices}
+                arrays["frames"] = frames.data.numpy()
+                for name, array in arrays.items():
+                    columns[name] = array.reshape(len(numbers), -1, *array.shape[1:])
+                yield BlockAccessor.batch_to_block(columns)
+
+    def _clips(self, share: Share) -> Iterator[tuple[Any, FrameBatch]]:
+        try:
+            decoder = VideoDecoder(share.path, **self.options)
+            indices = np.array(decoder.get_indices(self.selection), np.int64)
+            frame = decoder[:0]
+        except (OSError, ValueError, IndexError) as error:
+            # Every share of the file fails, and one speaks for all.
+            if self.report is None:
+                raise
+            if share.place == 0:
+                self.report(share.path, error)
+            return
+        if len(indices) == 0:
+            return
+        clips = indices.reshape(-1, self.selection.frames_per_clip or len(indices))
+        in_order = np.argsort(clips[:, 0], kind="stable")
+        own = np.array_split(in_order, share.count)[share.place]
+        clip_bytes = clips.shape[1] * math.prod(frame.shape[1:]) * np.dtype(frame.dtype).itemsize
+        at_once = max(1, _BLOCK_BYTES // clip_bytes)
+        for start in range(0, len(own), at_once):
+            yield from self._decode(share.path, decoder, clips, own[start : start + at_once])
+
+    def _decode(
+        self, path: str, decoder: VideoDecoder, clips: Any, numbers: Any
+    ) -> Iterator[tuple[Any, FrameBatch]]:
+        try:
+            frames = decoder.get_frames_at(clips[numbers].flat)
+        except (OSError, ValueError) as error:
+            if self.report is None:
+                raise
+            if len(numbers) == 1:
+                self.report(path, error)
+                return
+            # Only the damaged clips are lost, whichever others were decoded with them.
+            for half in np.array_split(numbers, 2):
+                yield from self._decode(path, decoder, clips, half)
+        else:
+            yield numbers, frames
+
+
+class _Videos(ray.data.Datasource):  # type: ignore[misc]
+    def __init__(self, sizes: list[tuple[str, int]], reader: _Reader) -> None:
+        super().__init__()
+        self._sizes, self._reader = sizes, reader
+
+    def get_name(self) -> str:
+        return "Videos"
+
+    def estimate_inmemory_data_size(self) -> None:
+        return None
+
+    def get_read_tasks(self, parallelism: int, *_: object, **__: object) -> list[ray.data.ReadTask]:
+        can_split = self._reader.selection.frames_per_clip is not None
+        return [
+            ray.data.ReadTask(
+                partial(self._reader.blocks, shares),
+                BlockMetadata(
+                    num_rows=None,
+                    size_bytes=None,
+                    exec_stats=None,
+                    input_files=[share.path for share in shares],
+                ),
+            )
+            for shares in plan_tasks(self._sizes, parallelism, can_split)
+        ]

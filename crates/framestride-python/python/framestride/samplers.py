@@ -1,0 +1,37 @@
+"""TorchCodec's samplers. Each takes a decoder, and the keywords of `Selection`'s method of its name.
+
+The result's `data` is `[clips, frames, ...]`.
+"""
+
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec
+
+from ._frames import FrameBatch
+from ._selection import Selection
+from ._video import VideoDecoder
+
+__all__ = [
+    "clips_at_random_indices",
+    "clips_at_random_timestamps",
+    "clips_at_regular_indices",
+    "clips_at_regular_timestamps",
+]
+
+_Options = ParamSpec("_Options")
+
+
+def _sampler(
+    select: Callable[_Options, Selection],
+) -> Callable[Concatenate[VideoDecoder, _Options], FrameBatch]:
+    def sample(decoder: VideoDecoder, /, *rest: _Options.args, **options: _Options.kwargs) -> FrameBatch:
+        return decoder.get_frames(select(*rest, **options))
+
+    sample.__name__ = sample.__qualname__ = select.__name__
+    sample.__doc__ = f"{select.__doc__}\n\nIt takes the keywords of `Selection.{select.__name__}`."
+    return sample
+
+
+clips_at_random_indices = _sampler(Selection.clips_at_random_indices)
+clips_at_random_timestamps = _sampler(Selection.clips_at_random_timestamps)
+clips_at_regular_indices = _sampler(Selection.clips_at_regular_indices)
+clips_at_regular_timestamps = _sampler(Selection.clips_at_regular_timestamps)

@@ -1,0 +1,51 @@
+//! Running Rust without the GIL.
+
+use std::ops::ControlFlow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use core_types::internal::lock;
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+
+use crate::errors::{OrRaise, Raise};
+
+/// Taking the GIL can cost the 5 ms of another thread's turn, so it is not done often.
+const SIGNAL_PERIOD: Duration = Duration::from_millis(100);
+
+pub(crate) fn released<T: Send, E: Raise + Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> Result<T, E> + Send,
+) -> PyResult<T> {
+    let outcome = py.detach(|| catch_unwind(AssertUnwindSafe(work)));
+    let outcome = outcome.map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+        PyRuntimeError::new_err(format!("a fault in framestride, worth reporting: {text}"))
+    });
+    outcome?.or_raise()
+}
+
+/// As [`released`], but runs Python's signal handlers, and stops if one raises.
+pub(crate) fn interruptible<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> video_frame::Result<T> + Send,
+) -> PyResult<T> {
+    let (caller, checked) = (thread::current().id(), Mutex::new(Instant::now()));
+    let raised = Arc::new(Mutex::new(None));
+    let report = Arc::clone(&raised);
+    let observer = move |_| {
+        if thread::current().id() != caller || lock(&checked).elapsed() < SIGNAL_PERIOD {
+            return ControlFlow::Continue(());
+        }
+        let outcome = Python::try_attach(|py| py.check_signals());
+        *lock(&checked) = Instant::now();
+        let Some(Err(exception)) = outcome else { return ControlFlow::Continue(()) };
+        *lock(&report) = Some(exception);
+        ControlFlow::Break(())
+    };
+    let outcome = released(py, || video_frame::watch(observer, work));
+    lock(&raised).take().map_or(outcome, Err)
+}

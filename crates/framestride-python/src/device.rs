@@ -1,0 +1,91 @@
+//! Devices by name. Each has one in-order queue, which lives as long as the process.
+
+use std::sync::Mutex;
+
+use core_types::internal::lock;
+use core_types::{Device, Queue};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::arguments::{Count, parameter};
+use crate::calls::released;
+
+/// The backend, the ordinal if one was given, and the queue. It is locked only under the GIL.
+static OPENED: Mutex<Vec<(String, Option<usize>, Queue)>> = Mutex::new(Vec::new());
+
+pub(crate) fn queue(py: Python<'_>, backend: &str, ordinal: Option<usize>) -> PyResult<Queue> {
+    let open: fn(Option<usize>) -> core_types::Result<Device> = match (backend, ordinal) {
+        ("cpu", None | Some(0)) => return Ok(Queue::cpu()),
+        ("vulkan", _) => |n| n.map_or_else(vulkan_compute::default_device, vulkan_compute::device),
+        ("cuda", _) => |n| cuda_adapter::device(n.unwrap_or(0)),
+        ("hip", _) => |n| hip_fft::device(n.unwrap_or(0)),
+        _ => return Err(unknown(ordinal.map_or(backend.into(), |n| format!("{backend}:{n}")))),
+    };
+    if let Some((.., queue)) = lock(&OPENED).iter().find(|(b, n, _)| b == backend && *n == ordinal)
+    {
+        return Ok(queue.clone());
+    }
+    let new = released(py, || open(ordinal)?.queue())?;
+    let mut opened = lock(&OPENED);
+    let same = opened.iter().map(|(.., queue)| queue).find(|old| old.device() == new.device());
+    let queue = same.unwrap_or(&new).clone();
+    opened.push((backend.into(), ordinal, queue.clone()));
+    Ok(queue)
+}
+
+fn unknown(name: String) -> PyErr {
+    PyValueError::new_err(format!(
+        "the device must be cpu, vulkan, cuda or hip, with :N for a GPU's ordinal, not {name:?}"
+    ))
+}
+
+/// A name, or a device of PyTorch.
+pub(crate) struct GivenDevice(pub(crate) Queue);
+
+impl GivenDevice {
+    pub(crate) fn or_cpu(given: Option<Self>) -> Queue {
+        given.map_or_else(Queue::cpu, |given| given.0)
+    }
+}
+
+parameter!(GivenDevice, |object| {
+    let name = object.str()?.to_str()?.to_lowercase();
+    let (backend, ordinal) = name.split_once(':').map_or((&*name, None), |(b, n)| (b, Some(n)));
+    let ordinal = ordinal.map(str::parse).transpose().map_err(|_| unknown(name.clone()))?;
+    queue(object.py(), backend, ordinal).map(Self)
+});
+
+/// The name, description, kind and memory of each device.
+#[pyfunction]
+fn list_devices(py: Python<'_>) -> PyResult<Vec<(String, String, String, Option<u64>)>> {
+    let lists = [vulkan_compute::list_devices, cuda_adapter::list_devices, hip_fft::list_devices];
+    released(py, || {
+        let gpus = lists.iter().flat_map(|list| list().unwrap_or_default());
+        let rows = [Device::cpu().info().clone()].into_iter().chain(gpus).map(|info| {
+            (info.to_string(), info.name().into(), info.class().to_string(), info.memory_bytes())
+        });
+        core_types::Result::<_>::Ok(rows.collect())
+    })
+}
+
+/// Waits for all the work on a device. Only timing needs this.
+#[pyfunction]
+fn synchronize(py: Python<'_>, device: GivenDevice) -> PyResult<()> {
+    released(py, || device.0.synchronize())
+}
+
+/// Sets how many threads work on the CPU. 0 gives one for each core, which is the default.
+#[pyfunction]
+fn set_num_threads(count: Count) {
+    core_types::set_num_threads(count.0);
+}
+
+/// How many threads work on the CPU.
+#[pyfunction]
+fn get_num_threads() -> usize {
+    core_types::num_threads()
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    crate::add_functions!(module, list_devices, synchronize, set_num_threads, get_num_threads)
+}

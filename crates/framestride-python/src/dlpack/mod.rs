@@ -1,0 +1,10 @@
+//! Sharing tensors with other libraries through DLPack, without a copy.
+
+mod abi;
+mod export;
+mod import;
+mod streams;
+
+pub(crate) use export::{device_of, export};
+pub(crate) use import::import;
+pub(crate) use streams::hand_back;

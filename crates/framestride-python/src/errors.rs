@@ -1,0 +1,77 @@
+//! The exceptions that Python users expect.
+
+use std::io;
+
+use core_types::{DType, Error};
+use pyo3::exceptions::{
+    PyIndexError, PyKeyboardInterrupt, PyMemoryError, PyOSError, PyRuntimeError, PyTypeError,
+    PyValueError,
+};
+use pyo3::prelude::*;
+use video_frame::ErrorKind;
+
+use crate::arguments::dtype_name;
+
+pub(crate) trait Raise {
+    fn exception(self) -> PyErr;
+}
+
+pub(crate) trait OrRaise<T> {
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T, E: Raise> OrRaise<T> for Result<T, E> {
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(Raise::exception)
+    }
+}
+
+impl Raise for Error {
+    fn exception(self) -> PyErr {
+        let message = in_python_words(self.to_string());
+        match self {
+            Self::File { cause, .. } if cause.kind() == io::ErrorKind::InvalidData => {
+                PyValueError::new_err(message)
+            }
+            Self::File { path, cause } => os_error(path.display().to_string(), cause),
+            Self::DTypeMismatch { .. } | Self::MixedDTypes { .. } => PyTypeError::new_err(message),
+            Self::InvalidArgument { .. }
+            | Self::ShapeMismatch { .. }
+            | Self::DeviceMismatch { .. }
+            | Self::Overlap { .. } => PyValueError::new_err(message),
+            Self::OutOfMemory { .. } => PyMemoryError::new_err(message),
+            _ => PyRuntimeError::new_err(message),
+        }
+    }
+}
+
+impl Raise for video_frame::Error {
+    fn exception(self) -> PyErr {
+        match (self.kind(), self) {
+            (_, Self::Tensor(error)) => error.exception(),
+            (_, Self::Io { name, cause }) => os_error(name, cause),
+            (ErrorKind::OutOfRange, error) => PyIndexError::new_err(error.to_string()),
+            (ErrorKind::Cancelled, _) => PyKeyboardInterrupt::new_err(()),
+            (_, error) => PyValueError::new_err(error.to_string()),
+        }
+    }
+}
+
+fn os_error(name: String, cause: io::Error) -> PyErr {
+    if let Some(number) = cause.raw_os_error() {
+        // Python picks the subclass by the number.
+        let text = cause.to_string().replace(&format!(" (os error {number})"), "");
+        PyOSError::new_err((number, text, name))
+    } else if cause.get_ref().is_some_and(|inner| inner.is::<PyErr>()) {
+        cause.into()
+    } else {
+        io::Error::new(cause.kind(), format!("{name}: {cause}")).into()
+    }
+}
+
+/// Advice to cast is given as code.
+fn in_python_words(message: String) -> String {
+    DType::ALL.iter().fold(message, |message, &dtype| {
+        message.replace(&format!("DType::{dtype:?})"), &format!("{:?})", dtype_name(dtype)))
+    })
+}

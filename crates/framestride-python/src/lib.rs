@@ -1,0 +1,35 @@
+//! The native half of the `framestride` Python package. `docs/python.md` is the guide.
+
+mod arguments;
+mod calls;
+mod device;
+mod dlpack;
+mod elementwise;
+mod errors;
+mod fft;
+mod indexing;
+mod operations;
+mod tensor;
+mod video;
+
+use pyo3::prelude::*;
+
+// Forking relies on the GIL: no thread holds one of this crate's locks without it.
+#[pymodule(gil_used = true)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    device::register(module)?;
+    tensor::register(module)?;
+    elementwise::register(module)?;
+    operations::register(module)?;
+    fft::register(module)?;
+    video::register(module)
+}
+
+macro_rules! add_functions {
+    ($module:expr, $($function:ident),*) => {{
+        $($module.add_function(pyo3::wrap_pyfunction!($function, $module)?)?;)*
+        Ok(())
+    }};
+}
+pub(crate) use add_functions;

@@ -1,0 +1,190 @@
+//! Reductions, joins, padding, products and windows.
+
+use core_tensor::{Axes, Conv2d, Padding, Pool2d, Result};
+use pyo3::prelude::*;
+
+use crate::arguments::{Count, GivenNumber, GivenTensor, Integers, Pair, choose};
+use crate::calls::released;
+use crate::tensor::Tensor;
+
+pub(crate) type Object<'py> = Bound<'py, PyAny>;
+type Out<'py> = Option<GivenTensor<'py>>;
+
+/// Runs `work`, which gives a new tensor, or writes the one that it is given. That is then returned
+/// as the very object that the caller passed, as NumPy does.
+pub(crate) fn produce<'py>(
+    py: Python<'py>,
+    out: Option<&GivenTensor<'py>>,
+    work: impl FnOnce(Option<&core_tensor::Tensor>) -> Result<Option<core_tensor::Tensor>> + Send,
+) -> PyResult<Object<'py>> {
+    let destination = out.map(|out| &**out);
+    match released(py, || work(destination))? {
+        Some(new) => Ok(Bound::new(py, Tensor(new))?.into_any()),
+        None => Ok(out.map_or(py.None().into_bound(py), |out| out.object.clone())),
+    }
+}
+
+/// Calls an operation's allocating form, or its `_into` form if there is an `out`.
+macro_rules! either_form {
+    ($py:expr, $out:expr, $new:path, $into:path, $($argument:ident),*) => {
+        $crate::operations::produce($py, $out.as_ref(), |out| match out {
+            None => $new($($argument),*).map(Some),
+            Some(out) => $into($($argument,)* out).map(|()| None),
+        })
+    };
+}
+pub(crate) use either_form;
+
+use core_tensor::Tensor as Core;
+
+fn axes(axis: Option<Integers<isize>>, keepdims: bool) -> Axes {
+    let axes = axis.map_or((..).into(), |listed| Axes::from(&listed.0[..]));
+    if keepdims { axes.keep_dims() } else { axes }
+}
+
+macro_rules! reductions {
+    ($($doc:literal $name:ident $into:ident;)*) => {$(
+        #[doc = $doc]
+        #[pyfunction]
+        #[pyo3(signature = (x, axis = None, *, keepdims = false, out = None))]
+        pub(crate) fn $name<'py>(
+            x: GivenTensor<'py>,
+            axis: Option<Integers<isize>>,
+            keepdims: bool,
+            out: Out<'py>,
+        ) -> PyResult<Object<'py>> {
+            let (py, x, axes) = (x.object.py(), &*x, axes(axis, keepdims));
+            either_form!(py, out, Core::$name, Core::$into, x, axes)
+        }
+    )*};
+}
+
+reductions! {
+    "The sum over some axes, or all. That of integers or bools is int64." sum sum_into;
+    "The mean of floats or complex numbers over some axes, or all." mean mean_into;
+    "The least element over some axes, or all; or NaN if there is one." min min_into;
+    "The greatest element over some axes, or all; or NaN if there is one." max max_into;
+    "Where the first minimum is, counting through the axes in row-major order." argmin argmin_into;
+    "Where the first maximum is, counting through the axes in row-major order." argmax argmax_into;
+}
+
+/// `e ** x`, scaled so that it sums to 1 over the axes.
+#[pyfunction]
+#[pyo3(signature = (x, axis, *, out = None))]
+fn softmax<'py>(
+    x: GivenTensor<'py>,
+    axis: Integers<isize>,
+    out: Out<'py>,
+) -> PyResult<Object<'py>> {
+    let (py, x, axes) = (x.object.py(), &*x, axes(Some(axis), false));
+    either_form!(py, out, Core::softmax, Core::softmax_into, x, axes)
+}
+
+macro_rules! joins {
+    ($($doc:literal $name:ident $into:ident;)*) => {$(
+        #[doc = $doc]
+        #[pyfunction]
+        #[pyo3(signature = (tensors, axis = 0, *, out = None))]
+        fn $name<'py>(
+            py: Python<'py>,
+            tensors: Vec<GivenTensor<'py>>,
+            axis: isize,
+            out: Out<'py>,
+        ) -> PyResult<Object<'py>> {
+            let parts = &Vec::from_iter(tensors.iter().map(|tensor| &**tensor));
+            either_form!(py, out, Core::$name, Core::$into, parts, axis)
+        }
+    )*};
+}
+
+joins! {
+    "Joins tensors along an axis that they have." concat concat_into;
+    "Joins tensors of one shape along a new axis." stack stack_into;
+}
+
+/// Adds `(before, after)` elements to each axis. The mode is constant, edge, reflect or wrap.
+#[pyfunction]
+#[pyo3(signature = (x, widths, mode = "constant", *, value = None, out = None))]
+fn pad<'py>(
+    x: GivenTensor<'py>,
+    widths: Vec<Pair>,
+    mode: &str,
+    value: Option<GivenNumber>,
+    out: Out<'py>,
+) -> PyResult<Object<'py>> {
+    let modes = [
+        ("constant", Padding::Constant(value.map_or(0.into(), |value| value.0))),
+        ("edge", Padding::Edge),
+        ("reflect", Padding::Reflect),
+        ("wrap", Padding::Wrap),
+    ];
+    let (py, x, padding) = (x.object.py(), &*x, choose("mode", mode, &modes)?);
+    let widths = &Vec::from_iter(widths.iter().map(|pair| pair.0));
+    either_form!(py, out, Core::pad, Core::pad_into, x, widths, padding)
+}
+
+/// `a @ b`, of floats, by NumPy's rules.
+#[pyfunction]
+#[pyo3(signature = (a, b, out = None))]
+pub(crate) fn matmul<'py>(
+    a: GivenTensor<'py>,
+    b: GivenTensor<'py>,
+    out: Out<'py>,
+) -> PyResult<Object<'py>> {
+    let (py, a, b) = (a.object.py(), &*a, &*b);
+    either_form!(py, out, Core::matmul, Core::matmul_into, a, b)
+}
+
+/// The 2-D convolution of `[batch, channels, height, width]`, as PyTorch's.
+#[pyfunction]
+#[pyo3(signature = (
+    x, weight, bias = None, stride = Pair([1; 2]), padding = Pair([0; 2]),
+    dilation = Pair([1; 2]), groups = Count(1), *, out = None,
+))]
+#[expect(clippy::too_many_arguments, reason = "they are PyTorch's")]
+fn conv2d<'py>(
+    x: GivenTensor<'py>,
+    weight: GivenTensor<'py>,
+    bias: Option<GivenTensor<'py>>,
+    stride: Pair,
+    padding: Pair,
+    dilation: Pair,
+    groups: Count,
+    out: Out<'py>,
+) -> PyResult<Object<'py>> {
+    let options = Conv2d::new().stride(stride.0).padding(padding.0).dilation(dilation.0);
+    let (py, x, weight, bias) = (x.object.py(), &*x, &*weight, bias.as_deref());
+    let options = options.groups(groups.0);
+    either_form!(py, out, Core::conv2d, Core::conv2d_into, x, weight, bias, options)
+}
+
+macro_rules! pools {
+    ($($doc:literal $name:ident $into:ident;)*) => {$(
+        #[doc = $doc]
+        #[pyfunction]
+        #[pyo3(signature = (x, kernel_size, stride = None, padding = Pair([0; 2]), *, out = None))]
+        fn $name<'py>(
+            x: GivenTensor<'py>,
+            kernel_size: Pair,
+            stride: Option<Pair>,
+            padding: Pair,
+            out: Out<'py>,
+        ) -> PyResult<Object<'py>> {
+            let options = Pool2d::new(kernel_size.0).stride(stride.unwrap_or(kernel_size).0);
+            let (py, x, options) = (x.object.py(), &*x, options.padding(padding.0));
+            either_form!(py, out, Core::$name, Core::$into, x, options)
+        }
+    )*};
+}
+
+pools! {
+    "The greatest element of each window, as PyTorch's." max_pool2d max_pool2d_into;
+    "The mean of each window, as PyTorch's. Padding counts as zeros." avg_pool2d avg_pool2d_into;
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    crate::add_functions!(
+        module, sum, mean, min, max, argmin, argmax, softmax, concat, stack, pad, matmul, conv2d,
+        max_pool2d, avg_pool2d
+    )
+}

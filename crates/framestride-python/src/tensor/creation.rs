@@ -1,0 +1,116 @@
+//! Making tensors, and keeping them in files.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use core_tensor::DType;
+use pyo3::prelude::*;
+
+use super::Tensor;
+use crate::arguments::{GivenDType, GivenNumber, GivenTensor, Integers};
+use crate::calls::released;
+use crate::device::GivenDevice;
+use crate::dlpack;
+
+type Shape = Integers<usize>;
+
+fn or_f32(dtype: Option<GivenDType>) -> DType {
+    dtype.map_or(DType::F32, |dtype| dtype.0)
+}
+
+/// A view of any DLPack object or capsule, such as an array of NumPy or a tensor of PyTorch.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn from_dlpack(x: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+    x.cast::<Tensor>().map_or_else(|_| dlpack::import(x), |own| Ok(own.get().0.clone())).map(Tensor)
+}
+
+/// A contiguous tensor whose values are unspecified. The default is float32 on the CPU.
+#[pyfunction]
+#[pyo3(signature = (shape, dtype = None, device = None))]
+fn empty(
+    py: Python<'_>,
+    shape: Shape,
+    dtype: Option<GivenDType>,
+    device: Option<GivenDevice>,
+) -> PyResult<Tensor> {
+    let queue = GivenDevice::or_cpu(device);
+    released(py, || core_tensor::Tensor::empty(&shape.0, or_f32(dtype), &queue)).map(Tensor)
+}
+
+/// A contiguous tensor of zeros. The default is float32 on the CPU.
+#[pyfunction]
+#[pyo3(signature = (shape, dtype = None, device = None))]
+fn zeros(
+    py: Python<'_>,
+    shape: Shape,
+    dtype: Option<GivenDType>,
+    device: Option<GivenDevice>,
+) -> PyResult<Tensor> {
+    full(py, shape, GivenNumber(0.into()), dtype, device)
+}
+
+/// A contiguous tensor that is `value` throughout. The default is float32 on the CPU.
+#[pyfunction]
+#[pyo3(signature = (shape, value, dtype = None, device = None))]
+fn full(
+    py: Python<'_>,
+    shape: Shape,
+    value: GivenNumber,
+    dtype: Option<GivenDType>,
+    device: Option<GivenDevice>,
+) -> PyResult<Tensor> {
+    let queue = GivenDevice::or_cpu(device);
+    released(py, || core_tensor::Tensor::full(&shape.0, value.0, or_f32(dtype), &queue)).map(Tensor)
+}
+
+/// Undoes `Tensor.__reduce__`. Pickles name this function, so it must keep its name and arguments.
+#[pyfunction]
+fn unpickle_tensor(
+    py: Python<'_>,
+    bytes: &[u8],
+    shape: Shape,
+    dtype: GivenDType,
+    device: GivenDevice,
+) -> PyResult<Tensor> {
+    released(py, || {
+        let tensor = core_tensor::Tensor::empty(&shape.0, dtype.0, &device.0)?;
+        device.0.upload(bytes, tensor.buffer()).map(|_| Tensor(tensor))
+    })
+}
+
+/// Reads every tensor of a .safetensors file.
+#[pyfunction]
+#[pyo3(signature = (path, device = None))]
+fn load_safetensors(
+    py: Python<'_>,
+    path: PathBuf,
+    device: Option<GivenDevice>,
+) -> PyResult<BTreeMap<String, Tensor>> {
+    let named = released(py, || core_tensor::load_safetensors(path, &GivenDevice::or_cpu(device)))?;
+    Ok(named.into_iter().map(|(name, tensor)| (name, Tensor(tensor))).collect())
+}
+
+/// Writes a .safetensors file. If that fails, an older file is left as it was.
+#[pyfunction]
+fn save_safetensors(
+    py: Python<'_>,
+    path: PathBuf,
+    tensors: BTreeMap<String, GivenTensor<'_>>,
+) -> PyResult<()> {
+    let named = Vec::from_iter(tensors.iter().map(|(name, tensor)| (name, &**tensor)));
+    released(py, || core_tensor::save_safetensors(path, named))
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    crate::add_functions!(
+        module,
+        from_dlpack,
+        empty,
+        zeros,
+        full,
+        unpickle_tensor,
+        load_safetensors,
+        save_safetensors
+    )
+}

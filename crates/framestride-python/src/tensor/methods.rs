@@ -1,0 +1,348 @@
+//! The methods and operators of `Tensor`.
+
+use core_tensor::{DimOrder, Queue, Tensor as Core};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::pyclass::CompareOp;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyCapsule, PyDict, PyTuple};
+
+use super::Tensor;
+use crate::arguments::{GivenDType, GivenTensor, Integers, TensorOrNumber, dtype_name};
+use crate::calls::released;
+use crate::device::GivenDevice;
+use crate::errors::OrRaise;
+use crate::operations::{self, Object, either_form};
+use crate::{dlpack, elementwise, indexing};
+
+type This<'py> = Bound<'py, Tensor>;
+
+impl Tensor {
+    fn resolve_axes(&self, axes: &[isize]) -> PyResult<Vec<usize>> {
+        axes.iter().map(|&axis| indexing::resolve("axis", axis, self.ndim())).collect()
+    }
+
+    /// Any dtype that NumPy has, from any device.
+    fn on_host<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        Self::numpy(&Bound::new(py, self.to(py, GivenDevice(Queue::cpu()))?)?)
+    }
+}
+
+/// The integers of `f(2, 3)`, or of `f((2, 3))`.
+fn spread(arguments: &Bound<'_, PyTuple>) -> PyResult<Vec<isize>> {
+    let list =
+        if arguments.len() == 1 { arguments.get_item(0)? } else { arguments.clone().into_any() };
+    list.extract().map(|Integers(values)| values)
+}
+
+/// pyo3 takes one block of methods, and expands no macro in it.
+macro_rules! methods {
+    (
+        $class:ident;
+        reductions: $($reduction:ident),*;
+        unary: $($unary:ident $unary_function:ident),*;
+        binary: $($forward:ident $reflected:ident $in_place:ident $function:ident),*;
+        $($written:tt)*
+    ) => {
+        #[pymethods]
+        impl $class {
+            $($written)*
+
+            $(
+                /// As the function of this name.
+                #[pyo3(signature = (axis = None, *, keepdims = false, out = None))]
+                fn $reduction<'py>(
+                    this: &This<'py>,
+                    axis: Option<Integers<isize>>,
+                    keepdims: bool,
+                    out: Option<GivenTensor<'py>>,
+                ) -> PyResult<Object<'py>> {
+                    operations::$reduction(this.extract()?, axis, keepdims, out)
+                }
+            )*
+
+            $(fn $unary<'py>(this: &This<'py>) -> PyResult<Object<'py>> {
+                elementwise::$unary_function(this.py(), this.extract()?, None)
+            })*
+
+            $(
+                fn $forward<'py>(this: &This<'py>, other: &Object<'py>) -> PyResult<Object<'py>> {
+                    elementwise::$function(this.py(), this.extract()?, other.extract()?, None)
+                }
+
+                fn $reflected<'py>(this: &This<'py>, other: &Object<'py>) -> PyResult<Object<'py>> {
+                    elementwise::$function(this.py(), other.extract()?, this.extract()?, None)
+                }
+
+                fn $in_place<'py>(this: &This<'py>, other: &Object<'py>) -> PyResult<()> {
+                    let out = Some(this.extract()?);
+                    elementwise::$function(this.py(), this.extract()?, other.extract()?, out).map(drop)
+                }
+            )*
+        }
+    };
+}
+
+methods! {
+    Tensor;
+    reductions: sum, mean, min, max, argmin, argmax;
+    unary: __neg__ neg, __abs__ abs, __invert__ bitwise_not;
+    binary:
+        __add__ __radd__ __iadd__ add,
+        __sub__ __rsub__ __isub__ sub,
+        __mul__ __rmul__ __imul__ mul,
+        __truediv__ __rtruediv__ __itruediv__ div,
+        __and__ __rand__ __iand__ bitwise_and,
+        __or__ __ror__ __ior__ bitwise_or,
+        __xor__ __rxor__ __ixor__ bitwise_xor;
+
+    /// The size of each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.shape())
+    }
+
+    /// The distance between neighbours along each axis, in elements.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.strides())
+    }
+
+    /// The axes as they lie in memory, outermost first.
+    #[getter]
+    fn dim_order<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.layout().dim_order().axes())
+    }
+
+    /// The number of axes.
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.0.layout().rank()
+    }
+
+    /// The name of the elements' type, such as "float32".
+    #[getter]
+    fn dtype(&self) -> &'static str {
+        dtype_name(self.0.dtype())
+    }
+
+    /// The name of the device, such as "cuda:0".
+    #[getter]
+    fn device(&self) -> String {
+        self.0.device().to_string()
+    }
+
+    /// A view of the real parts of complex numbers.
+    #[getter]
+    fn real(&self) -> PyResult<Self> {
+        self.0.real().map(Self).or_raise()
+    }
+
+    /// A view of the imaginary parts of complex numbers.
+    #[getter]
+    fn imag(&self) -> PyResult<Self> {
+        self.0.imag().map(Self).or_raise()
+    }
+
+    /// Whether the elements are in row-major order, without gaps.
+    fn is_contiguous(&self) -> bool {
+        self.0.layout().is_contiguous()
+    }
+
+    /// Whether axis 1 of a tensor of rank 4 or 5 is innermost, without gaps.
+    fn is_channels_last(&self) -> bool {
+        self.0.layout().is_channels_last()
+    }
+
+    /// This tensor on a device: a view if it is there already, else a copy.
+    fn to(&self, py: Python<'_>, device: GivenDevice) -> PyResult<Self> {
+        released(py, || self.0.to(&device.0)).map(Self)
+    }
+
+    /// A copy with the same shape and values, whose axes lie in memory in `order`, outermost
+    /// first. It converts to `dtype` on the way. None keeps this tensor's order, or its dtype.
+    #[pyo3(signature = (order = None, dtype = None, out = None))]
+    fn to_dim_order<'py>(
+        &self,
+        py: Python<'py>,
+        order: Option<Vec<isize>>,
+        dtype: Option<GivenDType>,
+        out: Option<GivenTensor<'py>>,
+    ) -> PyResult<Object<'py>> {
+        let order = order.map(|axes| DimOrder::new(&self.resolve_axes(&axes)?).or_raise());
+        let order = order.transpose()?;
+        let (x, order, dtype) = (&self.0, order.as_ref(), dtype.map(|dtype| dtype.0));
+        either_form!(py, out, Core::to_dim_order, Core::to_dim_order_into, x, order, dtype)
+    }
+
+    /// A copy in another dtype. Integers wrap; a float is truncated to an integer, and saturates.
+    fn cast(&self, py: Python<'_>, dtype: GivenDType) -> PyResult<Self> {
+        released(py, || self.0.cast(dtype.0)).map(Self)
+    }
+
+    /// This tensor if it is contiguous, else a copy that is.
+    fn contiguous(&self, py: Python<'_>) -> PyResult<Self> {
+        released(py, || self.0.contiguous()).map(Self)
+    }
+
+    /// The same elements under a shape, in which one size may be -1: a view if that is possible.
+    #[pyo3(signature = (*shape))]
+    fn reshape(&self, shape: &Bound<'_, PyTuple>) -> PyResult<Self> {
+        let (given, count) = (spread(shape)?, self.0.layout().element_count());
+        let known = given.iter().fold(1, |all: usize, size| all.saturating_mul(size.unsigned_abs()));
+        let free = count.checked_div(known).filter(|_| given.iter().filter(|&&size| size < 0).count() == 1);
+        let sizes = given.iter().map(|&size| if size == -1 { free } else { size.try_into().ok() });
+        let sizes = sizes.collect::<Option<Vec<_>>>().ok_or_else(|| {
+            PyValueError::new_err(format!("reshape: {count} elements cannot take shape {given:?}"))
+        })?;
+        released(shape.py(), || self.0.reshape(&sizes)).map(Self)
+    }
+
+    /// A view whose axis `i` is axis `axes[i]` of this tensor.
+    #[pyo3(signature = (*axes))]
+    fn permute(&self, axes: &Bound<'_, PyTuple>) -> PyResult<Self> {
+        self.0.permute(&self.resolve_axes(&spread(axes)?)?).map(Self).or_raise()
+    }
+
+    /// A view with two axes swapped.
+    fn transpose(&self, first: isize, second: isize) -> PyResult<Self> {
+        self.0.transpose(first, second).map(Self).or_raise()
+    }
+
+    /// A view with an axis reversed.
+    fn flip(&self, axis: isize) -> PyResult<Self> {
+        self.0.flip(axis).map(Self).or_raise()
+    }
+
+    /// A view without an axis of size 1.
+    fn squeeze(&self, axis: isize) -> PyResult<Self> {
+        self.0.squeeze(axis).map(Self).or_raise()
+    }
+
+    /// A view with a new axis of size 1.
+    fn unsqueeze(&self, axis: isize) -> PyResult<Self> {
+        self.0.unsqueeze(axis).map(Self).or_raise()
+    }
+
+    /// A view that is broadcast to a shape.
+    fn expand(&self, shape: Integers<usize>) -> PyResult<Self> {
+        self.0.expand(&shape.0).map(Self).or_raise()
+    }
+
+    /// A NumPy array that shares this tensor's memory, which must be the CPU's.
+    fn numpy<'py>(this: &This<'py>) -> PyResult<Object<'py>> {
+        static FROM_DLPACK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let tensor = this.get();
+        if tensor.0.device() != Queue::cpu().device() {
+            let reason = format!("the tensor is on {}; call .to(\"cpu\") first", tensor.device());
+            return Err(PyTypeError::new_err(reason));
+        }
+        if let name @ ("bfloat16" | "complex32") = tensor.dtype() {
+            return Err(PyTypeError::new_err(format!("NumPy has no {name}; cast the tensor first")));
+        }
+        FROM_DLPACK.import(this.py(), "numpy", "from_dlpack")?.call1((this,))
+    }
+
+    /// The values as nested lists, from any device.
+    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.on_host(py)?.call_method0("tolist")
+    }
+
+    /// The value of a tensor with one element, from any device.
+    fn item<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.on_host(py)?.call_method0("item")
+    }
+
+    fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
+        self.on_host(py)?.is_truthy()
+    }
+
+    fn __float__(&self, py: Python<'_>) -> PyResult<f64> {
+        self.item(py)?.extract()
+    }
+
+    fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.item(py)?.call_method0("__int__")
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        self.0.shape().first().copied().ok_or_else(|| PyTypeError::new_err("a scalar has no len()"))
+    }
+
+    fn __getitem__(&self, key: &Object<'_>) -> PyResult<Self> {
+        indexing::view(&self.0, key).map(Self)
+    }
+
+    fn __setitem__(&self, key: &Object<'_>, value: TensorOrNumber<'_>) -> PyResult<()> {
+        let view = indexing::view(&self.0, key)?;
+        match &value {
+            TensorOrNumber::Number(number) => released(key.py(), || view.fill(*number)),
+            TensorOrNumber::Tensor(source) => {
+                let source = &**source;
+                released(key.py(), || source.expand(view.shape())?.copy_into(&view))
+            }
+        }
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let (shape, dtype, device) = (self.shape(py)?, self.dtype(), self.device());
+        Ok(format!("Tensor(shape={shape}, dtype='{dtype}', device='{device}')"))
+    }
+
+    fn __richcmp__<'py>(this: &This<'py>, other: TensorOrNumber<'py>, op: CompareOp) -> PyResult<Object<'py>> {
+        let compare = match op {
+            CompareOp::Lt => elementwise::lt,
+            CompareOp::Le => elementwise::le,
+            CompareOp::Eq => elementwise::eq,
+            CompareOp::Ne => elementwise::ne,
+            CompareOp::Gt => elementwise::gt,
+            CompareOp::Ge => elementwise::ge,
+        };
+        compare(this.py(), this.extract()?, other, None)
+    }
+
+    fn __pow__<'py>(this: &This<'py>, other: &Object<'py>, modulus: &Object<'py>) -> PyResult<Object<'py>> {
+        if !modulus.is_none() {
+            return Err(PyTypeError::new_err("a power of a tensor takes no modulus"));
+        }
+        elementwise::pow(this.py(), this.extract()?, other.extract()?, None)
+    }
+
+    fn __matmul__<'py>(this: &This<'py>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        operations::matmul(this.extract()?, other.extract()?, None)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, Bound<'py, PyTuple>)> {
+        let dense = released(py, || self.0.contiguous()?.to(&Queue::cpu())?.trimmed())?;
+        let bytes = PyBytes::new_with(py, dense.buffer().len(), |bytes| {
+            released(py, || dense.queue().download(dense.buffer(), bytes))
+        })?;
+        let state = (bytes, self.shape(py)?, self.dtype(), self.device()).into_pyobject(py)?;
+        Ok((py.import("framestride._native")?.getattr("unpickle_tensor")?, state))
+    }
+
+    #[pyo3(signature = (dtype = None, copy = None))]
+    fn __array__<'py>(this: &This<'py>, dtype: Option<Object<'py>>, copy: Option<bool>) -> PyResult<Object<'py>> {
+        let options = PyDict::new(this.py());
+        options.set_item("copy", copy)?;
+        this.py().import("numpy")?.call_method("array", (Self::numpy(this)?, dtype), Some(&options))
+    }
+
+    /// Lends the memory through DLPack, as the array API standard gives it.
+    #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<isize>,
+        max_version: Option<(u32, u32)>,
+        dl_device: Option<(i32, i32)>,
+        copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        dlpack::export(py, &self.0, stream, max_version, dl_device, copy)
+    }
+
+    /// DLPack's type of the device, and its ordinal.
+    fn __dlpack_device__(&self) -> (i32, i32) {
+        dlpack::device_of(&self.0)
+    }
+}

@@ -1,0 +1,50 @@
+//! `AudioDecoder`.
+
+use pyo3::prelude::*;
+use video_frame::{AudioDecoder, AudioOptions};
+
+use super::metadata::{Keywords, keywords};
+use super::source::GivenSource;
+use crate::arguments::Count;
+use crate::calls::interruptible;
+use crate::device::GivenDevice;
+use crate::tensor::Tensor;
+
+#[pyclass(frozen, module = "framestride._native")]
+pub(crate) struct Audio(AudioDecoder);
+
+#[pymethods]
+impl Audio {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        source: GivenSource,
+        stream: Option<Count>,
+        sample_rate: Option<Count>,
+        channels: Option<Count>,
+    ) -> PyResult<Self> {
+        let rate = sample_rate.map(|rate| u32::try_from(rate.0)).transpose()?;
+        let options = rate.into_iter().fold(AudioOptions::new(), AudioOptions::sample_rate);
+        let options = stream.iter().fold(options, |options, index| options.stream(index.0));
+        let options = channels.iter().fold(options, |options, count| options.channels(count.0));
+        interruptible(py, || options.open(source.0)).map(Self)
+    }
+
+    fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Keywords<'py>> {
+        let metadata = self.0.metadata();
+        keywords!(py, metadata;
+            sample_rate, source_sample_rate, duration_seconds, start_seconds, codec, stream_index;
+            num_channels = metadata.channels, source_num_channels = metadata.source_channels)
+    }
+
+    fn samples(
+        &self,
+        py: Python<'_>,
+        start: f64,
+        stop: f64,
+        device: GivenDevice,
+    ) -> PyResult<(Tensor, f64, f64, u32)> {
+        let sound = interruptible(py, || self.0.samples(start..stop, &device.0))?;
+        Ok((Tensor(sound.data), sound.pts_seconds, sound.duration_seconds, sound.sample_rate))
+    }
+}

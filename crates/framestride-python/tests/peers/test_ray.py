@@ -1,0 +1,94 @@
+"""A cluster of two nodes. Ray looks for its own address by way of a public one, so these tests
+run only in a network namespace that has nothing but loopback."""
+
+import os
+import signal
+import socket
+
+import framestride as fs
+import numpy as np
+import pytest
+import ray
+from clips import ffmpeg
+from framestride.ray import read_videos
+from ray.cluster_utils import Cluster
+
+SELECTION = fs.Selection.clips_at_random_indices(num_clips=3, num_frames_per_clip=4, seed=7)
+OPTIONS = {"size": (24, 24), "normalize": "imagenet"}
+BROKEN = ["100-empty.mp4", "100-text.mkv", "100-truncated.mp4"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == []
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    node = {"num_cpus": 2, "node_ip_address": "127.0.0.1", "object_store_memory": 200 << 20}
+    cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
+    cluster.add_node(**node)
+    ray.init(cluster.address, _node_ip_address="127.0.0.1")
+    ray.data.DataContext.get_current().enable_progress_bars = False
+    yield
+    ray.shutdown()
+    cluster.shutdown()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("videos")
+    segments = "-g 25 -sc_threshold 0 -f segment -segment_time 1 -reset_timestamps 1"
+    ffmpeg(f"-f lavfi -i testsrc2=s=64x48:r=25:d=200 {segments}", folder / "%03d.mp4")
+    for name, data in zip(BROKEN, [b"", b"text", (folder / "000.mp4").read_bytes()[:900]], strict=True):
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def assert_same_as_one_process(dataset, paths):
+    rows = dataset.take_all()
+    by_clip = {(row["path"], row["clip"]): row for row in rows}
+    assert len(rows) == len(by_clip) == 3 * len(paths)
+    for path in paths:
+        for number, clip in enumerate(fs.VideoDecoder(path, **OPTIONS).get_frames(SELECTION)):
+            row = by_clip[str(path), number]
+            np.testing.assert_array_equal(row["frames"], clip.data.numpy(), strict=True)
+            np.testing.assert_array_equal(row["pts_seconds"], clip.pts_seconds)
+
+
+def test_the_clips_are_one_processs_even_if_a_worker_is_killed(folder, tmp_path):
+    def report(path, error):
+        (tmp_path / os.path.basename(path)).write_text(str(error))
+        # The broken files are in the middle of a task, which has given some blocks by now.
+        if not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    dataset = read_videos(folder, SELECTION, on_error=report, override_num_blocks=7, **OPTIONS)
+    sound = sorted(folder.glob("???.mp4"))
+    assert len(sound) == 200
+    assert_same_as_one_process(dataset, sound)
+    assert sorted(os.listdir(tmp_path)) == [*BROKEN, "killed"]
+    assert all("not a readable video" in (tmp_path / name).read_text() for name in BROKEN)
+
+
+def test_a_bad_file_is_an_error_unless_it_is_skipped(folder):
+    paths = [folder / "000.mp4", folder / BROKEN[1]]
+    with pytest.raises(Exception, match=f"{BROKEN[1]}: not a readable video"):
+        read_videos(paths, SELECTION, **OPTIONS).take_all()
+    assert_same_as_one_process(read_videos(paths, SELECTION, on_error="skip", **OPTIONS), paths[:1])
+
+
+def test_a_long_file_is_divided_among_tasks(tmp_path):
+    path = tmp_path / "long.mkv"
+    ffmpeg("-f lavfi -i testsrc2=s=320x240:d=5 -c:v rawvideo", path)
+    dataset = read_videos(path, SELECTION, override_num_blocks=3, **OPTIONS).materialize()
+    assert dataset.num_blocks() == 3
+    assert_same_as_one_process(dataset, [path])
+
+
+@pytest.mark.parametrize("cpus", [1, 2])
+def test_threads_match_a_tasks_cpus(folder, tmp_path, cpus):
+    def report(path, error):
+        (tmp_path / "threads").write_text(str(fs.get_num_threads()))
+
+    paths = [folder / "000.mp4", folder / BROKEN[0]]
+    read_videos(paths, SELECTION, on_error=report, num_cpus=cpus, **OPTIONS).take_all()
+    assert (tmp_path / "threads").read_text() == str(cpus)
