@@ -67,7 +67,9 @@ def main() -> None:
     }
     planar = images.contiguous()
     settings = [lambda: logits(weights, planar), lambda: logits(channels_last, images)]
-    turns = [(classify([*words, "--step=8"])[0], min(best_milliseconds(settings))) for _ in range(3)]
+    turns = [
+        (classify([*words, "--step=8"])[0], min(best_milliseconds(settings))) for _ in range(3)
+    ]
     own, peer = map(min, zip(*turns, strict=True))
     print(f"A batch of {BATCH} on the CPU: {own:.0f} ms, PyTorch {peer:.0f} ms, {peer / own:.2f}x")
 

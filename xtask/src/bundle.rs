@@ -37,15 +37,8 @@ pub(crate) fn build(workspace: &Workspace) -> anyhow::Result<()> {
     for library in dependencies(shell, &built, &libraries)?.into_iter().chain([loader.into()]) {
         shell.copy_file(library, &lib)?;
     }
-    for (from, name) in [
-        ("LICENSE-MIT".into(), "framestride-MIT"),
-        ("LICENSE-APACHE".into(), "framestride-APACHE"),
-        (ffmpeg.join("NOTICE"), "ffmpeg"),
-        ("/usr/share/doc/libdav1d-dev/copyright".into(), "dav1d"),
-        ("/usr/share/doc/libvulkan1/copyright".into(), "vulkan-loader"),
-    ] {
-        shell.copy_file(from, licences.join(name))?;
-    }
+    ffmpeg::copy_licences(workspace, &ffmpeg, &licences)?;
+    shell.copy_file("/usr/share/doc/libvulkan1/copyright", licences.join("vulkan-loader"))?;
 
     let program = bundle.join("framestride");
     for library in dependencies(shell, &program, Path::new(""))? {

@@ -58,3 +58,20 @@ fn fetch_source(workspace: &Workspace, folder: &Path) -> anyhow::Result<PathBuf>
     let is_source = |path: &PathBuf| path.join("configure").exists();
     shell.read_dir(".")?.into_iter().find(is_source).context("FFmpeg's source was not unpacked")
 }
+
+/// Copies our licences, and those of what [`decode_only`] built in `built`, into `folder`.
+pub(crate) fn copy_licences(
+    workspace: &Workspace,
+    built: &Path,
+    folder: &Path,
+) -> anyhow::Result<()> {
+    for (from, name) in [
+        ("LICENSE-MIT".into(), "framestride-MIT"),
+        ("LICENSE-APACHE".into(), "framestride-APACHE"),
+        (built.join("NOTICE"), "ffmpeg"),
+        ("/usr/share/doc/libdav1d-dev/copyright".into(), "dav1d"),
+    ] {
+        workspace.shell.copy_file(from, folder.join(name))?;
+    }
+    Ok(())
+}

@@ -7,10 +7,12 @@ mod demo;
 mod ffmpeg;
 mod packages;
 mod python;
+mod python_package;
 mod shaders;
 mod simulate;
 mod sweep;
 mod test_all;
+mod wheel;
 mod workspace;
 
 use std::env;
@@ -23,12 +25,15 @@ const USAGE: &str = "\
 Usage: cargo xtask TASK
 
   demo [FILE]      turn FILE, or a generated clip, into a tensor, a contact sheet and a spectrum
-  test-all         run the linters, every test, and the conformance cases
+  test-all [--peers]
+                   run the linters, every test, and the conformance cases; with --peers, also
+                   the tests with PyTorch and Ray (a download of 6 GB)
   build-shaders    compile the standard kernels for every target, and write the kernel pack
   simulate -- COMMAND...
                    run a command on the simulated CUDA and HIP driver
   sweep            check transforms of thousands of lengths, on the CPU and on Vulkan
   bundle           pack the program with all that it needs on a machine with a GPU
+  wheel            build the Python wheel that carries its own FFmpeg, and try it
   bench [--peers]  time launches, transforms beside FFTW, and the main job; with --peers,
                    that beside TorchCodec (a download of 6 GB)
 
@@ -45,7 +50,10 @@ fn main() -> ExitCode {
         (Some("demo"), files @ ([] | [_])) => {
             Workspace::open().and_then(|workspace| demo::run(&workspace, files.first()))
         }
-        (Some("test-all"), []) => Workspace::open().and_then(|workspace| test_all::run(&workspace)),
+        (Some("test-all"), flags) if flags.is_empty() || flags == ["--peers"] => {
+            Workspace::open().and_then(|workspace| test_all::run(&workspace, !flags.is_empty()))
+        }
+        (Some("wheel"), []) => Workspace::open().and_then(|workspace| wheel::build(&workspace)),
         (Some("build-shaders"), []) => {
             Workspace::open().and_then(|workspace| shaders::build(&workspace)).map(drop)
         }

@@ -8,13 +8,13 @@ use anyhow::ensure;
 use xshell::cmd;
 
 use crate::workspace::Workspace;
-use crate::{packages, python, shaders, simulate};
+use crate::{packages, python, python_package, shaders, simulate};
 
-pub(crate) fn run(workspace: &Workspace) -> anyhow::Result<()> {
+pub(crate) fn run(workspace: &Workspace, with_peers: bool) -> anyhow::Result<()> {
     let (shell, start) = (&workspace.shell, Instant::now());
     packages::install(shell, &["build", "clips", "vulkan", "hip", "python"])?;
 
-    let python = python::with_requirements(workspace, "lint")?;
+    let python = python::with_requirements(workspace, "test")?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "{python} -m ruff format --check").run()?;
     cmd!(shell, "{python} -m ruff check").run()?;
@@ -31,6 +31,10 @@ pub(crate) fn run(workspace: &Workspace) -> anyhow::Result<()> {
     // Unit tests, integration tests, the conformance cases and doc tests.
     cmd!(shell, "cargo test --locked --workspace --no-fail-fast").run()?;
     on_the_simulated_driver(workspace)?;
+    python_package::test(workspace, &python)?;
+    if with_peers {
+        python_package::test_with_peers(workspace)?;
+    }
     shaders::build(workspace)?;
     with_hip_linked(workspace)?;
 

@@ -55,9 +55,11 @@ parameter!(GivenDevice, |object| {
     queue(object.py(), backend, ordinal).map(Self)
 });
 
-/// The name, description, kind and memory of each device.
+/// The name, description, kind and memory of a device.
+type Listed = (String, String, String, Option<u64>);
+
 #[pyfunction]
-fn list_devices(py: Python<'_>) -> PyResult<Vec<(String, String, String, Option<u64>)>> {
+fn list_devices(py: Python<'_>) -> PyResult<Vec<Listed>> {
     let lists = [vulkan_compute::list_devices, cuda_adapter::list_devices, hip_fft::list_devices];
     released(py, || {
         let gpus = lists.iter().flat_map(|list| list().unwrap_or_default());

@@ -9,7 +9,9 @@ use crate::device::GivenDevice;
 use crate::operations::{Object, either_form};
 use crate::tensor::Tensor;
 
-const KINDS: [(&str, fn(&[isize]) -> Transform); 6] = [
+type Constructor = fn(&[isize]) -> Transform;
+
+const KINDS: [(&str, Constructor); 6] = [
     ("fft", Transform::fft),
     ("ifft", Transform::ifft),
     ("rfft", Transform::rfft),

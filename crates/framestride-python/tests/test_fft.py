@@ -33,7 +33,9 @@ def test_several_axes(kind, suffix):
         assert_close(ours(signal_for(kind), **options), theirs(signal_for(kind), **options))
 
 
-@pytest.mark.parametrize("dtype", ["bool", "uint32", "int64", "float32", ">f4", ">c16", "complex64"])
+@pytest.mark.parametrize(
+    "dtype", ["bool", "uint32", "int64", "float32", ">f4", ">c16", "complex64"]
+)
 def test_dtypes_are_promoted_as_in_numpy(dtype):
     signal = np.arange(12).astype(dtype)
     assert_close(fs.fft.fft(signal), np.fft.fft(signal))

@@ -73,7 +73,9 @@ def test_a_gpu_is_refused_after_fork(gpu):
 def test_threads_share_a_decoder_of_a_file_object(clip):
     decoder = fs.VideoDecoder(io.BytesIO(clip.read_bytes()))
     with ThreadPoolExecutor(4) as pool:
-        assert list(map(numbers, pool.map(decoder.__getitem__, range(FRAMES)))) == list(range(FRAMES))
+        assert list(map(numbers, pool.map(decoder.__getitem__, range(FRAMES)))) == list(
+            range(FRAMES)
+        )
 
 
 def test_the_gil_is_released():

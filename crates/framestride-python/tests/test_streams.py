@@ -22,13 +22,17 @@ class Driver:
             context = c_void_p()
             self.call("cuDevicePrimaryCtxRetain", None, byref(context), 0)
             self.call("cuCtxPushCurrent_v2", None, context)
-        self.call("cuStreamCreateWithPriority", "hipStreamCreateWithPriority", byref(self.stream), 1, 0)
+        self.call(
+            "cuStreamCreateWithPriority", "hipStreamCreateWithPriority", byref(self.stream), 1, 0
+        )
 
     def call(self, cuda, hip, *arguments):
         assert self.library[cuda if self.is_cuda else hip](*arguments) == 0
 
     def fill(self, address, value):
-        self.call("cuMemsetD8Async", "hipMemsetD8Async", address, value, c_size_t(SIZE), self.stream)
+        self.call(
+            "cuMemsetD8Async", "hipMemsetD8Async", address, value, c_size_t(SIZE), self.stream
+        )
 
     def copy(self, source, destination):
         direction = [] if self.is_cuda else [4]

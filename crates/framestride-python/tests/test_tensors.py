@@ -142,7 +142,11 @@ def test_pickles_and_files_keep_the_values(device, tmp_path):
         (IndexError, "too many", lambda: fs.zeros(3)[0, 0]),
         (TypeError, "an index is", lambda: fs.zeros(3)[[0, 1]]),
         (ValueError, "overlaps", lambda: fs.neg((x := np.zeros(4))[:3], out=x[1:])),
-        (ValueError, "strides", lambda: fs.zeros((2, 3)).to_dim_order([1, 0], out=fs.zeros((2, 3)))),
+        (
+            ValueError,
+            "strides",
+            lambda: fs.zeros((2, 3)).to_dim_order([1, 0], out=fs.zeros((2, 3))),
+        ),
         (FileNotFoundError, "absent", lambda: fs.load_safetensors("absent.safetensors")),
     ],
 )

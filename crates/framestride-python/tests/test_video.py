@@ -68,11 +68,15 @@ def test_options_shape_the_frames(clip):
     assert_array_equal(frame(horizontal_flip=True), plain[..., ::-1])
     assert_array_equal(frame(vertical_flip=True), plain[:, ::-1])
     assert_array_equal(frame(crop=Crop.at(20, 4, 10, 30)), plain[:, 20:30, 4:34])
-    assert_array_equal(frame(size=24, crop=Crop.center(20, 8)), frame(size=(24, 32))[:, 2:22, 12:20])
+    assert_array_equal(
+        frame(size=24, crop=Crop.center(20, 8)), frame(size=(24, 32))[:, 2:22, 12:20]
+    )
     assert frame(region=Crop.random(10, 20, seed=1), size=20, color="gray").shape == (1, 20, 40)
     assert frame(size=(64, 64), letterbox=(1, 2, 3))[:, 0, 0].tolist() == [1, 2, 3]
     mean, deviation = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-    assert_allclose(frame(normalize="imagenet"), (frame(dtype="float32") - mean) / deviation, atol=1e-5)
+    assert_allclose(
+        frame(normalize="imagenet"), (frame(dtype="float32") - mean) / deviation, atol=1e-5
+    )
     assert_allclose(frame(normalize=([0] * 3, [1 / 255] * 3)), plain, atol=0.51)
     planes = fs.VideoDecoder(clip).get_planes(Selection.indices([3]))
     assert [plane.shape for plane in planes] == [(1, 48, 64), (1, 24, 32), (1, 24, 32)]

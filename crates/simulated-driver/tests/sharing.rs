@@ -45,7 +45,7 @@ fn cuda_shares_the_primary_context_and_leaves_the_current_one() {
                 let on_ours = tensor.unwrap().to(&ours.queue().unwrap()).unwrap();
                 assert_eq!(
                     on_ours.cast(DType::I32).unwrap().to_vec::<i32>().unwrap(),
-                    [value.into(); 3]
+                    [i32::from(value); 3]
                 );
             }
             sys::cuMemFree_v2(block);

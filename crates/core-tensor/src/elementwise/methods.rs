@@ -68,6 +68,7 @@ macro_rules! elementwise_methods {
         /// Element-wise operations. Operands broadcast by NumPy's rule, and must have one dtype and one
         /// device. Any but the first may be a [`Number`](crate::Number).
         #[allow(clippy::should_implement_trait, reason = "operators take their operands by value")]
+        #[allow(clippy::needless_lifetimes, reason = "only the unary ones could do without")]
         impl $array {$(
             #[doc = $doc]
             ///

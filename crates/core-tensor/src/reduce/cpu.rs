@@ -43,8 +43,8 @@ pub(super) fn run(
             }
         };
     }
-    let reduce: unsafe fn(&Groups, [(Bytes, DType); 2], Option<Bytes>) =
-        for_values!(I32 i32, I64 i64, F32 f32, F64 f64);
+    type Routine = unsafe fn(&Groups, [(Bytes, DType); 2], Option<Bytes>);
+    let reduce: Routine = for_values!(I32 i32, I64 i64, F32 f32, F64 f64);
     let (groups, dtypes) = (Groups::new(plan), [source.dtype(), result.dtype()]);
     let operands = [
         (source.buffer(), false),

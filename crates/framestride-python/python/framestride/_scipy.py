@@ -35,7 +35,9 @@ def _along_many(
     return transform_nd(kind, x, s, axes, norm, None)
 
 
-def _along_two(kind: str, x: Any, s: Any = None, axes: Any = (-2, -1), *rest: Any, **more: Any) -> Any:
+def _along_two(
+    kind: str, x: Any, s: Any = None, axes: Any = (-2, -1), *rest: Any, **more: Any
+) -> Any:
     return _along_many(kind, x, s, axes, *rest, **more)
 
 

@@ -49,7 +49,9 @@ def _as_operand(a: Any) -> Any:
     array = np.asarray(a)
     if array.dtype in _RESULTS:
         return array
-    wider = array.dtype.char if array.dtype.char in "fdFD" else {"e": "f"}.get(array.dtype.char, "d")
+    wider = (
+        array.dtype.char if array.dtype.char in "fdFD" else {"e": "f"}.get(array.dtype.char, "d")
+    )
     if not np.can_cast(array.dtype, wider):
         raise TypeError(f"dtype {array.dtype} cannot be transformed without loss; cast it first")
     return array.astype(wider)

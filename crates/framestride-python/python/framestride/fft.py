@@ -74,22 +74,30 @@ def irfftn(a: Any, s: _Axes = None, axes: _Axes = None, norm: Norm = None, out: 
     return transform_nd("irfft", a, s, axes, norm, out)
 
 
-def fft2(a: Any, s: _Axes = None, axes: _Axes = (-2, -1), norm: Norm = None, out: Any = None) -> Any:
+def fft2(
+    a: Any, s: _Axes = None, axes: _Axes = (-2, -1), norm: Norm = None, out: Any = None
+) -> Any:
     """`fftn`, along the last two axes."""
     return fftn(a, s, axes, norm, out)
 
 
-def ifft2(a: Any, s: _Axes = None, axes: _Axes = (-2, -1), norm: Norm = None, out: Any = None) -> Any:
+def ifft2(
+    a: Any, s: _Axes = None, axes: _Axes = (-2, -1), norm: Norm = None, out: Any = None
+) -> Any:
     """`ifftn`, along the last two axes."""
     return ifftn(a, s, axes, norm, out)
 
 
-def rfft2(a: Any, s: _Axes = None, axes: _Axes = (-2, -1), norm: Norm = None, out: Any = None) -> Any:
+def rfft2(
+    a: Any, s: _Axes = None, axes: _Axes = (-2, -1), norm: Norm = None, out: Any = None
+) -> Any:
     """`rfftn`, along the last two axes."""
     return rfftn(a, s, axes, norm, out)
 
 
-def irfft2(a: Any, s: _Axes = None, axes: _Axes = (-2, -1), norm: Norm = None, out: Any = None) -> Any:
+def irfft2(
+    a: Any, s: _Axes = None, axes: _Axes = (-2, -1), norm: Norm = None, out: Any = None
+) -> Any:
     """`irfftn`, along the last two axes."""
     return irfftn(a, s, axes, norm, out)
 

@@ -23,7 +23,9 @@ _Options = ParamSpec("_Options")
 def _sampler(
     select: Callable[_Options, Selection],
 ) -> Callable[Concatenate[VideoDecoder, _Options], FrameBatch]:
-    def sample(decoder: VideoDecoder, /, *rest: _Options.args, **options: _Options.kwargs) -> FrameBatch:
+    def sample(
+        decoder: VideoDecoder, /, *rest: _Options.args, **options: _Options.kwargs
+    ) -> FrameBatch:
         return decoder.get_frames(select(*rest, **options))
 
     sample.__name__ = sample.__qualname__ = select.__name__

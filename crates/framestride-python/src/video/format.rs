@@ -6,7 +6,9 @@ use video_frame::{Crop, DType, FrameFormat, FrameLayout, Interpolation};
 
 use crate::arguments::{Count, GivenDType, Integers, choose, parameter};
 
-const COLORS: [(&str, fn() -> FrameFormat); 3] =
+type Constructor = fn() -> FrameFormat;
+
+const COLORS: [(&str, Constructor); 3] =
     [("rgb", FrameFormat::rgb), ("bgr", FrameFormat::bgr), ("gray", FrameFormat::grey)];
 const LAYOUTS: [(&str, FrameLayout); 2] =
     [("NCHW", FrameLayout::Nchw), ("NHWC", FrameLayout::Nhwc)];
@@ -25,11 +27,16 @@ parameter!(GivenCrop, |object| {
     }
     let count = |name| object.getattr(name)?.extract().map(|Count(count)| count);
     let (height, width) = (count("height")?, count("width")?);
-    Ok(Self(match (object.getattr("corner")?.extract()?, object.getattr("seed")?.extract()?) {
-        (Some([Count(top), Count(left)]), _) => Crop::at(left, top, width, height),
-        (None, Some(seed)) => Crop::random(width, height, seed),
-        (None, None) => Crop::centre(width, height),
-    }))
+    Ok(Self(
+        match (
+            object.getattr("corner")?.extract::<Option<[Count; 2]>>()?,
+            object.getattr("seed")?.extract()?,
+        ) {
+            (Some([Count(top), Count(left)]), _) => Crop::at(left, top, width, height),
+            (None, Some(seed)) => Crop::random(width, height, seed),
+            (None, None) => Crop::centre(width, height),
+        },
+    ))
 });
 
 #[derive(FromPyObject)]

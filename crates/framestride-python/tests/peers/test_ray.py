@@ -37,7 +37,9 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("videos")
     segments = "-g 25 -sc_threshold 0 -f segment -segment_time 1 -reset_timestamps 1"
     ffmpeg(f"-f lavfi -i testsrc2=s=64x48:r=25:d=200 {segments}", folder / "%03d.mp4")
-    for name, data in zip(BROKEN, [b"", b"text", (folder / "000.mp4").read_bytes()[:900]], strict=True):
+    for name, data in zip(
+        BROKEN, [b"", b"text", (folder / "000.mp4").read_bytes()[:900]], strict=True
+    ):
         (folder / name).write_bytes(data)
     return folder
 

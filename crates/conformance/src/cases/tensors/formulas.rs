@@ -5,6 +5,8 @@ use core_tensor::{Complex, DType, Operand, Result, Tensor, Texture};
 use super::array::{Array, Tolerance};
 use super::value::Value;
 
+type OfComplex = fn([Complex<f64>; 3]) -> Value;
+
 /// The operation on its first operand and the others, into the destination if there is one.
 type Call<T> = for<'a> fn(&'a T, Vec<Operand<'a, T>>, Option<&T>) -> Result<T>;
 
@@ -18,7 +20,7 @@ pub(super) struct Formula {
     takes_bool: bool,
     integer: Option<fn([i128; 3]) -> i128>,
     float: Option<fn([f64; 3]) -> f64>,
-    complex: Option<fn([Complex<f64>; 3]) -> Value>,
+    complex: Option<OfComplex>,
 }
 
 impl Formula {
