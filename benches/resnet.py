@@ -44,12 +44,12 @@ def classify(words: list[str]) -> tuple[float, Weights]:
         return float(output.split()[-2]), load_file(saved)
 
 
-@torch.inference_mode()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("example", "clip", "weights"):
         parser.add_argument(name)
     arguments = parser.parse_args()
+    torch.set_grad_enabled(False)
     words = [arguments.example, arguments.clip, f"--weights={arguments.weights}"]
     weights = load_file(arguments.weights)
 

@@ -1,4 +1,4 @@
-//! Devices by name. Each has one in-order queue, which lives as long as the process.
+//! Devices by name. Each has one in-order queue, which lives until Python exits.
 
 use std::sync::Mutex;
 
@@ -88,6 +88,15 @@ fn get_num_threads() -> usize {
     core_types::num_threads()
 }
 
+/// A driver must not be torn down under work that is still running.
+#[pyfunction]
+fn close_devices(py: Python<'_>) {
+    let opened = std::mem::take(&mut *lock(&OPENED));
+    py.detach(|| opened.into_iter().for_each(|(.., queue)| drop(queue.synchronize())));
+}
+
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let atexit = module.py().import("atexit")?;
+    atexit.call_method1("register", (wrap_pyfunction!(close_devices, module)?,))?;
     crate::add_functions!(module, list_devices, synchronize, set_num_threads, get_num_threads)
 }

@@ -1,6 +1,7 @@
-"""TorchCodec's samplers. Each takes a decoder, and the keywords of `Selection`'s method of its name.
+"""TorchCodec's samplers.
 
-The result's `data` is `[clips, frames, ...]`.
+Each takes a decoder, and the keywords of `Selection`'s method of its name. The result's
+`data` is `[clips, frames, ...]`.
 """
 
 from collections.abc import Callable

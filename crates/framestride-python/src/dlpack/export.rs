@@ -52,7 +52,9 @@ struct Lent<Header> {
 
 unsafe extern "C" fn delete<Header>(lent: *mut c_void) {
     // SAFETY: `lend` boxed it, and DLPack calls the deleter once.
-    drop(unsafe { Box::from_raw(lent.cast::<Lent<Header>>()) });
+    let lent = unsafe { Box::from_raw(lent.cast::<Lent<Header>>()) };
+    // Memory that we borrowed in turn goes back only under the GIL.
+    Python::try_attach(|_| drop(lent));
 }
 
 unsafe extern "C" fn delete_unless_consumed(capsule: *mut ffi::PyObject) {
