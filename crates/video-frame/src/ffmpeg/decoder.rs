@@ -126,7 +126,7 @@ impl Decoder {
     pub(crate) fn receive(&mut self) -> Result<Option<Frame>, Fault> {
         let mut video = ffmpeg_next::frame::Video::empty();
         match self.opened.receive_frame(&mut video) {
-            Ok(()) => Ok(Some(Frame { video, nvdec: self.nvdec.clone() })),
+            Ok(()) => Ok(Some(Frame::new(video, self.nvdec.clone()))),
             Err(Error::Eof | Error::Other { errno: ffi::EAGAIN }) => Ok(None),
             Err(error) => Err(error.into()),
         }

@@ -23,6 +23,26 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
+    /// Some decoders pass on any number as a colour tag, and Rust's enums may hold only their own.
+    pub(super) fn new(mut video: frame::Video, nvdec: Option<Arc<Nvdec>>) -> Self {
+        type IsKnown = fn(u32) -> bool;
+        /// As ITU-T H.273 numbers them.
+        const UNSPECIFIED: u32 = 2;
+        // SAFETY: the frame is ours, and these fields are C enums, which are read as numbers.
+        unsafe {
+            let raw = video.as_mut_ptr();
+            let tags: [(*mut u32, IsKnown); 3] = [
+                ((&raw mut (*raw).colorspace).cast(), |tag| tag <= 14),
+                ((&raw mut (*raw).color_primaries).cast(), |tag| tag <= 12 || tag == 22),
+                ((&raw mut (*raw).color_trc).cast(), |tag| tag <= 18),
+            ];
+            for (tag, _) in tags.into_iter().filter(|(tag, is_known)| !is_known(**tag)) {
+                *tag = UNSPECIFIED;
+            }
+        }
+        Self { video, nvdec }
+    }
+
     /// The number that its packet was sent under.
     pub(crate) fn packet(&self) -> Option<usize> {
         self.video.pts()?.try_into().ok()

@@ -4,7 +4,7 @@ use test_support::Clips;
 use video_frame::{DType, FrameFormat, Hdr, Queue, VideoDecoder};
 
 use crate::reference::{Played, Samples};
-use crate::{H264, HEVC, vulkan};
+use crate::{H264, HEVC, MPEG2, vulkan};
 
 /// Checks the frames on each device, and the planes.
 fn check(clips: &Clips, name: &str, samples: impl Into<Samples>, queues: &[Queue]) -> VideoDecoder {
@@ -84,6 +84,16 @@ fn colour_follows_the_matrix_and_the_range() {
             assert_eq!(picture.is_full_range, range == "pc");
         }
     }
+}
+
+#[test]
+fn a_colour_tag_that_no_standard_has_counts_as_none() {
+    let clips = Clips::default();
+    let tags = "colour_primaries=200:transfer_characteristics=201:matrix_coefficients=202";
+    clips.encode("clip.m2v", 2, &format!("{MPEG2} -bsf:v mpeg2_metadata={tags}"));
+    let video = check(&clips, "clip.m2v", "yuv420p", &[Queue::cpu()]);
+    let picture = video.picture_metadata().unwrap();
+    assert_eq!([&picture.matrix, &picture.primaries, &picture.transfer], [&None; 3]);
 }
 
 #[test]
