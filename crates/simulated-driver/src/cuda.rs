@@ -34,7 +34,7 @@ fn top() -> usize {
     CONTEXTS.with_borrow(|stack| stack.last().copied().unwrap_or(0))
 }
 
-fn current() -> Gpu {
+pub(crate) fn current() -> Gpu {
     owner(top())
 }
 
@@ -77,6 +77,9 @@ exports! { code_of;
     fn cuGetErrorString(code: u32, to: *mut *const c_char) {
         give(to, Ok(calls::explain(code).as_ptr()))
     }
+    fn cuGetErrorName(code: u32, to: *mut *const c_char) {
+        give(to, Ok(calls::explain(code).as_ptr()))
+    }
     fn cuDeviceGetCount(to: *mut i32) { give(to, global(|_| Ok(DEVICES_OF_EACH_VENDOR))) }
     fn cuDeviceGet(to: *mut i32, ordinal: i32) {
         give(to, global(|_| Ok(device(ordinal)?.ordinal)))
@@ -93,6 +96,7 @@ exports! { code_of;
             10 => 32,
             11 => LARGEST_PITCH as u32,
             12 => 65_536,
+            14 => 512,
             18 => 0,
             75 => 7,
             76 => 5,

@@ -1,4 +1,4 @@
-//! A strict stand-in for `libcuda`, `libnvrtc`, `libamdhip64` and `libhiprtc`, for tests.
+//! A strict stand-in for `libcuda`, `libnvcuvid`, `libnvrtc`, `libamdhip64` and `libhiprtc`.
 //!
 //! It has two devices of each vendor, and runs the kernels' real text through `g++`. Work runs as
 //! late as it may, in a shuffled order, and any misuse aborts the process with a message. It proves
@@ -17,6 +17,7 @@ mod hip;
 mod kernel;
 mod machine;
 mod memory;
+mod nvdec;
 mod rtc;
 mod settings;
 mod streams;

@@ -8,6 +8,7 @@ use crate::fault;
 use crate::graphs::Graph;
 use crate::kernel::{Function, Module};
 use crate::memory::Arena;
+use crate::nvdec::Decoder;
 use crate::settings::SETTINGS;
 use crate::streams::{Event, Stream};
 
@@ -105,6 +106,7 @@ pub(crate) struct Machine {
     /// Each is of a module, and goes with it.
     pub(crate) functions: Table<Function>,
     pub(crate) graphs: Table<Graph>,
+    pub(crate) decoders: Table<Decoder>,
     /// Which device can reach the memory of which.
     pub(crate) peers: BTreeSet<(Gpu, Gpu)>,
     pub(crate) lost: BTreeSet<Gpu>,
@@ -131,6 +133,7 @@ pub(crate) fn machine() -> MutexGuard<'static, Machine> {
             modules: Table::new("module", 3 << 40),
             functions: Table::new("function", 4 << 40),
             graphs: Table::new("graph", 5 << 40),
+            decoders: Table::new("video decoder", 6 << 40),
             peers: BTreeSet::new(),
             lost: BTreeSet::new(),
             retained: BTreeMap::new(),
@@ -147,6 +150,7 @@ impl Machine {
         let leak = (streams.map(|(gpu, _)| (*gpu, "stream")))
             .chain(self.arena.blocks.values().map(|block| (block.gpu, "block of memory")))
             .chain(self.events.leaks().chain(self.modules.leaks()).chain(self.graphs.leaks()))
+            .chain(self.decoders.leaks())
             .find(|&(gpu, _)| is_closed(gpu));
         if let Some((gpu, kind)) = leak {
             fault(format!("leak: {gpu} still has one {kind} or more"));

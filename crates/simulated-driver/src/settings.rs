@@ -1,6 +1,7 @@
 //! What the environment asks of the simulation.
 
 use std::env;
+use std::ffi::OsString;
 use std::sync::LazyLock;
 
 use crate::fault;
@@ -18,6 +19,8 @@ pub(crate) struct Settings {
     pub(crate) ignores_waits: bool,
     /// Launches and events do nothing, so that a benchmark sees only its caller's cost.
     pub(crate) is_idle: bool,
+    /// The folder of the pictures that the video decoder gives. With none, it takes no stream.
+    pub(crate) pictures: Option<OsString>,
 }
 
 pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
@@ -32,5 +35,6 @@ pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         losing_call: number("LOSE_DEVICE_AT_CALL"),
         ignores_waits: number("IGNORE_WAITS") == Some(1),
         is_idle: number("IDLE") == Some(1),
+        pictures: env::var_os("SIMULATED_PICTURES"),
     }
 });

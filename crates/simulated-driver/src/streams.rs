@@ -53,6 +53,11 @@ pub(crate) enum Work {
         count: usize,
     },
     Launch(Launch),
+    /// A video decoder writes a surface, unless it has been destroyed.
+    Decode {
+        surface: usize,
+        bytes: Arc<[u8]>,
+    },
 }
 
 /// Why a stream cannot go on.
@@ -247,6 +252,12 @@ impl Machine {
                 }
             }
             Work::Launch(ref launch) => launch.run(self, gpu),
+            Work::Decode { surface, ref bytes } => {
+                if self.arena.find(surface).is_some() {
+                    // SAFETY: the surface is a live block of this size.
+                    unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), surface as _, bytes.len()) };
+                }
+            }
         }
         Ok(())
     }

@@ -144,6 +144,10 @@ impl Frame {
         if parts.len() != 3 || layout.is_rescaled() {
             return Err(Fault::content(format!("NVDEC gave pixel format {}", layout.name())));
         }
+        // FFmpeg takes the height for that of the surface, and 16 bits for those of the samples.
+        if format.size.iter().any(|side| side % 2 == 1) || format.depth == 16 && format.full_range {
+            return Err(Fault::content("its surfaces do not hold this size or depth exactly"));
+        }
         let (mut starts, mut len) = ([0; 3], 0);
         for (plane, part) in parts.iter().enumerate() {
             let (stored, step) = (part.plane as usize, part.step as usize);
