@@ -1,12 +1,14 @@
 //! Errors and wrong usage.
 
-use std::fs;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Output};
+use std::time::Duration;
+use std::{fs, thread};
 
 use crate::Folder;
 
 /// Expects status 1, and one line that has each of `causes`.
-fn expect_error(command: &mut Command, causes: &[&str]) {
+pub(crate) fn expect_error(command: &mut Command, causes: &[&str]) {
     let Output { status, stdout, stderr } = command.output().unwrap();
     let message = String::from_utf8(stderr).unwrap();
     assert_eq!((status.code(), message.lines().count()), (Some(1), 1), "{message}");
@@ -23,6 +25,11 @@ fn an_error_is_one_line_with_the_cause_and_leaves_an_older_output_intact() {
         ("two\nlines.mp4 --uniform 2", ["two lines.mp4", "No such file"]),
         ("notes.mp4 --uniform 2", ["notes.mp4", "not a readable video"]),
         ("clip.mp4 --indices 0,30", ["clip.mp4", "frame 30 is out of range: the video has 30"]),
+        ("clip.mp4 --times 1.2", ["clip.mp4", "time 1.2 s is out of range"]),
+        ("clip.mp4 --all --stream 4", ["clip.mp4", "no video stream 4"]),
+        ("clip.mp4 --all --crop 97x8", ["clip.mp4", "does not fit in 96x64"]),
+        ("clip.mp4 --all --index-file notes.mp4", ["notes.mp4", "is no index"]),
+        ("clip.mp4 --clips 1 --clip-frames 31 --past-end fail", ["clip.mp4", "frame 30"]),
         ("clip.mp4 --uniform 2 --device cuda:99", ["no CUDA device", ""]),
         ("clip.mp4 --uniform 2 --device hip:99", ["no HIP device", ""]),
         ("clip.mp4 --uniform 2 --device vulkan:99", ["no Vulkan device", ""]),
@@ -33,6 +40,32 @@ fn an_error_is_one_line_with_the_cause_and_leaves_an_older_output_intact() {
     }
     expect_error(&mut folder.command("probe notes.mp4 --json"), &["not a readable video"]);
     assert_eq!(fs::read_dir(folder.0.path("")).unwrap().count(), 3);
+}
+
+#[test]
+fn damage_late_in_a_streamed_output_leaves_no_file() {
+    let folder = Folder::new();
+    let mut bytes = fs::read(folder.0.path("clip.mp4")).unwrap();
+    bytes[folder.0.packets("clip.mp4")[25].clone()].fill(0xff);
+    fs::write(folder.0.path("clip.mp4"), bytes).unwrap();
+    // So large that the first frames are written before the damage is found.
+    let words = "frames clip.mp4 --all --size 1024x1024 --device cpu -o out.npy";
+    expect_error(&mut folder.command(words), &["clip.mp4: frame 2", "cannot be decoded"]);
+    assert_eq!(fs::read_dir(folder.0.path("")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_signal_during_a_streamed_output_leaves_no_file() {
+    let folder = Folder::new();
+    let words = "frames clip.mp4 --fps 1000000 --size 1x1 --device cpu -o out.npy";
+    let mut child = folder.command(words).spawn().unwrap();
+    let files = || fs::read_dir(folder.0.path("")).unwrap().count();
+    while files() == 1 && child.try_wait().unwrap().is_none() {
+        thread::sleep(Duration::from_millis(1));
+    }
+    // SAFETY: it only sends a signal, to our own child.
+    unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
+    assert_eq!((child.wait().unwrap().signal(), files()), (Some(libc::SIGTERM), 1));
 }
 
 #[test]
@@ -75,6 +108,15 @@ fn wrong_usage_is_status_2() {
         "--uniform 2 --device gpu -o out.npy",
         "--uniform 2 --threads 0 -o out.npy",
         "--uniform 2 -o clip.mp4",
+        "--range 1:2:0 -o out.npy",
+        "--range 5 -o out.npy",
+        "--times 1,nan -o out.npy",
+        "--during 2..1 -o out.npy",
+        "--fps 0 -o out.npy",
+        "--all --clip-frames 2 -o out.npy",
+        "--all --size 8x8 --letterbox 8x8 -o out.npy",
+        "--all --planes -o out.npy",
+        "--all --planes --size 8x8 -o out.safetensors",
     ] {
         let output = folder.command(&format!("frames clip.mp4 {words}")).output().unwrap();
         assert_eq!(output.status.code(), Some(2), "{words}");

@@ -1,11 +1,16 @@
 //! The program, as a user runs it.
 
+mod convert;
 mod failures;
+mod frames;
 mod outputs;
+mod sound;
 mod transforms;
 
+use std::collections::BTreeMap;
 use std::process::{Command, Output};
 
+use core_tensor::{DType, Queue, Tensor, load_safetensors};
 use test_support::Clips;
 
 /// A folder with `clip.mp4`: 30 frames of 96x64.
@@ -36,6 +41,34 @@ impl Folder {
         );
         String::from_utf8(stdout).unwrap()
     }
+
+    /// What the program writes to a `.npy` file.
+    fn tensor(&self, words: &str) -> Tensor {
+        self.run(&format!("{words} -o out.NPY"));
+        Tensor::load_npy(self.0.path("out.NPY"), &Queue::cpu()).unwrap()
+    }
+
+    /// What it writes to a `.safetensors` file.
+    fn tensors(&self, words: &str) -> BTreeMap<String, Tensor> {
+        self.run(&format!("{words} -o out.safetensors"));
+        load_safetensors(self.0.path("out.safetensors"), &Queue::cpu())
+            .unwrap()
+            .into_iter()
+            .collect()
+    }
+}
+
+fn values(tensor: &Tensor) -> Vec<f32> {
+    tensor.cast(DType::F32).unwrap().to_vec().unwrap()
+}
+
+fn assert_same(written: &Tensor, expected: &Tensor, context: &str) {
+    assert_eq!(
+        (written.shape(), written.dtype()),
+        (expected.shape(), expected.dtype()),
+        "{context}"
+    );
+    assert!(values(written) == values(expected), "{context}");
 }
 
 fn has_vulkan() -> bool {

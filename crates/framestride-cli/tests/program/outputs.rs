@@ -4,29 +4,25 @@ use std::fs::{self, File};
 use std::io::BufReader;
 use std::os::unix::fs::MetadataExt;
 
-use core_tensor::{DType, Queue, Tensor};
 use serde_json::{Value, json};
-use video_frame::{FrameFormat, FrameLayout, VideoDecoder};
 
-use crate::{Folder, has_vulkan};
-
-fn frames(folder: &Folder, options: &str) -> Tensor {
-    folder.run(&format!("frames clip.mp4 {options} -o out.NPY"));
-    Tensor::load_npy(folder.0.path("out.NPY"), &Queue::cpu()).unwrap()
-}
-
-fn values(tensor: &Tensor) -> Vec<f32> {
-    tensor.cast(DType::F32).unwrap().to_vec().unwrap()
-}
+use crate::{Folder, has_vulkan, values};
 
 #[test]
 fn probe_describes_the_video() {
     let folder = Folder::new();
-    let expected = json!({
-        "num_frames": 30, "width": 96, "height": 64, "frame_rate": 25.0, "duration_seconds": 1.2,
-        "codec": "h264", "stream_index": 0,
-    });
-    assert_eq!(folder.run("probe clip.mp4 --json").parse::<Value>().unwrap(), expected);
+    let object: Value = folder.run("probe clip.mp4 --json").parse().unwrap();
+    for (pointer, expected) in [
+        ("/num_frames", json!(30)),
+        ("/width", json!(96)),
+        ("/height", json!(64)),
+        ("/frame_rate", json!(25.0)),
+        ("/duration_seconds", json!(1.2)),
+        ("/picture/pixel_format", json!("yuv420p")),
+        ("/container/streams/0/codec", json!("h264")),
+    ] {
+        assert_eq!(object.pointer(pointer), Some(&expected), "{pointer}");
+    }
     assert!(folder.run("probe clip.mp4").contains("96x64"));
 }
 
@@ -44,31 +40,9 @@ fn devices_accounts_for_every_backend() {
 }
 
 #[test]
-fn each_option_gives_what_the_library_gives() {
-    let folder = Folder::new();
-    let video = VideoDecoder::open(folder.0.path("clip.mp4")).unwrap();
-    let (rgb, floats) = (FrameFormat::rgb(), FrameFormat::rgb().dtype(DType::F32));
-    for (options, indices, format) in [
-        ("--indices 29,1,29", &[29, 1, 29][..], rgb.clone()),
-        ("--indices 29,1,14 --threads 1", &[29, 1, 14], rgb.clone()),
-        ("--indices 29,1,14 --threads 9", &[29, 1, 14], rgb.clone()),
-        ("--uniform 4 --layout nhwc", &[0, 10, 19, 29], rgb.clone().layout(FrameLayout::Nhwc)),
-        ("--uniform 0", &[], rgb.clone()),
-        ("--uniform 1 --size 20x30 --dtype f16", &[0], rgb.size(20, 30).dtype(DType::F16)),
-        ("--indices 5 --dtype f32", &[5], floats.clone()),
-        ("--indices 5 --normalize imagenet", &[5], floats.normalize_imagenet()),
-    ] {
-        let written = frames(&folder, &format!("{options} --device cpu"));
-        let expected = video.frames_at(indices, &format, &Queue::cpu()).unwrap();
-        assert_eq!((written.shape(), written.dtype()), (expected.shape(), expected.dtype()));
-        assert!(values(&written) == values(&expected), "{options}");
-    }
-}
-
-#[test]
 fn a_contact_sheet_has_the_frames_in_reading_order() {
     let folder = Folder::new();
-    let tensor = frames(&folder, "--uniform 3 --size 10x6 --layout nhwc");
+    let tensor = folder.tensor("frames clip.mp4 --uniform 3 --size 10x6 --layout nhwc");
     folder.run("frames clip.mp4 --uniform 3 --size 10x6 -o sheet.png");
     let file = BufReader::new(File::open(folder.0.path("sheet.png")).unwrap());
     let mut reader = png::Decoder::new(file).read_info().unwrap();
@@ -89,8 +63,11 @@ fn vulkan_keeps_its_kernels_on_disk_and_replaces_damaged_ones() {
         return;
     }
     let folder = Folder::new();
-    let run =
-        |device| values(&frames(&folder, &format!("--uniform 3 --dtype f32 --device {device}")));
+    let run = |device| {
+        values(
+            &folder.tensor(&format!("frames clip.mp4 --uniform 3 --dtype f32 --device {device}")),
+        )
+    };
     // An entry that is written again is another file.
     let entries = || -> std::collections::BTreeMap<_, _> {
         let files = fs::read_dir(folder.0.path("cache")).unwrap().map(Result::unwrap);

@@ -1,0 +1,128 @@
+//! `frames` and `batch` give what the library gives.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+
+use core_tensor::{DType, Queue, Tensor};
+use video_frame::{
+    ClipSampler, Crop, FrameFormat, FrameLayout, Interpolation, PastEnd, Selection, VideoDecoder,
+};
+
+use crate::failures::expect_error;
+use crate::{Folder, assert_same, values};
+
+fn video(folder: &Folder) -> VideoDecoder {
+    VideoDecoder::open(folder.0.path("clip.mp4")).unwrap()
+}
+
+#[test]
+fn each_selection_in_each_kind_of_file() {
+    let folder = Folder::new();
+    let video = video(&folder);
+    let wrapping = ClipSampler::every(0.5).frames(4).stride_seconds(0.1).past_end(PastEnd::Wrap);
+    for (options, selection) in [
+        ("--indices 29,1,29 --threads 9", [29, 1, 29].into()),
+        ("--times 1.1,0:00.5 --threads 1", [27, 12].into()),
+        ("--uniform 4", [0, 10, 19, 29].into()),
+        ("--uniform 0", Selection::indices([])),
+        ("--all", (0..30).into()),
+        ("--range -3::-10", [27, 17, 7].into()),
+        ("--range 5:5", Selection::indices([])),
+        ("--key-frames", Selection::key_frames()),
+        ("--during 1..", (25..30).into()),
+        ("--fps 5 --during ..0.5", [0, 5, 10].into()),
+        (
+            "--clips 2 --clip-frames 3 --clip-stride 2",
+            ClipSampler::regular(2).frames(3).stride(2).into(),
+        ),
+        ("--random-clips 3 --seed 8", ClipSampler::random(3, 8).into()),
+        (
+            "--clips-every 0.5 --clip-frames 4 --clip-stride 0.1s --past-end wrap --during 0..1.2",
+            wrapping.starting_during(0.0..1.2).into(),
+        ),
+    ] {
+        let expected = video.frames(selection, &FrameFormat::rgb(), &Queue::cpu()).unwrap();
+        let words = format!("frames clip.mp4 {options} --device cpu");
+        assert_same(&folder.tensor(&words), &expected.data, options);
+        let tensors = folder.tensors(&words);
+        assert_same(&tensors["frames"], &expected.data, options);
+        let indices = tensors["indices"].to_vec::<i64>().unwrap();
+        assert!(indices.into_iter().map(|index| index as usize).eq(expected.indices));
+        assert_eq!(tensors["pts_seconds"].to_vec::<f64>().unwrap(), expected.pts_seconds);
+        assert_eq!(tensors["duration_seconds"].to_vec::<f64>().unwrap(), expected.duration_seconds);
+    }
+}
+
+#[test]
+fn each_format() {
+    let folder = Folder::new();
+    let (video, rgb) = (video(&folder), FrameFormat::rgb);
+    for (options, format) in [
+        ("--layout nhwc", rgb().layout(FrameLayout::Nhwc)),
+        ("--size 20x30 --dtype f16", rgb().size(20, 30).dtype(DType::F16)),
+        ("--normalize imagenet", rgb().dtype(DType::F32).normalize_imagenet()),
+        ("--mean -1,0,1 --std 2", rgb().dtype(DType::F32).normalize([-1.0, 0.0, 1.0], [2.0; 3])),
+        ("--shorter-side 32 --crop 30x20", rgb().shorter_side(32).crop(Crop::centre(30, 20))),
+        ("--crop 30x20+1+3 --size 9x9", rgb().crop(Crop::at(1, 3, 30, 20)).size(9, 9)),
+        ("--random-crop 30x20 --seed 5", rgb().crop(Crop::random(30, 20, 5))),
+        ("--letterbox 40x40 --padding 114", rgb().letterbox(40, 40).padding([114; 3])),
+        ("--size 9x9 --filter bicubic", rgb().size(9, 9).interpolation(Interpolation::Bicubic)),
+        ("--flip horizontal --colour bgr", FrameFormat::bgr().flip_horizontal(true)),
+        ("--flip vertical --color gray", FrameFormat::grey().flip_vertical(true)),
+    ] {
+        let written = folder.tensor(&format!("frames clip.mp4 --range 5:7 {options} --device cpu"));
+        assert_same(&written, &video.frames_at(&[5, 6], &format, &Queue::cpu()).unwrap(), options);
+    }
+}
+
+#[test]
+fn planes_are_the_decoders_own() {
+    let folder = Folder::new();
+    let tensors = folder.tensors("frames clip.mp4 --indices 0 --planes --device cpu");
+    assert_eq!(tensors["plane1"].shape(), [1, 32, 48]);
+    let planes = ["plane0", "plane1", "plane2"].map(|name| tensors[name].to_vec::<u8>().unwrap());
+    assert!(planes.concat() == folder.0.ffmpeg("-i clip.mp4 -frames:v 1 -f rawvideo -"));
+}
+
+#[test]
+fn a_dash_is_standard_input() {
+    let folder = Folder::new();
+    let mut command = folder.command("frames - --indices 17 --device cpu -o piped.npy");
+    assert!(
+        command.stdin(File::open(folder.0.path("clip.mp4")).unwrap()).status().unwrap().success()
+    );
+    let piped = Tensor::load_npy(folder.0.path("piped.npy"), &Queue::cpu()).unwrap();
+    assert_same(&piped, &folder.tensor("frames clip.mp4 --indices 17 --device cpu"), "");
+}
+
+#[test]
+fn an_index_file_is_written_once_and_again_when_it_is_stale() {
+    let folder = Folder::new();
+    let probe = |frames: &str| {
+        assert!(folder.run("probe clip.mp4 --index-file index").starts_with(frames));
+        fs::metadata(folder.0.path("index")).unwrap().ino()
+    };
+    let first = probe("frames    30");
+    assert_eq!(probe("frames    30"), first);
+    folder.0.encode("clip.mp4", 7, "");
+    assert_ne!(probe("frames    7"), first);
+}
+
+#[test]
+fn a_batch_has_a_row_for_each_file_and_goes_on_only_if_asked() {
+    let folder = Folder::new();
+    let words = "batch clip.mp4 missing.mp4 clip.mp4 --uniform 2 --size 8x8 --device cpu";
+    let output = format!("{words} -o rows.safetensors");
+    expect_error(&mut folder.command(&output), &["missing.mp4", "No such file"]);
+    assert!(!folder.0.path("rows.safetensors").exists());
+
+    let kept = folder.command(&format!("{output} --keep-going")).output().unwrap();
+    assert!(
+        kept.status.success() && String::from_utf8(kept.stderr).unwrap().contains("missing.mp4")
+    );
+    let tensors = core_tensor::load_safetensors(folder.0.path("rows.safetensors"), &Queue::cpu());
+    let tensors = tensors.unwrap();
+    let row = values(&folder.tensor("frames clip.mp4 --uniform 2 --size 8x8 --device cpu"));
+    assert_eq!(values(&tensors["frames"]), [&row[..], &[0.0; 384], &row].concat());
+    assert_eq!(values(&tensors["indices"]), [0.0, 29.0, -1.0, -1.0, 0.0, 29.0]);
+}
