@@ -47,6 +47,8 @@ pub(crate) struct Contents {
     pub(crate) picture_units: usize,
     /// A hash of the parameter sets, if it has any.
     pub(crate) parameters: Option<u64>,
+    /// The number within its group that MPEG-1 and 2 give its first picture.
+    pub(crate) temporal_reference: Option<u16>,
     pub(crate) has_orientation: bool,
     pub(crate) is_well_formed: bool,
 }
@@ -90,6 +92,9 @@ impl Syntax {
                     let earlier = contents.parameters.unwrap_or(0);
                     contents.parameters = Some(xxh3_64_with_seed(unit, earlier));
                 }
+            }
+            if let (Codec::Mpeg2, &[0, high, low, ..]) = (self.codec, unit) {
+                contents.temporal_reference.get_or_insert(u16::from_be_bytes([high, low]) >> 6);
             }
             packet = rest;
         }

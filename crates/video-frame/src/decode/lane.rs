@@ -17,6 +17,8 @@ const PACKETS_WORTH_READING: usize = 4;
 const PACKETS_TO_LAND: usize = 64;
 /// A seek that lands further than this before its aim has failed.
 const MOST_UNDERSHOOT: usize = 4096;
+/// The file has changed, or a parser cuts packets differently after a seek.
+pub(super) const OTHER_PACKET: &str = "its data is not as the index has it";
 
 pub(crate) struct Lane {
     media: Media,
@@ -37,9 +39,16 @@ impl Lane {
     }
 
     /// Gets ready to read packet `start`.
-    pub(crate) fn move_to(&mut self, index: &FrameIndex, start: usize) -> Result<(), Fault> {
+    pub(crate) fn move_to(
+        &mut self,
+        index: &FrameIndex,
+        start: usize,
+        may_seek: bool,
+    ) -> Result<(), Fault> {
         let is_near = |next: usize| (next..=next + PACKETS_WORTH_READING).contains(&start);
-        if !self.next_packet.is_some_and(is_near) && !self.seek_before(index, start)? {
+        if !self.next_packet.is_some_and(is_near)
+            && !(may_seek && self.seek_before(index, start)?)
+        {
             // Counting packets from the start is always right, and decodes nothing.
             self.demuxer = Demuxer::open(&self.media, Some(self.demuxer.info().index))?;
             (self.next_packet, self.unread) = (Some(0), None);
@@ -149,7 +158,7 @@ impl Lane {
             return Err(Fault::content("its data is cut short"));
         }
         if !is_same(entry, &packet) {
-            return Err(Fault::content("its data is not as the index has it"));
+            return Err(Fault::content(OTHER_PACKET));
         }
         self.next_packet = Some(number + 1);
         Ok(packet)

@@ -24,6 +24,8 @@ pub(crate) struct Wanted {
     pub(crate) late_starts: usize,
     /// Whether short cuts have left it in doubt.
     pub(crate) needs_care: bool,
+    /// Whether the packets after a seek have proved not to be those of the index.
+    pub(crate) distrusts_seeks: bool,
 }
 
 /// Packets that decode without any others.
@@ -62,7 +64,14 @@ pub(crate) fn wanted(
     frames.iter().enumerate().for_each(|(slot, &frame)| slots.entry(frame).or_default().push(slot));
     let wanted = |(frame, slots)| {
         let packet = index.sound_packet(frame).map_err(|reason| (frame, reason))?;
-        Ok(Wanted { frame, packet, slots, late_starts: 0, needs_care: false })
+        Ok(Wanted {
+            frame,
+            packet,
+            slots,
+            late_starts: 0,
+            needs_care: false,
+            distrusts_seeks: false,
+        })
     };
     slots.into_iter().map(wanted).collect()
 }
@@ -157,6 +166,7 @@ mod tests {
             slots: slots.to_vec(),
             late_starts: 0,
             needs_care: false,
+            distrusts_seeks: false,
         };
         assert_eq!(runs.len(), 2);
         assert_eq!((&runs[0].packets, &runs[1].packets), (&(0..3), &(10..15)));

@@ -7,6 +7,7 @@ use core_types::Device;
 use core_types::internal::lock;
 
 use super::evidence::{Doubt, Evidence, Report};
+use super::lane::OTHER_PACKET;
 use super::plan::{Run, packet_cost};
 use super::schedule::Task;
 use super::session::Session;
@@ -67,7 +68,7 @@ impl<'a> Decoding<'a> {
             return Ok(session);
         }
         let mut lane = if self.run.is_careful { pool.open() } else { pool.take(start) }?;
-        lane.move_to(index, start)?;
+        lane.move_to(index, start, !self.run.wanted.iter().any(|wanted| wanted.distrusts_seeks))?;
         if let Some(device) = self.nvdec()
             && let Err(fault) = lane.restart_decoder(1, Some(device))
         {
@@ -198,7 +199,9 @@ impl<'a> Decoding<'a> {
                 Doubt::Fault(reason) if self.run.is_careful => {
                     return Err(self.request.frame_error(wanted.frame, reason));
                 }
-                Doubt::Fault(_) => wanted.needs_care = true,
+                Doubt::Fault(reason) => {
+                    (wanted.needs_care, wanted.distrusts_seeks) = (true, reason == OTHER_PACKET);
+                }
             }
             lock(&self.shared.doubted).push(wanted);
         }

@@ -85,6 +85,8 @@ pub(crate) struct Soundness {
     pub(crate) after_skips: Vec<usize>,
     /// Whether the streams end before the header says.
     pub(crate) ends_early: bool,
+    /// By how much, if the file still has the bytes for that time.
+    pub(crate) seconds_unread: f64,
 }
 
 pub(crate) struct Demuxer {
@@ -213,6 +215,13 @@ impl Demuxer {
         let declared = self.container.input.duration() as f64 / f64::from(ffi::AV_TIME_BASE);
         let slack = 1.5 / self.info.frame_rate.unwrap_or(1.0);
         soundness.ends_early |= is_audited && declared > end + slack;
+        if let (true, Some(read), Some(size)) =
+            (declared > end + slack, next_byte, self.info.file_size)
+        {
+            let (missing, unread) = (declared - end, size as f64 - read as f64);
+            let has_the_bytes = unread / missing > 0.5 * read as f64 / end;
+            soundness.seconds_unread = if has_the_bytes { missing } else { 0.0 };
+        }
         let first_unread = self.sample_bytes(count).zip(self.info.file_size);
         soundness.ends_early |= first_unread.is_some_and(|(bytes, size)| bytes.end > size);
         Ok(soundness)

@@ -47,9 +47,14 @@ pub(super) fn account_for(
             || truncation::is_cut(media, &info.format)?);
 
     let mut signs = [&scan.flagged[..], &scan.after_skips].concat();
+    signs.extend(scan.uncounted.iter().map(|gap| gap.after));
     signs.extend(is_cut.then_some(count));
     signs.sort_unstable();
     let Some(gaps) = gaps else {
+        for gap in scan.uncounted.iter().take(MOST_LOST_FRAMES as usize / REORDERING) {
+            scan.packets[gap.after].lost_before = gap.missing;
+            spoil_group(&mut scan.packets, gap);
+        }
         if is_cut {
             hide_unsure_end(&mut scan.packets);
         }
@@ -72,6 +77,11 @@ pub(super) fn account_for(
     for &at in scan.after_skips.iter().filter(|&&at| at < count && is_explained(&at)) {
         scan.packets[at].follows_loss = true;
     }
+    // Where the demuxer saw nothing, a parser has joined a picture to its neighbour.
+    let is_unnoticed = scan.flagged.is_empty() && scan.after_skips.is_empty();
+    for gap in scan.uncounted.iter().filter(|gap| is_unnoticed && is_explained(&gap.after)) {
+        spoil_group(&mut scan.packets, gap);
+    }
     // A parser passes the flag to the packet before the one that had it. The break comes within
     // or after that one; where two files were joined, a key follows, and nothing is lost.
     for &flagged in scan.flagged.iter().filter(|&&at| info.is_broadcast && at + 2 < count) {
@@ -86,7 +96,33 @@ pub(super) fn account_for(
             scan.packets[flagged + 1].is_damaged = true;
         }
     }
+    append_unread(scan, info, MOST_LOST_FRAMES - total);
     Ok(())
+}
+
+/// Nothing tells where in its group a missing picture was, so all that is predicted there is lost.
+fn spoil_group(packets: &mut [PacketEntry], gap: &Gap) {
+    let earliest = gap.before.min(gap.after);
+    let is_start = |key: &PacketEntry| key.is_key && key.order <= packets[gap.before].order;
+    let key = packets[..=earliest].iter().rposition(is_start).unwrap_or(0);
+    // Those that lead the key depend on the group before, and nothing in this one on them.
+    let key_order = packets[key].order;
+    let mut later = packets[key + 1..].iter_mut().filter(|packet| packet.order > key_order);
+    later.next().into_iter().for_each(|packet| packet.follows_loss = true);
+}
+
+/// Frames beyond damage that the demuxer cannot pass are errors, and do not just vanish.
+fn append_unread(scan: &mut Scan, info: &StreamInfo, most: u64) {
+    let seconds = scan.seconds_unread.min(MOST_LOST_SECONDS);
+    let count = (seconds * info.frame_rate.unwrap_or(0.0)).round().min(most as f64) as u32;
+    let latest = scan.packets.iter().filter_map(|packet| packet.order).max();
+    scan.packets.extend(count.checked_sub(1).map(|lost_before| PacketEntry {
+        position: -1,
+        order: latest.map(|order| order.saturating_add(1)),
+        lost_before,
+        is_damaged: true,
+        ..PacketEntry::default()
+    }));
 }
 
 /// With no timestamps to count by, a video that was cut ends where numbers become unsure: at its
@@ -101,10 +137,11 @@ fn hide_unsure_end(packets: &mut [PacketEntry]) {
 }
 
 /// Room for `missing` frames between the pictures of two packets.
-struct Gap {
-    before: usize,
-    after: usize,
-    missing: u32,
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Gap {
+    pub(super) before: usize,
+    pub(super) after: usize,
+    pub(super) missing: u32,
 }
 
 /// `None` if the frames lack timestamps of their own.

@@ -3,6 +3,7 @@
 
 mod by_decoding;
 mod by_table;
+mod counts;
 mod frame_index;
 mod losses;
 mod ordering;

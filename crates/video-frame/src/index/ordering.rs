@@ -1,5 +1,6 @@
 //! The order in which pictures are shown, from their headers or their timestamps.
 
+use super::counts::{self, Counts};
 use super::scan::Scan;
 use crate::ffmpeg::{CodecId, PictureType, StreamInfo};
 
@@ -21,8 +22,11 @@ pub(super) fn assign(scan: &mut Scan, info: &StreamInfo) -> bool {
             return false;
         }
         CodecId::MPEG4 if pictures.iter().any(may_be_packed) => return false,
-        CodecId::H264 | CodecId::HEVC => by_counts(scan, &pictures),
-        CodecId::MPEG1VIDEO | CodecId::MPEG2VIDEO | CodecId::MPEG4 => by_types(scan, &pictures),
+        CodecId::H264 | CodecId::HEVC => by_counts(scan, &pictures, info),
+        CodecId::MPEG1VIDEO | CodecId::MPEG2VIDEO => {
+            by_counts(scan, &pictures, info).or_else(|| by_types(scan, &pictures))
+        }
+        CodecId::MPEG4 => by_types(scan, &pictures),
         CodecId::VP8 | CodecId::VP9 | CodecId::AV1 => Some((0..pictures.len() as i64).collect()),
         _ if info.is_intra_only => Some((0..pictures.len() as i64).collect()),
         _ => return false,
@@ -40,27 +44,16 @@ pub(super) fn assign(scan: &mut Scan, info: &StreamInfo) -> bool {
     true
 }
 
-/// H.264 and HEVC count their pictures, and start again at some keys. `None` unless the counts
-/// go in even steps: otherwise one is damaged, or was reset in a way that only a decoder sees.
-fn by_counts(scan: &Scan, pictures: &[usize]) -> Option<Vec<i64>> {
-    let (mut orders, mut sequence, mut highest) = (Vec::new(), 0_i64, i32::MIN);
-    for &at in pictures {
-        let count = scan.headers[at].picture_order?;
-        if scan.headers[at].is_key && count <= highest {
-            (sequence, highest) = (sequence + 1, count);
-        }
-        highest = highest.max(count);
-        orders.push((sequence << 33) + i64::from(count));
+/// Notes what the counts say is missing, where that can only be a loss. H.264 and HEVC may skip
+/// counts on purpose, so theirs are heeded only if there are no timestamps.
+fn by_counts(scan: &mut Scan, pictures: &[usize], info: &StreamInfo) -> Option<Vec<i64>> {
+    let Counts { orders, gaps, ends_in_a_gap } = counts::read(scan, pictures)?;
+    if !info.is_bare && matches!(info.codec, CodecId::H264 | CodecId::HEVC) {
+        return gaps.is_empty().then_some(orders);
     }
-    let mut sorted = orders.clone();
-    sorted.sort_unstable();
-    // A stream may stop before the pictures that are shown between its last few.
-    let last = orders.iter().rev().take(2).min().copied()?;
-    let steps = sorted.windows(2).map(|pair| (pair[1], pair[1] - pair[0]));
-    let steps: Vec<(i64, i64)> = steps.filter(|&(_, step)| step < 1 << 32).collect();
-    let usual = steps.iter().map(|&(_, step)| step).min().unwrap_or(1);
-    let is_even = |&(order, step): &(i64, i64)| step == usual || order >= last;
-    (usual > 0 && steps.iter().all(is_even)).then_some(orders)
+    scan.uncounted = gaps;
+    scan.ends_early |= ends_in_a_gap && info.is_bare;
+    Some(orders)
 }
 
 /// In MPEG-1, 2 and 4 a B-picture is shown at once, and any other when the next such arrives.

@@ -1,5 +1,6 @@
 //! Reading every packet once, and decoding none.
 
+use super::losses::Gap;
 use super::{PacketEntry, hash};
 use crate::bitstream::{Contents, is_shown_vp8, is_shown_vp9};
 use crate::error::Fault;
@@ -17,8 +18,12 @@ pub(super) struct Scan {
     pub(super) flagged: Vec<usize>,
     /// The packets before which the demuxer skipped bytes.
     pub(super) after_skips: Vec<usize>,
-    /// Whether the container shows that the file was cut short.
+    /// Where the pictures' own counts show that some are missing.
+    pub(super) uncounted: Vec<Gap>,
+    /// Whether there is a sign that the file was cut short.
     pub(super) ends_early: bool,
+    /// The time that the header gives to data which the demuxer could not get to.
+    pub(super) seconds_unread: f64,
 }
 
 impl Scan {
@@ -52,6 +57,7 @@ impl Scan {
             Ok(())
         })?;
         (scan.after_skips, scan.ends_early) = (soundness.after_skips, soundness.ends_early);
+        scan.seconds_unread = soundness.seconds_unread;
         if is_parsed {
             scan.demote_false_keys();
         }

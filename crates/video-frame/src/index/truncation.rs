@@ -17,6 +17,15 @@ pub(super) fn is_cut(media: &Media, format: &str) -> Result<bool, Fault> {
         "matroska,webm" => end_of_elements(file, size)? > size,
         "avi" => end_of_chunks(file, size)? > size,
         "flv" => !ends_with_a_tag(file, size)?,
+        // These end with an index, and then its length.
+        "nut" => !ends_with_a_part(file, size, 12, u64::from_be_bytes, *b"NX")?,
+        "mxf" => !ends_with_a_part(
+            file,
+            size,
+            8,
+            |word| u64::from_be_bytes(word) & 0xffff_ffff,
+            [6, 14],
+        )?,
         _ => false,
     })
 }
@@ -77,4 +86,16 @@ fn ends_with_a_tag(file: &mut dyn ReadAt, size: u64) -> Result<bool, Fault> {
     let len = u32::from_be_bytes(bytes_at(file, size.saturating_sub(4))?);
     let Some(start) = size.checked_sub(4 + u64::from(len)) else { return Ok(false) };
     Ok((u32::from_be_bytes(bytes_at(file, start)?) & 0xff_ffff) + HEADER_BYTES == len)
+}
+
+/// Whether the word that is `back` bytes before the end has the length of a last part with `magic`.
+fn ends_with_a_part(
+    file: &mut dyn ReadAt,
+    size: u64,
+    back: u64,
+    length_in: fn([u8; 8]) -> u64,
+    magic: [u8; 2],
+) -> Result<bool, Fault> {
+    let len = length_in(bytes_at(file, size.saturating_sub(back))?);
+    Ok(len < size && bytes_at(file, size - len)? == magic)
 }

@@ -120,6 +120,52 @@ files! {
 }
 
 #[test]
+fn other_containers_that_are_cut_short() {
+    for (name, options) in
+        [("clip.nut", H264), ("clip.mxf", MPEG2), ("clip.h264", H264), ("clip.m2v", MPEG2)]
+    {
+        Original::new(name, options).check_cuts();
+    }
+}
+
+#[test]
+fn a_picture_whose_start_code_is_lost_keeps_its_number() {
+    for (name, options) in [
+        ("clip.m2v", MPEG2),
+        ("clip.avi", MPEG2),
+        ("clip.mxf", MPEG2),
+        ("clip.h264", H264),
+        ("clip.hevc", HEVC),
+    ] {
+        eprintln!("{name}");
+        let original = Original::new(name, options);
+        for victim in 14..17 {
+            let mut bytes = original.bytes.clone();
+            let packet = &mut bytes[original.packets[victim].start..];
+            let start_code = packet.windows(3).position(|code| code == [0, 0, 1]).unwrap();
+            packet[start_code..][..8].fill(0xff);
+            let (refused, count) = original.refused_in(bytes);
+            assert!(
+                count == FRAMES && refused.iter().all(|frame| AT_RISK.contains(frame)),
+                "{victim} {count} {refused:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn frames_beyond_damage_that_cannot_be_passed_are_errors() {
+    let one_cluster = "-g 99 -keyint_min 99";
+    for name in ["clip.mkv", "clip.flv"] {
+        let original = Original::new(name, &format!("{H264} -bf 0 {one_cluster}"));
+        let mut bytes = original.bytes.clone();
+        let start = original.packets[20].start;
+        bytes[start - if name == "clip.flv" { 16 } else { 0 }..][..8].fill(0xff);
+        assert_eq!(original.refused_in(bytes), (Vec::from_iter(20..FRAMES), FRAMES), "{name}");
+    }
+}
+
+#[test]
 fn a_transport_stream_that_lost_some_of_its_packets() {
     for options in [H264, HEVC, MPEG2] {
         let lose = |bytes: &mut Vec<u8>, packet: Range<usize>| {

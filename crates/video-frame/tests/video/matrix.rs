@@ -74,6 +74,7 @@ matrix! {
     theora: "-c:v libtheora -g 12 -q:v 7", "yuv420p" in "ogv mkv";
     motion_jpeg: "-c:v mjpeg -pix_fmt yuvj422p", "yuvj422p" in "avi mov mkv mjpeg";
     prores: "-c:v prores", "yuv422p10le" in "mov mkv";
+    dirac: "-c:v vc2 -colorspace bt470bg", "yuv420p" in "drc";
     ffv1: "-c:v ffv1 -g 12", "yuv420p" in "mkv avi nut";
     uncompressed: "-pix_fmt yuv420p", "yuv420p" in "y4m";
     quicktime_animation: "-c:v qtrle -g 12 -pix_fmt rgb24", "gbrp" in "mov";
