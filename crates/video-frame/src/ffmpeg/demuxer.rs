@@ -32,6 +32,8 @@ const INTRA_CODECS: [CodecId; 11] = [
     CodecId::MAGICYUV,
     CodecId::JPEG2000,
 ];
+/// Not every version of FFmpeg marks these as having no timestamps.
+const BARE_FORMATS: [&str; 7] = ["h264", "hevc", "mpegvideo", "h261", "h263", "dirac", "dnxhd"];
 /// Matroska and FLV put fewer bytes than this between two packets.
 const MOST_FRAMING_BYTES: i64 = 48;
 
@@ -311,7 +313,8 @@ fn describe(container: &Container, stream: &Stream<'_>, has_sample_table: bool) 
     // SAFETY: the parameters are alive.
     let ffi::AVCodecParameters { width, height, .. } = unsafe { *parameters.as_ptr() };
     let matrix = stream.side_data().find(|data| data.kind() == side_data::Type::DisplayMatrix);
-    let is_bare = container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS);
+    let is_bare = container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS)
+        || BARE_FORMATS.contains(&container.format().as_str());
     // The mean rate of a bare stream is a default, whereas this asks the codec.
     // SAFETY: the context and its stream are alive, and are only read.
     let guessed = unsafe {

@@ -80,7 +80,7 @@ fn decode(scan: &Scan, demuxer: &mut Demuxer, threads: usize) -> Result<Pass, Fa
     let (count, watcher) = (scan.packets.len(), Watcher::current());
     let mut decoder = Decoder::for_indexing(demuxer, threads)?;
     let mut pass = Pass { outcomes: vec![Outcome::default(); count.max(1)], ..Pass::default() };
-    let mut position = 0;
+    let (mut position, mut malformed) = (0, Vec::new());
     for number in 0..=count {
         position =
             scan.packets.get(number).map_or(position, |packet| packet.position.max(position));
@@ -92,6 +92,11 @@ fn decode(scan: &Scan, demuxer: &mut Demuxer, threads: usize) -> Result<Pass, Fa
         };
         if let Err(fault) = sent {
             pass.fail(number, Some(fault));
+        }
+        if scan.contents.get(number).is_some_and(|contents| !contents.is_well_formed)
+            && scan.packets[number].size > ordering::MOST_PLACEHOLDER_BYTES
+        {
+            malformed.push((number, pass.pictures));
         }
         for frame in decoder.ready() {
             let Ok(frame) = frame.map_err(|fault| pass.fail(number, Some(fault))) else { continue };
@@ -112,6 +117,12 @@ fn decode(scan: &Scan, demuxer: &mut Demuxer, threads: usize) -> Result<Pass, Fa
         if threads > 1 && pass.last_fault.is_some() {
             break;
         }
+    }
+    // Some decoders pass over such a packet without a word.
+    for (packet, pictures) in malformed {
+        let outcome = &mut pass.outcomes[packet];
+        outcome.failed_after =
+            outcome.failed_after.or(outcome.picture.is_none().then_some(pictures));
     }
     pass.may_reorder = decoder.may_reorder();
     Ok(pass)

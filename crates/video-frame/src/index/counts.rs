@@ -44,7 +44,9 @@ pub(super) fn read(scan: &Scan, pictures: &[usize]) -> Option<Counts> {
         match scan.contents[after].temporal_reference {
             _ if step < 1 << (COUNT_BITS - 1) => Some(step),
             // A group starts from 0, unless an editor has dropped all that led its key.
-            Some(count) if !scan.packets[after].is_key => Some(i64::from(count) + 1),
+            Some(count) if !scan.packets[after].is_key || pictures.ends_with(&[after]) => {
+                Some(i64::from(count) + 1)
+            }
             _ => None,
         }
     };

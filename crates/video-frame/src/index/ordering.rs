@@ -5,7 +5,7 @@ use super::scan::Scan;
 use crate::ffmpeg::{CodecId, PictureType, StreamInfo};
 
 /// An MPEG-4 packet this small may be a placeholder that shows nothing.
-const MOST_PLACEHOLDER_BYTES: u32 = 20;
+pub(super) const MOST_PLACEHOLDER_BYTES: u32 = 20;
 /// No picture is shown this many seconds before one that is decoded earlier.
 const MOST_REORDERING_SECONDS: f64 = 5.0;
 

@@ -44,7 +44,11 @@ impl Scan {
             };
             scan.contents.push(match demuxer.syntax() {
                 Some(syntax) => syntax.contents(data),
-                None => Contents { picture_units: is_shown.into(), ..Contents::default() },
+                None => Contents {
+                    picture_units: is_shown.into(),
+                    is_well_formed: true,
+                    ..Contents::default()
+                },
             });
             // Of the other codecs' headers, only the first picture's size is of use.
             let parser = parser.as_mut().filter(|_| is_parsed || scan.packets.is_empty());
