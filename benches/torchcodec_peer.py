@@ -15,6 +15,11 @@ DEVIATION = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
 MOST_MEAN_DIFFERENCE = 3 / 255 / 0.224
 
 
+def normalised(frames: torch.Tensor, side: int) -> torch.Tensor:
+    resized = torch.nn.functional.interpolate(frames, side, mode="bilinear", antialias=True)
+    return resized.div(255).sub_(MEAN).div_(DEVIATION)
+
+
 def settings(clip: Path, count: int, side: int) -> list[Callable[[], torch.Tensor]]:
     """One decoder with the codec's own threads, and one decoder for each core."""
     indices = np.linspace(0, len(VideoDecoder(clip)) - 1, count).round().astype(int)
@@ -22,9 +27,7 @@ def settings(clip: Path, count: int, side: int) -> list[Callable[[], torch.Tenso
 
     def decode(wanted: list[int], codec_threads: int) -> torch.Tensor:
         decoder = VideoDecoder(clip, seek_mode="approximate", num_ffmpeg_threads=codec_threads)
-        frames = decoder.get_frames_at(wanted).data
-        resized = torch.nn.functional.interpolate(frames, side, mode="bilinear", antialias=True)
-        return resized.div(255).sub_(MEAN).div_(DEVIATION)
+        return normalised(decoder.get_frames_at(wanted).data, side)
 
     def in_parallel() -> torch.Tensor:
         with ThreadPoolExecutor(len(parts)) as pool:

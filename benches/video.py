@@ -5,39 +5,22 @@ inside this process, without its start-up, at the faster of its two settings.
 """
 
 import argparse
-import os
-import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from processes import peak_megabytes
+from timing import best_milliseconds
+
 FRAMES = 16
 SIDE = 224
-ROUNDS = 9
 
 
 def run_framestride(program: Path, clip: Path, output: Path) -> float:
     """Returns the process's peak memory in MB."""
     options = f"--uniform {FRAMES} --size {SIDE}x{SIDE} --normalize imagenet --device cpu"
-    words = [str(program), "frames", str(clip), *options.split(), "-o", str(output)]
-    _, status, usage = os.wait4(os.posix_spawn(program, words, os.environ), 0)
-    if status != 0:
-        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), words)
-    return usage.ru_maxrss * 1024 / 1e6
-
-
-def best_milliseconds(jobs: Sequence[Callable[[], object]]) -> list[float]:
-    """The jobs take turns, so that a noisy spell slows them all."""
-
-    def milliseconds(job: Callable[[], object]) -> float:
-        start = time.perf_counter()
-        job()
-        return (time.perf_counter() - start) * 1e3
-
-    rounds = [[milliseconds(job) for job in jobs] for _ in range(ROUNDS)]
-    return [min(times) for times in zip(*rounds, strict=True)]
+    return peak_megabytes([str(program), "frames", str(clip), *options.split(), "-o", str(output)])
 
 
 def compare(ours: Callable[[], object], clip: Path, output: Path) -> tuple[float, float]:

@@ -1,5 +1,7 @@
 //! `cargo xtask bench`.
 
+use std::path::Path;
+
 use xshell::cmd;
 
 use crate::clips::Clip;
@@ -13,6 +15,8 @@ const CLIPS: [Clip; 4] = [
     // Every picture is a reference, so none can be skipped.
     Clip { height: 720, seconds: 10, group: 60, b_frames: 0 },
 ];
+/// The size and the length of a clip in a data set for training.
+const SHORT_CLIP: Clip = Clip { height: 360, seconds: 4, group: 60, b_frames: 3 };
 
 pub(crate) fn run(workspace: &Workspace, with_peers: bool) -> anyhow::Result<()> {
     let shell = &workspace.shell;
@@ -26,11 +30,23 @@ pub(crate) fn run(workspace: &Workspace, with_peers: bool) -> anyhow::Result<()>
             .run()?;
     }
     cmd!(shell, "cargo run --quiet --locked --release --example beside_fftw").quiet().run()?;
+    videos(workspace, &program, with_peers)
+}
+
+fn videos(workspace: &Workspace, program: &Path, with_peers: bool) -> anyhow::Result<()> {
+    let shell = &workspace.shell;
+    cmd!(shell, "cargo build --quiet --locked --release --example timed_jobs").quiet().run()?;
+    let worker = program.with_file_name("examples").join("timed_jobs");
     let clips = CLIPS.iter().map(|clip| clip.file(workspace)).collect::<Result<Vec<_>, _>>()?;
+    let (first, short) = (&clips[0].clone(), SHORT_CLIP.file(workspace)?);
     let (python, flag) = if with_peers {
         (python::with_requirements(workspace, "peers")?, Some("--peers"))
     } else {
         ("python3".into(), None)
     };
-    Ok(cmd!(shell, "{python} benches/video.py {flag...} {program} {clips...}").quiet().run()?)
+    cmd!(shell, "{python} benches/video.py {flag...} {program} {clips...}").quiet().run()?;
+    if with_peers {
+        cmd!(shell, "{python} benches/video_jobs.py {worker} {first} {short}").quiet().run()?;
+    }
+    Ok(cmd!(shell, "{python} benches/long_videos.py {program} {worker} {short}").quiet().run()?)
 }

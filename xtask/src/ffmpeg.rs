@@ -10,7 +10,7 @@ use xshell::cmd;
 use crate::workspace::Workspace;
 
 const OPTIONS: &str = "--enable-shared --disable-static --disable-programs --disable-doc \
-    --disable-autodetect --disable-encoders --disable-muxers --disable-network --disable-avdevice \
+    --disable-autodetect --disable-encoders --disable-muxers --disable-avdevice \
     --disable-avfilter --enable-libdav1d --enable-zlib --enable-ffnvcodec --enable-cuda --enable-nvdec";
 
 /// Builds it, unless that is done. Returns the folder of its `lib`, `include` and `NOTICE`.
