@@ -2,11 +2,10 @@
 
 import os
 import subprocess
-from collections.abc import Sequence
 from pathlib import Path
 
 
-def peak_megabytes(words: Sequence[str]) -> float:
+def peak_megabytes(words: list[str]) -> float:
     """Runs a command. A child's peak starts from its parent's size, so keep that small."""
     _, status, usage = os.wait4(os.posix_spawn(words[0], words, os.environ), 0)
     if status != 0:
