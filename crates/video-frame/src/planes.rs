@@ -30,7 +30,7 @@ impl VideoDecoder {
         let indices = if count == 0 { &[0][..] } else { &selected.indices };
         let allocated = Mutex::new(None);
         self.decode(indices, None, Effort::default(), &|frame, slots| {
-            frame.with_picture(|picture| {
+            frame.with_samples(|picture| {
                 let (format, planes) = match &mut *lock(&allocated) {
                     Some(known) => Clone::clone(known),
                     none => none.insert((picture.format, allocate(picture.format, count)?)).clone(),

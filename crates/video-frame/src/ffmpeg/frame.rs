@@ -112,9 +112,8 @@ impl Frame {
         hasher.digest()
     }
 
-    /// What the samples mean once they are in planes, if `layout` is how they are stored.
-    pub(super) fn format(&self, layout: PixelLayout) -> Result<PictureFormat, Fault> {
-        let matrix = match self.video.color_space() {
+    pub(super) fn matrix(&self, layout: PixelLayout) -> Result<Matrix, Fault> {
+        Ok(match self.video.color_space() {
             _ if layout.is_rgb() => Matrix::Gbr,
             _ if layout.is_grey() => Matrix::Grey,
             Space::BT709 => Matrix::BT709,
@@ -131,7 +130,15 @@ impl Frame {
             other => {
                 return Err(Fault::content(format!("colour matrix {other:?} is not supported")));
             }
-        };
+        })
+    }
+
+    /// What the samples mean once they are in planes, if `layout` is how they are stored.
+    pub(super) fn format(
+        &self,
+        layout: PixelLayout,
+        matrix: Matrix,
+    ) -> Result<PictureFormat, Fault> {
         if self.size().contains(&0) {
             return Err(Fault::content("it has no pixels"));
         }
@@ -172,8 +179,24 @@ impl Frame {
         &self,
         read: impl FnOnce(&Picture<'_>) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
+        self.lend(self.matrix(self.layout()?)?, read)
+    }
+
+    /// As [`with_picture`](Self::with_picture), for a caller to whom the matrix is nothing.
+    pub(crate) fn with_samples<T>(
+        &self,
+        read: impl FnOnce(&Picture<'_>) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        self.lend(self.matrix(self.layout()?).unwrap_or(Matrix::BT601), read)
+    }
+
+    fn lend<T>(
+        &self,
+        matrix: Matrix,
+        read: impl FnOnce(&Picture<'_>) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         let (raw, layout) = (self.raw(), self.layout()?);
-        let format = self.format(layout)?;
+        let format = self.format(layout, matrix)?;
         let last_plane = if layout.is_grey() { 0 } else { 2 };
         let row_bytes = |plane| format.plane_size(plane)[0] * format.sample_bytes();
         let is_usable = |plane: usize| {

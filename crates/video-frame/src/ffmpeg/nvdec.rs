@@ -139,7 +139,7 @@ impl Frame {
         // SAFETY: a frame on a GPU has a context of frames.
         let pool = unsafe { &*(*raw.hw_frames_ctx).data.cast::<ffi::AVHWFramesContext>() };
         let layout = PixelLayout::of(pool.sw_format.into())?;
-        let format = self.format(layout)?;
+        let format = self.format(layout, self.matrix(layout)?)?;
         let (parts, bytes) = (layout.components(), format.sample_bytes());
         if parts.len() != 3 || layout.is_rescaled() {
             return Err(Fault::content(format!("NVDEC gave pixel format {}", layout.name())));

@@ -145,10 +145,8 @@ fn a_picture_whose_start_code_is_lost_keeps_its_number() {
             let start_code = packet.windows(3).position(|code| code == [0, 0, 1]).unwrap();
             packet[start_code..][..8].fill(0xff);
             let (refused, count) = original.refused_in(bytes);
-            assert!(
-                count == FRAMES && refused.iter().all(|frame| AT_RISK.contains(frame)),
-                "{victim} {count} {refused:?}"
-            );
+            assert_eq!(count, FRAMES, "packet {victim}");
+            assert!(refused.iter().all(|frame| AT_RISK.contains(frame)), "{refused:?}");
         }
     }
 }

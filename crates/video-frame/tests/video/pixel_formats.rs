@@ -97,6 +97,16 @@ fn a_colour_tag_that_no_standard_has_counts_as_none() {
 }
 
 #[test]
+fn a_matrix_that_is_not_converted_is_refused_and_its_planes_are_not() {
+    let clips = Clips::default();
+    let clip = clips.encode("clip.mp4", 1, &format!("{H264} -colorspace bt2020c"));
+    let video = VideoDecoder::open(clip).unwrap();
+    let error = video.frames(0, &FrameFormat::rgb(), &Queue::cpu()).unwrap_err();
+    assert!(error.to_string().ends_with("colour matrix BT2020CL is not supported"), "{error}");
+    assert_eq!(video.planes(0, &Queue::cpu()).unwrap().data[0].shape(), [1, 64, 96]);
+}
+
+#[test]
 fn high_dynamic_range_is_reported_and_mapped_only_on_request() {
     let clips = Clips::default();
     // The levels of 10 bits at which each has 26 cd/m², a grey of 18% (ITU-R BT.2408).

@@ -34,8 +34,8 @@ fn a_decoder_that_was_used_before_a_fork_serves_both_processes() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
-fn dropped_decoders_leave_no_thread_or_file_descriptor() {
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn dropped_decoders_leave_no_memory_thread_or_file_descriptor() {
     let clips = Clips::default();
     let path = clips.encode("clip.mp4", 24, H264);
     let played = Played::new(&clips, "clip.mp4");
@@ -46,11 +46,15 @@ fn dropped_decoders_leave_no_thread_or_file_descriptor() {
     };
     let counts =
         || ["task", "fd"].map(|of| fs::read_dir(format!("/proc/self/{of}")).unwrap().count());
+    // SAFETY: it only reads the allocator's counters, which FFmpeg's memory is in too.
+    let allocated = || unsafe { libc::mallinfo2().uordblks + libc::mallinfo2().hblkhd };
     // In a child, where no other test's threads and files count.
     assert!(passes_in_forked_child(|| {
-        open_and_drop();
-        let [threads, descriptors] = counts();
-        (0..200).for_each(|_| open_and_drop());
+        (0..20).for_each(|_| open_and_drop());
+        let ([threads, descriptors], bytes) = (counts(), allocated());
+        (0..300).for_each(|_| open_and_drop());
+        // Threads keep some freed blocks. A kilobyte for each decoder is less than any of its parts.
+        assert!(allocated() < bytes + 300 * 1024, "from {bytes} bytes to {}", allocated());
         // The kernel may still list the last decoder's threads for a moment after they are joined.
         assert!(counts()[0] <= threads + core_types::num_threads());
         assert_eq!(counts()[1], descriptors);
