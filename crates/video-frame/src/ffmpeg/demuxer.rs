@@ -32,6 +32,8 @@ const INTRA_CODECS: [CodecId; 11] = [
     CodecId::MAGICYUV,
     CodecId::JPEG2000,
 ];
+/// Not every version of FFmpeg marks these as having no timestamps.
+const BARE_FORMATS: [&str; 7] = ["h264", "hevc", "mpegvideo", "h261", "h263", "dirac", "dnxhd"];
 /// Matroska and FLV put fewer bytes than this between two packets.
 const MOST_FRAMING_BYTES: i64 = 48;
 
@@ -85,6 +87,8 @@ pub(crate) struct Soundness {
     pub(crate) after_skips: Vec<usize>,
     /// Whether the streams end before the header says.
     pub(crate) ends_early: bool,
+    /// By how much, if the file still has the bytes for that time.
+    pub(crate) seconds_unread: f64,
 }
 
 pub(crate) struct Demuxer {
@@ -213,6 +217,13 @@ impl Demuxer {
         let declared = self.container.input.duration() as f64 / f64::from(ffi::AV_TIME_BASE);
         let slack = 1.5 / self.info.frame_rate.unwrap_or(1.0);
         soundness.ends_early |= is_audited && declared > end + slack;
+        if let (true, Some(read), Some(size)) =
+            (declared > end + slack, next_byte, self.info.file_size)
+        {
+            let (missing, unread) = (declared - end, size as f64 - read as f64);
+            let has_the_bytes = unread / missing > 0.5 * read as f64 / end;
+            soundness.seconds_unread = if has_the_bytes { missing } else { 0.0 };
+        }
         let first_unread = self.sample_bytes(count).zip(self.info.file_size);
         soundness.ends_early |= first_unread.is_some_and(|(bytes, size)| bytes.end > size);
         Ok(soundness)
@@ -302,7 +313,8 @@ fn describe(container: &Container, stream: &Stream<'_>, has_sample_table: bool) 
     // SAFETY: the parameters are alive.
     let ffi::AVCodecParameters { width, height, .. } = unsafe { *parameters.as_ptr() };
     let matrix = stream.side_data().find(|data| data.kind() == side_data::Type::DisplayMatrix);
-    let is_bare = container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS);
+    let is_bare = container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS)
+        || BARE_FORMATS.contains(&container.format().as_str());
     // The mean rate of a bare stream is a default, whereas this asks the codec.
     // SAFETY: the context and its stream are alive, and are only read.
     let guessed = unsafe {

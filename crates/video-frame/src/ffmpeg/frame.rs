@@ -23,6 +23,26 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
+    /// Some decoders pass on any number as a colour tag, and Rust's enums may hold only their own.
+    pub(super) fn new(mut video: frame::Video, nvdec: Option<Arc<Nvdec>>) -> Self {
+        type IsKnown = fn(u32) -> bool;
+        /// As ITU-T H.273 numbers them.
+        const UNSPECIFIED: u32 = 2;
+        // SAFETY: the frame is ours, and these fields are C enums, which are read as numbers.
+        unsafe {
+            let raw = video.as_mut_ptr();
+            let tags: [(*mut u32, IsKnown); 3] = [
+                ((&raw mut (*raw).colorspace).cast(), |tag| tag <= 14),
+                ((&raw mut (*raw).color_primaries).cast(), |tag| tag <= 12 || tag == 22),
+                ((&raw mut (*raw).color_trc).cast(), |tag| tag <= 18),
+            ];
+            for (tag, _) in tags.into_iter().filter(|(tag, is_known)| !is_known(**tag)) {
+                *tag = UNSPECIFIED;
+            }
+        }
+        Self { video, nvdec }
+    }
+
     /// The number that its packet was sent under.
     pub(crate) fn packet(&self) -> Option<usize> {
         self.video.pts()?.try_into().ok()
@@ -92,9 +112,8 @@ impl Frame {
         hasher.digest()
     }
 
-    /// What the samples mean once they are in planes, if `layout` is how they are stored.
-    pub(super) fn format(&self, layout: PixelLayout) -> Result<PictureFormat, Fault> {
-        let matrix = match self.video.color_space() {
+    pub(super) fn matrix(&self, layout: PixelLayout) -> Result<Matrix, Fault> {
+        Ok(match self.video.color_space() {
             _ if layout.is_rgb() => Matrix::Gbr,
             _ if layout.is_grey() => Matrix::Grey,
             Space::BT709 => Matrix::BT709,
@@ -111,7 +130,15 @@ impl Frame {
             other => {
                 return Err(Fault::content(format!("colour matrix {other:?} is not supported")));
             }
-        };
+        })
+    }
+
+    /// What the samples mean once they are in planes, if `layout` is how they are stored.
+    pub(super) fn format(
+        &self,
+        layout: PixelLayout,
+        matrix: Matrix,
+    ) -> Result<PictureFormat, Fault> {
         if self.size().contains(&0) {
             return Err(Fault::content("it has no pixels"));
         }
@@ -152,8 +179,24 @@ impl Frame {
         &self,
         read: impl FnOnce(&Picture<'_>) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
+        self.lend(self.matrix(self.layout()?)?, read)
+    }
+
+    /// As [`with_picture`](Self::with_picture), for a caller to whom the matrix is nothing.
+    pub(crate) fn with_samples<T>(
+        &self,
+        read: impl FnOnce(&Picture<'_>) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        self.lend(self.matrix(self.layout()?).unwrap_or(Matrix::BT601), read)
+    }
+
+    fn lend<T>(
+        &self,
+        matrix: Matrix,
+        read: impl FnOnce(&Picture<'_>) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         let (raw, layout) = (self.raw(), self.layout()?);
-        let format = self.format(layout)?;
+        let format = self.format(layout, matrix)?;
         let last_plane = if layout.is_grey() { 0 } else { 2 };
         let row_bytes = |plane| format.plane_size(plane)[0] * format.sample_bytes();
         let is_usable = |plane: usize| {

@@ -139,10 +139,14 @@ impl Frame {
         // SAFETY: a frame on a GPU has a context of frames.
         let pool = unsafe { &*(*raw.hw_frames_ctx).data.cast::<ffi::AVHWFramesContext>() };
         let layout = PixelLayout::of(pool.sw_format.into())?;
-        let format = self.format(layout)?;
+        let format = self.format(layout, self.matrix(layout)?)?;
         let (parts, bytes) = (layout.components(), format.sample_bytes());
         if parts.len() != 3 || layout.is_rescaled() {
             return Err(Fault::content(format!("NVDEC gave pixel format {}", layout.name())));
+        }
+        // FFmpeg takes the height for that of the surface, and 16 bits for those of the samples.
+        if format.size.iter().any(|side| side % 2 == 1) || format.depth == 16 && format.full_range {
+            return Err(Fault::content("its surfaces do not hold this size or depth exactly"));
         }
         let (mut starts, mut len) = ([0; 3], 0);
         for (plane, part) in parts.iter().enumerate() {
