@@ -46,12 +46,13 @@ def classify(words: list[str]) -> tuple[float, Weights]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("example", "clip", "weights"):
-        parser.add_argument(name)
+    parser.add_argument("example")
+    parser.add_argument("clip")
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
-    words = [arguments.example, arguments.clip, f"--weights={arguments.weights}"]
-    weights = load_file(arguments.weights)
+    words = [arguments.example, arguments.clip]
+    first = subprocess.check_output([*words, "--step=1000"], text=True).splitlines()[0]
+    weights = load_file(first.removeprefix("Weights: "))
 
     for device in ("vulkan", "cpu"):
         _, batch = classify([*words, f"--device={device}", "--step=75"])

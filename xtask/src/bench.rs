@@ -1,12 +1,12 @@
 //! `cargo xtask bench`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use xshell::cmd;
 
 use crate::clips::Clip;
 use crate::workspace::Workspace;
-use crate::{packages, python, simulate};
+use crate::{packages, python, python_package, simulate};
 
 const CLIPS: [Clip; 4] = [
     Clip { height: 720, seconds: 20, group: 60, b_frames: 3 },
@@ -30,13 +30,38 @@ pub(crate) fn run(workspace: &Workspace, with_peers: bool) -> anyhow::Result<()>
             .run()?;
     }
     cmd!(shell, "cargo run --quiet --locked --release --example beside_fftw").quiet().run()?;
-    videos(workspace, &program, with_peers)
+    videos(workspace, &program, with_peers)?;
+    if with_peers {
+        beside_pytorch(workspace, &program)?;
+    }
+    Ok(())
+}
+
+fn beside_pytorch(workspace: &Workspace, program: &Path) -> anyhow::Result<()> {
+    let (shell, python) = (&workspace.shell, python::with_requirements(workspace, "peers")?);
+    packages::install(shell, &["vulkan"])?;
+    python_package::install(workspace, &python, "release")?;
+    cmd!(shell, "{python} benches/arrays.py").quiet().run()?;
+
+    let (long, short) = (CLIPS[0].file(workspace)?, SHORT_CLIP.file(workspace)?);
+    cmd!(shell, "{python} benches/loader.py {short} {long}")
+        .env("PYTHONPATH", Path::new(python_package::FOLDER).join("examples"))
+        .quiet()
+        .run()?;
+
+    let example = build_example(workspace, program, "classify")?;
+    Ok(cmd!(shell, "{python} benches/resnet.py {example} {long}").quiet().run()?)
+}
+
+fn build_example(workspace: &Workspace, program: &Path, name: &str) -> anyhow::Result<PathBuf> {
+    let options = "--quiet --locked --release --package framestride-cli".split(' ');
+    cmd!(workspace.shell, "cargo build {options...} --example {name}").quiet().run()?;
+    Ok(program.with_file_name("examples").join(name))
 }
 
 fn videos(workspace: &Workspace, program: &Path, with_peers: bool) -> anyhow::Result<()> {
     let shell = &workspace.shell;
-    cmd!(shell, "cargo build --quiet --locked --release --example timed_jobs").quiet().run()?;
-    let worker = program.with_file_name("examples").join("timed_jobs");
+    let worker = build_example(workspace, program, "timed_jobs")?;
     let clips = CLIPS.iter().map(|clip| clip.file(workspace)).collect::<Result<Vec<_>, _>>()?;
     let (first, short) = (&clips[0].clone(), SHORT_CLIP.file(workspace)?);
     let (python, flag) = if with_peers {

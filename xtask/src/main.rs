@@ -35,7 +35,7 @@ Usage: cargo xtask TASK
   bundle           pack the program with all that it needs on a machine with a GPU
   wheel            build the Python wheel that carries its own FFmpeg, and try it
   bench [--peers]  time launches, transforms beside FFTW, and the main job; with --peers,
-                   that beside TorchCodec (a download of 6 GB)
+                   also video and tensors beside TorchCodec and PyTorch (a download of 6 GB)
 
 Each task first installs the system packages that it lacks.";
 

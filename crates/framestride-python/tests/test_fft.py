@@ -41,6 +41,13 @@ def test_dtypes_are_promoted_as_in_numpy(dtype):
     assert_close(fs.fft.fft(signal), np.fft.fft(signal))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", ["fftn", "irfftn"])
+def test_none_among_the_lengths_is_the_default_one(name):
+    arguments = COMPLEX, (None, 3, None), (0, 1, 2)
+    assert_close(getattr(fs.fft, name)(*arguments), getattr(np.fft, name)(*arguments))
+
+
 def test_any_array_that_numpy_takes():
     unaligned = np.zeros(8 * 16 + 1, "uint8")[1:].view("complex128")
     unaligned[:] = range(8)

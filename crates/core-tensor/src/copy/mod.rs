@@ -3,7 +3,8 @@
 mod arrange;
 pub(crate) mod kernel;
 mod plan;
-mod tiles;
+mod runs;
+pub(crate) mod tiles;
 
 use core_types::internal::Bytes;
 use core_types::{DType, DimOrder, Error, Layout, Result};
@@ -161,8 +162,11 @@ pub(crate) unsafe fn copy_elements(
         queue.run_routine(operation, &operands, move |bytes| unsafe {
             tiles.copy(bytes[1], bytes[0])
         })
+    } else if let Some(runs) = runs::Runs::new(&walk, to.size()).filter(|_| from == to) {
+        // SAFETY: as above.
+        queue.run_routine(operation, &operands, move |bytes| unsafe { runs.copy(bytes[1], bytes[0]) })
     } else {
-        let (blocks, convert) = (Blocks::new(walk), converter(from, to));
+        let (blocks, convert) = (Blocks::new(walk, from.size().max(to.size())), converter(from, to));
         queue.run_routine(operation, &operands, move |bytes: &[Bytes]| {
             let (source, destination) =
                 (Strided::new(bytes[1], from, from), Strided::new(bytes[0], to, to));

@@ -18,7 +18,7 @@ use crate::walk::{Axis, Walk};
 /// What is converted at a time, in elements.
 const CONVERTED_RUN: usize = 512;
 
-fn knob(name: &str, default: usize) -> usize {
+pub(crate) fn knob(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |v| v.parse().unwrap())
 }
 
@@ -43,11 +43,14 @@ impl Tiles {
         let axes = [walk.axes[across], walk.axes[0]];
         let others = walk.axes.iter().enumerate().filter(|&(at, _)| at != 0 && at != across);
         let elements = knob("TILE", 16 << 10) / from.size();
-        let rows = (knob("RUN", 256) / from.size())
+        let pitches = walk.axes[1..].iter().map(|axis| axis.strides[0] as usize * to.size());
+        let is_aligned = pitches.clone().all(|pitch| pitch.is_multiple_of(CACHE_LINE));
+        let run = if is_aligned { knob("RUN", 256) } else { knob("URUN", 2048) };
+        let rows = (run / to.size().min(from.size()))
             .max(elements / axes[0].size.next_power_of_two())
             .min(axes[1].size);
         let size =
-            [(elements / rows.next_power_of_two()).max(SHORTEST_SIDE).min(axes[0].size), rows];
+            [(elements / rows.next_power_of_two()).max(SHORTEST_SIDE.max(knob("COLS", 64) / from.size())).min(axes[0].size), rows];
         Some(Self {
             axes,
             size,

@@ -8,11 +8,6 @@ use core_types::internal::Bytes;
 use super::convert::{Converter, converter};
 use super::{with_vectors, with_word};
 
-/// The most elements in a block. A few blocks of `f32` stay in the first cache.
-pub(crate) const BLOCK_ELEMENTS: usize = 1024;
-/// Room for a block of any dtype, and an odd number of cache lines so that blocks do not collide.
-pub(crate) const BLOCK_BYTES: usize = BLOCK_ELEMENTS * size_of::<u128>() + 5 * 64;
-
 /// The most elements in a line, which is a block of real numbers that has its scratch on the stack.
 pub(crate) const LINE_ELEMENTS: usize = 512;
 
@@ -226,8 +221,8 @@ unsafe fn scatter<Word: Copy>(first: *mut Word, block: Block, from: &[Word]) {
     }
 }
 
-/// Cuts scratch of `COUNT * BLOCK_BYTES` into blocks.
+/// Cuts scratch into equal blocks.
 pub(crate) fn blocks<const COUNT: usize>(scratch: &mut [u8]) -> [&mut [u8]; COUNT] {
-    let mut parts = scratch.chunks_exact_mut(BLOCK_BYTES);
+    let mut parts = scratch.chunks_exact_mut(scratch.len() / COUNT);
     std::array::from_fn(|_| parts.next().expect("the scratch has room for them"))
 }

@@ -13,8 +13,9 @@ use super::Input;
 use super::functions::{computed_in, function};
 use super::op::Op;
 use crate::Tensor;
-use crate::cpu::block::{BLOCK_BYTES, BLOCK_ELEMENTS, Block, Strided, blocks};
+use crate::cpu::block::{Block, Strided, blocks};
 use crate::cpu::in_parallel;
+use crate::number::held;
 use crate::walk::{Axis, Walk};
 
 /// The width of a block across an operand that is transposed. Its other side is then a cache line.
@@ -38,7 +39,7 @@ pub(super) fn run(
         .into_iter()
         .chain(tensors.map(|tensor| (tensor.buffer(), false)))
         .collect();
-    let (blocks, result_dtype) = (Blocks::new(walk), result.dtype());
+    let (blocks, result_dtype) = (Blocks::new(walk, held(dtype).size()), result.dtype());
 
     let routine = move |bytes: &[Bytes]| {
         let mut leased = bytes[1..].iter().copied();
@@ -65,17 +66,20 @@ pub(crate) struct Blocks<const SIDES: usize> {
     axes: [Axis<SIDES>; 2],
     size: [usize; 2],
     corners: Walk<SIDES>,
+    scratch_bytes: usize,
 }
 
 impl<const SIDES: usize> Blocks<SIDES> {
-    pub(crate) fn new(mut walk: Walk<SIDES>) -> Self {
+    /// No element, as it is stored or computed, has more than `element_bytes`.
+    pub(crate) fn new(mut walk: Walk<SIDES>, element_bytes: usize) -> Self {
         let transposed = (1..SIDES).find_map(|side| walk.denser_axis(side));
         walk.axes.resize(walk.axes.len().max(2), Axis::SINGLE);
         walk.axes.swap(1, transposed.unwrap_or(1));
-        let widest = if transposed.is_some() { TRANSPOSED_COLUMNS } else { BLOCK_ELEMENTS };
+        let most = if transposed.is_some() { 1024 } else { crate::copy::tiles::knob("BLOCK", 16 << 10) / element_bytes };
+        let widest = if transposed.is_some() { TRANSPOSED_COLUMNS } else { most };
         let columns = walk.axes[0].size.min(widest);
-        let size = [columns, BLOCK_ELEMENTS / columns];
-        Self { axes: [walk.axes[0], walk.axes[1]], size, corners: walk.in_tiles(&size) }
+        let size = [columns, most / columns];
+        Self { axes: [walk.axes[0], walk.axes[1]], size, corners: walk.in_tiles(&size), scratch_bytes: most * element_bytes + 5 * 64 }
     }
 
     /// The blocks of each side, at the corner of this number.
@@ -105,7 +109,7 @@ impl<const SIDES: usize> Blocks<SIDES> {
     ) {
         let cost = self.size[0] * self.size[1].min(self.axes[1].size);
         in_parallel(self.corners.count(), cost, |numbers| {
-            with_scratch(5 * BLOCK_BYTES, |scratch| {
+            with_scratch(5 * self.scratch_bytes, |scratch| {
                 let [first, second, third, result, spare] = blocks(scratch);
                 // What each scratch holds: an operand that repeats is gathered once.
                 let mut kept =

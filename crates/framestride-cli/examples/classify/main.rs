@@ -92,7 +92,9 @@ fn main() -> Result<()> {
         Backend::Hip => hip_fft::default_device()?.queue()?,
     };
     let video = VideoDecoder::open(&arguments.video)?;
-    let network = ResNet::load(&arguments.weights.map_or_else(downloaded_weights, Ok)?, &queue)?;
+    let weights = arguments.weights.map_or_else(downloaded_weights, Ok)?;
+    println!("Weights: {}", weights.display());
+    let network = ResNet::load(&weights, &queue)?;
     let labels = arguments.labels.map(fs::read_to_string).transpose().context("the labels")?;
     let labels = Vec::from_iter(labels.iter().flat_map(|text| text.lines()));
 

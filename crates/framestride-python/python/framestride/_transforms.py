@@ -35,8 +35,14 @@ def transform_nd(
     if s is not None:
         if len(s) != len(axes):
             raise ValueError(f"s {tuple(s)} and axes {tuple(axes)} differ in length")
-        s = [a.shape[axis] if n == -1 else n for n, axis in zip(s, axes, strict=True)]
+        if kind in _TO_REALS and len(s) > 0 and s[-1] is None:
+            s = [*s[:-1], _even_length(a.shape[axes[-1]])]
+        s = [a.shape[axis] if n in (-1, None) else n for n, axis in zip(s, axes, strict=True)]
     return _transform(kind, a, s, axes, norm, out)
+
+
+def _even_length(half: int) -> int:
+    return max(2 * half - 2, 0)
 
 
 def _as_operand(a: Any) -> Any:
@@ -63,7 +69,7 @@ def _transform(
     shape = a.shape
     axes = [normalize_axis_index(operator.index(axis), len(shape)) for axis in axes]
     if kind in _TO_REALS and lengths is None and axes:
-        lengths = [*(shape[axis] for axis in axes[:-1]), max(2 * shape[axes[-1]] - 2, 0)]
+        lengths = [*(shape[axis] for axis in axes[:-1]), _even_length(shape[axes[-1]])]
     if type(a) is not np.ndarray:
         return _native.transform(kind, a, axes, lengths, norm, out)
     if kind in _FROM_REALS and a.dtype.kind == "c":

@@ -1,0 +1,74 @@
+//! Copies on the CPU whose innermost neighbours stay together, in runs too short for `memcpy`.
+
+use std::ops::RangeInclusive;
+
+use core_types::internal::Bytes;
+
+use crate::cpu::{in_parallel, with_vectors};
+use crate::walk::{Axis, Walk};
+
+const RUN_BYTES: RangeInclusive<usize> = 16..=4096;
+/// So many runs are one task's least share.
+const RUNS_AT_ONCE: usize = 256;
+
+pub(super) struct Runs {
+    element_bytes: usize,
+    run_bytes: usize,
+    /// From one run to the next.
+    next: Axis<2>,
+    pieces: Walk<2>,
+}
+
+impl Runs {
+    /// `None` unless the copy, which converts nothing, is one of such runs.
+    pub(super) fn new(walk: &Walk<2>, element_bytes: usize) -> Option<Self> {
+        let [run, next, ..] = walk.axes[..] else { return None };
+        let run_bytes = run.size * element_bytes;
+        (run.strides == [1, 1] && RUN_BYTES.contains(&run_bytes)).then(|| {
+            let outer = Walk { axes: walk.axes[1..].into(), start: walk.start };
+            Self { element_bytes, run_bytes, next, pieces: outer.in_tiles(&[RUNS_AT_ONCE]) }
+        })
+    }
+
+    /// # Safety
+    /// The bytes hold the walk's positions, are apart, and are this call's alone.
+    pub(super) unsafe fn copy(&self, source: Bytes, destination: Bytes) {
+        let &Self { element_bytes, run_bytes, next, .. } = self;
+        let cost = run_bytes / element_bytes * next.size.min(RUNS_AT_ONCE);
+        in_parallel(self.pieces.count(), cost, |numbers| {
+            let (source, destination) = (&source, &destination);
+            with_vectors(
+                #[inline(always)]
+                move || {
+                    for number in numbers {
+                        let first = self.pieces.position(number);
+                        let done = number % self.pieces.axes[0].size * RUNS_AT_ONCE;
+                        for run in 0..RUNS_AT_ONCE.min(next.size - done) {
+                            let [to, from] = next.advance(first, run).map(|at| at as usize * element_bytes);
+                            // SAFETY: the run is within the walk, and is this thread's alone.
+                            unsafe {
+                                let (from, to) = (source.start().add(from), destination.start().add(to));
+                                match run_bytes {
+                                    ..64 => copy_run::<16>(from, to, run_bytes),
+                                    _ => copy_run::<64>(from, to, run_bytes),
+                                }
+                            }
+                        }
+                    }
+                },
+            );
+        });
+    }
+}
+
+/// The last step overlaps the one before, so that none is partial.
+///
+/// # Safety
+/// Both have `len` bytes, which is at least `STEP`, and they are apart.
+#[inline(always)]
+unsafe fn copy_run<const STEP: usize>(from: *const u8, to: *mut u8, len: usize) {
+    for start in (0..len).step_by(STEP).map(|start| start.min(len - STEP)) {
+        // SAFETY: the caller's promise.
+        unsafe { to.add(start).copy_from_nonoverlapping(from.add(start), STEP) }
+    }
+}
