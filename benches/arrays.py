@@ -58,7 +58,7 @@ def copies() -> None:
         own, memcpy, *peers = best_milliseconds(
             [
                 partial(fs.from_dlpack(source).to_dim_order, order, dtype, ours),
-                partial(np.copyto, *plain),
+                partial(np.copyto, plain[0], plain[1]),
                 partial(np.copyto, theirs, source),
                 partial(torch.from_numpy(theirs).copy_, torch.from_numpy(source)),
             ]
@@ -74,7 +74,10 @@ def sums() -> None:
     for shapes in SUMS:
         first, second = map(torch.randn, shapes)
         ours, theirs = first + second + 1, first + second
-        jobs = [partial(fs.add, first, second, out=ours), partial(torch.add, first, second, out=theirs)]
+        jobs = [
+            partial(fs.add, first, second, out=ours),
+            partial(torch.add, first, second, out=theirs),
+        ]
         own, peer = best_milliseconds(jobs, rounds=25)
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
         print(f"{own:6.2f} ms {peer / own:6.2f}x PyTorch  {shapes[0]} + {shapes[1]}", flush=True)

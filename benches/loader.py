@@ -1,4 +1,4 @@
-"""Clips per second through a DataLoader: the training example's, beside the same from TorchCodec."""
+"""Clips per second through a DataLoader: the training example's, and TorchCodec's."""
 
 import argparse
 import os

@@ -1,7 +1,8 @@
 //! The text of framestride's kernels, and the preludes that make it a program in each language.
 //!
 //! Each kernel is written once, in a common subset of GLSL and C. The operation crates specialise
-//! it, and the device crates put their language's prelude before it.
+//! it, and the device crates put their language's prelude before it. It is for those crates alone,
+//! and may change in any release.
 //!
 //! ```
 //! assert!(framestride_shaders::ELEMENTWISE.contains("KERNEL"));

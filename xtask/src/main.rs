@@ -5,11 +5,15 @@ mod bundle;
 mod clips;
 mod demo;
 mod ffmpeg;
+mod interface;
+mod package;
 mod packages;
 mod python;
 mod python_package;
+mod readme;
 mod shaders;
 mod simulate;
+mod stress;
 mod sweep;
 mod test_all;
 mod wheel;
@@ -32,6 +36,10 @@ Usage: cargo xtask TASK
   simulate -- COMMAND...
                    run a command on the simulated CUDA and HIP driver
   sweep            check transforms of thousands of lengths, on the CPU and on Vulkan
+  stress [SECONDS] fuzz each parser for 600 seconds, share devices among eight threads for half
+                   as long, and run the CPU's routines under Valgrind
+  interface        write the snapshot of the public interface that test-all compares with
+  package          pack the crates, and install them from that and from git, outside the checkout
   bundle           pack the program with all that it needs on a machine with a GPU
   wheel            build the Python wheel that carries its own FFmpeg, and try it
   bench [--peers]  time launches, transforms beside FFTW, and the main job; with --peers,
@@ -60,6 +68,14 @@ fn main() -> ExitCode {
         (Some("simulate"), [dashes, program, rest @ ..]) if dashes == "--" => Workspace::open()
             .and_then(|workspace| simulate::replace_process(&workspace, program, rest)),
         (Some("sweep"), []) => Workspace::open().and_then(|workspace| sweep::run(&workspace)),
+        (Some("stress"), given @ ([] | [_])) => Workspace::open().and_then(|workspace| {
+            let seconds = given.first().map_or(Ok(600), |text| text.to_string_lossy().parse())?;
+            stress::run(&workspace, seconds)
+        }),
+        (Some("interface"), []) => {
+            Workspace::open().and_then(|workspace| interface::update(&workspace))
+        }
+        (Some("package"), []) => Workspace::open().and_then(|workspace| package::run(&workspace)),
         (Some("bundle"), []) => Workspace::open().and_then(|workspace| bundle::build(&workspace)),
         (Some("bench"), flags) if flags.is_empty() || flags == ["--peers"] => {
             Workspace::open().and_then(|workspace| bench::run(&workspace, !flags.is_empty()))

@@ -8,7 +8,7 @@ use anyhow::ensure;
 use xshell::cmd;
 
 use crate::workspace::Workspace;
-use crate::{packages, python, python_package, shaders, simulate};
+use crate::{interface, packages, python, python_package, readme, shaders, simulate};
 
 pub(crate) fn run(workspace: &Workspace, with_peers: bool) -> anyhow::Result<()> {
     let (shell, start) = (&workspace.shell, Instant::now());
@@ -32,6 +32,8 @@ pub(crate) fn run(workspace: &Workspace, with_peers: bool) -> anyhow::Result<()>
     cmd!(shell, "cargo test --locked --workspace --no-fail-fast").run()?;
     on_the_simulated_driver(workspace)?;
     python_package::test(workspace, &python)?;
+    readme::test(workspace, &python)?;
+    interface::compare(workspace, &python)?;
     if with_peers {
         python_package::test_with_peers(workspace)?;
     }

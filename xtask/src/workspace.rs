@@ -28,6 +28,14 @@ impl Workspace {
         Ok(self.shell.create_dir(self.target.join(name))?)
     }
 
+    /// Such a folder, with a small `clip.mp4` of 75 frames.
+    pub(crate) fn folder_with_clip(&self, name: &str) -> anyhow::Result<PathBuf> {
+        let folder = self.folder(name)?;
+        let options = "-v error -y -f lavfi -i testsrc2=s=320x180:d=3 -c:v libx264".split(' ');
+        cmd!(self.shell, "ffmpeg -nostdin {options...} {folder}/clip.mp4").quiet().run()?;
+        Ok(folder)
+    }
+
     /// Builds the optimised `framestride` program.
     pub(crate) fn build_program(&self) -> anyhow::Result<PathBuf> {
         cmd!(self.shell, "cargo build --locked --release --package framestride-cli").run()?;

@@ -2,6 +2,7 @@
 //!
 //! Each case compares with something independent, such as a formula in `f64` or a naive loop, and
 //! every buffer that it allocates has guard bytes on both sides. No case needs a file or an encoder.
+//! It is for `framestride selftest` and the tests alone, and may change in any release.
 //!
 //! ```
 //! use conformance::Target;

@@ -1,7 +1,8 @@
-//! A loaded pack spares Vulkan its compiler. The simulated driver's tests show it for CUDA and HIP.
+//! Code that is compiled already spares Vulkan its compiler. The simulated driver's tests show it for CUDA and HIP.
 
 use core_tensor::{DType, Tensor};
 use core_types::internal::encode_kernel_pack;
+use core_types::{KernelSource, Launch, ParameterType};
 
 #[test]
 fn a_kernel_in_the_pack_is_not_compiled() {
@@ -10,8 +11,10 @@ fn a_kernel_in_the_pack_is_not_compiled() {
     };
     let kernels = core_tensor::internal::standard_kernels();
     let kernel = kernels.iter().find(|kernel| kernel.name.contains("each_cast_f32_u8")).unwrap();
-    let entry =
-        (vulkan_compute::pack_key(kernel), vulkan_compute::compile_to_spirv(kernel).unwrap());
+    let entry = (
+        vulkan_compute::internal::pack_key(kernel),
+        vulkan_compute::internal::compile_to_spirv(kernel).unwrap(),
+    );
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, encode_kernel_pack(&[entry])).unwrap();
     // SAFETY: this test wrote it.
@@ -21,4 +24,32 @@ fn a_kernel_in_the_pack_is_not_compiled() {
     assert_eq!(bytes.cast(DType::F32).unwrap().to_vec::<f32>().unwrap(), [3.0, 200.0]);
     let stats = device.kernel_stats();
     assert_eq!((stats.compiled, stats.read_from_disk, stats.read_from_pack), (0, 0, 1));
+}
+
+#[test]
+fn a_module_of_spirv_takes_its_parameters_as_push_constants() {
+    let Some(device) = test_support::present("vulkan", vulkan_compute::default_device()) else {
+        return;
+    };
+    let declare = |source: KernelSource| {
+        source.parameter("to", ParameterType::Output).parameter("value", ParameterType::I32)
+    };
+    let text = declare(KernelSource::dialect(
+        "set",
+        "KERNEL { store_i32(args.to, GLOBAL_X, args.value); }",
+    ));
+    let module = vulkan_compute::internal::compile_to_spirv(&text.group_size([2, 1, 1])).unwrap();
+    // SAFETY: glslang made it.
+    let source = unsafe { KernelSource::spirv("main", module) };
+    // A kernel in the dialect has the grid as its first parameter.
+    let source = declare(source.parameter("grid", ParameterType::Grid));
+    let too_many = source.clone().array("more", ParameterType::F32, 32);
+    assert!(device.compile(&too_many).unwrap_err().to_string().contains("128 bytes"));
+
+    let (kernel, queue) = (device.compile(&source).unwrap(), device.queue().unwrap());
+    let values = Tensor::zeros(&[2], DType::I32, &queue).unwrap();
+    // SAFETY: the one group has a thread for each element.
+    unsafe { queue.launch(&kernel, &Launch::new(&[2]), &[values.buffer().into(), 7.into()]) }
+        .unwrap();
+    assert_eq!(values.to_vec::<i32>().unwrap(), [7, 7]);
 }

@@ -154,7 +154,7 @@ fn measure(case @ (shape, rank, dtype): Case) -> Result<[f64; 3]> {
             match threads {
                 // SAFETY: nothing else is using the plan's tensors.
                 0 => unsafe { (peer.execute)(peer.plan) },
-                _ => transform.apply_into(&input, &ours)?,
+                _ => transform.apply_into(&input, &ours)?.wait()?,
             }
             *best = best.min(start.elapsed().as_secs_f64());
         }

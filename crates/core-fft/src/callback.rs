@@ -130,6 +130,9 @@ impl Callback {
 
     /// A function for the CPU, that takes `tensors` contiguous tensors. It is given an element and its
     /// number in its operand, in row-major order; in any order, and on several threads.
+    ///
+    /// It must not use the transform's own tensors, or it may wait for itself. Cached plans keep it,
+    /// and what it captures, alive.
     pub fn closure(
         tensors: usize,
         body: impl Fn(Complex<f64>, usize, &CallbackData<'_>) -> Complex<f64> + Send + Sync + 'static,

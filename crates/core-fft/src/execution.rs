@@ -1,12 +1,13 @@
 //! What can differ between two runs of one plan.
 
+use core_tensor::internal::overlap;
 use core_tensor::{DType, Error, Queue, Result, Tensor};
 use core_types::Buffer;
 
 use crate::Operand;
 use crate::callback::Step;
 use crate::planner::Store;
-use crate::problem::{Problem, overlap};
+use crate::problem::Problem;
 
 /// That of the widest complex number.
 const WORK_ALIGNMENT: u64 = 16;

@@ -31,7 +31,11 @@ mod transform;
 mod twiddles;
 
 pub use callback::{Callback, CallbackData};
-pub use core_tensor::{Complex, DType, Error, Queue, Result, Tensor};
+pub use core_tensor::{
+    Buffer, Complex, DType, Device, Element, Error, Layout, Limit, Queue, Result, Tensor, f16,
+    num_threads, set_num_threads,
+};
+pub use core_types::Event;
 pub use execution::Execution;
 pub use functions::{
     fft, fft2, fftn, hfft, ifft, ifft2, ifftn, ihfft, irfft, irfft2, irfftn, rfft, rfft2, rfftn,
@@ -39,10 +43,10 @@ pub use functions::{
 pub use operand::{Operand, real_rows};
 pub use plan::Plan;
 pub use planner::next_fast_len;
-pub use signal::convolve::{Extent, convolve, correlate};
+pub use signal::convolve::{ConvolutionMode, convolve, correlate};
 pub use signal::frequencies::{fftfreq, fftshift, ifftshift, rfftfreq};
 pub use signal::stft::{Stft, hann_window};
-pub use signal::trigonometric::{Variant, dct, dst, idct, idst};
+pub use signal::trigonometric::{DctType, dct, dst, idct, idst};
 pub use transform::{Norm, Transform};
 
 /// What framestride's own crates build on. It is not part of the public interface.

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use core_tensor::{Device, Error, Queue, Result};
+use core_tensor::{Device, Error, Queue, Result, num_threads};
+use core_types::Event;
 use core_types::internal::unrecorded;
-use core_types::{Event, HostExecution};
 
 use crate::execution::Bindings;
-use crate::planner::{self, Schedule};
+use crate::planner::{self, Pass, Schedule, next_fast_len};
 use crate::problem::Problem;
 use crate::{Execution, Operand, cpu, gpu};
 
@@ -53,13 +53,14 @@ impl Plan {
     pub(crate) fn new(problem: Problem, queue: &Queue) -> Result<Self> {
         let device = queue.device().clone();
         let _span = tracing::debug_span!("plan", transform = problem.name, %device).entered();
-        let is_host = device.capability::<HostExecution>().is_some();
+        let is_host = device.is_cpu();
         let capacity = if is_host {
             cpu::CAPACITY
         } else {
             gpu::capacity(device.limits(), problem.precision())
         };
         let schedule = planner::schedule(&problem, &capacity)?;
+        check_room(&problem, &schedule, is_host)?;
         let program = if is_host {
             cpu::prepare(&problem, &schedule)?
         } else {
@@ -82,7 +83,7 @@ impl Plan {
     }
 
     /// How many times a run reads and writes the data.
-    pub fn passes(&self) -> usize {
+    pub fn pass_count(&self) -> usize {
         self.prepared.schedule.passes.len()
     }
 
@@ -146,6 +147,27 @@ impl Plan {
         }
         program.clone().run(problem, schedule, &bindings)
     }
+}
+
+/// The tables of a long, awkward length are many times its data. `rustfft` ends the process if it
+/// cannot allocate them, so about their peak is asked for first.
+fn check_room(problem: &Problem, schedule: &Schedule, is_host: bool) -> Result<()> {
+    let needed = |pass: &Pass| {
+        if !is_host {
+            return if pass.chirps.contains(&true) { 288 * pass.sizes.complex } else { 0 };
+        }
+        let lines = problem.signal.iter().product::<usize>() / problem.signal[pass.axis];
+        let is_smooth =
+            pass.length <= cpu::CAPACITY.contiguous || next_fast_len(pass.length) == pass.length;
+        let points = if is_smooth { 2 } else { 7 } * (1 + lines.min(num_threads()));
+        pass.length.saturating_mul(points * 2 * problem.precision().size())
+    };
+    let (bytes, mut room) =
+        (schedule.passes.iter().map(needed).max().unwrap_or(0), Vec::<u8>::new());
+    room.try_reserve_exact(bytes)
+        .map_err(|_| Error::OutOfMemory { device: "cpu".into(), bytes })?;
+    std::hint::black_box(room);
+    Ok(())
 }
 
 impl fmt::Display for Plan {

@@ -1,7 +1,7 @@
 //! A transform and its operands, checked.
 
-use core_tensor::internal::check_destination;
-use core_tensor::{DType, Error, Layout, Result, Tensor};
+use core_tensor::internal::{check_destination, origin, overlap};
+use core_tensor::{DType, Error, Layout, Limit, Result, Tensor};
 
 use crate::callback::Step;
 use crate::operand::{Dims, Pattern, Storage};
@@ -52,6 +52,10 @@ pub(crate) fn resolve_axes(
     Ok(resolved)
 }
 
+pub(crate) fn check_length(operation: &'static str, length: usize) -> Result<()> {
+    Limit::FftLength.check(length, || format!("{operation}: a length of {length}"))
+}
+
 /// `f32` or `f64`: what a dtype is computed in.
 pub(crate) fn precision_of(operation: &'static str, dtype: DType) -> Result<DType> {
     if !SCALARS.contains(&dtype.real()) {
@@ -77,7 +81,7 @@ impl Transform {
         let (axes, mut signal) =
             (resolve_axes(self.name, &self.axes, input.len())?, Dims::from(input));
         match axes.last() {
-            None if self.kind != Kind::Complex || self.real_length.is_some() => {
+            None if self.kind != Kind::Complex || self.last_length.is_some() => {
                 return invalid("the list of axes is empty".into());
             }
             Some(&last) if self.kind == Kind::ToReal => {
@@ -93,12 +97,13 @@ impl Transform {
             }
             axes.iter().zip(lengths).for_each(|(&axis, &length)| signal[axis] = length);
         }
-        if let Some((&last, length)) = axes.last().zip(self.real_length) {
+        if let Some((&last, length)) = axes.last().zip(self.last_length) {
             signal[last] = length;
         }
         if let Some(axis) = axes.iter().find(|&&axis| signal[axis] == 0) {
             return invalid(format!("the length along axis {axis} of shape {input:?} is 0"));
         }
+        axes.iter().try_for_each(|&axis| check_length(self.name, signal[axis]))?;
         Layout::contiguous(&signal).map(|_| (axes, signal))
     }
 
@@ -267,15 +272,6 @@ impl Problem {
                 .is_ok_and(|layout| layout.may_overlap_itself())
             && (0..real.shape.len()).all(coincide)
     }
-}
-
-pub(crate) fn overlap(a: &Tensor, b: &Tensor) -> Result<bool> {
-    Ok(a.buffer().overlaps(b.buffer()) && a.trimmed()?.buffer().overlaps(b.trimmed()?.buffer()))
-}
-
-/// The address of the element at index zero.
-fn origin(tensor: &Tensor) -> u64 {
-    tensor.buffer().address() + (tensor.layout().offset() * tensor.dtype().size()) as u64
 }
 
 /// Whether two tensors of one pattern lie among each other without sharing an element.

@@ -1,6 +1,7 @@
 //! Describing a transform.
 
 use core_tensor::{Result, Tensor};
+use core_types::Event;
 
 use crate::callback::Step;
 use crate::operand::Dims;
@@ -62,7 +63,7 @@ pub struct Transform {
     pub(crate) is_inverse: bool,
     pub(crate) axes: Dims<isize>,
     pub(crate) lengths: Option<Dims<usize>>,
-    pub(crate) real_length: Option<usize>,
+    pub(crate) last_length: Option<usize>,
     pub(crate) norm: Norm,
     pub(crate) scale: f64,
     /// On loading, and on storing.
@@ -71,14 +72,14 @@ pub struct Transform {
 
 impl Transform {
     fn new(name: &'static str, kind: Kind, is_inverse: bool, axes: &[isize]) -> Self {
-        let (lengths, real_length, norm, callbacks) = Default::default();
+        let (lengths, last_length, norm, callbacks) = Default::default();
         Self {
             name,
             kind,
             is_inverse,
             axes: axes.into(),
             lengths,
-            real_length,
+            last_length,
             norm,
             scale: 1.0,
             callbacks,
@@ -124,7 +125,7 @@ impl Transform {
     /// The length along only the last of the axes, as NumPy's `n`. To reals, it is otherwise the
     /// output's, or if there is none yet, the even one.
     pub fn length(self, length: usize) -> Self {
-        Self { real_length: Some(length), ..self }
+        Self { last_length: Some(length), ..self }
     }
 
     /// Sets the normalisation.
@@ -199,7 +200,7 @@ impl Transform {
         &self,
         input: impl Into<Operand<'a>>,
         output: impl Into<Operand<'a>>,
-    ) -> Result<()> {
+    ) -> Result<Event> {
         self.apply_into_with(input, output, &Execution::new())
     }
 
@@ -212,9 +213,9 @@ impl Transform {
         input: impl Into<Operand<'a>>,
         output: impl Into<Operand<'a>>,
         execution: &Execution<'_>,
-    ) -> Result<()> {
+    ) -> Result<Event> {
         let (input, output) = (input.into(), output.into());
         let plan = cache::plan(Problem::new(self, input, output)?, output.first.queue())?;
-        plan.run(input, output, execution).map(drop)
+        plan.run(input, output, execution)
     }
 }

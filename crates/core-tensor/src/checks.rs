@@ -68,11 +68,23 @@ pub(crate) fn check_apart(
     destination: &Tensor,
     source: &Tensor,
 ) -> Result<()> {
-    let overlaps = |a: &Tensor, b: &Tensor| a.buffer().overlaps(b.buffer());
-    if overlaps(destination, source) && overlaps(&destination.trimmed()?, &source.trimmed()?) {
+    if overlap(destination, source)? {
         return Err(Error::Overlap { operation, with: "the source" });
     }
     Ok(())
+}
+
+/// Whether the spans of two tensors share a byte.
+///
+/// # Errors
+/// Those of slicing their buffers.
+pub fn overlap(a: &Tensor, b: &Tensor) -> Result<bool> {
+    Ok(a.buffer().overlaps(b.buffer()) && a.trimmed()?.buffer().overlaps(b.trimmed()?.buffer()))
+}
+
+/// The address of the element at index zero.
+pub fn origin(tensor: &Tensor) -> u64 {
+    tensor.buffer().address() + (tensor.layout().offset() * tensor.dtype().size()) as u64
 }
 
 pub(crate) fn check_dtype(operation: &'static str, expected: DType, actual: DType) -> Result<()> {

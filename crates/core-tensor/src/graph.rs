@@ -101,8 +101,17 @@ impl Graph {
         Ok(&self.outputs)
     }
 
-    /// The tensors that the operations read. Write into them and pass them to [`run`](Self::run), to
-    /// save a copy.
+    /// Runs again on what [`inputs`](Self::inputs) now hold.
+    ///
+    /// # Errors
+    /// If the device fails.
+    pub fn replay(&mut self) -> Result<&[Tensor]> {
+        self.replay.run(&[])?;
+        Ok(&self.outputs)
+    }
+
+    /// The tensors that the operations read. Write into them and [`replay`](Self::replay), to save a
+    /// copy.
     pub fn inputs(&self) -> &[Tensor] {
         &self.inputs
     }

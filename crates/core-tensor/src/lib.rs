@@ -44,7 +44,8 @@ mod walk;
 mod window;
 
 pub use core_types::{
-    Complex, DType, Device, DimOrder, Element, Error, Layout, Queue, Result, Scalar,
+    Buffer, Complex, DType, Device, DimOrder, Element, Error, Layout, Limit, Queue, Result, Scalar,
+    bf16, f16, num_threads, set_num_threads,
 };
 pub use elementwise::Operand;
 pub use graph::Graph;
@@ -63,7 +64,10 @@ pub use window::{Conv2d, Pool2d};
 /// What framestride's own crates build on. It is not part of the public interface.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::checks::check_destination;
+    pub use crate::checks::{check_destination, origin, overlap};
+    pub use crate::cpu::streaming::{fence, prefetch};
     pub use crate::gpu::standard_kernels;
-    pub use crate::npy::npy_header;
+    pub use crate::npy::{load_npy_as_floats, npy_header};
+    #[cfg(feature = "safetensors")]
+    pub use crate::safetensors::safetensors_header;
 }

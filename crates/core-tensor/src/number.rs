@@ -36,6 +36,13 @@ numbers! {
     Complex: Complex<f64>;
 }
 
+/// A size, of which none reaches `i64::MAX`. A larger value saturates.
+impl From<usize> for Number {
+    fn from(value: usize) -> Self {
+        i64::try_from(value).unwrap_or(i64::MAX).into()
+    }
+}
+
 impl From<Complex<f32>> for Number {
     fn from(value: Complex<f32>) -> Self {
         Complex::<f64>::new(value.re.into(), value.im.into()).into()
@@ -101,7 +108,9 @@ impl Number {
         let constant = Constant { dtype, ..exact.cast(dtype.real()) };
         match self.0 {
             Kind::Integer(value)
-                if !dtype.real().is_float() && constant.cast(DType::I64).bits != exact.bits =>
+                if !dtype.real().is_float() && constant.cast(DType::I64).bits != exact.bits
+                    || dtype.real() == DType::F16
+                        && value.unsigned_abs() > f16::MAX.to_f64() as u64 =>
             {
                 refuse(format!("{value} is out of range for {dtype}"))
             }

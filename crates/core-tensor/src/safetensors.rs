@@ -1,13 +1,14 @@
 //! Named tensors in `.safetensors` files.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-use ::safetensors::tensor::{Dtype, SafeTensorError, SafeTensors, TensorView};
+use ::safetensors::tensor::{Dtype, Metadata, SafeTensors, TensorInfo, TensorView};
 use core_types::internal::write_atomically;
-use core_types::{DType, Error, Queue, Result};
+use core_types::{DType, Error, Layout, Queue, Result};
 
 use crate::Tensor;
 
@@ -59,29 +60,49 @@ pub fn save_safetensors<'a>(
     path: impl AsRef<Path>,
     tensors: impl IntoIterator<Item = (impl AsRef<str>, &'a Tensor)>,
 ) -> Result<()> {
-    let (path, refuse) =
-        (path.as_ref(), |reason: String| Error::invalid("save_safetensors", reason));
-    let mut on_host = BTreeMap::new();
+    let mut on_host = Vec::new();
     for (name, tensor) in tensors {
-        let name = name.as_ref();
-        let (_, dtype) =
-            (DTYPES.iter().find(|(ours, _)| *ours == tensor.dtype())).ok_or_else(|| {
-                refuse(format!("the format has no {}, the dtype of {name:?}", tensor.dtype()))
-            })?;
-        let bytes = tensor.contiguous()?.to(&Queue::cpu())?.trimmed()?.buffer().read()?;
-        if name == "__metadata__"
-            || on_host.insert(name.to_owned(), (*dtype, tensor.shape(), bytes)).is_some()
-        {
+        on_host.push((name, tensor.contiguous()?.to(&Queue::cpu())?.trimmed()?));
+    }
+    // The widest first, so that each is aligned.
+    on_host.sort_by_key(|(_, tensor)| Reverse(tensor.dtype().size()));
+    let header = safetensors_header(
+        on_host.iter().map(|(name, tensor)| (name.as_ref(), tensor.shape(), tensor.dtype())),
+    )?;
+    let parts =
+        on_host.iter().map(|(_, tensor)| tensor.buffer().read()).collect::<Result<Vec<_>>>()?;
+    write_atomically(path.as_ref(), |file| {
+        file.write_all(&header)?;
+        parts.iter().try_for_each(|part| file.write_all(part))
+    })
+    .map_err(|cause| Error::File { path: path.as_ref().into(), cause })
+}
+
+/// What comes before the elements of these named tensors, in this order, in a `.safetensors` file.
+/// The crate's own writers either copy the whole file or make it private.
+///
+/// # Errors
+/// If a name is repeated or reserved, or the format lacks a dtype.
+pub fn safetensors_header<'a>(
+    tensors: impl IntoIterator<Item = (&'a str, &'a [usize], DType)>,
+) -> Result<Vec<u8>> {
+    let refuse = |reason: String| Error::invalid("save_safetensors", reason);
+    let (mut entries, mut names, mut end) = (Vec::new(), BTreeSet::from(["__metadata__"]), 0);
+    for (name, shape, ours) in tensors {
+        let &(_, dtype) = (DTYPES.iter().find(|(known, _)| *known == ours))
+            .ok_or_else(|| refuse(format!("the format has no {ours}, the dtype of {name:?}")))?;
+        if !names.insert(name) {
             return Err(refuse(format!("the name {name:?} is taken")));
         }
+        let start = end;
+        end += Layout::contiguous(shape)?.element_count() * ours.size();
+        entries.push((
+            name.into(),
+            TensorInfo { dtype, shape: shape.into(), data_offsets: (start, end) },
+        ));
     }
-    let serialize = || -> Result<_, SafeTensorError> {
-        let views = (on_host.iter()).map(|(name, (dtype, shape, bytes))| {
-            Ok((name, TensorView::new(*dtype, shape.to_vec(), bytes)?))
-        });
-        ::safetensors::serialize(views.collect::<Result<Vec<_>, SafeTensorError>>()?, None)
-    };
-    let bytes = serialize().map_err(|error| refuse(error.to_string()))?;
-    write_atomically(path, |file| file.write_all(&bytes))
-        .map_err(|cause| Error::File { path: path.into(), cause })
+    let metadata = Metadata::new(None, entries).map_err(|error| refuse(error.to_string()))?;
+    let mut text = serde_json::to_vec(&metadata).map_err(|error| refuse(error.to_string()))?;
+    text.resize(text.len().next_multiple_of(size_of::<u64>()), b' ');
+    Ok([&(text.len() as u64).to_le_bytes(), &text[..]].concat())
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use core_types::{Buffer, DType, Device, Error, Layout, Queue, Result, Scalar};
+use core_types::{Buffer, DType, Device, Error, Layout, Limit, Queue, Result, Scalar};
 
 use crate::Number;
 
@@ -107,7 +107,11 @@ impl Tensor {
     }
 
     pub(crate) fn allocate(layout: Layout, dtype: DType, queue: &Queue) -> Result<Self> {
-        Ok(Self { buffer: queue.allocate(layout.span().end * dtype.size())?, dtype, layout })
+        let bytes = layout.span().end * dtype.size();
+        Limit::TensorBytes.check(bytes, || {
+            format!("a tensor of {dtype} {:?}, with {bytes} bytes,", layout.shape())
+        })?;
+        Ok(Self { buffer: queue.allocate(bytes)?, dtype, layout })
     }
 
     /// The size of each axis.

@@ -8,7 +8,7 @@ use crate::Tensor;
 
 /// Views copy nothing. An axis that is negative counts from the last.
 impl Tensor {
-    fn view(&self, layout: Layout) -> Result<Self> {
+    pub(crate) fn view(&self, layout: Layout) -> Result<Self> {
         Self::from_buffer(self.buffer().clone(), self.dtype(), layout)
     }
 
@@ -16,7 +16,7 @@ impl Tensor {
     ///
     /// # Errors
     /// If `axes` is not a permutation of this tensor's axes.
-    pub fn permute(&self, axes: &[usize]) -> Result<Self> {
+    pub fn permute(&self, axes: &[isize]) -> Result<Self> {
         self.view(self.layout().permute(axes)?)
     }
 
@@ -25,7 +25,7 @@ impl Tensor {
     /// # Errors
     /// If either is out of bounds.
     pub fn transpose(&self, first: isize, second: isize) -> Result<Self> {
-        let mut axes: Vec<usize> = (0..self.layout().rank()).collect();
+        let mut axes = Vec::from_iter(0..self.layout().rank() as isize);
         axes.swap(
             self.layout().axis("transpose", first)?,
             self.layout().axis("transpose", second)?,

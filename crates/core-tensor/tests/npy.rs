@@ -30,6 +30,14 @@ fn either_byte_order_and_either_axis_order_give_the_same_tensor() {
 }
 
 #[test]
+fn wide_unsigned_integers_keep_their_values() {
+    for (descr, data) in [(">u4", &[0xff; 4][..]), (">u8", &u64::from(u32::MAX).to_be_bytes())] {
+        let tensor = load(&file(descr, "False", "(1L,)", data)).unwrap();
+        assert_eq!(tensor.to_vec::<i64>().unwrap(), [4_294_967_295]);
+    }
+}
+
+#[test]
 fn a_view_is_saved_in_row_major_order() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("view.npy");
@@ -49,9 +57,10 @@ fn every_dtype_and_rank_comes_back_as_it_was_saved() {
     for &dtype in
         DType::ALL.iter().filter(|&&dtype| ![DType::BF16, DType::ComplexF16].contains(&dtype))
     {
+        let modulus = if dtype == DType::Bool { 2 } else { 101 };
         for shape in [&[][..], &[5], &[2, 0, 3], &[2, 1, 3, 4], &[3, 1 << 19]] {
             let values: Vec<i32> =
-                (0..shape.iter().product()).map(|at: usize| at as i32 % 101).collect();
+                (0..shape.iter().product()).map(|at: usize| at as i32 % modulus).collect();
             let tensor = Tensor::from_slice(&values, shape, &queue).unwrap();
             tensor.cast(dtype).unwrap().save_npy(&path).unwrap();
             let loaded = Tensor::load_npy(&path, &queue).unwrap();
@@ -74,6 +83,9 @@ fn a_bad_file_is_refused_in_one_line_with_the_cause() {
     for (bytes, cause) in [
         (b"<!doctype html>\n<p>".to_vec(), "not a .npy file"),
         (file("<f4", "False", "(1000000, 1000000)", &[]), "needs 4000000000000 bytes"),
+        (file("<f4", "False", "(4294967296, 4294967296)", &[]), "too many elements"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), "claims 4294967295 bytes"),
+        (file("<u8", "False", "(1,)", &[0xff; 8]), "2^63"),
         (file("<f4", "False", "(-1,)", &[]), "not a .npy file"),
         (file("<f4", "Maybe\n", "(1,)", &[]), "not a .npy file"),
         (file("<U3", "False", "(1,)", &[0; 12]), "<U3"),

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use crate::command::{Command, GraphStep};
 use crate::native::{PointerKind, RawStream};
-use crate::{DeviceInfo, Error, KernelSource, Limits, MemoryKind, Priority, Result};
+use crate::{DeviceInfo, DeviceLimits, Error, KernelSource, MemoryKind, Priority, Result};
 
 /// Every block that a backend allocates starts at a multiple of this.
 pub const ALIGNMENT: usize = 64;
@@ -27,13 +27,13 @@ pub unsafe trait Backend: Any + Send + Sync {
     fn info(&self) -> &DeviceInfo;
 
     /// What the device can do.
-    fn limits(&self) -> &Limits;
+    fn limits(&self) -> &DeviceLimits;
 
     /// A block of at least `bytes`, which is not zero. Pinned and managed memory has a host
     /// pointer, and needs no flushing. With `HostExecution`, all memory has a host pointer.
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<Box<dyn Memory>>;
 
-    /// An image within [`Limits::texture_extent`], whose address is 0.
+    /// An image within [`DeviceLimits::texture_extent`], whose address is 0.
     fn allocate_image(&self, shape: ImageShape) -> Result<Box<dyn Memory>> {
         let _ = shape;
         Err(Error::unsupported("texture", self.info(), "textures"))
@@ -49,7 +49,7 @@ pub unsafe trait Backend: Any + Send + Sync {
         Err(Error::unsupported("record", self.info(), "graphs"))
     }
 
-    /// A new stream. A device with [`HostExecution`](crate::HostExecution) is never asked for one,
+    /// A new stream. A device with `HostExecution` is never asked for one,
     /// and only a device with [`Interop`] is asked to adopt one.
     fn create_stream(&self, origin: StreamOrigin) -> Result<Box<dyn Stream>>;
 

@@ -105,10 +105,10 @@ impl Buffer {
             && ranges_overlap(&addresses(self), &addresses(other))
     }
 
-    /// Makes every later write an error, through any handle to this memory.
-    pub fn read_only(self) -> Self {
+    /// Makes every later write an error, through any handle, to all of the allocation that this is a
+    /// slice of.
+    pub fn make_read_only(&self) {
         self.allocation.iter().for_each(|allocation| allocation.users().is_read_only = true);
-        self
     }
 
     /// Whether writes are refused.

@@ -1,21 +1,22 @@
 //! Handles to devices.
 
 use std::any::{Any, TypeId};
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, Weak};
 use std::{fmt, process};
 
 use crate::allocation::Allocation;
 use crate::backend::{Backend, ImageShape};
+use crate::cpu::HostExecution;
 use crate::kernel::KernelSpec;
 use crate::kernel_cache::{KernelCache, KernelStats};
+use crate::open_devices::forked;
 use crate::pool::Pool;
 use crate::process_local::ProcessLocal;
 use crate::streams::Streams;
 use crate::sync::lock;
 use crate::{
-    DeviceInfo, Error, HostExecution, Kernel, KernelSource, Limits, MemoryKind, MemoryStats, Queue,
+    DeviceInfo, DeviceLimits, Error, Kernel, KernelSource, MemoryKind, MemoryStats, Queue,
     QueueOptions, Result,
 };
 
@@ -44,53 +45,13 @@ struct Shared {
 pub(crate) struct WeakDevice(Weak<Shared>);
 
 impl WeakDevice {
+    pub(crate) fn upgrade(&self) -> Option<Device> {
+        self.0.upgrade().map(Device)
+    }
+
     pub(crate) fn is(&self, device: &Device) -> bool {
         self.0.as_ptr() == Arc::as_ptr(&device.0)
     }
-}
-
-/// Lets a device crate hand out the same device for as long as it is open.
-#[derive(Debug, Default)]
-pub struct OpenDevices {
-    devices: Mutex<BTreeMap<usize, WeakDevice>>,
-    /// The process that first opened one, or 0.
-    process: AtomicU32,
-}
-
-impl OpenDevices {
-    /// None yet.
-    pub const fn new() -> Self {
-        Self { devices: Mutex::new(BTreeMap::new()), process: AtomicU32::new(0) }
-    }
-
-    /// The device with this ordinal, on the backend from `open` if it is not open.
-    ///
-    /// # Errors
-    /// Those of `open`; or if the process was forked from one that had used the driver.
-    pub fn get_or_open<B: Backend>(
-        &self,
-        ordinal: usize,
-        open: impl FnOnce() -> Result<B>,
-    ) -> Result<Device> {
-        if ![0, process::id()].contains(&self.process.load(Ordering::Relaxed)) {
-            return Err(forked("open", "a GPU"));
-        }
-        let mut devices = lock(&self.devices);
-        let known = devices.entry(ordinal).or_default();
-        if let Some(shared) = known.0.upgrade() {
-            return Ok(Device(shared));
-        }
-        let device = Device::from_backend(open()?);
-        *known = device.downgrade();
-        self.process.store(process::id(), Ordering::Relaxed);
-        Ok(device)
-    }
-}
-
-fn forked(operation: &'static str, device: impl fmt::Display) -> Error {
-    let feature = "use in a process that was forked after its driver had started; start workers \
-                   with spawn, or use the CPU in them";
-    Error::unsupported(operation, device, feature)
 }
 
 impl Device {
@@ -117,7 +78,7 @@ impl Device {
     }
 
     /// What the device can do.
-    pub fn limits(&self) -> &Limits {
+    pub fn limits(&self) -> &DeviceLimits {
         self.0.backend.limits()
     }
 
@@ -148,8 +109,13 @@ impl Device {
         self.0.kernels.build(self, source.clone())
     }
 
-    /// Something that only some devices can do, such as [`HostExecution`].
-    pub fn capability<C: Any>(&self) -> Option<&C> {
+    /// Whether this is the host's processor, whose work is done when its call returns.
+    pub fn is_cpu(&self) -> bool {
+        self.capability::<HostExecution>().is_some()
+    }
+
+    /// Something that only some devices can do.
+    fn capability<C: Any>(&self) -> Option<&C> {
         self.0.backend.capability(TypeId::of::<C>())?.downcast_ref()
     }
 
@@ -158,7 +124,7 @@ impl Device {
     /// # Errors
     /// If the device was lost.
     pub fn synchronize(&self) -> Result<()> {
-        if self.is_host() {
+        if self.is_cpu() {
             return Ok(());
         }
         self.check_process("synchronize")?;
@@ -172,7 +138,9 @@ impl Device {
 
     /// Returns to the driver the freed memory that is kept for reuse.
     pub fn release_cached_memory(&self) {
-        self.0.pool.release_cached();
+        if self.check_process("release").is_ok() {
+            self.0.pool.release_cached();
+        }
     }
 
     /// The kernel that `spec` describes, compiled on first use.
@@ -212,13 +180,9 @@ impl Device {
     }
 
     /// The host's streams are never locked, so `fork` cannot catch them locked.
-    pub(crate) fn is_host(&self) -> bool {
-        self.capability::<HostExecution>().is_some()
-    }
-
     /// A driver's threads and mappings do not survive `fork`, so a call into it could hang.
     pub(crate) fn check_process(&self, operation: &'static str) -> Result<()> {
-        if self.is_host() || self.0.process == process::id() {
+        if self.is_cpu() || self.0.process == process::id() {
             return Ok(());
         }
         Err(forked(operation, self))
@@ -251,7 +215,11 @@ impl Device {
             Err(Error::OutOfMemory { .. }) => {
                 self.synchronize()?;
                 pool.release_cached();
-                pool.take(self.backend(), bytes, kind, image)
+                pool.take(self.backend(), bytes, kind, image).map_err(|error| match error {
+                    // The pool asked for a rounded size.
+                    Error::OutOfMemory { device, .. } => Error::OutOfMemory { device, bytes },
+                    other => other,
+                })
             }
             other => other,
         }?;
@@ -275,6 +243,12 @@ impl PartialEq for Device {
 }
 
 impl Eq for Device {}
+
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
 
 impl fmt::Display for Device {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

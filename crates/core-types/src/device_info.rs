@@ -38,7 +38,7 @@ impl fmt::Display for DeviceClass {
 }
 
 /// Describes a device. It displays as the device's short name, such as `cpu` or `vulkan:0`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct DeviceInfo {
     backend: &'static str,
     ordinal: usize,
@@ -97,7 +97,7 @@ impl fmt::Display for DeviceInfo {
 /// The bounds of what a device can do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Limits {
+pub struct DeviceLimits {
     /// The size of the largest buffer.
     pub buffer_bytes: usize,
     /// The most threads in one work group.
@@ -122,7 +122,7 @@ pub struct Limits {
     pub texture_extent: Option<u32>,
 }
 
-impl Limits {
+impl DeviceLimits {
     /// The limits of the CPU; a backend starts from these.
     #[doc(hidden)]
     pub const HOST: Self = Self {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use crate::{DType, LaunchError};
+use crate::{DType, LaunchError, Limit};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -49,8 +49,13 @@ pub enum Error {
     Unsupported { operation: &'static str, device: String, feature: String },
 
     /// The device, or its driver, is absent.
-    #[error("no {backend} device: {reason}")]
-    DeviceUnavailable { backend: &'static str, reason: String },
+    #[error("no {label} device: {reason}")]
+    DeviceUnavailable { label: &'static str, reason: String },
+
+    /// A file or an argument asks for more than a [`Limit`] allows.
+    #[error("{what} is beyond the limit {limit}={most}, which can be raised")]
+    #[non_exhaustive]
+    LimitExceeded { what: String, limit: Limit, most: usize },
 
     /// An allocation failed. The device stays usable.
     #[error("{device}: out of memory: could not allocate {bytes} bytes")]
@@ -74,6 +79,7 @@ pub enum Error {
 
     /// A kernel's launch was refused before anything ran.
     #[error("launch of {kernel}: {cause}")]
+    #[non_exhaustive]
     Launch { kernel: String, cause: LaunchError },
 
     /// A file could not be read or written, or its contents are not valid.

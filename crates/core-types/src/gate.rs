@@ -60,7 +60,11 @@ impl Keeper {
             }
         };
         let thread = (thread::Builder::new().name("framestride-gate".into()).spawn(keep)).map_err(
-            |error| Error::invalid("after", format!("no thread could be started: {error}")),
+            |error| Error::Driver {
+                device: "cpu".into(),
+                call: "starting a thread",
+                reason: error.to_string(),
+            },
         )?;
         Ok(Self { awaited, thread, gates: 0 })
     }

@@ -2,14 +2,14 @@
 
 use std::cmp::Reverse;
 
-use crate::Limits;
+use crate::DeviceLimits;
 use crate::backend::KernelNeeds;
 
 /// Larger groups only make it harder for a GPU to keep several on each core.
 const PREFERRED_THREADS: u32 = 256;
 
 /// The registers of one group. GPUs hand them out to whole subgroups, 8 a thread at a time.
-pub(crate) fn group_registers(threads: u32, limits: &Limits, needs: &KernelNeeds) -> u64 {
+pub(crate) fn group_registers(threads: u32, limits: &DeviceLimits, needs: &KernelNeeds) -> u64 {
     u64::from(threads.next_multiple_of(limits.subgroup_threads))
         * u64::from(needs.registers.next_multiple_of(8))
 }
@@ -19,7 +19,7 @@ pub(crate) fn group_registers(threads: u32, limits: &Limits, needs: &KernelNeeds
 /// It need not divide the size, because kernels check their bounds. In order of importance, it is
 /// as full as the launch allows, has a whole subgroup along x so that memory access coalesces,
 /// leaves the fewest threads idle, and is widest.
-pub(crate) fn choose(size: [usize; 3], limits: &Limits, needs: &KernelNeeds) -> [u32; 3] {
+pub(crate) fn choose(size: [usize; 3], limits: &DeviceLimits, needs: &KernelNeeds) -> [u32; 3] {
     let fits = |&bits: &u32| {
         let threads = 1 << bits;
         threads <= limits.group_threads.min(needs.group_threads.unwrap_or(u32::MAX))
@@ -50,8 +50,11 @@ mod tests {
     use super::*;
     use crate::launch_plan::check_group;
 
-    const GPU: Limits =
-        Limits { group_size: [1024, 1024, 64], group_registers: Some(32_768), ..Limits::HOST };
+    const GPU: DeviceLimits = DeviceLimits {
+        group_size: [1024, 1024, 64],
+        group_registers: Some(32_768),
+        ..DeviceLimits::HOST
+    };
 
     fn plain(size: [usize; 3]) -> [u32; 3] {
         choose(size, &GPU, &KernelNeeds::default())
@@ -86,7 +89,7 @@ mod tests {
         for _ in 0..5000 {
             let size = [(); 3].map(|()| random.usize(..) >> random.u32(..usize::BITS));
             let group_size = [(); 3].map(|()| random.u32(1..1100));
-            let limits = Limits { group_size, group_threads: random.u32(1..1100), ..GPU };
+            let limits = DeviceLimits { group_size, group_threads: random.u32(1..1100), ..GPU };
             let group_threads = Some(random.u32(1..1100));
             let needs =
                 KernelNeeds { registers: random.u32(..256), group_threads, ..Default::default() };

@@ -33,7 +33,7 @@ macro_rules! arguments_from {
         }
     )*};
 }
-arguments_from!(&'a Buffer => Buffer, isize => Index, i32 => I32, u32 => U32, i64 => I64, f32 => F32, f64 => F64);
+arguments_from!(&'a Buffer => Buffer, &'a [isize] => Indices, &'a [f32] => F32s, isize => Index, i32 => I32, u32 => U32, i64 => I64, f32 => F32, f64 => F64);
 
 pub(crate) type ArgumentBytes = SmallVec<[u8; 256]>;
 

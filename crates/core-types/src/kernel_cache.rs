@@ -73,7 +73,7 @@ impl KernelCache {
         }
         let (loaded, mut needs): (Box<LoadedKernel>, _) = match device.backend().compiler() {
             Some(compiler) if compiler.accepts(&source) => self.load(compiler, &source)?,
-            _ if device.is_host() && matches!(source.code, Code::Closure(_)) => {
+            _ if device.is_cpu() && matches!(source.code, Code::Closure(_)) => {
                 (Box::new(()), KernelNeeds::default())
             }
             _ => return Err(refuse(source.code.description().into())),
@@ -97,6 +97,13 @@ impl KernelCache {
         };
         match &source.code {
             Code::Spirv(binary) => return load(binary),
+            // The driver would take it for a binary, and follow its offsets.
+            Code::Ptx(text) if text.contains(|c: char| c.is_control() && !c.is_whitespace()) => {
+                return Err(Error::Compile {
+                    kernel: source.name.clone(),
+                    log: "it is not text".into(),
+                });
+            }
             // The driver compiles this itself, and keeps the result.
             Code::Ptx(text) => return load(&[text.as_bytes(), &[0]].concat()),
             _ => {}

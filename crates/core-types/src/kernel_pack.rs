@@ -77,6 +77,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_pack_of_format_1_opens() {
+        let entries = decode(include_bytes!("../fixtures/format-1.pack")).unwrap();
+        let [(key, binary)] = &entries[..] else { panic!("{entries:?}") };
+        assert_eq!(*key, xxh3_128(b"key"));
+        assert_eq!(inflate::decompress_to_vec(binary).unwrap(), b"binary");
+    }
+
+    #[test]
+    fn fuzz_the_kernel_pack() {
+        let pack = encode_kernel_pack(&[("a".into(), b"ab".repeat(99)), ("b".into(), vec![])]);
+        // The checksum is made to fit, since it would refuse every mutation.
+        test_support::fuzz(&[pack[MAGIC.len() + 16..].to_vec()], |body| {
+            decode(&[MAGIC, &xxh3_128(body).to_le_bytes(), body].concat()).is_ok_and(|entries| {
+                entries.iter().all(|(_, binary)| inflate::decompress_to_vec(binary).is_ok())
+            })
+        });
+    }
+
+    #[test]
     fn a_pack_is_read_whole_or_not_at_all() {
         let pack = encode_kernel_pack(&[("a".into(), vec![1, 2]), ("b".into(), vec![])]);
         let inflated =

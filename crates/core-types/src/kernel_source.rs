@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Limits, WorkGroup};
+use crate::{DeviceLimits, WorkGroup};
 
 /// The limit that CUDA sets, and that every backend meets.
 pub const MAX_ARGUMENT_BYTES: usize = 4096;
@@ -247,9 +247,16 @@ impl KernelSource {
     }
 
     /// What the kernel needs that a device with `limits` lacks.
-    pub(crate) fn lacking_feature(&self, limits: &Limits) -> Option<String> {
+    pub(crate) fn lacking_feature(&self, limits: &DeviceLimits) -> Option<String> {
         if self.needs_f64() && !limits.computes_f64 {
             return Some("arithmetic in f64".into());
+        }
+        let is_odd_array = |parameter: &&Parameter| match (parameter.kind, parameter.array_len) {
+            (ParameterType::Index | ParameterType::F32, _) | (_, None) => false,
+            (kind, len) => (kind, len) != (ParameterType::Grid, Some(GRID_INDICES)),
+        };
+        if let Some(parameter) = self.parameters.iter().find(is_odd_array) {
+            return Some(format!("an array of {:?}", parameter.kind));
         }
         (self.argument_bytes() > MAX_ARGUMENT_BYTES)
             .then(|| format!("more than {MAX_ARGUMENT_BYTES} bytes of arguments"))

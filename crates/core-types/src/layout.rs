@@ -43,7 +43,11 @@ impl Layout {
         if strides.len() != shape.len() {
             return Err(invalid("differ in rank"));
         }
-        if strides.iter().any(|stride| stride.unsigned_abs() > MAX_ELEMENTS) {
+        // An empty layout has no positions to bound, yet its other axes are still stepped along.
+        let extent = |(&size, stride): (&usize, &isize)| {
+            stride.unsigned_abs().saturating_mul(size.max(2) - 1)
+        };
+        if shape.iter().zip(strides).map(extent).any(|extent| extent > MAX_ELEMENTS) {
             return Err(invalid("reach too far"));
         }
         let offset = if shape.contains(&0) { 0 } else { offset };

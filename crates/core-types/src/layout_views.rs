@@ -24,8 +24,10 @@ impl Layout {
     ///
     /// # Errors
     /// If `axes` is not a permutation of this layout's axes.
-    pub fn permute(&self, axes: &[usize]) -> Result<Self> {
-        DimOrder::new(axes)?.check_fits("permute", self.shape())?;
+    pub fn permute(&self, axes: &[isize]) -> Result<Self> {
+        let axes = axes.iter().map(|&axis| self.axis("permute", axis));
+        let axes = axes.collect::<Result<Dims<usize>>>()?;
+        DimOrder::new(&axes)?.check_fits("permute", self.shape())?;
         Ok(Self {
             shape: axes.iter().map(|&axis| self.shape[axis]).collect(),
             strides: axes.iter().map(|&axis| self.strides[axis]).collect(),

@@ -47,7 +47,9 @@ mod launch;
 mod launch_plan;
 mod layout;
 mod layout_views;
+mod limit;
 mod native;
+mod open_devices;
 mod ordering;
 mod peer_copy;
 mod pool;
@@ -64,16 +66,16 @@ mod timeline;
 mod transfer;
 
 pub use buffer::{Buffer, MemoryKind};
-pub use cpu::HostExecution;
 pub use cpu::closure::WorkGroup;
 pub use cpu::threads::{num_threads, set_num_threads};
 pub use device::Device;
-pub use device_info::{DeviceClass, DeviceInfo, Limits};
+pub use device_info::{DeviceClass, DeviceInfo, DeviceLimits};
 pub use dim_order::DimOrder;
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, Result};
 pub use event::Event;
 pub use guard::{ReadGuard, WriteGuard};
+pub use half::{bf16, f16};
 pub use kernel::Kernel;
 pub use kernel_arguments::Argument;
 pub use kernel_pack::load_kernel_pack;
@@ -81,6 +83,7 @@ pub use kernel_source::{KernelSource, ParameterType};
 pub use launch::Launch;
 pub use launch_plan::LaunchError;
 pub use layout::{Layout, MAX_RANK};
+pub use limit::Limit;
 pub use native::{NativeHandles, PointerKind, RawStream};
 pub use num_complex::Complex;
 pub use pool::MemoryStats;
@@ -92,7 +95,7 @@ pub use rect::Rect;
 /// interface, and may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::atomic_file::write_atomically;
+    pub use crate::atomic_file::{abandon_writes, write_atomically};
     pub use crate::backend::{
         ALIGNMENT, Backend, Compiler, ImageShape, Interop, KernelNeeds, LoadedGraph, LoadedKernel,
         Memory, Stream, StreamOrigin, Timer, Wait,
@@ -103,12 +106,12 @@ pub mod internal {
     pub use crate::cpu::routine::Bytes;
     pub use crate::cpu::scratch::with_scratch;
     pub use crate::cpu::threads::for_each;
-    pub use crate::device::OpenDevices;
     pub use crate::disk_cache::DiskCache;
     pub use crate::kernel::{KernelSpec, needs_wide_indices};
     pub use crate::kernel_cache::KernelStats;
     pub use crate::kernel_pack::encode_kernel_pack;
     pub use crate::kernel_source::{Code, MAX_ARGUMENT_BYTES};
+    pub use crate::open_devices::OpenDevices;
     pub use crate::process_local::ProcessLocal;
     pub use crate::replay::Replay;
     pub use crate::shared_slice::SharedSlice;

@@ -66,6 +66,7 @@ impl NativeHandles<'_> {
     /// # Errors
     /// If the driver fails.
     pub fn locate(&self, pointer: *const c_void) -> Result<PointerKind> {
+        self.device.check_process("locate")?;
         self.interop.locate(pointer.expose_provenance())
     }
 

@@ -30,6 +30,7 @@ impl Queue {
         if self.is_host() {
             return events.iter().try_for_each(Event::wait).map(|()| self.clone());
         }
+        self.device().check_process("after")?;
         let mut points = self.wait_list.as_deref().cloned().unwrap_or_default();
         for event in events {
             match &event.device {
@@ -79,7 +80,7 @@ impl Queue {
     }
 
     pub(crate) fn hold_later_commands(&self, event: &Event) {
-        if self.shared.timelines.len() > 1 {
+        if !self.is_host() {
             lock(&self.shared.barrier).extend(&event.points);
         }
     }
@@ -99,8 +100,13 @@ impl Queue {
         Event { device: (!self.is_host()).then(|| self.device().clone()), points, timers: None }
     }
 
-    /// Honours the wait list before the host does part of a command itself.
+    /// Honours barriers and the wait list before the host does part of a command itself.
     pub(crate) fn wait_on_host(&self) -> Result<()> {
-        self.wait_list.as_deref().map_or(Ok(()), |points| self.device().streams().wait(points))
+        if self.is_host() {
+            return Ok(());
+        }
+        let mut points = self.wait_list.as_deref().cloned().unwrap_or_default();
+        points.extend(&lock(&self.shared.barrier));
+        self.device().streams().wait(&points)
     }
 }

@@ -24,6 +24,9 @@ const OUT_OF_ORDER_STREAMS: usize = 4;
 ///
 /// On a GPU a command returns at once, and follows the earlier commands, on any queue, that use
 /// the same bytes. On the CPU it has finished when it returns. Clones are the same queue.
+///
+/// Any command is refused if it would write read-only memory, or if this thread holds a guard on
+/// the bytes that it needs.
 #[derive(Clone)]
 pub struct Queue {
     pub(crate) shared: Arc<Shared>,
@@ -34,7 +37,8 @@ pub struct Queue {
 pub(crate) struct Shared {
     /// None on the host, and several if the queue is out of order.
     pub(crate) timelines: SmallVec<[Arc<Timeline>; 1]>,
-    /// What every later command follows, where one stream's own order does not see to that.
+    /// What every later command follows, where one stream's own order does not see to that: on
+    /// several streams, and on the host.
     pub(crate) barrier: Mutex<WaitSet>,
     next_timeline: AtomicUsize,
     is_timed: bool,
@@ -47,7 +51,9 @@ type Allocator = dyn Fn(usize, MemoryKind) -> Result<Buffer> + Send + Sync;
 impl Drop for Shared {
     fn drop(&mut self) {
         for timeline in self.timelines.drain(..) {
-            if matches!(timeline.origin, StreamOrigin::Adopted(_)) {
+            if matches!(timeline.origin, StreamOrigin::Adopted(_))
+                && self.device.check_process("drop").is_ok()
+            {
                 // Its owner may now destroy the stream, and HIP's events point to it.
                 let _ = timeline.wait_idle();
             }
@@ -71,7 +77,7 @@ impl Queue {
             allocator: None,
             device: device.clone(),
         };
-        if !device.is_host() {
+        if !device.is_cpu() {
             let origin = adopted.map_or(StreamOrigin::Own(options.priority), StreamOrigin::Adopted);
             for _ in 0..if options.is_out_of_order { OUT_OF_ORDER_STREAMS } else { 1 } {
                 shared.timelines.push(device.streams().claim(device.backend(), origin)?);

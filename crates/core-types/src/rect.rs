@@ -115,7 +115,7 @@ impl Queue {
         Ok(event)
     }
 
-    /// The buffers are disjoint, on this device, and each is just the span of its rows.
+    /// The buffers are disjoint, on this device, and each starts with its rows.
     fn copy_rows(&self, source: &Buffer, destination: &Buffer, rows: Rows) -> Result<Event> {
         if rows.axes.iter().all(|axis| axis.count == 1) {
             return self.copy(source, destination);
@@ -133,6 +133,22 @@ impl Queue {
                 },
             );
         }
+        if rows.axes[0].count * rows.axes[1].count > MOST_ROWS {
+            let axis = usize::from(rows.axes[1].count > 1);
+            let RowAxis { count, pitches: [from, to] } = rows.axes[axis];
+            let part = |first: usize, count| {
+                let mut rows = rows;
+                rows.axes[axis].count = count;
+                self.copy_rows(
+                    &source.slice(first * from..)?,
+                    &destination.slice(first * to..)?,
+                    rows,
+                )
+            };
+            let mut event = part(0, count / 2)?;
+            event.include(part(count / 2, count - count / 2)?);
+            return Ok(event);
+        }
         let [from, to] = [source, destination].map(|buffer| buffer.region().expect("it has rows"));
         let accesses = [source.access(Mode::Read), destination.access(Mode::Write)];
         let command = Command::CopyRows { source: from, destination: to, rows };
@@ -140,6 +156,9 @@ impl Queue {
         unsafe { self.submit("copy_rect", &command, accesses.into_iter().flatten(), None) }
     }
 }
+
+/// In one command. A Vulkan driver keeps a record for each row.
+const MOST_ROWS: usize = 1 << 16;
 
 /// Joins the axes that follow each other without gaps on both sides, since drivers pay by the row.
 fn simplify([mut bytes, rows, slices]: [usize; 3], from: [usize; 2], to: [usize; 2]) -> Rows {

@@ -77,7 +77,7 @@ impl Queue {
         if is_visible == [false; 2] && self.device().backend().connect(source.device().backend())? {
             return self.copy_from_peer(source, destination);
         }
-        if is_visible[1] || !source.device().is_host() {
+        if is_visible[1] || !source.device().is_cpu() {
             self.wait_on_host()?;
         }
         match is_visible {

@@ -101,6 +101,7 @@ fn a_dense_layout_has_the_order_that_it_was_made_in() {
         let order = DimOrder::new(&axes).unwrap();
         let dense = Layout::with_dim_order(layout.shape(), &order).unwrap();
         assert!(dense.has_dim_order(&order) && dense.has_dim_order(&dense.dim_order()));
+        let axes = Vec::from_iter(axes.iter().map(|&axis| axis as isize - axes.len() as isize));
         assert!(dense.permute(&axes).unwrap().is_contiguous() && !dense.may_overlap_itself());
     });
 }

@@ -17,16 +17,18 @@ mod driver;
 mod nvrtc;
 
 use core_types::internal::OpenDevices;
-use core_types::{Device, DeviceInfo, Result};
+pub use core_types::{Device, DeviceInfo, Error, Queue, Result};
 
 use self::driver::Cuda;
+
+static OPEN: OpenDevices = OpenDevices::new();
 
 /// The CUDA devices, without opening them. The list is never empty.
 ///
 /// # Errors
 /// If there is no driver, it is too old, or it has no device.
 pub fn list_devices() -> Result<Vec<DeviceInfo>> {
-    driver_backend::list_devices::<Cuda>()
+    driver_backend::list_devices::<Cuda>(&OPEN)
 }
 
 /// The device with this ordinal, which is CUDA's own. While it is open, each call gives the same one.
@@ -34,7 +36,6 @@ pub fn list_devices() -> Result<Vec<DeviceInfo>> {
 /// # Errors
 /// If there is no such device, or the driver cannot open it.
 pub fn device(ordinal: usize) -> Result<Device> {
-    static OPEN: OpenDevices = OpenDevices::new();
     driver_backend::device::<Cuda>(&OPEN, ordinal)
 }
 

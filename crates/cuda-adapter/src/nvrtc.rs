@@ -33,23 +33,17 @@ pub fn compiler() -> Result<&'static Rtc, String> {
 }
 
 fn find() -> Result<Rtc, String> {
-    if let Some(path) = env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
-        return load(path.as_ref()).map_err(|reason| format!("{VARIABLE}: {reason}"));
-    }
     // A driver for CUDA 13 still runs GPUs that its NVRTC has dropped.
     let has_dropped_gpu = oldest_capability().is_some_and(|capability| capability < [7, 5]);
     let newest =
         if has_dropped_gpu { 12 } else { driver_version().unwrap_or(NEWEST_KNOWN_VERSION) };
     let folders = folders(|name| env::var_os(name).map(PathBuf::from));
     let names = (OLDEST_VERSION..=newest).rev().map(|major| format!("libnvrtc.so.{major}"));
-    let mut candidates =
-        names.flat_map(|name| folders.iter().map(move |folder| folder.join(&name)));
-    candidates.find_map(|path| load(&path).ok()).ok_or_else(|| {
-        format!(
-            "libnvrtc.so.{newest} was not found; install the CUDA toolkit, or NVIDIA's NVRTC \
-             package for Python, or name the library in {VARIABLE}"
-        )
-    })
+    let candidates = names.flat_map(|name| folders.iter().map(move |folder| folder.join(&name)));
+    let advice = format!(
+        "libnvrtc.so.{newest} was not found; install the CUDA toolkit, or NVIDIA's NVRTC package for Python"
+    );
+    driver_backend::load_first(VARIABLE, candidates, &advice, load)
 }
 
 fn load(path: &Path) -> Result<Rtc, String> {

@@ -9,7 +9,7 @@ use core_types::internal::{
     Stream, StreamOrigin, Timer, Wait, lock,
 };
 use core_types::{
-    DeviceInfo, Error, KernelSource, Limits, MemoryKind, PointerKind, RawStream, Result,
+    DeviceInfo, DeviceLimits, Error, KernelSource, MemoryKind, PointerKind, RawStream, Result,
 };
 
 use crate::graph::DriverGraph;
@@ -21,7 +21,7 @@ use crate::{Driver, Failure, Rtc, Target, memory};
 
 pub(crate) struct DriverBackend<D: Driver> {
     session: Arc<Session<D>>,
-    limits: Limits,
+    limits: DeviceLimits,
     target: Target,
     /// By ordinal, each device that this one was connected to, or `None` if it is out of reach.
     /// It is kept open, since closing its context would end the connection.
@@ -29,7 +29,7 @@ pub(crate) struct DriverBackend<D: Driver> {
 }
 
 impl<D: Driver> DriverBackend<D> {
-    pub(crate) fn new(session: Session<D>, limits: Limits, target: Target) -> Self {
+    pub(crate) fn new(session: Session<D>, limits: DeviceLimits, target: Target) -> Self {
         Self { session: Arc::new(session), limits, target, peers: Mutex::default() }
     }
 
@@ -49,7 +49,7 @@ unsafe impl<D: Driver> Backend for DriverBackend<D> {
         &self.session.info
     }
 
-    fn limits(&self) -> &Limits {
+    fn limits(&self) -> &DeviceLimits {
         &self.limits
     }
 

@@ -86,7 +86,7 @@ pub enum Resource {
 
 /// A property of a device. An axis is 0, 1 or 2.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs, reason = "`Limits` describes most of them")]
+#[allow(missing_docs, reason = "`DeviceLimits` describes most of them")]
 pub enum Attribute {
     GroupThreads,
     GroupSize(u32),

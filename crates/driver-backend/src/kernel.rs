@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_void};
 use std::sync::Arc;
 
 use core_types::internal::{Code, Dispatch, KernelNeeds};
-use core_types::{Error, KernelSource, Limits, RawStream, Result};
+use core_types::{DeviceLimits, Error, KernelSource, RawStream, Result};
 use smallvec::SmallVec;
 
 use crate::session::{Owned, Session};
@@ -22,7 +22,7 @@ impl<D: Driver> DriverKernel<D> {
     /// `binary` is a compiler's output, or PTX that ends in a zero.
     pub(crate) unsafe fn load(
         session: &Arc<Session<D>>,
-        limits: &Limits,
+        limits: &DeviceLimits,
         source: &KernelSource,
         binary: &[u8],
     ) -> Result<(Self, KernelNeeds)> {

@@ -15,6 +15,7 @@ mod kernel;
 mod memory;
 mod registry;
 mod rtc;
+mod search;
 mod session;
 mod stream;
 mod target;
@@ -25,4 +26,5 @@ pub use driver::{
 };
 pub use registry::{device, list_devices};
 pub use rtc::{Compiled, Rtc};
+pub use search::load_first;
 pub use target::Target;

@@ -1,14 +1,16 @@
 //! Listing and opening a driver's devices.
 
 use core_types::internal::OpenDevices;
-use core_types::{Device, DeviceClass, DeviceInfo, Error, Limits, Result};
+use core_types::{Device, DeviceClass, DeviceInfo, DeviceLimits, Error, Result};
 
 use crate::backend::DriverBackend;
 use crate::session::{self, Session};
 use crate::{Attribute, Driver, Status};
 
-fn count<D: Driver>() -> Result<usize> {
-    D::device_count().map_err(|reason| Error::DeviceUnavailable { backend: D::LABEL, reason })
+fn count<D: Driver>(open: &OpenDevices) -> Result<usize> {
+    open.discover(|| {
+        D::device_count().map_err(|reason| Error::DeviceUnavailable { label: D::LABEL, reason })
+    })
 }
 
 fn naming_device<D: Driver, T>(ordinal: usize, status: Status<T>) -> Result<T> {
@@ -16,16 +18,18 @@ fn naming_device<D: Driver, T>(ordinal: usize, status: Status<T>) -> Result<T> {
 }
 
 /// The driver's devices, none of which is opened. The list is never empty.
-pub fn list_devices<D: Driver>() -> Result<Vec<DeviceInfo>> {
-    (0..count::<D>()?).map(|ordinal| naming_device::<D, _>(ordinal, info::<D>(ordinal))).collect()
+pub fn list_devices<D: Driver>(open: &OpenDevices) -> Result<Vec<DeviceInfo>> {
+    (0..count::<D>(open)?)
+        .map(|ordinal| naming_device::<D, _>(ordinal, info::<D>(ordinal)))
+        .collect()
 }
 
 /// The device with this ordinal. `open` is the driver's one record of those that are open.
 pub fn device<D: Driver>(open: &OpenDevices, ordinal: usize) -> Result<Device> {
-    let (name, last) = (D::BACKEND, count::<D>()? - 1);
+    let (name, last) = (D::BACKEND, count::<D>(open)? - 1);
     if ordinal > last {
         let reason = format!("{name}:{ordinal} does not exist: the last is {name}:{last}");
-        return Err(Error::DeviceUnavailable { backend: D::LABEL, reason });
+        return Err(Error::DeviceUnavailable { label: D::LABEL, reason });
     }
     open.get_or_open(ordinal, || naming_device::<D, _>(ordinal, backend::<D>(ordinal)))
 }
@@ -34,7 +38,7 @@ fn backend<D: Driver>(ordinal: usize) -> Status<DriverBackend<D>> {
     let (info, target) = (info::<D>(ordinal)?, D::target(ordinal)?);
     let get = |attribute| D::attribute(ordinal, attribute);
     let along = |of: fn(u32) -> Attribute| Ok([get(of(0))?, get(of(1))?, get(of(2))?]);
-    let mut limits = Limits::HOST;
+    let mut limits = DeviceLimits::HOST;
     limits.group_threads = get(Attribute::GroupThreads)?;
     limits.group_size = along(Attribute::GroupSize)?;
     limits.group_count = along(Attribute::GroupCount)?;

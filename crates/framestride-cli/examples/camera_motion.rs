@@ -8,7 +8,7 @@ use std::env;
 
 use anyhow::{Context, Result, ensure};
 use core_fft::{Callback, DType, Execution, Queue, Tensor, Transform, hann_window};
-use core_types::{Argument, HostExecution, KernelSource, Launch, ParameterType};
+use core_types::{Argument, KernelSource, Launch, ParameterType};
 use video_frame::{FrameFormat, VideoDecoder};
 
 /// How many frames are on the device at once.
@@ -40,7 +40,7 @@ KERNEL {
 /// The steps that are this example's own, in the form that a device takes: keeping only the phase
 /// of a point, and finding the peak.
 fn own_steps(queue: &Queue) -> (Callback, KernelSource) {
-    if queue.device().capability::<HostExecution>().is_none() {
+    if !queue.device().is_cpu() {
         let phase = "real size = max(sqrt(re * re + im * im), 1e-12f); re /= size; im /= size;";
         // SAFETY: it touches no memory.
         return (unsafe { Callback::dialect(phase, 0) }, KernelSource::dialect("peak", PEAK));

@@ -1,11 +1,11 @@
 //! `framestride audio`.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use core_tensor::{Queue, Tensor};
-use video_frame::{AudioOptions, Samples, Stage};
+use video_frame::{AudioOptions, Samples, Source, Stage};
 
 use crate::device_choice::ComputeOptions;
 use crate::input_options::source;
@@ -44,7 +44,7 @@ pub(crate) struct SoundOptions {
 impl SoundOptions {
     pub(crate) fn read(
         &self,
-        file: &Path,
+        source: Source,
         stream: Option<usize>,
         channels: Option<usize>,
         queue: &Queue,
@@ -52,7 +52,7 @@ impl SoundOptions {
         let options = stream.into_iter().fold(AudioOptions::new(), AudioOptions::stream);
         let options = channels.into_iter().fold(options, AudioOptions::channels);
         let options = self.sample_rate.into_iter().fold(options, AudioOptions::sample_rate);
-        let audio = options.open(source(file)?)?;
+        let audio = options.open(source)?;
         let during = self.during.clone().unwrap_or(0.0..f64::INFINITY);
         Ok(progress::follow(Stage::Decoding, || audio.samples(during, queue))?)
     }
@@ -61,7 +61,7 @@ impl SoundOptions {
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let Arguments { file, stream, sound, channels, output, compute } = arguments;
     let Samples { data, sample_rate, .. } =
-        sound.read(file, *stream, *channels, &compute.queue()?)?;
+        sound.read(source(file)?, *stream, *channels, &compute.queue()?)?;
     let rate = Tensor::from_slice(&[i64::from(sample_rate)], &[], &Queue::cpu())?;
     output.save(&vec![("samples", data), ("sample_rate", rate)])
 }

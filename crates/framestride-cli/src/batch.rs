@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use video_frame::{Batch, BatchRequest, Stage, load_batch};
+use video_frame::{Batch, BatchRequest, Stage, VideoOptions, load_batch};
 
 use crate::device_choice::ComputeOptions;
 use crate::format_options::FormatOptions;
@@ -23,6 +23,9 @@ pub(crate) struct Arguments {
     /// Leave zeros in the row of a bad file, and say why, unless all are bad
     #[arg(long)]
     keep_going: bool,
+    /// Decode on the CPU even for a CUDA device
+    #[arg(long)]
+    no_nvdec: bool,
     #[command(flatten)]
     compute: ComputeOptions,
     #[command(flatten)]
@@ -36,11 +39,15 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let (usual, mut requests) = (format.format(output.kind, selection.seed), Vec::new());
     for (row, file) in (0..).zip(files) {
         let seed = selection.seed.wrapping_add(row);
-        let request = BatchRequest::new(source(file)?, selection.selection(seed));
+        let request = BatchRequest::with_options(
+            source(file)?,
+            VideoOptions::new().nvdec(!arguments.no_nvdec),
+            selection.selection(seed),
+        );
         requests.push(request.format(format.format(output.kind, seed)));
     }
     let queue = arguments.compute.queue()?;
-    let Batch { data, mut rows, .. } =
+    let Batch { data, mut rows, cpu_fallback, .. } =
         progress::follow(Stage::Loading, || load_batch(&requests, &usual, &queue))?;
     if let Some(bad) = rows.iter().position(Result::is_err)
         && (!arguments.keep_going || rows.iter().all(Result::is_err))
@@ -48,6 +55,9 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         rows.swap_remove(bad)?;
     }
 
+    if let Some(reason) = cpu_fallback.filter(|_| !arguments.no_nvdec) {
+        tell(format_args!("decoded on the CPU: {reason}"));
+    }
     let (mut labels, shape) = (Labels::default(), &data.shape()[..data.shape().len() - 3]);
     for row in &rows {
         match row {

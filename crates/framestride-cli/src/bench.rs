@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::ensure;
 use core_fft::Transform;
 use core_tensor::{DType, Tensor};
-use core_types::{DeviceClass, HostExecution, KernelSource, Launch, ParameterType, Queue, Result};
+use core_types::{DeviceClass, KernelSource, Launch, ParameterType, Queue, Result};
 use video_frame::FrameFormat;
 use video_frame::internal::{Converter, Matrix, Picture, PictureFormat, Plane};
 
@@ -95,7 +95,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         let output = transform.apply(&input)?;
         let plan = transform.plan(&input, &output)?;
         let seconds = time(&queue, 1, || plan.execute(&input, &output))?;
-        let (batch, passes) = (shape[0], plan.passes());
+        let (batch, passes) = (shape[0], plan.pass_count());
         let moved = passes * (input.buffer().len() + output.buffer().len());
         let share = 100.0 * moved as f64 / seconds / 1e9 / copy_rate;
         let name = format!("{name}, {batch} of them");
@@ -131,9 +131,9 @@ fn rate<T>(queue: &Queue, bytes: usize, step: impl FnMut() -> Result<T>) -> Resu
 }
 
 fn launches(queue: &Queue, count: usize) -> Result<f64> {
-    let source = match queue.device().capability::<HostExecution>() {
-        Some(_) => KernelSource::closure("empty", |_| {}),
-        None => KernelSource::dialect("empty", "KERNEL {}"),
+    let source = match queue.device().is_cpu() {
+        true => KernelSource::closure("empty", |_| {}),
+        false => KernelSource::dialect("empty", "KERNEL {}"),
     };
     let source = source.parameter("a", ParameterType::Input).parameter("b", ParameterType::Output);
     let (kernel, a, b) = (queue.device().compile(&source)?, queue.allocate(4)?, queue.allocate(4)?);

@@ -15,8 +15,8 @@ pub(crate) struct Arguments {
     /// A .npy file
     file: PathBuf,
     /// The input's axes in their new order, as for numpy.transpose
-    #[arg(long, value_name = "0,2,3,1", value_delimiter = ',', value_parser = values::index)]
-    permute: Option<Vec<usize>>,
+    #[arg(long, value_name = "0,2,3,1", value_delimiter = ',', allow_hyphen_values = true, value_parser = values::axis)]
+    permute: Option<Vec<isize>>,
     /// Convert the elements to this [default: the input's]
     #[arg(long, ignore_case = true, value_parser = dtypes())]
     dtype: Option<DType>,
@@ -38,7 +38,8 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let input = Tensor::load_npy(&arguments.file, &arguments.compute.queue()?)?;
     let row_major = Vec::from_iter(0..input.shape().len());
     let convert = || {
-        let permuted = input.permute(arguments.permute.as_ref().unwrap_or(&row_major))?;
+        let permuted =
+            arguments.permute.as_ref().map_or(Ok(input.clone()), |axes| input.permute(axes))?;
         // One pass moves the elements and converts them.
         permuted.to_dim_order(&DimOrder::new(&row_major)?, arguments.dtype)
     };

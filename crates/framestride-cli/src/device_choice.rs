@@ -41,7 +41,7 @@ impl Backend {
             (Self::Cpu, None | Some(0)) => return Ok(Device::cpu()),
             (Self::Cpu, Some(n)) => {
                 let reason = format!("cpu:{n} does not exist: the last is cpu:0");
-                Err(Error::DeviceUnavailable { backend: "CPU", reason })
+                Err(Error::DeviceUnavailable { label: "CPU", reason })
             }
             (Self::Vulkan, None) => vulkan_compute::default_device(),
             (Self::Vulkan, Some(ordinal)) => vulkan_compute::device(ordinal),

@@ -3,16 +3,20 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use core_fft::{DType, Tensor, Transform};
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use core_fft::{DType, Transform};
+use core_tensor::internal::load_npy_as_floats;
 
 use crate::device_choice::ComputeOptions;
+use crate::output::Output;
+use crate::values;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
-    /// A .npy file of real or complex floats
+    /// A .npy file of numbers
     file: PathBuf,
     /// The axes, in any order; with --real the last one listed is the real one [default: all]
-    #[arg(long, value_name = "0,-1", value_delimiter = ',', allow_hyphen_values = true, value_parser = parse_axis)]
+    #[arg(long, value_name = "0,-1", value_delimiter = ',', allow_hyphen_values = true, value_parser = values::axis)]
     axes: Option<Vec<isize>>,
     /// From reals to half of their spectrum, or with --inverse back
     #[arg(long)]
@@ -24,19 +28,15 @@ pub(crate) struct Arguments {
     /// input's, or with --real --inverse the even one]
     #[arg(long, value_name = "N")]
     length: Option<usize>,
-    /// The .npy file for the result
-    #[arg(short, long, value_name = "OUT")]
-    output: PathBuf,
+    /// A .npy or .safetensors file for the result
+    #[arg(short, long, value_name = "OUT", value_parser = PathBufValueParser::new().try_map(Output::tensor))]
+    output: Output,
     #[command(flatten)]
     compute: ComputeOptions,
 }
 
-fn parse_axis(text: &str) -> Result<isize, &'static str> {
-    text.trim().parse().map_err(|_| "expected an axis, such as 0 or -1")
-}
-
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let mut input = Tensor::load_npy(&arguments.file, &arguments.compute.queue()?)?;
+    let mut input = load_npy_as_floats(&arguments.file, &arguments.compute.queue()?)?;
     if input.dtype() == DType::F16 {
         // The format has no complex `f16`, so NumPy does the same.
         input = input.cast(DType::F32)?;
@@ -51,5 +51,5 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     };
     let transform = arguments.length.into_iter().fold(transform, Transform::length);
     let output = transform.apply(&input).with_context(|| arguments.file.display().to_string())?;
-    Ok(output.save_npy(&arguments.output)?)
+    arguments.output.save(&vec![("tensor", output)])
 }

@@ -1,10 +1,11 @@
 //! The options that name a video.
 
+use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use video_frame::{Error, ErrorKind, Source, Stage, VideoDecoder, VideoOptions};
+use video_frame::{Error, Source, Stage, VideoDecoder, VideoOptions};
 
 use crate::progress;
 
@@ -48,13 +49,14 @@ impl InputOptions {
         let options = self.stream.into_iter().fold(options, VideoOptions::stream);
         let scan = || progress::follow(Stage::Indexing, || options.open(source.clone()));
         let Some(path) = &self.index_file else { return Ok(scan()?) };
-        match options.clone().index_file(path).open(source.clone()) {
-            Err(Error::StaleIndex { .. }) => {}
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            outcome => return Ok(outcome?),
+        let saved = fs::read(path).unwrap_or_default();
+        let video = match options.clone().index_bytes(&saved[..]).open(source.clone()) {
+            Err(Error::StaleIndex { .. }) => scan(),
+            outcome => outcome,
+        }?;
+        if video.index_bytes()? != saved {
+            video.save_index(path)?;
         }
-        let video = scan()?;
-        video.save_index(path)?;
         Ok(video)
     }
 }

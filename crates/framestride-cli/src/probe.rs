@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use video_frame::{ContainerMetadata, Hdr, StreamKind, StreamMetadata, VideoDecoder, VideoOptions};
+use video_frame::{ContainerMetadata, Hdr, StreamMetadata, VideoDecoder, VideoOptions};
 
 use crate::input_options::{InputOptions, source};
 
@@ -28,25 +28,18 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     if arguments.json {
         let mut object = video.as_ref().map_or_else(|| json!({}), video_object);
         object["container"] = container_object(&container);
-        return Ok(writeln!(out, "{object:#}")?);
+        return Ok(writeln!(out, "{}", escape_controls(&format!("{object:#}")))?);
     }
     video.iter().try_for_each(|video| print_video(video, out))?;
     writeln!(out, "format    {}", container.format)?;
     Ok(container.streams.iter().try_for_each(|stream| print_stream(stream, out))?)
 }
 
-fn hdr_name(hdr: Hdr) -> String {
-    format!("{hdr:?}").to_lowercase()
-}
-
-fn kind_name(kind: StreamKind) -> &'static str {
-    match kind {
-        StreamKind::Video => "video",
-        StreamKind::CoverArt => "cover art",
-        StreamKind::Audio => "audio",
-        StreamKind::Subtitle => "subtitle",
-        _ => "other",
-    }
+/// JSON leaves the controls from DEL on as they are, and a terminal obeys them.
+fn escape_controls(json: &str) -> String {
+    ('\u{7f}'..='\u{9f}').fold(json.into(), |json, control| {
+        json.replace(control, &format!("\\u{:04x}", u32::from(control)))
+    })
 }
 
 fn video_object(video: &VideoDecoder) -> Value {
@@ -60,7 +53,7 @@ fn video_object(video: &VideoDecoder) -> Value {
             "primaries": picture.primaries,
             "transfer": picture.transfer,
             "is_full_range": picture.is_full_range,
-            "hdr": picture.hdr.map(hdr_name),
+            "hdr": picture.hdr.map(Hdr::name),
             "is_interlaced": picture.is_interlaced,
             "pixel_aspect_ratio": picture.pixel_aspect_ratio,
         })
@@ -84,7 +77,7 @@ fn container_object(container: &ContainerMetadata) -> Value {
     let stream_object = |stream: &StreamMetadata| {
         json!({
             "index": stream.index,
-            "kind": kind_name(stream.kind),
+            "kind": stream.kind.name(),
             "codec": stream.codec,
             "start_seconds": stream.start_seconds,
             "duration_seconds": stream.duration_seconds,
@@ -119,14 +112,14 @@ fn print_video(video: &VideoDecoder, out: &mut impl Write) -> io::Result<()> {
         Some(picture.pixel_format.clone()),
         picture.matrix.clone(),
         Some(range.into()),
-        picture.hdr.map(hdr_name),
+        picture.hdr.map(|hdr| hdr.name().into()),
         picture.is_interlaced.then(|| "interlaced".into()),
     ];
     writeln!(out, "pixels    {}", Vec::from_iter(words.into_iter().flatten()).join(", "))
 }
 
 fn print_stream(stream: &StreamMetadata, out: &mut impl Write) -> io::Result<()> {
-    write!(out, "stream {:<3}{}, {}", stream.index, kind_name(stream.kind), stream.codec)?;
+    write!(out, "stream {:<3}{}, {}", stream.index, stream.kind.name(), stream.codec)?;
     if let Some((width, height)) = stream.width.zip(stream.height) {
         write!(out, ", {width}x{height}")?;
     }

@@ -1,29 +1,25 @@
 //! Ending cleanly at a signal.
 
-use std::io;
-use std::ops::ControlFlow;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{io, thread};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use video_frame::watch;
+use core_types::internal::abandon_writes;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
 
-/// Lets a signal cancel `work`, which then removes its temporary file, before it ends the process.
-pub(crate) fn until_signalled<T>(work: impl FnOnce() -> T) -> io::Result<T> {
-    let caught = Arc::new(AtomicUsize::new(0));
-    for signal in [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|&signal| !is_ignored(signal)) {
-        signal_hook::flag::register_usize(signal, caught.clone(), signal as usize)?;
-    }
-    let flag = caught.clone();
-    let observer = move |_| match flag.load(Ordering::Relaxed) {
-        0 => ControlFlow::Continue(()),
-        _ => ControlFlow::Break(()),
+/// From now on, a signal that ends the process first removes any unfinished output.
+pub(crate) fn handle() -> io::Result<()> {
+    let wanted = [SIGHUP, SIGINT, SIGTERM, SIGXFSZ];
+    let mut signals = Signals::new(wanted.into_iter().filter(|&signal| !is_ignored(signal)))?;
+    let wait = move || {
+        // A write beyond `ulimit -f` then fails, as one to a full disk does.
+        if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
+            abandon_writes();
+            crate::tell("interrupted");
+            let _ = emulate_default_handler(signal);
+        }
     };
-    let outcome = watch(observer, work);
-    match caught.load(Ordering::Relaxed) {
-        0 => Ok(outcome),
-        signal => signal_hook::low_level::emulate_default_handler(signal as i32).map(|()| outcome),
-    }
+    thread::Builder::new().spawn(wait).map(drop)
 }
 
 /// As under `nohup`, which a handler would undo.

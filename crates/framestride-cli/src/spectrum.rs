@@ -45,9 +45,10 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let (InputOptions { file, stream, .. }, queue) = (&arguments.input, arguments.compute.queue()?);
     let (decibels, [black, white]) = if arguments.audio {
-        let samples = arguments.sound.read(file, *stream, Some(1), &queue)?;
+        let source = crate::input_options::source(file)?;
+        let samples = arguments.sound.read(source.clone(), *stream, Some(1), &queue)?;
         let drawn = spectrogram::decibels(&samples.data);
-        (drawn.with_context(|| file.display().to_string())?, SOUND_SCALE)
+        (drawn.with_context(|| source.to_string())?, SOUND_SCALE)
     } else {
         (of_frames(arguments, &queue)?, PICTURE_SCALE)
     };

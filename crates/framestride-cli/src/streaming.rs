@@ -4,15 +4,13 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use anyhow::Context;
-use core_tensor::internal::npy_header;
-use core_tensor::{DType, Queue, Tensor};
+use core_tensor::internal::{npy_header, safetensors_header};
+use core_tensor::{DType, Limit, Queue, Tensor};
 use core_types::internal::write_atomically;
-use serde_json::{Map, json};
 use video_frame::{FrameFormat, Selection, Stage, VideoDecoder};
 
 use crate::output::{Kind, Labels, Output};
 use crate::progress::Bar;
-use crate::signals::until_signalled;
 
 /// Enough for several groups of small frames, which then decode side by side.
 const BATCH_BYTES: usize = 16 << 20;
@@ -33,6 +31,9 @@ pub(crate) fn save(
     let stream = (video.stream(selection, format, queue)?)
         .batch_size((BATCH_BYTES / frame_bytes).min(MOST_BATCH_FRAMES));
     let shape = stream.shape();
+    let bytes = frame_bytes.saturating_mul(shape[0]);
+    Limit::TensorBytes
+        .check(bytes, || format!("{}: an output of {bytes} bytes", video.source()))?;
     let start = match output.kind {
         Kind::Npy => npy_header(&shape, none.dtype())?,
         _ => safetensors_start(video, selection, &shape, none.dtype())?,
@@ -50,7 +51,7 @@ pub(crate) fn save(
         }
         Ok(())
     };
-    let written = until_signalled(|| write_atomically(&output.path, write))?;
+    let written = write_atomically(&output.path, write);
     failure.map_or_else(|| written.with_context(|| output.path.display().to_string()), Err)
 }
 
@@ -70,20 +71,11 @@ fn safetensors_start(
         let time = video.time_of(index)?;
         labels.push(Some(index), time.start, time.end - time.start);
     }
-    let (mut header, mut data, mut end) = (Map::new(), Vec::new(), 0_usize);
-    let mut describe = |name: &str, shape: &[usize], dtype: DType| {
-        let start = end;
-        end = start.saturating_add(shape.iter().fold(dtype.size(), |a, &b| a.saturating_mul(b)));
-        let dtype = dtype.name().to_uppercase();
-        let entry = json!({ "dtype": dtype, "shape": shape, "data_offsets": [start, end] });
-        header.insert(name.into(), entry);
-    };
-    for (name, tensor) in labels.tensors(&shape[..1])? {
-        describe(name, tensor.shape(), tensor.dtype());
-        data.extend_from_slice(&bytes_of(&tensor)?);
+    let labels = labels.tensors(&shape[..1])?;
+    let entries = labels.iter().map(|(name, tensor)| (*name, tensor.shape(), tensor.dtype()));
+    let mut start = safetensors_header(entries.chain([("frames", shape, dtype)]))?;
+    for (_, tensor) in &labels {
+        start.extend_from_slice(&bytes_of(tensor)?);
     }
-    describe("frames", shape, dtype);
-    let mut header = serde_json::to_vec(&header)?;
-    header.resize(header.len().next_multiple_of(size_of::<u64>()), b' ');
-    Ok([&(header.len() as u64).to_le_bytes(), &header[..], &data].concat())
+    Ok(start)
 }

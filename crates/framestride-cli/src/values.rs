@@ -2,10 +2,16 @@
 
 use std::ops::Range;
 
+use core_types::Limit;
+
 pub(crate) type Parsed<T> = Result<T, &'static str>;
 
 pub(crate) fn index(text: &str) -> Parsed<usize> {
     text.trim().parse().map_err(|_| "expected a whole number, from 0")
+}
+
+pub(crate) fn axis(text: &str) -> Parsed<isize> {
+    text.trim().parse().map_err(|_| "expected an axis, such as 0 or -1")
 }
 
 pub(crate) fn count(text: &str) -> Parsed<usize> {
@@ -43,6 +49,16 @@ pub(crate) fn period(text: &str) -> Parsed<Range<f64>> {
         .and_then(|(from, to)| Some(end(from, 0.0)?..end(to, f64::INFINITY)?))
         .filter(|period| period.start <= period.end)
         .ok_or("expected a start and a later end, such as 2..4.5, 1:30.. or ..10")
+}
+
+pub(crate) fn limit(text: &str) -> Parsed<(Limit, usize)> {
+    let named = |name: &str| {
+        let name = name.trim().replace('-', "_");
+        Limit::ALL.iter().copied().find(|limit| limit.name().eq_ignore_ascii_case(&name))
+    };
+    (text.split_once('=').and_then(|(name, most)| Some((named(name)?, index(most).ok()?)))).ok_or(
+        "expected picture_pixels, frames, tensor_bytes or fft_length, then = and a whole number",
+    )
 }
 
 /// One number for all three channels, or one for each.

@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use core_tensor::{Complex, DType, Number};
+use core_types::MAX_RANK;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -85,8 +86,22 @@ pub(crate) struct Integers<T>(pub(crate) Vec<T>);
 
 parameter!(Integers<isize>, |object| {
     let is_one = object.is_instance_of::<PyInt>() || object.len().is_err();
-    if is_one { object.extract().map(|one| vec![one]) } else { object.extract() }.map(Self)
+    if is_one { object.extract().map(|one| vec![one]) } else { at_most(MAX_RANK, &object) }
+        .map(Self)
 });
+
+/// A lazy sequence can claim any length, which pyo3 would allocate.
+pub(crate) fn at_most<'py, T>(most: usize, sequence: &Bound<'py, PyAny>) -> PyResult<Vec<T>>
+where
+    T: for<'a> FromPyObject<'a, 'py>,
+{
+    match sequence.len()? {
+        len if len > most => {
+            Err(PyValueError::new_err(format!("expected at most {most} items, got {len}")))
+        }
+        _ => sequence.extract(),
+    }
+}
 
 parameter!(Integers<usize>, |object| {
     let Integers::<isize>(values) = object.extract()?;

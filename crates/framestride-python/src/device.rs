@@ -7,7 +7,7 @@ use core_types::{Device, Queue};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::arguments::{Count, parameter};
+use crate::arguments::parameter;
 use crate::calls::released;
 
 /// The backend, the ordinal if one was given, and the queue. It is locked only under the GIL.
@@ -39,7 +39,7 @@ fn unknown(name: String) -> PyErr {
     ))
 }
 
-/// A name, or a device of PyTorch.
+/// A name, a device of PyTorch, or `None` for the CPU.
 pub(crate) struct GivenDevice(pub(crate) Queue);
 
 impl GivenDevice {
@@ -49,6 +49,9 @@ impl GivenDevice {
 }
 
 parameter!(GivenDevice, |object| {
+    if object.is_none() {
+        return Ok(Self(Queue::cpu()));
+    }
     let name = object.str()?.to_str()?.to_lowercase();
     let (backend, ordinal) = name.split_once(':').map_or((&*name, None), |(b, n)| (b, Some(n)));
     let ordinal = ordinal.map(str::parse).transpose().map_err(|_| unknown(name.clone()))?;
@@ -76,18 +79,6 @@ fn synchronize(py: Python<'_>, device: GivenDevice) -> PyResult<()> {
     released(py, || device.0.synchronize())
 }
 
-/// Sets how many threads work on the CPU. 0 gives one for each core, which is the default.
-#[pyfunction]
-fn set_num_threads(count: Count) {
-    core_types::set_num_threads(count.0);
-}
-
-/// How many threads work on the CPU.
-#[pyfunction]
-fn get_num_threads() -> usize {
-    core_types::num_threads()
-}
-
 /// A driver must not be torn down under work that is still running.
 #[pyfunction]
 fn close_devices(py: Python<'_>) {
@@ -98,5 +89,5 @@ fn close_devices(py: Python<'_>) {
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let atexit = module.py().import("atexit")?;
     atexit.call_method1("register", (wrap_pyfunction!(close_devices, module)?,))?;
-    crate::add_functions!(module, list_devices, synchronize, set_num_threads, get_num_threads)
+    crate::add_functions!(module, list_devices, synchronize)
 }

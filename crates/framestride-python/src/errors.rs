@@ -38,6 +38,7 @@ impl Raise for Error {
             Self::InvalidArgument { .. }
             | Self::ShapeMismatch { .. }
             | Self::DeviceMismatch { .. }
+            | Self::LimitExceeded { .. }
             | Self::Overlap { .. } => PyValueError::new_err(message),
             Self::OutOfMemory { .. } => PyMemoryError::new_err(message),
             _ => PyRuntimeError::new_err(message),
@@ -49,7 +50,7 @@ impl Raise for video_frame::Error {
     fn exception(self) -> PyErr {
         match (self.kind(), self) {
             (_, Self::Tensor(error)) => error.exception(),
-            (_, Self::Io { name, cause }) => os_error(name, cause),
+            (_, Self::Io { name, cause, .. }) => os_error(name, cause),
             (ErrorKind::OutOfRange, error) => PyIndexError::new_err(error.to_string()),
             (ErrorKind::Cancelled, _) => PyKeyboardInterrupt::new_err(()),
             (_, error) => PyValueError::new_err(error.to_string()),

@@ -9,6 +9,7 @@ mod errors;
 mod fft;
 mod indexing;
 mod operations;
+mod settings;
 mod tensor;
 mod video;
 
@@ -19,6 +20,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     device::register(module)?;
+    settings::register(module)?;
     tensor::register(module)?;
     elementwise::register(module)?;
     operations::register(module)?;

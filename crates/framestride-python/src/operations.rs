@@ -3,7 +3,7 @@
 use core_tensor::{Axes, Conv2d, Padding, Pool2d, Result};
 use pyo3::prelude::*;
 
-use crate::arguments::{Count, GivenNumber, GivenTensor, Integers, Pair, choose};
+use crate::arguments::{Count, GivenNumber, GivenTensor, Integers, Pair, at_most, choose};
 use crate::calls::released;
 use crate::tensor::Tensor;
 
@@ -29,7 +29,7 @@ macro_rules! either_form {
     ($py:expr, $out:expr, $new:path, $into:path, $($argument:ident),*) => {
         $crate::operations::produce($py, $out.as_ref(), |out| match out {
             None => $new($($argument),*).map(Some),
-            Some(out) => $into($($argument,)* out).map(|()| None),
+            Some(out) => $into($($argument,)* out).map(|_| None),
         })
     };
 }
@@ -80,6 +80,8 @@ fn softmax<'py>(
     either_form!(py, out, Core::softmax, Core::softmax_into, x, axes)
 }
 
+const MOST_PARTS: usize = 1 << 22;
+
 macro_rules! joins {
     ($($doc:literal $name:ident $into:ident;)*) => {$(
         #[doc = $doc]
@@ -87,10 +89,11 @@ macro_rules! joins {
         #[pyo3(signature = (tensors, axis = 0, *, out = None))]
         fn $name<'py>(
             py: Python<'py>,
-            tensors: Vec<GivenTensor<'py>>,
+            tensors: Object<'py>,
             axis: isize,
             out: Out<'py>,
         ) -> PyResult<Object<'py>> {
+            let tensors: Vec<GivenTensor<'py>> = at_most(MOST_PARTS, &tensors)?;
             let parts = &Vec::from_iter(tensors.iter().map(|tensor| &**tensor));
             either_form!(py, out, Core::$name, Core::$into, parts, axis)
         }
@@ -107,11 +110,12 @@ joins! {
 #[pyo3(signature = (x, widths, mode = "constant", *, value = None, out = None))]
 fn pad<'py>(
     x: GivenTensor<'py>,
-    widths: Vec<Pair>,
+    widths: Object<'py>,
     mode: &str,
     value: Option<GivenNumber>,
     out: Out<'py>,
 ) -> PyResult<Object<'py>> {
+    let widths: Vec<Pair> = at_most(core_types::MAX_RANK, &widths)?;
     let modes = [
         ("constant", Padding::Constant(value.map_or(0.into(), |value| value.0))),
         ("edge", Padding::Edge),

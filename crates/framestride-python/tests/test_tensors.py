@@ -136,7 +136,7 @@ def test_pickles_and_files_keep_the_values(device, tmp_path):
         (TypeError, "uint32", lambda: fs.zeros(1, "uint32")),
         (ValueError, "negative", lambda: fs.zeros((2, -1))),
         (ValueError, "cannot take shape", lambda: fs.zeros(6).reshape(-1, -1)),
-        (MemoryError, "out of memory", lambda: fs.empty(2**50)),
+        (ValueError, "limit tensor_bytes", lambda: fs.empty(2**50)),
         (ValueError, "tpu", lambda: fs.zeros(1).to("tpu")),
         (IndexError, "index 3", lambda: fs.zeros(3)[3]),
         (IndexError, "too many", lambda: fs.zeros(3)[0, 0]),
@@ -161,3 +161,23 @@ def test_devices_are_listed_and_never_mixed(gpu):
         fs.zeros(1, device=gpu) + fs.zeros(1)
     with pytest.raises(TypeError, match=r'to\("cpu"\)'):
         fs.zeros(1, device=gpu).numpy()
+
+
+def test_beyond_a_raised_limit_memory_runs_out():
+    default = fs.get_limit("tensor_bytes")
+    fs.set_limit("tensor_bytes", 2**60)
+    try:
+        with pytest.raises(MemoryError, match="out of memory"):
+            fs.empty(2**50)
+    finally:
+        fs.set_limit("tensor_bytes", default)
+
+
+def test_a_sequence_that_only_claims_its_length_is_refused():
+    for call in [fs.zeros, fs.concat, lambda many: fs.pad(fs.zeros(1), many)]:
+        with pytest.raises(ValueError, match="at most"):
+            call(range(10**12))
+
+
+def test_a_numpy_number_on_the_left_gives_a_tensor():
+    assert isinstance(np.float32(2) * fs.zeros(3), fs.Tensor)

@@ -79,7 +79,22 @@ def test_options_shape_the_frames(clip):
     )
     assert_allclose(frame(normalize=([0] * 3, [1 / 255] * 3)), plain, atol=0.51)
     planes = fs.VideoDecoder(clip).get_planes(Selection.indices([3]))
-    assert [plane.shape for plane in planes] == [(1, 48, 64), (1, 24, 32), (1, 24, 32)]
+    assert [plane.shape for plane in planes.data] == [(1, 48, 64), (1, 24, 32), (1, 24, 32)]
+    assert planes.indices.tolist() == [3]
+
+
+def test_a_frame_unpacks_and_no_device_is_the_cpu(clip):
+    data, pts_seconds, _ = fs.VideoDecoder(clip, device=None).get_frame_at(0)
+    assert (data.device, pts_seconds) == ("cpu", 0)
+
+
+def test_each_row_of_a_batch_has_its_own_random_clips(clip):
+    def clips(seed):
+        return Selection.clips_at_random_indices(num_clips=4, seed=seed)
+
+    rows = [row.indices.ravel().tolist() for row in fs.load_batch([clip] * 2, clips(7)).rows]
+    assert rows == [fs.VideoDecoder(clip).get_indices(clips(seed)) for seed in (7, 8)]
+    assert rows[0] != rows[1]
 
 
 def test_samplers(clip):

@@ -23,17 +23,19 @@ mod libraries;
 mod linked;
 
 pub use core_fft::*;
+pub use core_types::DeviceInfo;
 use core_types::internal::OpenDevices;
-use core_types::{Device, DeviceInfo};
 
 use self::driver::Hip;
+
+static OPEN: OpenDevices = OpenDevices::new();
 
 /// The HIP devices, without opening them. The list is never empty.
 ///
 /// # Errors
 /// If there is no HIP runtime, or it has no device.
 pub fn list_devices() -> Result<Vec<DeviceInfo>> {
-    driver_backend::list_devices::<Hip>()
+    driver_backend::list_devices::<Hip>(&OPEN)
 }
 
 /// The device with this ordinal, which is HIP's own. While it is open, each call gives the same one.
@@ -41,7 +43,6 @@ pub fn list_devices() -> Result<Vec<DeviceInfo>> {
 /// # Errors
 /// If there is no such device, or the runtime cannot open it.
 pub fn device(ordinal: usize) -> Result<Device> {
-    static OPEN: OpenDevices = OpenDevices::new();
     driver_backend::device::<Hip>(&OPEN, ordinal)
 }
 

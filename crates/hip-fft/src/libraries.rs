@@ -11,16 +11,13 @@ pub(crate) fn load_first<T>(
     stems: &[&str],
     load: impl Fn(&Path) -> Result<T, libloading::Error>,
 ) -> Result<T, String> {
-    if let Some(path) = env::var_os(variable).filter(|path| !path.is_empty()) {
-        return load(path.as_ref()).map_err(|error| format!("{variable}: {error}"));
-    }
-    let found = stems.iter().flat_map(|stem| candidates(stem)).find_map(|path| load(&path).ok());
-    found.ok_or_else(|| {
-        format!(
-            "found no usable lib{}.so; install ROCm 5.2 or later, or name it in {variable}",
-            stems[0]
-        )
-    })
+    let advice = format!("found no usable lib{}.so; install ROCm 5.2 or later", stems[0]);
+    driver_backend::load_first(
+        variable,
+        stems.iter().flat_map(|stem| candidates(stem)),
+        &advice,
+        load,
+    )
 }
 
 fn candidates(stem: &str) -> Vec<PathBuf> {

@@ -1,5 +1,6 @@
 //! Many files into one tensor.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use core_tensor::{Queue, Tensor};
@@ -78,6 +79,8 @@ pub struct Batch {
     pub data: Tensor,
     /// For each request, a view of its row with the frames' times; or why it failed.
     pub rows: Vec<Result<Frames>>,
+    /// If any row for a CUDA device was decoded on the CPU and uploaded: one such file, and why.
+    pub cpu_fallback: Option<String>,
 }
 
 /// Reads all the requests into one tensor, on all threads. A bad file fails only its own row.
@@ -115,13 +118,15 @@ pub fn load_batch(requests: &[BatchRequest], format: &FrameFormat, queue: &Queue
 
     let (done, total) = (AtomicU64::new(0), Some(requests.len() as u64));
     let report = |done| watcher.report(Stage::Loading, done, total).map_err(|_| Error::Cancelled);
+    let fallback = OnceLock::new();
     let load = |at: usize, row: Option<Result<Row<'_>>>| {
         report(done.load(Ordering::Relaxed))?;
         // Files share nothing, so threads help each other only with the last few.
         let threads = threads.div_ceil(requests.len() - at);
         let destination = data.select(0, at)?.trimmed()?;
         let row = row.unwrap_or_else(|| requests[at].open(format, threads));
-        let frames = unless_fatal(row.and_then(|row| row.read(destination.clone(), threads)))?;
+        let frames =
+            unless_fatal(row.and_then(|row| row.read(destination.clone(), threads, &fallback)))?;
         if frames.is_err() {
             queue.fill(destination.buffer(), 0)?;
         }
@@ -131,7 +136,11 @@ pub fn load_batch(requests: &[BatchRequest], format: &FrameFormat, queue: &Queue
     for_each(rows.iter_mut().zip(opened).enumerate(), |(at, (outcome, row))| {
         *outcome = watcher.enter(|| load(at, row));
     });
-    Ok(Batch { rows: rows.into_iter().collect::<Result<_>>()?, data })
+    Ok(Batch {
+        rows: rows.into_iter().collect::<Result<_>>()?,
+        data,
+        cpu_fallback: fallback.into_inner(),
+    })
 }
 
 /// The outer error ends the batch, and the inner one a row.
@@ -152,13 +161,22 @@ struct Row<'a> {
 }
 
 impl Row<'_> {
-    fn read(self, destination: Tensor, threads: usize) -> Result<Frames> {
+    fn read(
+        self,
+        destination: Tensor,
+        threads: usize,
+        fallback: &OnceLock<String>,
+    ) -> Result<Frames> {
         if self.shape != destination.shape() {
             let (own, usual) = (self.shape, destination.shape());
             let reason = format!("its frames have shape {own:?}, and the batch's have {usual:?}");
             return Err(Error::request(self.video.source(), reason));
         }
         let effort = Effort { threads, is_streaming: false };
-        self.video.fill(destination, self.selected.indices, self.format, effort)
+        let frames = self.video.fill(destination, self.selected.indices, self.format, effort);
+        if let Some(reason) = self.video.cpu_fallback() {
+            fallback.get_or_init(|| format!("{}: {reason}", self.video.source()));
+        }
+        frames
     }
 }

@@ -222,6 +222,24 @@ mod tests {
     }
 
     #[test]
+    fn fuzz_the_headers_of_packets() {
+        let coded = [0, 0, 1, 0x67, 1, 0, 0, 1, 6, 47, 1, 0, 0, 0, 1, 0, 8, 8, 0, 0, 1, 0x65, 9];
+        let samples =
+            [packet(&[&[0x06, 47, 2, 1, 1], &[0x4e, 1, 255, 3], &[0x01, 0, 7]]), coded.into()];
+        test_support::fuzz(&samples, |bytes| {
+            std::hint::black_box([is_shown_vp8(bytes), is_shown_vp9(bytes)]);
+            let known = [
+                Syntax::h264(&[1, 100, 0, 31, 0xfd]),
+                Syntax::hevc(&[1; 23]),
+                Syntax::MPEG2,
+                Syntax::MPEG4,
+            ];
+            let all = known.into_iter().chain([Syntax::h264(bytes), Syntax::hevc(bytes)]);
+            all.filter(|syntax| syntax.contents(bytes).is_well_formed).count() > 0
+        });
+    }
+
+    #[test]
     fn a_cut_or_zeroed_packet_is_never_unreferenced() {
         let syntax = Syntax::h264(&[1, 100, 0, 31, 0xfd]);
         let whole = packet(&[&[0x01, 1, 2, 3]]);

@@ -1,6 +1,6 @@
 //! Choosing short runs of frames, as video models take them.
 
-use std::ops::{Range, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 
 use crate::VideoDecoder;
 use crate::error::{Error, Result};
@@ -99,10 +99,19 @@ impl ClipSampler {
         Self { stride: Stride::Seconds(seconds), ..self }
     }
 
-    /// Starts clips on these frames, whether they fit or not. An end of `usize::MAX` keeps the
-    /// default one.
-    pub fn starting_in(self, frames: Range<usize>) -> Self {
-        Self { within: Some(Within::Frames(frames)), ..self }
+    /// Starts clips on these frames, whether they fit or not. An open end keeps the default one.
+    pub fn starting_in(self, frames: impl RangeBounds<usize>) -> Self {
+        let start = match frames.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match frames.end_bound() {
+            Bound::Included(last) => last.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => usize::MAX,
+        };
+        Self { within: Some(Within::Frames(start..end)), ..self }
     }
 
     /// Starts clips in this time, whether they fit or not. An open end keeps the default one.

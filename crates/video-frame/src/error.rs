@@ -15,35 +15,48 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// A file could not be opened, read or written.
     #[error("{name}: {cause}")]
+    #[non_exhaustive]
     Io { name: String, cause: io::Error },
 
     /// The file holds no stream of the kind that can be read.
     #[error("{name}: not a readable {kind}: {reason}")]
+    #[non_exhaustive]
     Unreadable { name: String, kind: &'static str, reason: String },
 
     /// An index is at or beyond the number of frames.
     #[error("{name}: frame {index} is out of range: the video has {num_frames} frames")]
+    #[non_exhaustive]
     FrameOutOfRange { name: String, index: usize, num_frames: usize },
 
     /// A time is before the start of the stream, or beyond its end.
     #[error("{name}: time {seconds} s is out of range: the stream lasts {duration} s")]
+    #[non_exhaustive]
     TimeOutOfRange { name: String, seconds: f64, duration: f64 },
 
     /// The frame, or a picture that it is predicted from, is damaged or of an unsupported kind.
     #[error("{name}: frame {index} cannot be decoded: {reason}")]
+    #[non_exhaustive]
     Frame { name: String, index: usize, reason: String },
 
     /// The sound is damaged within the time that was asked for.
     #[error("{name}: the sound at {seconds:.3} s cannot be decoded: {reason}")]
+    #[non_exhaustive]
     Sound { name: String, seconds: f64, reason: String },
 
     /// A saved index is damaged, or is not that of this file and stream.
     #[error("{name}: the saved index cannot be used: {reason}")]
+    #[non_exhaustive]
     StaleIndex { name: String, reason: String },
 
     /// The request makes no sense, at least for this file.
     #[error("{name}: {reason}")]
+    #[non_exhaustive]
     InvalidRequest { name: String, reason: String },
+
+    /// The file or the request is beyond a [`Limit`](crate::Limit).
+    #[error("{name}: {cause}")]
+    #[non_exhaustive]
+    LimitExceeded { name: String, cause: Box<core_types::Error> },
 
     /// The observer of [`watch`](crate::watch) asked to stop.
     #[error("cancelled")]
@@ -68,6 +81,8 @@ pub enum ErrorKind {
     Io,
     /// A file whose contents are damaged, or of the wrong kind.
     InvalidData,
+    /// More than a [`Limit`](crate::Limit) allows.
+    LimitExceeded,
     /// The caller's own wish.
     Cancelled,
     /// A failure of the device, such as a lack of memory.
@@ -89,6 +104,9 @@ impl Error {
             | Self::Sound { .. }
             | Self::StaleIndex { .. } => ErrorKind::InvalidData,
             Self::Cancelled => ErrorKind::Cancelled,
+            Self::LimitExceeded { .. } | Self::Tensor(Tensor::LimitExceeded { .. }) => {
+                ErrorKind::LimitExceeded
+            }
             Self::InvalidRequest { .. }
             | Self::Tensor(
                 Tensor::InvalidArgument { .. }
@@ -139,6 +157,9 @@ impl Fault {
             Self::Content(reason) => Error::Unreadable { name, kind, reason },
             Self::Request(reason) => Error::InvalidRequest { name, reason },
             Self::Cancelled => Error::Cancelled,
+            Self::Tensor(cause @ core_types::Error::LimitExceeded { .. }) => {
+                Error::LimitExceeded { name, cause: Box::new(cause) }
+            }
             Self::Tensor(error) => Error::Tensor(error),
         }
     }
@@ -146,14 +167,26 @@ impl Fault {
 
 impl From<ffmpeg_next::Error> for Fault {
     fn from(error: ffmpeg_next::Error) -> Self {
+        // FFmpeg also says so of an absurd size in a damaged file, when memory is in fact plentiful.
+        const PLENTY: usize = 512 << 20;
+        let mut room = Vec::<u8>::new();
+        if error == crate::ffmpeg::OUT_OF_MEMORY && room.try_reserve_exact(PLENTY).is_err() {
+            return Self::Io(io::ErrorKind::OutOfMemory.into());
+        }
+        std::hint::black_box(room);
         Self::Content(error.to_string().to_lowercase())
     }
 }
 
-/// `None` for a fault in the file's contents. The other faults end all work.
-pub(crate) fn unless_damaged<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
+/// The inner error is a fault in the file's contents. The other faults end all work.
+pub(crate) fn damage_or_end<T>(outcome: Result<T, Fault>) -> Result<Result<T, Fault>, Fault> {
     match outcome {
-        Err(Fault::Content(_)) => Ok(None),
-        other => other.map(Some),
+        Ok(_) | Err(Fault::Content(_)) => Ok(outcome),
+        Err(fatal) => Err(fatal),
     }
+}
+
+/// `None` for a fault in the file's contents.
+pub(crate) fn unless_damaged<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
+    damage_or_end(outcome).map(Result::ok)
 }

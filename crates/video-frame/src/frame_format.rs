@@ -100,6 +100,12 @@ pub struct FrameFormat {
     pub(crate) layout: FrameLayout,
 }
 
+impl Default for FrameFormat {
+    fn default() -> Self {
+        Self::rgb()
+    }
+}
+
 impl FrameFormat {
     /// RGB at the video's own size, as `u8`, in [`FrameLayout::Nchw`].
     pub fn rgb() -> Self {

@@ -4,10 +4,14 @@ use core_tensor::internal::check_destination;
 use core_tensor::{Queue, Tensor};
 
 use crate::convert::{Converter, geometry};
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
+use crate::limits::check_picture;
 use crate::selection::Selected;
 use crate::video_decoder::Effort;
 use crate::{FrameFormat, FrameLayout, Selection, VideoDecoder};
+
+/// No codec has more. Resizing takes memory for a frame's width times the picture's height.
+const LONGEST_SIDE: usize = 1 << 16;
 
 /// Frames, and when they are shown. The lists have an entry for each frame, clip after clip.
 #[derive(Clone, Debug)]
@@ -73,12 +77,18 @@ impl VideoDecoder {
     /// The shape of a tensor that holds `count` frames in `format`.
     ///
     /// # Errors
-    /// If the format makes no sense, or has a crop that does not fit.
+    /// If the format makes no sense, has a crop that does not fit, or is too large.
     pub fn frames_shape(&self, count: usize, format: &FrameFormat) -> Result<[usize; 4]> {
         format.check()?;
         let axes = geometry::axes(format, [self.metadata().width, self.metadata().height])
             .map_err(|reason| Error::request(self.source(), reason))?;
-        let [first, second, third] = format.frame_shape(axes.map(|axis| axis.total));
+        let size @ [width, height] = axes.map(|axis| axis.total);
+        check_picture(size).map_err(|fault| fault.in_video(self.source()))?;
+        if width.max(height) > LONGEST_SIDE {
+            let reason = format!("size {width}x{height} has a side above {LONGEST_SIDE}");
+            return Err(Error::request(self.source(), reason));
+        }
+        let [first, second, third] = format.frame_shape(size);
         Ok([count, first, second, third])
     }
 
@@ -93,7 +103,8 @@ impl VideoDecoder {
         queue: &Queue,
         effort: Effort,
     ) -> Result<Frames> {
-        let data = Tensor::empty(&self.shape_of(&selected, format)?, format.dtype, queue)?;
+        let data = Tensor::empty(&self.shape_of(&selected, format)?, format.dtype, queue)
+            .map_err(|error| Fault::from(error).in_video(self.source()))?;
         self.fill(data, selected.indices, format, effort)
     }
 

@@ -29,6 +29,7 @@ mod frame_format;
 mod frame_stream;
 mod frames;
 mod index;
+mod limits;
 mod metadata;
 mod orientation;
 mod picture;
@@ -43,7 +44,9 @@ mod video_options;
 pub use audio::{AudioDecoder, AudioMetadata, AudioOptions, Samples};
 pub use batch::{Batch, BatchRequest, load_batch};
 pub use clips::{ClipSampler, PastEnd};
-pub use core_tensor::{DType, Queue, Tensor};
+pub use core_tensor::{
+    DType, Device, Error as TensorError, Limit, Queue, Tensor, f16, num_threads, set_num_threads,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use frame_format::{Crop, FrameFormat, FrameLayout, Interpolation};
 pub use frame_stream::FrameStream;

@@ -108,6 +108,19 @@ pub enum StreamKind {
     Other,
 }
 
+impl StreamKind {
+    /// Its name in lower case, such as `cover_art`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Video => "video",
+            Self::CoverArt => "cover_art",
+            Self::Audio => "audio",
+            Self::Subtitle => "subtitle",
+            Self::Other => "other",
+        }
+    }
+}
+
 /// What a file says of one stream. `None` is what it leaves out, or what does not apply.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

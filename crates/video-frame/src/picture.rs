@@ -39,6 +39,16 @@ pub enum Hdr {
     Hlg,
 }
 
+impl Hdr {
+    /// `pq` or `hlg`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Pq => "pq",
+            Self::Hlg => "hlg",
+        }
+    }
+}
+
 /// The primaries of a picture of high dynamic range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gamut {

@@ -1,12 +1,10 @@
 //! Which frames to take, said without knowing the video.
 
-use std::ops::{Bound, Range, RangeBounds, RangeFull};
+use std::ops::{Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive};
 
 use crate::error::{Error, Result};
+use crate::limits::check_frames;
 use crate::{ClipSampler, VideoDecoder};
-
-/// Weeks of video, yet few enough that listing them cannot exhaust memory.
-const MOST_FRAMES: usize = 1 << 26;
 
 /// A list of frames. Times are in seconds from the start of the first frame.
 ///
@@ -124,13 +122,10 @@ pub(crate) struct Selected {
     pub(crate) shape: Vec<usize>,
 }
 
-/// Refuses a count of frames that is absurd.
+/// Refuses a count of frames that is beyond the limit.
 pub(crate) fn bounded(count: f64, video: &VideoDecoder) -> Result<usize> {
-    if count <= MOST_FRAMES as f64 {
-        return Ok(count as usize);
-    }
-    let reason = format!("too many frames are selected: the most is {MOST_FRAMES}");
-    Err(Error::request(video.source(), reason))
+    check_frames(count as usize, "selection").map_err(|fault| fault.in_video(video.source()))?;
+    Ok(count as usize)
 }
 
 fn slice([start, stop]: [Option<isize>; 2], step: isize, frames: usize) -> Vec<usize> {
@@ -206,6 +201,18 @@ impl<const COUNT: usize> From<[usize; COUNT]> for Selection {
     }
 }
 
+impl<const COUNT: usize> From<&[usize; COUNT]> for Selection {
+    fn from(indices: &[usize; COUNT]) -> Self {
+        indices.to_vec().into()
+    }
+}
+
+impl From<&Vec<usize>> for Selection {
+    fn from(indices: &Vec<usize>) -> Self {
+        indices.clone().into()
+    }
+}
+
 impl From<Vec<usize>> for Selection {
     fn from(indices: Vec<usize>) -> Self {
         Self(Kind::Indices(indices))
@@ -216,6 +223,19 @@ impl From<Vec<usize>> for Selection {
 impl From<Range<usize>> for Selection {
     fn from(indices: Range<usize>) -> Self {
         Self(Kind::Range(indices))
+    }
+}
+
+impl From<RangeInclusive<usize>> for Selection {
+    fn from(indices: RangeInclusive<usize>) -> Self {
+        (*indices.start()..indices.end().saturating_add(1)).into()
+    }
+}
+
+/// From a frame to the last.
+impl From<RangeFrom<usize>> for Selection {
+    fn from(indices: RangeFrom<usize>) -> Self {
+        Self::slice(Some(indices.start.try_into().unwrap_or(isize::MAX)), None, 1)
     }
 }
 

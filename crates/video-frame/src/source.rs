@@ -45,7 +45,8 @@ impl Source {
         Self(Arc::new(Place::Bytes(Box::new(bytes))))
     }
 
-    /// A whole file from position 0 of `reader`. Threads take turns with it.
+    /// A whole file from position 0 of `reader`. Threads take turns with it, so it is not for use
+    /// after a `fork`.
     pub fn reader(reader: impl Read + Seek + Send + 'static) -> Self {
         Self(Arc::new(Place::Reader(Mutex::new(Box::new(reader)))))
     }

@@ -12,6 +12,7 @@ use crate::decode::{Pool, Request, Sink};
 use crate::error::{Error, Fault, Result};
 use crate::ffmpeg::{Demuxer, Nvdec};
 use crate::index::{FirstPicture, FrameIndex, Survey, Timeline, saved};
+use crate::limits::{check_frames, check_picture};
 use crate::orientation::Orientation;
 use crate::source::Media;
 use crate::{PictureMetadata, Selection, Source, VideoMetadata, VideoOptions};
@@ -69,6 +70,8 @@ impl VideoDecoder {
         if index.frames().is_empty() {
             return Err(Fault::content("its video stream has no frames"));
         }
+        check_frames(index.frames().len(), "video")?;
+        check_picture(first.size)?;
         let timeline = Timeline::new(&index, info);
         let orientation = info.orientation.or(first.orientation).unwrap_or_default();
         let [width, height] = orientation.displayed_size(first.size);

@@ -77,8 +77,9 @@ impl VideoOptions {
         let failed = |fault: crate::error::Fault| fault.in_video(source);
         let media = Media::open(source).map_err(failed)?;
         let mut demuxer = Demuxer::open(&media, self.stream).map_err(failed)?;
-        let survey = match &self.index {
-            Some(saved) => saved.load(&media, demuxer.info().index)?,
+        let saved = self.index.as_ref().map(|saved| saved.load(&media, demuxer.info().index));
+        let survey = match saved.transpose()?.flatten() {
+            Some(survey) => survey,
             None => index::build(&media, &mut demuxer, threads).map_err(failed)?,
         };
         VideoDecoder::new(media, demuxer, survey, !self.avoids_nvdec).map_err(failed)
@@ -86,7 +87,7 @@ impl VideoOptions {
 }
 
 impl SavedIndex {
-    fn load(&self, media: &Media, stream: usize) -> Result<Survey> {
+    fn load(&self, media: &Media, stream: usize) -> Result<Option<Survey>> {
         let identity = saved::Identity::of(media, stream).map_err(|fault| fault.in_video(media))?;
         let survey = match self {
             Self::Bytes(bytes) => saved::decode(bytes, &identity),

@@ -1,7 +1,7 @@
 //! The physical devices that can run our kernels.
 
 use ash::vk;
-use core_types::{DeviceClass, DeviceInfo, Limits, Result};
+use core_types::{DeviceClass, DeviceInfo, DeviceLimits, Result};
 
 use crate::instance::{Instance, NO_DRIVER, unavailable};
 
@@ -14,7 +14,7 @@ const MOST_QUEUES: u32 = 4;
 pub(crate) struct Adapter {
     pub(crate) handle: vk::PhysicalDevice,
     pub(crate) info: DeviceInfo,
-    pub(crate) limits: Limits,
+    pub(crate) limits: DeviceLimits,
     /// All queues are of one family, so that buffers never change owner.
     pub(crate) queue_family: u32,
     pub(crate) queue_count: u32,
@@ -102,7 +102,7 @@ fn limits(
     instance: &ash::Instance,
     handle: vk::PhysicalDevice,
     properties: &vk::PhysicalDeviceProperties,
-) -> Result<Limits, &'static str> {
+) -> Result<DeviceLimits, &'static str> {
     let mut features_1_1 = vk::PhysicalDeviceVulkan11Features::default();
     let mut features_1_2 = vk::PhysicalDeviceVulkan12Features::default();
     let mut features = vk::PhysicalDeviceFeatures2::default()
@@ -137,7 +137,7 @@ fn limits(
     let buffer_bytes =
         properties_1_1.max_memory_allocation_size.min(properties_1_3.max_buffer_size);
     let is_lavapipe = properties_1_2.driver_id == vk::DriverId::MESA_LLVMPIPE;
-    let mut limits = Limits::HOST;
+    let mut limits = DeviceLimits::HOST;
     limits.buffer_bytes = buffer_bytes.min(limits.buffer_bytes as u64) as usize;
     limits.group_threads = properties.limits.max_compute_work_group_invocations;
     limits.group_size = properties.limits.max_compute_work_group_size;

@@ -7,7 +7,7 @@ use core_types::internal::{
     Backend, Code, Compiler, GraphStep, ImageShape, KernelNeeds, LoadedGraph, LoadedKernel, Memory,
     Stream, StreamOrigin, Timer,
 };
-use core_types::{DeviceInfo, KernelSource, Limits, MemoryKind, Result};
+use core_types::{DeviceInfo, DeviceLimits, KernelSource, MemoryKind, Result};
 
 use crate::adapter::Adapter;
 use crate::context::Context;
@@ -37,7 +37,7 @@ unsafe impl Backend for VulkanBackend {
         &self.context.adapter.info
     }
 
-    fn limits(&self) -> &Limits {
+    fn limits(&self) -> &DeviceLimits {
         &self.context.adapter.limits
     }
 

@@ -174,7 +174,7 @@ pub(crate) mod tests {
 
     /// The first device, under validation; `None` if it is absent and may be.
     pub(crate) fn open_context() -> Option<Context> {
-        crate::enable_validation();
+        crate::validation::enable_validation();
         let opened = crate::adapter::adapters().and_then(|mut all| Context::open(all.remove(0)));
         test_support::present("vulkan", opened)
     }

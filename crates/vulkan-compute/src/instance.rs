@@ -15,7 +15,7 @@ pub(crate) struct Instance {
 }
 
 pub(crate) fn unavailable(reason: impl Into<String>) -> Error {
-    Error::DeviceUnavailable { backend: "Vulkan", reason: reason.into() }
+    Error::DeviceUnavailable { label: "Vulkan", reason: reason.into() }
 }
 
 impl Instance {

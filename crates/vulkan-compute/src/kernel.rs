@@ -10,6 +10,7 @@ use core_types::internal::{Code, KernelNeeds, lock};
 use core_types::{Error, KernelSource, Result};
 
 use crate::context::Context;
+use crate::glsl::arguments_go_in_memory;
 use crate::pipeline::Pipeline;
 use crate::reflection::{self, Allowed, SHARED_BYTES_CONSTANT};
 
@@ -31,6 +32,12 @@ impl VulkanKernel {
         binary: &[u8],
     ) -> Result<(Self, KernelNeeds)> {
         let rejected = |log| Error::Compile { kernel: source.name.clone(), log };
+        if matches!(source.code, Code::Spirv(_)) && arguments_go_in_memory(source.argument_bytes())
+        {
+            return Err(rejected(
+                "its parameters are more than 128 bytes of push constants".into(),
+            ));
+        }
         let entry = if matches!(source.code, Code::Spirv(_)) { &source.name } else { "main" };
         let module: Vec<u32> = bytemuck::pod_collect_to_vec(binary);
         let has_f64 = context.adapter.limits.computes_f64;

@@ -10,7 +10,7 @@
 //! let mut bytes = [0; 3];
 //! queue.download(&buffer, &mut bytes)?;
 //! assert_eq!(bytes, [1, 2, 3]);
-//! # Ok::<(), core_types::Error>(())
+//! # Ok::<(), vulkan_compute::Error>(())
 //! ```
 
 mod adapter;
@@ -32,8 +32,12 @@ mod stream;
 mod timer;
 mod validation;
 
-#[doc(hidden)]
-pub use glsl::{compile_to_spirv, pack_key};
+pub use core_types::{Device, DeviceInfo, Error, Queue, Result};
 pub use registry::{default_device, device, list_devices};
+
+/// For compiling ahead of time, and for tests. It may change in any release.
 #[doc(hidden)]
-pub use validation::enable_validation;
+pub mod internal {
+    pub use crate::glsl::{compile_to_spirv, pack_key};
+    pub use crate::validation::enable_validation;
+}

@@ -147,7 +147,7 @@ mod tests {
     use core_types::KernelSource;
 
     use super::*;
-    use crate::compile_to_spirv;
+    use crate::glsl::compile_to_spirv;
 
     fn words(source: &KernelSource) -> Vec<u32> {
         bytemuck::pod_collect_to_vec(&compile_to_spirv(source).unwrap())

@@ -7,12 +7,14 @@ use crate::adapter::{Adapter, adapters};
 use crate::backend::VulkanBackend;
 use crate::instance::unavailable;
 
+static OPEN: OpenDevices = OpenDevices::new();
+
 /// The Vulkan devices that framestride can use, without opening them. The list is never empty.
 ///
 /// # Errors
 /// If there is no loader, no driver, or no device with the features that the kernels need.
 pub fn list_devices() -> Result<Vec<DeviceInfo>> {
-    Ok(adapters()?.into_iter().map(|adapter| adapter.info).collect())
+    Ok(OPEN.discover(adapters)?.into_iter().map(|adapter| adapter.info).collect())
 }
 
 /// The device with this ordinal in [`list_devices`]. While it is open, each call gives the same one.
@@ -20,7 +22,7 @@ pub fn list_devices() -> Result<Vec<DeviceInfo>> {
 /// # Errors
 /// If there is no such device, or the driver cannot open it.
 pub fn device(ordinal: usize) -> Result<Device> {
-    let adapters = adapters()?;
+    let adapters = OPEN.discover(adapters)?;
     let last = adapters.len() - 1;
     open(adapters.into_iter().nth(ordinal).ok_or_else(|| {
         unavailable(format!("vulkan:{ordinal} does not exist: the last is vulkan:{last}"))
@@ -32,16 +34,16 @@ pub fn device(ordinal: usize) -> Result<Device> {
 /// # Errors
 /// If there is none, or the driver cannot open it.
 pub fn default_device() -> Result<Device> {
-    let best = adapters()?.into_iter().min_by_key(|adapter| match adapter.info.class() {
-        DeviceClass::DiscreteGpu => 0,
-        DeviceClass::IntegratedGpu => 1,
-        DeviceClass::VirtualGpu => 2,
-        _ => 3,
-    });
+    let best =
+        OPEN.discover(adapters)?.into_iter().min_by_key(|adapter| match adapter.info.class() {
+            DeviceClass::DiscreteGpu => 0,
+            DeviceClass::IntegratedGpu => 1,
+            DeviceClass::VirtualGpu => 2,
+            _ => 3,
+        });
     open(best.expect("the list of adapters is never empty"))
 }
 
 fn open(adapter: Adapter) -> Result<Device> {
-    static OPEN: OpenDevices = OpenDevices::new();
     OPEN.get_or_open(adapter.info.ordinal(), || VulkanBackend::open(adapter))
 }

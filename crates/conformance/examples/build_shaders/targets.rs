@@ -40,7 +40,7 @@ impl fmt::Display for Usage {
 impl Target {
     pub(crate) fn pack_key(self, kernel: &KernelSource) -> String {
         match self {
-            Self::Vulkan => vulkan_compute::pack_key(kernel),
+            Self::Vulkan => vulkan_compute::internal::pack_key(kernel),
             Self::Cuda(gpu) => cuda_adapter::internal::target(CUDA_VERSION, gpu).pack_key(kernel),
             Self::Hip(gpu) => hip_fft::internal::target(gpu).pack_key(kernel),
         }
@@ -49,7 +49,7 @@ impl Target {
     /// SPIR-V has no registers until a driver compiles it.
     pub(crate) fn compile(self, kernel: &KernelSource) -> Result<(Vec<u8>, Option<Usage>)> {
         let (usage, binary) = match self {
-            Self::Vulkan => return Ok((vulkan_compute::compile_to_spirv(kernel)?, None)),
+            Self::Vulkan => return Ok((vulkan_compute::internal::compile_to_spirv(kernel)?, None)),
             Self::Cuda(gpu) => {
                 let nvrtc = cuda_adapter::internal::compiler().map_err(Error::msg)?;
                 let target = cuda_adapter::internal::target(CUDA_VERSION, gpu);

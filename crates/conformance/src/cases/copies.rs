@@ -9,6 +9,7 @@ use crate::guarded::{Fixture, POISON};
 cases!("copies":
     patterns_of_any_size,
     random_boxes_between_any_memory,
+    a_box_of_very_many_rows,
     overlapping_boxes,
     bad_boxes_are_refused,
     managed_memory,
@@ -100,6 +101,20 @@ fn random_boxes_between_any_memory(fixture: &Fixture) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// They take several commands.
+fn a_box_of_very_many_rows(fixture: &Fixture) -> Result<()> {
+    let (queue, [rows, slices]) = (&fixture.queue, [66_001, 2]);
+    let slice = 2 * rows + 1;
+    let bytes = Vec::from_iter((0..slice * slices).map(|at| (at % 251) as u8));
+    let (source, destination) = (queue.allocate(bytes.len())?, queue.allocate(rows * slices)?);
+    queue.upload(&bytes, &source)?;
+    let (from, to) =
+        (Rect::new(&source, 2).slice_pitch(slice), Rect::new(&destination, 1).slice_pitch(rows));
+    queue.copy_rect(from, to, [1, rows, slices])?;
+    let expected = (0..rows * slices).map(|at| bytes[at / rows * slice + at % rows * 2]);
+    expect_equal(&fixture.download(&destination)?, &Vec::from_iter(expected))
 }
 
 fn overlapping_boxes(fixture: &Fixture) -> Result<()> {

@@ -1,8 +1,8 @@
 //! A kernel that every device runs: in the dialect on a GPU, and as a closure on the CPU.
 
 use core_types::{
-    Argument, Buffer, Device, Event, HostExecution, Kernel, KernelSource, Launch, ParameterType,
-    Queue, Result, WorkGroup,
+    Argument, Buffer, Device, Event, Kernel, KernelSource, Launch, ParameterType, Queue, Result,
+    WorkGroup,
 };
 
 const TEXT: &str = "KERNEL {
@@ -32,9 +32,9 @@ pub(super) fn either(
     text: &str,
     closure: fn(&mut WorkGroup<'_>),
 ) -> KernelSource {
-    match device.capability::<HostExecution>() {
-        Some(_) => KernelSource::closure(name, closure),
-        None => KernelSource::dialect(name, text),
+    match device.is_cpu() {
+        true => KernelSource::closure(name, closure),
+        false => KernelSource::dialect(name, text),
     }
 }
 

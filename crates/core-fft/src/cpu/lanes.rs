@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::{array, slice};
 
+use core_tensor::internal::fence;
 use core_types::internal::with_scratch;
 
 use super::Engine;
@@ -13,7 +14,7 @@ use super::stages::splat;
 use super::tile_core::TileCore;
 use super::tile_io::Lines;
 use super::tiles::Tiles;
-use super::vector::{MOST_LANES, Vector, fence};
+use super::vector::{MOST_LANES, Vector};
 use crate::arithmetic::{Point, Real};
 use crate::butterflies::mix_pair;
 use crate::planner::{Coding, Pass};
@@ -185,9 +186,7 @@ impl<V: Vector> AcrossLanes<V> {
             }
         }
     }
-}
 
-impl<V: Vector> AcrossLanes<V> {
     /// Each lane takes `depth` lines, and `lines` counts in those.
     unsafe fn run_tiles(
         &self,

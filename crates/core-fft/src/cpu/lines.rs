@@ -151,7 +151,7 @@ impl<T: Real> Engine<T> for ByLine<T> {
 
     fn table_bytes(&self) -> usize {
         // rustfft does not say; Bluestein's method is the worst.
-        4 * self.transform.len() * size_of::<Point<T>>()
+        7 * self.transform.len() * size_of::<Point<T>>()
     }
 }
 

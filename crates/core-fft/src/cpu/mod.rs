@@ -3,6 +3,8 @@
 //! A pass takes a tile of as many lines as a vector has lanes, so that butterflies need no shuffles.
 //! What that does not suit goes to `rustfft` a line at a time.
 
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only x86-64 has tiles"))]
+
 mod access;
 mod callbacks;
 mod lanes;

@@ -2,7 +2,7 @@
 //!
 //! One core can have only a few lines of the cache on their way, so memory must never be left idle.
 
-use super::vector::prefetch;
+use core_tensor::internal::prefetch;
 
 const LINE_BYTES: usize = 64;
 /// Credit counts in this fraction of a piece.

@@ -50,6 +50,7 @@ fn compare<T: Real>(narrowest: Picker<T>, epsilon: f64) {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "only x86-64 has vectors of our own")]
 fn the_narrowest_vectors_agree_with_rustfft() {
     compare::<f32>(|pass| vector::engines_f32(pass).last(), 3e-7);
     compare::<f64>(|pass| vector::engines_f64(pass).last(), 1e-15);

@@ -136,21 +136,10 @@ mod x86 {
         f64x8<Avx512>, "AVX-512", as_avx512, _mm512_stream_pd;
         f64x4<Avx2>, "AVX2", as_avx2, _mm256_stream_pd;
     );
-
-    pub(in crate::cpu) fn fence() {
-        // SAFETY: every x86-64 has it.
-        unsafe { _mm_sfence() }
-    }
-
-    #[inline(always)]
-    pub(in crate::cpu) fn prefetch(address: *const u8) {
-        // SAFETY: every x86-64 has it, and it never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
-    }
 }
 
 #[cfg(target_arch = "x86_64")]
-pub(super) use x86::{engines_f32, engines_f64, fence, prefetch};
+pub(super) use x86::{engines_f32, engines_f64};
 
 /// Other processors have the vector code of `rustfft`.
 #[cfg(not(target_arch = "x86_64"))]
@@ -160,11 +149,7 @@ mod portable {
     pub(in crate::cpu) fn engines<T>(_: &Pass) -> impl Iterator<Item = Box<dyn Engine<T>>> {
         std::iter::empty()
     }
-
-    pub(in crate::cpu) fn fence() {}
-
-    pub(in crate::cpu) fn prefetch(_: *const u8) {}
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(super) use portable::{engines as engines_f32, engines as engines_f64, fence, prefetch};
+pub(super) use portable::{engines as engines_f32, engines as engines_f64};

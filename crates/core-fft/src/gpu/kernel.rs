@@ -7,7 +7,7 @@ use std::array;
 use std::cell::RefCell;
 
 use core_types::internal::needs_wide_indices;
-use core_types::{Complex, DType, KernelSource, Limits, ParameterType};
+use core_types::{Complex, DType, DeviceLimits, KernelSource, ParameterType};
 
 use super::addressing::{Addressing, Number, index};
 use super::edges::Edge;
@@ -37,7 +37,7 @@ struct Generator<'a> {
     tables: RefCell<Vec<Complex<f64>>>,
 }
 
-pub(super) fn generate(problem: &Problem, pass: &Pass, limits: &Limits) -> Generated {
+pub(super) fn generate(problem: &Problem, pass: &Pass, limits: &DeviceLimits) -> Generated {
     let precision = problem.precision();
     let (text, shape, addressing) =
         (Text::new(precision), Shape::new(pass, limits, precision), Addressing::new(pass));

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use core_tensor::{DType, Error, Queue, Result};
 use core_types::internal::{DetachedBuffer, for_each, needs_wide_indices};
-use core_types::{Argument, Buffer, Complex, Event, Kernel, Launch, Limits};
+use core_types::{Argument, Buffer, Complex, DeviceLimits, Event, Kernel, Launch};
 use smallvec::SmallVec;
 
 use self::addressing::Number;
@@ -26,7 +26,7 @@ use crate::problem::Problem;
 /// The least that a GPU reads from memory at once.
 const SECTOR_BYTES: usize = 32;
 
-pub(crate) fn capacity(limits: &Limits, precision: DType) -> Capacity {
+pub(crate) fn capacity(limits: &DeviceLimits, precision: DType) -> Capacity {
     let (contiguous, point_bytes) = (shape::most_points(limits, precision), 2 * precision.size());
     let strided = contiguous / (SECTOR_BYTES / point_bytes);
     Capacity { contiguous, strided, factor: strided, largest_prime: 13, takes_any_length: false }

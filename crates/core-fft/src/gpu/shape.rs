@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use core_types::{DType, Limits};
+use core_types::{DType, DeviceLimits};
 
 use crate::butterflies::RADICES;
 use crate::operand::Dims;
@@ -21,12 +21,12 @@ const SHORTEST_RUN: usize = 8;
 const WARP: usize = 32;
 
 /// With more threads, each would have too few registers.
-fn most_threads(limits: &Limits, precision: DType) -> usize {
+fn most_threads(limits: &DeviceLimits, precision: DType) -> usize {
     let threads = limits.group_threads.min(limits.group_size[0]) as usize;
     threads.min(2048 / precision.size())
 }
 
-pub(super) fn most_points(limits: &Limits, precision: DType) -> usize {
+pub(super) fn most_points(limits: &DeviceLimits, precision: DType) -> usize {
     let shared = limits.shared_memory_bytes as usize / (2 * precision.size()) / WARP * WARP;
     shared.min(THREAD_POINTS * most_threads(limits, precision))
 }
@@ -73,7 +73,7 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    pub(super) fn new(pass: &Pass, limits: &Limits, precision: DType) -> Self {
+    pub(super) fn new(pass: &Pass, limits: &DeviceLimits, precision: DType) -> Self {
         let (length, is_strided) = (pass.length, [0, 1].map(|side| pass.is_strided(side)));
         let (_, mut radices) =
             cheapest(length, RADICES, |radix| 100 + radix).expect("it is smooth");

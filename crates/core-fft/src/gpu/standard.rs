@@ -2,7 +2,7 @@
 
 use core_tensor::{DType, Queue, Tensor};
 use core_types::internal::KernelSpec;
-use core_types::{KernelSource, Limits};
+use core_types::{DeviceLimits, KernelSource};
 
 use super::{capacity, kernel};
 use crate::problem::Problem;
@@ -27,7 +27,7 @@ pub fn standard_kernels() -> Vec<KernelSource> {
             (real, [2, 1 << 16], DType::F64),
             (spectrogram, [512, 400], DType::F32),
         ]);
-    let mut limits = Limits::HOST;
+    let mut limits = DeviceLimits::HOST;
     limits.shared_memory_bytes = 64 << 10;
     let kernels = cases.enumerate().map(|(case, (transform, shape, dtype))| {
         let input = Tensor::empty(&shape, dtype, &Queue::cpu())?;

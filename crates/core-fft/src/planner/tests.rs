@@ -1,5 +1,5 @@
 use core_tensor::{DType, Layout};
-use core_types::Limits;
+use core_types::DeviceLimits;
 
 use super::*;
 use crate::{cpu, gpu};
@@ -27,7 +27,7 @@ fn problem(kind: Kind, signal: &[usize], axes: &[usize], is_in_place: bool) -> P
 }
 
 fn small_gpu() -> Capacity {
-    let mut limits = Limits::HOST;
+    let mut limits = DeviceLimits::HOST;
     limits.shared_memory_bytes = 32 << 10;
     gpu::capacity(&limits, DType::F32)
 }

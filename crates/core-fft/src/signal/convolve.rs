@@ -7,7 +7,7 @@ use crate::{Callback, Error, Execution, Result, Tensor, Transform, next_fast_len
 /// Which part of a convolution is kept, as SciPy's `mode` says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Extent {
+pub enum ConvolutionMode {
     /// Wherever the two overlap at all.
     #[default]
     Full,
@@ -23,25 +23,18 @@ pub enum Extent {
 /// # Errors
 /// If the ranks, precisions or devices differ, the other axes do not broadcast, a size along `axes`
 /// is 0, or memory runs out.
-pub fn convolve(a: &Tensor, b: &Tensor, axes: &[isize], extent: Extent) -> Result<Tensor> {
-    combine("convolve", a, b, axes, extent, None)
+pub fn convolve(a: &Tensor, b: &Tensor, axes: &[isize], mode: ConvolutionMode) -> Result<Tensor> {
+    combine("convolve", a, b, axes, mode, None)
 }
 
 /// The cross-correlation: the convolution of `a` with the reversed conjugate of `b`.
 ///
 /// # Errors
 /// Those of [`convolve`].
-pub fn correlate(a: &Tensor, b: &Tensor, axes: &[isize], extent: Extent) -> Result<Tensor> {
+pub fn correlate(a: &Tensor, b: &Tensor, axes: &[isize], mode: ConvolutionMode) -> Result<Tensor> {
     resolve_axes("correlate", axes, b.shape().len())?;
     let reversed = axes.iter().try_fold(b.clone(), |b, &axis| b.flip(axis))?;
-    combine(
-        "correlate",
-        a,
-        &reversed,
-        axes,
-        extent,
-        b.dtype().is_complex().then(Callback::conjugate),
-    )
+    combine("correlate", a, &reversed, axes, mode, b.dtype().is_complex().then(Callback::conjugate))
 }
 
 fn combine(
@@ -49,7 +42,7 @@ fn combine(
     a: &Tensor,
     b: &Tensor,
     axes: &[isize],
-    extent: Extent,
+    mode: ConvolutionMode,
     on_b: Option<Callback>,
 ) -> Result<Tensor> {
     let (rank, precision) = (a.shape().len(), precision_of(name, a.dtype())?);
@@ -80,7 +73,7 @@ fn combine(
         }
     }
     let sizes: Dims<_> = resolved.iter().map(|&axis| [a.shape()[axis], b.shape()[axis]]).collect();
-    if extent == Extent::Valid
+    if mode == ConvolutionMode::Valid
         && sizes.iter().any(|[a, b]| a < b)
         && sizes.iter().any(|[a, b]| a > b)
     {
@@ -101,7 +94,7 @@ fn combine(
     let spectrum_of = |transform: Transform, signal: &Tensor, execution: &Execution<'_>| {
         let spectrum =
             Tensor::empty(&transform.result(signal.into())?.0, complex_of(precision), a.queue())?;
-        transform.apply_into_with(signal, &spectrum, execution).map(|()| spectrum)
+        transform.apply_into_with(signal, &spectrum, execution).map(|_| spectrum)
     };
     let filter =
         spectrum_of(on_b.into_iter().fold(forward.clone(), Transform::load), b, &Execution::new())?;
@@ -119,10 +112,10 @@ fn combine(
         whole.real()?
     };
     axes.iter().zip(sizes).try_fold(whole, |result, (&axis, [a, b])| {
-        let kept = match extent {
-            Extent::Full => a + b - 1,
-            Extent::Same => a,
-            Extent::Valid => a.abs_diff(b) + 1,
+        let kept = match mode {
+            ConvolutionMode::Full => a + b - 1,
+            ConvolutionMode::Same => a,
+            ConvolutionMode::Valid => a.abs_diff(b) + 1,
         };
         let start = (a + b - 1 - kept) / 2;
         result.slice(axis, start..start + kept, 1)

@@ -25,6 +25,7 @@ fn table(
     queue: &Queue,
     value: impl Fn(usize) -> Complex<f64>,
 ) -> Result<Tensor> {
+    crate::problem::check_length("a table", len)?;
     // It is a constant of any graph that is being recorded.
     core_types::internal::unrecorded(|| {
         let wide = Tensor::empty(&[len], DType::ComplexF64, &Queue::cpu())?;

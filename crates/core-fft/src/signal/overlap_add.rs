@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use core_types::internal::{KernelSpec, for_each, needs_wide_indices, unrecorded};
-use core_types::{Argument, HostExecution, KernelSource, Launch, ParameterType};
+use core_types::{Argument, KernelSource, Launch, ParameterType};
 
 use crate::arithmetic::Real;
 use crate::{DType, Error, Queue, Result, Tensor};
@@ -80,7 +80,7 @@ impl OverlapAdd {
         if count == 0 {
             return Ok(());
         }
-        if device.capability::<HostExecution>().is_some() {
+        if device.is_cpu() {
             let (sum, inputs) = (*self, [framed.buffer(), window.buffer()]);
             let routine = move |inputs: [&[u8]; 2], signal: &mut [u8]| match precision {
                 DType::F64 => sum.on_host::<f64>(inputs, signal),

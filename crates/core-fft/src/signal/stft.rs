@@ -1,5 +1,6 @@
 //! The short-time transform of a real signal, and its inverse.
 
+use core_tensor::Padding;
 use std::f64::consts::TAU;
 
 use core_tensor::Layout;
@@ -101,7 +102,8 @@ impl Stft {
             );
             return Err(Error::invalid("stft", reason));
         }
-        let signal = if margin > 0 { mirrored(signal, margin)? } else { signal.clone() };
+        let signal =
+            if margin > 0 { signal.pad(&[[margin; 2]], Padding::Reflect)? } else { signal.clone() };
         let (mut shape, mut strides) = (signal.shape().to_vec(), signal.strides().to_vec());
         let (last, frames) = (shape.len() - 1, (samples + 2 * margin - self.length) / self.hop + 1);
         shape.splice(last.., [frames, self.length]);
@@ -113,7 +115,7 @@ impl Stft {
             .norm(self.norm)
             .load(Callback::window(-1));
         let transform = self.stores.iter().cloned().fold(transform, Transform::store);
-        swap_last_axes(&transform.apply_with(&framed, &Execution::new().load_data(&[&window]))?)
+        transform.apply_with(&framed, &Execution::new().load_data(&[&window]))?.transpose(-2, -1)
     }
 
     /// The signal whose spectra are nearest to these, in `samples` or as many as the frames cover.
@@ -150,17 +152,18 @@ impl Stft {
             samples,
         };
         let output = Tensor::empty(&[batch, &[samples]].concat(), window.dtype(), spectra.queue())?;
-        sum.check_weights(&window)?;
-
         let framed = Tensor::empty(
             &[batch, &[frames, self.length]].concat(),
             window.dtype(),
             spectra.queue(),
         )?;
+        if !output.layout().is_empty() {
+            sum.check_weights(&window)?;
+        }
         let transform = Transform { name: "istft", ..Transform::irfft(&[-1]) }
             .length(self.length)
             .norm(self.norm);
-        transform.apply_into(&swap_last_axes(spectra)?, &framed)?;
+        transform.apply_into(&spectra.transpose(-2, -1)?, &framed)?;
         sum.run(&framed, &window, &output)?;
         if output.dtype() == spectra.dtype().real() {
             Ok(output)
@@ -199,22 +202,4 @@ impl Stft {
             _ => invalid(format!("the window must be at most {length} reals, and is {window:?}")),
         }
     }
-}
-
-/// With `margin` more samples at each end, mirrored about the first and the last.
-fn mirrored(signal: &Tensor, margin: usize) -> Result<Tensor> {
-    let mut shape = signal.shape().to_vec();
-    let samples = shape.pop().expect("it has samples");
-    shape.push(samples + 2 * margin);
-    let padded = Tensor::empty(&shape, signal.dtype(), signal.queue())?;
-    signal.slice(-1, 1..=margin, 1)?.flip(-1)?.copy_into(&padded.slice(-1, ..margin, 1)?)?;
-    signal.copy_into(&padded.slice(-1, margin..margin + samples, 1)?)?;
-    let tail = signal.slice(-1, samples - 1 - margin..samples - 1, 1)?;
-    tail.flip(-1)?.copy_into(&padded.slice(-1, margin + samples.., 1)?).map(|()| padded)
-}
-
-fn swap_last_axes(tensor: &Tensor) -> Result<Tensor> {
-    let mut axes: Vec<_> = (0..tensor.shape().len()).collect();
-    axes[tensor.shape().len() - 2..].reverse();
-    tensor.permute(&axes)
 }

@@ -16,7 +16,7 @@ use crate::{Callback, Execution, Norm, Result, Tensor, Transform};
 /// The type of a cosine or sine transform. Each is the other's inverse, up to a factor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Variant {
+pub enum DctType {
     /// Type II, which is the usual one.
     #[default]
     Two,
@@ -25,25 +25,25 @@ pub enum Variant {
 }
 
 /// The cosine transform of reals along `axis`.
-pub fn dct(input: &Tensor, variant: Variant, axis: isize, norm: Norm) -> Result<Tensor> {
+pub fn dct(input: &Tensor, variant: DctType, axis: isize, norm: Norm) -> Result<Tensor> {
     Trigonometric { name: "dct", is_sine: false, is_inverse: false, variant, norm }
         .apply(input, axis)
 }
 
 /// The inverse of [`dct`] with the same arguments.
-pub fn idct(input: &Tensor, variant: Variant, axis: isize, norm: Norm) -> Result<Tensor> {
+pub fn idct(input: &Tensor, variant: DctType, axis: isize, norm: Norm) -> Result<Tensor> {
     Trigonometric { name: "idct", is_sine: false, is_inverse: true, variant, norm }
         .apply(input, axis)
 }
 
 /// The sine transform of reals along `axis`.
-pub fn dst(input: &Tensor, variant: Variant, axis: isize, norm: Norm) -> Result<Tensor> {
+pub fn dst(input: &Tensor, variant: DctType, axis: isize, norm: Norm) -> Result<Tensor> {
     Trigonometric { name: "dst", is_sine: true, is_inverse: false, variant, norm }
         .apply(input, axis)
 }
 
 /// The inverse of [`dst`] with the same arguments.
-pub fn idst(input: &Tensor, variant: Variant, axis: isize, norm: Norm) -> Result<Tensor> {
+pub fn idst(input: &Tensor, variant: DctType, axis: isize, norm: Norm) -> Result<Tensor> {
     Trigonometric { name: "idst", is_sine: true, is_inverse: true, variant, norm }
         .apply(input, axis)
 }
@@ -52,7 +52,7 @@ struct Trigonometric {
     name: &'static str,
     is_sine: bool,
     is_inverse: bool,
-    variant: Variant,
+    variant: DctType,
     norm: Norm,
 }
 
@@ -63,7 +63,7 @@ impl Trigonometric {
         let (precision, at) =
             (precision_of(self.name, input.dtype())?, resolve_axis(self.name, axis, rank)?);
         let (length, is_two) =
-            (input.shape()[at], (self.variant == Variant::Two) != self.is_inverse);
+            (input.shape()[at], (self.variant == DctType::Two) != self.is_inverse);
         let first = match (self.norm, is_two) {
             (Norm::Ortho, true) => FRAC_1_SQRT_2,
             (Norm::Ortho, false) => 2.0 * FRAC_1_SQRT_2,

@@ -1,5 +1,6 @@
 //! Copies between layouts and dtypes on one device.
 
+mod ahead;
 mod arrange;
 pub(crate) mod kernel;
 mod plan;
@@ -153,7 +154,7 @@ pub(crate) unsafe fn copy_elements(
     if from == to && strategy == Strategy::Plain {
         return queue.copy(source.buffer(), destination.buffer()).map(drop);
     }
-    if !crate::cpu::is_host(queue) {
+    if !queue.device().is_cpu() {
         return kernel::copy(walk, &source, &destination);
     }
     let operands = [(destination.buffer(), true), (source.buffer(), false)];
@@ -164,9 +165,12 @@ pub(crate) unsafe fn copy_elements(
         })
     } else if let Some(runs) = runs::Runs::new(&walk, to.size()).filter(|_| from == to) {
         // SAFETY: as above.
-        queue.run_routine(operation, &operands, move |bytes| unsafe { runs.copy(bytes[1], bytes[0]) })
+        queue.run_routine(operation, &operands, move |bytes| unsafe {
+            runs.copy(bytes[1], bytes[0])
+        })
     } else {
-        let (blocks, convert) = (Blocks::new(walk, from.size().max(to.size())), converter(from, to));
+        let (blocks, convert) =
+            (Blocks::new(walk, from.size().max(to.size())), converter(from, to));
         queue.run_routine(operation, &operands, move |bytes: &[Bytes]| {
             let (source, destination) =
                 (Strided::new(bytes[1], from, from), Strided::new(bytes[0], to, to));

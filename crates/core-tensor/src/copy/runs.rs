@@ -44,10 +44,12 @@ impl Runs {
                         let first = self.pieces.position(number);
                         let done = number % self.pieces.axes[0].size * RUNS_AT_ONCE;
                         for run in 0..RUNS_AT_ONCE.min(next.size - done) {
-                            let [to, from] = next.advance(first, run).map(|at| at as usize * element_bytes);
+                            let [to, from] =
+                                next.advance(first, run).map(|at| at as usize * element_bytes);
                             // SAFETY: the run is within the walk, and is this thread's alone.
                             unsafe {
-                                let (from, to) = (source.start().add(from), destination.start().add(to));
+                                let (from, to) =
+                                    (source.start().add(from), destination.start().add(to));
                                 match run_bytes {
                                     ..64 => copy_run::<16>(from, to, run_bytes),
                                     _ => copy_run::<64>(from, to, run_bytes),

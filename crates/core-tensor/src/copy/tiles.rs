@@ -8,11 +8,12 @@ use std::slice;
 use core_types::DType;
 use core_types::internal::{Bytes, with_scratch};
 
+use super::ahead::Ahead;
 use super::arrange::{Arranger, Source, arranger};
 use super::plan::{SHORTEST_SIDE, Strategy};
 use crate::cpu::convert::{Converter, converter};
 use crate::cpu::in_parallel;
-use crate::cpu::streaming::{CACHE_LINE, STREAMED_BYTES, fence, prefetch, stream};
+use crate::cpu::streaming::{CACHE_LINE, STREAMED_BYTES, fence, stream};
 use crate::walk::{Axis, Walk};
 
 /// What is converted at a time, in elements.
@@ -49,8 +50,12 @@ impl Tiles {
         let rows = (run / to.size().min(from.size()))
             .max(elements / axes[0].size.next_power_of_two())
             .min(axes[1].size);
-        let size =
-            [(elements / rows.next_power_of_two()).max(SHORTEST_SIDE.max(knob("COLS", 64) / from.size())).min(axes[0].size), rows];
+        let size = [
+            (elements / rows.next_power_of_two())
+                .max(SHORTEST_SIDE.max(knob("COLS", 64) / from.size()))
+                .min(axes[0].size),
+            rows,
+        ];
         Some(Self {
             axes,
             size,
@@ -113,12 +118,16 @@ impl Tiles {
                 let (arranged, converted) = scratch.split_at_mut(tile_bytes);
                 for number in numbers {
                     let ((from, to), (next, _)) = (tile(number), tile((number + 1).min(total - 1)));
+                    let mut ahead = Ahead::new(next, from_bytes);
+                    let mut none = Ahead::new(Source { rows: 0, pitch: 0, ..next }, from_bytes);
                     // SAFETY: the tile is within the walk, and the scratch holds the largest.
-                    unsafe { (self.arrange)(from, arranged.as_mut_ptr()) };
-                    let mut ahead = Ahead::new(next, from_bytes, to_bytes);
-                    if pf == 0 {
-                        ahead.rows = 0
-                    }
+                    unsafe {
+                        (self.arrange)(
+                            from,
+                            arranged.as_mut_ptr(),
+                            if pf == 1 { &mut ahead } else { &mut none },
+                        )
+                    };
                     let is_one_run = read.strides[0] == from.rows as isize;
                     let length = if is_one_run { from.columns * from.rows } else { from.rows };
                     let runs = arranged[..from.columns * from.rows * from_bytes]
@@ -132,7 +141,7 @@ impl Tiles {
                             )
                         };
                         match self.convert {
-                            None if is_streamed => stream(run, to, || ahead.step()),
+                            None if is_streamed => stream(run, to, || ahead.fetch(1)),
                             None => to.copy_from_slice(run),
                             Some(convert) if is_streamed => {
                                 self.stream_converted(convert, run, converted, to, &mut ahead)
@@ -162,49 +171,7 @@ impl Tiles {
                 (from.split_off(..len / to_bytes * from_bytes), to.split_off_mut(..len));
             let (piece, target) = piece.zip(target).expect("both have as many elements");
             convert(piece, &mut scratch[..len]);
-            stream(&scratch[..len], target, || ahead.step());
-        }
-    }
-}
-
-/// Fetches a tile's cache lines, a few for each line that is written.
-struct Ahead {
-    row: *const u8,
-    pitch: isize,
-    row_bytes: usize,
-    rows: usize,
-    offset: usize,
-    lines_per_step: usize,
-}
-
-impl Ahead {
-    fn new(tile: Source, from_bytes: usize, to_bytes: usize) -> Self {
-        let is_one_run = tile.pitch == tile.columns as isize;
-        let (columns, rows) =
-            if is_one_run { (tile.columns * tile.rows, 1) } else { (tile.columns, tile.rows) };
-        let row_bytes = columns * from_bytes + tile.first.addr() % CACHE_LINE;
-        let lines_per_step = from_bytes.div_ceil(to_bytes);
-        Self {
-            row: tile.first,
-            pitch: tile.pitch * from_bytes as isize,
-            row_bytes,
-            rows,
-            offset: 0,
-            lines_per_step,
-        }
-    }
-
-    #[inline(always)]
-    fn step(&mut self) {
-        for _ in 0..self.lines_per_step {
-            if self.rows > 0 {
-                prefetch(self.row.wrapping_add(self.offset));
-                self.offset += CACHE_LINE;
-                if self.offset >= self.row_bytes {
-                    (self.row, self.rows, self.offset) =
-                        (self.row.wrapping_offset(self.pitch), self.rows - 1, 0);
-                }
-            }
+            stream(&scratch[..len], target, || ahead.fetch(from_bytes.div_ceil(to_bytes)));
         }
     }
 }

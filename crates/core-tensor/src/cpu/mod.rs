@@ -8,14 +8,10 @@ pub(crate) mod streaming;
 use std::ops::Range;
 
 use core_types::internal::for_each;
-use core_types::{HostExecution, Queue, num_threads};
+use core_types::num_threads;
 
 /// Enough for a thread to be worth waking.
 pub(crate) const TASK_ELEMENTS: usize = 1 << 16;
-
-pub(crate) fn is_host(queue: &Queue) -> bool {
-    queue.device().capability::<HostExecution>().is_some()
-}
 
 /// Shares `count` items of about `cost` elements among the threads, in a few runs for each.
 pub(crate) fn in_parallel(count: usize, cost: usize, body: impl Fn(Range<usize>) + Sync) {

@@ -42,7 +42,9 @@ fn stream_line(from: &[u8; CACHE_LINE], to: &mut [u8; CACHE_LINE]) {
     to.copy_from_slice(from);
 }
 
-pub(crate) fn fence() {
+/// Orders earlier writes past the caches before all later ones.
+#[inline]
+pub fn fence() {
     // SAFETY: every x86-64 has it.
     #[cfg(target_arch = "x86_64")]
     unsafe {
@@ -50,9 +52,11 @@ pub(crate) fn fence() {
     }
 }
 
+/// Starts to fetch a line into the second cache.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub(crate) fn prefetch(address: *const u8) {
+#[allow(clippy::not_unsafe_ptr_arg_deref, reason = "any address will do")]
+pub fn prefetch(address: *const u8) {
     // SAFETY: every x86-64 has it, and it never faults.
     #[cfg(target_arch = "x86_64")]
     unsafe {

@@ -20,6 +20,8 @@ use crate::walk::{Axis, Walk};
 
 /// The width of a block across an operand that is transposed. Its other side is then a cache line.
 const TRANSPOSED_COLUMNS: usize = 64;
+/// How many copies of a constant are made, and so how many elements a function takes beside it.
+const PIECE: usize = 256;
 
 pub(super) fn run(
     op: Op,
@@ -75,11 +77,24 @@ impl<const SIDES: usize> Blocks<SIDES> {
         let transposed = (1..SIDES).find_map(|side| walk.denser_axis(side));
         walk.axes.resize(walk.axes.len().max(2), Axis::SINGLE);
         walk.axes.swap(1, transposed.unwrap_or(1));
-        let most = if transposed.is_some() { 1024 } else { crate::copy::tiles::knob("BLOCK", 16 << 10) / element_bytes };
+        let most = if transposed.is_some() {
+            1024
+        } else {
+            crate::copy::tiles::knob("BLOCK", 16 << 10) / element_bytes
+        };
         let widest = if transposed.is_some() { TRANSPOSED_COLUMNS } else { most };
         let columns = walk.axes[0].size.min(widest);
-        let size = [columns, most / columns];
-        Self { axes: [walk.axes[0], walk.axes[1]], size, corners: walk.in_tiles(&size), scratch_bytes: most * element_bytes + 5 * 64 }
+        // An operand that is constant along a long row is then read as one short piece.
+        let has_constant_rows = columns >= 4 * PIECE
+            && (1..SIDES)
+                .any(|side| walk.axes[0].strides[side] == 0 && walk.axes[1].strides[side] != 0);
+        let size = [columns, if has_constant_rows { 1 } else { most / columns }];
+        Self {
+            axes: [walk.axes[0], walk.axes[1]],
+            size,
+            corners: walk.in_tiles(&size),
+            scratch_bytes: most * element_bytes + 5 * 64,
+        }
     }
 
     /// The blocks of each side, at the corner of this number.
@@ -116,10 +131,16 @@ impl<const SIDES: usize> Blocks<SIDES> {
                     [first, second, third].map(|scratch| (scratch, None::<(Block, usize)>));
                 for number in numbers {
                     let (block_of, mut inputs) = (self.at(number), [&[][..]; 3]);
+                    let (len, mut is_constant) = (block_of(0).len(), [false; 3]);
                     for (at, (source, (scratch, holds))) in
                         sources.iter().zip(&mut kept).enumerate()
                     {
-                        let block = block_of(at + 1);
+                        let mut block = block_of(at + 1);
+                        is_constant[at] =
+                            len > PIECE && block.strides[0] == 0 && block.size[1] == 1;
+                        if is_constant[at] {
+                            block.size[0] = PIECE;
+                        }
                         // SAFETY: only this thread writes the block, and not before `function` is done.
                         inputs[at] = match (unsafe { source.in_place(block) }, *holds) {
                             (Some(elements), _) => elements,
@@ -135,11 +156,33 @@ impl<const SIDES: usize> Blocks<SIDES> {
                     // SAFETY: each block of the destination is one thread's.
                     unsafe {
                         destination.write(block_of(0), [result, spare], is_in_place, |to| {
-                            function(inputs, to)
+                            in_pieces(&function, inputs, is_constant, to, len)
                         })
                     }
                 }
             });
         });
+    }
+}
+
+/// Applies `function` to `len` elements. A constant input has only a [`PIECE`] of them.
+#[inline]
+fn in_pieces(
+    function: impl Fn([&[u8]; 3], &mut [u8]),
+    inputs: [&[u8]; 3],
+    is_constant: [bool; 3],
+    to: &mut [u8],
+    len: usize,
+) {
+    if !is_constant.contains(&true) {
+        return function(inputs, to);
+    }
+    let sizes = [0, 1, 2].map(|at| inputs[at].len() / if is_constant[at] { PIECE } else { len });
+    for (first, to) in (0..).step_by(PIECE).zip(to.chunks_mut(to.len() / len * PIECE)) {
+        let input = |at: usize| {
+            let start = if is_constant[at] { 0 } else { first };
+            &inputs[at][start * sizes[at]..][..PIECE.min(len - first) * sizes[at]]
+        };
+        function([input(0), input(1), input(2)], to);
     }
 }

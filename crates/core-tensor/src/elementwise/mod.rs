@@ -136,13 +136,10 @@ impl Tensor {
 
     /// Whether each element is the very same as the other's, so that one can be computed in place.
     pub(crate) fn is_same_view(&self, other: &Self) -> bool {
-        let first = |tensor: &Self| {
-            tensor.buffer().address() + (tensor.layout().offset() * tensor.dtype().size()) as u64
-        };
         let mut axes = self.shape().iter().zip(self.strides().iter().zip(other.strides()));
         self.buffer().overlaps(other.buffer())
-            && (self.dtype().size(), self.shape(), first(self))
-                == (other.dtype().size(), other.shape(), first(other))
+            && (self.dtype().size(), self.shape(), crate::checks::origin(self))
+                == (other.dtype().size(), other.shape(), crate::checks::origin(other))
             && axes.all(|(&size, (ours, theirs))| size == 1 || ours == theirs)
     }
 
@@ -172,7 +169,7 @@ pub(crate) fn run(op: Op, dtype: DType, mut inputs: [Input; 3], result: &Tensor)
     let [first, second, third] = inputs.each_ref().map(|input| input.tensor().map(Tensor::layout));
     let walk = Walk::over([Some(result.layout()), first, second, third]);
     tracing::trace!(operation = op.name(), ?walk, %dtype);
-    if crate::cpu::is_host(result.queue()) {
+    if result.device().is_cpu() {
         cpu::run(op, dtype, walk, &inputs, &result)
     } else {
         kernel::run(op, dtype, &walk, &inputs, &result)

@@ -67,7 +67,7 @@ impl Tensor {
         if ours.len() == 1 {
             (left, matrices) = (left.unsqueeze(0)?, matrices.unsqueeze(-2)?);
         }
-        if crate::cpu::is_host(result.queue()) {
+        if result.device().is_cpu() {
             cpu::in_held_dtype(&matrices, [&left, &right], |result, [left, right]| {
                 let tensors = [result.trimmed()?, left.trimmed()?, right.trimmed()?];
                 cpu::matmul(Product::new(&tensors), &tensors)

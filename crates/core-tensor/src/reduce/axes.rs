@@ -52,6 +52,18 @@ impl<const COUNT: usize> From<[isize; COUNT]> for Axes {
     }
 }
 
+impl<const COUNT: usize> From<&[isize; COUNT]> for Axes {
+    fn from(axes: &[isize; COUNT]) -> Self {
+        axes.as_slice().into()
+    }
+}
+
+impl From<Vec<isize>> for Axes {
+    fn from(axes: Vec<isize>) -> Self {
+        axes.as_slice().into()
+    }
+}
+
 impl From<isize> for Axes {
     fn from(axis: isize) -> Self {
         [axis].into()

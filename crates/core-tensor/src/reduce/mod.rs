@@ -225,7 +225,7 @@ fn run(
     let plan =
         Plan { kind, outputs: Walk::new(outputs, start), elements: Walk::new(elements, [0; 2]) };
     tracing::trace!(?plan, "reduce");
-    if crate::cpu::is_host(result.queue()) {
+    if result.device().is_cpu() {
         cpu::run(plan, &source, &result, shifts)
     } else {
         kernel::run(plan, &source, &result, shifts)

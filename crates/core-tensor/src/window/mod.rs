@@ -7,20 +7,21 @@ mod patches;
 
 use std::ops::Range;
 
-use core_types::{Error, Result};
+use core_types::{Error, Layout, Result};
 
 use self::options::Geometry;
 pub use self::options::{Conv2d, Pool2d};
-use crate::Tensor;
 use crate::checks::{Takes, check_rank, check_same_size, misfit};
-use crate::cpu::is_host;
 use crate::destination::resolve;
 use crate::walk::{Axis, Walk};
+use crate::{Padding, Tensor};
 
 /// With fewer outputs in a group than this, a product of matrices would be mostly gathering.
 const FEWEST_ROWS: usize = 4;
 /// A longer sum than this is left to a product, which adds it up in parts.
 const MOST_DIRECT_TERMS: usize = 512;
+/// A mean of more than this is left to a reduction, for the same reason.
+const LONG_WINDOW: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Kind {
@@ -108,9 +109,27 @@ impl Tensor {
             );
             return Err(Error::invalid(operation, reason));
         }
+        if padding[0] > height.max(LONG_WINDOW) || padding[1] > width.max(LONG_WINDOW) {
+            let reason = format!("padding {padding:?} is far more than shape {:?}", self.shape());
+            return Err(Error::invalid(operation, reason));
+        }
         let shape = [batch, channels, geometry.output[0], geometry.output[1]];
         let result = resolve(operation, destination, (&shape, self.dtype()), &[self])?;
-        if !result.layout().is_empty() {
+        if result.layout().is_empty() {
+            return Ok(result);
+        }
+        if kind == Kind::Average && size[0] * size[1] > LONG_WINDOW {
+            let padded = (padding != [0; 2])
+                .then(|| self.pad(&padding.map(|width| [width; 2]), Padding::constant(0)));
+            let images = padded.transpose()?.unwrap_or_else(|| self.clone());
+            let (layout, within) = (images.layout(), &images.strides()[2..]);
+            let steps = [0, 1].map(|axis| {
+                if shape[2 + axis] > 1 { within[axis] * movement.stride[axis] as isize } else { 0 }
+            });
+            let strides = [&layout.strides()[..2], &steps, within].concat();
+            let windows = Layout::new(&[&shape[..], &size].concat(), &strides, layout.offset())?;
+            images.view(windows)?.mean_into([4, 5], &result)?;
+        } else {
             Windows::new(kind, geometry, channels, &result, self, None, None)?.run_directly()?;
         }
         Ok(result)
@@ -162,7 +181,7 @@ impl Tensor {
             Windows::new(Kind::Convolution, geometry, groups, &result, self, Some(weights), bias)?;
         if outputs / groups < FEWEST_ROWS && group_channels * rows * columns <= MOST_DIRECT_TERMS {
             windows.run_directly()?;
-        } else if is_host(result.queue()) {
+        } else if result.device().is_cpu() {
             patches::convolve(&windows)?;
         } else {
             kernel::convolve(&windows)?;
@@ -274,7 +293,7 @@ impl Windows {
     fn run_directly(&self) -> Result<()> {
         let Plan { batch, groups, outputs, pixels: [rows, columns], start, .. } = self.plan;
         let walk = Walk::new([columns, rows, outputs, groups, batch], start);
-        if is_host(self.result.queue()) { cpu::run(self, walk) } else { kernel::run(self, &walk) }
+        if self.result.device().is_cpu() { cpu::run(self, walk) } else { kernel::run(self, &walk) }
     }
 }
 

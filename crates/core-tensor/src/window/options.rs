@@ -70,7 +70,7 @@ impl Pool2d {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Movement {
-    stride: [usize; 2],
+    pub(super) stride: [usize; 2],
     pub(super) padding: [usize; 2],
     dilation: [usize; 2],
 }

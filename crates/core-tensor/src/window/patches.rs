@@ -26,8 +26,11 @@ pub(super) fn convolve(Windows { result, source, weights, bias, plan }: &Windows
     let weights = weights.as_ref().expect("a convolution has weights");
     // The weights of one output must be evenly spaced, in the order in which windows are gathered.
     let order: &[usize] = if plan.has_channels_inside() { &[0, 2, 3, 1] } else { &[0, 1, 2, 3] };
-    let is_matrix =
-        weights.layout().permute(order)?.reshape(&[weights.shape()[0], plan.terms()])?.is_some();
+    let permuted =
+        weights.layout().permute(&Vec::from_iter(order.iter().map(|&axis| axis as isize)))?;
+    // Expanded weights are copied too, which bounds the scratch by memory that exists.
+    let is_matrix = !permuted.may_overlap_itself()
+        && permuted.reshape(&[weights.shape()[0], plan.terms()])?.is_some();
     let weights = if is_matrix {
         weights.clone()
     } else {

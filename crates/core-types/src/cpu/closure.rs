@@ -46,7 +46,8 @@ impl<'a> WorkGroup<'a> {
         rows.flat_map(move |(y, z)| xs.clone().map(move |x| [x, y, z]))
     }
 
-    /// The arguments of the launch.
+    /// The arguments of the launch. Reach their buffers only through [`load`](Self::load) and
+    /// [`store`](Self::store): a guard or a command on one waits for this very launch.
     pub fn arguments(&self) -> &'a [Argument<'a>] {
         self.arguments
     }

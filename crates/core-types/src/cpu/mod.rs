@@ -11,8 +11,7 @@ use std::any::{Any, TypeId};
 use std::sync::LazyLock;
 
 use crate::backend::{Backend, Memory, Stream, StreamOrigin};
-use crate::guard::{self, ReadGuard, WriteGuard};
-use crate::{Buffer, Device, DeviceClass, DeviceInfo, Error, Limits, MemoryKind, Result};
+use crate::{Device, DeviceClass, DeviceInfo, DeviceLimits, Error, MemoryKind, Result};
 
 impl Device {
     /// The CPU. Its work is finished when the call that starts it returns.
@@ -27,32 +26,7 @@ impl Device {
 }
 
 /// The capability of running Rust code on a device's buffers, which the CPU has.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct HostExecution;
-
-impl HostExecution {
-    /// Runs `body` on the bytes of `inputs` and `outputs`. Access to all of them is taken at
-    /// once, so threads that name the same buffers in another order cannot deadlock. A recorded graph
-    /// does not run it again.
-    ///
-    /// # Errors
-    /// If an output overlaps another operand, the host cannot see an operand's memory, or this
-    /// thread holds a conflicting guard.
-    pub fn run<const INPUTS: usize, const OUTPUTS: usize, R>(
-        &self,
-        operation: &'static str,
-        inputs: [&Buffer; INPUTS],
-        outputs: [&Buffer; OUTPUTS],
-        body: impl FnOnce([&[u8]; INPUTS], [&mut [u8]; OUTPUTS]) -> R,
-    ) -> Result<R> {
-        let (inputs, mut outputs) = guard::acquire(operation, inputs, outputs)?;
-        Ok(body(
-            inputs.each_ref().map(|guard: &ReadGuard| &**guard),
-            outputs.each_mut().map(|guard: &mut WriteGuard| &mut **guard),
-        ))
-    }
-}
+pub(crate) struct HostExecution;
 
 struct CpuBackend {
     info: DeviceInfo,
@@ -64,8 +38,8 @@ unsafe impl Backend for CpuBackend {
         &self.info
     }
 
-    fn limits(&self) -> &Limits {
-        &Limits::HOST
+    fn limits(&self) -> &DeviceLimits {
+        &DeviceLimits::HOST
     }
 
     fn allocate(&self, bytes: usize, _: MemoryKind) -> Result<Box<dyn Memory>> {

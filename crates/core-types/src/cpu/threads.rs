@@ -14,14 +14,17 @@ use std::{mem, thread};
 use crate::process_local::ProcessLocal;
 use crate::sync::{lock, wait};
 
+const MOST_THREADS: usize = 1024;
+
 /// Zero until it is set or first read.
 static THREAD_COUNT: AtomicUsize = AtomicUsize::new(0);
 static POOL: ProcessLocal<Pool> = ProcessLocal::new();
 
 /// Sets how many threads each operation on the host may keep busy, the caller's included.
-/// Zero restores the default, which is one for each core that the process may use.
+/// Zero restores the default, which is one for each core that the process may use. More than
+/// 1024 are taken as 1024.
 pub fn set_num_threads(count: usize) {
-    THREAD_COUNT.store(count, Ordering::Relaxed);
+    THREAD_COUNT.store(count.min(MOST_THREADS), Ordering::Relaxed);
 }
 
 /// How many threads each operation on the host may keep busy.

@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use core_types::internal::{Backend, Command, Memory, Stream, StreamOrigin, Timer, Wait};
-use core_types::{Device, DeviceClass, DeviceInfo, Error, Limits, MemoryKind, Result};
+use core_types::{Device, DeviceClass, DeviceInfo, DeviceLimits, Error, MemoryKind, Result};
 
 pub(crate) const CAPACITY: usize = 1 << 20;
 
@@ -48,8 +48,8 @@ unsafe impl Backend for ScriptedBackend {
         &self.info
     }
 
-    fn limits(&self) -> &Limits {
-        &Limits::HOST
+    fn limits(&self) -> &DeviceLimits {
+        &DeviceLimits::HOST
     }
 
     fn allocate(&self, bytes: usize, _: MemoryKind) -> Result<Box<dyn Memory>> {

@@ -117,7 +117,7 @@ fn main() -> Result<()> {
     for frames in frames.chunks(batch) {
         video.frames_at_into(frames, &format, &queue, &images.slice(0, ..frames.len(), 1)?)?;
         let start = Instant::now();
-        let outputs = graph.run(&[&images])?;
+        let outputs = graph.replay()?;
         let (classes, probabilities) = (outputs[0].to_vec::<i64>()?, outputs[1].to_vec::<f32>()?);
         fastest = fastest.min(start.elapsed());
         for (row, frame) in frames.iter().enumerate() {

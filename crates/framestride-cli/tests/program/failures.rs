@@ -1,7 +1,7 @@
 //! Errors and wrong usage.
 
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -33,7 +33,7 @@ fn an_error_is_one_line_with_the_cause_and_leaves_an_older_output_intact() {
         ("clip.mp4 --uniform 2 --device cuda:99", ["no CUDA device", ""]),
         ("clip.mp4 --uniform 2 --device hip:99", ["no HIP device", ""]),
         ("clip.mp4 --uniform 2 --device vulkan:99", ["no Vulkan device", ""]),
-        ("clip.mp4 --uniform 9 --size 9999999x9999999 --device cpu", ["cpu", "out of memory"]),
+        ("clip.mp4 --uniform 9 --size 9999999x9999999", ["clip.mp4", "picture_pixels"]),
     ] {
         expect_error(&mut folder.command(&format!("frames {words} -o out.npy")), &causes);
         assert_eq!(fs::read(folder.0.path("out.npy")).unwrap(), b"older");
@@ -58,14 +58,16 @@ fn damage_late_in_a_streamed_output_leaves_no_file() {
 fn a_signal_during_a_streamed_output_leaves_no_file() {
     let folder = Folder::new();
     let words = "frames clip.mp4 --fps 1000000 --size 1x1 --device cpu -o out.npy";
-    let mut child = folder.command(words).spawn().unwrap();
+    let mut child = folder.command(words).stderr(Stdio::piped()).spawn().unwrap();
     let files = || fs::read_dir(folder.0.path("")).unwrap().count();
     while files() == 1 && child.try_wait().unwrap().is_none() {
         thread::sleep(Duration::from_millis(1));
     }
     // SAFETY: it only sends a signal, to our own child.
     unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
-    assert_eq!((child.wait().unwrap().signal(), files()), (Some(libc::SIGTERM), 1));
+    let Output { status, stderr, .. } = child.wait_with_output().unwrap();
+    assert_eq!((status.signal(), files()), (Some(libc::SIGTERM), 1));
+    assert_eq!(stderr, b"framestride: interrupted\n");
 }
 
 #[test]

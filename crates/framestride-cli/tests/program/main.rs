@@ -1,8 +1,11 @@
 //! The program, as a user runs it.
 
+mod caches;
 mod convert;
 mod failures;
 mod frames;
+mod help;
+mod limits;
 mod outputs;
 mod sound;
 mod transforms;

@@ -102,3 +102,14 @@ fn selftest_and_bench_run_what_the_word_picks() {
         assert_eq!(folder.command(words).output().unwrap().status.code(), Some(1), "{words}");
     }
 }
+
+#[test]
+fn text_from_a_file_stays_text() {
+    let (folder, title) = (Folder::new(), "\"\u{1b}[2J\u{9b}31m\u{7f}é");
+    folder.0.ffmpeg(&format!("-i clip.mp4 -c copy -metadata title={title} tagged.mkv"));
+    let [plain, json] =
+        ["probe tagged.mkv", "probe tagged.mkv --json"].map(|words| folder.run(words));
+    assert!(!(plain + &json).contains(|letter: char| letter.is_control() && letter != '\n'));
+    let object: serde_json::Value = serde_json::from_str(&json).unwrap();
+    assert_eq!(object["container"]["tags"]["title"], title);
+}

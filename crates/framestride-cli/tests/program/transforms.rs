@@ -1,6 +1,6 @@
 //! `fft` and `spectrum`.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::BufReader;
 
 use core_fft::{Complex, Queue, Tensor};
@@ -43,6 +43,25 @@ fn fft_follows_numpy_there_and_back() {
         .unwrap();
     let log = String::from_utf8(logged.stderr).unwrap();
     assert!(log.contains("pass 2: axis 0") && log.contains("execute"), "{log}");
+}
+
+#[test]
+fn integers_and_bools_are_transformed_as_doubles() {
+    let folder = Folder::new();
+    for (descr, first, value) in [
+        ("|b1", &[1][..], 1.0),
+        (">i2", &[0xff, 0xfe], -2.0),
+        ("<u4", &[0xff; 4], 4_294_967_295.0),
+        (">u8", &[0x80, 0, 0, 0, 0, 0, 0, 0], 2_f64.powi(63)),
+    ] {
+        let header = format!("{{'descr': '{descr}', 'fortran_order': True, 'shape': (2,)}}\n");
+        let start =
+            [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header.as_bytes()].concat();
+        let impulse = [&start, first, &vec![0; first.len()]].concat();
+        fs::write(folder.0.path("in.npy"), impulse).unwrap();
+        let spectrum = folder.tensor("fft in.npy --device cpu").to_vec::<Complex<f64>>();
+        assert_eq!(spectrum.unwrap(), [Complex::from(value); 2], "{descr}");
+    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ from . import fft, samplers
 from ._audio import AudioDecoder, AudioSamples
 from ._batch import Batch, load_batch
 from ._devices import DeviceInfo, devices
-from ._frames import Frame, FrameBatch
+from ._frames import Frame, FrameBatch, Planes
 from ._metadata import (
     AudioMetadata,
     ContainerMetadata,
@@ -50,6 +50,7 @@ from ._native import (
     full,
     ge,
     gelu,
+    get_limit,
     get_num_threads,
     gt,
     isnan,
@@ -75,6 +76,7 @@ from ._native import (
     round,
     rsqrt,
     save_safetensors,
+    set_limit,
     set_num_threads,
     sigmoid,
     sign,
@@ -97,14 +99,14 @@ from ._video import VideoDecoder
 
 __all__ = [
     "AudioDecoder", "AudioMetadata", "AudioSamples", "Batch", "ContainerMetadata", "Crop",
-    "DeviceInfo", "Frame", "FrameBatch", "FrameOptions", "PictureMetadata", "Selection",
+    "DeviceInfo", "Frame", "FrameBatch", "FrameOptions", "PictureMetadata", "Planes", "Selection",
     "StreamMetadata", "Tensor", "VideoDecoder", "VideoMetadata", "__version__", "abs", "add",
     "angle", "argmax", "argmin", "atan2", "avg_pool2d", "bitwise_and", "bitwise_not", "bitwise_or",
     "bitwise_xor", "ceil", "clamp", "concat", "conj", "conv2d", "cos", "devices", "div", "empty",
-    "eq", "erf", "exp", "fft", "floor", "fmod", "from_dlpack", "full", "ge", "gelu",
+    "eq", "erf", "exp", "fft", "floor", "fmod", "from_dlpack", "full", "ge", "gelu", "get_limit",
     "get_num_threads", "gt", "isnan", "le", "leaky_relu", "load_batch", "load_safetensors", "log",
     "lt", "matmul", "max", "max_pool2d", "maximum", "mean", "min", "minimum", "mul", "ne", "neg",
     "pad", "pow", "probe", "reciprocal", "relu", "round", "rsqrt", "samplers", "save_safetensors",
-    "set_num_threads", "sigmoid", "sign", "silu", "sin", "softmax", "sqrt", "stack", "sub", "sum",
-    "synchronize", "tanh", "trunc_div", "where", "zeros",
+    "set_limit", "set_num_threads", "sigmoid", "sign", "silu", "sin", "softmax", "sqrt", "stack",
+    "sub", "sum", "synchronize", "tanh", "trunc_div", "where", "zeros",
 ]  # fmt: skip

@@ -1,6 +1,7 @@
 """Reading sound."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,10 @@ class AudioSamples:
     pts_seconds: float
     duration_seconds: float
     sample_rate: int
+
+    def __iter__(self) -> Iterator[Tensor | float]:
+        """It unpacks as TorchCodec's does."""
+        return iter((self.data, self.pts_seconds, self.duration_seconds, self.sample_rate))
 
 
 class AudioDecoder:

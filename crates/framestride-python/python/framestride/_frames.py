@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,10 @@ class Frame:
     pts_seconds: float
     duration_seconds: float
     index: int
+
+    def __iter__(self) -> Iterator[Tensor | float]:
+        """It unpacks as TorchCodec's does."""
+        return iter((self.data, self.pts_seconds, self.duration_seconds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +46,24 @@ class FrameBatch:
         return (self[index] for index in range(len(self)))
 
 
+@dataclass(frozen=True, eq=False)
+class Planes:
+    """A tensor for each of the decoder's planes. The arrays have their leading axes."""
+
+    data: list[Tensor]
+    pts_seconds: NDArray[np.float64]
+    duration_seconds: NDArray[np.float64]
+    indices: NDArray[np.int64]
+
+
+def labels(shape: tuple[int, ...], *lists: list[float] | list[int]) -> list[NDArray[Any]]:
+    """The times, the durations and the indices, as arrays."""
+    dtypes = np.float64, np.float64, np.int64
+    return [np.array(each, dtype).reshape(shape) for each, dtype in zip(lists, dtypes, strict=True)]
+
+
 def batch_of(parts: Parts) -> FrameBatch:
-    data, times, durations, indices = parts
-    shape = data.shape[:-3]
-    seconds = np.array(times).reshape(shape), np.array(durations).reshape(shape)
-    return FrameBatch(data, *seconds, np.array(indices, np.int64).reshape(shape))
+    return FrameBatch(parts[0], *labels(parts[0].shape[:-3], *parts[1:]))
 
 
 def only_frame(parts: Parts) -> Frame:

@@ -4,9 +4,9 @@ import math
 import operator
 import random
 from collections.abc import Iterable
-from typing import Literal, Self, SupportsFloat, SupportsIndex, TypeAlias
+from typing import Any, Literal, Self, SupportsFloat, SupportsIndex, TypeAlias
 
-from . import _native
+from ._native import Selection as NativeSelection
 
 Policy: TypeAlias = Literal["repeat_last", "wrap", "error"]
 """What completes a clip that runs past the end of the video."""
@@ -19,13 +19,30 @@ class Selection:
     otherwise. Without a `seed`, random ones draw it from Python's `random` when they are made.
     """
 
-    def __init__(self, maker: str, *arguments: object, frames_per_clip: int | None = None) -> None:
-        self._recipe = (maker, *arguments)
-        self._native: _native.Selection = getattr(_native.Selection, maker)(*arguments)
-        self._frames_per_clip = frames_per_clip
+    _recipe: tuple[Any, ...]
+    _native: NativeSelection
+    _frames_per_clip: int | None
+
+    def __init__(self) -> None:
+        raise TypeError("make a Selection with one of its class methods, such as uniform")
+
+    @classmethod
+    def _make(cls, *recipe: Any, frames_per_clip: int | None = None) -> Self:
+        made = cls.__new__(cls)
+        made._recipe, made._frames_per_clip = recipe, frames_per_clip
+        made._native = getattr(NativeSelection, recipe[0])(*recipe[1:])
+        return made
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), self._recipe, {"_frames_per_clip": self._frames_per_clip}
+        return self._make, self._recipe, {"_frames_per_clip": self._frames_per_clip}
+
+    def reseeded(self, offset: int) -> Self:
+        """With `offset` added to its seed, if it is random."""
+        if self._frames_per_clip is None or self._recipe[2] is None:
+            return self
+        maker, clips, seed, *rest = self._recipe
+        recipe = maker, clips, (seed + offset) % 2**64, *rest
+        return self._make(*recipe, frames_per_clip=self._frames_per_clip)
 
     def __repr__(self) -> str:
         return f"Selection{self._recipe}"
@@ -38,34 +55,34 @@ class Selection:
     @classmethod
     def indices(cls, indices: Iterable[SupportsIndex]) -> Self:
         """These frames, in this order and with any repeats."""
-        return cls("indices", list(map(operator.index, indices)))
+        return cls._make("indices", list(map(operator.index, indices)))
 
     @classmethod
     def slice(cls, start: int | None = None, stop: int | None = None, step: int = 1) -> Self:
         """`[start:stop:step]`, which by default is every frame."""
-        return cls("slice", start, stop, step)
+        return cls._make("slice", start, stop, step)
 
     @classmethod
     def uniform(cls, count: int) -> Self:
         """`round(linspace(0, num_frames - 1, count))`."""
-        return cls("uniform", count)
+        return cls._make("uniform", count)
 
     @classmethod
     def key_frames(cls) -> Self:
         """The frames that decode without any other, which are the cheapest."""
-        return cls("key_frames")
+        return cls._make("key_frames")
 
     @classmethod
     def times(cls, seconds: Iterable[SupportsFloat]) -> Self:
         """The frame that is on show at each time."""
-        return cls("times", list(map(float, seconds)))
+        return cls._make("times", list(map(float, seconds)))
 
     @classmethod
     def during(
         cls, start_seconds: float = 0, stop_seconds: float = math.inf, fps: float | None = None
     ) -> Self:
         """Each frame that is on show in that time; or those on show `fps` times a second."""
-        return cls("during", start_seconds, stop_seconds, fps)
+        return cls._make("during", start_seconds, stop_seconds, fps)
 
     @classmethod
     def clips_at_regular_indices(
@@ -81,7 +98,9 @@ class Selection:
         """Clips that start on frames spread evenly from the first possible to the last."""
         clip = num_frames_per_clip, num_indices_between_frames
         rest = *clip, (sampling_range_start, sampling_range_end), policy
-        return cls("clips_by_index", num_clips, None, *rest, frames_per_clip=num_frames_per_clip)
+        return cls._make(
+            "clips_by_index", num_clips, None, *rest, frames_per_clip=num_frames_per_clip
+        )
 
     @classmethod
     def clips_at_random_indices(
@@ -98,7 +117,7 @@ class Selection:
         """Clips that start on random frames."""
         clip = num_frames_per_clip, num_indices_between_frames
         rest = _or_drawn(seed), *clip, (sampling_range_start, sampling_range_end), policy
-        return cls("clips_by_index", num_clips, *rest, frames_per_clip=num_frames_per_clip)
+        return cls._make("clips_by_index", num_clips, *rest, frames_per_clip=num_frames_per_clip)
 
     @classmethod
     def clips_at_regular_timestamps(
@@ -114,7 +133,7 @@ class Selection:
         """A clip each time that some seconds have passed. Its frames are consecutive by default."""
         clip = seconds_between_clip_starts, num_frames_per_clip, seconds_between_frames
         rest = *clip, _seconds(sampling_range_start, sampling_range_end), policy
-        return cls("clips_by_time", 0, None, *rest, frames_per_clip=num_frames_per_clip)
+        return cls._make("clips_by_time", 0, None, *rest, frames_per_clip=num_frames_per_clip)
 
     @classmethod
     def clips_at_random_timestamps(
@@ -131,7 +150,7 @@ class Selection:
         """Clips that start at random times. Their frames are consecutive by default."""
         clip = _or_drawn(seed), None, num_frames_per_clip, seconds_between_frames
         rest = *clip, _seconds(sampling_range_start, sampling_range_end), policy
-        return cls("clips_by_time", num_clips, *rest, frames_per_clip=num_frames_per_clip)
+        return cls._make("clips_by_time", num_clips, *rest, frames_per_clip=num_frames_per_clip)
 
 
 def _or_drawn(seed: int | None) -> int:

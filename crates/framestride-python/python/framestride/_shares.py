@@ -20,6 +20,8 @@ class Share:
     path: str
     place: int
     count: int
+    video: int
+    """Its number among all."""
 
 
 def find_videos(
@@ -48,10 +50,10 @@ def plan_tasks(sizes: list[tuple[str, int]], tasks: int, can_split: bool) -> lis
     total = sum(max(size, 1) for _, size in sizes)
     planned: dict[int, list[Share]] = {}
     before = 0
-    for path, size in sizes:
+    for video, (path, size) in enumerate(sizes):
         count = max(1, min(size * tasks // total, size // _LEAST_SHARE_BYTES)) if can_split else 1
         for place in range(count):
             task = (before * count + size * place) * tasks // (total * count)
-            planned.setdefault(task, []).append(Share(path, place, count))
+            planned.setdefault(task, []).append(Share(path, place, count, video))
         before += max(size, 1)
     return list(planned.values())

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, SupportsFloat, SupportsIndex, Unpack
 
 from . import _native
-from ._frames import Frame, FrameBatch, batch_of, only_frame
+from ._frames import Frame, FrameBatch, Planes, batch_of, labels, only_frame
 from ._metadata import PictureMetadata, VideoMetadata
 from ._native import Tensor
 from ._options import FrameOptions
@@ -101,9 +101,10 @@ class VideoDecoder:
         """The frames that a selection stands for, clip after clip. Nothing is decoded."""
         return self._video.indices(selection._native)
 
-    def get_planes(self, selection: Selection) -> list[Tensor]:
+    def get_planes(self, selection: Selection) -> Planes:
         """The decoder's own samples, such as Y, U and V, with no option and no rotation applied."""
-        return self._video.planes(selection._native)
+        parts = self._video.planes(selection._native)
+        return Planes(parts[0], *labels(parts[0][0].shape[:-2], *parts[1:]))
 
     def stream(
         self, selection: Selection | None = None, *, batch_size: int = 1, read_ahead: int = 2

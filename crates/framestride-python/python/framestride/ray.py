@@ -50,7 +50,7 @@ def read_videos(
     if not callable(on_error) and on_error not in ("raise", "skip"):
         raise ValueError(f"on_error must be 'raise', 'skip' or a function, not {on_error!r}")
     # A wrong option must not pass for a bad file on every worker.
-    _native.load_batch([], _native.Format(**options), "cpu")
+    _native.load_batch([], _native.Format(**options), "cpu", False)
     report = on_error if callable(on_error) else _log if on_error == "skip" else None
     reader = _Reader(selection, options, report, threads=max(1, math.floor(num_cpus)))
     return ray.data.read_datasource(
@@ -85,13 +85,13 @@ class _Reader:
     def _clips(self, share: Share) -> Iterator[tuple[Any, FrameBatch]]:
         try:
             decoder = VideoDecoder(share.path, **self.options)
-            indices = np.array(decoder.get_indices(self.selection), np.int64)
+            indices = np.array(decoder.get_indices(self.selection.reseeded(share.video)), np.int64)
             frame = decoder[:0]
         except (OSError, ValueError, IndexError) as error:
-            # Every share of the file fails, and one speaks for all.
+            # Every share of the file fails, and one speaks for all, unless the cause may pass.
             if self.report is None:
                 raise
-            if share.place == 0:
+            if share.place == 0 or isinstance(error, OSError):
                 self.report(share.path, error)
             return
         if len(indices) == 0:

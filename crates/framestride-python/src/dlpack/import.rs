@@ -66,7 +66,9 @@ pub(crate) fn import(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
             Buffer::from_host_memory(NonNull::slice_from_raw_parts(start.cast(), len), loan)
         },
     };
-    let buffer = if flags & abi::READ_ONLY == 0 { buffer } else { buffer.read_only() };
+    if flags & abi::READ_ONLY != 0 {
+        buffer.make_read_only();
+    }
     Tensor::from_buffer(buffer, dtype, layout).or_raise()
 }
 

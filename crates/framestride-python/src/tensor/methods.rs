@@ -165,11 +165,11 @@ methods! {
     fn to_dim_order<'py>(
         &self,
         py: Python<'py>,
-        order: Option<Vec<isize>>,
+        order: Option<Integers<isize>>,
         dtype: Option<GivenDType>,
         out: Option<GivenTensor<'py>>,
     ) -> PyResult<Object<'py>> {
-        let order = order.map(|axes| DimOrder::new(&self.resolve_axes(&axes)?).or_raise());
+        let order = order.map(|axes| DimOrder::new(&self.resolve_axes(&axes.0)?).or_raise());
         let order = order.transpose()?;
         let (x, order, dtype) = (&self.0, order.as_ref(), dtype.map(|dtype| dtype.0));
         either_form!(py, out, Core::to_dim_order, Core::to_dim_order_into, x, order, dtype)
@@ -201,7 +201,9 @@ methods! {
     /// A view whose axis `i` is axis `axes[i]` of this tensor.
     #[pyo3(signature = (*axes))]
     fn permute(&self, axes: &Bound<'_, PyTuple>) -> PyResult<Self> {
-        self.0.permute(&self.resolve_axes(&spread(axes)?)?).map(Self).or_raise()
+        let axes = spread(axes)?;
+        self.resolve_axes(&axes)?;
+        self.0.permute(&axes).map(Self).or_raise()
     }
 
     /// A view with two axes swapped.
@@ -319,6 +321,12 @@ methods! {
         })?;
         let state = (bytes, self.shape(py)?, self.dtype(), self.device()).into_pyobject(py)?;
         Ok((py.import("framestride._native")?.getattr("unpickle_tensor")?, state))
+    }
+
+    /// So that a NumPy operand on the left leaves the operation to the tensor.
+    #[classattr]
+    fn __array_priority__() -> f64 {
+        1000.0
     }
 
     #[pyo3(signature = (dtype = None, copy = None))]

@@ -72,7 +72,7 @@ impl Video {
         keywords!(py, picture;
             pixel_format, bit_depth, matrix, primaries, transfer, is_full_range, is_interlaced,
             pixel_aspect_ratio;
-            hdr = picture.hdr.map(|hdr| if hdr == Hdr::Pq { "pq" } else { "hlg" }))
+            hdr = picture.hdr.map(Hdr::name))
     }
 
     fn cpu_fallback(&self) -> Option<&str> {
@@ -80,11 +80,11 @@ impl Video {
     }
 
     fn index_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
-        released(py, || self.decoder.index_bytes())
+        interruptible(py, || self.decoder.index_bytes())
     }
 
     fn save_index(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        released(py, || self.decoder.save_index(path))
+        interruptible(py, || self.decoder.save_index(path))
     }
 
     fn indices(&self, py: Python<'_>, selection: &Selection) -> PyResult<Vec<usize>> {
@@ -96,9 +96,14 @@ impl Video {
             .map(parts)
     }
 
-    fn planes(&self, py: Python<'_>, selection: &Selection) -> PyResult<Vec<Tensor>> {
+    fn planes(&self, py: Python<'_>, selection: &Selection) -> PyResult<Parts<Vec<Tensor>>> {
         let planes = interruptible(py, || self.decoder.planes(&selection.0, &self.queue))?;
-        Ok(planes.data.into_iter().map(Tensor).collect())
+        Ok((
+            planes.data.into_iter().map(Tensor).collect(),
+            planes.pts_seconds,
+            planes.duration_seconds,
+            planes.indices,
+        ))
     }
 
     fn stream(
@@ -136,14 +141,16 @@ pub(super) fn load_batch<'py>(
     requests: Vec<(GivenSource, Py<Selection>, Py<Format>)>,
     format: &Format,
     device: GivenDevice,
-) -> PyResult<(Tensor, Vec<Bound<'py, PyAny>>)> {
+    nvdec: bool,
+) -> PyResult<(Tensor, Vec<Bound<'py, PyAny>>, Option<String>)> {
     let requests = Vec::from_iter(requests.into_iter().map(|(source, selection, format)| {
-        BatchRequest::new(source.0, &selection.get().0).format(format.get().0.clone())
+        BatchRequest::with_options(source.0, VideoOptions::new().nvdec(nvdec), &selection.get().0)
+            .format(format.get().0.clone())
     }));
     let batch = interruptible(py, || video_frame::load_batch(&requests, &format.0, &device.0))?;
     let rows = batch.rows.into_iter().map(|row| match row {
         Ok(frames) => Ok(parts(frames).into_pyobject(py)?.into_any()),
         Err(error) => Ok(error.exception().into_value(py).into_bound(py).into_any()),
     });
-    Ok((Tensor(batch.data), rows.collect::<PyResult<_>>()?))
+    Ok((Tensor(batch.data), rows.collect::<PyResult<_>>()?, batch.cpu_fallback))
 }

@@ -1,8 +1,8 @@
-//! Metadata, as the keywords of the dataclasses in `metadata.py`.
+//! Metadata, as the keywords of the dataclasses in `_metadata.py`.
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use video_frame::{ContainerMetadata, StreamKind, StreamMetadata};
+use video_frame::{ContainerMetadata, StreamMetadata};
 
 use super::source::GivenSource;
 use crate::calls::interruptible;
@@ -21,16 +21,9 @@ macro_rules! keywords {
 pub(super) use keywords;
 
 fn of_stream<'py>(py: Python<'py>, stream: &StreamMetadata) -> PyResult<Keywords<'py>> {
-    let kind = match stream.kind {
-        StreamKind::Video => "video",
-        StreamKind::CoverArt => "cover_art",
-        StreamKind::Audio => "audio",
-        StreamKind::Subtitle => "subtitle",
-        _ => "other",
-    };
     keywords!(py, stream;
         index, codec, start_seconds, duration_seconds, bit_rate, width, height, sample_rate, tags;
-        kind = kind, average_fps = stream.frame_rate, num_channels = stream.channels)
+        kind = stream.kind.name(), average_fps = stream.frame_rate, num_channels = stream.channels)
 }
 
 #[pyfunction]

@@ -44,12 +44,13 @@ def folder(tmp_path_factory):
     return folder
 
 
-def assert_same_as_one_process(dataset, paths):
+def assert_same_as_one_process(dataset, paths, broken=()):
     rows = dataset.take_all()
     by_clip = {(row["path"], row["clip"]): row for row in rows}
     assert len(rows) == len(by_clip) == 3 * len(paths)
     for path in paths:
-        for number, clip in enumerate(fs.VideoDecoder(path, **OPTIONS).get_frames(SELECTION)):
+        selection = SELECTION.reseeded(sorted([*paths, *broken]).index(path))
+        for number, clip in enumerate(fs.VideoDecoder(path, **OPTIONS).get_frames(selection)):
             row = by_clip[str(path), number]
             np.testing.assert_array_equal(row["frames"], clip.data.numpy(), strict=True)
             np.testing.assert_array_equal(row["pts_seconds"], clip.pts_seconds)
@@ -66,7 +67,7 @@ def test_the_clips_are_one_processs_even_if_a_worker_is_killed(folder, tmp_path)
     dataset = read_videos(folder, SELECTION, on_error=report, override_num_blocks=7, **OPTIONS)
     sound = sorted(folder.glob("???.mp4"))
     assert len(sound) == 200
-    assert_same_as_one_process(dataset, sound)
+    assert_same_as_one_process(dataset, sound, [folder / name for name in BROKEN])
     assert sorted(os.listdir(tmp_path)) == [*BROKEN, "killed"]
     assert all("not a readable video" in (tmp_path / name).read_text() for name in BROKEN)
 

@@ -80,7 +80,10 @@ impl Cursor {
 
     /// As many of these samples as the stream has, interleaved. They are not before the position.
     pub(super) fn read(&mut self, wanted: Range<u64>) -> Result<Vec<f32>, Fault> {
-        let (watcher, total) = (Watcher::current(), Some(wanted.end).filter(|&end| end < u64::MAX));
+        let claimed =
+            self.decoder.header().duration_seconds.map(|seconds| (seconds * self.rate) as u64);
+        let (watcher, total) =
+            (Watcher::current(), Some(wanted.end).filter(|&end| end < u64::MAX).or(claimed));
         while !self.is_at_end && self.decoded() < wanted.end {
             watcher.report(Stage::Decoding, self.decoded(), total)?;
             self.split_before(wanted.start);

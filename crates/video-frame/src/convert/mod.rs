@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex};
 use core_tensor::internal::check_destination;
 use core_tensor::{Error, Result, Tensor};
 use core_types::internal::lock;
-use core_types::{Buffer, Event, HostExecution};
+use core_types::{Buffer, Event};
 
 use self::colour::{Channel, Colours};
 use self::filter::Filter;
@@ -160,9 +160,9 @@ impl Converter {
             return Ok(prepared.clone());
         }
         let recipe = self.recipe(source);
-        let tables = match self.frames.device().capability::<HostExecution>() {
-            Some(_) => None,
-            None => Some(kernel::upload_tables(&recipe, self.frames.queue())?),
+        let tables = match self.frames.device().is_cpu() {
+            true => None,
+            false => Some(kernel::upload_tables(&recipe, self.frames.queue())?),
         };
         Ok(prepared.insert(Arc::new(Prepared { recipe, tables })).clone())
     }

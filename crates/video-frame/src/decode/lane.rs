@@ -46,9 +46,9 @@ impl Lane {
         may_seek: bool,
     ) -> Result<(), Fault> {
         let is_near = |next: usize| (next..=next + PACKETS_WORTH_READING).contains(&start);
-        if !self.next_packet.is_some_and(is_near)
-            && !(may_seek && self.seek_before(index, start)?)
-        {
+        let is_ready =
+            self.next_packet.is_some_and(is_near) || may_seek && self.seek_before(index, start)?;
+        if !is_ready {
             // Counting packets from the start is always right, and decodes nothing.
             self.demuxer = Demuxer::open(&self.media, Some(self.demuxer.info().index))?;
             (self.next_packet, self.unread) = (Some(0), None);

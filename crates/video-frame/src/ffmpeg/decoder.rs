@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use core_types::Device;
+use core_types::{Device, Limit};
 use ffmpeg_next::codec::{Compliance, Context, packet};
 use ffmpeg_next::decoder::{Check, Opened};
 use ffmpeg_next::{Error, Packet, ffi};
@@ -68,6 +68,9 @@ impl Decoder {
             // Otherwise a crop on the left is rounded, and the picture comes out wider.
             context.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
             context.flags2 |= flags2;
+            // This is for a picture that grows within the stream. FFmpeg counts its padding too.
+            let most = Limit::PicturePixels.get().saturating_mul(2).max(1 << 16);
+            context.max_pixels = context.max_pixels.min(most.try_into().unwrap_or(i64::MAX));
             if let Some(nvdec) = &nvdec {
                 nvdec.attach(context)?;
             }

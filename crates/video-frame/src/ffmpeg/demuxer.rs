@@ -12,6 +12,7 @@ use super::{CodecId, Container, OUT_OF_MEMORY, check};
 use crate::bitstream::Syntax;
 use crate::error::Fault;
 use crate::index::PacketEntry;
+use crate::limits::{check_frames, check_picture};
 use crate::orientation::Orientation;
 use crate::source::Media;
 
@@ -36,6 +37,8 @@ const INTRA_CODECS: [CodecId; 11] = [
 const BARE_FORMATS: [&str; 7] = ["h264", "hevc", "mpegvideo", "h261", "h263", "dirac", "dnxhd"];
 /// Matroska and FLV put fewer bytes than this between two packets.
 const MOST_FRAMING_BYTES: i64 = 48;
+/// The elements that follow Matroska's last packet: its cues, or its tags.
+const MATROSKA_TRAILERS: [&[u8]; 2] = [b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67"];
 
 /// What the container's header says of the stream.
 #[derive(Clone, Debug)]
@@ -114,10 +117,15 @@ impl Demuxer {
             // SAFETY: the context is open and ours.
             unsafe { (*container.input.as_mut_ptr()).flags |= flags };
         } else {
+            // Probing decodes pictures.
+            if let Ok(stream) = container.stream(media::Type::Video, stream) {
+                check_picture(declared_size(&stream))?;
+            }
             container.probe_streams()?;
         }
         let stream = container.stream(media::Type::Video, stream)?;
         let info = describe(&container, &stream, has_sample_table);
+        check_picture(info.size)?;
         container.read_only(Some(info.index));
         Ok(Self { container, info, changed_configuration: None })
     }
@@ -211,10 +219,15 @@ impl Demuxer {
             if self.accept(&packet) {
                 visit(self, &packet)?;
                 count += 1;
+                check_frames(count, "video")?;
             }
         }
         self.container.read_only(Some(self.info.index));
-        let declared = self.container.input.duration() as f64 / f64::from(ffi::AV_TIME_BASE);
+        let declared = match next_byte {
+            // Then no packet is missing, and a longer duration is simply wrong.
+            Some(position) if self.has_trailer_at(position as u64)? => end,
+            _ => self.container.input.duration() as f64 / f64::from(ffi::AV_TIME_BASE),
+        };
         let slack = 1.5 / self.info.frame_rate.unwrap_or(1.0);
         soundness.ends_early |= is_audited && declared > end + slack;
         if let (true, Some(read), Some(size)) =
@@ -227,6 +240,12 @@ impl Demuxer {
         let first_unread = self.sample_bytes(count).zip(self.info.file_size);
         soundness.ends_early |= first_unread.is_some_and(|(bytes, size)| bytes.end > size);
         Ok(soundness)
+    }
+
+    fn has_trailer_at(&mut self, position: u64) -> Result<bool, Fault> {
+        let mut bytes = [0; MOST_FRAMING_BYTES as usize];
+        let len = self.container.io.peek(&mut bytes, position)?;
+        Ok(bytes[..len].windows(4).any(|id| MATROSKA_TRAILERS.contains(&id)))
     }
 
     /// Lets `packet`, which was read last, be the first that a decoder sees.
@@ -308,10 +327,14 @@ pub(super) fn positive(ratio: Rational) -> Option<f64> {
     (ratio.numerator() > 0 && ratio.denominator() > 0).then(|| ratio.into())
 }
 
+fn declared_size(stream: &Stream<'_>) -> [usize; 2] {
+    // SAFETY: the parameters are alive.
+    let ffi::AVCodecParameters { width, height, .. } = unsafe { *stream.parameters().as_ptr() };
+    [width, height].map(|size| size.max(0) as usize)
+}
+
 fn describe(container: &Container, stream: &Stream<'_>, has_sample_table: bool) -> StreamInfo {
     let parameters = stream.parameters();
-    // SAFETY: the parameters are alive.
-    let ffi::AVCodecParameters { width, height, .. } = unsafe { *parameters.as_ptr() };
     let matrix = stream.side_data().find(|data| data.kind() == side_data::Type::DisplayMatrix);
     let is_bare = container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS)
         || BARE_FORMATS.contains(&container.format().as_str());
@@ -333,7 +356,7 @@ fn describe(container: &Container, stream: &Stream<'_>, has_sample_table: bool) 
         index: stream.index(),
         format: container.format(),
         codec: parameters.id(),
-        size: [width, height].map(|size| size.max(0) as usize),
+        size: declared_size(stream),
         orientation: matrix.and_then(|matrix| Orientation::from_matrix(matrix.data())),
         time_base: time_base.map_or([1, 1], |tick| [tick.numerator(), tick.denominator()]),
         frame_rate: if is_bare { guessed.or(mean) } else { mean.or(guessed).map(unrounded) },

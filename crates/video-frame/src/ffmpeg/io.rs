@@ -78,6 +78,11 @@ impl Io {
         self.reader().fault.take()
     }
 
+    /// Reads beside FFmpeg, which keeps its own position.
+    pub(super) fn peek(&mut self, buffer: &mut [u8], position: u64) -> Result<usize, Fault> {
+        self.reader().bytes.fill_at(buffer, position)
+    }
+
     /// Pretends to read `bytes` from now on; an empty range ends that.
     ///
     /// # Safety

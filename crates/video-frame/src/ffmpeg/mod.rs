@@ -30,7 +30,7 @@ use std::sync::Once;
 
 use ffmpeg_next::{Dictionary, Error, ffi, log};
 
-const OUT_OF_MEMORY: Error = Error::Other { errno: ffi::ENOMEM };
+pub(crate) const OUT_OF_MEMORY: Error = Error::Other { errno: ffi::ENOMEM };
 
 /// The versions of the libraries that decide which packets and pictures a file has.
 pub(crate) fn versions() -> [u32; 2] {

@@ -17,7 +17,8 @@ pub(super) const TIMEOUT: (&str, &str) = ("rw_timeout", "30000000");
 /// Lets the thread's observer end a wait for the network.
 pub(super) const INTERRUPT: ffi::AVIOInterruptCB = {
     extern "C" fn is_cancelled(_: *mut c_void) -> c_int {
-        report(Stage::Waiting, 0, None).is_err().into()
+        // An observer's panic must not unwind through FFmpeg.
+        std::panic::catch_unwind(|| report(Stage::Waiting, 0, None).is_err()).unwrap_or(true).into()
     }
     ffi::AVIOInterruptCB { callback: Some(is_cancelled), opaque: ptr::null_mut() }
 };

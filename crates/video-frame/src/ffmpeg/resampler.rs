@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::mem;
 use std::ptr::{self, NonNull};
 
+use core_types::Limit;
 use ffmpeg_next::{ffi, frame};
 
 use super::{OUT_OF_MEMORY, check};
@@ -96,7 +97,12 @@ impl Resampler {
         let written = unsafe {
             let room = ffi::swr_get_out_samples(context, count);
             check(room)?;
-            output.resize(start + room as usize * self.channels, 0.0);
+            let len = start + room as usize * self.channels;
+            let bytes = len * size_of::<f32>();
+            Limit::TensorBytes.check(bytes, || "the sound's size in bytes".into())?;
+            (output.try_reserve(len - start))
+                .map_err(|_| core_types::Error::OutOfMemory { device: "cpu".into(), bytes })?;
+            output.resize(len, 0.0);
             let mut destination = output[start..].as_mut_ptr().cast::<u8>();
             ffi::swr_convert(context, &mut destination, room, planes as _, count)
         };

@@ -171,7 +171,10 @@ impl SoundDecoder {
             if packet.stream() == self.header.index && packet.size() > 0 {
                 // Coarse timestamps are off by up to a tick, where the last frame is exact.
                 let seconds = packet.duration() as f64 * self.seconds_per_tick;
-                if seconds > 0.0 && (seconds - self.usual_seconds).abs() > self.seconds_per_tick {
+                if seconds > 0.0
+                    && seconds < MOST_GAP_SECONDS
+                    && (seconds - self.usual_seconds).abs() > self.seconds_per_tick
+                {
                     self.usual_seconds = seconds;
                 }
                 self.packets_sent += 1;

@@ -3,7 +3,7 @@
 
 use super::scan::Scan;
 use super::{FirstPicture, ordering};
-use crate::error::{Fault, unless_damaged};
+use crate::error::{Fault, damage_or_end, unless_damaged};
 use crate::ffmpeg::{Decoder, Demuxer, PictureType, StreamInfo};
 use crate::progress::{Stage, Watcher};
 
@@ -90,7 +90,7 @@ fn decode(scan: &Scan, demuxer: &mut Demuxer, threads: usize) -> Result<Pass, Fa
             Some(packet) => decoder.send(packet, number),
             None => decoder.finish(),
         };
-        if let Err(fault) = sent {
+        if let Err(fault) = damage_or_end(sent)? {
             pass.fail(number, Some(fault));
         }
         if scan.contents.get(number).is_some_and(|contents| !contents.is_well_formed)
@@ -99,7 +99,10 @@ fn decode(scan: &Scan, demuxer: &mut Demuxer, threads: usize) -> Result<Pass, Fa
             malformed.push((number, pass.pictures));
         }
         for frame in decoder.ready() {
-            let Ok(frame) = frame.map_err(|fault| pass.fail(number, Some(fault))) else { continue };
+            let Ok(frame) = damage_or_end(frame)?.map_err(|fault| pass.fail(number, Some(fault)))
+            else {
+                continue;
+            };
             let is_free =
                 |&packet: &usize| packet < count && pass.outcomes[packet].picture.is_none();
             let Some(packet) = frame.packet().filter(is_free) else {

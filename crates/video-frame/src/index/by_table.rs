@@ -5,6 +5,7 @@ use super::{FirstPicture, PacketEntry, Survey};
 use crate::bitstream::Contents;
 use crate::error::{Fault, unless_damaged};
 use crate::ffmpeg::{CodecId, Decoder, Demuxer, HeaderParser, Headers, Landmark, StreamInfo};
+use crate::limits::check_frames;
 use crate::progress::{Stage, Watcher};
 
 /// Decoding one picture takes about as long as reading the headers in this many bytes.
@@ -52,6 +53,7 @@ fn list(demuxer: &mut Demuxer) -> Result<Vec<PacketEntry>, Fault> {
             watcher.report(Stage::Indexing, packet.position as u64, demuxer.info().file_size)?;
         }
         packets.push(packet);
+        check_frames(packets.len(), "video")?;
     }
     Ok(packets)
 }

@@ -69,8 +69,9 @@ pub(crate) fn may_replace(path: &Path) -> bool {
     })
 }
 
-/// The error is why the bytes will not do.
-pub(crate) fn decode(bytes: &[u8], expected: &Identity) -> Result<Survey, String> {
+/// The error is why the bytes will not do. `None` is for a sound index from another version of
+/// FFmpeg, which may cut the file into other packets.
+pub(crate) fn decode(bytes: &[u8], expected: &Identity) -> Result<Option<Survey>, String> {
     const DAMAGED: &str = "it is damaged";
     let rest = bytes.strip_prefix(MAGIC).ok_or("it is not an index")?;
     let (version, rest) = rest.split_first_chunk().ok_or(DAMAGED)?;
@@ -89,12 +90,12 @@ pub(crate) fn decode(bytes: &[u8], expected: &Identity) -> Result<Survey, String
     } else if identity.stream != expected.stream {
         Err(format!("it is of stream {}, not of stream {}", identity.stream, expected.stream))
     } else if identity.ffmpeg != expected.ffmpeg {
-        Err("it was made with another version of FFmpeg".into())
+        Ok(None)
     } else if lost > MOST_LOST_FRAMES
         || !survey.first.size.iter().all(|side| (1..=LARGEST_SIDE).contains(side))
     {
         Err(DAMAGED.into())
     } else {
-        Ok(survey)
+        Ok(Some(survey))
     }
 }

@@ -92,7 +92,7 @@ fn a_format_that_makes_no_sense_is_refused() {
     let (video, floats) = (video(&clips), FrameFormat::rgb().dtype(DType::F32));
     for (format, cause) in [
         (FrameFormat::rgb().size(0, 5), "no pixels"),
-        (FrameFormat::rgb().size(usize::MAX, 2), "too many elements"),
+        (FrameFormat::rgb().size(usize::MAX, 2), "beyond the limit picture_pixels"),
         (FrameFormat::rgb().dtype(DType::I32), "not i32"),
         (FrameFormat::rgb().normalize_imagenet(), "not u8"),
         (floats.clone().normalize([0.0; 3], [1.0, 0.0, 1.0]), "cannot normalise"),

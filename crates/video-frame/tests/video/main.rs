@@ -3,6 +3,7 @@
 mod bad_files;
 mod damage;
 mod destinations;
+mod fuzz;
 mod long_work;
 mod matrix;
 mod pixel_formats;
@@ -28,6 +29,6 @@ const MPEG4: &str = "-c:v mpeg4 -g 12 -bf 2 -q:v 3 -sc_threshold 1000000000";
 
 /// A queue on Vulkan, or `None` if the test is to be skipped.
 fn vulkan() -> Option<Queue> {
-    vulkan_compute::enable_validation();
+    vulkan_compute::internal::enable_validation();
     test_support::present("vulkan", vulkan_compute::default_device().and_then(|gpu| gpu.queue()))
 }

@@ -186,6 +186,26 @@ fn a_header_with_no_duration_or_a_wrong_count() {
 }
 
 #[test]
+fn a_header_with_a_wrong_duration() {
+    let clips = Clips::default();
+    // Pictures so small that the cues at the end could be taken for more of them.
+    for options in [format!("{H264} -g 1 -qp 51 -s 16x16"), H264.into()] {
+        for (name, before, unit) in
+            [("clip.mkv", &b"\x44\x89\x88"[..], 1e3), ("clip.flv", b"duration\0", 1.0)]
+        {
+            let mut bytes = fs::read(clips.encode(name, FRAMES, &options)).unwrap();
+            let at =
+                bytes.windows(before.len()).position(|id| id == before).unwrap() + before.len();
+            for frames in [FRAMES / 2, FRAMES + 3, FRAMES * 9] {
+                bytes[at..at + 8].copy_from_slice(&(frames as f64 / 25.0 * unit).to_be_bytes());
+                fs::write(clips.path(name), &bytes).unwrap();
+                assert_eq!(check(&clips, name), FRAMES, "{name}, {options}: {frames}");
+            }
+        }
+    }
+}
+
+#[test]
 fn frames_of_a_later_size_are_scaled_to_the_first() {
     let clips = Clips::default();
     let format = FrameFormat::rgb().dtype(DType::F32);

@@ -74,7 +74,7 @@ fn random_clips_follow_their_seed_and_start_wherever_they_fit() {
 
 #[test]
 fn a_selection_that_cannot_be_met_has_an_error_of_its_kind() {
-    use ErrorKind::{InvalidArgument, OutOfRange};
+    use ErrorKind::{InvalidArgument, LimitExceeded, OutOfRange};
     let video = video(&Clips::default());
     for (selection, kind) in [
         ((28..usize::MAX).into(), OutOfRange),
@@ -85,12 +85,12 @@ fn a_selection_that_cannot_be_met_has_an_error_of_its_kind() {
         (Selection::during(0.5..0.1), InvalidArgument),
         (Selection::during(f64::NAN..), InvalidArgument),
         (Selection::slice(None, None, 0), InvalidArgument),
-        (Selection::uniform(usize::MAX), InvalidArgument),
+        (Selection::uniform(usize::MAX), LimitExceeded),
         (Selection::resampled(0.0, ..), InvalidArgument),
-        (Selection::resampled(1e300, ..), InvalidArgument),
+        (Selection::resampled(1e300, ..), LimitExceeded),
         (ClipSampler::regular(1).frames(0).into(), InvalidArgument),
-        (ClipSampler::regular(2).frames(usize::MAX).into(), InvalidArgument),
-        (ClipSampler::every(1e-300).into(), InvalidArgument),
+        (ClipSampler::regular(2).frames(usize::MAX).into(), LimitExceeded),
+        (ClipSampler::every(1e-300).into(), LimitExceeded),
         (ClipSampler::random(1, 0).starting_in(30..40).into(), OutOfRange),
     ] {
         let error = video.indices(&selection).unwrap_err();

@@ -53,6 +53,7 @@ fn dropped_decoders_leave_no_memory_thread_or_file_descriptor() {
         (0..20).for_each(|_| open_and_drop());
         let ([threads, descriptors], bytes) = (counts(), allocated());
         (0..300).for_each(|_| open_and_drop());
+        (0..10_000).for_each(|_| drop(VideoDecoder::open(&path).unwrap()));
         // Threads keep some freed blocks. A kilobyte for each decoder is less than any of its parts.
         assert!(allocated() < bytes + 300 * 1024, "from {bytes} bytes to {}", allocated());
         // The kernel may still list the last decoder's threads for a moment after they are joined.

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use anyhow::{Result, bail, ensure};
 use core_fft::{Callback, Execution, Transform};
 use core_tensor::{DType, Layout, Queue, Tensor};
-use core_types::HostExecution;
 
 use super::operands::{Parts, download, random_points, upload};
 use super::reference::{Point, expect_close, tolerance};
@@ -99,7 +98,7 @@ fn extreme_magnitudes(fixture: &Fixture) -> Result<()> {
 
 /// Adds to the real part the element that is as far from the end of a tensor of `count`.
 fn adding_mirrored(fixture: &Fixture, count: usize) -> Callback {
-    if fixture.device().capability::<HostExecution>().is_some() {
+    if fixture.device().is_cpu() {
         return Callback::closure(1, move |point, index, data| {
             point + f64::from(data.get::<f32>(0)[count - 1 - index])
         });
@@ -141,7 +140,7 @@ fn own_callbacks_on_planar_data(fixture: &Fixture) -> Result<()> {
 }
 
 fn closures_see_each_element_once(fixture: &Fixture) -> Result<()> {
-    if fixture.device().capability::<HostExecution>().is_none() {
+    if !fixture.device().is_cpu() {
         bail!(Skip("a GPU's callbacks cannot count"));
     }
     for length in [1, 2, 15, 64, 67, 8192, 20_000] {
@@ -201,6 +200,6 @@ fn bad_callbacks_are_refused(fixture: &Fixture) -> Result<()> {
     // SAFETY: it does nothing.
     let (dialect, closure) =
         (unsafe { Callback::dialect("", 0) }, Callback::closure(0, |point, _, _| point));
-    let is_cpu = fixture.device().capability::<HostExecution>().is_some();
+    let is_cpu = fixture.device().is_cpu();
     expect_error(attempt(if is_cpu { dialect } else { closure }, &[]), "does not support callbacks")
 }

@@ -3,7 +3,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 use anyhow::{Context, Result};
-use core_fft::{Callback, Extent, Norm, Stft, Variant};
+use core_fft::{Callback, ConvolutionMode, DctType, Norm, Stft};
 use core_tensor::{DType, Tensor};
 
 use super::operands::{download, random_points, upload};
@@ -48,7 +48,7 @@ fn cosine_and_sine_transforms(fixture: &Fixture) -> Result<()> {
         let values = random_points(&mut fastrand::Rng::with_seed(4), 2 * length, true);
         let input = upload(&values, &[length, 2], DType::F32, &fixture.queue)?;
         for (is_sine, variant) in
-            [false, true].into_iter().flat_map(|s| [(s, Variant::Two), (s, Variant::Three)])
+            [false, true].into_iter().flat_map(|s| [(s, DctType::Two), (s, DctType::Three)])
         {
             // Type III is the transpose of type II, with half the weight on one frequency.
             let entry = |k: usize, n: usize| {
@@ -56,7 +56,7 @@ fn cosine_and_sine_transforms(fixture: &Fixture) -> Result<()> {
                     PI * ((k + usize::from(is_sine)) * (2 * n + 1)) as f64 / (2 * length) as f64;
                 let weight = match (k == if is_sine { length - 1 } else { 0 }, norm, variant) {
                     (true, Norm::Ortho, _) => FRAC_1_SQRT_2,
-                    (true, _, Variant::Three) => 0.5,
+                    (true, _, DctType::Three) => 0.5,
                     _ => 1.0,
                 };
                 let power = [(Norm::Ortho, -0.5), (Norm::Forward, -1.0)]
@@ -69,7 +69,7 @@ fn cosine_and_sine_transforms(fixture: &Fixture) -> Result<()> {
             };
             let expected = (0..2 * length).map(|at| {
                 let factor = |from| {
-                    if variant == Variant::Two { entry(at / 2, from) } else { entry(from, at / 2) }
+                    if variant == DctType::Two { entry(at / 2, from) } else { entry(from, at / 2) }
                 };
                 sum((0..length).map(|from| values[2 * from + at % 2] * factor(from)))
             });
@@ -134,9 +134,9 @@ fn convolution_and_correlation(fixture: &Fixture) -> Result<()> {
         let a = upload(&images, &[1, 9, 12], dtype, &fixture.queue)?;
         let b = upload(&filters, &[2, 4, 3], dtype, &fixture.queue)?;
         for (extent, [top, left], [height, width]) in [
-            (Extent::Full, [0, 0], [12, 14]),
-            (Extent::Same, [1, 1], [9, 12]),
-            (Extent::Valid, [3, 2], [6, 10]),
+            (ConvolutionMode::Full, [0, 0], [12, 14]),
+            (ConvolutionMode::Same, [1, 1], [9, 12]),
+            (ConvolutionMode::Valid, [3, 2], [6, 10]),
         ] {
             for correlates in [false, true] {
                 let expected = (0..2 * height * width).map(|at: usize| {
@@ -167,11 +167,11 @@ fn convolution_and_correlation(fixture: &Fixture) -> Result<()> {
             }
         }
         expect_error(
-            core_fft::convolve(&a, &b, &[2], Extent::Full),
+            core_fft::convolve(&a, &b, &[2], ConvolutionMode::Full),
             "do not broadcast along axis 1",
         )?;
         expect_error(
-            core_fft::convolve(&a, &b, &[0, 1, 2], Extent::Valid),
+            core_fft::convolve(&a, &b, &[0, 1, 2], ConvolutionMode::Valid),
             "neither lies within the other",
         )?;
     }

@@ -5,7 +5,6 @@ use std::thread;
 use anyhow::{Result, bail, ensure};
 use core_fft::{Complex, Execution, Transform};
 use core_tensor::{DType, Layout, Tensor};
-use core_types::HostExecution;
 
 use super::operands::{download, random_points, upload};
 use super::reference::Point;
@@ -27,7 +26,7 @@ cases!("fft":
 
 fn random_lengths_layouts_and_options(fixture: &Fixture) -> Result<()> {
     // On a GPU each trial compiles kernels of its own.
-    let trials = if fixture.device().capability::<HostExecution>().is_some() { 500 } else { 30 };
+    let trials = if fixture.device().is_cpu() { 500 } else { 30 };
     let mut random = fastrand::Rng::with_seed(9);
     (0..trials).try_for_each(|_| {
         let most = 1 << random.u32(1..13);
@@ -170,7 +169,7 @@ fn bad_transforms_are_refused(fixture: &Fixture) -> Result<()> {
         (Transform::ifft(&[1, -1]), "ifft: axes [1, -1] name axis 1 twice"),
         (Transform::fft(&[0]).lengths(&[2, 2]), "lengths [2, 2] do not match axes [0]"),
         (Transform::fft(&[0]).length(0), "the length along axis 0"),
-        (Transform::fft(&[0]).length(usize::MAX), "too many elements"),
+        (Transform::fft(&[0]).length(usize::MAX), "beyond the limit fft_length"),
         (Transform::fft(&[0]).length(5), "expected shape [5, 6], got [4, 6]"),
         (Transform::rfft(&[0]), "the input must be real, and is cf32 [4, 6]"),
         (Transform::irfft(&[]), "the list of axes is empty"),

@@ -5,7 +5,6 @@ mod reference;
 
 use anyhow::{Context, Result, ensure};
 use core_tensor::{DType, Error, Tensor};
-use core_types::HostExecution;
 use video_frame::internal::{Converter, Gamut, Matrix, PictureFormat};
 use video_frame::{Crop, FrameFormat, Hdr, Interpolation};
 
@@ -193,10 +192,7 @@ fn tone_mapping(fixture: &Fixture) -> Result<()> {
 }
 
 fn surfaces_of_a_hardware_decoder(fixture: &Fixture) -> Result<()> {
-    ensure!(
-        fixture.device().capability::<HostExecution>().is_none(),
-        Skip("a CPU has no surfaces")
-    );
+    ensure!(!fixture.device().is_cpu(), Skip("a CPU has no surfaces"));
     for (depth, [width, height]) in [(8, [71, 37]), (8, [30, 50]), (10, [71, 37]), (10, [30, 50])] {
         let noise = Noise::new(PictureFormat { size: [71, 37], depth, ..USUAL });
         let frames = Tensor::empty(&[1, 3, height, width], DType::F32, &fixture.queue)?;

@@ -116,7 +116,7 @@ fn dim_orders_are_checked(fixture: &Fixture) -> Result<()> {
 }
 
 fn rank_16(fixture: &Fixture) -> Result<()> {
-    let reversed: Vec<usize> = (0..16).rev().collect();
+    let reversed: Vec<isize> = (1..=16).map(|back| -back).collect();
     let view = counting(&[2; 16], &fixture.queue)?.permute(&reversed)?;
     expect_error(view.unsqueeze(0), "rank 17 is above the limit of 16")?;
     expect_positions(&view, &view)

@@ -15,6 +15,7 @@ cases!("products":
     conv2d_of_random_views,
     conv2d_in_the_fastest_layout,
     pooling_of_random_views,
+    means_of_long_windows,
     misfits,
 );
 
@@ -161,6 +162,18 @@ fn pooling_of_random_views(fixture: &Fixture) -> Result<()> {
     Ok(())
 }
 
+fn means_of_long_windows(fixture: &Fixture) -> Result<()> {
+    let (random, queue) = (&mut Rng::with_seed(5), &fixture.queue);
+    let window = Window { size: [40, 33], stride: [7, 9], padding: [2, 5], dilation: [1; 2] };
+    let options = Pool2d::new(window.size).stride(window.stride).padding(window.padding);
+    let array = Array::small(random, &[2, 3, 50, 45], DType::F32);
+    let means = array.scatter(random, queue)?.avg_pool2d(options)?;
+    window.avg_pool(&array).context("no output")?.expect(&means, Tolerance::relative(4.0))?;
+    // One by one, a sum in `f32` stops growing at 2^24.
+    let odd = Tensor::full(&[1, 1, 256, 256], 1025, DType::F32, queue)?;
+    expect_equal(&odd.avg_pool2d(Pool2d::new([256; 2]))?.to_vec::<f32>()?, &[1025.0])
+}
+
 fn misfits(fixture: &Fixture) -> Result<()> {
     let zeros = |shape: &[usize]| Tensor::zeros(shape, DType::F32, &fixture.queue);
     let (images, weights, plain) = (zeros(&[1, 6, 5, 5])?, zeros(&[4, 6, 3, 3])?, Conv2d::new());
@@ -172,6 +185,9 @@ fn misfits(fixture: &Fixture) -> Result<()> {
     expect_error(images.conv2d(&weights, Some(&zeros(&[6])?), plain), "do not fit")?;
     expect_error(images.select(0, 0)?.conv2d(&weights, None, plain), "rank 4")?;
     expect_error(images.max_pool2d(Pool2d::new([2, 2]).padding([2, 0])), "at most half")?;
+    let vast = Pool2d::new([1 << 20; 2]).padding([1 << 19; 2]);
+    expect_error(images.max_pool2d(vast), "far more than")?;
+    expect_error(images.cast(DType::F16)?.div(100_000), "out of range for f16")?;
     let empty = zeros(&[2, 1, 1, 0])?;
     expect_error(empty.avg_pool2d(Pool2d::new([1, 1])), "the padded image is only [1, 0]")?;
     let no_images = images.slice(0, ..0, 1)?;

@@ -165,6 +165,7 @@ mod tests {
     #[test]
     fn every_instruction_set_gives_the_same_bits() {
         let best = Level::new();
+        #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
         let mut levels = vec![Level::baseline()];
         #[cfg(target_arch = "x86_64")]
         levels.extend(

@@ -1,0 +1,76 @@
+//! Bounds on what one input may ask for.
+
+use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::{Error, Result};
+
+/// A bound, far above real use, on what a file or an argument may ask for. Beyond it the answer is
+/// [`Error::LimitExceeded`], before memory is spent. Each holds for the whole process.
+///
+/// ```
+/// use core_types::Limit;
+///
+/// Limit::Frames.set(2 * Limit::Frames.get());
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Limit {
+    /// The pixels of one picture, as stored or as resized. The default is 2^27, which holds 16K.
+    PicturePixels,
+    /// The frames of a video, or of a selection. The default is 2^24: six days at 30 a second.
+    Frames,
+    /// The bytes of one new tensor. The default is 128 GiB.
+    TensorBytes,
+    /// The points along one axis of a transform. The default is 2^28.
+    FftLength,
+}
+
+/// In the order of the variants.
+static VALUES: [AtomicUsize; Limit::ALL.len()] = [
+    AtomicUsize::new(1 << 27),
+    AtomicUsize::new(1 << 24),
+    AtomicUsize::new((1_usize << 30).saturating_mul(128)),
+    AtomicUsize::new(1 << 28),
+];
+
+impl Limit {
+    /// Every limit.
+    pub const ALL: &[Self] =
+        &[Self::PicturePixels, Self::Frames, Self::TensorBytes, Self::FftLength];
+
+    /// Its name in messages, on the command line and in Python, such as `fft_length`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::PicturePixels => "picture_pixels",
+            Self::Frames => "frames",
+            Self::TensorBytes => "tensor_bytes",
+            Self::FftLength => "fft_length",
+        }
+    }
+
+    /// The most that is allowed.
+    pub fn get(self) -> usize {
+        VALUES[self as usize].load(Ordering::Relaxed)
+    }
+
+    /// Raises or lowers it, for all later calls.
+    pub fn set(self, most: usize) {
+        VALUES[self as usize].store(most, Ordering::Relaxed);
+    }
+
+    /// `what` describes the thing that needs `amount`.
+    #[doc(hidden)]
+    pub fn check(self, amount: usize, what: impl FnOnce() -> String) -> Result<()> {
+        match self.get() {
+            most if amount > most => Err(Error::LimitExceeded { what: what(), limit: self, most }),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
