@@ -75,7 +75,7 @@ def sums() -> None:
         first, second = map(torch.randn, shapes)
         ours, theirs = first + second + 1, first + second
         jobs = [
-            partial(fs.add, first, second, out=ours),
+            partial(fs.add, *map(fs.from_dlpack, (first, second, ours))),
             partial(torch.add, first, second, out=theirs),
         ]
         own, peer = best_milliseconds(jobs, rounds=25)

@@ -65,6 +65,7 @@ pub use window::{Conv2d, Pool2d};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::checks::{check_destination, origin, overlap};
+    pub use crate::cpu::convert::converter;
     pub use crate::cpu::streaming::{fence, prefetch};
     pub use crate::gpu::standard_kernels;
     pub use crate::npy::{load_npy_as_floats, npy_header};

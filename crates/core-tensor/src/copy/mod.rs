@@ -5,7 +5,7 @@ mod arrange;
 pub(crate) mod kernel;
 mod plan;
 mod runs;
-pub(crate) mod tiles;
+mod tiles;
 
 use core_types::internal::Bytes;
 use core_types::{DType, DimOrder, Error, Layout, Result};
@@ -171,13 +171,16 @@ pub(crate) unsafe fn copy_elements(
     } else {
         let (blocks, convert) =
             (Blocks::new(walk, from.size().max(to.size())), converter(from, to));
+        let cycle = move |[period, ..]: [&[u8]; 3], result: &mut [u8]| {
+            for piece in result.chunks_mut(period.len() / from.size() * to.size()) {
+                convert(&period[..piece.len() / to.size() * from.size()], piece);
+            }
+        };
         queue.run_routine(operation, &operands, move |bytes: &[Bytes]| {
             let (source, destination) =
                 (Strided::new(bytes[1], from, from), Strided::new(bytes[0], to, to));
             // SAFETY: the operands are leased and apart.
-            unsafe {
-                blocks.map(|[from, ..], to| convert(from, to), &[source], &destination, false)
-            }
+            unsafe { blocks.map(cycle, &[source], &destination, false) }
         })
     };
     event.map(drop)

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use core_types::internal::Bytes;
 
+use crate::cpu::streaming::{PART, STREAMED_BYTES, fence, stream_parts};
 use crate::cpu::{in_parallel, with_vectors};
 use crate::walk::{Axis, Walk};
 
@@ -14,6 +15,8 @@ const RUNS_AT_ONCE: usize = 256;
 pub(super) struct Runs {
     element_bytes: usize,
     run_bytes: usize,
+    /// Whether the result is large, and its runs join up into whole cache lines.
+    may_stream: bool,
     /// From one run to the next.
     next: Axis<2>,
     pieces: Walk<2>,
@@ -26,14 +29,27 @@ impl Runs {
         let run_bytes = run.size * element_bytes;
         (run.strides == [1, 1] && RUN_BYTES.contains(&run_bytes)).then(|| {
             let outer = Walk { axes: walk.axes[1..].into(), start: walk.start };
-            Self { element_bytes, run_bytes, next, pieces: outer.in_tiles(&[RUNS_AT_ONCE]) }
+            let may_stream = outer.count() * run_bytes >= STREAMED_BYTES
+                && run_bytes.is_multiple_of(PART)
+                && next.strides[0] == run.size as isize
+                && outer
+                    .axes
+                    .windows(2)
+                    .all(|pair| pair[1].strides[0] == pair[0].strides[0] * pair[0].size as isize);
+            Self {
+                element_bytes,
+                run_bytes,
+                may_stream,
+                next,
+                pieces: outer.in_tiles(&[RUNS_AT_ONCE]),
+            }
         })
     }
 
     /// # Safety
     /// The bytes hold the walk's positions, are apart, and are this call's alone.
     pub(super) unsafe fn copy(&self, source: Bytes, destination: Bytes) {
-        let &Self { element_bytes, run_bytes, next, .. } = self;
+        let &Self { element_bytes, run_bytes, may_stream, next, .. } = self;
         let cost = run_bytes / element_bytes * next.size.min(RUNS_AT_ONCE);
         in_parallel(self.pieces.count(), cost, |numbers| {
             let (source, destination) = (&source, &destination);
@@ -51,14 +67,18 @@ impl Runs {
                                 let (from, to) =
                                     (source.start().add(from), destination.start().add(to));
                                 match run_bytes {
-                                    ..64 => copy_run::<16>(from, to, run_bytes),
-                                    _ => copy_run::<64>(from, to, run_bytes),
+                                    _ if may_stream && to.addr().is_multiple_of(PART) => {
+                                        stream_parts(from, to, run_bytes)
+                                    }
+                                    ..32 => copy_run::<16>(from, to, run_bytes),
+                                    _ => copy_run::<32>(from, to, run_bytes),
                                 }
                             }
                         }
                     }
                 },
             );
+            fence();
         });
     }
 }

@@ -18,10 +18,12 @@ use crate::walk::{Axis, Walk};
 
 /// What is converted at a time, in elements.
 const CONVERTED_RUN: usize = 512;
-
-pub(crate) fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
+/// A tile and the next, which is being fetched, fit the first cache together.
+const TILE_BYTES: usize = 16 << 10;
+/// The least that a tile reads of a row, and writes of one. Where the destination's rows do not
+/// start on cache lines, each run has partial lines at its ends, so it is longer.
+const RUN_BYTES: usize = 256;
+const UNALIGNED_RUN_BYTES: usize = 1024;
 
 pub(super) struct Tiles {
     /// The axis of the source's neighbours, and that of the destination's.
@@ -43,16 +45,16 @@ impl Tiles {
         };
         let axes = [walk.axes[across], walk.axes[0]];
         let others = walk.axes.iter().enumerate().filter(|&(at, _)| at != 0 && at != across);
-        let elements = knob("TILE", 16 << 10) / from.size();
+        let elements = TILE_BYTES / from.size();
         let pitches = walk.axes[1..].iter().map(|axis| axis.strides[0] as usize * to.size());
         let is_aligned = pitches.clone().all(|pitch| pitch.is_multiple_of(CACHE_LINE));
-        let run = if is_aligned { knob("RUN", 256) } else { knob("URUN", 2048) };
+        let run = if is_aligned { RUN_BYTES } else { UNALIGNED_RUN_BYTES };
         let rows = (run / to.size().min(from.size()))
             .max(elements / axes[0].size.next_power_of_two())
             .min(axes[1].size);
         let size = [
             (elements / rows.next_power_of_two())
-                .max(SHORTEST_SIDE.max(knob("COLS", 64) / from.size()))
+                .max(SHORTEST_SIDE.max(RUN_BYTES / from.size()))
                 .min(axes[0].size),
             rows,
         ];
@@ -89,13 +91,8 @@ impl Tiles {
             (self.axes[axis].size.saturating_sub(leads[axis] + SHORTEST_SIDE) / self.size[axis]) + 1
         });
         let (each, total) = (counts[0] * counts[1], counts[0] * counts[1] * self.outer.count());
-        let by_rows = knob("ORDER", 0) == 0;
         let tile = |number: usize| {
-            let place = if by_rows {
-                [number % counts[0], number % each / counts[0]]
-            } else {
-                [number % each / counts[1], number % counts[1]]
-            };
+            let place = [number % counts[0], number % each / counts[0]];
             let [(column, columns), (row, rows)] =
                 [0, 1].map(|axis| self.span(axis, place[axis], counts[axis], leads[axis]));
             let [to, from] =
@@ -106,12 +103,11 @@ impl Tiles {
                 destination.start().wrapping_add(to as usize * to_bytes),
             )
         };
-        let is_streamed = self.outer.count() * read.size * written.size * to_bytes
-            >= knob("STREAM", STREAMED_BYTES);
+        let is_streamed =
+            self.outer.count() * read.size * written.size * to_bytes >= STREAMED_BYTES;
         let largest = [0, 1]
             .map(|axis| (self.size[axis] + leads[axis] + SHORTEST_SIDE).min(self.axes[axis].size));
         let tile_bytes = (largest[0] * largest[1] * from_bytes).next_multiple_of(CACHE_LINE);
-        let pf = knob("PF", 1);
 
         in_parallel(total, self.size[0] * self.size[1], |numbers| {
             with_scratch(tile_bytes + CONVERTED_RUN * to_bytes, |scratch| {
@@ -119,15 +115,8 @@ impl Tiles {
                 for number in numbers {
                     let ((from, to), (next, _)) = (tile(number), tile((number + 1).min(total - 1)));
                     let mut ahead = Ahead::new(next, from_bytes);
-                    let mut none = Ahead::new(Source { rows: 0, pitch: 0, ..next }, from_bytes);
                     // SAFETY: the tile is within the walk, and the scratch holds the largest.
-                    unsafe {
-                        (self.arrange)(
-                            from,
-                            arranged.as_mut_ptr(),
-                            if pf == 1 { &mut ahead } else { &mut none },
-                        )
-                    };
+                    unsafe { (self.arrange)(from, arranged.as_mut_ptr(), &mut ahead) };
                     let is_one_run = read.strides[0] == from.rows as isize;
                     let length = if is_one_run { from.columns * from.rows } else { from.rows };
                     let runs = arranged[..from.columns * from.rows * from_bytes]
@@ -164,6 +153,7 @@ impl Tiles {
         ahead: &mut Ahead,
     ) {
         let [to_bytes, from_bytes] = self.element_bytes;
+        let lines_read = from_bytes.div_ceil(to_bytes);
         while !to.is_empty() {
             // Each piece ends on a cache line.
             let len = (scratch.len() - to.as_ptr().addr() % CACHE_LINE).min(to.len());
@@ -171,7 +161,7 @@ impl Tiles {
                 (from.split_off(..len / to_bytes * from_bytes), to.split_off_mut(..len));
             let (piece, target) = piece.zip(target).expect("both have as many elements");
             convert(piece, &mut scratch[..len]);
-            stream(&scratch[..len], target, || ahead.fetch(from_bytes.div_ceil(to_bytes)));
+            stream(&scratch[..len], target, || ahead.fetch(lines_read));
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use bytemuck::Pod;
 use core_types::DType;
-use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use super::with_vectors;
@@ -27,16 +26,18 @@ macro_rules! with_element {
 }
 
 /// Both dtypes are complex, or neither is.
-pub(crate) fn converter(from: DType, to: DType) -> Converter {
-    use bytemuck::{cast_slice, cast_slice_mut};
+pub fn converter(from: DType, to: DType) -> Converter {
     match (from.real(), to.real()) {
         _ if from == to => |from, to| to.copy_from_slice(from),
-        // These two have instructions of their own.
-        (DType::F32, DType::F16) => {
-            |from, to| cast_slice_mut::<u8, f16>(to).convert_from_f32_slice(cast_slice(from))
+        #[cfg(target_arch = "x86_64")]
+        (DType::F32, DType::F16) if is_x86_feature_detected!("f16c") => {
+            // SAFETY: the processor has the feature.
+            |from, to| unsafe { f16c::narrow(from, to) }
         }
-        (DType::F16, DType::F32) => {
-            |from, to| cast_slice::<u8, f16>(from).convert_to_f32_slice(cast_slice_mut(to))
+        #[cfg(target_arch = "x86_64")]
+        (DType::F16, DType::F32) if is_x86_feature_detected!("f16c") => {
+            // SAFETY: as above.
+            |from, to| unsafe { f16c::widen(from, to) }
         }
         (from, to) => with_element!(from, From => with_element!(to, To => convert::<From, To>)),
     }
@@ -53,6 +54,41 @@ fn convert<From: Pod, To: Pod + CastFrom<From>>(from: &[u8], to: &mut [u8]) {
             }
         },
     );
+}
+
+/// The slice functions of `half` make a call for every eight elements, which is slower.
+#[cfg(target_arch = "x86_64")]
+mod f16c {
+    use std::arch::x86_64::{_MM_FROUND_TO_NEAREST_INT, _mm256_cvtph_ps, _mm256_cvtps_ph};
+
+    use bytemuck::cast;
+
+    #[target_feature(enable = "f16c")]
+    pub(super) fn narrow(from: &[u8], to: &mut [u8]) {
+        by_vectors::<32, 16>(from, to, |wide| {
+            cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(wide)))
+        });
+    }
+
+    #[target_feature(enable = "f16c")]
+    pub(super) fn widen(from: &[u8], to: &mut [u8]) {
+        by_vectors::<16, 32>(from, to, |narrow| cast(_mm256_cvtph_ps(cast(narrow))));
+    }
+
+    #[inline(always)]
+    fn by_vectors<const FROM: usize, const TO: usize>(
+        from: &[u8],
+        to: &mut [u8],
+        convert: impl Fn([u8; FROM]) -> [u8; TO],
+    ) {
+        let ((from, from_rest), (to, to_rest)) = (from.as_chunks(), to.as_chunks_mut());
+        to.iter_mut().zip(from).for_each(|(to, &from)| *to = convert(from));
+        if !from_rest.is_empty() {
+            let mut last = [0; FROM];
+            last[..from_rest.len()].copy_from_slice(from_rest);
+            to_rest.copy_from_slice(&convert(last)[..to_rest.len()]);
+        }
+    }
 }
 
 /// A `bool` that may be any byte.

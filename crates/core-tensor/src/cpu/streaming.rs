@@ -14,12 +14,14 @@ pub(crate) const STREAMED_BYTES: usize = 4 << 20;
 pub(crate) fn stream(from: &[u8], to: &mut [u8], mut each_line: impl FnMut()) {
     let head = to.as_ptr().align_offset(CACHE_LINE).min(to.len());
     let (to_head, to) = to.split_at_mut(head);
-    let ((lines, tail), (to_lines, to_tail)) = (from[head..].as_chunks(), to.as_chunks_mut());
+    let ((lines, tail), (to_lines, to_tail)) =
+        (from[head..].as_chunks::<CACHE_LINE>(), to.as_chunks_mut::<CACHE_LINE>());
     if head > 0 {
         to_head.copy_from_slice(&from[..head]);
     }
     for (line, to) in lines.iter().zip(to_lines) {
-        stream_line(line, to);
+        // SAFETY: both are whole lines, and `to` is aligned.
+        unsafe { stream_parts(line.as_ptr(), to.as_mut_ptr(), CACHE_LINE) };
         each_line();
     }
     if !tail.is_empty() {
@@ -27,19 +29,22 @@ pub(crate) fn stream(from: &[u8], to: &mut [u8], mut each_line: impl FnMut()) {
     }
 }
 
-/// `to` is aligned.
+/// The least that can be written past the caches. Neighbouring parts must follow until a line is whole.
+pub(crate) const PART: usize = 16;
+
+/// # Safety
+/// Both have `len` bytes, and are apart. `len` and the address of `to` are multiples of [`PART`].
 #[inline(always)]
-fn stream_line(from: &[u8; CACHE_LINE], to: &mut [u8; CACHE_LINE]) {
-    #[cfg(target_arch = "x86_64")]
-    for part in 0..4 {
-        // SAFETY: every x86-64 has these, and both parts are within their lines.
+pub(crate) unsafe fn stream_parts(from: *const u8, to: *mut u8, len: usize) {
+    for start in (0..len).step_by(PART) {
+        // SAFETY: the caller's promise; and every x86-64 has these.
         unsafe {
-            let bytes = _mm_loadu_si128(from.as_ptr().cast::<__m128i>().add(part));
-            _mm_stream_si128(to.as_mut_ptr().cast::<__m128i>().add(part), bytes);
+            #[cfg(target_arch = "x86_64")]
+            _mm_stream_si128(to.add(start).cast(), _mm_loadu_si128(from.add(start).cast()));
+            #[cfg(not(target_arch = "x86_64"))]
+            to.add(start).copy_from_nonoverlapping(from.add(start), PART);
         }
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    to.copy_from_slice(from);
 }
 
 /// Orders earlier writes past the caches before all later ones.

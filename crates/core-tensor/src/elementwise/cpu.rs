@@ -15,13 +15,19 @@ use super::op::Op;
 use crate::Tensor;
 use crate::cpu::block::{Block, Strided, blocks};
 use crate::cpu::in_parallel;
+use crate::cpu::streaming::CACHE_LINE;
 use crate::number::held;
 use crate::walk::{Axis, Walk};
 
 /// The width of a block across an operand that is transposed. Its other side is then a cache line.
 const TRANSPOSED_COLUMNS: usize = 64;
-/// How many copies of a constant are made, and so how many elements a function takes beside it.
-const PIECE: usize = 256;
+const TRANSPOSED_ELEMENTS: usize = 1024;
+const BLOCK_BYTES: usize = 32 << 10;
+/// About how much is read of an operand that repeats within a block. More of it would be pushed
+/// out of the first cache by the others.
+const PERIOD: usize = 512;
+/// Keeps the blocks of scratch out of each other's sets in the cache.
+const STAGGER_BYTES: usize = 5 * CACHE_LINE;
 
 pub(super) fn run(
     op: Op,
@@ -77,15 +83,12 @@ impl<const SIDES: usize> Blocks<SIDES> {
         let transposed = (1..SIDES).find_map(|side| walk.denser_axis(side));
         walk.axes.resize(walk.axes.len().max(2), Axis::SINGLE);
         walk.axes.swap(1, transposed.unwrap_or(1));
-        let most = if transposed.is_some() {
-            1024
-        } else {
-            crate::copy::tiles::knob("BLOCK", 16 << 10) / element_bytes
-        };
+        let most =
+            if transposed.is_some() { TRANSPOSED_ELEMENTS } else { BLOCK_BYTES / element_bytes };
         let widest = if transposed.is_some() { TRANSPOSED_COLUMNS } else { most };
         let columns = walk.axes[0].size.min(widest);
         // An operand that is constant along a long row is then read as one short piece.
-        let has_constant_rows = columns >= 4 * PIECE
+        let has_constant_rows = columns >= 2 * PERIOD
             && (1..SIDES)
                 .any(|side| walk.axes[0].strides[side] == 0 && walk.axes[1].strides[side] != 0);
         let size = [columns, if has_constant_rows { 1 } else { most / columns }];
@@ -93,7 +96,7 @@ impl<const SIDES: usize> Blocks<SIDES> {
             axes: [walk.axes[0], walk.axes[1]],
             size,
             corners: walk.in_tiles(&size),
-            scratch_bytes: most * element_bytes + 5 * 64,
+            scratch_bytes: most * element_bytes + STAGGER_BYTES,
         }
     }
 
@@ -112,6 +115,8 @@ impl<const SIDES: usize> Blocks<SIDES> {
         }
     }
 
+    /// An input that `function` is given may be one period of an operand that repeats.
+    ///
     /// # Safety
     /// The sources are readable and the destination writable, and nothing else uses them. The
     /// destination does not overlap itself, nor a source, unless `is_in_place` and it is that source.
@@ -131,16 +136,10 @@ impl<const SIDES: usize> Blocks<SIDES> {
                     [first, second, third].map(|scratch| (scratch, None::<(Block, usize)>));
                 for number in numbers {
                     let (block_of, mut inputs) = (self.at(number), [&[][..]; 3]);
-                    let (len, mut is_constant) = (block_of(0).len(), [false; 3]);
                     for (at, (source, (scratch, holds))) in
                         sources.iter().zip(&mut kept).enumerate()
                     {
-                        let mut block = block_of(at + 1);
-                        is_constant[at] =
-                            len > PIECE && block.strides[0] == 0 && block.size[1] == 1;
-                        if is_constant[at] {
-                            block.size[0] = PIECE;
-                        }
+                        let block = one_period(block_of(at + 1));
                         // SAFETY: only this thread writes the block, and not before `function` is done.
                         inputs[at] = match (unsafe { source.in_place(block) }, *holds) {
                             (Some(elements), _) => elements,
@@ -156,7 +155,7 @@ impl<const SIDES: usize> Blocks<SIDES> {
                     // SAFETY: each block of the destination is one thread's.
                     unsafe {
                         destination.write(block_of(0), [result, spare], is_in_place, |to| {
-                            in_pieces(&function, inputs, is_constant, to, len)
+                            function(inputs, to)
                         })
                     }
                 }
@@ -165,24 +164,16 @@ impl<const SIDES: usize> Blocks<SIDES> {
     }
 }
 
-/// Applies `function` to `len` elements. A constant input has only a [`PIECE`] of them.
+/// The block's start, if the rest repeats that. Its length depends on the block's size alone.
 #[inline]
-fn in_pieces(
-    function: impl Fn([&[u8]; 3], &mut [u8]),
-    inputs: [&[u8]; 3],
-    is_constant: [bool; 3],
-    to: &mut [u8],
-    len: usize,
-) {
-    if !is_constant.contains(&true) {
-        return function(inputs, to);
-    }
-    let sizes = [0, 1, 2].map(|at| inputs[at].len() / if is_constant[at] { PIECE } else { len });
-    for (first, to) in (0..).step_by(PIECE).zip(to.chunks_mut(to.len() / len * PIECE)) {
-        let input = |at: usize| {
-            let start = if is_constant[at] { 0 } else { first };
-            &inputs[at][start * sizes[at]..][..PIECE.min(len - first) * sizes[at]]
-        };
-        function([input(0), input(1), input(2)], to);
-    }
+fn one_period(block: Block) -> Block {
+    let size = match (block.size, block.strides) {
+        ([columns, 1], [0, _]) => [columns.min(PERIOD), 1],
+        // A short row is taken a power of two times, so that the period is whole vectors.
+        ([columns, rows], [_, 0]) => {
+            [columns, PERIOD.div_ceil(columns).next_power_of_two().min(rows)]
+        }
+        (size, _) => size,
+    };
+    Block { size, ..block }
 }

@@ -8,7 +8,8 @@ use crate::cpu::maths::Elementary;
 use crate::cpu::{with_vectors, with_word};
 use crate::number::held;
 
-/// From the elements of up to three inputs to as many results. All are aligned.
+/// From the elements of up to three inputs to the results. All are aligned. Inputs with fewer
+/// elements than that have one length, and repeat.
 pub(super) type Function = fn([&[u8]; 3], &mut [u8]);
 
 /// The dtype in which `op` sees an operand. What only moves elements needs no conversion.
@@ -60,8 +61,14 @@ fn map<A: Pod, B: Pod, R: Pod>(
     with_vectors(
         #[inline(always)]
         move || {
-            for (((to, &a), &b), &c) in to.iter_mut().zip(a).zip(b).zip(c) {
-                *to = function(a, b, c);
+            let (len, period) = (to.len(), a.len().min(b.len()).min(c.len()));
+            let [step_a, step_b, step_c] =
+                [a.len(), b.len(), c.len()].map(|own| if own < len { 0 } else { period });
+            for (piece, to) in to.chunks_mut(period).enumerate() {
+                let (a, b, c) = (&a[piece * step_a..], &b[piece * step_b..], &c[piece * step_c..]);
+                for (((to, &a), &b), &c) in to.iter_mut().zip(a).zip(b).zip(c) {
+                    *to = function(a, b, c);
+                }
             }
         },
     );
@@ -213,7 +220,7 @@ macro_rules! complex {
 /// `op` takes `dtype`.
 pub(super) fn function(op: Op, dtype: DType) -> Function {
     match (op, held(dtype)) {
-        (Op::Copy, _) => |[from, ..], to| to.copy_from_slice(from),
+        (Op::Copy, _) => each!(|byte: u8| byte),
         (Op::Where, _) => {
             with_word!(dtype.size(), Word => each!(|holds: u8, a, b: Word| if holds != 0 { a } else { b }))
         }

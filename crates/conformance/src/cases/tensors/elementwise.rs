@@ -15,6 +15,7 @@ cases!("elementwise":
     random_views_broadcasts_and_numbers,
     in_place_and_by_operators,
     shapes_broadcast_as_in_numpy,
+    operands_that_repeat_many_times,
     empty_tensors_through_every_operation,
     rank_16,
     more_work_groups_than_an_axis_holds,
@@ -104,6 +105,26 @@ fn shapes_broadcast_as_in_numpy(fixture: &Fixture) -> Result<()> {
     ensure!(scalar.shape().is_empty(), "two scalars gave {scalar:?}");
     expect_equal(&scalar.to_vec()?, &[2])?;
     expect_error(ones(&[2, 3])?.add(ones(&[4, 3])?), "[2, 3] and [4, 3] do not broadcast")
+}
+
+fn operands_that_repeat_many_times(fixture: &Fixture) -> Result<()> {
+    let random = &mut Rng::with_seed(9);
+    for shape @ [rows, columns] in [[3001, 3], [301, 70], [7, 1301], [2, 9001]] {
+        let whole = Array::any(random, &shape, DType::I16);
+        for stored in [[1, columns], [rows, 1], [1, 1]] {
+            let part = Array::any(random, &stored, DType::I16);
+            let repeated = |index: &[usize]| part.at(&[index[0] % stored[0], index[1] % stored[1]]);
+            let tensor = part.upload(&fixture.queue)?;
+            let difference = |index: &[usize]| {
+                Value::Integer(repeated(index).integer() - whole.at(index).integer())
+            };
+            Array::from_fn(&shape, DType::I16, difference)
+                .expect(&tensor.sub(whole.upload(&fixture.queue)?)?, Tolerance::EXACT)?;
+            Array::from_fn(&shape, DType::I64, repeated)
+                .expect(&tensor.expand(&shape)?.cast(DType::I64)?, Tolerance::EXACT)?;
+        }
+    }
+    Ok(())
 }
 
 fn empty_tensors_through_every_operation(fixture: &Fixture) -> Result<()> {

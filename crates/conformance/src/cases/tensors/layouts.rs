@@ -11,6 +11,7 @@ use crate::guarded::{Fixture, POISON};
 cases!("layouts":
     random_views_into_random_views,
     partial_tiles_of_a_transpose,
+    results_too_large_for_the_caches,
     every_dim_order,
     dim_orders_are_checked,
     rank_16,
@@ -79,6 +80,24 @@ fn partial_tiles_of_a_transpose(fixture: &Fixture) -> Result<()> {
     let channels_last = images.to_dim_order(&DimOrder::new(&[0, 2, 3, 1])?, None)?;
     expect_equal(channels_last.strides(), &[105, 1, 21, 3])?;
     expect_positions(&channels_last, &images)
+}
+
+/// A transpose, a shuffle and whole runs, into destinations that start anywhere in a cache line.
+fn results_too_large_for_the_caches(fixture: &Fixture) -> Result<()> {
+    let copies =
+        [([1, 1031, 1029], [0, 2, 1]), ([7, 50_001, 3], [0, 2, 1]), ([9, 5851, 20], [1, 0, 2])];
+    for (shape, order) in copies {
+        let view = counting(&shape, &fixture.queue)?.permute(&order)?;
+        for (dtype, skipped) in [(DType::I32, 4), (DType::I32, 1), (DType::F32, 3)] {
+            let all =
+                Tensor::empty(&[skipped + shape.iter().product::<usize>()], dtype, &fixture.queue)?;
+            let destination = all.slice(0, skipped.., 1)?.reshape(view.shape())?;
+            view.cast_into(&destination)?;
+            expect_positions(&destination.cast(DType::I32)?, &view)
+                .with_context(|| format!("{shape:?} to {dtype}, from element {skipped}"))?;
+        }
+    }
+    Ok(())
 }
 
 fn every_dim_order(fixture: &Fixture) -> Result<()> {

@@ -1,10 +1,11 @@
 //! From samples at the output's size to the tensor's elements.
 
+use bytemuck::{cast_slice, cast_slice_mut};
+use core_tensor::internal::converter;
 use core_types::internal::SharedSlice;
 use core_types::{DType, Layout};
 use fearless_simd::Simd;
 use half::f16;
-use half::slice::HalfFloatSliceExt;
 
 use crate::convert::Recipe;
 use crate::convert::colour::Channel;
@@ -146,6 +147,6 @@ impl Output for f16 {
     fn convert(channel: &Channel, planes: [&[f32]; 3], output: &mut [Self]) {
         let values = &mut [0.0; PIECE][..output.len()];
         f32::convert(channel, planes, values);
-        output.convert_from_f32_slice(values);
+        converter(DType::F32, DType::F16)(cast_slice(values), cast_slice_mut(output));
     }
 }
