@@ -25,12 +25,18 @@ def rust(docs: Path) -> Iterator[str]:
         page = (docs / name).read_text().split('id="blanket-implementations"')[0]
         own, _, automatic = page.partition('id="synthetic-implementations"')
         item = name.split(".")[1]
+        if f'class="src" href="../src/{docs.name}/' not in own.partition("item-decl")[0]:
+            yield f"{item}: re-exported"
+            continue
         declaration = plain(re.findall(r'<pre class="rust item-decl">(.*?)</pre>', own, re.S)[0])
         yield f"{item}: {declaration.split(' {')[0]}"
         members = r'<section id="variant\..*?<h3 class="code-header">(.*?)</h3>'
         fields = r'<span id="structfield\.[^>]*>.*?<code>(.*?)</code>'
         for member in re.findall(members, own, re.S) + re.findall(fields, own, re.S):
             yield f"{item}: {plain(member)}"
+        of_variants = r'id="variant\.(\w+)\.field\.[^>]*>.*?<code>(.*?)</code>'
+        for variant, field in re.findall(of_variants, own, re.S):
+            yield f"{item}: {variant}.{plain(field)}"
         own = own.split('id="deref-methods')[0] + own.partition('id="trait-implementations"')[2]
         for header in map(plain, re.findall(r'class="code-header">(.*?)</h[34]>', own, re.S)):
             is_trait = header.startswith("impl") and " for " in header

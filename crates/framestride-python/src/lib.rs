@@ -25,7 +25,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     elementwise::register(module)?;
     operations::register(module)?;
     fft::register(module)?;
-    video::register(module)
+    video::register(module)?;
+    // The package says what is public.
+    module.delattr("__all__")
 }
 
 macro_rules! add_functions {

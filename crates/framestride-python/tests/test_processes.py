@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import starmap
 
 import framestride as fs
 import numpy as np
@@ -98,12 +99,12 @@ def test_ctrl_c_stops_a_long_call(clip):
     selection, sources = fs.Selection.indices([59]), [clip] * 100_000
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     requests = [(source, selection._native, fs._native.Format(size=1)) for source in sources]
-    results = []
+    arguments, results = (requests, requests[0][2], "cpu", False), []
     signal.setitimer(signal.ITIMER_REAL, 0.5)
     try:
         # `extend` keeps a result even if the handler runs only once the call has returned.
         with pytest.raises(KeyboardInterrupt):
-            results.extend(map(fs._native.load_batch, [requests], [requests[0][2]], ["cpu"]))
+            results.extend(starmap(fs._native.load_batch, [arguments]))
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)

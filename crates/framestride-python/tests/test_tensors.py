@@ -181,3 +181,10 @@ def test_a_sequence_that_only_claims_its_length_is_refused():
 
 def test_a_numpy_number_on_the_left_gives_a_tensor():
     assert isinstance(np.float32(2) * fs.zeros(3), fs.Tensor)
+
+
+def test_a_tensor_can_be_on_the_right_of_a_power_or_a_product():
+    left, right = np.arange(6.0).reshape(2, 3), np.arange(3.0).reshape(3, 1)
+    tensor = fs.from_dlpack(right)
+    np.testing.assert_allclose((2**tensor).numpy(), [[1], [2], [4]], rtol=4 * np.finfo(float).eps)
+    np.testing.assert_array_equal((left @ tensor).numpy(), [[5], [14]])

@@ -13,7 +13,7 @@ impl Buffer {
     ///
     /// # Safety
     /// The bytes are initialised, and live as long as `owner`. They are writable, unless the
-    /// buffer is made [`read_only`](Self::read_only) before any use. Any other use of them, through
+    /// buffer is made [read-only](Self::make_read_only) before any use. Any other use of them, through
     /// another such buffer too, is ordered with this one's by the caller.
     pub unsafe fn from_host_memory(
         bytes: NonNull<[u8]>,

@@ -304,10 +304,17 @@ methods! {
     }
 
     fn __pow__<'py>(this: &This<'py>, other: &Object<'py>, modulus: &Object<'py>) -> PyResult<Object<'py>> {
-        if !modulus.is_none() {
-            return Err(PyTypeError::new_err("a power of a tensor takes no modulus"));
-        }
+        refuse_modulus(modulus)?;
         elementwise::pow(this.py(), this.extract()?, other.extract()?, None)
+    }
+
+    fn __rpow__<'py>(this: &This<'py>, other: &Object<'py>, modulus: &Object<'py>) -> PyResult<Object<'py>> {
+        refuse_modulus(modulus)?;
+        elementwise::pow(this.py(), other.extract()?, this.extract()?, None)
+    }
+
+    fn __rmatmul__<'py>(this: &This<'py>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        operations::matmul(other.extract()?, this.extract()?, None)
     }
 
     fn __matmul__<'py>(this: &This<'py>, other: &Object<'py>) -> PyResult<Object<'py>> {
@@ -353,4 +360,9 @@ methods! {
     fn __dlpack_device__(&self) -> (i32, i32) {
         dlpack::device_of(&self.0)
     }
+}
+
+fn refuse_modulus(modulus: &Object<'_>) -> PyResult<()> {
+    let refusal = || PyTypeError::new_err("a power of a tensor takes no modulus");
+    modulus.is_none().then_some(()).ok_or_else(refusal)
 }
