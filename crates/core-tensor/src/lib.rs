@@ -66,7 +66,7 @@ pub use window::{Conv2d, Pool2d};
 pub mod internal {
     pub use crate::checks::{check_destination, origin, overlap};
     pub use crate::cpu::convert::converter;
-    pub use crate::cpu::streaming::{fence, prefetch};
+    pub use crate::cpu::streaming::{CACHE_LINE, fence, prefetch};
     pub use crate::gpu::standard_kernels;
     pub use crate::npy::{load_npy_as_floats, npy_header};
     #[cfg(feature = "safetensors")]

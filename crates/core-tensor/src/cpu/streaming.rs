@@ -3,7 +3,8 @@
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
-pub(crate) const CACHE_LINE: usize = 64;
+/// In bytes.
+pub const CACHE_LINE: usize = 64;
 /// A result this large has left the caches by the time that it is read. Written past them, its old
 /// contents need not be fetched first.
 pub(crate) const STREAMED_BYTES: usize = 4 << 20;

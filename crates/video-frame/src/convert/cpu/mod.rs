@@ -9,6 +9,7 @@ mod store;
 use std::cell::RefCell;
 use std::ops::Range;
 
+use core_tensor::internal::{CACHE_LINE, prefetch};
 use core_types::internal::{SharedSlice, for_each};
 use core_types::{DType, Layout};
 use fearless_simd::{Level, Simd, dispatch};
@@ -21,10 +22,16 @@ use crate::picture::Picture;
 const BAND_ROWS: usize = 32;
 /// No pixel format has more pixels to a sample of chroma, along either axis.
 const MOST_SUBSAMPLING: usize = 8;
+/// Another core decoded the picture, so its rows are asked for early.
+const ROWS_AHEAD: usize = 4;
 
 thread_local! {
     static SCRATCH: RefCell<Vec<f32>> = RefCell::default();
 }
+
+/// Otherwise each vector would straddle two cache lines.
+#[repr(align(64))]
+struct Aligned<T>(T);
 
 /// The types that planes hold.
 trait Sample: bytemuck::Pod + Into<f32> {}
@@ -113,17 +120,28 @@ unsafe fn copy_band<S: Simd, T: Sample>(
     let width = recipe.size[0];
     // A piece starts at a whole sample of chroma, and so maybe before its first pixel.
     let skip = first_x % (1 << picture.format.chroma_shift[0]);
-    let mut pieces = [[0.0; PIECE + 2 * MOST_SUBSAMPLING]; 3];
-    for left in (0..width).step_by(PIECE) {
+    let Aligned(pieces) = &mut Aligned([[0.0; PIECE + 2 * MOST_SUBSAMPLING]; 3]);
+    // Rows that share their chroma go together from left to right, which memory likes best.
+    let together = 1 << picture.format.chroma_shift[1];
+    let corners = (rows.clone().step_by(together))
+        .flat_map(|top| (0..width).step_by(PIECE).map(move |left| (top, left)));
+    for (top, left) in corners {
         let (len, x) = (PIECE.min(width - left), first_x + left - skip);
-        for row in rows.clone() {
+        for row in top..rows.end.min(top + together) {
             let y = first_y + row;
             for (plane, piece) in pieces[..recipe.planes].iter_mut().enumerate() {
                 let [shift_x, shift_y] = picture.format.shift(plane);
                 // Otherwise the piece still holds this row of chroma.
-                if y.is_multiple_of(1 << shift_y) || row == rows.start {
+                if y.is_multiple_of(1 << shift_y) || row == top {
                     let samples = &picture.row::<T>(plane, y >> shift_y)[x >> shift_x..];
                     let pixels = &mut piece[..(skip + len).next_multiple_of(1 << shift_x)];
+                    let below = samples
+                        .as_ptr()
+                        .cast::<u8>()
+                        .wrapping_add(ROWS_AHEAD * picture.planes[plane].stride);
+                    for offset in (0..(len >> shift_x) * size_of::<T>()).step_by(CACHE_LINE) {
+                        prefetch(below.wrapping_add(offset));
+                    }
                     replicate(samples, shift_x, pixels);
                 }
             }
