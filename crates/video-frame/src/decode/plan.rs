@@ -9,6 +9,9 @@ use crate::index::{FrameIndex, PacketEntry};
 const KEYS_BACK: [usize; 4] = [0, 1, 8, usize::MAX];
 /// A decoder that is kept going decodes a gap of this many packets rather than seek.
 const PACKETS_WORTH_DECODING: usize = 8;
+/// A codec has one picture in hand for each thread. These keep the cores busy while some wait for
+/// their references, and while a frame is converted.
+const SPARE_THREADS_OF_A_WALK: usize = 4;
 /// The part of a picture's decoding time that does not depend on its packet's size equals that of
 /// one compressed byte for about this many pixels.
 const PIXELS_PER_BYTE: usize = 128;
@@ -127,7 +130,8 @@ pub(crate) fn plan(
         run.codec_threads = ((share + 0.75) as usize).clamp(1, most);
     }
     if let Some(last) = runs.last_mut().filter(|last| goes_on && !last.is_careful) {
-        (last.goes_on, last.codec_threads) = (true, threads);
+        last.goes_on = true;
+        last.codec_threads = if threads > 1 { threads + SPARE_THREADS_OF_A_WALK } else { 1 };
     }
     runs
 }
