@@ -6,42 +6,96 @@
 #define sqrt_of sqrt
 #define exp_of exp
 #define log_of log
-#define sin_of sin
-#define cos_of cos
 #define tanh_of tanh
 #define erf_of erf
 #define pow_of pow
 #define fmod_of fmod
 #define atan2_of atan2
 #define hypot_of hypot
-
-#elif USES_MATHS
 #if REAL_BITS == 64
-#define Bits uint64_t
+#define sin_of sin
+#define cos_of cos
+#endif
+#endif
+
+// CUDA's sine keeps an array in memory, so the standard kernels, which are of f32, have ours.
+#if USES_MATHS && (defined(VULKAN) || REAL_BITS == 32)
+#ifdef VULKAN
+#define TABLE const
+#else
+#define TABLE static __device__ const
+#endif
+#if REAL_BITS == 64
+#define Bits u64
 #define bits_of doubleBitsToUint64
 #define from_bits uint64BitsToDouble
 #define EITHER(single, twice) twice
 #else
-#define Bits uint
-#define bits_of floatBitsToUint
-#define from_bits uintBitsToFloat
+#define Bits u32
+#define bits_of(x) float_bits(x)
+#define from_bits(x) float_from_bits(x)
 #define EITHER(single, twice) single
 #endif
-const int FRACTION_BITS = EITHER(23, 52), BIAS = EITHER(127, 1023);
-const Real PI = EITHER(3.14159265, 3.141592653589793LF);
+#define FRACTION_BITS EITHER(23, 52)
+#define BIAS EITHER(127, 1023)
+#define PI EITHER(3.14159265f, 3.141592653589793LF)
+#define SIGN_BIT (Bits(1) << (REAL_BITS - 1))
+#undef NAN
+#define NAN from_bits(~SIGN_BIT)
+
+FUNCTION bool has_sign(Real x) { return (bits_of(x) & SIGN_BIT) != 0; }
+FUNCTION Real with_sign_of(Real magnitude, Real x) { return from_bits(bits_of(magnitude) ^ (bits_of(x) & SIGN_BIT)); }
+FUNCTION Real power_of_two(int exponent) { return from_bits(Bits(exponent + BIAS) << FRACTION_BITS); }
+FUNCTION int exponent_of(Real x) { return int((bits_of(x) & ~SIGN_BIT) >> FRACTION_BITS) - BIAS; }
+FUNCTION Bits mantissa_of(Real x) { Bits one = Bits(1) << FRACTION_BITS; return (bits_of(x) & (one - 1)) | one; }
+
+// The bits of 2 / pi, from 64 places before the point.
+TABLE u64 TWO_OVER_PI[19] = {
+    0UL, 0xa2f9836e4e441529UL, 0xfc2757d1f534ddc0UL, 0xdb6295993c439041UL, 0xfe5163abdebbc561UL,
+    0xb7246e3a424dd2e0UL, 0x06492eea09d1921cUL, 0xfe1deb1cb129a73eUL, 0xe88235f52ebb4484UL,
+    0xe99c7026b45f7e41UL, 0x3991d639835339f4UL, 0x9c845f8bbdf9283bUL, 0x1ff897ffde05980fUL,
+    0xef2f118b5a0a6d1fUL, 0x6d367ecf27cb09b7UL, 0x4f463f669e5fea2dUL, 0x7527bac7ebe5f17bUL,
+    0x3d0739f78a5292eaUL, 0x6bfb5fb11f8d5d08UL,
+};
+
+FUNCTION u64 bits_of_two_over_pi(int first) {
+    return (TWO_OVER_PI[first / 64] << (first % 64)) | (TWO_OVER_PI[first / 64 + 1] >> 1 >> (63 - first % 64));
+}
+
+// The sine of a finite magnitude and some quarter turns more. Whole turns are taken off in
+// integers, by Payne and Hanek's method, so it is right at any size.
+FUNCTION Real turned_sine(Real magnitude, int quarters) {
+    Real rest = magnitude;
+    if (magnitude > 0.78f) {
+        int first = exponent_of(magnitude) - FRACTION_BITS + 62;
+        u64 mantissa = u64(mantissa_of(magnitude)), tail = bits_of_two_over_pi(first + 64);
+        u64 a = mantissa >> 32, b = mantissa & 0xffffffffUL, c = tail >> 32, d = tail & 0xffffffffUL;
+        u64 middle = b * c + (b * d >> 32);
+        u64 carry = a * c + (middle >> 32) + ((a * d + (middle & 0xffffffffUL)) >> 32);
+        u64 high = mantissa * bits_of_two_over_pi(first) + carry, low = mantissa * tail;
+        quarters += int((high + (1UL << 61)) >> 62);
+        Real fraction = Real(i64(high << 2 | low >> 62)) + Real(u32(low >> 30)) * power_of_two(-32);
+        rest = fraction * (PI * power_of_two(-65));
+    }
+    Real sine = 1, cosine = 1, square = rest * rest;
+    UNROLL for (int n = EITHER(10, 18); n > 0; n -= 2) {
+        sine = 1 - sine * square * (Real(1) / (n * (n + 1)));
+        cosine = 1 - cosine * square * (Real(1) / (n * (n - 1)));
+    }
+    Real value = (quarters & 1) == 0 ? sine * rest : cosine;
+    return (quarters & 2) == 0 ? value : -value;
+}
+
+FUNCTION Real sin_of(Real x) { return isnan(x) || isinf(x) ? NAN : with_sign_of(turned_sine(abs(x), 0), x); }
+FUNCTION Real cos_of(Real x) { return isnan(x) || isinf(x) ? NAN : turned_sine(abs(x), 1); }
+#endif
+
+#if USES_MATHS && defined(VULKAN)
+#define INFINITY from_bits(Bits(2 * BIAS + 1) << FRACTION_BITS)
 // The high part ends in zeros, so that its product with an exponent is exact.
 const Real LN2_HIGH = EITHER(0.693359375, 6.93147180369123816490e-01LF);
 const Real LN2_LOW = EITHER(-2.12194440e-4, 1.90821492927058770002e-10LF);
 const Real LOG2_E = EITHER(1.44269504, 1.4426950408889634LF);
-#define SIGN_BIT (Bits(1) << (REAL_BITS - 1))
-#define INFINITY from_bits(Bits(2 * BIAS + 1) << FRACTION_BITS)
-#define NAN from_bits(~SIGN_BIT)
-
-bool has_sign(Real x) { return (bits_of(x) & SIGN_BIT) != 0; }
-Real with_sign_of(Real magnitude, Real x) { return from_bits(bits_of(magnitude) ^ (bits_of(x) & SIGN_BIT)); }
-Real power_of_two(int exponent) { return from_bits(Bits(exponent + BIAS) << FRACTION_BITS); }
-int exponent_of(Real x) { return int((bits_of(x) & ~SIGN_BIT) >> FRACTION_BITS) - BIAS; }
-Bits mantissa_of(Real x) { Bits one = Bits(1) << FRACTION_BITS; return (bits_of(x) & (one - 1)) | one; }
 
 // In two steps, which reach beyond the exponents of one.
 Real scaled(Real x, int exponent) {
@@ -115,46 +169,6 @@ Real long_log(Real x, out Real rest) {
 }
 
 Real log_of(Real x) { Real rest; return long_log(x, rest); }
-
-// The bits of 2 / pi, from 64 places before the point.
-const uint64_t TWO_OVER_PI[19] = {
-    0UL, 0xa2f9836e4e441529UL, 0xfc2757d1f534ddc0UL, 0xdb6295993c439041UL, 0xfe5163abdebbc561UL,
-    0xb7246e3a424dd2e0UL, 0x06492eea09d1921cUL, 0xfe1deb1cb129a73eUL, 0xe88235f52ebb4484UL,
-    0xe99c7026b45f7e41UL, 0x3991d639835339f4UL, 0x9c845f8bbdf9283bUL, 0x1ff897ffde05980fUL,
-    0xef2f118b5a0a6d1fUL, 0x6d367ecf27cb09b7UL, 0x4f463f669e5fea2dUL, 0x7527bac7ebe5f17bUL,
-    0x3d0739f78a5292eaUL, 0x6bfb5fb11f8d5d08UL,
-};
-
-uint64_t bits_of_two_over_pi(int first) {
-    return (TWO_OVER_PI[first / 64] << (first % 64)) | (TWO_OVER_PI[first / 64 + 1] >> 1 >> (63 - first % 64));
-}
-
-// The sine of a finite magnitude and some quarter turns more. Whole turns are taken off in
-// integers, by Payne and Hanek's method, so it is right at any size.
-Real turned_sine(Real magnitude, int quarters) {
-    Real rest = magnitude;
-    if (magnitude > 0.78) {
-        int first = exponent_of(magnitude) - FRACTION_BITS + 62;
-        uint64_t mantissa = uint64_t(mantissa_of(magnitude)), tail = bits_of_two_over_pi(first + 64);
-        uint64_t a = mantissa >> 32, b = mantissa & 0xffffffffUL, c = tail >> 32, d = tail & 0xffffffffUL;
-        uint64_t middle = b * c + (b * d >> 32);
-        uint64_t carry = a * c + (middle >> 32) + ((a * d + (middle & 0xffffffffUL)) >> 32);
-        uint64_t high = mantissa * bits_of_two_over_pi(first) + carry, low = mantissa * tail;
-        quarters += int((high + (1UL << 61)) >> 62);
-        Real fraction = Real(int64_t(high << 2 | low >> 62)) + Real(uint(low >> 30)) * power_of_two(-32);
-        rest = fraction * (PI * power_of_two(-65));
-    }
-    Real sine = 1, cosine = 1, square = rest * rest;
-    UNROLL for (int n = EITHER(10, 18); n > 0; n -= 2) {
-        sine = 1 - sine * square * (Real(1) / (n * (n + 1)));
-        cosine = 1 - cosine * square * (Real(1) / (n * (n - 1)));
-    }
-    Real value = (quarters & 1) == 0 ? sine * rest : cosine;
-    return (quarters & 2) == 0 ? value : -value;
-}
-
-Real sin_of(Real x) { return isnan(x) || isinf(x) ? NAN : with_sign_of(turned_sine(abs(x), 0), x); }
-Real cos_of(Real x) { return isnan(x) || isinf(x) ? NAN : turned_sine(abs(x), 1); }
 
 Real atan2_of(Real y, Real x) {
     if (isnan(x) || isnan(y)) return NAN;
