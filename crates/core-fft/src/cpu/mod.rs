@@ -89,11 +89,11 @@ pub(crate) fn prepare(problem: &Problem, schedule: &Schedule) -> Result<Box<dyn 
     let groups = group(problem, &schedule.passes);
     Ok(match problem.precision() {
         DType::F64 => Box::new(CpuProgram {
-            engines: engines(schedule, |pass| vector::engines_f64(pass).next()),
+            engines: engines::<f64>(schedule, |pass| vector::engines_f64(pass).next()),
             groups,
         }),
         _ => Box::new(CpuProgram {
-            engines: engines(schedule, |pass| vector::engines_f32(pass).next()),
+            engines: engines::<f32>(schedule, |pass| vector::engines_f32(pass).next()),
             groups,
         }),
     })
