@@ -77,19 +77,33 @@ fn surfaces_are_read_after_they_are_written_and_before_they_are_reused() {
 
 #[test]
 fn a_failure_of_nvdec_at_any_point_gives_the_right_frames_and_a_reason() {
-    let (parent, clips) = (Parent::of(compare), Clips::default());
+    let parent = Parent::of(|word| {
+        let (threads, path) = word.split_once(' ').unwrap();
+        video_frame::set_num_threads(threads.parse().unwrap());
+        compare(path);
+    });
+    let clips = Clips::default();
     let [path, pictures] = clip(&clips, H264, "nv12");
+    // On one thread, calls 1 and 13 are for the two key pictures.
     for (function, call) in [
         ("cuvidGetDecoderCaps", "1"),
         ("cuvidCreateDecoder", "2"),
         ("cuvidDecodePicture", "1"),
         ("cuvidDecodePicture", "7"),
+        ("cuvidDecodePicture", "13"),
+        ("cuvidMapVideoFrame64", "1"),
         ("cuvidMapVideoFrame64", "9"),
+        ("cuvidMapVideoFrame64", "13"),
     ] {
-        let failing = [("SIMULATED_COUNT_ONLY", function), ("SIMULATED_FAIL_CALL", call)];
-        let printed =
-            parent.run(&path, &[&failing[..], &[("SIMULATED_PICTURES", &pictures)]].concat());
-        assert!(printed.as_ref().unwrap().contains("fallback: Some(\"NVDEC"), "{printed:?}");
+        let variables = [
+            ("SIMULATED_COUNT_ONLY", function),
+            ("SIMULATED_FAIL_CALL", call),
+            ("SIMULATED_PICTURES", &pictures),
+        ];
+        for threads in [1, 2] {
+            let printed = parent.run(&format!("{threads} {path}"), &variables).unwrap();
+            assert!(printed.contains("fallback: Some(\"NVDEC"), "{threads} threads: {printed}");
+        }
     }
 }
 

@@ -64,6 +64,10 @@ impl Evidence {
         }
     }
 
+    pub(crate) fn stray_fault(&self) -> Option<&str> {
+        self.stray_fault.as_deref()
+    }
+
     /// Returns whether this is a picture that was awaited.
     pub(crate) fn received(&mut self, index: &FrameIndex, report: Report) -> bool {
         if !self.awaited.remove(&report.packet) {

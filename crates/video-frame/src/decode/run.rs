@@ -173,8 +173,13 @@ impl<'a> Decoding<'a> {
                     .or_else(|| (!is_delivered).then(|| Doubt::Fault("it gave no picture".into())))
             });
         let doubts: Vec<_> = doubts.collect();
+        let mut faults = doubts.iter().flatten().filter_map(|doubt| match doubt {
+            Doubt::Fault(reason) => Some(reason.as_str()),
+            // Hardware that fails on the key picture also leaves it unconfirmed.
+            Doubt::LateStart => session.evidence.stray_fault(),
+        });
         if session.lane.device().is_some()
-            && let Some(Doubt::Fault(reason)) = doubts.iter().flatten().next()
+            && let Some(reason) = faults.next()
         {
             self.give_up_nvdec(format!("NVDEC failed: {reason}"));
         }
