@@ -18,7 +18,10 @@ pub(crate) struct InputOptions {
     pub(crate) stream: Option<usize>,
     /// Keep the frame index in this file, so that a long stream is scanned only once
     #[arg(long, value_name = "FILE")]
-    index_file: Option<PathBuf>,
+    pub(crate) index_file: Option<PathBuf>,
+    /// Take a file that was cut short as ending where its data does
+    #[arg(long)]
+    pub(crate) allow_truncated: bool,
 }
 
 /// What a word on the command line stands for. A file that exists is never taken for a URL.
@@ -47,6 +50,7 @@ impl InputOptions {
         options: VideoOptions,
     ) -> anyhow::Result<VideoDecoder> {
         let options = self.stream.into_iter().fold(options, VideoOptions::stream);
+        let options = options.allow_truncated(self.allow_truncated);
         let scan = || progress::follow(Stage::Indexing, || options.open(source.clone()));
         let Some(path) = &self.index_file else { return Ok(scan()?) };
         let saved = fs::read(path).unwrap_or_default();

@@ -43,6 +43,14 @@ pub enum Error {
     #[non_exhaustive]
     Sound { name: String, seconds: f64, reason: String },
 
+    /// The file was cut short, and the request depends on where it ends.
+    #[error(
+        "{name}: the file is cut short after {seconds:.3} s, and the request depends on its end; \
+         allow truncated files to use what is there"
+    )]
+    #[non_exhaustive]
+    Truncated { name: String, seconds: f64 },
+
     /// A saved index is damaged, or is not that of this file and stream.
     #[error("{name}: the saved index cannot be used: {reason}")]
     #[non_exhaustive]
@@ -102,6 +110,7 @@ impl Error {
             Self::Unreadable { .. }
             | Self::Frame { .. }
             | Self::Sound { .. }
+            | Self::Truncated { .. }
             | Self::StaleIndex { .. } => ErrorKind::InvalidData,
             Self::Cancelled => ErrorKind::Cancelled,
             Self::LimitExceeded { .. } | Self::Tensor(Tensor::LimitExceeded { .. }) => {

@@ -31,6 +31,8 @@ pub struct VideoMetadata {
     pub codec: String,
     /// The stream's number among all of the file's streams.
     pub stream_index: usize,
+    /// Whether the file was cut short. The other fields then describe the part that is there.
+    pub is_truncated: bool,
 }
 
 /// What only a decoded picture tells. Names are FFmpeg's, and `None` means untagged.

@@ -35,6 +35,7 @@ struct Video {
     /// Why NVDEC is not even tried.
     objection: Option<String>,
     fallback: OnceLock<String>,
+    allows_truncated: bool,
 }
 
 /// How a request goes about its work.
@@ -63,8 +64,8 @@ impl VideoDecoder {
     pub(crate) fn new(
         media: Media,
         demuxer: Demuxer,
-        Survey { packets, first }: Survey,
-        allows_nvdec: bool,
+        Survey { packets, first, is_truncated }: Survey,
+        options: &VideoOptions,
     ) -> Result<Self, Fault> {
         let (info, index) = (demuxer.info(), FrameIndex::new(packets));
         if index.frames().is_empty() {
@@ -87,8 +88,9 @@ impl VideoDecoder {
             is_mirrored,
             codec: info.codec.name().into(),
             stream_index: info.index,
+            is_truncated,
         };
-        let objection = if !allows_nvdec {
+        let objection = if options.avoids_nvdec {
             Some("NVDEC is turned off".into())
         } else if index.packets().iter().any(|packet| packet.checksum.is_some()) {
             Some(
@@ -109,6 +111,7 @@ impl VideoDecoder {
             picture,
             objection,
             fallback,
+            allows_truncated: options.allows_truncated,
         })))
     }
 
@@ -185,7 +188,9 @@ impl VideoDecoder {
     pub fn index_bytes(&self) -> Result<Vec<u8>> {
         let identity = saved::Identity::of(self.0.pool.media(), self.0.metadata.stream_index)
             .map_err(|fault| fault.in_video(self.source()))?;
-        let survey = Survey { packets: self.0.index.packets(), first: self.0.first };
+        let Video { index, first, metadata, .. } = &*self.0;
+        let is_truncated = metadata.is_truncated;
+        let survey = Survey { packets: index.packets(), first: *first, is_truncated };
         Ok(saved::encode(&identity, &survey))
     }
 
@@ -202,6 +207,18 @@ impl VideoDecoder {
             }
         };
         written.map_err(|cause| Error::Io { name: path.display().to_string(), cause })
+    }
+
+    /// Call this before counting from the last frame.
+    ///
+    /// # Errors
+    /// If the file was cut short, unless that is [allowed](VideoOptions::allow_truncated).
+    pub fn check_end(&self) -> Result<()> {
+        if !self.0.metadata.is_truncated || self.0.allows_truncated {
+            return Ok(());
+        }
+        let seconds = self.0.timeline.duration();
+        Err(Error::Truncated { name: self.source().to_string(), seconds })
     }
 
     pub(crate) fn index(&self) -> &FrameIndex {

@@ -30,7 +30,8 @@ use crate::{Source, VideoDecoder};
 pub struct VideoOptions {
     stream: Option<usize>,
     index: Option<SavedIndex>,
-    avoids_nvdec: bool,
+    pub(crate) avoids_nvdec: bool,
+    pub(crate) allows_truncated: bool,
 }
 
 #[derive(Clone)]
@@ -65,6 +66,12 @@ impl VideoOptions {
         Self { avoids_nvdec: !is_allowed, ..self }
     }
 
+    /// Whether a file that was cut short counts as ending at its last frame. Otherwise a request
+    /// that depends on its end is [`Error::Truncated`].
+    pub fn allow_truncated(self, is_allowed: bool) -> Self {
+        Self { allows_truncated: is_allowed, ..self }
+    }
+
     /// Opens a video.
     ///
     /// # Errors
@@ -82,7 +89,7 @@ impl VideoOptions {
             Some(survey) => survey,
             None => index::build(&media, &mut demuxer, threads).map_err(failed)?,
         };
-        VideoDecoder::new(media, demuxer, survey, !self.avoids_nvdec).map_err(failed)
+        VideoDecoder::new(media, demuxer, survey, self).map_err(failed)
     }
 }
 

@@ -8,6 +8,7 @@ mod frame;
 mod io;
 mod network;
 mod nvdec;
+mod opening;
 mod parser;
 mod resampler;
 mod sound;

@@ -43,7 +43,8 @@ pub(super) fn survey(demuxer: &mut Demuxer) -> Result<Option<Survey>, Fault> {
         }
         entry.is_hidden = true;
     }
-    Ok(Some(Survey { packets, first }))
+    let is_truncated = shown(&packets).len() < frames.len();
+    Ok(Some(Survey { packets, first, is_truncated }))
 }
 
 fn list(demuxer: &mut Demuxer) -> Result<Vec<PacketEntry>, Fault> {

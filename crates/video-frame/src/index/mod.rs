@@ -10,7 +10,7 @@ mod ordering;
 pub(crate) mod saved;
 mod scan;
 mod timeline;
-mod truncation;
+pub(crate) mod truncation;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -33,6 +33,8 @@ const MOST_DELAY: usize = 64;
 pub(crate) struct Survey<Packets = Vec<PacketEntry>> {
     pub(crate) packets: Packets,
     pub(crate) first: FirstPicture,
+    #[serde(skip)]
+    pub(crate) is_truncated: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -75,7 +77,8 @@ pub(crate) fn build(media: &Media, demuxer: &mut Demuxer, threads: usize) -> Res
         None => by_decoding::assign(&mut scan, &info, reopen, threads)?,
     };
     losses::account_for(&mut scan, media, &info, reopen)?;
-    Ok(Survey { packets: scan.packets, first })
+    let is_truncated = scan.ends_early || truncation::is_cut(media, &info.format)?;
+    Ok(Survey { packets: scan.packets, first, is_truncated })
 }
 
 /// Finds which pictures a stream that starts within a group really shows, and the first one's

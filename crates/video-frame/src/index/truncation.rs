@@ -8,7 +8,7 @@ const TRANSPORT_SYNC: u8 = 0x47;
 const TRANSPORT_PACKETS: [(u64, u64); 3] = [(188, 188), (192, 188), (204, 204)];
 
 /// `format` is FFmpeg's name. False for one whose framing is not known here.
-pub(super) fn is_cut(media: &Media, format: &str) -> Result<bool, Fault> {
+pub(crate) fn is_cut(media: &Media, format: &str) -> Result<bool, Fault> {
     let mut reader = media.connect()?;
     let Some(size) = reader.size() else { return Ok(false) };
     let file = &mut *reader;

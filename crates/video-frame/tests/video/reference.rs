@@ -87,7 +87,7 @@ impl Played {
         let filter =
             if format == "gbrp" { "format=rgb24" } else { "scale=in_range=pc:out_range=pc" };
         let listing = clips.ffmpeg(&format!(
-            "-i {name} -an -vsync passthrough -vf {filter} -pix_fmt {format} \
+            "-i {name} -an -fps_mode passthrough -vf {filter} -pix_fmt {format} \
              -f rawvideo played.raw -an -frames:v 1 -f framecrc -"
         ));
         let listing = String::from_utf8(listing).unwrap();

@@ -86,7 +86,7 @@ fn timestamps_that_rise_in_decoding_order() {
 
 #[test]
 fn a_variable_rate() {
-    let stretch = "-vf setpts=(N+N*N/20)/25/TB -vsync vfr";
+    let stretch = "-vf setpts=(N+N*N/20)/25/TB -fps_mode vfr";
     let clips = Clips::default();
     for name in ["clip.mp4", "clip.mkv", "clip.ts"] {
         clips.encode(name, FRAMES, &format!("{stretch} {H264}"));

@@ -120,7 +120,7 @@ fn the_time_at_which_a_frame_starts_gives_that_frame() {
 #[test]
 fn frames_carry_their_times_from_the_first() {
     let clips = Clips::default();
-    let timing = "-vf setpts=N*N/25/TB -vsync vfr -output_ts_offset 7";
+    let timing = "-vf setpts=N*N/25/TB -fps_mode vfr -output_ts_offset 7";
     let video =
         VideoDecoder::open(clips.encode("clip.mkv", 9, &format!("{timing} {H264}"))).unwrap();
     let sampler = ClipSampler::regular(2).frames(2).starting_in(1..6);
