@@ -7,6 +7,8 @@ use video_frame::{ContainerMetadata, Hdr, StreamMetadata, VideoDecoder, VideoOpt
 
 use crate::input_options::{InputOptions, source};
 
+const TRUNCATED: &str = "truncated yes: the file is cut short";
+
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
     #[command(flatten)]
@@ -69,6 +71,7 @@ fn video_object(video: &VideoDecoder) -> Value {
         "is_mirrored": metadata.is_mirrored,
         "codec": metadata.codec,
         "stream_index": metadata.stream_index,
+        "is_truncated": metadata.is_truncated,
         "picture": picture,
     })
 }
@@ -102,6 +105,9 @@ fn container_object(container: &ContainerMetadata) -> Value {
 fn print_video(video: &VideoDecoder, out: &mut impl Write) -> io::Result<()> {
     let metadata = video.metadata();
     writeln!(out, "frames    {}", metadata.num_frames)?;
+    if metadata.is_truncated {
+        writeln!(out, "{TRUNCATED}")?;
+    }
     writeln!(out, "size      {}x{}", metadata.width, metadata.height)?;
     writeln!(out, "rate      {:.3} frames/s", metadata.frame_rate)?;
     writeln!(out, "duration  {:.3} s", metadata.duration_seconds)?;

@@ -39,6 +39,15 @@ impl Clips {
         String::from_utf8_lossy(&self.run("ffprobe", &words)).lines().filter_map(range).collect()
     }
 
+    /// The position and the number of each packet of the first stream whose position is known.
+    pub fn packet_starts(&self, name: &str) -> Vec<(usize, usize)> {
+        let words =
+            format!("-select_streams 0 -show_entries packet=pos -of default=nw=1:nk=1 {name}");
+        let listing = String::from_utf8_lossy(&self.run("ffprobe", &words)).into_owned();
+        let known = |(line, number): (&str, usize)| Some((line.parse().ok()?, number));
+        listing.lines().zip(0..).filter_map(known).collect()
+    }
+
     fn run(&self, program: &str, words: &str) -> Vec<u8> {
         let output = Command::new(program)
             .args(["-v", "error"])

@@ -135,6 +135,14 @@ impl ClipSampler {
             let reason = "the frames of a clip, its stride and its period must be above zero";
             return Err(Error::request(video.source(), reason));
         }
+        let has_its_own_end = match &self.within {
+            None => false,
+            Some(Within::Frames(frames)) => frames.end <= video.metadata().num_frames,
+            Some(Within::Seconds(seconds)) => !seconds.outlasts(video),
+        };
+        if !has_its_own_end {
+            video.check_end()?;
+        }
         let starts = self.starts(video)?;
         let count = bounded(starts.len() as f64 * self.frames as f64, video)?;
         let mut indices = Vec::with_capacity(count);
@@ -227,6 +235,9 @@ impl ClipSampler {
         indices.push(first);
         indices.extend((1..self.frames).map_while(|at| frame(at).ok()));
         let real = indices.len() - start;
+        if real < self.frames {
+            video.check_end()?;
+        }
         for at in real..self.frames {
             indices.push(match self.past_end {
                 PastEnd::RepeatLast => indices[start + real - 1],

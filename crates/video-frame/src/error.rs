@@ -178,11 +178,9 @@ impl From<ffmpeg_next::Error> for Fault {
     fn from(error: ffmpeg_next::Error) -> Self {
         // FFmpeg also says so of an absurd size in a damaged file, when memory is in fact plentiful.
         const PLENTY: usize = 512 << 20;
-        let mut room = Vec::<u8>::new();
-        if error == crate::ffmpeg::OUT_OF_MEMORY && room.try_reserve_exact(PLENTY).is_err() {
+        if error == crate::ffmpeg::OUT_OF_MEMORY && !crate::headroom::has_room(PLENTY) {
             return Self::Io(io::ErrorKind::OutOfMemory.into());
         }
-        std::hint::black_box(room);
         Self::Content(error.to_string().to_lowercase())
     }
 }

@@ -38,6 +38,7 @@ const PATIENCE: Duration = Duration::from_millis(20);
 #[must_use]
 pub struct FrameStream {
     batches: Batches,
+    shape: Vec<usize>,
     read_ahead: usize,
     reader: ProcessLocal<Mutex<Option<Reader>>>,
 }
@@ -67,9 +68,10 @@ impl VideoDecoder {
     ) -> Result<FrameStream> {
         self.frames_shape(0, format)?;
         let selected = Arc::new(selection.into().resolve(self)?);
+        let shape = self.shape_of(&selected, format)?;
         let (video, format, queue) = (self.clone(), format.clone(), queue.clone());
         let batches = Batches { video, selected, format, queue, next: 0, size: 1 };
-        Ok(FrameStream { batches, read_ahead: 2, reader: ProcessLocal::new() })
+        Ok(FrameStream { batches, shape, read_ahead: 2, reader: ProcessLocal::new() })
     }
 }
 
@@ -88,8 +90,7 @@ impl FrameStream {
 
     /// The shape of all the batches together.
     pub fn shape(&self) -> Vec<usize> {
-        let Batches { video, selected, format, .. } = &self.batches;
-        video.shape_of(selected, format).expect("the format was checked")
+        self.shape.clone()
     }
 
     fn receive(&mut self) -> Result<Frames> {

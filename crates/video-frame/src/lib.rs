@@ -28,6 +28,7 @@ mod ffmpeg;
 mod frame_format;
 mod frame_stream;
 mod frames;
+mod headroom;
 mod index;
 mod limits;
 mod metadata;

@@ -71,6 +71,9 @@ impl Selection {
     pub(crate) fn resolve(&self, video: &VideoDecoder) -> Result<Selected> {
         let (frames, timeline) = (video.metadata().num_frames, video.timeline());
         let refuse = |reason: String| Err(Error::request(video.source(), reason));
+        if self.depends_on_the_end(video) {
+            video.check_end()?;
+        }
         let indices: Vec<usize> = match self.0 {
             Kind::Indices(ref indices) => indices.clone(),
             // One frame too many is enough for the error.
@@ -111,6 +114,24 @@ impl Selection {
         };
         indices.iter().try_for_each(|&index| video.check_index(index))?;
         Ok(Selected { shape: vec![indices.len()], indices })
+    }
+
+    /// Whether it would be other frames if the video went on. Frames that it names beyond the end
+    /// are refused one by one.
+    fn depends_on_the_end(&self, video: &VideoDecoder) -> bool {
+        let frames = video.metadata().num_frames as isize;
+        match self.0 {
+            Kind::Slice([start, stop], step) => {
+                let is_clipped = match step > 0 {
+                    true => stop.is_none_or(|stop| stop > frames),
+                    false => start.is_none_or(|start| start >= frames),
+                };
+                is_clipped || [start, stop].into_iter().flatten().any(isize::is_negative)
+            }
+            Kind::Uniform(_) | Kind::KeyFrames => true,
+            Kind::During(seconds) | Kind::Resampled(_, seconds) => seconds.outlasts(video),
+            Kind::Indices(_) | Kind::Range(_) | Kind::Times(_) | Kind::Clips(_) => false,
+        }
     }
 }
 
@@ -170,10 +191,19 @@ impl Seconds {
         (start <= end).then_some(()).ok_or_else(|| format!("{start} s to {end} s is not a range"))
     }
 
-    /// Whether it lasts until `time`, which was computed and may be off by a rounding.
+    /// Whether it lasts until `time`. Either may have been rounded, and to `f32` too.
     pub(crate) fn reaches(self, time: f64) -> bool {
-        const ROUNDING: f64 = 1e-9;
-        time < self.end + if self.includes_end { ROUNDING } else { -ROUNDING }
+        let rounding = 1e-9 + time.abs() * f64::from(f32::EPSILON);
+        match self.includes_end {
+            true => time < self.end + rounding,
+            false if time == self.start => time < self.end - 1e-9,
+            false => time < self.end - rounding,
+        }
+    }
+
+    /// Whether it goes on after the video's last frame.
+    pub(crate) fn outlasts(self, video: &VideoDecoder) -> bool {
+        self.reaches(video.timeline().duration())
     }
 
     /// `None` if it is empty.

@@ -64,10 +64,10 @@ impl VideoDecoder {
     pub(crate) fn new(
         media: Media,
         demuxer: Demuxer,
-        Survey { packets, first, is_truncated }: Survey,
+        Survey { packets, first, is_truncated, parameters }: Survey,
         options: &VideoOptions,
     ) -> Result<Self, Fault> {
-        let (info, index) = (demuxer.info(), FrameIndex::new(packets));
+        let (info, index) = (demuxer.info(), FrameIndex::new(packets, parameters));
         if index.frames().is_empty() {
             return Err(Fault::content("its video stream has no frames"));
         }
@@ -81,7 +81,7 @@ impl VideoDecoder {
             num_frames: index.frames().len(),
             width,
             height,
-            frame_rate: timeline.rate,
+            frame_rate: timeline.mean_rate(),
             duration_seconds: timeline.duration(),
             start_seconds: timeline.start,
             rotation,
@@ -152,7 +152,11 @@ impl VideoDecoder {
     /// # Errors
     /// If that is before the start, or at or beyond the end.
     pub fn index_at(&self, seconds: f64) -> Result<usize> {
-        self.0.timeline.frame_at(seconds).ok_or_else(|| Error::TimeOutOfRange {
+        let frame = self.0.timeline.frame_at(seconds);
+        if frame.is_none() && seconds > 0.0 {
+            self.check_end()?;
+        }
+        frame.ok_or_else(|| Error::TimeOutOfRange {
             name: self.source().to_string(),
             seconds,
             duration: self.0.timeline.duration(),
@@ -189,8 +193,8 @@ impl VideoDecoder {
         let identity = saved::Identity::of(self.0.pool.media(), self.0.metadata.stream_index)
             .map_err(|fault| fault.in_video(self.source()))?;
         let Video { index, first, metadata, .. } = &*self.0;
-        let is_truncated = metadata.is_truncated;
-        let survey = Survey { packets: index.packets(), first: *first, is_truncated };
+        let (is_truncated, parameters) = (metadata.is_truncated, index.parameters().scanned());
+        let survey = Survey { packets: index.packets(), first: *first, is_truncated, parameters };
         Ok(saved::encode(&identity, &survey))
     }
 
@@ -238,6 +242,7 @@ impl VideoDecoder {
         if index < num_frames {
             return Ok(());
         }
+        self.check_end()?;
         Err(Error::FrameOutOfRange { name: self.source().to_string(), index, num_frames })
     }
 

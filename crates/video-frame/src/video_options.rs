@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::ffmpeg::Demuxer;
 use crate::index::{self, Survey, saved};
 use crate::source::Media;
-use crate::{Source, VideoDecoder};
+use crate::{Source, VideoDecoder, headroom};
 
 /// Options for opening a video.
 ///
@@ -82,6 +82,7 @@ impl VideoOptions {
 
     pub(crate) fn open_on_threads(&self, source: &Source, threads: usize) -> Result<VideoDecoder> {
         let failed = |fault: crate::error::Fault| fault.in_video(source);
+        headroom::check().map_err(failed)?;
         let media = Media::open(source).map_err(failed)?;
         let mut demuxer = Demuxer::open(&media, self.stream).map_err(failed)?;
         let saved = self.index.as_ref().map(|saved| saved.load(&media, demuxer.info().index));

@@ -190,7 +190,8 @@ mod tests {
     #[test]
     fn a_checksum_outweighs_what_the_decoder_says_of_a_key() {
         let with_checksum = |&packet| PacketEntry { checksum: Some(7), ..packet };
-        let index = FrameIndex::new(index("K0 K1").packets().iter().map(with_checksum).collect());
+        let packets = index("K0 K1").packets().iter().map(with_checksum).collect();
+        let index = FrameIndex::new(packets, Default::default());
         for (is_key, checksum, doubt) in [(false, 7, None), (true, 8, Some(Doubt::LateStart))] {
             let mut evidence = Evidence::new(1);
             evidence.sent(&index, 1);

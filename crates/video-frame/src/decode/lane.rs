@@ -4,7 +4,7 @@ use core_types::Device;
 
 use crate::bitstream::Role;
 use crate::error::{Fault, unless_damaged};
-use crate::ffmpeg::{CodecId, Decoder, Demuxer, Landmark, Nvdec, Packet};
+use crate::ffmpeg::{CodecId, Decoder, Demuxer, Landmark, Nvdec, Packet, Threading};
 use crate::index::{FrameIndex, PacketEntry, hash};
 use crate::progress::{Stage, report};
 use crate::source::Media;
@@ -27,24 +27,39 @@ pub(crate) struct Lane {
     next_packet: Option<usize>,
     /// That packet, if it has left the demuxer already.
     unread: Option<Packet>,
+    /// The units that the next packet is given in front, if it is the first of a run.
+    preamble: Vec<u8>,
     decoder: Option<Decoder>,
+    /// What the decoder was opened with.
+    threading: Threading,
     /// Whether the decoder may hold state that a reset leaves behind.
     is_decoder_spent: bool,
 }
 
 impl Lane {
     pub(crate) fn new(media: &Media, demuxer: Demuxer, next_packet: Option<usize>) -> Self {
-        let media = media.clone();
-        Self { media, demuxer, next_packet, unread: None, decoder: None, is_decoder_spent: false }
+        Self {
+            media: media.clone(),
+            demuxer,
+            next_packet,
+            unread: None,
+            preamble: Vec::new(),
+            decoder: None,
+            threading: Threading::NONE,
+            is_decoder_spent: false,
+        }
     }
 
-    /// Gets ready to read packet `start`.
+    /// Gets ready to read packet `start`. If `is_careful`, a packet that has parameter sets is not
+    /// trusted to have all that are needed.
     pub(crate) fn move_to(
         &mut self,
         index: &FrameIndex,
         start: usize,
         may_seek: bool,
+        is_careful: bool,
     ) -> Result<(), Fault> {
+        self.preamble.clear();
         let is_near = |next: usize| (next..=next + PACKETS_WORTH_READING).contains(&start);
         let is_ready =
             self.next_packet.is_some_and(is_near) || may_seek && self.seek_before(index, start)?;
@@ -59,6 +74,11 @@ impl Lane {
         }
         let mut first = self.read(index)?;
         self.demuxer.restate_configuration(&mut first)?;
+        if let Some(syntax) = self.demuxer.syntax().filter(|syntax| syntax.has_parameter_sets()) {
+            let with_sets = is_careful || !syntax.stands_alone(first.data().unwrap_or_default());
+            let (parameters, packets) = (index.parameters(), index.packets());
+            self.preamble = parameters.preamble(&self.media, packets, syntax, start, with_sets)?;
+        }
         (self.unread, self.next_packet) = (Some(first), Some(start));
         Ok(())
     }
@@ -118,20 +138,35 @@ impl Lane {
         Ok(None)
     }
 
+    /// How a decoder that starts at the next packet can use up to `threads` threads.
+    pub(crate) fn threading(&self, index: &FrameIndex, threads: usize) -> Threading {
+        let first = self.unread.as_ref().and_then(Packet::data).unwrap_or_default();
+        let (syntax, [width, _]) = (self.demuxer.syntax(), self.demuxer.info().size);
+        // Threads can lose the mark of damage on a picture that waits for its turn to come out.
+        // Counting its rows makes up for that, unless a row can be decoded in part.
+        let could_miss_damage =
+            index.reorders() && syntax.is_some_and(|syntax| syntax.splits_a_row(first, width));
+        if threads == 1 || could_miss_damage {
+            return Threading::NONE;
+        }
+        Threading { threads, starts_at_idr: syntax.is_some_and(|of| of.is_h264_idr(first)) }
+    }
+
     /// Gets a decoder that behaves exactly as a new one would.
     pub(crate) fn restart_decoder(
         &mut self,
-        threads: usize,
+        threading: Threading,
         nvdec: Option<&Device>,
     ) -> Result<(), Fault> {
-        let is_fit = |decoder: &Decoder| decoder.threads() == threads && decoder.device() == nvdec;
+        let is_fit = |decoder: &Decoder| self.threading == threading && decoder.device() == nvdec;
         match &mut self.decoder {
             Some(decoder) if !self.is_decoder_spent && is_fit(decoder) => decoder.reset(),
             _ => {
                 // The old one goes first, so that the memory of both is never held.
                 self.decoder = None;
                 let nvdec = nvdec.map(Nvdec::new).transpose()?;
-                self.decoder = Some(Decoder::for_runs(&self.demuxer, threads, nvdec)?);
+                self.decoder = Some(Decoder::for_runs(&self.demuxer, threading, nvdec)?);
+                self.threading = threading;
                 let (codec, info) = (self.demuxer.info().codec, self.demuxer.info());
                 // A key picture of these replaces all state but the parameter sets.
                 self.is_decoder_spent = !info.is_intra_only
@@ -161,7 +196,7 @@ impl Lane {
             return Err(Fault::content(OTHER_PACKET));
         }
         self.next_packet = Some(number + 1);
-        Ok(packet)
+        Demuxer::prepend(&std::mem::take(&mut self.preamble), packet)
     }
 
     /// Whether no other picture depends on `packet`. Every packet of a run passes through here.
@@ -175,6 +210,16 @@ impl Lane {
 
     pub(crate) fn decoder(&mut self) -> &mut Decoder {
         self.decoder.as_mut().expect("a lane is started before it decodes")
+    }
+
+    /// Whether its decoder has threads of its own.
+    pub(crate) fn has_threads(&self) -> bool {
+        self.decoder.as_ref().is_some_and(|decoder| decoder.threads() > 1)
+    }
+
+    /// Ends its decoder, and keeps its demuxer.
+    pub(crate) fn close_decoder(&mut self) {
+        self.decoder = None;
     }
 
     /// The GPU that its decoder was asked to decode on.

@@ -4,6 +4,7 @@
 //! which start earlier or take more care, and only a careful one can blame the file.
 
 mod evidence;
+mod idle;
 mod lane;
 mod plan;
 mod run;
@@ -20,6 +21,7 @@ use self::run::Decoding;
 pub(crate) use self::session::Pool;
 use crate::error::{Error, Fault, Result};
 use crate::ffmpeg::Frame;
+use crate::headroom;
 use crate::index::FrameIndex;
 use crate::progress::Watcher;
 
@@ -54,6 +56,7 @@ struct Shared<'a> {
 impl Request<'_> {
     /// Gives the sink each of `frames`, which are all in range.
     pub(crate) fn decode(&self, frames: &[usize]) -> Result<()> {
+        headroom::check().map_err(|fault| fault.in_video(self.pool.media()))?;
         let mut wanted = plan::wanted(self.index, frames)
             .map_err(|(frame, reason)| self.frame_error(frame, reason.into()))?;
         let goes_on = self.pool.note_request(self.index, frames) || self.is_streaming;

@@ -13,7 +13,7 @@ use super::schedule::Task;
 use super::session::Session;
 use super::{Request, Shared};
 use crate::error::{Error, Fault, Result};
-use crate::ffmpeg::Frame;
+use crate::ffmpeg::{Frame, Threading};
 use crate::progress::Stage;
 
 /// Opening a decoder costs about as much as decoding a few pictures.
@@ -68,16 +68,20 @@ impl<'a> Decoding<'a> {
             return Ok(session);
         }
         let mut lane = if self.run.is_careful { pool.open() } else { pool.take(start) }?;
-        lane.move_to(index, start, !self.run.wanted.iter().any(|wanted| wanted.distrusts_seeks))?;
+        let may_seek = !self.run.wanted.iter().any(|wanted| wanted.distrusts_seeks);
+        lane.move_to(index, start, may_seek, self.run.is_careful)?;
         if let Some(device) = self.nvdec()
-            && let Err(fault) = lane.restart_decoder(1, Some(device))
+            && let Err(fault) = lane.restart_decoder(Threading::NONE, Some(device))
         {
             self.give_up_nvdec(fault.to_string());
         }
+        let is_slow_walk = self.run.goes_on && self.nvdec().is_none() && pool.is_read_slowly();
         if self.nvdec().is_none() {
-            lane.restart_decoder(self.run.codec_threads, None)?;
+            let threads = if is_slow_walk { 1 } else { self.run.codec_threads };
+            lane.restart_decoder(lane.threading(index, threads), None)?;
         }
-        Ok(Session { lane, next_packet: start, evidence: Evidence::new(start), held: Vec::new() })
+        let evidence = Evidence::new(start);
+        Ok(Session { lane, next_packet: start, evidence, held: Vec::new(), is_slow_walk })
     }
 
     fn needs_packet(&self, session: &Session) -> bool {
@@ -107,7 +111,7 @@ impl<'a> Decoding<'a> {
         }
         session.evidence.sent(index, number);
         if let Err(fault) = session.lane.decoder().send(packet, number) {
-            blame(session, &fault);
+            blame(session, fault)?;
         }
         Ok(())
     }
@@ -117,7 +121,13 @@ impl<'a> Decoding<'a> {
         let index = self.request.index;
         let ready: Vec<_> = session.lane.decoder().ready().collect();
         for frame in ready {
-            let Ok(frame) = frame.map_err(|fault| blame(session, &fault)) else { continue };
+            let frame = match frame {
+                Ok(frame) => frame,
+                Err(fault) => {
+                    blame(session, fault).map_err(|fault| self.error(fault))?;
+                    continue;
+                }
+            };
             let Some(packet) = frame.packet().filter(|&packet| packet < index.packets().len())
             else {
                 continue;
@@ -141,7 +151,7 @@ impl<'a> Decoding<'a> {
             let wanted = &self.run.wanted[at];
             match (self.request.sink)(&frame, &wanted.slots) {
                 Ok(()) => self.is_delivered[at] = true,
-                Err(fault) if frame.is_on_gpu() => blame(session, &fault),
+                Err(fault) if frame.is_on_gpu() => session.evidence.failed(None, fault.to_string()),
                 Err(Fault::Content(reason)) => {
                     return Err(self.request.frame_error(wanted.frame, reason));
                 }
@@ -161,7 +171,7 @@ impl<'a> Decoding<'a> {
         let must_drain = session.evidence.expects_any_before(index, self.run.packets.end);
         if must_drain {
             if let Err(fault) = session.lane.decoder().finish() {
-                blame(&mut session, &fault);
+                blame(&mut session, fault).map_err(|fault| self.error(fault))?;
             }
             self.collect(&mut session)?;
         }
@@ -252,10 +262,16 @@ impl<'a> Decoding<'a> {
 }
 
 /// Threads and hardware report an error some packets late, so then it counts against them all.
-fn blame(session: &mut Session, fault: &Fault) {
-    let is_prompt = session.lane.decoder().threads() == 1 && session.lane.device().is_none();
+/// A lack of memory on the CPU is not the file's fault, and is passed on.
+fn blame(session: &mut Session, fault: Fault) -> Result<(), Fault> {
+    let is_on_cpu = session.lane.device().is_none();
+    if is_on_cpu && !matches!(fault, Fault::Content(_)) {
+        return Err(fault);
+    }
+    let is_prompt = is_on_cpu && !session.lane.has_threads();
     let packet = session.next_packet.checked_sub(1).filter(|_| is_prompt);
     session.evidence.failed(packet, fault.to_string());
+    Ok(())
 }
 
 impl Task for Decoding<'_> {

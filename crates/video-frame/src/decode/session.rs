@@ -1,12 +1,15 @@
 //! Decoders between runs: idle ones, and those that are left ready for the next frames.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::mem;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use core_types::internal::{ProcessLocal, lock};
 use core_types::{Device, num_threads};
 
 use super::evidence::Evidence;
+use super::idle::{self, Sleeper};
 use super::lane::Lane;
 use super::plan::{Run, Wanted};
 use crate::error::Fault;
@@ -16,6 +19,10 @@ use crate::source::Media;
 
 /// So many readers can each walk through one video at full speed.
 const MOST_OPEN_SESSIONS: usize = 4;
+/// So many packets are decoded a second time to give a walk its threads back.
+const PACKETS_WORTH_REPEATING: usize = 32;
+/// A caller that pauses this long between requests gains nothing from a codec's threads.
+const SLOW_PAUSE: Duration = Duration::from_millis(200);
 
 /// A decoder, and all that is known of its work since it started.
 pub(super) struct Session {
@@ -24,6 +31,8 @@ pub(super) struct Session {
     pub(super) evidence: Evidence,
     /// Pictures that came out while an earlier one was awaited, and the last that was wanted.
     pub(super) held: Vec<Frame>,
+    /// Whether it has no threads only because its caller was slow.
+    pub(super) is_slow_walk: bool,
 }
 
 impl Session {
@@ -44,7 +53,7 @@ impl Session {
 pub(crate) struct Pool {
     media: Media,
     stream: usize,
-    state: ProcessLocal<Mutex<State>>,
+    state: ProcessLocal<Arc<Mutex<State>>>,
 }
 
 #[derive(Default)]
@@ -54,13 +63,47 @@ struct State {
     open: VecDeque<Session>,
     /// The latest frame of the last request.
     last_frame: Option<usize>,
+    /// When a decoder was last put here.
+    last_use: Option<Instant>,
+    /// Whether the latest request came long after the one before.
+    is_read_slowly: bool,
+    /// Whether [`idle`] is watching this, and whether a decoder was used since it last looked.
+    is_watched: bool,
+    was_used: bool,
+}
+
+impl State {
+    fn has_threads(&self) -> bool {
+        self.idle.iter().chain(self.open.iter().map(|session| &session.lane)).any(Lane::has_threads)
+    }
+
+    fn close_threaded_decoders(&mut self) {
+        for session in mem::take(&mut self.open) {
+            match session.lane.has_threads() {
+                true => self.idle.push(session.lane),
+                false => self.open.push_back(session),
+            }
+        }
+        self.idle.iter_mut().filter(|lane| lane.has_threads()).for_each(Lane::close_decoder);
+    }
+}
+
+impl Sleeper for Mutex<State> {
+    fn close_unused(&self) -> bool {
+        let mut state = lock(self);
+        if !mem::take(&mut state.was_used) {
+            state.close_threaded_decoders();
+        }
+        state.is_watched = state.has_threads();
+        state.is_watched
+    }
 }
 
 impl Pool {
     /// Starts with the demuxer that built the index, which may be at any position.
     pub(crate) fn new(media: Media, demuxer: Demuxer) -> Self {
         let pool = Self { media, stream: demuxer.info().index, state: ProcessLocal::new() };
-        pool.give_back(Lane::new(&pool.media, demuxer, None));
+        lock(pool.state.get()).idle.push(Lane::new(&pool.media, demuxer, None));
         pool
     }
 
@@ -73,8 +116,16 @@ impl Pool {
         let Some((&first, &last)) = frames.iter().min().zip(frames.iter().max()) else {
             return false;
         };
-        let previous = lock(self.state.get()).last_frame.replace(last);
+        let mut state = lock(self.state.get());
+        state.is_read_slowly = state.last_use.is_some_and(|time| time.elapsed() > SLOW_PAUSE);
+        let previous = state.last_frame.replace(last);
         previous.is_some_and(|previous| previous < last && index.carries_on(previous, first))
+    }
+
+    /// Whether a decoder with threads would be closed between this caller's requests. One without
+    /// threads is kept for as long as the caller likes.
+    pub(super) fn is_read_slowly(&self) -> bool {
+        lock(self.state.get()).is_read_slowly
     }
 
     /// The open session that can give all of a run's frames with the least work.
@@ -84,9 +135,13 @@ impl Pool {
         run: &Run,
         nvdec: Option<&Device>,
     ) -> Option<Session> {
-        let open = &mut lock(self.state.get()).open;
+        let State { open, is_read_slowly, .. } = &mut *lock(self.state.get());
         let fit = (0..open.len()).filter(|&at| open[at].can_serve(index, run, nvdec));
-        open.remove(fit.max_by_key(|&at| open[at].next_packet)?)
+        let session = open.remove(fit.max_by_key(|&at| open[at].next_packet)?)?;
+        // A caller that has sped up gets threads again at the next key, where a restart is cheap.
+        let is_at_a_key = run.packets.start > session.evidence.start()
+            && session.next_packet <= run.packets.start + PACKETS_WORTH_REPEATING;
+        (!(session.is_slow_walk && !*is_read_slowly && is_at_a_key)).then_some(session)
     }
 
     pub(super) fn leave_open(&self, session: Session) {
@@ -96,6 +151,7 @@ impl Pool {
             (open.len() > MOST_OPEN_SESSIONS).then(|| open.pop_front()).flatten()
         };
         oldest.into_iter().for_each(|session| self.give_back(session.lane));
+        self.note_use();
     }
 
     /// Any lane. If none is idle, an open session that is behind `start` is given up: its reader
@@ -116,9 +172,23 @@ impl Pool {
     }
 
     pub(super) fn give_back(&self, lane: Lane) {
-        let idle = &mut lock(self.state.get()).idle;
-        if idle.len() <= num_threads() {
-            idle.push(lane);
+        let mut state = lock(self.state.get());
+        if state.idle.len() <= num_threads() {
+            state.idle.push(lane);
+        }
+        drop(state);
+        self.note_use();
+    }
+
+    fn note_use(&self) {
+        let shared = self.state.get();
+        let mut state = lock(shared);
+        (state.last_use, state.was_used) = (Some(Instant::now()), true);
+        if !state.is_watched && state.has_threads() {
+            state.is_watched = idle::watch(Arc::<Mutex<State>>::downgrade(shared));
+            if !state.is_watched {
+                state.close_threaded_decoders();
+            }
         }
     }
 }

@@ -1,15 +1,21 @@
 //! Turning packets into pictures.
 
+mod hash_check;
+mod row_count;
+
 use std::ffi::c_int;
 use std::sync::Arc;
 
 use core_types::{Device, Limit};
 use ffmpeg_next::codec::{Compliance, Context, packet};
 use ffmpeg_next::decoder::{Check, Opened};
-use ffmpeg_next::{Error, Packet, ffi};
+use ffmpeg_next::{Error, Packet, ffi, frame};
 
+use self::hash_check::HashCheck;
+use self::row_count::RowCount;
 use super::{CodecId, Demuxer, Frame, Nvdec};
 use crate::error::Fault;
+use crate::headroom;
 
 /// FFmpeg's decoders gain nothing from more.
 const MOST_THREADS: usize = 16;
@@ -17,36 +23,57 @@ const MOST_THREADS: usize = 16;
 const FRAME_THREADED_CODECS: [CodecId; 5] =
     [CodecId::H264, CodecId::HEVC, CodecId::VP8, CodecId::VP9, CodecId::AV1];
 
+/// Codecs that fail on a wrong checksum only if they are told to fail on every fault.
+const CHECKSUMMED_CODECS: [CodecId; 3] = [CodecId::HEVC, CodecId::PNG, CodecId::APNG];
+
 pub(crate) struct Decoder {
+    // Before `rows`, which its threads use until it is closed.
     opened: Opened,
+    rows: Option<Box<RowCount>>,
+    hashes: Option<HashCheck>,
     threads: usize,
     nvdec: Option<Arc<Nvdec>>,
+}
+
+/// How a decoder uses threads of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Threading {
+    pub(crate) threads: usize,
+    /// Whether H.264 starts at an IDR picture, and so can be told to fail on every fault. After any
+    /// other key it would object to the sound pictures that mention ones from before that key.
+    pub(crate) starts_at_idr: bool,
+}
+
+impl Threading {
+    pub(crate) const NONE: Self = Self { threads: 1, starts_at_idr: false };
 }
 
 impl Decoder {
     /// Gives only the pictures that a player would show.
     pub(crate) fn for_indexing(demuxer: &Demuxer, threads: usize) -> Result<Self, Fault> {
-        Self::open(demuxer, threads, 0, None)
+        Self::open(demuxer, Threading { threads, starts_at_idr: true }, 0, None)
     }
 
     /// Gives every picture, and leaves it to the caller to tell the sound ones. When a run in an
     /// open group ends early, H.264 would otherwise withhold pictures that follow its key.
     pub(crate) fn for_runs(
         demuxer: &Demuxer,
-        threads: usize,
+        threading: Threading,
         nvdec: Option<Nvdec>,
     ) -> Result<Self, Fault> {
         let is_h264 = demuxer.info().codec == CodecId::H264;
         let flags2 = if is_h264 { ffi::AV_CODEC_FLAG2_SHOW_ALL as c_int } else { 0 };
-        Self::open(demuxer, threads, flags2, nvdec.map(Arc::new))
+        Self::open(demuxer, threading, flags2, nvdec.map(Arc::new))
     }
 
     fn open(
         demuxer: &Demuxer,
-        threads: usize,
+        Threading { threads, starts_at_idr }: Threading,
         flags2: c_int,
         nvdec: Option<Arc<Nvdec>>,
     ) -> Result<Self, Fault> {
+        headroom::check()?;
+        let threads = headroom::affordable_threads(threads.min(MOST_THREADS));
         let id = demuxer.info().codec;
         let codec = match nvdec {
             // The default for AV1 is a library that knows no hardware.
@@ -56,12 +83,15 @@ impl Decoder {
         let codec = codec.ok_or_else(|| {
             Fault::content(format!("this FFmpeg has no decoder for {}", id.name()))
         })?;
+        // These are declared before the context, so that they outlive it on every path.
+        let rows = (id == CodecId::H264 && threads > 1).then(Box::<RowCount>::default);
+        let mut hashes = None;
         let mut context = Context::new_with_codec(codec);
         context.set_parameters(demuxer.parameters())?;
-        // SAFETY: the context is ours, and not open yet.
+        // SAFETY: the context is ours, and not open yet; and the boxed row count outlives it.
         unsafe {
             let context = &mut *context.as_mut_ptr();
-            context.thread_count = threads.min(MOST_THREADS) as c_int;
+            context.thread_count = threads as c_int;
             if !demuxer.info().is_intra_only && !FRAME_THREADED_CODECS.contains(&id) {
                 context.thread_type = ffi::FF_THREAD_SLICE;
             }
@@ -73,6 +103,11 @@ impl Decoder {
             context.max_pixels = context.max_pixels.min(most.try_into().unwrap_or(i64::MAX));
             if let Some(nvdec) = &nvdec {
                 nvdec.attach(context)?;
+            } else if id == CodecId::HEVC {
+                hashes = demuxer.syntax().map(|syntax| HashCheck::new(syntax, context));
+            }
+            if let Some(rows) = &rows {
+                rows.attach(context);
             }
         }
         if id == CodecId::H264 {
@@ -80,12 +115,10 @@ impl Decoder {
             context.compliance(Compliance::Strict);
         }
         let mut decoder = context.decoder();
-        // HEVC marks no damaged picture, and threads can lose H.264's mark. On one thread H.264
-        // stays lenient, because it also objects to a sound start in an open group of pictures.
-        if id == CodecId::HEVC || id == CodecId::H264 && threads > 1 {
-            decoder.check(Check::EXPLODE);
-        }
-        Ok(Self { opened: decoder.open_as(codec)?, threads, nvdec })
+        // On one thread, H.264 marks its damaged pictures reliably.
+        let fails_on_faults = CHECKSUMMED_CODECS.contains(&id) || rows.is_some() && starts_at_idr;
+        decoder.check(if fails_on_faults { Check::CRC | Check::EXPLODE } else { Check::CRC });
+        Ok(Self { opened: decoder.open_as(codec)?, rows, hashes, threads, nvdec })
     }
 
     pub(crate) fn threads(&self) -> usize {
@@ -110,6 +143,9 @@ impl Decoder {
             // An empty packet would mean the end of the stream.
             return Ok(());
         }
+        if let Some(hashes) = &mut self.hashes {
+            hashes.note(number as i64, packet.data().unwrap_or_default());
+        }
         packet.set_pts(Some(number as i64));
         packet.set_dts(None);
         // This clears the flag that hides a picture: we want to see that each one decodes.
@@ -127,12 +163,27 @@ impl Decoder {
 
     /// The next picture, or `None` if that takes another packet, or there are no more.
     pub(crate) fn receive(&mut self) -> Result<Option<Frame>, Fault> {
-        let mut video = ffmpeg_next::frame::Video::empty();
+        let mut video = frame::Video::empty();
         match self.opened.receive_frame(&mut video) {
-            Ok(()) => Ok(Some(Frame::new(video, self.nvdec.clone()))),
+            Ok(()) => {
+                self.mark_unnoticed_damage(&mut video)?;
+                Ok(Some(Frame::new(video, self.nvdec.clone())))
+            }
             Err(Error::Eof | Error::Other { errno: ffi::EAGAIN }) => Ok(None),
             Err(error) => Err(error.into()),
         }
+    }
+
+    fn mark_unnoticed_damage(&mut self, video: &mut frame::Video) -> Result<(), Fault> {
+        let has_its_hash = self.hashes.as_mut().map_or(Ok(true), |of| of.crop_and_verify(video))?;
+        let has_all_rows = (self.rows.as_ref().zip(video.pts()))
+            .is_none_or(|(rows, packet)| rows.is_complete(packet, video.height()));
+        if !(has_its_hash && has_all_rows) {
+            let flag = ffi::FF_DECODE_ERROR_INVALID_BITSTREAM;
+            // SAFETY: the picture is ours.
+            unsafe { (*video.as_mut_ptr()).decode_error_flags |= flag };
+        }
+        Ok(())
     }
 
     /// The pictures that are ready, and the faults among them. A decoder that keeps failing
@@ -149,5 +200,7 @@ impl Decoder {
     /// Forgets all pictures, and keeps their memory for the next run.
     pub(crate) fn reset(&mut self) {
         self.opened.flush();
+        self.rows.iter().for_each(|rows| rows.clear());
+        self.hashes.iter_mut().for_each(HashCheck::clear);
     }
 }

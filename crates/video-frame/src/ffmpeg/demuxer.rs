@@ -1,5 +1,7 @@
 //! Reading one video stream's packets from a container.
 
+mod audit;
+
 use std::ffi::c_int;
 use std::ops::Range;
 use std::{ptr, slice};
@@ -12,7 +14,7 @@ use super::{CodecId, Container, OUT_OF_MEMORY, check};
 use crate::bitstream::Syntax;
 use crate::error::Fault;
 use crate::index::PacketEntry;
-use crate::limits::{check_frames, check_picture};
+use crate::limits::check_picture;
 use crate::orientation::Orientation;
 use crate::source::Media;
 
@@ -35,15 +37,13 @@ const INTRA_CODECS: [CodecId; 11] = [
 ];
 /// Not every version of FFmpeg marks these as having no timestamps.
 const BARE_FORMATS: [&str; 7] = ["h264", "hevc", "mpegvideo", "h261", "h263", "dirac", "dnxhd"];
-/// Matroska and FLV put fewer bytes than this between two packets.
-const MOST_FRAMING_BYTES: i64 = 48;
-/// The elements that follow Matroska's last packet: its cues, or its tags.
-const MATROSKA_TRAILERS: [&[u8]; 2] = [b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67"];
 
 /// What the container's header says of the stream.
 #[derive(Clone, Debug)]
 pub(crate) struct StreamInfo {
     pub(crate) index: usize,
+    /// The container's own number for the stream.
+    pub(crate) id: i32,
     /// FFmpeg's name for the container's format.
     pub(crate) format: String,
     pub(crate) codec: CodecId,
@@ -52,6 +52,8 @@ pub(crate) struct StreamInfo {
     pub(crate) orientation: Option<Orientation>,
     pub(crate) time_base: [i32; 2],
     pub(crate) frame_rate: Option<f64>,
+    /// How many packets the header lists, and their time in ticks; zero if it does not.
+    pub(crate) listed: (usize, i64),
     /// The size of the whole file in bytes.
     pub(crate) file_size: Option<u64>,
     /// Whether the codec has no prediction between pictures.
@@ -71,6 +73,26 @@ impl StreamInfo {
         self.codec != CodecId::H264
     }
 
+    /// Whether each picture has a number that tells its place in the order of showing.
+    pub(crate) fn has_picture_counts(&self) -> bool {
+        matches!(self.codec, CodecId::H264 | CodecId::HEVC)
+    }
+
+    /// Whether the codec can show pictures in another order than it decodes them.
+    pub(crate) fn may_reorder(&self) -> bool {
+        !self.is_intra_only && !matches!(self.codec, CodecId::VP8 | CodecId::VP9 | CodecId::AV1)
+    }
+
+    /// The first of FFmpeg's names for the container's format.
+    pub(crate) fn format_name(&self) -> &str {
+        self.format.split(',').next().unwrap_or_default()
+    }
+
+    /// Whether the container packs its packets so tightly that any skipped bytes are suspect.
+    pub(crate) fn is_audited(&self) -> bool {
+        self.format.starts_with("matroska,") || self.format == "flv"
+    }
+
     pub(crate) fn seconds(&self, ticks: f64) -> f64 {
         ticks * f64::from(self.time_base[0]) / f64::from(self.time_base[1])
     }
@@ -81,17 +103,6 @@ impl StreamInfo {
 pub(crate) enum Landmark {
     Timestamp(i64),
     Byte(i64),
-}
-
-/// What reading every packet shows of the file as a whole.
-#[derive(Debug, Default)]
-pub(crate) struct Soundness {
-    /// The packets before which bytes were skipped that belong to no packet.
-    pub(crate) after_skips: Vec<usize>,
-    /// Whether the streams end before the header says.
-    pub(crate) ends_early: bool,
-    /// By how much, if the file still has the bytes for that time.
-    pub(crate) seconds_unread: f64,
 }
 
 pub(crate) struct Demuxer {
@@ -147,7 +158,8 @@ impl Demuxer {
         let parameters = self.parameters();
         // SAFETY: the parameters are alive, and their extradata is null or has this size.
         let original = unsafe {
-            let ffi::AVCodecParameters { extradata, extradata_size, .. } = *parameters.as_ptr();
+            let raw = parameters.as_ptr();
+            let (extradata, extradata_size) = ((*raw).extradata, (*raw).extradata_size);
             (!extradata.is_null())
                 .then(|| slice::from_raw_parts(extradata, extradata_size as usize))
         };
@@ -180,72 +192,15 @@ impl Demuxer {
         is_ours
     }
 
-    /// Shows `visit` every packet, on a demuxer that has not read yet. Data that FFmpeg cannot get
-    /// past ends the stream.
-    pub(crate) fn scan(
-        &mut self,
-        mut visit: impl FnMut(&Self, &Packet) -> Result<(), Fault>,
-    ) -> Result<Soundness, Fault> {
-        // These skip damage without a word. It shows only if all other bytes are accounted for.
-        let format = self.container.format();
-        let is_audited = format.starts_with("matroska,") || format == "flv";
-        self.container.read_only((!is_audited).then_some(self.info.index));
-        let (mut soundness, mut count, mut next_byte, mut end) =
-            (Soundness::default(), 0, None, 0.0);
-        loop {
-            let packet = match self.container.read() {
-                Ok(Some(packet)) => packet,
-                Ok(None) => break,
-                Err(Fault::Content(_)) => {
-                    soundness.ends_early = true;
-                    break;
-                }
-                Err(fault) => return Err(fault),
-            };
-            if let (true, position @ 0..) = (is_audited, packet.position() as i64) {
-                let expected = next_byte.unwrap_or(position);
-                if position - expected > MOST_FRAMING_BYTES {
-                    soundness.after_skips.push(count);
-                }
-                let additions: usize = packet.side_data().map(|side| side.data().len()).sum();
-                next_byte = Some(position.max(expected) + (packet.size() + additions) as i64);
-                if let (Some(stream), Some(start)) =
-                    (self.container.input.stream(packet.stream()), packet.pts())
-                {
-                    let ticks = start as f64 + packet.duration() as f64;
-                    end = f64::max(end, ticks * f64::from(stream.time_base()));
-                }
-            }
-            if self.accept(&packet) {
-                visit(self, &packet)?;
-                count += 1;
-                check_frames(count, "video")?;
-            }
+    /// `packet`, with `units` before its own data.
+    pub(crate) fn prepend(units: &[u8], packet: Packet) -> Result<Packet, Fault> {
+        if units.is_empty() {
+            return Ok(packet);
         }
-        self.container.read_only(Some(self.info.index));
-        let declared = match next_byte {
-            // Then no packet is missing, and a longer duration is simply wrong.
-            Some(position) if self.has_trailer_at(position as u64)? => end,
-            _ => self.container.input.duration() as f64 / f64::from(ffi::AV_TIME_BASE),
-        };
-        let slack = 1.5 / self.info.frame_rate.unwrap_or(1.0);
-        soundness.ends_early |= is_audited && declared > end + slack;
-        if let (true, Some(read), Some(size)) =
-            (declared > end + slack, next_byte, self.info.file_size)
-        {
-            let (missing, unread) = (declared - end, size as f64 - read as f64);
-            let has_the_bytes = unread / missing > 0.5 * read as f64 / end;
-            soundness.seconds_unread = if has_the_bytes { missing } else { 0.0 };
-        }
-        let first_unread = self.sample_bytes(count).zip(self.info.file_size);
-        soundness.ends_early |= first_unread.is_some_and(|(bytes, size)| bytes.end > size);
-        Ok(soundness)
-    }
-
-    fn has_trailer_at(&mut self, position: u64) -> Result<bool, Fault> {
-        let mut bytes = [0; MOST_FRAMING_BYTES as usize];
-        let len = self.container.io.peek(&mut bytes, position)?;
-        Ok(bytes[..len].windows(4).any(|id| MATROSKA_TRAILERS.contains(&id)))
+        let mut longer = Packet::copy(&[units, packet.data().unwrap_or_default()].concat());
+        // SAFETY: both packets are ours.
+        check(unsafe { ffi::av_packet_copy_props(longer.as_mut_ptr(), packet.as_ptr()) })?;
+        Ok(longer)
     }
 
     /// Lets `packet`, which was read last, be the first that a decoder sees.
@@ -315,6 +270,7 @@ pub(crate) fn entry_of(packet: &Packet) -> PacketEntry {
         order: packet.pts(),
         is_key: packet.is_key(),
         is_hidden,
+        changes_configuration: packet.side_data().any(|data| is_configuration(&data)),
         ..PacketEntry::default()
     }
 }
@@ -328,8 +284,10 @@ pub(super) fn positive(ratio: Rational) -> Option<f64> {
 }
 
 fn declared_size(stream: &Stream<'_>) -> [usize; 2] {
-    // SAFETY: the parameters are alive.
-    let ffi::AVCodecParameters { width, height, .. } = unsafe { *stream.parameters().as_ptr() };
+    let parameters = stream.parameters();
+    // SAFETY: the parameters are alive. Only these fields are read, because the others include C
+    // enums, which can hold numbers that Rust's may not.
+    let (width, height) = unsafe { ((*parameters.as_ptr()).width, (*parameters.as_ptr()).height) };
     [width, height].map(|size| size.max(0) as usize)
 }
 
@@ -354,6 +312,8 @@ fn describe(container: &Container, stream: &Stream<'_>, has_sample_table: bool) 
     let time_base = Some(stream.time_base()).filter(|&tick| positive(tick).is_some());
     StreamInfo {
         index: stream.index(),
+        id: stream.id(),
+        listed: (stream.frames().try_into().unwrap_or(0), stream.duration().max(0)),
         format: container.format(),
         codec: parameters.id(),
         size: declared_size(stream),

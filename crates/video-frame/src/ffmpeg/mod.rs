@@ -1,5 +1,6 @@
 //! All calls into FFmpeg, behind safe types.
 
+mod checksum;
 mod container;
 mod decoder;
 mod demuxer;
@@ -14,8 +15,9 @@ mod resampler;
 mod sound;
 mod unpack;
 
+pub(crate) use checksum::crc32;
 pub(crate) use container::Container;
-pub(crate) use decoder::Decoder;
+pub(crate) use decoder::{Decoder, Threading};
 pub(crate) use demuxer::{Demuxer, Landmark, StreamInfo, entry_of};
 pub(crate) use ffmpeg_next::Packet;
 pub(crate) use ffmpeg_next::codec::Id as CodecId;

@@ -47,6 +47,7 @@ pub(super) fn assign(
         packet.checksum = outcome.picture.map(|(_, checksum)| checksum);
         packet.is_key &= !outcome.is_predicted;
     }
+    scan.discarded.iter().for_each(|&at| scan.packets[at].order = None);
     if pass.has_failed() {
         place_damaged(scan, info, &pass);
     }
@@ -80,7 +81,7 @@ fn decode(scan: &Scan, demuxer: &mut Demuxer, threads: usize) -> Result<Pass, Fa
     let (count, watcher) = (scan.packets.len(), Watcher::current());
     let mut decoder = Decoder::for_indexing(demuxer, threads)?;
     let mut pass = Pass { outcomes: vec![Outcome::default(); count.max(1)], ..Pass::default() };
-    let (mut position, mut malformed) = (0, Vec::new());
+    let (mut position, mut malformed, mut is_first_damaged) = (0, Vec::new(), false);
     for number in 0..=count {
         position =
             scan.packets.get(number).map_or(position, |packet| packet.position.max(position));
@@ -114,7 +115,10 @@ fn decode(scan: &Scan, demuxer: &mut Demuxer, threads: usize) -> Result<Pass, Fa
             }
             pass.outcomes[packet].picture = Some((pass.pictures, frame.checksum()));
             pass.outcomes[packet].is_predicted = frame.is_predicted();
-            pass.first.get_or_insert(FirstPicture::from(&frame));
+            // A damaged picture's size may be damaged too.
+            if pass.first.is_none() || is_first_damaged && !frame.is_damaged() {
+                (pass.first, is_first_damaged) = (Some((&frame).into()), frame.is_damaged());
+            }
             pass.pictures += 1;
         }
         if threads > 1 && pass.last_fault.is_some() {
@@ -153,15 +157,24 @@ fn place_damaged(scan: &mut Scan, info: &StreamInfo, pass: &Pass) {
             has_recovered |= scan.packets[at].is_key;
         }
         let is_lost = is_spoiled && outcome.picture.is_none() && scan.has_picture(at);
-        scan.packets[at].is_damaged = has_failed || is_lost;
+        scan.packets[at].is_damaged |= has_failed || is_lost;
         lost.extend(is_lost.then_some(at));
     }
 
-    let is_picture = |&at: &usize| scan.packets[at].order.is_some() || scan.packets[at].is_damaged;
+    let is_picture = |at: &usize| {
+        let packet = &scan.packets[*at];
+        (packet.order.is_some() || packet.is_damaged) && scan.discarded.binary_search(at).is_err()
+    };
     let pictures: Vec<usize> = (0..scan.packets.len()).filter(is_picture).collect();
     if let Some(orders) = ordering::by_timestamps(scan, &pictures, info) {
         pictures.iter().zip(orders).for_each(|(&at, order)| scan.packets[at].order = Some(order));
         return;
+    }
+    // With no container, a damaged packet may hold what is left of any number of pictures.
+    if let Some(first) = scan.packets.iter().position(|packet| packet.is_damaged)
+        && info.is_bare
+    {
+        scan.after_skips.push(first);
     }
     // A lost picture goes after all earlier ones. Any that had not come out may really follow it.
     let (mut latest, mut unsure_from) = (-2, 0);

@@ -1,12 +1,13 @@
 //! Numbering frames from an MP4's sample table, which reads only the first packet.
 
 use super::frame_index::shown;
-use super::{FirstPicture, PacketEntry, Survey};
+use super::{FirstPicture, PacketEntry, Survey, framing};
 use crate::bitstream::Contents;
 use crate::error::{Fault, unless_damaged};
-use crate::ffmpeg::{CodecId, Decoder, Demuxer, HeaderParser, Headers, Landmark, StreamInfo};
+use crate::ffmpeg::{Decoder, Demuxer, HeaderParser, Headers, Landmark, StreamInfo};
 use crate::limits::check_frames;
 use crate::progress::{Stage, Watcher};
+use crate::source::Media;
 
 /// Decoding one picture takes about as long as reading the headers in this many bytes.
 const BYTES_SCANNED_PER_DECODE: u64 = 32 << 20;
@@ -14,7 +15,7 @@ const BYTES_SCANNED_PER_DECODE: u64 = 32 << 20;
 const PACKETS_PER_REPORT: usize = 1024;
 
 /// `None` if there is any sign that the timestamps do not number the frames that play.
-pub(super) fn survey(demuxer: &mut Demuxer) -> Result<Option<Survey>, Fault> {
+pub(super) fn survey(media: &Media, demuxer: &mut Demuxer) -> Result<Option<Survey>, Fault> {
     let info = demuxer.info().clone();
     let Some(mut packets) = unless_damaged(list(demuxer))? else { return Ok(None) };
     let frames = shown(&packets);
@@ -25,10 +26,14 @@ pub(super) fn survey(demuxer: &mut Demuxer) -> Result<Option<Survey>, Fault> {
         && first.is_key
         && frames.iter().all(|&packet| packets[packet].order >= first.order);
     // Muxing a bare stream gives timestamps that rise in decoding order, whatever the real order.
-    let is_order_in_doubt =
-        matches!(info.codec, CodecId::H264 | CodecId::HEVC) && frames.is_sorted();
+    let is_order_in_doubt = info.has_picture_counts() && frames.is_sorted();
     let file_size = info.file_size.unwrap_or(u64::MAX);
     if !is_sound || is_order_in_doubt && file_size <= BYTES_SCANNED_PER_DECODE {
+        return Ok(None);
+    }
+    // Each fragment has its own part of the table, which damage or a cut can take with it.
+    let is_fragmented = info.listed.0 < packets.len();
+    if is_fragmented && framing::first_break(media, &info, &packets, u64::MAX)?.is_some() {
         return Ok(None);
     }
     let picture = unless_damaged(first_picture(demuxer, &first, is_order_in_doubt))?;
@@ -43,8 +48,12 @@ pub(super) fn survey(demuxer: &mut Demuxer) -> Result<Option<Survey>, Fault> {
         }
         entry.is_hidden = true;
     }
-    let is_truncated = shown(&packets).len() < frames.len();
-    Ok(Some(Survey { packets, first, is_truncated }))
+    let is_beyond = |packet: &PacketEntry| {
+        (packet.position as u64).saturating_add(packet.size.into()) > file_size
+    };
+    let is_truncated =
+        packets.iter().any(is_beyond) || is_fragmented && framing::is_cut(media, &info.format)?;
+    Ok(Some(Survey { packets, first, is_truncated, parameters: Default::default() }))
 }
 
 fn list(demuxer: &mut Demuxer) -> Result<Vec<PacketEntry>, Fault> {

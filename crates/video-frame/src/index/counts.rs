@@ -1,7 +1,7 @@
 //! The numbers that H.264, HEVC, MPEG-1 and MPEG-2 give their pictures. They rise in the order of
 //! showing, and start again at some keys.
 
-use super::losses::Gap;
+use super::cadence::Gap;
 use super::scan::Scan;
 use crate::ffmpeg::PictureType;
 

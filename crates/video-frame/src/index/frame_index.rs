@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::parameters::Parameters;
+use crate::bitstream::ParameterLog;
+
 /// One packet of the stream. Packets are numbered in the order of the file, which is that of
 /// decoding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +30,10 @@ pub(crate) struct PacketEntry {
     pub(crate) is_damaged: bool,
     /// Whether packets are missing between the one before and this.
     pub(crate) follows_loss: bool,
+    /// Whether an unknown number of frames, shown before its picture, may be missing.
+    pub(crate) is_unnumbered: bool,
+    /// Whether the container gives the codec a new configuration with this packet.
+    pub(crate) changes_configuration: bool,
 }
 
 #[derive(Debug)]
@@ -38,6 +45,8 @@ pub(crate) struct FrameIndex {
     keys: Vec<usize>,
     /// The packets that are damaged, or follow a loss; rising.
     flaws: Vec<usize>,
+    parameters: Parameters,
+    reorders: bool,
 }
 
 /// The packets whose pictures are frames, in the order that they are shown.
@@ -49,15 +58,18 @@ pub(super) fn shown(packets: &[PacketEntry]) -> Vec<usize> {
 }
 
 impl FrameIndex {
-    pub(crate) fn new(packets: Vec<PacketEntry>) -> Self {
+    pub(crate) fn new(packets: Vec<PacketEntry>, parameters: ParameterLog) -> Self {
         let with_lost = |packet: usize| {
             std::iter::repeat_n(None, packets[packet].lost_before as usize).chain([Some(packet)])
         };
         let those = |test: fn(&PacketEntry) -> bool| {
             (0..packets.len()).filter(|&packet| test(&packets[packet])).collect()
         };
+        let shown = shown(&packets);
         Self {
-            frames: shown(&packets).into_iter().flat_map(with_lost).collect(),
+            reorders: !shown.is_sorted(),
+            parameters: Parameters::new(parameters),
+            frames: shown.into_iter().flat_map(with_lost).collect(),
             keys: those(|packet| packet.is_key && packet.order.is_some()),
             flaws: those(|packet| packet.is_damaged || packet.follows_loss),
             packets,
@@ -66,6 +78,15 @@ impl FrameIndex {
 
     pub(crate) fn packets(&self) -> &[PacketEntry] {
         &self.packets
+    }
+
+    pub(crate) fn parameters(&self) -> &Parameters {
+        &self.parameters
+    }
+
+    /// Whether any picture is shown before one that is decoded earlier.
+    pub(crate) fn reorders(&self) -> bool {
+        self.reorders
     }
 
     /// The packet of each frame, unless that is lost.
@@ -89,13 +110,18 @@ impl FrameIndex {
     /// The packet of `frame`, or why it is known not to decode.
     pub(crate) fn sound_packet(&self, frame: usize) -> Result<usize, &'static str> {
         let packet = self.frames[frame].ok_or("its data is missing from the file")?;
+        if self.packets[packet].is_unnumbered {
+            return Err("damage before it has taken an unknown number of frames");
+        }
         let key = self.key_for(packet);
         let since_key = &self.flaws[self.flaws.partition_point(|&flaw| Some(flaw) < key)..];
         for &flaw in since_key.iter().take_while(|&&flaw| flaw <= packet) {
             let entry = &self.packets[flaw];
             if entry.is_damaged && flaw == packet {
                 return Err("the picture is damaged");
-            } else if entry.is_damaged && key.is_none_or(|key| !self.leads(flaw, key)) {
+            } else if entry.is_damaged
+                && key.is_none_or(|key| entry.order.is_none() || !self.leads(flaw, key))
+            {
                 return Err("a picture before it is damaged");
             } else if entry.follows_loss && Some(flaw) != key {
                 return Err("a picture before it is missing from the file");
@@ -139,7 +165,7 @@ pub(crate) mod tests {
             follows_loss: word.contains('|'),
             ..PacketEntry::default()
         };
-        FrameIndex::new(packets.split(' ').map(entry).collect())
+        FrameIndex::new(packets.split(' ').map(entry).collect(), ParameterLog::default())
     }
 
     #[test]

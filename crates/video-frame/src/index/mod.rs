@@ -3,14 +3,21 @@
 
 mod by_decoding;
 mod by_table;
+mod cadence;
 mod counts;
+mod end;
 mod frame_index;
+pub(crate) mod framing;
 mod losses;
 mod ordering;
+mod parameters;
 pub(crate) mod saved;
 mod scan;
+mod signs;
+mod start;
+mod suspects;
 mod timeline;
-pub(crate) mod truncation;
+mod trial;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -20,6 +27,7 @@ pub(crate) use self::frame_index::tests::index;
 pub(crate) use self::frame_index::{FrameIndex, PacketEntry};
 use self::scan::Scan;
 pub(crate) use self::timeline::Timeline;
+use crate::bitstream::ParameterLog;
 use crate::error::{Fault, unless_damaged};
 use crate::ffmpeg::{Decoder, Demuxer, Frame, Packet, StreamInfo};
 use crate::orientation::Orientation;
@@ -27,14 +35,17 @@ use crate::source::Media;
 
 /// A key picture comes out of a decoder within this many packets.
 const MOST_DELAY: usize = 64;
+/// A picture is shown within this many packets of where it is decoded.
+const REORDERING: usize = 16;
 
 /// All that indexing learns.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Survey<Packets = Vec<PacketEntry>> {
+pub(crate) struct Survey<Packets = Vec<PacketEntry>, Log = ParameterLog> {
     pub(crate) packets: Packets,
     pub(crate) first: FirstPicture,
-    #[serde(skip)]
     pub(crate) is_truncated: bool,
+    /// Empty unless indexing read every packet.
+    pub(crate) parameters: Log,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -62,12 +73,13 @@ pub(crate) fn build(media: &Media, demuxer: &mut Demuxer, threads: usize) -> Res
     let info = demuxer.info().clone();
     let reopen = || Demuxer::open(media, Some(info.index));
     if info.has_sample_table {
-        if let Some(survey) = by_table::survey(demuxer)? {
+        if let Some(survey) = by_table::survey(media, demuxer)? {
             return Ok(survey);
         }
         *demuxer = reopen()?;
     }
-    let mut scan = Scan::read(demuxer)?;
+    let mut scan = Scan::read(media, demuxer)?;
+    suspects::examine(&mut scan, &info);
     let first = match ordering::assign(&mut scan, &info) {
         true => check_start(&mut scan, &info, reopen)?,
         false => None,
@@ -76,9 +88,8 @@ pub(crate) fn build(media: &Media, demuxer: &mut Demuxer, threads: usize) -> Res
         Some(first) => first,
         None => by_decoding::assign(&mut scan, &info, reopen, threads)?,
     };
-    losses::account_for(&mut scan, media, &info, reopen)?;
-    let is_truncated = scan.ends_early || truncation::is_cut(media, &info.format)?;
-    Ok(Survey { packets: scan.packets, first, is_truncated })
+    let is_truncated = losses::account_for(&mut scan, media, &info, reopen)?;
+    Ok(Survey { packets: scan.packets, first, is_truncated, parameters: scan.parameters })
 }
 
 /// Finds which pictures a stream that starts within a group really shows, and the first one's
@@ -96,7 +107,12 @@ fn check_start(
     let key_order = packets[key].order;
     let is_leading = |packet: &PacketEntry| packet.order.is_some() && packet.order < key_order;
     let is_clean = key == 0 && !packets.iter().any(is_leading);
-    if is_clean && by_table::has_declared_size(info, &scan.headers[0], &scan.contents[0]) {
+    // Other demuxers take the size from the first picture's header, which may be damaged.
+    let has_own_size = matches!(info.format_name(), "matroska" | "mov");
+    if is_clean
+        && has_own_size
+        && by_table::has_declared_size(info, &scan.headers[0], &scan.contents[0])
+    {
         return Ok(Some(FirstPicture { size: info.size, orientation: None }));
     }
 
@@ -112,7 +128,10 @@ fn check_start(
             None => decoder.finish(),
         })?;
         for frame in decoder.ready().flatten() {
-            if frame.has_palette() || frame.packet() < Some(key) {
+            if frame.has_palette()
+                || frame.is_damaged() && frame.packet() == Some(key)
+                || frame.packet() < Some(key)
+            {
                 return Ok(None);
             }
             first.get_or_insert(FirstPicture::from(&frame));

@@ -32,9 +32,8 @@ pub(super) fn assign(scan: &mut Scan, info: &StreamInfo) -> bool {
         _ => return false,
     };
     // Headers order a picture by its neighbours, so they mislead where some are missing.
-    let is_whole = scan.flagged.is_empty() && scan.after_skips.is_empty();
     let orders = match by_headers {
-        Some(orders) if is_whole => Some(orders),
+        Some(orders) if scan.seems_whole() => Some(orders),
         by_headers => by_timestamps(scan, &pictures, info).or(by_headers),
     };
     let Some(orders) = orders.filter(|orders| !is_spliced(scan, &pictures, orders)) else {
@@ -48,7 +47,7 @@ pub(super) fn assign(scan: &mut Scan, info: &StreamInfo) -> bool {
 /// counts on purpose, so theirs are heeded only if there are no timestamps.
 fn by_counts(scan: &mut Scan, pictures: &[usize], info: &StreamInfo) -> Option<Vec<i64>> {
     let Counts { orders, gaps, ends_in_a_gap } = counts::read(scan, pictures)?;
-    if !info.is_bare && matches!(info.codec, CodecId::H264 | CodecId::HEVC) {
+    if !info.is_bare && info.has_picture_counts() {
         return gaps.is_empty().then_some(orders);
     }
     scan.uncounted = gaps;
@@ -91,7 +90,7 @@ pub(super) fn by_timestamps(
     let counts_rise = counts
         .filter(|headers| headers.picture_order.is_some())
         .is_sorted_by(|a, b| b.is_key || a.picture_order < b.picture_order);
-    let has_counts = matches!(info.codec, CodecId::H264 | CodecId::HEVC);
+    let has_counts = info.has_picture_counts();
     let reorders = if has_counts { !counts_rise } else { pictures.iter().any(is_bidirectional) };
     let is_usable = !info.is_bare && is_steady && sorted.is_sorted_by(|a, b| a < b);
     (is_usable && !(reorders && sorted == stamps)).then_some(stamps)

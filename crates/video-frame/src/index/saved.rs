@@ -12,12 +12,15 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::losses::MOST_LOST_FRAMES;
 use super::{PacketEntry, Survey};
+use crate::bitstream::ParameterLog;
 use crate::error::Fault;
 use crate::ffmpeg;
 use crate::source::Media;
 
 const MAGIC: &[u8] = b"framestride index\n";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+/// Its entries do not say what is cut short or lost, so the stream is scanned again.
+const VERSION_WITHOUT_LOSSES: u32 = 1;
 /// The file is known by its size, and by this many pieces from its start to its end. Every packet
 /// is also compared with the index when it is read.
 const PIECES: u64 = 9;
@@ -50,7 +53,10 @@ impl Identity {
     }
 }
 
-pub(crate) fn encode(identity: &Identity, survey: &Survey<&[PacketEntry]>) -> Vec<u8> {
+pub(crate) fn encode(
+    identity: &Identity,
+    survey: &Survey<&[PacketEntry], &ParameterLog>,
+) -> Vec<u8> {
     let header = [MAGIC, &VERSION.to_le_bytes()].concat();
     let mut bytes =
         postcard::to_extend(&(identity, survey), header).expect("a vector takes any plain data");
@@ -69,29 +75,32 @@ pub(crate) fn may_replace(path: &Path) -> bool {
     })
 }
 
-/// The error is why the bytes will not do. `None` is for a sound index from another version of
-/// FFmpeg, which may cut the file into other packets.
+/// The error is why the bytes will not do. `None` is for a sound index that must be made anew:
+/// one of an earlier format, or from another FFmpeg, which may cut the file into other packets.
 pub(crate) fn decode(bytes: &[u8], expected: &Identity) -> Result<Option<Survey>, String> {
     const DAMAGED: &str = "it is damaged";
     let rest = bytes.strip_prefix(MAGIC).ok_or("it is not an index")?;
     let (version, rest) = rest.split_first_chunk().ok_or(DAMAGED)?;
     let version = u32::from_le_bytes(*version);
-    if version != VERSION {
-        return Err(format!("its format is version {version}, and this reads version {VERSION}"));
+    if !(VERSION_WITHOUT_LOSSES..=VERSION).contains(&version) {
+        return Err(format!("its format is version {version}, and this reads up to {VERSION}"));
     }
     let (body, checksum) = rest.split_last_chunk().ok_or(DAMAGED)?;
     if u64::from_le_bytes(*checksum) != xxh3_64(&bytes[..bytes.len() - checksum.len()]) {
         return Err(DAMAGED.into());
     }
-    let (identity, survey): (Identity, Survey) = postcard::from_bytes(body).map_err(|_| DAMAGED)?;
-    let lost: u64 = survey.packets.iter().map(|packet| u64::from(packet.lost_before)).sum();
+    let (identity, survey): (Identity, _) = postcard::take_from_bytes(body).map_err(|_| DAMAGED)?;
     if (identity.file_size, identity.pieces) != (expected.file_size, expected.pieces) {
-        Err("it is of another file, or the file has changed".into())
+        return Err("it is of another file, or the file has changed".into());
     } else if identity.stream != expected.stream {
-        Err(format!("it is of stream {}, not of stream {}", identity.stream, expected.stream))
-    } else if identity.ffmpeg != expected.ffmpeg {
-        Ok(None)
-    } else if lost > MOST_LOST_FRAMES
+        let (own, wanted) = (identity.stream, expected.stream);
+        return Err(format!("it is of stream {own}, not of stream {wanted}"));
+    } else if identity.ffmpeg != expected.ffmpeg || version == VERSION_WITHOUT_LOSSES {
+        return Ok(None);
+    }
+    let survey: Survey = postcard::from_bytes(survey).map_err(|_| DAMAGED)?;
+    let lost: u64 = survey.packets.iter().map(|packet| u64::from(packet.lost_before)).sum();
+    if lost > MOST_LOST_FRAMES
         || !survey.first.size.iter().all(|side| (1..=LARGEST_SIDE).contains(side))
     {
         Err(DAMAGED.into())

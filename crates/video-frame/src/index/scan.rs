@@ -1,11 +1,17 @@
 //! Reading every packet once, and decoding none.
 
-use super::losses::Gap;
-use super::{PacketEntry, hash};
-use crate::bitstream::{Contents, is_shown_vp8, is_shown_vp9};
+use super::cadence::Gap;
+use super::{PacketEntry, framing, hash};
+use crate::bitstream::{
+    Contents, ParameterLog, is_shown_vp8, is_shown_vp9, is_well_formed_av1, is_well_formed_vp9,
+};
 use crate::error::Fault;
-use crate::ffmpeg::{CodecId, Demuxer, HeaderParser, Headers, PictureType, entry_of};
+use crate::ffmpeg::{CodecId, Demuxer, HeaderParser, Headers, PictureType, crc32, entry_of};
 use crate::progress::{Stage, Watcher};
+use crate::source::Media;
+
+/// What the checksum of a sound FFV1 slice starts from and comes to, before and since version 4.
+const FFV1_CHECKSUMS: [u32; 2] = [0, 0x7a8c_4079];
 
 /// The three lists have an entry for each packet.
 #[derive(Debug, Default)]
@@ -16,8 +22,16 @@ pub(super) struct Scan {
     pub(super) contents: Vec<Contents>,
     /// The packets that the demuxer flagged as corrupt.
     pub(super) flagged: Vec<usize>,
-    /// The packets before which the demuxer skipped bytes.
+    /// The packets before which the demuxer skipped damaged bytes.
     pub(super) after_skips: Vec<usize>,
+    /// Where the container's framing cannot be checked: packets before which the demuxer passed
+    /// over bytes, and how many.
+    pub(super) overheads: Vec<(usize, u64)>,
+    /// The packets before which the container lists a picture that has become part of another.
+    pub(super) swallowed: Vec<usize>,
+    /// The packets that were pictures, but are too damaged to tell when they are shown.
+    pub(super) discarded: Vec<usize>,
+    pub(super) parameters: ParameterLog,
     /// Where the pictures' own counts show that some are missing.
     pub(super) uncounted: Vec<Gap>,
     /// Whether there is a sign that the file was cut short.
@@ -27,12 +41,12 @@ pub(super) struct Scan {
 }
 
 impl Scan {
-    pub(super) fn read(demuxer: &mut Demuxer) -> Result<Self, Fault> {
+    pub(super) fn read(media: &Media, demuxer: &mut Demuxer) -> Result<Self, Fault> {
         let (mut scan, watcher, codec) =
             (Self::default(), Watcher::current(), demuxer.info().codec);
         let is_parsed = demuxer.syntax().is_some();
         let mut parser = HeaderParser::new(demuxer).ok();
-        let mut position = 0;
+        let (mut position, mut has_its_checksum) = (0, Vec::new());
         let soundness = demuxer.scan(|demuxer, packet| {
             position = position.max(packet.position());
             watcher.report(Stage::Indexing, position as u64, demuxer.info().file_size)?;
@@ -46,7 +60,11 @@ impl Scan {
                 Some(syntax) => syntax.contents(data),
                 None => Contents {
                     picture_units: is_shown.into(),
-                    is_well_formed: true,
+                    is_well_formed: match codec {
+                        CodecId::VP9 => is_well_formed_vp9(data),
+                        CodecId::AV1 => is_well_formed_av1(data),
+                        _ => true,
+                    },
                     ..Contents::default()
                 },
             });
@@ -56,16 +74,81 @@ impl Scan {
             if packet.is_corrupt() {
                 scan.flagged.push(scan.packets.len());
             }
-            let hash = Some(hash(packet));
-            scan.packets.push(PacketEntry { hash, order: None, ..entry_of(packet) });
+            if codec == CodecId::FFV1 {
+                let is_sound = |&state: &u32| crc32(state, data) == state;
+                let is_blank = data.iter().all(|&byte| byte == 0);
+                has_its_checksum.push(!is_blank && FFV1_CHECKSUMS.iter().any(is_sound));
+            }
+            let entry = PacketEntry { hash: Some(hash(packet)), order: None, ..entry_of(packet) };
+            if entry.changes_configuration {
+                scan.parameters.record_configuration(scan.packets.len());
+            }
+            // This spares nearly all packets a second look.
+            let may_have_any = scan.contents.last().is_some_and(|of| of.parameters.is_some());
+            if let Some(syntax) = demuxer.syntax().filter(|_| may_have_any || entry.is_key) {
+                scan.parameters.record(scan.packets.len(), syntax, data);
+            }
+            scan.packets.push(entry);
             Ok(())
         })?;
-        (scan.after_skips, scan.ends_early) = (soundness.after_skips, soundness.ends_early);
-        scan.seconds_unread = soundness.seconds_unread;
+        (scan.ends_early, scan.seconds_unread) = (soundness.ends_early, soundness.seconds_unread);
+        if is_parsed && demuxer.info().format == "avi" {
+            scan.swallowed = demuxer.ruined_chunks(&scan.packets)?;
+        }
+        let info = demuxer.info();
+        if !info.is_audited() {
+            scan.overheads = soundness.skips;
+        } else if !soundness.skips.is_empty() {
+            let damage = framing::first_break(media, info, &scan.packets, u64::MAX)?;
+            scan.keep_skips_from(damage, &soundness.skips);
+        }
+        // FFmpeg checks these checksums too, but conceals a wrong slice without a mark.
+        if has_its_checksum.contains(&true) {
+            for (packet, is_sound) in scan.packets.iter_mut().zip(has_its_checksum) {
+                packet.is_damaged |= !is_sound && packet.size > 0;
+            }
+        }
         if is_parsed {
-            scan.demote_false_keys();
+            scan.demote_false_keys(info.has_picture_counts());
         }
         Ok(scan)
+    }
+
+    /// Skips before the first `damage` in the framing were only padding, an index or the like.
+    fn keep_skips_from(&mut self, damage: Option<u64>, skips: &[(usize, u64)]) {
+        let Some(damage) = damage else { return };
+        let count = self.packets.len();
+        let first = self.packets.iter().position(|packet| packet.position as u64 > damage);
+        let first = first.unwrap_or(count);
+        self.after_skips =
+            skips.iter().map(|skip| skip.0).filter(|&at| at > first && at < count).collect();
+        self.after_skips.insert(0, first);
+        self.after_skips.dedup();
+        self.ends_early |= first == count;
+    }
+
+    /// Makes the picture of a packet count as lost.
+    pub(super) fn discard_picture(&mut self, packet: usize) {
+        self.contents[packet].picture_units = 0;
+        (self.packets[packet].is_damaged, self.packets[packet].is_key) = (true, false);
+        self.discarded.push(packet);
+    }
+
+    /// Whether the demuxer, and the packets' own syntax, show no loss.
+    pub(super) fn seems_whole(&self) -> bool {
+        self.flagged.is_empty() && self.after_skips.is_empty() && self.discarded.is_empty()
+    }
+
+    /// The packet before which the pictures that belong in `gap` were most likely lost: the one
+    /// after the longest step in the times of decoding.
+    pub(super) fn first_after_loss(&self, gap: &Gap) -> usize {
+        let step = |&at: &usize| {
+            let [from, to] = [at - 1, at].map(|at| self.packets[at].decode_timestamp);
+            to?.checked_sub(from?)
+        };
+        let (earlier, later) = (gap.before.min(gap.after), gap.before.max(gap.after));
+        let nearby = earlier.saturating_sub(3).max(1)..self.packets.len().min(later + 4);
+        nearby.rev().max_by_key(step).unwrap_or(later)
     }
 
     pub(super) fn has_picture(&self, packet: usize) -> bool {
@@ -73,8 +156,8 @@ impl Scan {
     }
 
     /// Containers also call these keys: the start of an intra refresh, which is predicted; and a
-    /// picture that relies on parameters that changed earlier in the stream.
-    fn demote_false_keys(&mut self) {
+    /// picture that relies on parameters which changed earlier, unless those can be restated.
+    fn demote_false_keys(&mut self, can_restate: bool) {
         let original = self.contents.iter().find_map(|contents| contents.parameters);
         let mut has_changed = false;
         for ((packet, headers), contents) in
@@ -82,7 +165,7 @@ impl Scan {
         {
             has_changed |= contents.parameters.is_some() && contents.parameters != original;
             packet.is_key &= headers.kind.is_none_or(|kind| kind == PictureType::Intra)
-                && (!has_changed || contents.parameters.is_some());
+                && (can_restate || !has_changed || contents.parameters.is_some());
         }
     }
 }

@@ -1,7 +1,7 @@
 //! When each frame is shown, in seconds from the first.
 
 use super::{FrameIndex, PacketEntry};
-use crate::ffmpeg::StreamInfo;
+use crate::ffmpeg::{CodecId, StreamInfo};
 
 /// FFmpeg's own guess, for a stream that tells nothing.
 const DEFAULT_RATE: f64 = 25.0;
@@ -9,6 +9,8 @@ const DEFAULT_RATE: f64 = 25.0;
 const MOST_BROADCAST_GAP: f64 = 10.0;
 /// Covers arithmetic in `f64`, and a time that was printed with six decimals.
 const ROUNDING: f64 = 1e-6;
+/// A time that was stored or computed in `f32` is off by less than this part of itself.
+const F32_ROUNDING: f64 = f32::EPSILON as f64;
 /// Matroska and FLV round timestamps to this.
 const COARSEST_ROUNDED_TICK: f64 = 1e-3;
 
@@ -18,8 +20,8 @@ pub(crate) struct Timeline {
     times: Vec<f64>,
     /// The file's own time of the first frame.
     pub(crate) start: f64,
-    /// The mean number of frames in a second.
-    pub(crate) rate: f64,
+    /// The mean rate at which frames start.
+    rate: f64,
     /// How far rounding may have moved a timestamp.
     tick: f64,
 }
@@ -52,14 +54,21 @@ impl Timeline {
         let rate = measured.filter(|rate| (header_rate / rate - 1.0).abs() >= 0.01);
         let rate = rate.unwrap_or(header_rate);
         let tick = info.seconds(1.0).min(COARSEST_ROUNDED_TICK);
-        let ticks = index.frames()[last].map_or(0, |packet| index.packets()[packet].duration);
-        let stated =
-            Some(info.seconds(ticks.into())).filter(|&seconds| seconds > 0.0 && !info.is_bare);
+        let stated = Some(info.seconds(last_duration(index, info)))
+            .filter(|&seconds| seconds > 0.0 && !info.is_bare);
         let end = times[last] + stated.unwrap_or(1.0 / rate);
         let even_end = times.len() as f64 / rate;
         times.push(if (end - even_end).abs() <= 2.0 * tick { even_end } else { end });
         let start = stamps[0].map_or(0.0, |stamp| info.seconds(stamp as f64));
         Self { times, start, rate, tick }
+    }
+
+    /// The mean number of frames in a second. The last frame counts if it is held for long: a small
+    /// difference there comes from how a muxer ends a file, and is no change of the rate.
+    pub(crate) fn mean_rate(&self) -> f64 {
+        let frames = self.times.len() - 1;
+        let is_held = self.span(frames - 1).1 * self.rate > 1.5;
+        if is_held { frames as f64 / self.duration() } else { self.rate }
     }
 
     pub(crate) fn duration(&self) -> f64 {
@@ -81,7 +90,8 @@ impl Timeline {
     fn start_of(&self, frame: usize) -> [f64; 2] {
         let (stamped, even) = (self.times[frame], frame as f64 / self.rate);
         let even = if (stamped - even).abs() <= self.tick { even } else { stamped };
-        [stamped.min(even) - ROUNDING, stamped.max(even) + ROUNDING]
+        let rounding = ROUNDING + (stamped * F32_ROUNDING).min(0.25 / self.rate);
+        [stamped.min(even) - rounding, stamped.max(even) + rounding]
     }
 
     /// How many frames, counting the end as one more, satisfy `test`, which holds for the first.
@@ -106,10 +116,42 @@ impl Timeline {
     }
 }
 
+/// How many ticks the file gives its last frame; zero if it does not say.
+fn last_duration(index: &FrameIndex, info: &StreamInfo) -> f64 {
+    let packets = index.packets();
+    let Some(&Some(last)) = index.frames().last() else { return 0.0 };
+    let own = f64::from(packets[last].duration);
+    // The second field of a pair can be a packet of its own, which has no picture.
+    let is_second_field = |next: &&PacketEntry| {
+        next.order.is_none() && !next.is_damaged && packets[last].checksum.is_some()
+    };
+    if let Some(field) = packets.get(last + 1).filter(is_second_field)
+        && info.codec == CodecId::H264
+    {
+        return own + f64::from(field.duration);
+    }
+    // A sample table gives reordered pictures no durations, but it states the length of them all.
+    let (count, length) = info.listed;
+    let is_all_shown = count == packets.len() && count == index.frames().len();
+    let first = index.frames()[0].and_then(|first| packets[first].timestamp);
+    match first.zip(packets[last].timestamp) {
+        Some((first, last)) if info.format.starts_with("mov,") && is_all_shown && own == 0.0 => {
+            let (span, steps) = (last as f64 - first as f64, (count - 1).max(1) as f64);
+            // Muxers differ by a frame or two in how they count the delay of reordering.
+            Some(length as f64 - span).filter(|&rest| rest > 3.5 * span / steps).unwrap_or(0.0)
+        }
+        _ => own,
+    }
+}
+
 /// The best timestamp that the file has for each frame.
 fn stamps(index: &FrameIndex, info: &StreamInfo) -> Vec<Option<i64>> {
     let shown: Vec<usize> = index.frames().iter().flatten().copied().collect();
-    let mut decoded = shown.clone();
+    // A picture that is hidden at the end still took its turn in the order of decoding.
+    let (packets, mut decoded) = (index.packets(), shown.clone());
+    let last_order = shown.last().and_then(|&last| packets[last].order);
+    let last_decoded = shown.iter().copied().max().unwrap_or(0);
+    decoded.extend((0..last_decoded).filter(|&at| packets[at].order > last_order));
     decoded.sort_unstable();
     let list = |packets: &[usize], stamp: fn(&PacketEntry) -> Option<i64>| -> Vec<Option<i64>> {
         packets.iter().map(|&at| stamp(&index.packets()[at]).filter(|_| !info.is_bare)).collect()
@@ -119,7 +161,7 @@ fn stamps(index: &FrameIndex, info: &StreamInfo) -> Vec<Option<i64>> {
     let in_file_order = list(&decoded, |packet| packet.timestamp);
     let of_decoding = list(&decoded, |packet| packet.decode_timestamp);
     // Timestamps that follow the order of decoding still tell when each next frame is due.
-    let stamps = if known(&of_decoding) > known(&own) {
+    let stamps = if known(&of_decoding[..own.len()]) > known(&own) {
         of_decoding
     } else if in_file_order.is_sorted() {
         in_file_order

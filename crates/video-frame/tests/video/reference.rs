@@ -173,6 +173,7 @@ impl Played {
     pub(crate) fn check_any_request(&self, video: &VideoDecoder, queue: &Queue) {
         let (metadata, all) = (video.metadata(), 0..self.len());
         assert_eq!(metadata.num_frames, self.len(), "{}", self.name);
+        assert!(!metadata.is_truncated, "{}", self.name);
         assert_eq!([metadata.width, metadata.height], self.size, "{}", self.name);
 
         let mut random = fastrand::Rng::with_seed(self.len() as u64);

@@ -64,7 +64,7 @@ fn a_stale_or_damaged_index_is_refused_with_the_reason() {
     };
     assert_eq!(refusal(&index, 1), "it is of stream 0, not of stream 1");
     assert_eq!(flipped(0), "it is not an index");
-    assert_eq!(flipped(18), "its format is version 3, and this reads version 1");
+    assert_eq!(flipped(19), "its format is version 514, and this reads up to 2");
     assert_eq!(flipped(index.len() / 2), "it is damaged");
     assert_eq!(refusal(&index[..index.len() - 1], 0), "it is damaged");
 

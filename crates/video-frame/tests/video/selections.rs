@@ -132,3 +132,38 @@ fn frames_carry_their_times_from_the_first() {
     assert_eq!(ticks(&frames.duration_seconds), [3.0, 5.0, 11.0, 13.0]);
     assert_eq!(video.metadata().start_seconds, 7.0);
 }
+
+#[test]
+fn times_that_were_stored_as_f32_give_the_frame_meant() {
+    let clips = Clips::default();
+    // Seven frames in ten minutes, so that a short clip reaches times that `f32` holds coarsely.
+    for (ratio, rate) in [("30000/1001", 30_000.0 / 1001.0), ("7/600", 7.0 / 600.0)] {
+        let options = format!("-vf settb=1/({ratio}),setpts=N,scale=16:16 -r {ratio} {H264} -bf 0");
+        let video = VideoDecoder::open(clips.encode("clip.mp4", 1200, &options)).unwrap();
+        let time = |index: usize| f64::from((index as f64 / rate) as f32);
+        for index in 0..1199 {
+            assert_eq!(video.index_at(time(index)).unwrap(), index);
+            let during = time(index)..time(index + 1);
+            assert_eq!(video.indices(Selection::during(during.clone())).unwrap(), [index]);
+            assert_eq!(video.indices(Selection::resampled(rate, during)).unwrap(), [index]);
+        }
+    }
+}
+
+#[test]
+fn a_last_frame_that_is_held_has_its_full_duration() {
+    let clips = Clips::default();
+    let held = "-bsf:v setts=duration=if(eq(N\\,9)\\,11*DURATION\\,DURATION)";
+    clips.encode("clip.gif", 10, "-final_delay 44");
+    clips.encode("plain.mp4", 10, &format!("{H264} -bf 0"));
+    clips.ffmpeg(&format!("-i plain.mp4 -c copy {held} clip.mp4"));
+    for name in ["clip.gif", "clip.mp4"] {
+        let video = VideoDecoder::open(clips.path(name)).unwrap();
+        let (seconds, rate) = (video.metadata().duration_seconds, video.metadata().frame_rate);
+        assert!(
+            (seconds - 0.8).abs() < 1e-9 && (rate - 12.5).abs() < 1e-9,
+            "{name}: {seconds}, {rate}"
+        );
+        assert_eq!(video.indices(Selection::times([0.35, 0.36, 0.79])).unwrap(), [8, 9, 9]);
+    }
+}

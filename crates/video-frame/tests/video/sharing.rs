@@ -61,3 +61,54 @@ fn dropped_decoders_leave_no_memory_thread_or_file_descriptor() {
         assert_eq!(counts()[1], descriptors);
     }));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn idle_decoders_end_their_threads_and_carry_on_later() {
+    let clips = Clips::default();
+    let (path, played) = (clips.encode("clip.mp4", 40, H264), Played::new(&clips, "clip.mp4"));
+    let threads = || fs::read_dir("/proc/self/task").unwrap().count();
+    assert!(passes_in_forked_child(|| {
+        video_frame::set_num_threads(4);
+        let videos = Vec::from_iter((0..10).map(|_| VideoDecoder::open(&path).unwrap()));
+        let walk = |frames: std::ops::Range<usize>| {
+            for video in &videos {
+                frames.clone().for_each(|at| played.check(video, &[at], &Queue::cpu()).unwrap());
+            }
+        };
+        walk(9..14);
+        // Only the shared pool's are left. The limit on the wait just keeps a failure from hanging.
+        let has_ended = |_| {
+            thread::sleep(std::time::Duration::from_millis(50));
+            threads() <= 4
+        };
+        assert!((0..1200).any(has_ended), "{} threads", threads());
+        walk(14..40);
+    }));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_that_the_system_refuses_is_an_error() {
+    let clips = Clips::default();
+    let path = clips.encode("clip.mp4", 12, &format!("-vf scale=640:480 {H264}"));
+    for megabytes in (10..400).step_by(97) {
+        let hold_many = || {
+            let statm = fs::read_to_string("/proc/self/statm").unwrap();
+            let pages: u64 = statm.split(' ').next().unwrap().parse().unwrap();
+            let most = pages * 4096 + (megabytes << 20);
+            // SAFETY: it only reads the limit.
+            unsafe {
+                libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: most, rlim_max: most })
+            };
+            let mut held = Vec::with_capacity(2000);
+            let error = (0..2000).find_map(|_| {
+                let video = VideoDecoder::open(&path).inspect(|video| held.push(video.clone()));
+                video.and_then(|of| of.frames_at(&[7], &Played::format(), &Queue::cpu())).err()
+            });
+            drop(held);
+            assert!(error.unwrap().to_string().contains("memory"));
+        };
+        assert!(passes_in_forked_child(hold_many), "with {megabytes} MB");
+    }
+}

@@ -1,7 +1,15 @@
 //! Telling from the first bytes of its units what a packet is for.
 
+mod bits;
+mod parameter_sets;
+mod picture_hash;
+
 use memchr::memmem;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use self::bits::{Bits, sei_messages};
+pub(crate) use self::parameter_sets::ParameterLog;
+pub(crate) use self::picture_hash::PictureHash;
 
 const START_CODE: [u8; 3] = [0, 0, 1];
 /// The type of the SEI message that turns a picture.
@@ -51,6 +59,9 @@ pub(crate) struct Contents {
     pub(crate) temporal_reference: Option<u16>,
     pub(crate) has_orientation: bool,
     pub(crate) is_well_formed: bool,
+    /// Whether it has the remains of a picture: two delimiters with no slice between them, or an
+    /// MPEG-1 or 2 slice before any picture's header.
+    pub(crate) has_lost_picture: bool,
 }
 
 impl Syntax {
@@ -77,7 +88,7 @@ impl Syntax {
 
     /// A malformed packet could hold anything, so it has the greatest role.
     pub(crate) fn contents(self, mut packet: &[u8]) -> Contents {
-        let mut contents = Contents::default();
+        let (mut contents, mut awaits_slice) = (Contents::default(), false);
         while !packet.is_empty() {
             let Some((unit, rest)) = self.split_unit(packet) else {
                 let picture_units = contents.picture_units.max(1);
@@ -85,6 +96,13 @@ impl Syntax {
             };
             let role = self.unit_role(unit);
             contents.role = contents.role.max(role);
+            if self.is_delimiter(unit) {
+                contents.has_lost_picture |= std::mem::replace(&mut awaits_slice, true);
+            }
+            if let (Codec::Mpeg2, [1..=0xaf, ..]) = (self.codec, unit) {
+                contents.has_lost_picture |= contents.picture_units == 0;
+            }
+            awaits_slice &= !self.is_slice(unit);
             match role {
                 Role::Auxiliary => contents.has_orientation |= self.turns_the_picture(unit),
                 Role::Unreferenced | Role::Needed => contents.picture_units += 1,
@@ -101,11 +119,75 @@ impl Syntax {
         Contents { is_well_formed: true, ..contents }
     }
 
+    /// Whether this is H.264 or HEVC, whose parameter sets can be restated after a seek.
+    pub(crate) fn has_parameter_sets(self) -> bool {
+        matches!(self.codec, Codec::H264 | Codec::Hevc { .. })
+    }
+
+    /// How long a packet's start must at least be to show its first slice; `None` if `head` does.
+    pub(crate) fn bytes_to_first_slice(self, head: &[u8]) -> Option<usize> {
+        let Some(length_bytes) = self.length_bytes else {
+            return (!self.units(head).any(|unit| self.is_slice(unit))).then_some(head.len());
+        };
+        let mut start = 0;
+        while let Some(unit) = head.get(start..).filter(|unit| unit.len() > length_bytes + 1) {
+            if self.is_slice(&unit[length_bytes..]) {
+                return None;
+            }
+            start += length_bytes + big_endian(&unit[..length_bytes]);
+        }
+        Some(start)
+    }
+
+    /// Whether an H.264 packet is an IDR picture, after which nothing refers to earlier pictures.
+    pub(crate) fn is_h264_idr(self, packet: &[u8]) -> bool {
+        let is_idr = |unit: &[u8]| unit.first().is_some_and(|header| header & 0x1f == 5);
+        self.codec == Codec::H264 && self.units(packet).any(is_idr)
+    }
+
+    /// Whether a slice of an H.264 picture of this width starts within a row of macroblocks.
+    pub(crate) fn splits_a_row(self, packet: &[u8], width: usize) -> bool {
+        let starts_within = |unit: &[u8]| {
+            let first_macroblock = Bits::new(&unit[1..]).golomb().unwrap_or(0) as usize;
+            !first_macroblock.is_multiple_of(width.div_ceil(16))
+        };
+        self.codec == Codec::H264
+            && self.units(packet).any(|unit| self.is_slice(unit) && starts_within(unit))
+    }
+
+    /// The units of a packet, as far as it is well formed.
+    fn units(self, mut packet: &[u8]) -> impl Iterator<Item = &[u8]> {
+        std::iter::from_fn(move || {
+            let unit;
+            (unit, packet) = self.split_unit(packet)?;
+            Some(unit)
+        })
+    }
+
+    /// The bytes that hold `unit` in a packet.
+    fn framed(self, unit: &[u8]) -> Vec<u8> {
+        match self.length_bytes {
+            Some(count) => [&(unit.len() as u32).to_be_bytes()[4 - count..], unit].concat(),
+            None => [&START_CODE, unit].concat(),
+        }
+    }
+
+    fn is_slice(self, unit: &[u8]) -> bool {
+        match (self.codec, unit) {
+            (Codec::H264, [header, ..]) => (1..=5).contains(&(header & 0x1f)),
+            (Codec::Hevc { .. }, [header, ..]) => header >> 1 < 32,
+            _ => false,
+        }
+    }
+
+    fn is_delimiter(self, unit: &[u8]) -> bool {
+        matches!((self.codec, unit), (Codec::H264, [9, ..]) | (Codec::Hevc { .. }, [70, ..]))
+    }
+
     fn split_unit(self, packet: &[u8]) -> Option<(&[u8], &[u8])> {
         if let Some(length_bytes) = self.length_bytes {
             let (length, rest) = packet.split_at_checked(length_bytes)?;
-            let length = length.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
-            return rest.split_at_checked(length);
+            return rest.split_at_checked(big_endian(length));
         }
         let zeros = packet.iter().position(|&byte| byte != 0)?;
         let rest = packet[zeros.checked_sub(2)?..].strip_prefix(&START_CODE)?;
@@ -116,6 +198,7 @@ impl Syntax {
         match (self.codec, unit) {
             (Codec::H264, &[header, ..]) => match header & 0x1f {
                 1 if header >> 5 == 0 => Role::Unreferenced,
+                6 if self.is_note_of_old_x264(unit) => Role::Parameters,
                 6 | 9 | 12 => Role::Auxiliary,
                 7 | 8 => Role::Parameters,
                 _ => Role::Needed,
@@ -144,27 +227,17 @@ impl Syntax {
     }
 
     fn turns_the_picture(self, unit: &[u8]) -> bool {
-        let mut messages = match (self.codec, unit) {
+        let messages = match (self.codec, unit) {
             (Codec::H264, [header, rest @ ..]) if header & 0x1f == 6 => rest,
             (Codec::Hevc { .. }, [header, _, rest @ ..]) if header >> 1 == 39 => rest,
             _ => return false,
         };
-        while let Some((kind, rest)) = split_number(messages)
-            && let Some((size, rest)) = split_number(rest)
-        {
-            if kind == DISPLAY_ORIENTATION {
-                return true;
-            }
-            messages = rest.get(size..).unwrap_or_default();
-        }
-        false
+        sei_messages(messages).any(|(kind, _)| kind == DISPLAY_ORIENTATION)
     }
 }
 
-/// A number of an SEI message: a sum of bytes that ends with one below 255.
-fn split_number(bytes: &[u8]) -> Option<(usize, &[u8])> {
-    let last = bytes.iter().position(|&byte| byte != 0xff)?;
-    Some((255 * last + usize::from(bytes[last]), &bytes[last + 1..]))
+fn big_endian(bytes: &[u8]) -> usize {
+    bytes.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte))
 }
 
 /// Whether a VP8 packet is a picture that is shown, and not only a reference.
@@ -178,6 +251,23 @@ pub(crate) fn is_shown_vp9(packet: &[u8]) -> bool {
     // Profile 3 has one more bit before `show_existing_frame`, the type and `show_frame`.
     let flags = if first & 0x30 == 0x30 { first << 1 } else { first };
     last & 0xe0 == 0xc0 || first >> 6 != 2 || flags & 0b1010 != 0
+}
+
+/// Whether a VP9 packet starts with the frame marker, and a key with its sync code too.
+pub(crate) fn is_well_formed_vp9(packet: &[u8]) -> bool {
+    match *packet {
+        [] => true,
+        // A key in profiles 0 to 2.
+        [first, ..] if first & 0xcc == 0x80 && first & 0x30 != 0x30 => {
+            packet[1..].starts_with(&[0x49, 0x83, 0x42])
+        }
+        [first, ..] => first >> 6 == 2,
+    }
+}
+
+/// Whether an AV1 packet starts with the header of a known kind of unit.
+pub(crate) fn is_well_formed_av1(packet: &[u8]) -> bool {
+    packet.first().is_none_or(|header| matches!(header >> 3, 1..=8 | 15))
 }
 
 #[cfg(test)]
@@ -235,7 +325,15 @@ mod tests {
                 Syntax::MPEG4,
             ];
             let all = known.into_iter().chain([Syntax::h264(bytes), Syntax::hevc(bytes)]);
-            all.filter(|syntax| syntax.contents(bytes).is_well_formed).count() > 0
+            let is_well_formed = |&syntax: &Syntax| {
+                let mut log = ParameterLog::default();
+                log.record(0, syntax, bytes);
+                std::hint::black_box((log.preamble(1, syntax, true), syntax.picture_hash(bytes)));
+                std::hint::black_box(syntax.bytes_to_first_slice(bytes));
+                std::hint::black_box([syntax.stands_alone(bytes), syntax.splits_a_row(bytes, 0)]);
+                syntax.contents(bytes).is_well_formed
+            };
+            all.filter(is_well_formed).count() > 0
         });
     }
 

@@ -1,0 +1,55 @@
+//! Ending the threads of decoders that nobody is using.
+//!
+//! A codec's threads live as long as its decoder. A caller that walks through a video needs that
+//! decoder again at once, but a data set may hold thousands of videos that it rarely reads. So one
+//! thread watches the videos that have such decoders, and ends when there are none.
+
+use std::sync::{Mutex, Weak};
+use std::time::Duration;
+use std::{mem, thread};
+
+use core_types::internal::{ProcessLocal, lock};
+
+/// A decoder loses its threads after one to two such periods without use.
+const PERIOD: Duration = Duration::from_millis(250);
+
+pub(super) trait Sleeper: Send + Sync {
+    /// Closes the decoders with threads that were not used since the last call. Returns whether any
+    /// decoder with threads is left.
+    fn close_unused(&self) -> bool;
+}
+
+#[derive(Default)]
+struct Watch {
+    sleepers: Vec<Weak<dyn Sleeper>>,
+    has_thread: bool,
+}
+
+static WATCH: ProcessLocal<Mutex<Watch>> = ProcessLocal::new();
+
+/// Checks `sleeper` periodically until it has no threads. False if the system refuses a thread.
+pub(super) fn watch(sleeper: Weak<dyn Sleeper>) -> bool {
+    let mut watch = lock(WATCH.get());
+    if !watch.has_thread {
+        watch.has_thread =
+            thread::Builder::new().name("framestride-idle".into()).spawn(run).is_ok();
+    }
+    if watch.has_thread {
+        watch.sleepers.push(sleeper);
+    }
+    watch.has_thread
+}
+
+fn run() {
+    loop {
+        thread::sleep(PERIOD);
+        let mut sleepers = mem::take(&mut lock(WATCH.get()).sleepers);
+        sleepers.retain(|sleeper| sleeper.upgrade().is_some_and(|alive| alive.close_unused()));
+        let mut watch = lock(WATCH.get());
+        watch.sleepers.append(&mut sleepers);
+        if watch.sleepers.is_empty() {
+            watch.has_thread = false;
+            return;
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Reading a whole file, and accounting for its bytes and its time.
+
+use ffmpeg_next::{Packet, ffi};
+
+use super::{Demuxer, Landmark};
+use crate::error::{Fault, unless_damaged};
+use crate::index::PacketEntry;
+use crate::limits::check_frames;
+
+/// A container puts fewer bytes than this between most packets.
+const MOST_FRAMING_BYTES: i64 = 48;
+/// What follows the last packet: Matroska's cues or its tags, or the end of H.264 in FLV.
+const TRAILERS: [&[u8]; 3] = [b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67", b"\x17\x02\0\0"];
+/// These also skip damage without a word, but have headers of any size between their packets.
+const LOOSELY_PACKED_FORMATS: [&str; 3] = ["nut", "asf", "rm"];
+
+/// What reading every packet shows of the file as a whole.
+#[derive(Debug, Default)]
+pub(crate) struct Soundness {
+    /// The packets before which the demuxer passed over more bytes than usual, and how many.
+    pub(crate) skips: Vec<(usize, u64)>,
+    /// Whether the streams end before the header says.
+    pub(crate) ends_early: bool,
+    /// By how much, if the file still has the bytes for that time.
+    pub(crate) seconds_unread: f64,
+}
+
+impl Demuxer {
+    /// Shows `visit` every packet, on a demuxer that has not read yet. Data that FFmpeg cannot get
+    /// past ends the stream.
+    pub(crate) fn scan(
+        &mut self,
+        mut visit: impl FnMut(&Self, &Packet) -> Result<(), Fault>,
+    ) -> Result<Soundness, Fault> {
+        // Skipped damage shows only if the bytes of all other streams are accounted for.
+        let is_audited = self.info.is_audited();
+        let counts_bytes = is_audited || LOOSELY_PACKED_FORMATS.contains(&&*self.info.format);
+        self.container.read_only((!counts_bytes).then_some(self.info.index));
+        let (mut soundness, mut count, mut next_byte, mut end) =
+            (Soundness::default(), 0, None, 0.0);
+        loop {
+            let packet = match self.container.read() {
+                Ok(Some(packet)) => packet,
+                Ok(None) => break,
+                Err(Fault::Content(_)) => {
+                    soundness.ends_early = true;
+                    break;
+                }
+                Err(fault) => return Err(fault),
+            };
+            if let position @ 0.. = packet.position() as i64 {
+                let expected = next_byte.unwrap_or(position);
+                if counts_bytes && position - expected > MOST_FRAMING_BYTES {
+                    soundness.skips.push((count, (position - expected) as u64));
+                }
+                let additions: usize = packet.side_data().map(|side| side.data().len()).sum();
+                let start = if counts_bytes { position.max(expected) } else { position };
+                next_byte = Some(start + (packet.size() + additions) as i64);
+                if let (Some(stream), Some(start)) =
+                    (self.container.input.stream(packet.stream()), packet.pts())
+                {
+                    let ticks = start as f64 + packet.duration() as f64;
+                    end = f64::max(end, ticks * f64::from(stream.time_base()));
+                }
+            }
+            if self.accept(&packet) {
+                visit(self, &packet)?;
+                count += 1;
+                check_frames(count, "video")?;
+            }
+        }
+        self.container.read_only(Some(self.info.index));
+        let unread = next_byte.zip(self.info.file_size).map(|(read, size)| size as i64 - read);
+        match (self.container.format().as_str(), next_byte) {
+            // Then no packet is missing, and a longer duration is simply wrong.
+            (_, Some(read)) if is_audited && self.has_trailer_at(read as u64)? => {}
+            (_, Some(read)) if is_audited => {
+                if let Some(bytes) = unread.filter(|&bytes| bytes > 4) {
+                    soundness.skips.push((count, bytes as u64));
+                }
+                let declared =
+                    self.container.input.duration() as f64 / f64::from(ffi::AV_TIME_BASE);
+                let missing = declared - end;
+                if missing > 1.5 / self.info.frame_rate.unwrap_or(1.0) {
+                    let has_the_bytes =
+                        unread.unwrap_or(0) as f64 / missing > 0.5 * read as f64 / end;
+                    soundness.seconds_unread = if has_the_bytes { missing } else { 0.0 };
+                    soundness.ends_early = true;
+                }
+            }
+            // These drop a last picture that is incomplete. Their headers are shorter than this.
+            ("yuv4mpegpipe" | "ivf", _) => soundness.ends_early |= unread > Some(12),
+            _ => {}
+        }
+        let first_unread = self.sample_bytes(count).zip(self.info.file_size);
+        soundness.ends_early |= first_unread.is_some_and(|(bytes, size)| bytes.end > size);
+        Ok(soundness)
+    }
+
+    /// The packets before which an AVI's index lists a chunk that has lost its start code, so that
+    /// the parser has joined it to the packet before. `packets` are those that were read.
+    pub(crate) fn ruined_chunks(&mut self, packets: &[PacketEntry]) -> Result<Vec<usize>, Fault> {
+        const HEADER_BYTES: u64 = 8;
+        let mut ruined = Vec::new();
+        for chunk in (0..).map_while(|number| self.sample_bytes(number)).collect::<Vec<_>>() {
+            let data = chunk.start + HEADER_BYTES;
+            let next = packets.partition_point(|packet| (packet.position as u64) < chunk.start);
+            if packets.get(next).is_some_and(|packet| packet.position as u64 > data) {
+                let mut start = [0; 4];
+                self.container.io.peek(&mut start, data)?;
+                ruined.extend((!matches!(start, [0, 0, 1, _] | [0, 0, 0, 1])).then_some(next));
+            }
+        }
+        Ok(ruined)
+    }
+
+    /// The position and the timestamp of the first key in the container's own index.
+    pub(crate) fn first_listed_key(&mut self) -> Result<Option<(i64, i64)>, Fault> {
+        // Some demuxers load their index only for a seek, and not for one to time 0.
+        unless_damaged(self.seek(Landmark::Timestamp(1)))?;
+        let stream = self.stream();
+        // SAFETY: the stream is alive, and each entry is read before any other call.
+        let entry = |number| unsafe {
+            ffi::avformat_index_get_entry(stream.as_ptr().cast_mut(), number).as_ref().copied()
+        };
+        let key = (0..).map_while(entry).find(|entry| entry.flags() & ffi::AVINDEX_KEYFRAME != 0);
+        Ok(key.map(|key| (key.pos, key.timestamp)))
+    }
+
+    fn has_trailer_at(&mut self, position: u64) -> Result<bool, Fault> {
+        let mut bytes = [0; MOST_FRAMING_BYTES as usize];
+        let len = self.container.io.peek(&mut bytes, position)?;
+        Ok(bytes[..len].windows(4).any(|id| TRAILERS.contains(&id)))
+    }
+}

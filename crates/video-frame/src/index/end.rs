@@ -1,0 +1,54 @@
+//! The end of a stream that was cut short, or that cannot be read to its end.
+
+use super::cadence::MOST_LOST_SECONDS;
+use super::scan::Scan;
+use super::{PacketEntry, framing, trial};
+use crate::error::Fault;
+use crate::ffmpeg::{Demuxer, StreamInfo};
+use crate::source::Media;
+
+/// Whether the stream was cut short. A last packet that is incomplete is marked as damaged.
+pub(super) fn is_cut(
+    scan: &mut Scan,
+    media: &Media,
+    info: &StreamInfo,
+    reopen: impl Fn() -> Result<Demuxer, Fault>,
+) -> Result<bool, Fault> {
+    let Some(last_picture) = scan.packets.iter().rposition(|packet| packet.order.is_some()) else {
+        return Ok(false);
+    };
+    let (last, is_framing_cut) = (scan.packets.len() - 1, framing::is_cut(media, &info.format)?);
+    // Not every demuxer flags a last packet that is incomplete, and a decoder may not miss its end.
+    let PacketEntry { position, size, .. } = scan.packets[last];
+    let reaches_the_end = Some((position as u64).saturating_add(size.into())) >= info.file_size;
+    let is_last_cut = is_framing_cut && (info.is_broadcast || reaches_the_end)
+        || framing::may_end_within_a_picture(media, info)?
+            && trial::finds_damage(scan, last_picture, last_picture, reopen()?)?;
+    scan.packets[last].is_damaged |= is_last_cut;
+    Ok(is_framing_cut || is_last_cut || scan.ends_early || scan.flagged.last() == Some(&last))
+}
+
+/// Frames beyond damage that the demuxer cannot pass are errors, and do not just vanish.
+pub(super) fn append_unread_frames(scan: &mut Scan, info: &StreamInfo, most: u64) {
+    let seconds = scan.seconds_unread.min(MOST_LOST_SECONDS);
+    let count = (seconds * info.frame_rate.unwrap_or(0.0)).round().min(most as f64) as u32;
+    let latest = scan.packets.iter().filter_map(|packet| packet.order).max();
+    scan.packets.extend(count.checked_sub(1).map(|lost_before| PacketEntry {
+        position: -1,
+        order: latest.map(|order| order.saturating_add(1)),
+        lost_before,
+        is_damaged: true,
+        ..PacketEntry::default()
+    }));
+}
+
+/// A video that reorders its pictures and was cut ends where numbers become unsure: at its last
+/// whole picture, before which the missing ones might have been shown.
+pub(super) fn hide_unsure_frames(packets: &mut [PacketEntry]) {
+    let is_whole = |packet: &PacketEntry| packet.order.is_some() && !packet.is_damaged;
+    let Some(last) = packets.iter().rposition(is_whole).filter(|&last| last > 0) else { return };
+    let order = packets[last].order;
+    for (at, packet) in packets.iter_mut().enumerate() {
+        packet.is_hidden |= at >= last || packet.order > order;
+    }
+}

@@ -1,0 +1,96 @@
+//! Checking a container's own framing, because demuxers pass over damage without reporting it.
+
+mod chunks;
+mod matroska;
+mod mpeg;
+mod ogg;
+mod truncation;
+
+pub(crate) use self::truncation::is_cut;
+pub(super) use self::truncation::may_end_within_a_picture;
+use super::PacketEntry;
+use crate::error::Fault;
+use crate::ffmpeg::StreamInfo;
+use crate::progress::{Stage, report};
+use crate::source::{Media, ReadAt};
+
+/// Headers are small and often close together, so the file is read in pieces of this size.
+const PIECE_BYTES: usize = 4096;
+
+/// The position of the first damage before byte `end` that can have cost the stream packets. The
+/// end of a file that was cut short is not such damage. `packets` are those that the demuxer found.
+pub(super) fn first_break(
+    media: &Media,
+    info: &StreamInfo,
+    packets: &[PacketEntry],
+    end: u64,
+) -> Result<Option<u64>, Fault> {
+    let Some(mut file) = File::open(media)? else { return Ok(None) };
+    let end = end.min(file.size);
+    let found = || {
+        let mut positions = Vec::from_iter(packets.iter().map(|packet| packet.position as u64));
+        positions.sort_unstable();
+        positions
+    };
+    match info.format_name() {
+        "matroska" => matroska::first_break(&mut file, &found(), end),
+        "flv" => chunks::first_break_in_flv(&mut file, &found(), end),
+        "avi" => chunks::first_break_in_avi(&mut file, end),
+        "mxf" => chunks::first_break_in_mxf(&mut file, end),
+        "mov" => chunks::first_break_in_fragments(&mut file, end),
+        "mpegts" => mpeg::first_break_in_transport_stream(&mut file, info.id, &found(), end),
+        "mpeg" => mpeg::first_break_in_program_stream(&mut file, end),
+        "ogg" => ogg::first_break(&mut file, end),
+        _ => Ok(None),
+    }
+}
+
+/// Whether the file can have been cut from a longer one at any byte of a picture.
+pub(super) fn may_start_within_a_picture(media: &Media, info: &StreamInfo) -> Result<bool, Fault> {
+    match File::open(media)? {
+        Some(mut file) if info.format == "mpeg" => Ok(!mpeg::starts_at_time_zero(&mut file)?),
+        _ => Ok(info.is_bare),
+    }
+}
+
+/// A file whose headers are being read.
+struct File {
+    reader: Box<dyn ReadAt>,
+    size: u64,
+    piece: Vec<u8>,
+    piece_start: u64,
+}
+
+impl File {
+    /// `None` if its size is unknown.
+    fn open(media: &Media) -> Result<Option<Self>, Fault> {
+        let mut reader = media.connect()?;
+        Ok(reader.size().map(|size| Self { reader, size, piece: Vec::new(), piece_start: 0 }))
+    }
+
+    /// Zeros stand for what is beyond the end.
+    fn slice(&mut self, position: u64, len: usize) -> Result<&[u8], Fault> {
+        let offset = position.checked_sub(self.piece_start).and_then(|at| usize::try_from(at).ok());
+        if let Some(offset) = offset.filter(|at| at.saturating_add(len) <= self.piece.len()) {
+            return Ok(&self.piece[offset..][..len]);
+        }
+        report(Stage::Waiting, 0, None)?;
+        self.piece.clear();
+        let mut piece = vec![0; len.max(PIECE_BYTES)];
+        if position < self.size {
+            self.reader.fill_at(&mut piece, position)?;
+        }
+        (self.piece, self.piece_start) = (piece, position);
+        Ok(&self.piece[..len])
+    }
+
+    fn bytes<const LEN: usize>(&mut self, position: u64) -> Result<[u8; LEN], Fault> {
+        Ok(self.slice(position, LEN)?.try_into().expect("the slice has this length"))
+    }
+
+    /// Where `magic` occurs in the `len` bytes from `start`.
+    fn find_all(&mut self, magic: &[u8], start: u64, len: usize) -> Result<Vec<u64>, Fault> {
+        let offsets = memchr::memmem::find_iter(self.slice(start, len)?, magic);
+        Ok(offsets.map(|offset| start + offset as u64).collect())
+    }
+}

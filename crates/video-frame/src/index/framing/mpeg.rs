@@ -1,0 +1,131 @@
+//! The packets of MPEG transport streams and program streams.
+
+use super::{File, PIECE_BYTES};
+use crate::error::Fault;
+
+const SYNC: u8 = 0x47;
+/// From one packet of a transport stream to the next, and from its sync byte to its end.
+const TRANSPORT_PACKETS: [(u64, u64); 3] = [(188, 188), (192, 188), (204, 204)];
+const PACK_START: [u8; 4] = [0, 0, 1, 0xba];
+/// A program stream's packet is no longer.
+const MOST_PACK_BYTES: u64 = 0x1_0020;
+
+/// Packets that are missing whole leave the framing sound, and show in their counters instead.
+///
+/// `id` is the stream's, and `found` has the position of each packet that the demuxer gave for it.
+pub(super) fn first_break_in_transport_stream(
+    file: &mut File,
+    id: i32,
+    found: &[u64],
+    end: u64,
+) -> Result<Option<u64>, Fault> {
+    let Some((mut position, stride)) = first_transport_packet(file)? else { return Ok(None) };
+    // A recording that joined a broadcast within a picture has no first frame to lose.
+    let (mut has_joined, second) = (None, found.get(1).copied().unwrap_or(0));
+    while position < end && position + 188 <= file.size {
+        let packet: [u8; 188] = file.bytes(position)?;
+        let is_ours = stream_id(&packet) == id;
+        let starts_a_picture = is_ours && packet[1] & 0x40 != 0;
+        let payload = 4 + if packet[3] & 0x20 != 0 { 1 + usize::from(packet[4]) } else { 0 };
+        let has_a_header = packet.get(payload..).is_some_and(|of| of.starts_with(&[0, 0, 1]));
+        let is_first = is_ours && has_joined.is_none();
+        let was_dropped = is_first && found.first().is_some_and(|&at| at >= position + stride);
+        if packet[0] != SYNC || starts_a_picture && (!has_a_header || was_dropped) {
+            return Ok((has_joined != Some(true) || position > second).then_some(position));
+        }
+        has_joined = if is_first { Some(!starts_a_picture) } else { has_joined };
+        position += stride;
+    }
+    Ok(None)
+}
+
+fn stream_id(packet: &[u8]) -> i32 {
+    (u16::from_be_bytes([packet[1], packet[2]]) & 0x1fff).into()
+}
+
+/// The position of the first sync byte, and the distance to the next.
+fn first_transport_packet(file: &mut File) -> Result<Option<(u64, u64)>, Fault> {
+    for position in file.find_all(&[SYNC], 0, 204)? {
+        for (stride, _) in TRANSPORT_PACKETS {
+            if [file.bytes(position + stride)?, file.bytes(position + 2 * stride)?] == [[SYNC]; 2] {
+                return Ok(Some((position, stride)));
+            }
+        }
+    }
+    Ok(None)
+}
+
+pub(super) fn is_transport_stream_cut(file: &mut File) -> Result<bool, Fault> {
+    Ok(last_transport_packet(file)?.is_none())
+}
+
+/// Whether a transport stream may have been cut between two of its packets, within a picture. The
+/// last packet of a whole picture nearly always has room to spare, and fills it with stuffing.
+pub(super) fn may_end_within_a_picture(file: &mut File, id: i32) -> Result<bool, Fault> {
+    const MOST_PACKETS_BACK: u64 = 4096;
+    let Some((last, stride)) = last_transport_packet(file)? else { return Ok(true) };
+    let count = (last / stride).min(MOST_PACKETS_BACK);
+    let tail = file.slice(last - count * stride, (count * stride) as usize + 5)?;
+    let is_ours = |header: &&[u8]| stream_id(header) == id && header[3] & 0x10 != 0;
+    // An adaptation field of 1 or of 7 bytes has only flags, or those and the clock.
+    Ok(tail.chunks(stride as usize).rfind(is_ours).is_none_or(|header| header[3] & 0x20 == 0 || [1, 7].contains(&header[4])))
+}
+
+fn last_transport_packet(file: &mut File) -> Result<Option<(u64, u64)>, Fault> {
+    for (stride, tail) in TRANSPORT_PACKETS {
+        let [last, before] = [tail, tail + stride].map(|back| file.size.saturating_sub(back));
+        if [file.bytes(before)?, file.bytes(last)?] == [[SYNC]; 2] {
+            return Ok(Some((last, stride)));
+        }
+    }
+    Ok(None)
+}
+
+/// Follows a program stream's packets from `position` to `end`. The error is where they break off.
+fn follow(file: &mut File, mut position: u64, end: u64) -> Result<Result<u64, u64>, Fault> {
+    while position < end {
+        position += match file.bytes::<14>(position)? {
+            [0, 0, 1, 0xb9, ..] => 4,
+            [0, 0, 1, 0xba, 0x40..0x80, .., stuffing] => 14 + u64::from(stuffing & 7),
+            [0, 0, 1, 0xba, ..] => 12,
+            [0, 0, 1, 0xbb..=0xff, high, low, ..] => 6 + u64::from(u16::from_be_bytes([high, low])),
+            _ => {
+                // A video disc has 20 zeros after some packets, and whole sectors of them.
+                let mut zeros = 0;
+                while position + zeros < file.size && file.bytes(position + zeros)? == [0] {
+                    zeros += 1;
+                }
+                match zeros {
+                    _ if position + zeros >= file.size => zeros,
+                    3..=22 | 2048.. => zeros - 2,
+                    _ => return Ok(Err(position)),
+                }
+            }
+        };
+    }
+    Ok(Ok(position))
+}
+
+pub(super) fn first_break_in_program_stream(
+    file: &mut File,
+    end: u64,
+) -> Result<Option<u64>, Fault> {
+    let Some(&start) = file.find_all(&PACK_START, 0, PIECE_BYTES)?.first() else { return Ok(None) };
+    Ok(follow(file, start, end)?.err().filter(|position| position + 4 <= file.size))
+}
+
+/// Whether a program stream's clock is at zero in its first pack, as it is where a muxer starts.
+pub(super) fn starts_at_time_zero(file: &mut File) -> Result<bool, Fault> {
+    // The ones among the zeros are the marker bits of MPEG-1 and of MPEG-2.
+    Ok(matches!(file.bytes(0)?, [0, 0, 1, 0xba, 0x21, 0, 1, 0] | [0, 0, 1, 0xba, 0x44, 0, 4, 0]))
+}
+
+pub(super) fn is_program_stream_cut(file: &mut File) -> Result<bool, Fault> {
+    let start = file.size.saturating_sub(MOST_PACK_BYTES);
+    let packs = file.find_all(&PACK_START, start, (file.size - start) as usize)?;
+    let Some(&last) = packs.last() else { return Ok(false) };
+    Ok(match follow(file, last, file.size)? {
+        Ok(end) => end > file.size,
+        Err(position) => position + 4 > file.size,
+    })
+}

@@ -1,0 +1,58 @@
+//! The pages of Ogg.
+
+use super::File;
+use crate::error::Fault;
+use crate::ffmpeg::crc32;
+
+const MAGIC: &[u8] = b"OggS";
+const HEADER_BYTES: usize = 27;
+const MOST_PAGE_BYTES: u64 = 65_307;
+const ENDS_ITS_STREAM: u8 = 4;
+
+struct Page {
+    end: u64,
+    flags: u8,
+    has_its_checksum: bool,
+}
+
+fn page(file: &mut File, position: u64) -> Result<Page, Fault> {
+    let header: [u8; HEADER_BYTES] = file.bytes(position)?;
+    let sizes = file.slice(position + HEADER_BYTES as u64, header[26].into())?;
+    let len = HEADER_BYTES + sizes.len() + sizes.iter().map(|&size| size as usize).sum::<usize>();
+    let bytes = file.slice(position, len)?;
+    // The checksum is taken with zeros in its own place.
+    let checksum = [&bytes[..22], &[0; 4], &bytes[26..]].into_iter().fold(0, crc32);
+    let has_its_checksum = header.starts_with(MAGIC) && checksum.to_be_bytes() == header[22..26];
+    Ok(Page { end: position + len as u64, flags: header[5], has_its_checksum })
+}
+
+pub(super) fn first_break(file: &mut File, end: u64) -> Result<Option<u64>, Fault> {
+    let Some(&(mut position)) = file.find_all(MAGIC, 0, 4)?.first() else { return Ok(None) };
+    while position < end {
+        let page = page(file, position)?;
+        if !page.has_its_checksum {
+            // With no page after it, this is the cut end of the file, or other bytes after its end.
+            let is_last = last_page(file)?.is_none_or(|last| last.end <= position);
+            return Ok((!is_last).then_some(position));
+        }
+        position = page.end;
+    }
+    Ok(None)
+}
+
+/// The last sound page, unless it is far from the end.
+fn last_page(file: &mut File) -> Result<Option<Page>, Fault> {
+    let start = file.size.saturating_sub(2 * MOST_PAGE_BYTES);
+    for position in file.find_all(MAGIC, start, (file.size - start) as usize)?.into_iter().rev() {
+        let page = page(file, position)?;
+        if page.has_its_checksum {
+            return Ok(Some(page));
+        }
+    }
+    Ok(None)
+}
+
+pub(super) fn is_cut(file: &mut File) -> Result<bool, Fault> {
+    let Some(last) = last_page(file)? else { return Ok(false) };
+    Ok(last.flags & ENDS_ITS_STREAM == 0 || file.slice(last.end, MAGIC.len())? == MAGIC)
+}

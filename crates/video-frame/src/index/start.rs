@@ -1,0 +1,60 @@
+//! Telling a stream whose start is damaged from one that was cut within a group.
+//!
+//! Both begin with pictures that cannot be shown. The second has lost nothing of its own, and its
+//! frames count from its first key. In the first, that would give every frame another's number.
+
+use super::scan::Scan;
+use super::{REORDERING, framing};
+use crate::error::Fault;
+use crate::ffmpeg::{Demuxer, StreamInfo};
+use crate::source::Media;
+
+/// Whether damage may have taken frames that came before the first one that is left.
+pub(super) fn is_lost(
+    scan: &Scan,
+    media: &Media,
+    info: &StreamInfo,
+    reopen: impl Fn() -> Result<Demuxer, Fault>,
+) -> Result<bool, Fault> {
+    let Some(first_frame) = scan.packets.iter().position(|packet| packet.order.is_some()) else {
+        return Ok(false);
+    };
+    if first_frame > 0 && starts_with_a_ruined_key(scan, media, info, first_frame)? {
+        return Ok(true);
+    }
+    let first = &scan.packets[first_frame];
+    let listed_key = || reopen()?.first_listed_key();
+    let is_before_first = |(_, time)| Some(time) < first.timestamp.or(first.decode_timestamp);
+    Ok(match info.format.as_str() {
+        "avi" | "nut" if (first_frame > 0 || info.format == "nut") => {
+            listed_key()?.is_some_and(is_before_first)
+        }
+        "asf" => listed_key()?.is_some_and(|(position, _)| position < first.position),
+        _ => {
+            let positions = scan.packets[first_frame.min(1)..].iter().map(|of| of.position);
+            let end = positions.take(REORDERING).find_map(|position| position.try_into().ok());
+            framing::first_break(media, info, &scan.packets, end.unwrap_or(0))?.is_some()
+        }
+    })
+}
+
+/// The first packet gives no frame, and packet `first_frame` is the first that does.
+fn starts_with_a_ruined_key(
+    scan: &Scan,
+    media: &Media,
+    info: &StreamInfo,
+    first_frame: usize,
+) -> Result<bool, Fault> {
+    let contents = &scan.contents[0];
+    // Some writers give the parameter sets a packet of their own.
+    if first_frame == 1 && contents.picture_units == 0 && !scan.packets[0].is_damaged {
+        return Ok(false);
+    }
+    // Only H.264 and HEVC in a container also repeat their parameter sets between keys.
+    let has_headers_of_a_key =
+        contents.parameters.is_some() && (info.is_bare || !info.has_picture_counts());
+    let is_malformed = contents.has_lost_picture || !contents.is_well_formed;
+    Ok(has_headers_of_a_key
+        || scan.packets[0].is_damaged
+        || is_malformed && !framing::may_start_within_a_picture(media, info)?)
+}

@@ -1,0 +1,58 @@
+//! Decoding one group of pictures, to learn whether a packet that is in doubt is damaged.
+
+use super::hash;
+use super::scan::Scan;
+use crate::error::{Fault, unless_damaged};
+use crate::ffmpeg::{Decoder, Demuxer, Landmark, Threading};
+use crate::progress::{Stage, report};
+
+/// Whether the decoder finds fault with packet `last`, or with any from `first` to there. The
+/// container can be sought by bytes, and `demuxer` has not read yet.
+pub(super) fn finds_damage(
+    scan: &Scan,
+    first: usize,
+    last: usize,
+    mut demuxer: Demuxer,
+) -> Result<bool, Fault> {
+    let packets = &scan.packets;
+    let Some(earliest) = packets[first..=last].iter().filter_map(|packet| packet.order).min()
+    else {
+        return Ok(false);
+    };
+    let is_start = |&at: &usize| packets[at].is_key && packets[at].order <= Some(earliest);
+    let Some(key) = (0..=first).rfind(is_start) else { return Ok(false) };
+    // From an earlier packet, because a parser's first may be cut.
+    let earlier = packets[..key.saturating_sub(1)].iter().rfind(|packet| packet.position > 0);
+    if let Some(earlier) = earlier {
+        unless_damaged(demuxer.seek(Landmark::Byte(earlier.position)))?;
+    }
+    let is_key = |packet: &_| Some(hash(packet)) == packets[key].hash;
+    let mut next = loop {
+        report(Stage::Waiting, 0, None)?;
+        let Some(packet) = unless_damaged(demuxer.read())?.flatten() else { return Ok(false) };
+        if is_key(&packet) {
+            let preamble = demuxer.syntax().map(|of| scan.parameters.preamble(key, of, true));
+            break Some(Demuxer::prepend(&preamble.unwrap_or_default(), packet)?);
+        }
+    };
+    let mut decoder = Decoder::for_runs(&demuxer, Threading::NONE, None)?;
+    let mut unproven = Vec::from_iter((first..=last).filter(|&at| packets[at].order.is_some()));
+    for number in key..=last + 1 {
+        report(Stage::Waiting, 0, None)?;
+        match next.take().filter(|_| number <= last) {
+            // After a seek a parser can cut other packets, which then prove nothing.
+            Some(packet) if number > key && Some(hash(&packet)) != packets[number].hash => {
+                return Ok(false);
+            }
+            Some(packet) => {
+                unless_damaged(decoder.send(packet, number))?;
+                next = unless_damaged(demuxer.read())?.flatten();
+            }
+            None => _ = unless_damaged(decoder.finish())?,
+        }
+        for frame in decoder.ready().flatten().filter(|frame| !frame.is_damaged()) {
+            unproven.retain(|&at| Some(at) != frame.packet());
+        }
+    }
+    Ok(!unproven.is_empty())
+}
