@@ -30,7 +30,7 @@ pub(crate) struct FormatOptions {
     /// Keep the middle, or the box at X,Y: after --shorter-side, and before any other resizing
     #[arg(long, value_name = "WxH[+X+Y]", value_parser = parse_crop)]
     crop: Option<Crop>,
-    /// As --crop, at a place that --seed picks
+    /// As --crop, at a random place
     #[arg(long, conflicts_with = "crop", value_name = "WxH", value_parser = values::size)]
     random_crop: Option<[usize; 2]>,
     /// Mirror the frames
@@ -39,9 +39,12 @@ pub(crate) struct FormatOptions {
     /// The channels
     #[arg(long, alias = "color", ignore_case = true, default_value = "rgb")]
     colour: Colour,
-    /// Map PQ and HLG video to the range and the colours of BT.709
-    #[arg(long)]
+    /// Map PQ and HLG video to the range and the colours of BT.709, which is the default
+    #[arg(long, overrides_with = "no_tone_map")]
     tone_map: bool,
+    /// Give the signal of PQ and HLG video as it is coded
+    #[arg(long)]
+    no_tone_map: bool,
     /// Floats are in 0..1 [default: u8, or f32 if normalised]
     #[arg(long, ignore_case = true)]
     dtype: Option<FrameDType>,
@@ -128,11 +131,13 @@ impl FormatOptions {
             Colour::Bgr => FrameFormat::bgr(),
             Colour::Grey => FrameFormat::grey(),
         };
-        let format = (self.with_geometry(format, seed).tone_map(self.tone_map).dtype(dtype))
-            .layout(match (output, self.layout) {
+        let maps_tones = self.tone_map || !self.no_tone_map;
+        let format = (self.with_geometry(format, seed).tone_map(maps_tones).dtype(dtype)).layout(
+            match (output, self.layout) {
                 (Kind::Png, _) | (_, Layout::Nhwc) => FrameLayout::Nhwc,
                 (_, Layout::Nchw) => FrameLayout::Nchw,
-            });
+            },
+        );
         match self.normalize {
             Some(Normalization::Imagenet) => format.normalize_imagenet(),
             None if has_statistics => {

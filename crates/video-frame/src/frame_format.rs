@@ -116,7 +116,7 @@ impl FrameFormat {
             interpolation: Interpolation::Bilinear,
             padding: [0; 3],
             flips: [false; 2],
-            maps_tones: false,
+            maps_tones: true,
             dtype: DType::U8,
             normalization: None,
             layout: FrameLayout::Nchw,
@@ -144,12 +144,17 @@ impl FrameFormat {
         Self { resize: Some(Resize::Exact([width, height])), ..self }
     }
 
-    /// Resizes in proportion, so that the shorter side has `pixels`. The other is rounded down.
+    /// Resizes so that the shorter side has `pixels`. The other is rounded down.
+    ///
+    /// The proportions are the displayed ones, so the result has square pixels even if the video
+    /// has not. The first picture sets the size. A later one of other proportions is resized by its
+    /// own shorter side if a crop follows, and is otherwise fitted between bars.
     pub fn shorter_side(self, pixels: usize) -> Self {
         Self { resize: Some(Resize::ShorterSide(pixels)), ..self }
     }
 
-    /// Resizes in proportion to fit in the middle of this size, and pads the rest.
+    /// Fits each picture in the middle of this size, in its displayed proportions, and pads the
+    /// rest.
     pub fn letterbox(self, width: usize, height: usize) -> Self {
         Self { resize: Some(Resize::Letterbox([width, height])), ..self }
     }
@@ -174,8 +179,8 @@ impl FrameFormat {
         Self { flips: [self.flips[0], is_flipped], ..self }
     }
 
-    /// Whether to map PQ and HLG pictures to the range and the colours of BT.709. Other pictures
-    /// are never changed.
+    /// Whether to map PQ and HLG pictures to the range and the colours of BT.709, which is the
+    /// default. Otherwise their signal is given as it is coded. Other pictures are never changed.
     pub fn tone_map(self, maps_tones: bool) -> Self {
         Self { maps_tones, ..self }
     }

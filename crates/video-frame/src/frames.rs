@@ -3,9 +3,12 @@
 use core_tensor::internal::check_destination;
 use core_tensor::{Queue, Tensor};
 
-use crate::convert::{Converter, geometry};
+use crate::convert::Converter;
+use crate::convert::geometry::{self, Upright};
 use crate::error::{Error, Fault, Result};
+use crate::frame_format::Resize;
 use crate::limits::check_picture;
+use crate::picture::{Picture, SQUARE, Surface};
 use crate::selection::Selected;
 use crate::video_decoder::Effort;
 use crate::{FrameFormat, FrameLayout, Selection, VideoDecoder};
@@ -77,10 +80,11 @@ impl VideoDecoder {
     /// The shape of a tensor that holds `count` frames in `format`.
     ///
     /// # Errors
-    /// If the format makes no sense, has a crop that does not fit, or is too large.
+    /// If the format makes no sense, has a crop that does not fit, or is too large; or if the
+    /// shape depends on proportions that only a picture tells, and none can be decoded.
     pub fn frames_shape(&self, count: usize, format: &FrameFormat) -> Result<[usize; 4]> {
         format.check()?;
-        let axes = geometry::axes(format, [self.metadata().width, self.metadata().height])
+        let axes = geometry::axes(format, self.first_picture(format)?)
             .map_err(|reason| Error::request(self.source(), reason))?;
         let size @ [width, height] = axes.map(|axis| axis.total);
         check_picture(size).map_err(|fault| fault.in_video(self.source()))?;
@@ -90,6 +94,19 @@ impl VideoDecoder {
         }
         let [first, second, third] = format.frame_shape(size);
         Ok([count, first, second, third])
+    }
+
+    /// The size and the proportions from which the geometry of `format` is worked out.
+    fn first_picture(&self, format: &FrameFormat) -> Result<Upright> {
+        let pixel_aspect = match (self.presentation().stated_aspect(), format.resize) {
+            (None, Some(Resize::ShorterSide(_))) => self.picture_metadata()?.pixel_aspect,
+            // No other size depends on the proportions, and a letterbox follows each picture's own.
+            (stated, _) => stated,
+        };
+        Ok(Upright {
+            size: [self.metadata().width, self.metadata().height],
+            pixel_aspect: self.orientation().displayed_size(pixel_aspect.unwrap_or(SQUARE)),
+        })
     }
 
     pub(crate) fn shape_of(&self, selected: &Selected, format: &FrameFormat) -> Result<Vec<usize>> {
@@ -138,13 +155,21 @@ impl VideoDecoder {
             FrameLayout::Nchw => frames.clone(),
             FrameLayout::Nhwc => frames.permute(&[0, 3, 1, 2])?,
         };
-        let size = [self.metadata().width, self.metadata().height];
-        let converter = Converter::turning(planar, format, size, self.orientation())?;
+        let (first, presentation) = (self.first_picture(format)?, self.presentation());
+        let converter = Converter::turning(planar, format, first, self.orientation())?;
         self.decode(indices, Some(frames.device()), effort, &|frame, slots| {
+            let tagged = frame.with_default_tags(presentation.default_tags)?;
+            let frame = tagged.as_ref().unwrap_or(frame);
             if frame.is_on_gpu() {
-                frame.with_surface(|surface| converter.convert_surface(surface, slots))
+                frame.with_surface(|surface| {
+                    let format = presentation.format(surface.format)?;
+                    Ok(converter.convert_surface(&Surface { format, ..surface }, slots)?)
+                })
             } else {
-                frame.with_picture(|picture| Ok(converter.convert(picture, slots)?))
+                frame.with_picture(|picture| {
+                    let format = presentation.format(picture.format)?;
+                    Ok(converter.convert(&Picture { format, ..*picture }, slots)?)
+                })
             }
         })
     }

@@ -13,9 +13,9 @@ use crate::{Hdr, Source};
 pub struct VideoMetadata {
     /// How many frames a player shows, whatever the header claims. There is at least one.
     pub num_frames: usize,
-    /// The width in pixels, after rotation.
+    /// The width in pixels, after the container's crop and rotation.
     pub width: usize,
-    /// The height in pixels, after rotation.
+    /// The height in pixels, after the container's crop and rotation.
     pub height: usize,
     /// The mean number of frames in a second; 25 if the file tells nothing.
     pub frame_rate: f64,
@@ -43,7 +43,7 @@ pub struct PictureMetadata {
     pub pixel_format: String,
     /// The bits of a sample.
     pub bit_depth: u32,
-    /// The colour matrix, such as `bt709`.
+    /// The colour matrix, such as `bt709`; or its number in ITU-T H.273, if we do not know it.
     pub matrix: Option<String>,
     /// The primaries, such as `bt2020`.
     pub primaries: Option<String>,
@@ -55,8 +55,11 @@ pub struct PictureMetadata {
     pub hdr: Option<Hdr>,
     /// Whether a frame is two fields, which are left woven together.
     pub is_interlaced: bool,
-    /// A stored pixel's width over its height. Frames are not stretched by it.
+    /// A pixel's width over its height, before rotation: the container's, or else the stream's.
+    /// The sizes that keep proportions take it into account.
     pub pixel_aspect_ratio: Option<f64>,
+    /// The same ratio in whole numbers, from which sizes are computed exactly.
+    pub(crate) pixel_aspect: Option<[u32; 2]>,
 }
 
 /// What a file says of itself. Nothing here is checked against its packets.

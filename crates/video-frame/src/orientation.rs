@@ -38,7 +38,7 @@ impl Orientation {
         (axis, self.reversed[axis])
     }
 
-    pub(crate) fn displayed_size(self, [width, height]: [usize; 2]) -> [usize; 2] {
+    pub(crate) fn displayed_size<T>(self, [width, height]: [T; 2]) -> [T; 2] {
         if self.transposed { [height, width] } else { [width, height] }
     }
 

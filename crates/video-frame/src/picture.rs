@@ -1,6 +1,30 @@
 //! A decoded picture, independent of the decoder.
 
+use std::ops::Range;
+
 use core_types::Buffer;
+
+/// The aspect ratio of a square pixel.
+pub(crate) const SQUARE: [u32; 2] = [1, 1];
+
+/// The matrix, the primaries and the transfer function, as ITU-T H.273 numbers them.
+pub(crate) type ColourTags = [u32; 3];
+
+/// The pixels that are not shown: at the left and the right, then at the top and the bottom.
+pub(crate) type Margins = [[usize; 2]; 2];
+
+/// The columns and the rows between the margins. The error says that there are none.
+pub(crate) fn visible_part(
+    size: [usize; 2],
+    margins: Margins,
+) -> Result<[Range<usize>; 2], String> {
+    let part = [0, 1].map(|axis| margins[axis][0]..size[axis].saturating_sub(margins[axis][1]));
+    if part.iter().any(Range::is_empty) {
+        let [width, height] = size;
+        return Err(format!("the container's crop leaves nothing of a {width}x{height} picture"));
+    }
+    Ok(part)
+}
 
 /// How three planes become red, green and blue.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,9 +99,30 @@ pub struct PictureFormat {
     pub full_range: bool,
     /// The transfer function and the primaries, if it has a high dynamic range.
     pub hdr: Option<(Hdr, Gamut)>,
+    /// Whether even and odd rows are two fields, each with its own rows of chroma.
+    pub is_interlaced: bool,
+    /// The proportions of a pixel, as a width and a height. Neither is zero.
+    pub pixel_aspect: [u32; 2],
+    /// The pixels that are not shown: at the left and the right, then at the top and the bottom.
+    pub margins: Margins,
 }
 
 impl PictureFormat {
+    /// The usual format: progressive 8-bit 4:2:0 in BT.709's studio range, with square pixels.
+    pub const fn yuv420p(size: [usize; 2]) -> Self {
+        Self {
+            size,
+            chroma_shift: [1, 1],
+            depth: 8,
+            matrix: Matrix::BT709,
+            full_range: false,
+            hdr: None,
+            is_interlaced: false,
+            pixel_aspect: SQUARE,
+            margins: [[0; 2]; 2],
+        }
+    }
+
     /// The subsampling of one plane.
     pub fn shift(&self, plane: usize) -> [u32; 2] {
         if plane == 0 { [0; 2] } else { self.chroma_shift }
@@ -86,6 +131,24 @@ impl PictureFormat {
     /// The width and height of one plane.
     pub fn plane_size(&self, plane: usize) -> [usize; 2] {
         [0, 1].map(|axis| self.size[axis].div_ceil(1 << self.shift(plane)[axis]))
+    }
+
+    /// Whether neighbouring rows take their chroma from different fields.
+    pub(crate) fn has_chroma_by_field(&self) -> bool {
+        self.is_interlaced && self.chroma_shift[1] > 0
+    }
+
+    /// The row of `plane` that holds the samples for row `y` of the picture.
+    #[inline(always)]
+    pub(crate) fn plane_row(&self, plane: usize, y: usize) -> usize {
+        let shift = self.shift(plane)[1];
+        if !self.is_interlaced {
+            return y >> shift;
+        }
+        // Each field is subsampled by itself, and the fields' rows alternate in the plane too.
+        let row = ((y / 2) >> shift) * 2 + y % 2;
+        // If the plane has an odd number of rows, the bottom field is one short.
+        if row < self.plane_size(plane)[1] { row } else { row.saturating_sub(2) }
     }
 
     /// The size of one sample.

@@ -11,8 +11,8 @@ use crate::video_decoder::Effort;
 use crate::{Frames, Selection, VideoDecoder};
 
 impl VideoDecoder {
-    /// The samples of the selected frames, with no conversion and no rotation: a tensor of
-    /// `[frames, height, width]` for each plane, at that plane's own size.
+    /// The samples of the selected frames, with no conversion, no rotation and no container's crop:
+    /// a tensor of `[frames, height, width]` for each plane, at that plane's own size.
     ///
     /// The planes are Y, U and V; G, B and R for an RGB stream; or Y alone for a grey one. Samples
     /// of more than 8 bits are in the low bits of a `u16`. They are always decoded on the CPU.

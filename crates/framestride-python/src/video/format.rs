@@ -56,7 +56,7 @@ impl Format {
     #[pyo3(signature = (
         *, dimension_order = "NCHW", color = "rgb", region = None, size = None, letterbox = None,
         interpolation = "bilinear", crop = None, horizontal_flip = false, vertical_flip = false,
-        tone_map = false, dtype = None, normalize = None,
+        tone_map = true, dtype = None, normalize = None,
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are keywords")]
     fn new(

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use super::geometry::Axis;
 use crate::Interpolation;
+use crate::picture::PictureFormat;
 
-/// For each output, a window of `taps` neighbouring samples that lies within the plane. The
-/// windows' starts never fall.
+/// For each output, a window of `taps` neighbouring samples that lies within the plane. Along
+/// x, the windows' starts never fall.
 #[derive(Debug)]
 pub(super) struct Filter {
     taps: usize,
@@ -14,19 +15,46 @@ pub(super) struct Filter {
     weights: Vec<f32>,
 }
 
+/// One stored axis of one plane.
+pub(super) struct PlaneAxis<'a> {
+    pub(super) format: &'a PictureFormat,
+    pub(super) plane: usize,
+    /// 0 for x, and 1 for y.
+    pub(super) along: usize,
+    /// The pixels that are shown.
+    pub(super) visible: Range<usize>,
+    /// Whether they are displayed backwards.
+    pub(super) is_reversed: bool,
+}
+
+impl PlaneAxis<'_> {
+    /// The sample that holds a visible pixel, which is counted in the order of display.
+    fn sample(&self, pixel: usize) -> usize {
+        let Range { start, end } = self.visible;
+        let stored = if self.is_reversed { end - 1 - pixel } else { start + pixel };
+        match self.along {
+            0 => stored >> self.format.shift(self.plane)[0],
+            _ => self.format.plane_row(self.plane, stored),
+        }
+    }
+
+    /// The samples that hold a run of pixels. Samples are in order within each field, so the first
+    /// and the last are those of the two pixels at either end.
+    fn samples(&self, [first, last]: [usize; 2]) -> Range<usize> {
+        let ends = [first, last.min(first + 1), first.max(last.saturating_sub(1)), last];
+        let [a, b, c, d] = ends.map(|pixel| self.sample(pixel));
+        a.min(b).min(c).min(d)..a.max(b).max(c).max(d) + 1
+    }
+}
+
 impl Filter {
-    /// Resizes as `axis` says, with centres at halves, a picture that has `source` pixels along it.
-    /// If it is stored `reversed`, so are the outputs.
+    /// Resizes `stored` as `axis` says, with centres at halves. If it is reversed, so are the
+    /// outputs.
     ///
-    /// A sample of a plane subsampled by `shift` stands for several pixels, and gets the weights
-    /// of them all. That is the same as replicating it first.
-    pub(super) fn new(
-        kind: Interpolation,
-        axis: &Axis,
-        source: usize,
-        reversed: bool,
-        shift: u32,
-    ) -> Self {
+    /// A sample of a subsampled plane stands for several pixels, and gets the weights of them all.
+    /// That is the same as replicating it first.
+    pub(super) fn new(kind: Interpolation, axis: &Axis, stored: &PlaneAxis<'_>) -> Self {
+        let (source, reversed) = (stored.visible.len(), stored.is_reversed);
         // The picture's size may have changed since the first.
         let [low, high] = [axis.window.start, axis.window.end]
             .map(|edge| edge as f64 * source as f64 / axis.full as f64);
@@ -45,13 +73,8 @@ impl Filter {
                 [(centre + 0.5 - radius).floor(), (centre - 1.5 + radius).ceil()].map(within)
             }
         };
-        let sample = |pixel: usize| (if reversed { source - 1 - pixel } else { pixel }) >> shift;
-        let width = |output| {
-            let [first, last] = pixels(output).map(sample);
-            first.abs_diff(last) + 1
-        };
-        let taps = (0..count).map(width).max().unwrap_or(1);
-        let last_start = source.div_ceil(1 << shift) - taps;
+        let taps = (0..count).map(|output| stored.samples(pixels(output)).len()).max().unwrap_or(1);
+        let last_start = stored.format.plane_size(stored.plane)[stored.along] - taps;
 
         let mut filter = Self {
             taps,
@@ -61,11 +84,11 @@ impl Filter {
         let mut window = vec![0.0; taps];
         for output in 0..count {
             let ([first, last], centre) = (pixels(output), centre(output));
-            let start = sample(first).min(sample(last)).min(last_start);
+            let start = stored.samples([first, last]).start.min(last_start);
             window.fill(0.0);
             for pixel in first..=last {
                 let distance = (pixel as f64 + 0.5 - centre).abs() / stretch;
-                window[sample(pixel) - start] += weight(kind, distance);
+                window[stored.sample(pixel) - start] += weight(kind, distance);
             }
             let total: f64 = window.iter().sum();
             filter.starts.push(start);
@@ -74,7 +97,7 @@ impl Filter {
         filter
     }
 
-    /// The samples that any output reads.
+    /// The samples that any output reads, for a filter along x.
     #[inline]
     pub(super) fn span(&self) -> Range<usize> {
         self.starts[0]..self.starts[self.starts.len() - 1] + self.taps
@@ -115,7 +138,9 @@ mod tests {
     #[test]
     fn halving_has_the_binomial_weights() {
         let axis = Axis { full: 8, window: 0..8, scaled: 4, kept: 0..4, total: 4 };
-        let filter = Filter::new(Interpolation::Bilinear, &axis, 8, false, 0);
+        let format = &PictureFormat::yuv420p([8, 8]);
+        let stored = PlaneAxis { format, plane: 0, along: 0, visible: 0..8, is_reversed: false };
+        let filter = Filter::new(Interpolation::Bilinear, &axis, &stored);
         assert_eq!(filter.window(1), (1, &[0.125, 0.375, 0.375, 0.125][..]));
     }
 
@@ -131,10 +156,18 @@ mod tests {
             });
             let axis = Axis { full, window, scaled, total: kept.len(), kept };
             let (source, shift) = (if random.bool() { full } else { other }, random.u32(..3));
-            let filter = Filter::new(kinds[random.usize(..3)], &axis, source, random.bool(), shift);
-            assert!(filter.starts.is_sorted());
-            assert!(filter.span().end <= source.div_ceil(1 << shift));
-            for (_, weights) in filter.windows() {
+            let [before, after, along] = [3, 3, 2].map(|bound| random.usize(..bound));
+            let format = &PictureFormat {
+                chroma_shift: [shift; 2],
+                is_interlaced: random.bool(),
+                ..PictureFormat::yuv420p([before + source + after; 2])
+            };
+            let (visible, is_reversed) = (before..before + source, random.bool());
+            let stored = PlaneAxis { format, plane: 1, along, visible, is_reversed };
+            let filter = Filter::new(kinds[random.usize(..3)], &axis, &stored);
+            assert!(along == 1 || filter.starts.is_sorted());
+            for (start, weights) in filter.windows() {
+                assert!(start + weights.len() <= format.plane_size(1)[along]);
                 let total: f64 = weights.iter().map(|&weight| f64::from(weight)).sum();
                 assert!((total - 1.0).abs() <= f64::from(f32::EPSILON), "{source} by {axis:?}");
             }

@@ -5,6 +5,30 @@ use std::ops::Range;
 use crate::frame_format::{Crop, FrameFormat, Place, Resize};
 use crate::random::Draw;
 
+/// Encoders round the sizes of one video's renditions, as from 1280x720 to 426x240. Proportions
+/// that differ by less than this share count as the same, which spares such frames a thin bar.
+const SAME_PROPORTIONS: f64 = 0.01;
+
+/// The visible part of a picture, turned upright.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Upright {
+    pub(crate) size: [usize; 2],
+    /// The proportions of a pixel, as a width and a height.
+    pub(crate) pixel_aspect: [u32; 2],
+}
+
+impl Upright {
+    /// The displayed width and height, in some unit, of this many pixels along each axis.
+    fn extent(self, pixels: [f64; 2]) -> [f64; 2] {
+        [0, 1].map(|axis| pixels[axis] * f64::from(self.pixel_aspect[axis]))
+    }
+
+    fn displayed_ratio(self) -> f64 {
+        let [width, height] = self.extent(self.size.map(|side| side as f64));
+        width / height
+    }
+}
+
 /// What happens along x or y, in this order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Axis {
@@ -28,23 +52,18 @@ impl Axis {
     }
 }
 
-/// For an upright picture of `size`. The error is why the format does not fit it.
-pub(crate) fn axes(format: &FrameFormat, size: [usize; 2]) -> Result<[Axis; 2], String> {
+/// For a video's first picture, which sets the size of the frames. The error is why the format
+/// does not fit it.
+pub(crate) fn axes(format: &FrameFormat, first: Upright) -> Result<[Axis; 2], String> {
+    let size = first.size;
     let window = cropped(format.crops[0], size)?;
     let from = window.each_ref().map(Range::len);
-    // The other side, in proportion, if `side` is resized to `pixels`.
-    let other = |side: usize, pixels: usize, rounding: usize| {
-        let exact = from[1 - side] as u128 * pixels as u128 + rounding as u128;
-        usize::try_from(exact / from[side] as u128).unwrap_or(usize::MAX).max(1)
-    };
+    let extent = first.extent(from.map(|side| side as f64));
     let scaled = match format.resize {
         None => from,
         Some(Resize::Exact(size)) => size,
-        Some(Resize::ShorterSide(pixels)) if from[0] <= from[1] => [pixels, other(0, pixels, 0)],
-        Some(Resize::ShorterSide(pixels)) => [other(1, pixels, 0), pixels],
-        Some(Resize::Letterbox([width, height])) => {
-            [other(1, height, from[1] / 2).min(width), other(0, width, from[0] / 2).min(height)]
-        }
+        Some(Resize::ShorterSide(pixels)) => with_shorter_side(extent, pixels),
+        Some(Resize::Letterbox(size)) => fitted(extent, size),
     };
     let kept = cropped(format.crops[1], scaled)?;
     Ok([0, 1].map(|axis| Axis {
@@ -59,15 +78,63 @@ pub(crate) fn axes(format: &FrameFormat, size: [usize; 2]) -> Result<[Axis; 2], 
     }))
 }
 
+/// Changes the `axes` of the `first` picture so that a later `picture` keeps its own proportions,
+/// if the format keeps proportions. The size of the frame stays, and bars fill what is left of it.
+pub(super) fn refitted(
+    format: &FrameFormat,
+    axes: &[Axis; 2],
+    first: Upright,
+    picture: Upright,
+) -> [Axis; 2] {
+    if (picture.displayed_ratio() / first.displayed_ratio() - 1.0).abs() < SAME_PROPORTIONS {
+        return axes.clone();
+    }
+    // The first crop keeps the same share of every picture.
+    let extent =
+        picture.extent([0, 1].map(|at| {
+            axes[at].window.len() as f64 * picture.size[at] as f64 / axes[at].full as f64
+        }));
+    let scaled = match (format.resize, format.crops[1]) {
+        (None | Some(Resize::Exact(_)), _) => return axes.clone(),
+        (Some(Resize::ShorterSide(pixels)), Some(_)) => with_shorter_side(extent, pixels),
+        _ => fitted(extent, axes.each_ref().map(|axis| axis.total)),
+    };
+    [0, 1].map(|at| {
+        let len = scaled[at].min(axes[at].total);
+        let room = scaled[at] - len;
+        let start = format.crops[1].map_or(0, |crop| start_of(crop.place, at, room).min(room));
+        Axis { scaled: scaled[at], kept: start..start + len, ..axes[at].clone() }
+    })
+}
+
+/// The size with the proportions of `extent` whose shorter side has `pixels`.
+fn with_shorter_side(extent: [f64; 2], pixels: usize) -> [usize; 2] {
+    let shorter = extent[0].min(extent[1]);
+    extent.map(|side| ((side * pixels as f64 / shorter) as usize).max(pixels))
+}
+
+/// The largest size with the proportions of `extent` that fits in `size`.
+fn fitted(extent: [f64; 2], size: [usize; 2]) -> [usize; 2] {
+    [0, 1].map(|at| {
+        let in_proportion = extent[at] * size[1 - at] as f64 / extent[1 - at];
+        (in_proportion.round() as usize).clamp(1, size[at])
+    })
+}
+
+/// Where a crop starts along an axis that has `room` more pixels than it keeps.
+fn start_of(place: Place, axis: usize, room: usize) -> usize {
+    match place {
+        Place::At(corner) => corner[axis],
+        Place::Centre => (room as f64 / 2.0).round_ties_even() as usize,
+        Place::Random { seed } => Draw::new(seed, "crop", axis).below(room + 1),
+    }
+}
+
 fn cropped(crop: Option<Crop>, size: [usize; 2]) -> Result<[Range<usize>; 2], String> {
     let Some(Crop { size: kept, place }) = crop else { return Ok(size.map(|side| 0..side)) };
     let range = |axis: usize| {
         let room = size[axis].checked_sub(kept[axis])?;
-        let start = match place {
-            Place::At(corner) => corner[axis],
-            Place::Centre => (room as f64 / 2.0).round_ties_even() as usize,
-            Place::Random { seed } => Draw::new(seed, "crop", axis).below(room + 1),
-        };
+        let start = start_of(place, axis, room);
         (start <= room).then(|| start..start + kept[axis])
     };
     range(0).zip(range(1)).map(Into::into).ok_or_else(|| {
@@ -81,17 +148,53 @@ fn cropped(crop: Option<Crop>, size: [usize; 2]) -> Result<[Range<usize>; 2], St
 mod tests {
     use super::*;
 
+    fn square(size: [usize; 2]) -> Upright {
+        Upright { size, pixel_aspect: [1, 1] }
+    }
+
+    #[test]
+    fn sizes_with_square_pixels_are_those_of_exact_arithmetic() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..20_000 {
+            let [short, more, pixels] = [(); 3].map(|()| random.usize(1..5000));
+            let scaled = |format| {
+                axes(&format, square([short + more, short])).unwrap().map(|axis| axis.scaled)
+            };
+            let long = (short + more) * pixels / short;
+            assert_eq!(scaled(FrameFormat::rgb().shorter_side(pixels)), [long, pixels]);
+            let rounded = ((2 * short * pixels + short + more) / (2 * (short + more))).max(1);
+            assert_eq!(scaled(FrameFormat::rgb().letterbox(pixels, pixels)), [pixels, rounded]);
+        }
+    }
+
+    #[test]
+    fn a_rendition_whose_size_was_rounded_gets_no_bars() {
+        let (format, first) = (FrameFormat::rgb().shorter_side(256), square([1280, 720]));
+        let usual = axes(&format, first).unwrap();
+        assert_eq!(refitted(&format, &usual, first, square([426, 240])), usual);
+    }
+
+    #[test]
+    fn a_crop_that_a_later_picture_cannot_fill_is_padded() {
+        let format = FrameFormat::rgb().shorter_side(100).crop(Crop::at(30, 10, 160, 80));
+        let first = square([400, 200]);
+        let [x, y] = refitted(&format, &axes(&format, first).unwrap(), first, square([200, 400]));
+        assert_eq!((x.inner(), x.kept, y.inner(), y.kept), (30..130, 0..100, 0..80, 10..90));
+    }
+
     #[test]
     fn the_usual_evaluation_recipe_has_torchvisions_numbers() {
         let format = FrameFormat::rgb().shorter_side(256).crop(Crop::centre(224, 224));
-        let [x, y] = axes(&format, [1920, 1080]).unwrap();
+        let [x, y] = axes(&format, square([1920, 1080])).unwrap();
         assert_eq!((x.scaled, x.kept, y.scaled, y.kept), (455, 116..340, 256, 16..240));
     }
 
     #[test]
     fn a_letterbox_fills_one_axis_and_centres_the_other() {
         let inner = |size| {
-            axes(&FrameFormat::rgb().letterbox(640, 640), size).unwrap().map(|axis| axis.inner())
+            axes(&FrameFormat::rgb().letterbox(640, 640), square(size))
+                .unwrap()
+                .map(|axis| axis.inner())
         };
         assert_eq!(inner([1920, 1080]), [0..640, 140..500]);
         assert_eq!(inner([1, 9000]), [319..320, 0..640]);
@@ -101,7 +204,7 @@ mod tests {
     fn random_crops_reach_every_place_and_no_further() {
         let corner = |seed| {
             let format = FrameFormat::rgb().crop(Crop::random(8, 9, seed));
-            axes(&format, [10, 10]).unwrap().map(|axis| axis.window.start)
+            axes(&format, square([10, 10])).unwrap().map(|axis| axis.window.start)
         };
         let corners = std::collections::BTreeSet::from_iter((0..100).map(corner));
         assert_eq!(Vec::from_iter(corners), [[0, 0], [0, 1], [1, 0], [1, 1], [2, 0], [2, 1]]);

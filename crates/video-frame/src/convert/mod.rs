@@ -11,6 +11,8 @@ pub(crate) mod geometry;
 pub(crate) mod kernel;
 mod tone;
 
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use core_tensor::internal::check_destination;
@@ -19,21 +21,26 @@ use core_types::internal::lock;
 use core_types::{Buffer, Event};
 
 use self::colour::{Channel, Colours};
-use self::filter::Filter;
-use self::geometry::Axis;
+use self::filter::{Filter, PlaneAxis};
+use self::geometry::{Axis, Upright};
 use self::tone::ToneMap;
-use crate::FrameFormat;
 use crate::orientation::Orientation;
-use crate::picture::{Picture, PictureFormat, Surface};
+use crate::picture::{Picture, PictureFormat, SQUARE, Surface, visible_part};
+use crate::{FrameFormat, Interpolation};
 
 /// Writes pictures into the frames of one tensor, from any number of threads.
 #[derive(Debug)]
 pub struct Converter {
-    /// The part that is not bars, with its axes as pictures store them.
+    /// NCHW, and flipped as the format asks.
     frames: Tensor,
     format: FrameFormat,
-    /// The stored x and y, and whether each is displayed backwards.
-    axes: [(Axis, bool); 2],
+    orientation: Orientation,
+    first: Upright,
+    /// The displayed x and y of the first picture, whose bars are painted in all frames at once.
+    axes: [Axis; 2],
+    /// Whether a picture has needed other bars. From then on each frame gets its own, because a
+    /// frame may be written more than once.
+    have_bars_moved: AtomicBool,
     /// For the last picture's format, which rarely changes.
     prepared: Mutex<Option<Arc<Prepared>>>,
 }
@@ -65,6 +72,9 @@ struct Prepared {
     recipe: Recipe,
     /// The recipe in a GPU's memory.
     tables: Option<Buffer>,
+    /// The part of the frames that is not bars, with its axes as pictures store them.
+    inner: Tensor,
+    bars: Vec<Tensor>,
 }
 
 impl Converter {
@@ -74,18 +84,23 @@ impl Converter {
     /// # Errors
     /// If `frames` does not fit the format, or this thread holds a host guard on it.
     pub fn new(frames: Tensor, format: &FrameFormat, size: [usize; 2]) -> Result<Self> {
-        Self::turning(frames, format, size, Orientation::default())
+        Self::turning(
+            frames,
+            format,
+            Upright { size, pixel_aspect: SQUARE },
+            Orientation::default(),
+        )
     }
 
-    /// `size` is as displayed.
+    /// `first` is the picture that sets the size of the frames.
     pub(crate) fn turning(
         mut frames: Tensor,
         format: &FrameFormat,
-        size: [usize; 2],
+        first: Upright,
         orientation: Orientation,
     ) -> Result<Self> {
         format.check()?;
-        let axes = geometry::axes(format, size).map_err(|why| Error::invalid("frames", why))?;
+        let axes = geometry::axes(format, first).map_err(|why| Error::invalid("frames", why))?;
         let count = frames.shape().first().copied().unwrap_or(0);
         let shape = [count, format.channel_count(), axes[1].total, axes[0].total];
         check_destination("frames", &frames, &shape, format.dtype, frames.device())?;
@@ -93,25 +108,20 @@ impl Converter {
             // Other threads would wait for such a guard while this one waits for them.
             frames.trimmed()?.buffer().write()?;
         }
-        for ((along, axis), is_flipped) in [3, 2].into_iter().zip(&axes).zip(format.flips) {
+        for (along, is_flipped) in [3, 2].into_iter().zip(format.flips) {
             if is_flipped {
                 frames = frames.flip(along)?;
             }
-            let inner = axis.inner();
-            for bar in [0..inner.start, inner.end..axis.total] {
-                if !bar.is_empty() {
-                    paint_bar(&frames.slice(along, bar, 1)?, format)?;
-                }
-            }
-            frames = frames.slice(along, inner, 1)?;
         }
+        let (_, bars) = split_bars(&frames, &axes)?;
+        bars.iter().try_for_each(|bar| paint_bar(bar, format))?;
         Ok(Self {
-            frames: orientation.as_stored(frames)?,
+            frames,
             format: format.clone(),
-            axes: [0, 1].map(|stored| {
-                let (displayed, is_reversed) = orientation.displayed_axis(stored);
-                (axes[displayed].clone(), is_reversed)
-            }),
+            orientation,
+            first,
+            axes,
+            have_bars_moved: AtomicBool::new(false),
             prepared: Mutex::default(),
         })
     }
@@ -122,13 +132,13 @@ impl Converter {
     /// If a slot is out of range, or the device fails.
     pub fn convert(&self, picture: &Picture<'_>, slots: &[usize]) -> Result<()> {
         let _span = tracing::trace_span!("convert", ?slots).entered();
-        let Prepared { recipe, tables } = &*self.prepare(picture.format)?;
+        let prepared @ Prepared { recipe, tables, .. } = &*self.prepare(picture.format)?;
         if tables.is_some() {
             let surface = kernel::upload_planes(picture, recipe.planes, self.frames.queue())?;
             return self.convert_surface(&surface, slots).map(drop);
         }
         slots.iter().try_for_each(|&slot| {
-            let frame = self.frames.select(0, slot)?.trimmed()?;
+            let frame = self.start_frame(prepared, slot)?;
             let mut bytes = frame.buffer().write()?;
             cpu::convert(recipe, picture, frame.dtype(), frame.layout(), &mut bytes);
             Ok(())
@@ -141,15 +151,26 @@ impl Converter {
     /// # Errors
     /// Also if the frames are on the CPU, or the surface does not hold its picture.
     pub fn convert_surface(&self, surface: &Surface, slots: &[usize]) -> Result<Event> {
-        let Prepared { recipe, tables } = &*self.prepare(surface.format)?;
+        let prepared @ Prepared { recipe, tables, .. } = &*self.prepare(surface.format)?;
         let Some(tables) = tables.as_ref().filter(|_| surface.is_in_bounds()) else {
             return Err(Error::invalid("frames", "the surface is no whole picture on a GPU"));
         };
         slots.iter().try_fold(Event::default(), |mut kernels, &slot| {
-            let frame = self.frames.select(0, slot)?.trimmed()?;
+            let frame = self.start_frame(prepared, slot)?;
             kernels.include(kernel::convert(recipe, tables, surface, &frame)?);
             Ok(kernels)
         })
+    }
+
+    /// Makes sure that a frame has the right bars, and gives the part between them.
+    fn start_frame(&self, prepared: &Prepared, slot: usize) -> Result<Tensor> {
+        let frame = prepared.inner.select(0, slot)?.trimmed()?;
+        if self.have_bars_moved.load(Ordering::Relaxed) {
+            for bar in &prepared.bars {
+                paint_bar(&bar.select(0, slot)?.trimmed()?, &self.format)?;
+            }
+        }
+        Ok(frame)
     }
 
     fn prepare(&self, source: PictureFormat) -> Result<Arc<Prepared>> {
@@ -159,28 +180,60 @@ impl Converter {
         {
             return Ok(prepared.clone());
         }
-        let recipe = self.recipe(source);
+        let visible = visible_part(source.size, source.margins)
+            .map_err(|reason| Error::invalid("frames", reason))?;
+        let picture = Upright {
+            size: self.orientation.displayed_size(visible.each_ref().map(Range::len)),
+            pixel_aspect: self.orientation.displayed_size(source.pixel_aspect),
+        };
+        let axes = geometry::refitted(&self.format, &self.axes, self.first, picture);
+        self.have_bars_moved.fetch_or(axes != self.axes, Ordering::Relaxed);
+        let (inner, bars) = split_bars(&self.frames, &axes)?;
+        let inner = self.orientation.as_stored(inner)?;
+        let recipe = self.recipe(source, &visible, &axes);
         let tables = match self.frames.device().is_cpu() {
             true => None,
             false => Some(kernel::upload_tables(&recipe, self.frames.queue())?),
         };
-        Ok(prepared.insert(Arc::new(Prepared { recipe, tables })).clone())
+        Ok(prepared.insert(Arc::new(Prepared { recipe, tables, inner, bars })).clone())
     }
 
-    fn recipe(&self, source: PictureFormat) -> Recipe {
+    /// `visible` is along the stored axes, and `axes` are the displayed ones.
+    fn recipe(
+        &self,
+        source: PictureFormat,
+        visible: &[Range<usize>; 2],
+        axes: &[Axis; 2],
+    ) -> Recipe {
+        let axes = [0, 1].map(|stored| {
+            let (displayed, is_reversed) = self.orientation.displayed_axis(stored);
+            (&axes[displayed], is_reversed)
+        });
         let unscaled_start = |at: usize| {
-            let (Axis { full, window, scaled, kept, .. }, is_reversed) = &self.axes[at];
+            let (Axis { full, window, scaled, kept, .. }, is_reversed) = axes[at];
             let start = window.start + kept.start;
-            (*full == source.size[at] && *scaled == window.len())
-                .then(|| if *is_reversed { full - start - kept.len() } else { start })
+            (*full == visible[at].len() && *scaled == window.len()).then(|| {
+                visible[at].start + if is_reversed { full - start - kept.len() } else { start }
+            })
         };
-        let filter = |plane: usize, at: usize| {
-            let ((axis, is_reversed), shift) = (&self.axes[at], source.shift(plane)[at]);
-            Filter::new(self.format.interpolation, axis, source.size[at], *is_reversed, shift)
+        let filtered = |kind: Interpolation| {
+            let filter = |plane: usize, along: usize| {
+                let ((axis, is_reversed), visible) = (axes[along], visible[along].clone());
+                let stored = PlaneAxis { format: &source, plane, along, visible, is_reversed };
+                Filter::new(kind, axis, &stored)
+            };
+            Sampling::Filtered([0, 1].map(|plane| [0, 1].map(|along| filter(plane, along))))
         };
         let sampling = match [0, 1].map(unscaled_start) {
+            // The kernel that copies finds a row of chroma by a shift, which knows no fields. The
+            // one that filters reads each row's number from a table.
+            [Some(_), Some(_)]
+                if source.has_chroma_by_field() && !self.frames.device().is_cpu() =>
+            {
+                filtered(Interpolation::Nearest)
+            }
             [Some(x), Some(y)] => Sampling::From([x, y]),
-            _ => Sampling::Filtered([0, 1].map(|plane| [0, 1].map(|at| filter(plane, at)))),
+            _ => filtered(self.format.interpolation),
         };
         let colours = Colours::of(&source);
         let tone_map = (source.hdr.filter(|_| self.format.maps_tones))
@@ -188,12 +241,27 @@ impl Converter {
         let colours = if tone_map.is_some() { Colours::TONE_MAPPED } else { colours };
         let channels = colours.channels(&self.format);
         let is_luma = channels.iter().all(Channel::reads_only_the_first_plane);
-        let size = self.axes.each_ref().map(|(axis, _)| axis.kept.len());
+        let size = axes.map(|(axis, _)| axis.kept.len());
         Recipe { source, size, planes: if is_luma { 1 } else { 3 }, sampling, tone_map, channels }
     }
 }
 
-/// Fills an NCHW view with the format's padding.
+/// The view of NCHW `frames` that a picture fills, and those of the bars around it.
+fn split_bars(frames: &Tensor, axes: &[Axis; 2]) -> Result<(Tensor, Vec<Tensor>)> {
+    let (mut inner, mut bars) = (frames.clone(), Vec::new());
+    for (along, axis) in [3, 2].into_iter().zip(axes) {
+        let range = axis.inner();
+        for bar in [0..range.start, range.end..axis.total] {
+            if !bar.is_empty() {
+                bars.push(inner.slice(along, bar, 1)?);
+            }
+        }
+        inner = inner.slice(along, range, 1)?;
+    }
+    Ok((inner, bars))
+}
+
+/// Fills an NCHW or CHW view with the format's padding.
 fn paint_bar(bar: &Tensor, format: &FrameFormat) -> Result<()> {
     let channels = Colours::TONE_MAPPED.channels(format);
     let values = channels.iter().zip(format.padding).map(|(channel, at)| channel.of_level(at));

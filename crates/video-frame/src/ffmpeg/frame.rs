@@ -9,38 +9,71 @@ use ffmpeg_next::{ffi, frame, picture};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::demuxer::positive;
+use super::presentation::pixel_aspect;
 use super::unpack::{self, PixelLayout};
-use super::{Nvdec, text};
+use super::{Nvdec, check, text};
 use crate::PictureMetadata;
 use crate::error::Fault;
 use crate::orientation::Orientation;
-use crate::picture::{Gamut, Hdr, Matrix, Picture, PictureFormat, Plane};
+use crate::picture::{ColourTags, Gamut, Hdr, Matrix, Picture, PictureFormat, Plane, SQUARE};
+
+/// The number of a colour tag that says nothing.
+pub(super) const UNSPECIFIED: u32 = 2;
+
+/// Whether ITU-T H.273 reserves this number, or gave it a meaning that FFmpeg 5.1 lacks.
+pub(super) fn is_unknown_matrix(tag: u32) -> bool {
+    tag == 3 || tag > 14
+}
 
 pub(crate) struct Frame {
     pub(super) video: frame::Video,
     /// What its decoder was asked to decode on. The picture may be in host memory all the same.
     pub(super) nvdec: Option<Arc<Nvdec>>,
+    /// The number of its colour matrix, if that is unknown. `video` then says "unspecified".
+    unknown_matrix: Option<u32>,
 }
 
 impl Frame {
     /// Some decoders pass on any number as a colour tag, and Rust's enums may hold only their own.
     pub(super) fn new(mut video: frame::Video, nvdec: Option<Arc<Nvdec>>) -> Self {
         type IsKnown = fn(u32) -> bool;
-        /// As ITU-T H.273 numbers them.
-        const UNSPECIFIED: u32 = 2;
         // SAFETY: the frame is ours, and these fields are C enums, which are read as numbers.
-        unsafe {
+        let matrix = unsafe {
             let raw = video.as_mut_ptr();
+            let matrix: u32 = *(&raw const (*raw).colorspace).cast();
             let tags: [(*mut u32, IsKnown); 3] = [
-                ((&raw mut (*raw).colorspace).cast(), |tag| tag <= 14),
+                ((&raw mut (*raw).colorspace).cast(), |tag| !is_unknown_matrix(tag)),
                 ((&raw mut (*raw).color_primaries).cast(), |tag| tag <= 12 || tag == 22),
                 ((&raw mut (*raw).color_trc).cast(), |tag| tag <= 18),
             ];
             for (tag, _) in tags.into_iter().filter(|(tag, is_known)| !is_known(**tag)) {
                 *tag = UNSPECIFIED;
             }
+            matrix
+        };
+        Self { video, nvdec, unknown_matrix: Some(matrix).filter(|&tag| is_unknown_matrix(tag)) }
+    }
+
+    /// The same picture with `defaults` for the colour tags that it lacks; `None` if they add nothing.
+    pub(crate) fn with_default_tags(&self, defaults: ColourTags) -> Result<Option<Self>, Fault> {
+        let raw = self.raw();
+        let matrix = self.unknown_matrix.unwrap_or(raw.colorspace as u32);
+        let own = [matrix, raw.color_primaries as u32, raw.color_trc as u32];
+        let tags = [0, 1, 2].map(|at| if own[at] == UNSPECIFIED { defaults[at] } else { own[at] });
+        if tags == own {
+            return Ok(None);
         }
-        Self { video, nvdec }
+        let mut video = frame::Video::empty();
+        // SAFETY: the new frame is empty and ours. Its C enums are written as numbers, and `new`
+        // replaces any that Rust's enums cannot hold.
+        unsafe {
+            let copy = video.as_mut_ptr();
+            check(ffi::av_frame_ref(copy, raw))?;
+            *(&raw mut (*copy).colorspace).cast() = tags[0];
+            *(&raw mut (*copy).color_primaries).cast() = tags[1];
+            *(&raw mut (*copy).color_trc).cast() = tags[2];
+        }
+        Ok(Some(Self::new(video, self.nvdec.clone())))
     }
 
     /// The number that its packet was sent under.
@@ -113,6 +146,10 @@ impl Frame {
     }
 
     pub(super) fn matrix(&self, layout: PixelLayout) -> Result<Matrix, Fault> {
+        if let Some(number) = self.unknown_matrix.filter(|_| !layout.is_rgb() && !layout.is_grey())
+        {
+            return Err(Fault::content(format!("colour matrix {number} is not supported")));
+        }
         Ok(match self.video.color_space() {
             _ if layout.is_rgb() => Matrix::Gbr,
             _ if layout.is_grey() => Matrix::Grey,
@@ -122,11 +159,7 @@ impl Frame {
             Space::FCC => Matrix::YCbCr { red: 0.30, blue: 0.11 },
             Space::YCGCO => Matrix::YCgCo,
             // RGB is zero, which is what a careless writer leaves in the tag of a YUV stream.
-            Space::BT470BG
-            | Space::SMPTE170M
-            | Space::Unspecified
-            | Space::Reserved
-            | Space::RGB => Matrix::BT601,
+            Space::BT470BG | Space::SMPTE170M | Space::Unspecified | Space::RGB => Matrix::BT601,
             other => {
                 return Err(Fault::content(format!("colour matrix {other:?} is not supported")));
             }
@@ -153,6 +186,9 @@ impl Frame {
                 Primaries::SMPTE432 => (hdr, Gamut::P3),
                 _ => (hdr, Gamut::Bt2020),
             }),
+            is_interlaced: self.video.is_interlaced(),
+            pixel_aspect: pixel_aspect(self.video.aspect_ratio()).unwrap_or(SQUARE),
+            margins: [[0; 2]; 2],
         })
     }
 
@@ -236,13 +272,14 @@ impl Frame {
         Ok(PictureMetadata {
             pixel_format: layout.name().into(),
             bit_depth: layout.stored_depth(),
-            matrix,
+            matrix: matrix.or(self.unknown_matrix.map(|number| number.to_string())),
             primaries,
             transfer,
             is_full_range: self.is_full_range(layout),
             hdr: self.hdr(),
             is_interlaced: self.video.is_interlaced(),
             pixel_aspect_ratio: positive(self.video.aspect_ratio()),
+            pixel_aspect: pixel_aspect(self.video.aspect_ratio()),
         })
     }
 }

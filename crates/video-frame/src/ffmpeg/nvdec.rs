@@ -121,13 +121,13 @@ impl Frame {
     /// the event of its kernels. They follow the decoder's stream, and that then follows them.
     pub(crate) fn with_surface(
         &self,
-        read: impl FnOnce(&Surface) -> core_types::Result<Event>,
+        read: impl FnOnce(Surface) -> Result<Event, Fault>,
     ) -> Result<(), Fault> {
         let nvdec = self.nvdec.as_deref().expect("only NVDEC gives frames on a GPU");
         let (surface, mut reading) = (self.surface(nvdec)?, lock(&nvdec.reading));
         nvdec.hold(&mut reading, self)?;
         // After a failure some kernels may be running, and there is no event for them.
-        let kernels = read(&surface).inspect_err(|_| drop(nvdec.device().synchronize()))?;
+        let kernels = read(surface).inspect_err(|_| drop(nvdec.device().synchronize()))?;
         reading.kernels.include(kernels.clone());
         let handles = handles(nvdec.device());
         // SAFETY: the stream lives as long as its queue.

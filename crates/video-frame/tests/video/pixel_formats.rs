@@ -4,7 +4,7 @@ use test_support::Clips;
 use video_frame::{DType, FrameFormat, Hdr, Queue, VideoDecoder};
 
 use crate::reference::{Played, Samples};
-use crate::{H264, HEVC, MPEG2, vulkan};
+use crate::{AV1, H264, HEVC, MPEG2, vulkan};
 
 /// Checks the frames on each device, and the planes.
 fn check(clips: &Clips, name: &str, samples: impl Into<Samples>, queues: &[Queue]) -> VideoDecoder {
@@ -77,7 +77,7 @@ fn colour_follows_the_matrix_and_the_range() {
         for (range, format) in [("tv", "yuv420p"), ("pc", "yuvj420p"), ("pc", "yuv420p10le")] {
             let tags = format!("-pix_fmt {format} -colorspace {tag} -color_range {range}");
             clips.encode("clip.mp4", 2, &format!("{H264} {tags}"));
-            let samples = Samples { format, matrix, is_full_range: range == "pc" };
+            let samples = Samples { matrix, is_full_range: range == "pc", ..format.into() };
             let video = check(&clips, "clip.mp4", samples, &queues);
             let picture = video.picture_metadata().unwrap();
             assert_eq!(picture.matrix.as_deref(), Some(tag));
@@ -87,9 +87,9 @@ fn colour_follows_the_matrix_and_the_range() {
 }
 
 #[test]
-fn a_colour_tag_that_no_standard_has_counts_as_none() {
+fn primaries_and_a_transfer_that_no_standard_has_count_as_none() {
     let clips = Clips::default();
-    let tags = "colour_primaries=200:transfer_characteristics=201:matrix_coefficients=202";
+    let tags = "colour_primaries=200:transfer_characteristics=201";
     clips.encode("clip.m2v", 2, &format!("{MPEG2} -bsf:v mpeg2_metadata={tags}"));
     let video = check(&clips, "clip.m2v", "yuv420p", &[Queue::cpu()]);
     let picture = video.picture_metadata().unwrap();
@@ -97,9 +97,41 @@ fn a_colour_tag_that_no_standard_has_counts_as_none() {
 }
 
 #[test]
+fn a_matrix_that_we_do_not_know_is_refused() {
+    let clips = Clips::default();
+    for (name, options, filter, number) in [
+        ("clip.m2v", MPEG2, "mpeg2", 202),
+        ("clip.m2v", MPEG2, "mpeg2", 3),
+        ("clip.mp4", H264, "h264", 17),
+        ("clip.ts", H264, "h264", 99),
+        ("clip.mkv", HEVC, "hevc", 15),
+    ] {
+        let tag = format!("-bsf:v {filter}_metadata=matrix_coefficients={number}");
+        let video = VideoDecoder::open(clips.encode(name, 2, &format!("{options} {tag}"))).unwrap();
+        let error = video.frames(0, &FrameFormat::rgb(), &Queue::cpu()).unwrap_err().to_string();
+        assert!(error.ends_with(&format!("colour matrix {number} is not supported")), "{error}");
+        assert_eq!(video.picture_metadata().unwrap().matrix, Some(number.to_string()));
+        assert_eq!(video.planes(0, &Queue::cpu()).unwrap().data[0].shape(), [1, 64, 96]);
+    }
+}
+
+#[test]
+fn interlaced_chroma_stays_with_its_field() {
+    let (clips, queues) = (Clips::default(), queues());
+    for (name, options) in [("a.mp4", H264), ("b.ts", MPEG2), ("c.mkv", "-c:v ffv1")] {
+        clips.encode(name, 2, &format!("{options} -vf setfield=tff -flags +ildct+ilme"));
+        check(&clips, name, Samples::interlaced("yuv420p"), &queues);
+    }
+    // HEVC codes each field as a picture, whose rows of chroma are all its own.
+    clips.encode("fields.mp4", 2, &format!("{HEVC}:interlace=tff"));
+    check(&clips, "fields.mp4", "yuv420p", &queues);
+}
+
+#[test]
 fn a_matrix_that_is_not_converted_is_refused_and_its_planes_are_not() {
     let clips = Clips::default();
-    let clip = clips.encode("clip.mp4", 1, &format!("{H264} -colorspace bt2020c"));
+    let clip =
+        clips.encode("clip.mp4", 1, &format!("{H264} -bsf:v h264_metadata=matrix_coefficients=10"));
     let video = VideoDecoder::open(clip).unwrap();
     let error = video.frames(0, &FrameFormat::rgb(), &Queue::cpu()).unwrap_err();
     assert!(error.to_string().ends_with("colour matrix BT2020CL is not supported"), "{error}");
@@ -107,22 +139,45 @@ fn a_matrix_that_is_not_converted_is_refused_and_its_planes_are_not() {
 }
 
 #[test]
-fn high_dynamic_range_is_reported_and_mapped_only_on_request() {
+fn high_dynamic_range_is_reported_and_mapped_unless_that_is_turned_off() {
     let clips = Clips::default();
     // The levels of 10 bits at which each has 26 cd/m², a grey of 18% (ITU-R BT.2408).
     for (transfer, hdr, level) in [("smpte2084", Hdr::Pq, 397), ("arib-std-b67", Hdr::Hlg, 395)] {
         let grey = format!("nullsrc=s=64x64,format=yuv420p10le,geq={level}+N:512:512");
-        let tags = format!("-colorspace bt2020nc -color_primaries bt2020 -color_trc {transfer}");
-        clips.ffmpeg(&format!("-f lavfi -i {grey} -frames:v 2 {HEVC}:lossless=1 {tags} hdr.mp4"));
+        let tags =
+            format!("setparams=colorspace=bt2020nc:color_primaries=bt2020:color_trc={transfer}");
+        clips.ffmpeg(&format!("-f lavfi -i {grey},{tags} -frames:v 2 {HEVC}:lossless=1 hdr.mp4"));
         let samples = Samples { matrix: [0.2627, 0.0593], ..Samples::from("yuv420p10le") };
-        let video = check(&clips, "hdr.mp4", samples, &[Queue::cpu()]);
+        let video = VideoDecoder::open(clips.path("hdr.mp4")).unwrap();
+        let signal = video.frames([1, 0], &Played::format().tone_map(false), &Queue::cpu());
+        Played::with(&clips, "hdr.mp4", samples).expect_frames(&signal.unwrap());
         let picture = video.picture_metadata().unwrap();
         assert_eq!((picture.hdr, picture.bit_depth), (Some(hdr), 10));
 
-        let mapped = video.frames_at(&[0], &Played::format().tone_map(true), &Queue::cpu());
+        let mapped = video.frames_at(&[0], &Played::format(), &Queue::cpu());
         let nits = 203.0 * mapped.unwrap().to_vec::<f32>().unwrap()[0].powf(2.4);
         // The standard rounds to whole units.
         assert!((nits - 26.0).abs() <= 0.5, "{transfer}: {nits}");
+    }
+}
+
+#[test]
+fn colour_tags_that_only_the_container_has_count_too() {
+    let clips = Clips::default();
+    let tags = "-colorspace bt2020nc -color_primaries bt2020 -color_trc smpte2084";
+    for (options, filter) in [(H264, "h264"), (HEVC, "hevc"), (AV1, "av1")] {
+        clips.encode("untagged.mkv", 1, options);
+        let numbers = "matrix_coefficients=9:transfer_characteristics=16";
+        clips
+            .ffmpeg(&format!("-i untagged.mkv -c copy -bsf:v {filter}_metadata={numbers} own.mkv"));
+        clips.ffmpeg(&format!("-i untagged.mkv -c copy {tags} container.mkv"));
+        let [untagged, own, container] = ["untagged.mkv", "own.mkv", "container.mkv"].map(|name| {
+            let video = VideoDecoder::open(clips.path(name)).unwrap();
+            let frame = video.frames_at(&[0], &FrameFormat::rgb(), &Queue::cpu()).unwrap();
+            (video.picture_metadata().unwrap().hdr, frame.to_vec::<u8>().unwrap())
+        });
+        assert_eq!((untagged.0, container.0), (None, Some(Hdr::Pq)), "{filter}");
+        assert!(container == own && container.1 != untagged.1, "{filter}");
     }
 }
 

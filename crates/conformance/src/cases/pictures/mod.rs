@@ -19,6 +19,9 @@ cases!("pictures":
     resizing_up_and_down,
     crops_filters_and_flips,
     letterboxes_have_bars_of_the_padding,
+    interlaced_chroma_stays_with_its_field,
+    margins_are_left_out,
+    each_picture_keeps_its_displayed_proportions,
     tone_mapping,
     surfaces_of_a_hardware_decoder,
     dtypes_and_destination_strides,
@@ -26,14 +29,7 @@ cases!("pictures":
     extreme_reduction_is_right_or_refused,
 );
 
-const USUAL: PictureFormat = PictureFormat {
-    size: [70, 38],
-    chroma_shift: [1, 1],
-    depth: 8,
-    matrix: Matrix::BT709,
-    full_range: false,
-    hdr: None,
-};
+const USUAL: PictureFormat = PictureFormat::yuv420p([70, 38]);
 const MEAN: [f32; 3] = [0.485, 0.456, 0.406];
 const DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
 
@@ -160,11 +156,86 @@ fn letterboxes_have_bars_of_the_padding(fixture: &Fixture) -> Result<()> {
     Ok(())
 }
 
+fn interlaced_chroma_stays_with_its_field(fixture: &Fixture) -> Result<()> {
+    for (chroma_shift, height) in
+        [([1, 1], 72), ([1, 1], 38), ([1, 1], 2), ([1, 0], 7), ([2, 2], 19)]
+    {
+        let size = [22, height];
+        let source = PictureFormat { size, chroma_shift, is_interlaced: true, ..USUAL };
+        for target in [size, [22, height / 2], [9, 5], [30, 101]] {
+            check(fixture, source, target, DType::F32)?;
+        }
+        // A crop that starts on the bottom field, upside down.
+        let format = FrameFormat::rgb().crop(Crop::at(0, 1, 22, height - 1)).flip_vertical(true);
+        let mut expected = Expected::resized(size, size);
+        expected.rows = expected.rows[1..].iter().rev().cloned().collect();
+        check_format(fixture, source, &format, &expected, DType::F32)?;
+    }
+    Ok(())
+}
+
+fn margins_are_left_out(fixture: &Fixture) -> Result<()> {
+    let (margins, visible) = ([[3, 6], [1, 4]], [3..64, 1..34]);
+    for (is_interlaced, size) in [false, true]
+        .into_iter()
+        .flat_map(|is_interlaced| [[61, 33], [20, 50]].map(|size| (is_interlaced, size)))
+    {
+        let noise = Noise::new(PictureFormat { margins, is_interlaced, ..USUAL });
+        let frames = Tensor::empty(&[1, 3, size[1], size[0]], DType::F32, &fixture.queue)?;
+        let format = FrameFormat::rgb().size(size[0], size[1]).dtype(DType::F32);
+        let converter = Converter::new(frames.clone(), &format, [61, 33])?;
+        noise.convert(&converter, &[0])?;
+        let [columns, rows] =
+            [0, 1].map(|at| taps(Interpolation::Bilinear, visible[at].clone(), size[at]));
+        let expected = Expected { columns, rows, ..Expected::resized([1; 2], [1; 2]) };
+        expected.check(&noise, &frames.select(0, 0)?)?;
+
+        let nothing = Noise::new(PictureFormat { margins: [[35, 35], [0, 0]], ..USUAL });
+        ensure!(nothing.convert(&converter, &[0]).is_err(), "margins left no pixels");
+    }
+    Ok(())
+}
+
+fn each_picture_keeps_its_displayed_proportions(fixture: &Fixture) -> Result<()> {
+    let (first, padding) = ([60, 30], [114, 0, 255]);
+    let pictures = [(first, [1, 1]), ([30, 60], [1, 1]), (first, [1, 2]), ([30, 30], [4, 1])]
+        .map(|(size, pixel_aspect)| Noise::new(PictureFormat { size, pixel_aspect, ..USUAL }));
+    let rgb = || FrameFormat::rgb().padding(padding).dtype(DType::F32);
+    // The size of the frames, and what each picture is resized to. It is centred in its frame.
+    for (format, total, sizes) in [
+        (rgb().letterbox(40, 40), [40, 40], [[40, 20], [20, 40], [40, 40], [40, 10]]),
+        (rgb().shorter_side(20), [40, 20], [[40, 20], [10, 20], [20, 20], [40, 10]]),
+        (
+            rgb().shorter_side(20).crop(Crop::centre(16, 16)),
+            [16, 16],
+            [[40, 20], [20, 40], [20, 20], [80, 20]],
+        ),
+    ] {
+        let frames = Tensor::empty(&[2, 3, total[1], total[0]], DType::F32, &fixture.queue)?;
+        let converter = Converter::new(frames.clone(), &format, first)?;
+        // Each picture overwrites the one before it, so stale bars or pixels would show.
+        for at in [0, 1, 2, 3, 0] {
+            pictures[at].convert(&converter, &[1])?;
+            let mut expected =
+                Expected { padding, ..Expected::resized(pictures[at].format.size, sizes[at]) };
+            for (taps, total) in [&mut expected.columns, &mut expected.rows].into_iter().zip(total)
+            {
+                taps.drain(..taps.len().saturating_sub(total) / 2);
+                taps.splice(..0, vec![Vec::new(); total.saturating_sub(taps.len()) / 2]);
+                taps.resize(total, Vec::new());
+            }
+            (expected.check(&pictures[at], &frames.select(0, 1)?))
+                .with_context(|| format!("picture {at} in {format:?}"))?;
+        }
+    }
+    Ok(())
+}
+
 fn tone_mapping(fixture: &Fixture) -> Result<()> {
     // Of the brightest channel: three coefficients to four places, each way; the curves' straight
     // pieces add a tenth of that.
     const TOLERANCE: f64 = 2.0 * 3.0 * 0.5e-4 * 1.1;
-    let ([width, height], format) = (USUAL.size, FrameFormat::rgb().tone_map(true));
+    let ([width, height], format) = (USUAL.size, FrameFormat::rgb());
     for (hdr, gamut) in [
         (Hdr::Pq, Gamut::Bt2020),
         (Hdr::Pq, Gamut::P3),
@@ -173,7 +244,9 @@ fn tone_mapping(fixture: &Fixture) -> Result<()> {
     ] {
         let source =
             PictureFormat { depth: 10, matrix: Matrix::BT2020, hdr: Some((hdr, gamut)), ..USUAL };
-        check(fixture, source, USUAL.size, DType::F32).context("unless it is asked for")?;
+        let (unmapped, signal) =
+            (format.clone().tone_map(false), Expected::resized(USUAL.size, USUAL.size));
+        check_format(fixture, source, &unmapped, &signal, DType::F32).context("turned off")?;
         let noise = Noise::new(source);
         let values =
             frame(fixture, &noise, &format, [3, height, width], DType::F32)?.to_vec::<f32>()?;

@@ -62,12 +62,21 @@ impl Noise {
         })
     }
 
+    /// The row of a plane that row `y` of the picture takes its samples from. Each field is a
+    /// picture of its own, which has every other row of each plane.
+    fn row(&self, plane: usize, y: usize) -> usize {
+        let fields = if self.format.is_interlaced { 2 } else { 1 };
+        let own_rows = (y % fields..self.format.plane_size(plane)[1]).step_by(fields);
+        let within_field = (y / fields) >> self.format.shift(plane)[1];
+        own_rows.take(within_field + 1).next_back().unwrap_or(0)
+    }
+
     /// Red, green, blue and luma of one pixel in 0 to 1, not clipped, as ITU-T H.273 defines them.
     pub(super) fn pixel(&self, x: usize, y: usize) -> [f64; 4] {
         let PictureFormat { depth, full_range, matrix, .. } = self.format;
         let samples = [0, 1, 2].map(|plane| {
-            let [shift_x, shift_y] = self.format.shift(plane);
-            f64::from(self.planes[plane][(y >> shift_y) * self.pitch(plane) + (x >> shift_x)])
+            let column = x >> self.format.shift(plane)[0];
+            f64::from(self.planes[plane][self.row(plane, y) * self.pitch(plane) + column])
         });
         let levels = 2_f64.powi(depth as i32);
         let luma = |sample: f64| match full_range {

@@ -132,8 +132,9 @@ unsafe fn copy_band<S: Simd, T: Sample>(
             for (plane, piece) in pieces[..recipe.planes].iter_mut().enumerate() {
                 let [shift_x, shift_y] = picture.format.shift(plane);
                 // Otherwise the piece still holds this row of chroma.
-                if y.is_multiple_of(1 << shift_y) || row == top {
-                    let samples = &picture.row::<T>(plane, y >> shift_y)[x >> shift_x..];
+                if y.is_multiple_of(1 << shift_y) || row == top || picture.format.is_interlaced {
+                    let samples = picture.row::<T>(plane, picture.format.plane_row(plane, y));
+                    let samples = &samples[x >> shift_x..];
                     let pixels = &mut piece[..(skip + len).next_multiple_of(1 << shift_x)];
                     let below = samples
                         .as_ptr()
@@ -176,7 +177,7 @@ fn replicate_by<T: Sample, const COUNT: usize>(samples: &[T], pixels: &mut [f32]
 mod tests {
     use super::*;
     use crate::convert::Converter;
-    use crate::picture::{Matrix, PictureFormat, Plane};
+    use crate::picture::{PictureFormat, Plane};
     use crate::{FrameFormat, Queue, Tensor};
 
     /// The conformance cases check the best level against the formula, and this the rest against it.
@@ -194,14 +195,7 @@ mod tests {
 
         let mut samples = vec![0; 150 * 70];
         fastrand::Rng::with_seed(3).fill(&mut samples);
-        let format = PictureFormat {
-            size: [133, 67],
-            chroma_shift: [1, 1],
-            depth: 8,
-            matrix: Matrix::BT709,
-            full_range: false,
-            hdr: None,
-        };
+        let format = PictureFormat::yuv420p([133, 67]);
         let picture = Picture {
             format,
             planes: [0, 1, 2].map(|at| Plane { bytes: &samples[at..], stride: 150 }),

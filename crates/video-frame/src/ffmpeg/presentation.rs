@@ -1,0 +1,86 @@
+//! Reading from a stream's headers how its pictures are to be shown.
+
+use std::slice;
+
+use ffmpeg_next::{Rational, Stream, ffi};
+
+use super::frame::{UNSPECIFIED, is_unknown_matrix};
+use super::{CodecId, Demuxer, text};
+use crate::picture::{ColourTags, Margins, SQUARE};
+use crate::presentation::Presentation;
+use crate::vui::Vui;
+
+impl Demuxer {
+    /// `first_size` is the stored size of the first picture.
+    pub(crate) fn presentation(&self, first_size: [usize; 2]) -> Presentation {
+        let (stream, codec) = (self.stream(), self.info().codec);
+        let parameters = stream.parameters();
+        // SAFETY: the stream and its parameters are alive, and their extradata is null or has this
+        // size.
+        let (container_aspect, probed_aspect, record) = unsafe {
+            let raw = parameters.as_ptr();
+            let record = match (*raw).extradata.is_null() {
+                true => &[][..],
+                false => slice::from_raw_parts((*raw).extradata, (*raw).extradata_size as usize),
+            };
+            ((*stream.as_ptr()).sample_aspect_ratio, (*raw).sample_aspect_ratio, record)
+        };
+        let vui = match codec {
+            CodecId::H264 => Vui::of_h264(record),
+            CodecId::HEVC => Vui::of_hevc(record),
+            _ => None,
+        };
+        let stream_aspect = match codec {
+            // These codecs cannot state a ratio.
+            CodecId::VP8 | CodecId::VP9 => Some(SQUARE),
+            // If the sizes differ, the headers describe a later part of the stream.
+            _ if self.info().size != first_size => None,
+            _ => vui.map(|vui| vui.pixel_aspect).or(pixel_aspect(probed_aspect.into())),
+        };
+        // Other containers have no tags, and FFmpeg reports those of some picture in their place.
+        let has_tags =
+            ["mov,", "matroska,"].iter().any(|name| self.info().format.starts_with(name));
+        let [matrix, primaries, transfer] =
+            if has_tags { colour_tags(&stream) } else { [UNSPECIFIED; 3] };
+        // The decoders of H.264 and HEVC give "unspecified" for a matrix that they do not know.
+        let unknown_matrix = vui.and_then(|vui| vui.matrix).filter(|&tag| is_unknown_matrix(tag));
+        Presentation {
+            container_aspect: pixel_aspect(container_aspect.into()),
+            stream_aspect,
+            margins: margins(&stream).unwrap_or_default(),
+            default_tags: [unknown_matrix.unwrap_or(matrix), primaries, transfer],
+            weaves_fields: codec != CodecId::HEVC,
+        }
+    }
+}
+
+/// FFmpeg gives zero for a ratio that is not stated.
+pub(super) fn pixel_aspect(ratio: Rational) -> Option<[u32; 2]> {
+    let sides = [ratio.numerator(), ratio.denominator()];
+    sides.iter().all(|&side| side > 0).then(|| sides.map(i32::unsigned_abs))
+}
+
+fn colour_tags(stream: &Stream<'_>) -> ColourTags {
+    let parameters = stream.parameters();
+    // SAFETY: the parameters are alive. These C enums may hold any number, so they are read as such.
+    unsafe {
+        let raw = parameters.as_ptr();
+        [
+            *(&raw const (*raw).color_space).cast(),
+            *(&raw const (*raw).color_primaries).cast(),
+            *(&raw const (*raw).color_trc).cast(),
+        ]
+    }
+}
+
+/// The crop that FFmpeg reports from version 7.1 on. Earlier headers lack the constant
+/// `AV_PKT_DATA_FRAME_CROPPING`, so the side data is recognised by its name.
+fn margins(stream: &Stream<'_>) -> Option<Margins> {
+    let crop = stream.side_data().find(|data| {
+        // SAFETY: this gives a static name, or null.
+        let name = unsafe { text(ffi::av_packet_side_data_name(data.kind().into())) };
+        name.as_deref() == Some("Frame Cropping")
+    })?;
+    let &[top, bottom, left, right, ..] = crop.data().as_chunks().0 else { return None };
+    Some([[left, right], [top, bottom]].map(|pair| pair.map(|at| u32::from_le_bytes(at) as usize)))
+}
