@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use video_frame::{Batch, BatchRequest, Stage, VideoOptions, load_batch};
+use video_frame::{Batch, BatchRequest, OnError, Stage, VideoOptions, load_batch_with};
 
 use crate::device_choice::ComputeOptions;
 use crate::format_options::FormatOptions;
@@ -23,6 +23,9 @@ pub(crate) struct Arguments {
     /// Leave zeros in the row of a bad file, and say why, unless all are bad
     #[arg(long)]
     keep_going: bool,
+    /// Take a file that was cut short as ending where its data does
+    #[arg(long)]
+    allow_truncated: bool,
     /// Decode on the CPU even for a CUDA device
     #[arg(long)]
     no_nvdec: bool,
@@ -41,18 +44,19 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         let seed = selection.seed.wrapping_add(row);
         let request = BatchRequest::with_options(
             source(file)?,
-            VideoOptions::new().nvdec(!arguments.no_nvdec),
+            VideoOptions::new()
+                .nvdec(!arguments.no_nvdec)
+                .allow_truncated(arguments.allow_truncated),
             selection.selection(seed),
         );
         requests.push(request.format(format.format(output.kind, seed)));
     }
     let queue = arguments.compute.queue()?;
+    let on_error = if arguments.keep_going { OnError::Zeros } else { OnError::Fail };
     let Batch { data, mut rows, cpu_fallback, .. } =
-        progress::follow(Stage::Loading, || load_batch(&requests, &usual, &queue))?;
-    if let Some(bad) = rows.iter().position(Result::is_err)
-        && (!arguments.keep_going || rows.iter().all(Result::is_err))
-    {
-        rows.swap_remove(bad)?;
+        progress::follow(Stage::Loading, || load_batch_with(&requests, &usual, &queue, on_error))?;
+    if rows.iter().all(Result::is_err) {
+        rows.swap_remove(0)?;
     }
 
     if let Some(reason) = cpu_fallback.filter(|_| !arguments.no_nvdec) {

@@ -1,5 +1,6 @@
 //! The options that choose frames.
 
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
 use clap::{ArgGroup, ValueEnum};
@@ -41,7 +42,7 @@ pub(crate) struct SelectionOptions {
     /// This many clips, spread evenly
     #[arg(long, groups = ["selection", "way", "sampler"], value_name = "N")]
     clips: Option<usize>,
-    /// This many clips, which start where --seed says
+    /// This many clips, which start at random
     #[arg(long, groups = ["selection", "way", "sampler"], value_name = "N")]
     random_clips: Option<usize>,
     /// A clip each time that this many seconds have passed
@@ -56,8 +57,8 @@ pub(crate) struct SelectionOptions {
     /// What completes a clip that runs past the end [default: repeat]
     #[arg(long, requires = "sampler", ignore_case = true)]
     past_end: Option<Ending>,
-    /// The seed of --random-clips and --random-crop
-    #[arg(long, value_name = "N", default_value_t = 0)]
+    /// The seed of --random-clips and --random-crop [default: a new one for each run]
+    #[arg(long, value_name = "N", default_value_t = fresh_seed(), hide_default_value = true)]
     pub(crate) seed: u64,
 }
 
@@ -72,6 +73,11 @@ enum Ending {
     Repeat,
     Wrap,
     Fail,
+}
+
+/// The keys of the standard library's hasher come from the operating system's random source.
+fn fresh_seed() -> u64 {
+    RandomState::new().hash_one(())
 }
 
 fn parse_stride(text: &str) -> Parsed<Stride> {

@@ -16,7 +16,7 @@ def load_clip(path: Path) -> torch.Tensor:
     decoder = fs.VideoDecoder(
         path,
         size=128,
-        crop=fs.Crop.random(SIDE, SIDE, seed=random.getrandbits(64)),
+        crop=fs.Crop.random(SIDE, SIDE),
         horizontal_flip=random.random() < 0.5,
         normalize="imagenet",
     )

@@ -4,7 +4,7 @@ import random
 import framestride as fs
 import numpy as np
 import pytest
-from clips import FRAMES, HEIGHT, RATE, WIDTH, numbers
+from clips import FRAMES, HEIGHT, RATE, WIDTH, ffmpeg, numbers
 from framestride import Crop, Selection, samplers
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -24,6 +24,7 @@ def test_frames_by_index(clip, device):
     assert decoder[7].device == device
     for key in [7, -1, np.int64(3), slice(0, 90, 9), slice(None, None, -25), slice(-2, None)]:
         assert numbers(decoder[key]) == np.arange(FRAMES)[key].tolist()
+    assert numbers(decoder[-(10**30) : 10**30 : np.int64(30)]) == [0, 30]
     assert decoder[5:5].shape == (0, 3, HEIGHT, WIDTH)
     batch = decoder.get_frames_at(np.array([5, 1, 5, -2]))
     assert numbers(batch.data) == batch.indices.tolist() == [5, 1, 5, FRAMES - 2]
@@ -83,6 +84,46 @@ def test_options_shape_the_frames(clip):
     assert planes.indices.tolist() == [3]
 
 
+def test_high_dynamic_range_is_mapped_unless_that_is_turned_off(tmp_path):
+    path, grey = tmp_path / "pq.mkv", "nullsrc=s=16x16:d=0.04,format=yuv420p10le,geq=397:512:512"
+    ffmpeg(f"-f lavfi -i {grey},setparams=color_trc=smpte2084 -color_trc smpte2084 -c:v ffv1", path)
+    mapped = fs.VideoDecoder(path, dtype="float32")[0].numpy()
+    signal = fs.VideoDecoder(path, dtype="float32", tone_map=False)[0].numpy()
+    # This level is 26 cd/m², to the whole unit, and white is 203 (ITU-R BT.2408).
+    assert_allclose(203 * mapped**2.4, 26, atol=0.5)
+    assert_allclose(signal, (397 - 64) / 876, atol=1e-6)
+
+
+def test_proportions_that_only_a_picture_tells_are_read_from_a_file_object(tmp_path):
+    ffmpeg("-f lavfi -i testsrc2=s=64x48:d=0.2,setsar=0 -c:v rawvideo", tmp_path / "a.nut")
+    with (tmp_path / "a.nut").open("rb") as file:
+        assert fs.VideoDecoder(file, size=24)[0].shape == (3, 24, 32)
+
+
+@pytest.mark.parametrize(
+    ("key", "leading"),
+    [
+        (np.s_[1, 2], np.s_[1, 2]),
+        (np.s_[:, 0], np.s_[:, 0]),
+        (np.s_[::-1, 1:3], np.s_[::-1, 1:3]),
+        (np.s_[-1, :, 0, 4:9], np.s_[-1]),
+        (np.s_[..., 0], np.s_[:]),
+        (np.s_[..., 1, :, :, :], np.s_[:, 1]),
+        (np.s_[2, ..., ::2], np.s_[2]),
+        (np.s_[None, :, None, 1], np.s_[None, :, None, 1]),
+        (np.s_[0, 1, :, None], np.s_[0, 1]),
+        ((), ()),
+    ],
+)
+def test_labels_follow_an_index_on_any_axes(clip, key, leading):
+    decoder = fs.VideoDecoder(clip)
+    clips = samplers.clips_at_regular_indices(decoder, num_clips=3, num_frames_per_clip=4)
+    part = clips[key]
+    assert_array_equal(part.data, clips.data.numpy()[key], strict=True)
+    for name in ["indices", "pts_seconds", "duration_seconds"]:
+        assert_array_equal(getattr(part, name), getattr(clips, name)[leading], strict=True)
+
+
 def test_a_frame_unpacks_and_no_device_is_the_cpu(clip):
     data, pts_seconds, _ = fs.VideoDecoder(clip, device=None).get_frame_at(0)
     assert (data.device, pts_seconds) == ("cpu", 0)
@@ -129,15 +170,6 @@ def test_a_saved_index_fits_only_its_file(clip, tmp_path):
         fs.VideoDecoder(clip.read_bytes() + bytes(8), index=tmp_path / "index")
 
 
-def test_a_bad_file_fails_only_its_row(clip):
-    sources = [clip, "absent.mp4", b"junk", clip.read_bytes()]
-    flips = [{}, {}, {}, {"horizontal_flip": True}]
-    batch = fs.load_batch(sources, Selection.uniform(2), row_options=flips, size=(48, 32))
-    assert numbers(batch.data) == [[0, 59], [0, 0], [0, 0], [0, 59]]
-    assert {at: type(e) for at, e in batch.errors.items()} == {1: FileNotFoundError, 2: ValueError}
-    assert_array_equal(batch.rows[3].data, batch.data[0].flip(-1))
-
-
 def test_sound(clip):
     decoder = fs.AudioDecoder(clip)
     sound = decoder.get_samples_played_in_range(1.0, 1.5)
@@ -158,6 +190,7 @@ def test_sound(clip):
         (TypeError, "'rb'", lambda _: fs.VideoDecoder(io.StringIO("text"))),
         (IndexError, "60 frames", lambda clip: fs.VideoDecoder(clip)[60]),
         (IndexError, "frame -61", lambda clip: fs.VideoDecoder(clip)[-61]),
+        (ValueError, "step", lambda clip: fs.VideoDecoder(clip)[::0]),
         (IndexError, "time 9", lambda clip: fs.VideoDecoder(clip).get_frame_played_at(9)),
         (ValueError, "stream", lambda clip: fs.VideoDecoder(clip, stream_index=1)),
         (ValueError, "NHWC", lambda clip: fs.VideoDecoder(clip, dimension_order="HWC")),

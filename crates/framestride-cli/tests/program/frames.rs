@@ -126,3 +126,64 @@ fn a_batch_has_a_row_for_each_file_and_goes_on_only_if_asked() {
     assert_eq!(values(&tensors["frames"]), [&row[..], &[0.0; 384], &row].concat());
     assert_eq!(values(&tensors["indices"]), [0.0, 29.0, -1.0, -1.0, 0.0, 29.0]);
 }
+
+#[test]
+fn a_batch_takes_a_cut_file_only_if_it_is_allowed() {
+    let folder = Folder::new();
+    let path = folder.0.encode("cut.mp4", 30, "-c:v libx264 -bf 0 -movflags faststart");
+    let end = folder.0.packets("cut.mp4")[20].start;
+    fs::write(&path, &fs::read(&path).unwrap()[..end]).unwrap();
+    let words = "batch clip.mp4 cut.mp4 --uniform 2 --device cpu";
+    let tensors = folder.tensors(&format!("{words} --allow-truncated"));
+    assert_eq!(values(&tensors["indices"]), [0.0, 29.0, 0.0, 19.0]);
+    expect_error(&mut folder.command(&format!("{words} -o rows.npy")), &["cut.mp4", "cut short"]);
+}
+
+#[test]
+fn high_dynamic_range_is_mapped_unless_that_is_turned_off() {
+    let folder = Folder::new();
+    let clip = folder.0.encode("pq.mp4", 1, "-c:v libx264 -vf setparams=color_trc=smpte2084");
+    let video = VideoDecoder::open(clip).unwrap();
+    let [mapped, signal] = [true, false].map(|maps_tones| {
+        video.frames_at(&[0], &FrameFormat::rgb().tone_map(maps_tones), &Queue::cpu()).unwrap()
+    });
+    assert!(values(&mapped) != values(&signal));
+    for (options, expected) in [
+        ("", &mapped),
+        (" --tone-map", &mapped),
+        (" --no-tone-map", &signal),
+        (" --no-tone-map --tone-map", &mapped),
+        (" --tone-map --no-tone-map", &signal),
+    ] {
+        let written = folder.tensor(&format!("frames pq.mp4 --indices 0 --device cpu{options}"));
+        assert_same(&written, expected, options);
+    }
+}
+
+#[test]
+fn without_a_seed_each_run_draws_other_clips() {
+    let folder = Folder::new();
+    let starts =
+        || values(&folder.tensors("frames clip.mp4 --random-clips 12 --device cpu")["indices"]);
+    assert_ne!(starts(), starts());
+}
+
+/// The simulated driver aborts a process that ends with a stream or a surface still allocated.
+#[test]
+fn decoders_for_a_gpu_are_closed_before_the_program_ends() {
+    let folder = Folder::new();
+    let library = std::env::current_exe().unwrap().with_file_name("libsimulated_driver.so");
+    for name in include_str!("../../../simulated-driver/library-names.txt").lines() {
+        std::os::unix::fs::symlink(&library, folder.0.path(name)).unwrap();
+    }
+    let earlier = std::env::var("LD_LIBRARY_PATH").unwrap_or_default();
+    for words in
+        ["frames clip.mp4 --indices 20,0,7", "frames clip.mp4 --all", "batch clip.mp4 --all"]
+    {
+        let mut command = folder.command(&format!("{words} --device cuda -o out.npy"));
+        command.env("LD_LIBRARY_PATH", format!("{}:{earlier}", folder.0.path("").display()));
+        let output = command.env_remove("FRAMESTRIDE_NVRTC").output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && printed.contains("decoded on the CPU"), "{printed}");
+    }
+}

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from types import EllipsisType
+from typing import Any, Self, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from ._native import Tensor
 
 Parts: TypeAlias = tuple[Tensor, list[float], list[float], list[int]]
+_Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +40,12 @@ class FrameBatch:
     def __len__(self) -> int:
         return len(self.data)
 
-    def __getitem__(self, key: int | slice) -> Self:
-        times = self.pts_seconds[key, ...], self.duration_seconds[key, ...]
-        return type(self)(self.data[key], *times, self.indices[key, ...])
+    def __getitem__(self, key: _Index | tuple[_Index, ...]) -> Self:
+        data = self.data[key]
+        leading = _leading_part(key, len(self.data.shape), self.indices.ndim)
+        arrays: list[NDArray[Any]] = [self.pts_seconds, self.duration_seconds, self.indices]
+        # The ellipsis keeps a single label an array.
+        return type(self)(data, *(array[*leading, ...] for array in arrays))
 
     def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(len(self)))
@@ -54,6 +59,17 @@ class Planes:
     pts_seconds: NDArray[np.float64]
     duration_seconds: NDArray[np.float64]
     indices: NDArray[np.int64]
+
+
+def _leading_part(key: _Index | tuple[_Index, ...], rank: int, leading: int) -> list[Any]:
+    """The part of a valid index into `rank` axes that applies to the first `leading` of them."""
+    parts: list[Any] = list(key) if isinstance(key, tuple) else [key]
+    if ... in parts:
+        at, named = parts.index(...), len(parts) - parts.count(None) - 1
+        parts[at : at + 1] = [slice(None)] * (rank - named)
+    # Each part but None takes one axis.
+    taking = [at for at, part in enumerate(parts) if part is not None]
+    return parts[: taking[leading]] if leading < len(taking) else parts
 
 
 def labels(shape: tuple[int, ...], *lists: list[float] | list[int]) -> list[NDArray[Any]]:

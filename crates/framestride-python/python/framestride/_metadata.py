@@ -24,6 +24,8 @@ class VideoMetadata:
     is_mirrored: bool
     codec: str
     stream_index: int
+    is_truncated: bool
+    """Whether the file was cut short. The other fields then describe the part that is there."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,7 @@ class PictureMetadata:
     hdr: Literal["pq", "hlg"] | None
     is_interlaced: bool
     pixel_aspect_ratio: float | None
+    """A pixel's width over its height, before rotation: the container's, or else the stream's."""
 
 
 @dataclass(frozen=True, kw_only=True)

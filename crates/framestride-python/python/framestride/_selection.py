@@ -4,6 +4,7 @@ import math
 import operator
 import random
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal, Self, SupportsFloat, SupportsIndex, TypeAlias
 
 from ._native import Selection as NativeSelection
@@ -11,16 +12,19 @@ from ._native import Selection as NativeSelection
 Policy: TypeAlias = Literal["repeat_last", "wrap", "error"]
 """What completes a clip that runs past the end of the video."""
 
+# In a recipe for clips, the seed is a number, None for regular clips, or this.
+_UNSEEDED = "unseeded"
+
 
 class Selection:
     """A list of frames or of clips, for any video. Times count from its first frame.
 
     Clips add an axis to the result. They start where they fit, unless a sampling range says
-    otherwise. Without a `seed`, random ones draw it from Python's `random` when they are made.
+    otherwise. Without a `seed`, random ones are drawn afresh at each use, from Python's `random`.
     """
 
     _recipe: tuple[Any, ...]
-    _native: NativeSelection
+    _fixed: NativeSelection
     _frames_per_clip: int | None
 
     def __init__(self) -> None:
@@ -30,15 +34,34 @@ class Selection:
     def _make(cls, *recipe: Any, frames_per_clip: int | None = None) -> Self:
         made = cls.__new__(cls)
         made._recipe, made._frames_per_clip = recipe, frames_per_clip
-        made._native = getattr(NativeSelection, recipe[0])(*recipe[1:])
+        # An unseeded one is built too, so that a wrong argument is refused at once.
+        made._fixed = made._build(seed=0)
         return made
 
+    def _build(self, seed: int) -> NativeSelection:
+        """`seed` is used only if it is unseeded."""
+        maker, *arguments = self._recipe
+        if self._is_unseeded:
+            arguments[1] = seed
+        built: NativeSelection = getattr(NativeSelection, maker)(*arguments)
+        return built
+
+    @property
+    def _is_unseeded(self) -> bool:
+        return self._frames_per_clip is not None and self._recipe[2] == _UNSEEDED
+
+    @property
+    def _native(self) -> NativeSelection:
+        """The selection for one use."""
+        # Python reseeds `random` in a forked child, and a DataLoader does so in each worker.
+        return self._build(random.getrandbits(64)) if self._is_unseeded else self._fixed
+
     def __reduce__(self) -> tuple[object, ...]:
-        return self._make, self._recipe, {"_frames_per_clip": self._frames_per_clip}
+        return partial(self._make, frames_per_clip=self._frames_per_clip), self._recipe
 
     def reseeded(self, offset: int) -> Self:
-        """With `offset` added to its seed, if it is random."""
-        if self._frames_per_clip is None or self._recipe[2] is None:
+        """With `offset` added to its seed, if it has one."""
+        if self._frames_per_clip is None or self._recipe[2] in (None, _UNSEEDED):
             return self
         maker, clips, seed, *rest = self._recipe
         recipe = maker, clips, (seed + offset) % 2**64, *rest
@@ -116,7 +139,7 @@ class Selection:
     ) -> Self:
         """Clips that start on random frames."""
         clip = num_frames_per_clip, num_indices_between_frames
-        rest = _or_drawn(seed), *clip, (sampling_range_start, sampling_range_end), policy
+        rest = _or_unseeded(seed), *clip, (sampling_range_start, sampling_range_end), policy
         return cls._make("clips_by_index", num_clips, *rest, frames_per_clip=num_frames_per_clip)
 
     @classmethod
@@ -148,14 +171,13 @@ class Selection:
         seed: int | None = None,
     ) -> Self:
         """Clips that start at random times. Their frames are consecutive by default."""
-        clip = _or_drawn(seed), None, num_frames_per_clip, seconds_between_frames
+        clip = _or_unseeded(seed), None, num_frames_per_clip, seconds_between_frames
         rest = *clip, _seconds(sampling_range_start, sampling_range_end), policy
         return cls._make("clips_by_time", num_clips, *rest, frames_per_clip=num_frames_per_clip)
 
 
-def _or_drawn(seed: int | None) -> int:
-    # A DataLoader seeds `random` for each of its workers.
-    return random.getrandbits(64) if seed is None else seed
+def _or_unseeded(seed: int | None) -> int | str:
+    return _UNSEEDED if seed is None else seed
 
 
 def _seconds(start: float | None, end: float | None) -> tuple[float, float]:

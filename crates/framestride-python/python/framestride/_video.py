@@ -2,14 +2,15 @@
 
 import operator
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, SupportsFloat, SupportsIndex, Unpack
 
 from . import _native
-from ._frames import Frame, FrameBatch, Planes, batch_of, labels, only_frame
+from ._frames import Frame, FrameBatch, Parts, Planes, batch_of, labels, only_frame
 from ._metadata import PictureMetadata, VideoMetadata
 from ._native import Tensor
-from ._options import FrameOptions
+from ._options import FrameOptions, draw_format
 from ._selection import Selection
 from ._sources import Source, for_pickling, resolve
 
@@ -25,6 +26,8 @@ class VideoDecoder:
         device: Where the tensors are: cpu, vulkan, cuda or hip, with :N for an ordinal.
         index: A file that `save_index` wrote, which spares a scan of the stream.
         nvdec: Whether frames for a CUDA device are decoded there, where that is possible.
+        allow_truncated: Whether a file that was cut short counts as ending at its last frame.
+            Otherwise a request that depends on its end, such as a negative index, is a ValueError.
         options: Those of `FrameOptions`. The default is RGB at full size, as uint8 in NCHW.
     """
 
@@ -36,17 +39,22 @@ class VideoDecoder:
         device: object = "cpu",
         index: str | os.PathLike[str] | bytes | None = None,
         nvdec: bool = True,
+        allow_truncated: bool = False,
         **options: Unpack[FrameOptions],
     ) -> None:
         self._source = resolve(source)
-        self._options = {"device": device, "nvdec": nvdec, **options}
+        self._settings = {"device": device, "nvdec": nvdec, "allow_truncated": allow_truncated}
+        self._options = options
         frame_format = _native.Format(**options)
-        self._video = _native.Video(self._source, stream_index, index, nvdec, frame_format, device)
+        self._video = _native.Video(
+            self._source, stream_index, index, nvdec, allow_truncated, device
+        )
+        self._video.check_format(frame_format)
         self.metadata = VideoMetadata(**self._video.metadata())
 
     def __getstate__(self) -> dict[str, Any]:
         stream = {"stream_index": self.metadata.stream_index, "index": self._video.index_bytes()}
-        return {"source": for_pickling(self._source), **stream, **self._options}
+        return {"source": for_pickling(self._source), **stream, **self._settings, **self._options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         VideoDecoder.__init__(self, **state)
@@ -57,7 +65,8 @@ class VideoDecoder:
     def __getitem__(self, key: SupportsIndex | slice) -> Tensor:
         """The pixels of one frame, or of a slice of them."""
         if isinstance(key, slice):
-            return self.get_frames_at(range(len(self))[key]).data
+            start, stop, step = map(_clamped, (key.start, key.stop, key.step))
+            return self._frames(Selection.slice(start, stop, 1 if step is None else step))[0]
         return self.get_frame_at(key).data
 
     def __iter__(self) -> Iterator[Tensor]:
@@ -65,11 +74,11 @@ class VideoDecoder:
 
     def get_frames(self, selection: Selection) -> FrameBatch:
         """The frames or the clips of any selection."""
-        return batch_of(self._video.frames(selection._native))
+        return batch_of(self._frames(selection))
 
     def get_frame_at(self, index: SupportsIndex) -> Frame:
         """One frame. A negative index counts from the end."""
-        return only_frame(self._video.frames(self._at([index])._native))
+        return only_frame(self._frames(self._at([index])))
 
     def get_frames_at(self, indices: Iterable[SupportsIndex]) -> FrameBatch:
         """These frames, in this order and with any repeats."""
@@ -81,7 +90,7 @@ class VideoDecoder:
 
     def get_frame_played_at(self, seconds: float) -> Frame:
         """The frame that is on show at a time, which counts from the first frame."""
-        return only_frame(self._video.frames(Selection.times([seconds])._native))
+        return only_frame(self._frames(Selection.times([seconds])))
 
     def get_frames_played_at(self, seconds: Iterable[SupportsFloat]) -> FrameBatch:
         """The frame that is on show at each time."""
@@ -113,8 +122,11 @@ class VideoDecoder:
 
         A batch with a damaged frame raises, and the iterator then goes on with the next.
         """
-        selection = selection or Selection.slice()
-        return map(batch_of, self._video.stream(selection._native, batch_size, read_ahead))
+        selected, frame_format = (
+            (selection or Selection.slice())._native,
+            draw_format(self._options),
+        )
+        return map(batch_of, self._video.stream(selected, frame_format, batch_size, read_ahead))
 
     def get_picture_metadata(self) -> PictureMetadata:
         """The pixel format, colour tags and dynamic range. The first call decodes a picture."""
@@ -129,9 +141,19 @@ class VideoDecoder:
         """Writes the frame index, for the argument `index`."""
         self._video.save_index(path)
 
+    def _frames(self, selection: Selection) -> Parts:
+        return self._video.frames(selection._native, draw_format(self._options))
+
     def _at(self, indices: Iterable[SupportsIndex]) -> Selection:
         listed, count = list(map(operator.index, indices)), len(self)
         for index in listed:
+            if not 0 <= index < count:
+                self._video.check_end()
             if not -count <= index < count:
                 raise IndexError(f"frame {index} is out of range: the video has {count} frames")
         return Selection.indices(index % count for index in listed)
+
+
+def _clamped(part: SupportsIndex | None) -> int | None:
+    """Part of a slice. Python allows any integer there, and the native code takes 64 bits."""
+    return None if part is None else max(-sys.maxsize, min(operator.index(part), sys.maxsize))

@@ -14,7 +14,7 @@ from ray.data.block import BlockAccessor, BlockMetadata
 
 from . import _native
 from ._frames import FrameBatch
-from ._options import FrameOptions
+from ._options import FrameOptions, has_unseeded_crop
 from ._selection import Selection
 from ._shares import Share, find_videos, plan_tasks
 from ._video import VideoDecoder
@@ -30,19 +30,22 @@ def read_videos(
     selection: Selection,
     *,
     on_error: Literal["raise", "skip"] | _Reporter = "raise",
+    allow_truncated: bool = False,
     num_cpus: float = 1,
     override_num_blocks: int | None = None,
     **options: Unpack[FrameOptions],
 ) -> ray.data.Dataset:
     """A dataset with a row for each clip: `path`, `clip`, `frames`, `pts_seconds` and `indices`.
 
-    The rows are the same however the work is divided. A selection of frames is one clip.
+    A selection of frames is one clip. Random clips and crops without a seed are drawn afresh for
+    each row, each time the dataset is read. Other rows are the same however the work is divided.
 
     Args:
         paths: Files, URLs, or folders to search. Every node must see them under the same names.
         selection: What to take from each video.
         on_error: What to do at a file or a clip that cannot be read: raise, log the cause and skip
             it, or call this function on the worker with the path and the error, and skip it.
+        allow_truncated: As for `VideoDecoder`.
         num_cpus: The CPUs that each task reserves, and so its threads.
         override_num_blocks: How many tasks to plan, as for Ray's own sources.
         options: Those of `FrameOptions`.
@@ -52,7 +55,9 @@ def read_videos(
     # A wrong option must not pass for a bad file on every worker.
     _native.load_batch([], _native.Format(**options), "cpu", False)
     report = on_error if callable(on_error) else _log if on_error == "skip" else None
-    reader = _Reader(selection, options, report, threads=max(1, math.floor(num_cpus)))
+    reader = _Reader(
+        selection, options, allow_truncated, report, threads=max(1, math.floor(num_cpus))
+    )
     return ray.data.read_datasource(
         _Videos(find_videos(paths), reader),
         num_cpus=num_cpus,
@@ -68,6 +73,7 @@ def _log(path: str, error: Exception) -> None:
 class _Reader:
     selection: Selection
     options: FrameOptions
+    allow_truncated: bool
     report: _Reporter | None
     threads: int
 
@@ -84,9 +90,9 @@ class _Reader:
 
     def _clips(self, share: Share) -> Iterator[tuple[Any, FrameBatch]]:
         try:
-            decoder = VideoDecoder(share.path, **self.options)
+            decoder = VideoDecoder(share.path, allow_truncated=self.allow_truncated, **self.options)
             indices = np.array(decoder.get_indices(self.selection.reseeded(share.video)), np.int64)
-            frame = decoder[:0]
+            frame = decoder.get_frames_at([]).data
         except (OSError, ValueError, IndexError) as error:
             # Every share of the file fails, and one speaks for all, unless the cause may pass.
             if self.report is None:
@@ -98,9 +104,14 @@ class _Reader:
             return
         clips = indices.reshape(-1, self.selection.frames_per_clip or len(indices))
         in_order = np.argsort(clips[:, 0], kind="stable")
-        own = np.array_split(in_order, share.count)[share.place]
+        if self.selection._is_unseeded:
+            # Each share has drawn other clips, so only their numbers can divide them.
+            own = in_order[in_order % share.count == share.place]
+        else:
+            own = np.array_split(in_order, share.count)[share.place]
         clip_bytes = clips.shape[1] * math.prod(frame.shape[1:]) * np.dtype(frame.dtype).itemsize
-        at_once = max(1, _BLOCK_BYTES // clip_bytes)
+        # The frames of one call share their crop.
+        at_once = 1 if has_unseeded_crop(self.options) else max(1, _BLOCK_BYTES // clip_bytes)
         for start in range(0, len(own), at_once):
             yield from self._decode(share.path, decoder, clips, own[start : start + at_once])
 

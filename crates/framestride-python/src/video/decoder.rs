@@ -3,17 +3,22 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use video_frame::{BatchRequest, FrameStream, Frames, Hdr, Queue, VideoDecoder, VideoOptions};
+use video_frame::{
+    BatchRequest, FrameStream, Frames, Hdr, OnError, Queue, VideoDecoder, VideoOptions,
+};
 
 use super::format::Format;
 use super::metadata::{Keywords, keywords};
 use super::selection::Selection;
 use super::source::{GivenSource, needs_the_gil};
-use crate::arguments::Count;
+use crate::arguments::{Count, choose};
 use crate::calls::{interruptible, released};
 use crate::device::GivenDevice;
 use crate::errors::{OrRaise, Raise};
 use crate::tensor::Tensor;
+
+const ON_ERROR: [(&str, OnError); 3] =
+    [("raise", OnError::Fail), ("skip", OnError::Skip), ("zeros", OnError::Zeros)];
 
 /// The pixels, times, durations and indices.
 type Parts<Data = Tensor> = (Data, Vec<f64>, Vec<f64>, Vec<usize>);
@@ -31,7 +36,6 @@ enum SavedIndex {
 #[pyclass(frozen, module = "framestride._native")]
 pub(crate) struct Video {
     decoder: VideoDecoder,
-    format: video_frame::FrameFormat,
     queue: Queue,
 }
 
@@ -44,10 +48,10 @@ impl Video {
         stream: Option<Count>,
         index: Option<SavedIndex>,
         nvdec: bool,
-        format: &Format,
+        allow_truncated: bool,
         device: GivenDevice,
     ) -> PyResult<Self> {
-        let options = VideoOptions::new().nvdec(nvdec);
+        let options = VideoOptions::new().nvdec(nvdec).allow_truncated(allow_truncated);
         let options = match index {
             None => options,
             Some(SavedIndex::Bytes(bytes)) => options.index_bytes(&bytes[..]),
@@ -55,15 +59,23 @@ impl Video {
         };
         let options = stream.iter().fold(options, |options, index| options.stream(index.0));
         let decoder = interruptible(py, || options.open(source.0))?;
-        decoder.frames_shape(0, &format.0).or_raise()?;
-        Ok(Self { decoder, format: format.0.clone(), queue: device.0 })
+        Ok(Self { decoder, queue: device.0 })
+    }
+
+    /// This may decode a picture to learn its proportions, so it releases the GIL.
+    fn check_format(&self, py: Python<'_>, format: &Format) -> PyResult<()> {
+        interruptible(py, || self.decoder.frames_shape(0, &format.0)).map(drop)
+    }
+
+    fn check_end(&self) -> PyResult<()> {
+        self.decoder.check_end().or_raise()
     }
 
     fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Keywords<'py>> {
         let metadata = self.decoder.metadata();
         keywords!(py, metadata;
             num_frames, width, height, duration_seconds, start_seconds, rotation, is_mirrored,
-            codec, stream_index;
+            codec, stream_index, is_truncated;
             average_fps = metadata.frame_rate)
     }
 
@@ -91,9 +103,8 @@ impl Video {
         released(py, || self.decoder.indices(&selection.0))
     }
 
-    fn frames(&self, py: Python<'_>, selection: &Selection) -> PyResult<Parts> {
-        interruptible(py, || self.decoder.frames(&selection.0, &self.format, &self.queue))
-            .map(parts)
+    fn frames(&self, py: Python<'_>, selection: &Selection, format: &Format) -> PyResult<Parts> {
+        interruptible(py, || self.decoder.frames(&selection.0, &format.0, &self.queue)).map(parts)
     }
 
     fn planes(&self, py: Python<'_>, selection: &Selection) -> PyResult<Parts<Vec<Tensor>>> {
@@ -110,12 +121,13 @@ impl Video {
         &self,
         py: Python<'_>,
         selection: &Selection,
+        format: &Format,
         batch_size: Count,
         read_ahead: Count,
     ) -> PyResult<Stream> {
         // Dropping a stream joins its thread, which must not be waiting for the GIL.
         let read_ahead = if needs_the_gil(self.decoder.source()) { 0 } else { read_ahead.0 };
-        let stream = released(py, || self.decoder.stream(&selection.0, &self.format, &self.queue))?;
+        let stream = released(py, || self.decoder.stream(&selection.0, &format.0, &self.queue))?;
         Ok(Stream(stream.batch_size(batch_size.0).read_ahead(read_ahead)))
     }
 }
@@ -136,18 +148,25 @@ impl Stream {
 
 /// A row is its parts, or its exception.
 #[pyfunction]
+#[pyo3(signature = (requests, format, device, nvdec, allow_truncated = false, on_error = "raise"))]
 pub(super) fn load_batch<'py>(
     py: Python<'py>,
     requests: Vec<(GivenSource, Py<Selection>, Py<Format>)>,
     format: &Format,
     device: GivenDevice,
     nvdec: bool,
+    allow_truncated: bool,
+    on_error: &str,
 ) -> PyResult<(Tensor, Vec<Bound<'py, PyAny>>, Option<String>)> {
+    let on_error = choose("on_error", on_error, &ON_ERROR)?;
+    let options = VideoOptions::new().nvdec(nvdec).allow_truncated(allow_truncated);
     let requests = Vec::from_iter(requests.into_iter().map(|(source, selection, format)| {
-        BatchRequest::with_options(source.0, VideoOptions::new().nvdec(nvdec), &selection.get().0)
+        BatchRequest::with_options(source.0, options.clone(), &selection.get().0)
             .format(format.get().0.clone())
     }));
-    let batch = interruptible(py, || video_frame::load_batch(&requests, &format.0, &device.0))?;
+    let batch = interruptible(py, || {
+        video_frame::load_batch_with(&requests, &format.0, &device.0, on_error)
+    })?;
     let rows = batch.rows.into_iter().map(|row| match row {
         Ok(frames) => Ok(parts(frames).into_pyobject(py)?.into_any()),
         Err(error) => Ok(error.exception().into_value(py).into_bound(py).into_any()),

@@ -87,6 +87,32 @@ def test_a_long_file_is_divided_among_tasks(tmp_path):
     assert_same_as_one_process(dataset, [path])
 
 
+def test_unseeded_clips_and_crops_are_drawn_for_each_row_and_each_reading(tmp_path):
+    path = tmp_path / "long.mkv"
+    ffmpeg("-f lavfi -i testsrc2=s=320x240:d=5 -c:v rawvideo", path)
+    clips = fs.Selection.clips_at_random_indices(num_clips=9)
+    dataset = read_videos(path, clips, override_num_blocks=3, size=8)
+    readings = [
+        sorted((row["clip"], row["indices"][0]) for row in dataset.take_all()) for _ in "12"
+    ]
+    assert [number for number, _ in readings[0]] == list(range(9))
+    assert readings[0] != readings[1]
+
+    first = fs.Selection.clips_at_regular_indices(num_clips=9, sampling_range_end=1)
+    rows = read_videos(path, first, crop=fs.Crop.random(160, 160), override_num_blocks=1).take_all()
+    assert len({row["frames"].tobytes() for row in rows}) > 3
+
+
+def test_a_cut_file_is_an_error_unless_it_is_allowed(tmp_path):
+    path, selection = tmp_path / "cut.mp4", fs.Selection.uniform(2)
+    ffmpeg("-f lavfi -i testsrc2=s=64x48:d=2 -c:v mjpeg -movflags faststart", path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(Exception, match="cut short"):
+        read_videos(path, selection).take_all()
+    [row] = read_videos(path, selection, allow_truncated=True).take_all()
+    assert row["indices"].tolist() == [0, len(fs.VideoDecoder(path)) - 1]
+
+
 @pytest.mark.parametrize("cpus", [1, 2])
 def test_threads_match_a_tasks_cpus(folder, tmp_path, cpus):
     def report(path, error):

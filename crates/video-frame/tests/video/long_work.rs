@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use test_support::{Clips, passes_in_forked_child};
 use video_frame::{
-    BatchRequest, ClipSampler, Error, ErrorKind, FrameFormat, Queue, Selection, VideoDecoder,
-    load_batch, watch,
+    BatchRequest, ClipSampler, Error, ErrorKind, FrameFormat, OnError, Queue, Selection,
+    VideoDecoder, load_batch, load_batch_with, watch,
 };
 
 use crate::reference::Played;
@@ -106,41 +106,73 @@ fn work_can_be_cancelled_at_any_point_and_then_done() {
 }
 
 #[test]
-fn a_bad_file_fails_only_its_own_row_of_a_batch() {
-    use ErrorKind::{InvalidArgument, InvalidData, NotFound, OutOfRange};
+fn a_bad_file_fails_a_batch_unless_it_is_skipped_or_zeroed() {
+    use ErrorKind::{InvalidData, NotFound, OutOfRange};
     let clips = Clips::default();
     let [good, other] = [("good.mp4", H264), ("other.webm", VP9)]
         .map(|(name, options)| (clips.encode(name, 20, options), Played::new(&clips, name)));
     fs::write(clips.path("text.mp4"), "Not a video.").unwrap();
+    let mut damaged = fs::read(&good.0).unwrap();
+    damaged[clips.packets("good.mp4")[13].clone()].fill(0xff);
+    fs::write(clips.path("damaged.mp4"), damaged).unwrap();
     let requests = [
         BatchRequest::new(clips.path("missing.mp4"), [0, 1]),
         BatchRequest::new(&good.0, Selection::uniform(2)),
         BatchRequest::new(clips.path("text.mp4"), [0, 1]),
         BatchRequest::new(&good.0, [0, 20]),
-        BatchRequest::new(&good.0, [0, 1, 2]),
-        BatchRequest::new(&good.0, [0, 1]).format(FrameFormat::rgb()),
+        BatchRequest::new(clips.path("damaged.mp4"), [0, 16]),
         BatchRequest::of(&VideoDecoder::open(&other.0).unwrap(), [13, 2]),
     ];
+    let failures = [
+        (0, NotFound, "missing.mp4"),
+        (2, InvalidData, "text.mp4"),
+        (3, OutOfRange, "good.mp4"),
+        (4, InvalidData, "damaged.mp4"),
+    ];
     for queue in [Queue::cpu()].into_iter().chain(vulkan()) {
-        let batch = load_batch(&requests, &Played::format(), &queue).unwrap();
-        assert_eq!(batch.data.shape(), [7, 2, 3, 64, 96]);
-        let row = |at| batch.data.select(0, at).unwrap();
-        good.1.expect(&row(1), &[0, 19]);
-        other.1.expect(&row(6), &[13, 2]);
-        other.1.expect_frames(batch.rows[6].as_ref().unwrap());
-        for (at, kind) in [
-            (0, NotFound),
-            (2, InvalidData),
-            (3, OutOfRange),
-            (4, InvalidArgument),
-            (5, InvalidArgument),
-        ] {
-            assert_eq!(batch.rows[at].as_ref().unwrap_err().kind(), kind);
-            assert!(row(at).to_vec::<f32>().unwrap().iter().all(|&value| value == 0.0));
+        let load = |requests, on_error| {
+            load_batch_with(requests, &Played::format(), &queue, on_error).unwrap()
+        };
+        let [zeroed, skipped] = [OnError::Zeros, OnError::Skip].map(|way| load(&requests, way));
+        assert_eq!(zeroed.data.shape(), [6, 2, 3, 64, 96]);
+        assert_eq!(skipped.data.shape(), [2, 2, 3, 64, 96]);
+        for (batch, [first, last]) in [(&zeroed, [1, 5]), (&skipped, [0, 1])] {
+            good.1.expect(&batch.data.select(0, first).unwrap(), &[0, 19]);
+            other.1.expect(&batch.data.select(0, last).unwrap(), &[13, 2]);
+            good.1.expect_frames(batch.rows[1].as_ref().unwrap());
+            other.1.expect_frames(batch.rows[5].as_ref().unwrap());
         }
-        for requests in [&requests[..1], &[]] {
-            let batch = load_batch(requests, &Played::format(), &queue).unwrap();
-            assert_eq!(batch.data.shape(), [requests.len(), 0, 3, 0, 0]);
+        for (at, kind, name) in failures {
+            let row = zeroed.data.select(0, at).unwrap();
+            assert!(row.to_vec::<f32>().unwrap().iter().all(|&value| value == 0.0));
+            let from_here = [&requests[1..2], &requests[at..]].concat();
+            let raised = load_batch(&from_here, &Played::format(), &queue).unwrap_err();
+            let kept = [&zeroed, &skipped].map(|batch| batch.rows[at].as_ref().unwrap_err());
+            for error in [&raised, kept[0], kept[1]] {
+                assert!(error.kind() == kind && error.to_string().contains(name), "{error}");
+            }
+        }
+        assert_eq!(load(&requests[..1], OnError::Zeros).data.shape(), [1, 0, 3, 0, 0]);
+        assert_eq!(load(&requests[..1], OnError::Skip).data.shape(), [0, 0, 3, 0, 0]);
+        assert_eq!(load(&[], OnError::Fail).data.shape(), [0, 0, 3, 0, 0]);
+    }
+}
+
+#[test]
+fn rows_that_do_not_fit_together_always_fail_a_batch() {
+    let clips = Clips::default();
+    let [wide, tall] = [("wide.mp4", ""), ("tall.mp4", "-vf transpose")]
+        .map(|(name, options)| clips.encode(name, 3, options));
+    for (other, words) in [
+        (BatchRequest::new(&tall, [0, 1]), ["tall.mp4: its frames have shape", "wide.mp4"]),
+        (BatchRequest::new(&wide, [0, 1, 2]), ["[3, 3, 64, 96]", "[2, 3, 64, 96]"]),
+        (BatchRequest::new(&tall, [0, 1]).format(FrameFormat::rgb()), ["tall.mp4", "dtype"]),
+    ] {
+        let requests = [BatchRequest::new(&wide, [0, 1]), other];
+        for on_error in [OnError::Fail, OnError::Skip, OnError::Zeros] {
+            let outcome = load_batch_with(&requests, &Played::format(), &Queue::cpu(), on_error);
+            let error = outcome.unwrap_err().to_string();
+            assert!(words.iter().all(|word| error.contains(word)), "{error}");
         }
     }
 }
