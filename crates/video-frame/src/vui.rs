@@ -309,6 +309,17 @@ mod tests {
         }
     }
 
+    /// x265 writes none of these. FFmpeg's `trace_headers` reads the same values from this unit.
+    #[test]
+    fn scaling_lists_pcm_and_sets_of_references_are_skipped_in_hevc() {
+        let unit = b"\
+            \x00\x00\x01\x42\x01\x01\x01\x60\x00\x00\x03\x00\x90\x00\x00\x03\x00\x00\x03\x00\x1e\
+            \xa0\x30\x81\x25\x96\x77\x92\x4f\xff\xff\xaa\xaa\xab\xff\xff\xff\xff\xff\xff\xff\xff\
+            \xaa\xaa\xdd\xe8\x46\x95\x57\xc7\x97\x36\x0b\x09\x7f\xf8\x00\x38\x00\x2b\x50\x10\x10\
+            \x90\x08";
+        assert_eq!(Vui::of_hevc(unit), Some(Vui { pixel_aspect: [7, 5], matrix: Some(9) }));
+    }
+
     #[test]
     fn fuzz_the_parameter_sets() {
         let clips = Clips::default();

@@ -146,7 +146,9 @@ fn high_dynamic_range_is_reported_and_mapped_unless_that_is_turned_off() {
         let grey = format!("nullsrc=s=64x64,format=yuv420p10le,geq={level}+N:512:512");
         let tags =
             format!("setparams=colorspace=bt2020nc:color_primaries=bt2020:color_trc={transfer}");
-        clips.ffmpeg(&format!("-f lavfi -i {grey},{tags} -frames:v 2 {HEVC}:lossless=1 hdr.mp4"));
+        clips.ffmpeg(&format!(
+            "-f lavfi -i {grey} -vf {tags} -frames:v 2 {HEVC}:lossless=1 hdr.mp4"
+        ));
         let samples = Samples { matrix: [0.2627, 0.0593], ..Samples::from("yuv420p10le") };
         let video = VideoDecoder::open(clips.path("hdr.mp4")).unwrap();
         let signal = video.frames([1, 0], &Played::format().tone_map(false), &Queue::cpu());
