@@ -8,7 +8,7 @@ use core_fft::Transform;
 use core_tensor::{DType, Tensor};
 use core_types::{DeviceClass, KernelSource, Launch, ParameterType, Queue, Result};
 use video_frame::FrameFormat;
-use video_frame::internal::{Converter, Matrix, Picture, PictureFormat, Plane};
+use video_frame::internal::{Converter, Picture, PictureFormat, Plane};
 
 use crate::device_choice::ComputeOptions;
 
@@ -152,15 +152,8 @@ fn tiny_casts(queue: &Queue, count: usize) -> Result<f64> {
 
 /// From a decoder's planes in host memory to a normalised frame on the device.
 fn pictures(queue: &Queue) -> Result<f64> {
-    let (size, matrix) = ([1920, 1080], Matrix::BT709);
-    let format = PictureFormat {
-        size,
-        chroma_shift: [1, 1],
-        depth: 8,
-        matrix,
-        full_range: false,
-        hdr: None,
-    };
+    let size = [1920, 1080];
+    let format = PictureFormat::yuv420p(size);
     let samples = [0, 1, 2].map(|plane| vec![128; format.plane_size(plane).iter().product()]);
     let planes =
         [0, 1, 2].map(|at| Plane { bytes: &samples[at], stride: format.plane_size(at)[0] });

@@ -1,7 +1,5 @@
 //! `framestride frames`.
 
-use std::mem::ManuallyDrop;
-
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use video_frame::{Frames, Stage, VideoOptions};
 
@@ -42,8 +40,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let format = arguments.format.format(output.kind, seed);
     let queue = arguments.compute.queue()?;
     let options = VideoOptions::new().nvdec(!arguments.no_nvdec);
-    // The process is about to end, which frees the decoders' pictures faster than they would.
-    let video = ManuallyDrop::new(arguments.input.open(options)?);
+    let video = arguments.input.open(options)?;
 
     if arguments.planes {
         let frames = progress::follow(Stage::Decoding, || video.planes(selection, &queue))?;
@@ -58,6 +55,11 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     }
     if let Some(reason) = video.cpu_fallback().filter(|_| !arguments.no_nvdec) {
         tell(format_args!("{}: decoded on the CPU: {reason}", video.source()));
+    }
+    // The process is about to end, which frees pictures in host memory faster than the decoders
+    // would. A decoder for a GPU holds a stream and surfaces, which must go back to the driver.
+    if queue.device().is_cpu() {
+        std::mem::forget(video);
     }
     Ok(())
 }

@@ -42,7 +42,7 @@ def test_decoders_work_in_a_child_after_use_in_the_parent(clip, method, as_bytes
 
 def test_a_pickle_finds_its_file_from_another_folder(clip, monkeypatch, tmp_path):
     monkeypatch.chdir(clip.parent)
-    selection = fs.Selection.clips_at_random_indices(num_clips=3, num_frames_per_clip=2)
+    selection = fs.Selection.clips_at_random_indices(num_clips=3, num_frames_per_clip=2, seed=1)
     decoder = fs.VideoDecoder(clip.name)
     pickled = pickle.dumps((decoder, selection))
     monkeypatch.chdir(tmp_path)

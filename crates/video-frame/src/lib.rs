@@ -35,15 +35,17 @@ mod metadata;
 mod orientation;
 mod picture;
 mod planes;
+mod presentation;
 mod progress;
 mod random;
 mod selection;
 mod source;
 mod video_decoder;
 mod video_options;
+mod vui;
 
 pub use audio::{AudioDecoder, AudioMetadata, AudioOptions, Samples};
-pub use batch::{Batch, BatchRequest, load_batch};
+pub use batch::{Batch, BatchRequest, OnError, load_batch, load_batch_with};
 pub use clips::{ClipSampler, PastEnd};
 pub use core_tensor::{
     DType, Device, Error as TensorError, Limit, Queue, Tensor, f16, num_threads, set_num_threads,

@@ -14,6 +14,7 @@ use crate::ffmpeg::{Demuxer, Nvdec};
 use crate::index::{FirstPicture, FrameIndex, Survey, Timeline, saved};
 use crate::limits::{check_frames, check_picture};
 use crate::orientation::Orientation;
+use crate::presentation::Presentation;
 use crate::source::Media;
 use crate::{PictureMetadata, Selection, Source, VideoMetadata, VideoOptions};
 
@@ -28,6 +29,7 @@ struct Video {
     metadata: VideoMetadata,
     first: FirstPicture,
     orientation: Orientation,
+    presentation: Presentation,
     index: FrameIndex,
     timeline: Timeline,
     pool: Pool,
@@ -75,7 +77,8 @@ impl VideoDecoder {
         check_picture(first.size)?;
         let timeline = Timeline::new(&index, info);
         let orientation = info.orientation.or(first.orientation).unwrap_or_default();
-        let [width, height] = orientation.displayed_size(first.size);
+        let presentation = demuxer.presentation(first.size);
+        let [width, height] = orientation.displayed_size(presentation.visible_size(first.size)?);
         let (rotation, is_mirrored) = orientation.turn_and_mirror();
         let metadata = VideoMetadata {
             num_frames: index.frames().len(),
@@ -105,6 +108,7 @@ impl VideoDecoder {
             metadata,
             first,
             orientation,
+            presentation,
             index,
             timeline,
             pool,
@@ -138,7 +142,10 @@ impl VideoDecoder {
                 break;
             }
             outcome = self.decode(&[frame], None, Effort::default(), &|picture, _| {
-                picture.metadata().map(|metadata| _ = self.0.picture.set(metadata))
+                self.0
+                    .presentation
+                    .metadata(picture)
+                    .map(|metadata| _ = self.0.picture.set(metadata))
             });
             if !matches!(outcome, Err(Error::Frame { .. })) {
                 break;
@@ -235,6 +242,10 @@ impl VideoDecoder {
 
     pub(crate) fn orientation(&self) -> Orientation {
         self.0.orientation
+    }
+
+    pub(crate) fn presentation(&self) -> &Presentation {
+        &self.0.presentation
     }
 
     pub(crate) fn check_index(&self, index: usize) -> Result<()> {

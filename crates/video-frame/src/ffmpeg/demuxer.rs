@@ -145,7 +145,7 @@ impl Demuxer {
         &self.info
     }
 
-    fn stream(&self) -> Stream<'_> {
+    pub(super) fn stream(&self) -> Stream<'_> {
         self.container.input.stream(self.info.index).expect("streams are never removed")
     }
 

@@ -11,6 +11,7 @@ mod network;
 mod nvdec;
 mod opening;
 mod parser;
+mod presentation;
 mod resampler;
 mod sound;
 mod unpack;

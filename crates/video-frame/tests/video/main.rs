@@ -9,6 +9,7 @@ mod matrix;
 mod noticing;
 mod pixel_formats;
 mod random_damage;
+mod proportions;
 mod reference;
 mod right_frames;
 mod saved_index;

@@ -3,7 +3,7 @@
 use test_support::Clips;
 use video_frame::{Queue, VideoDecoder};
 
-use crate::reference::Played;
+use crate::reference::{Played, Samples};
 use crate::{AV1, H264, HEVC, MPEG2, MPEG4, VP8, VP9};
 
 const FRAMES: usize = 40;
@@ -16,6 +16,7 @@ fn check(options: &str, samples: &'static str, extensions: &str) {
     if names.len() > 1 {
         clips.ffmpeg(&format!("-i {}", names.join(" -c copy ")));
     }
+    let samples = Samples { is_interlaced: options.contains("+ildct"), ..samples.into() };
     let played = Played::with(&clips, &names[0], samples);
     // Xvid's encoder never gives its last two.
     assert!(played.len() >= FRAMES - 2);

@@ -18,17 +18,22 @@ pub(crate) struct Samples {
     pub(crate) format: &'static str,
     pub(crate) matrix: [f64; 2],
     pub(crate) is_full_range: bool,
+    pub(crate) is_interlaced: bool,
 }
 
 impl From<&'static str> for Samples {
     /// As an untagged stream has them.
     fn from(format: &'static str) -> Self {
         let is_full_range = format.starts_with("yuvj") || !format.starts_with("yuv");
-        Self { format, matrix: BT601, is_full_range }
+        Self { format, matrix: BT601, is_full_range, is_interlaced: false }
     }
 }
 
 impl Samples {
+    pub(crate) fn interlaced(format: &'static str) -> Self {
+        Self { is_interlaced: true, ..format.into() }
+    }
+
     fn depth(self) -> i32 {
         let digits = self.format.strip_suffix("le").map(|name| name.rsplit(['p', 'y']).next());
         digits.flatten().map_or(8, |digits| digits.parse().unwrap())
@@ -104,10 +109,13 @@ impl Played {
             let plane = |step| Vec::from_iter(values.by_ref().take(len(step)));
             planes.push(Vec::from_iter(steps.iter().map(plane)));
         }
+        // Each field of an interlaced picture has every other row of chroma.
+        let fields = if samples.is_interlaced { 2 } else { 1 };
         let to_rgb = |planes: &Vec<Vec<u16>>| {
             let pixel = |at: usize| {
                 let sample = |(plane, &[across, down]): (&Vec<u16>, &[usize; 2])| {
-                    plane[at / width / down * width.div_ceil(across) + at % width / across].into()
+                    let row = at / width / fields / down * fields + at / width % fields;
+                    plane[row * width.div_ceil(across) + at % width / across].into()
                 };
                 samples.to_rgb(&Vec::from_iter(planes.iter().zip(&steps).map(sample)))
             };
