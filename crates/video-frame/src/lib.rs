@@ -42,7 +42,6 @@ mod selection;
 mod source;
 mod video_decoder;
 mod video_options;
-mod vui;
 
 pub use audio::{AudioDecoder, AudioMetadata, AudioOptions, Samples};
 pub use batch::{Batch, BatchRequest, OnError, load_batch, load_batch_with};

@@ -11,34 +11,43 @@ pub(super) fn unescaped(unit: &[u8]) -> Vec<u8> {
     unit.iter().copied().filter(is_data).collect()
 }
 
-/// Reads bits, highest first. Each method gives `None` at the end of the data.
-pub(super) struct Bits<'a> {
-    bytes: &'a [u8],
+/// The bits of a unit. Each method gives `None` if they run out.
+pub(super) struct Bits {
+    bytes: Vec<u8>,
     position: usize,
 }
 
-impl<'a> Bits<'a> {
-    pub(super) fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, position: 0 }
+impl Bits {
+    pub(super) fn new(payload: &[u8]) -> Self {
+        Self { bytes: unescaped(payload), position: 0 }
     }
 
-    pub(super) fn skip(&mut self, count: usize) {
-        self.position += count;
+    pub(super) fn flag(&mut self) -> Option<bool> {
+        let bit = self.bytes.get(self.position / 8)? & (0x80 >> (self.position % 8));
+        self.position += 1;
+        Some(bit != 0)
     }
 
-    /// `count` is at most 32.
-    pub(super) fn fixed(&mut self, count: usize) -> Option<u32> {
-        (0..count).try_fold(0, |value, _| {
-            let bit = self.bytes.get(self.position / 8)? >> (7 - self.position % 8) & 1;
-            self.position += 1;
-            Some(value << 1 | u32::from(bit))
-        })
+    pub(super) fn take(&mut self, count: u32) -> Option<u32> {
+        (0..count).try_fold(0, |number, _| Some(number << 1 | u32::from(self.flag()?)))
     }
 
-    /// An unsigned Exp-Golomb code.
-    pub(super) fn golomb(&mut self) -> Option<u32> {
-        let zeros = (0..32).find(|_| self.fixed(1) != Some(0))?;
-        Some((1 << zeros) - 1 + self.fixed(zeros)?)
+    pub(super) fn skip(&mut self, count: usize) -> Option<()> {
+        self.position = self.position.checked_add(count)?;
+        (self.position <= 8 * self.bytes.len()).then_some(())
+    }
+
+    /// An unsigned Exp-Golomb code. A signed one has the same length.
+    pub(super) fn code(&mut self) -> Option<u32> {
+        let mut zeros = 0;
+        while !self.flag()? {
+            zeros += 1;
+        }
+        Some(1_u32.checked_shl(zeros)? - 1 + self.take(zeros)?)
+    }
+
+    pub(super) fn skip_codes(&mut self, count: u32) -> Option<()> {
+        (0..count).try_for_each(|_| self.code().map(drop))
     }
 }
 

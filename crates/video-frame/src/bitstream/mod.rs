@@ -3,6 +3,7 @@
 mod bits;
 mod parameter_sets;
 mod picture_hash;
+mod vui;
 
 use memchr::memmem;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -10,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use self::bits::{Bits, sei_messages};
 pub(crate) use self::parameter_sets::ParameterLog;
 pub(crate) use self::picture_hash::PictureHash;
+pub(crate) use self::vui::Vui;
 
 const START_CODE: [u8; 3] = [0, 0, 1];
 /// The type of the SEI message that turns a picture.
@@ -148,7 +150,8 @@ impl Syntax {
     /// Whether a slice of an H.264 picture of this width starts within a row of macroblocks.
     pub(crate) fn splits_a_row(self, packet: &[u8], width: usize) -> bool {
         let starts_within = |unit: &[u8]| {
-            let first_macroblock = Bits::new(&unit[1..]).golomb().unwrap_or(0) as usize;
+            let first_macroblock =
+                Bits::new(&unit[1..unit.len().min(8)]).code().unwrap_or(0) as usize;
             !first_macroblock.is_multiple_of(width.div_ceil(16))
         };
         self.codec == Codec::H264

@@ -7,11 +7,12 @@
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::bits::{Bits, unescaped};
+use super::bits::Bits;
+use super::vui::skip_hevc_profiles;
 use super::{Codec, Syntax};
 
 /// Earlier builds of x264 wrote lossless and 4:4:4 streams that differ from the standard.
-pub(super) const FIRST_STANDARD_X264_BUILD: u32 = 151;
+const FIRST_STANDARD_X264_BUILD: u32 = 151;
 /// The H.264 profiles that allow such streams.
 const PROFILES_OF_444: [u8; 2] = [44, 244];
 
@@ -139,13 +140,12 @@ impl Syntax {
             (Codec::Hevc { .. }, [68, 0..8, ..]) => (Kind::Picture, 16),
             _ => return None,
         };
-        let bytes = unescaped(unit);
-        let mut bits = Bits::new(&bytes);
-        bits.skip(header_bits);
+        let mut bits = Bits::new(unit);
+        bits.skip(header_bits)?;
         if kind == Kind::Sequence && self.codec != Codec::H264 {
             skip_hevc_profiles(&mut bits)?;
         }
-        let id = if kind == Kind::Video { bits.fixed(4) } else { bits.golomb() }?;
+        let id = if kind == Kind::Video { bits.take(4) } else { bits.code() }?;
         let count = match (kind, self.codec) {
             (Kind::Picture, Codec::H264) => 256,
             (Kind::Picture, _) => 64,
@@ -154,21 +154,6 @@ impl Syntax {
         };
         (id < count).then_some((kind, id))
     }
-}
-
-/// Skips all that precedes the identifier in an HEVC sequence parameter set.
-fn skip_hevc_profiles(bits: &mut Bits<'_>) -> Option<()> {
-    const PROFILE_BITS: usize = 88;
-    const LEVEL_BITS: usize = 8;
-    let sub_layers = (bits.fixed(8)? >> 1 & 7) as usize;
-    bits.skip(PROFILE_BITS + LEVEL_BITS);
-    let mut present = 0;
-    for _ in 0..sub_layers {
-        present += bits.fixed(1)? as usize * PROFILE_BITS + bits.fixed(1)? as usize * LEVEL_BITS;
-    }
-    let alignment = if sub_layers > 0 { 2 * (8 - sub_layers) } else { 0 };
-    bits.skip(alignment + present);
-    Some(())
 }
 
 #[cfg(test)]

@@ -6,9 +6,9 @@ use ffmpeg_next::{Rational, Stream, ffi};
 
 use super::frame::{UNSPECIFIED, is_unknown_matrix};
 use super::{CodecId, Demuxer, text};
+use crate::bitstream::Vui;
 use crate::picture::{ColourTags, Margins, SQUARE};
 use crate::presentation::Presentation;
-use crate::vui::Vui;
 
 impl Demuxer {
     /// `first_size` is the stored size of the first picture.

@@ -139,12 +139,17 @@ fn by_counts(scan: &mut Scan, cadence: Option<&Cadence>, signs: &Signs) -> Optio
     let Some(cadence) = cadence else { return signs.breaks.first().copied() };
     // For the same reason, a gap can show well after the loss.
     let is_left_over = |step: &&Gap| {
+        if !signs.explain(step) {
+            return false;
+        }
         let is_near = |gap: &&Gap| !within_reach(&[gap.after], step).is_empty();
         let missing: u32 = counted.iter().filter(is_near).map(|gap| gap.missing).sum();
-        signs.explain(step) && missing < step.missing.max(1)
+        let timed: u32 = cadence.gaps.iter().filter(is_near).map(|gap| gap.missing).sum();
+        missing != timed.max(1)
     };
     let earliest = |step: &Gap| step.before.min(step.after).saturating_sub(REORDERING);
-    cadence.gaps.iter().chain(&cadence.uneven).filter(is_left_over).map(earliest).min()
+    let first = |steps: &[Gap]| steps.iter().find(is_left_over).map(earliest);
+    first(&cadence.gaps).into_iter().chain(first(&cadence.uneven)).min()
 }
 
 /// Nothing tells where in its group a missing picture was, so all that is predicted there is lost.

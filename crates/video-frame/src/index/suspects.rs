@@ -37,8 +37,8 @@ pub(super) fn examine(scan: &mut Scan, info: &StreamInfo) {
         let is_near = |&other: &i64| {
             !is_steady || (other as f64 - stamp as f64).abs() <= REORDERING as f64 * period
         };
-        let is_in_place = neighbours.iter().any(is_near) &&
-            place.abs_diff(trusted.partition_point(|&other| other < at)) <= REORDERING;
+        let is_in_place = neighbours.iter().any(is_near)
+            && place.abs_diff(trusted.partition_point(|&other| other < at)) <= REORDERING;
         if !(is_in_place && neighbours.iter().all(fits)) {
             scan.discard_picture(at);
         }

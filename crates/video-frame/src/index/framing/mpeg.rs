@@ -68,7 +68,10 @@ pub(super) fn may_end_within_a_picture(file: &mut File, id: i32) -> Result<bool,
     let tail = file.slice(last - count * stride, (count * stride) as usize + 5)?;
     let is_ours = |header: &&[u8]| stream_id(header) == id && header[3] & 0x10 != 0;
     // An adaptation field of 1 or of 7 bytes has only flags, or those and the clock.
-    Ok(tail.chunks(stride as usize).rfind(is_ours).is_none_or(|header| header[3] & 0x20 == 0 || [1, 7].contains(&header[4])))
+    Ok(tail
+        .chunks(stride as usize)
+        .rfind(is_ours)
+        .is_none_or(|header| header[3] & 0x20 == 0 || [1, 7].contains(&header[4])))
 }
 
 fn last_transport_packet(file: &mut File) -> Result<Option<(u64, u64)>, Fault> {

@@ -5,6 +5,7 @@
 
 use memchr::memmem;
 
+use super::bits::Bits;
 use crate::picture::SQUARE;
 
 /// The ratios that `aspect_ratio_idc` stands for, from 1 on (table E-1 of both standards).
@@ -168,8 +169,8 @@ fn skip_h264_scaling_list(bits: &mut Bits, len: usize) -> Option<()> {
     Some(())
 }
 
-/// Skips all that precedes the VUI in section 7.3.2.2.1 of ITU-T H.265.
-fn skip_hevc_fields(bits: &mut Bits) -> Option<()> {
+/// Skips all that precedes the number of an HEVC set, and returns how many sub-layers it has.
+pub(super) fn skip_hevc_profiles(bits: &mut Bits) -> Option<u32> {
     const PROFILE_BITS: usize = 88;
     const LEVEL_BITS: usize = 8;
     bits.skip(4)?; // the number of the video parameter set
@@ -181,6 +182,12 @@ fn skip_hevc_fields(bits: &mut Bits) -> Option<()> {
         let [profiles, levels] = [0xaaaa, 0x5555].map(|mask| (flags & mask).count_ones() as usize);
         bits.skip(profiles * PROFILE_BITS + levels * LEVEL_BITS)?;
     }
+    Some(sub_layers)
+}
+
+/// Skips all that precedes the VUI in section 7.3.2.2.1 of ITU-T H.265.
+fn skip_hevc_fields(bits: &mut Bits) -> Option<()> {
+    let sub_layers = skip_hevc_profiles(bits)?;
     bits.skip_codes(1)?; // the set's number
     let is_444 = bits.code()? == 3;
     bits.skip(is_444.into())?; // separate colour planes
@@ -234,48 +241,6 @@ fn skip_hevc_short_term_references(bits: &mut Bits) -> Option<()> {
         }
     }
     Some(())
-}
-
-/// The bits of a unit. Each method gives `None` if they run out.
-struct Bits {
-    bytes: Vec<u8>,
-    position: usize,
-}
-
-impl Bits {
-    /// Removes the bytes that an encoder inserts so that no start code appears within a unit.
-    fn new(payload: &[u8]) -> Self {
-        let kept = (0..payload.len()).filter(|&at| !payload[..=at].ends_with(&[0, 0, 3]));
-        Self { bytes: kept.map(|at| payload[at]).collect(), position: 0 }
-    }
-
-    fn flag(&mut self) -> Option<bool> {
-        let bit = self.bytes.get(self.position / 8)? & (0x80 >> (self.position % 8));
-        self.position += 1;
-        Some(bit != 0)
-    }
-
-    fn take(&mut self, count: u32) -> Option<u32> {
-        (0..count).try_fold(0, |number, _| Some(number << 1 | u32::from(self.flag()?)))
-    }
-
-    fn skip(&mut self, count: usize) -> Option<()> {
-        self.position = self.position.checked_add(count)?;
-        (self.position <= 8 * self.bytes.len()).then_some(())
-    }
-
-    /// An unsigned Exp-Golomb code. A signed one has the same length.
-    fn code(&mut self) -> Option<u32> {
-        let mut zeros = 0;
-        while !self.flag()? {
-            zeros += 1;
-        }
-        Some(1_u32.checked_shl(zeros)? - 1 + self.take(zeros)?)
-    }
-
-    fn skip_codes(&mut self, count: u32) -> Option<()> {
-        (0..count).try_for_each(|_| self.code().map(drop))
-    }
 }
 
 #[cfg(test)]
