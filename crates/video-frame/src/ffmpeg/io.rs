@@ -4,10 +4,13 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
+use std::sync::{Arc, Mutex};
 use std::{io, mem};
 
+use core_types::internal::lock;
 use ffmpeg_next::ffi;
 
+use super::segments::Segments;
 use crate::error::Fault;
 use crate::source::ReadAt;
 
@@ -25,27 +28,50 @@ struct Reader {
     /// Reads that start here succeed without touching the file or their buffer.
     skipped: Range<u64>,
     staging: Vec<u8>,
-    fault: Option<Fault>,
+    latch: Arc<Latch>,
+    /// What FFmpeg may open besides, if this is a playlist.
+    segments: Option<Arc<Segments>>,
+}
+
+/// Keeps the cause of a failed read, which FFmpeg reduces to a number or ignores. A playlist and
+/// its segments share one.
+#[derive(Default)]
+pub(super) struct Latch(Mutex<Option<Fault>>);
+
+impl Latch {
+    /// Runs `call`, and keeps its fault unless an earlier one is waiting. A caller's reader or
+    /// observer may panic, which must not unwind through FFmpeg.
+    pub(super) fn catch<T>(&self, call: impl FnOnce() -> Result<T, Fault>) -> Option<T> {
+        panic::catch_unwind(AssertUnwindSafe(call))
+            .unwrap_or_else(|_| Err(io::Error::other("the reader panicked").into()))
+            .map_err(|fault| _ = lock(&self.0).get_or_insert(fault))
+            .ok()
+    }
+
+    pub(super) fn has_fault(&self) -> bool {
+        lock(&self.0).is_some()
+    }
 }
 
 impl Reader {
-    /// A caller's reader may panic, which must not unwind through FFmpeg.
     fn call<T>(&mut self, call: impl FnOnce(&mut dyn ReadAt) -> Result<T, Fault>) -> Option<T> {
-        panic::catch_unwind(AssertUnwindSafe(|| call(&mut *self.bytes)))
-            .unwrap_or_else(|_| Err(io::Error::other("the reader panicked").into()))
-            .map_err(|fault| self.fault = Some(fault))
-            .ok()
+        self.latch.catch(|| call(&mut *self.bytes))
     }
 }
 
 impl Io {
     pub(super) fn new(bytes: Box<dyn ReadAt>) -> io::Result<Self> {
+        Self::with_latch(bytes, Arc::default())
+    }
+
+    pub(super) fn with_latch(bytes: Box<dyn ReadAt>, latch: Arc<Latch>) -> io::Result<Self> {
         let reader = Box::into_raw(Box::new(Reader {
             bytes,
             position: 0,
             skipped: 0..0,
             staging: Vec::new(),
-            fault: None,
+            latch,
+            segments: None,
         }));
         // SAFETY: on success the context owns the buffer and the reader until `drop`; on failure
         // nothing else has seen them.
@@ -75,7 +101,38 @@ impl Io {
 
     /// The reader's fault behind FFmpeg's last failure, if there was one.
     pub(super) fn take_fault(&mut self) -> Option<Fault> {
-        self.reader().fault.take()
+        let reader = self.reader();
+        let mut latched = lock(&reader.latch.0);
+        let fault = latched.take()?;
+        if reader.segments.is_some() {
+            // FFmpeg has moved past the failed segment, so this demuxer must never read again.
+            *latched = Some(match &fault {
+                Fault::Cancelled => Fault::Cancelled,
+                other => io::Error::other(other.to_string()).into(),
+            });
+        }
+        Some(fault)
+    }
+
+    pub(super) fn latch(&mut self) -> Arc<Latch> {
+        self.reader().latch.clone()
+    }
+
+    /// Gives FFmpeg `text` in place of the file, and keeps `segments` alive as long as this value.
+    pub(super) fn become_playlist(&mut self, text: Box<dyn ReadAt>, segments: Arc<Segments>) {
+        let reader = self.reader();
+        (reader.bytes, reader.segments) = (text, Some(segments));
+    }
+
+    /// Passes ownership to FFmpeg, until [`Io::from_raw`].
+    pub(super) fn into_raw(self) -> *mut ffi::AVIOContext {
+        mem::ManuallyDrop::new(self).as_ptr()
+    }
+
+    /// # Safety
+    /// `context` is null or came from [`Io::into_raw`], and is not used again.
+    pub(super) unsafe fn from_raw(context: *mut ffi::AVIOContext) -> Option<Self> {
+        NonNull::new(context).map(Self)
     }
 
     /// Reads beside FFmpeg, which keeps its own position.

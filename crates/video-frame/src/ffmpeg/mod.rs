@@ -1,5 +1,6 @@
 //! All calls into FFmpeg, behind safe types.
 
+mod aes;
 mod container;
 mod decoder;
 mod demuxer;
@@ -11,6 +12,7 @@ mod nvdec;
 mod opening;
 mod parser;
 mod resampler;
+mod segments;
 mod sound;
 mod unpack;
 

@@ -1,4 +1,4 @@
-//! Reading a URL by position, through FFmpeg's protocols.
+//! Reading a URL whose scheme is not HTTP or HTTPS, through FFmpeg's protocols.
 
 use std::ffi::{CString, c_int, c_void};
 use std::io;
@@ -12,10 +12,14 @@ use crate::progress::{Stage, report};
 use crate::source::ReadAt;
 
 /// A server that is silent for this many microseconds has failed.
-pub(super) const TIMEOUT: (&str, &str) = ("rw_timeout", "30000000");
+const TIMEOUT: (&str, &str) = ("rw_timeout", "30000000");
+
+/// FFmpeg's TLS does not verify certificates before version 9, and its HTTP takes a broken response
+/// for a whole one. This list also applies within other protocols, as in `cache:https://`.
+const REFUSED_PROTOCOLS: &str = "http,https,tls,dtls,rtmps,rtmpts";
 
 /// Lets the thread's observer end a wait for the network.
-pub(super) const INTERRUPT: ffi::AVIOInterruptCB = {
+const INTERRUPT: ffi::AVIOInterruptCB = {
     extern "C" fn is_cancelled(_: *mut c_void) -> c_int {
         // An observer's panic must not unwind through FFmpeg.
         std::panic::catch_unwind(|| report(Stage::Waiting, 0, None).is_err()).unwrap_or(true).into()
@@ -36,12 +40,19 @@ impl Connection {
         silence_ffmpeg();
         let address = CString::new(url).map_err(io::Error::from)?;
         let mut context = ptr::null_mut();
+        let options = [TIMEOUT, ("protocol_blacklist", REFUSED_PROTOCOLS)];
         // SAFETY: FFmpeg copies the address and the callback.
-        check(with_options(&[TIMEOUT], |options| unsafe {
+        check(with_options(&options, |options| unsafe {
             let mode = ffi::AVIO_FLAG_READ;
             ffi::avio_open2(&mut context, address.as_ptr(), mode, &INTERRUPT, options)
         }))
-        .map_err(explain)?;
+        .map_err(|error| match error {
+            Error::ProtocolNotFound | Error::Other { errno: ffi::EINVAL } => Fault::Io(io::Error::new(
+                io::ErrorKind::Unsupported,
+                "this kind of URL is not supported; HTTP and TLS need a plain http:// or https:// URL",
+            )),
+            other => explain(other),
+        })?;
         Ok(Self { url: url.into(), context: NonNull::new(context).expect("it has opened") })
     }
 
@@ -69,6 +80,9 @@ impl ReadAt for Connection {
         let len = c_int::try_from(buffer.len()).unwrap_or(c_int::MAX);
         // SAFETY: the context is open, and the buffer has `len` bytes.
         match unsafe { ffi::avio_read(self.context.as_ptr(), buffer.as_mut_ptr(), len) } {
+            ffi::AVERROR_EOF if self.size().is_some_and(|size| size > position as u64) => {
+                Err(io::Error::other("the transfer broke off before the end of the file").into())
+            }
             ffi::AVERROR_EOF => Ok(0),
             status => check(status).map(|()| status as usize).map_err(explain),
         }
@@ -88,12 +102,9 @@ impl Drop for Connection {
 }
 
 fn explain(error: Error) -> Fault {
-    let kind = match error {
-        Error::Exit => return Fault::Cancelled,
-        Error::Other { errno } => return io::Error::from_raw_os_error(errno).into(),
-        Error::HttpNotFound => io::ErrorKind::NotFound,
-        Error::HttpForbidden | Error::HttpUnauthorized => io::ErrorKind::PermissionDenied,
-        _ => io::ErrorKind::Other,
-    };
-    io::Error::new(kind, error.to_string()).into()
+    match error {
+        Error::Exit => Fault::Cancelled,
+        Error::Other { errno } => io::Error::from_raw_os_error(errno).into(),
+        _ => io::Error::other(error.to_string()).into(),
+    }
 }

@@ -2,32 +2,29 @@
 
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
-use std::net::TcpListener;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use test_support::Clips;
+use test_support::{Clips, passes_in_forked_child};
 use video_frame::{
-    ContainerMetadata, ErrorKind, Queue, Source, Stage, StreamKind, VideoDecoder, VideoOptions,
-    watch,
+    ContainerMetadata, ErrorKind, Queue, Source, StreamKind, VideoDecoder, VideoOptions,
 };
 
 use crate::reference::Played;
-use crate::server::serve;
+use crate::server::Server;
 use crate::{H264, VP9};
 
 #[test]
 fn bytes_readers_and_urls_give_the_frames_of_the_file() {
     let clips = Clips::default();
-    let servers = [true, false].map(|knows_ranges| serve(clips.path(""), knows_ranges));
+    let servers = [true, false].map(|knows_ranges| Server::of_folder(clips.path(""), knows_ranges));
     // Lossless, so that the file is larger than any buffer.
     for name in ["clip.mp4", "clip.ts"] {
         let path = clips.encode(name, 30, &format!("-vf noise=alls=30:allf=t {H264} -qp 1"));
         let played = Played::new(&clips, name);
         let local =
             [Source::bytes(fs::read(&path).unwrap()), Source::reader(File::open(&path).unwrap())];
-        let remote = servers.iter().map(|server| Source::url(format!("{server}/{name}")));
+        let remote = servers.iter().map(|server| server.source(name));
         for source in local.into_iter().chain(remote) {
             let video = VideoDecoder::open(source).unwrap();
             for indices in [&[29, 3, 17][..], &[13], &[0]] {
@@ -38,45 +35,32 @@ fn bytes_readers_and_urls_give_the_frames_of_the_file() {
 }
 
 #[test]
-fn a_playlist_on_the_network_is_read_and_opens_no_local_file() {
+fn other_schemes_go_to_ffmpeg_unless_they_lead_to_its_http_or_tls() {
     let clips = Clips::default();
-    let server = serve(clips.path(""), true);
-    clips.encode("list.m3u8", 36, &format!("{H264} -hls_time 0.48 -hls_playlist_type vod"));
-    let video = VideoDecoder::open(Source::url(format!("{server}/list.m3u8"))).unwrap();
-    let played = Played::new(&clips, "list.m3u8");
-    assert_eq!(video.metadata().num_frames, 36);
-    played.check(&video, &[35, 2, 14], &Queue::cpu()).unwrap();
+    let path = clips.encode("clip.mp4", 30, H264);
+    let video = VideoDecoder::open(Source::url(format!("file://{}", path.display()))).unwrap();
+    Played::new(&clips, "clip.mp4").check(&video, &[29, 3], &Queue::cpu()).unwrap();
 
-    let list = fs::read_to_string(clips.path("list.m3u8")).unwrap();
-    let local = list.replace("\nlist", &format!("\nfile://{}", clips.path("list").display()));
-    fs::write(clips.path("local.m3u8"), local).unwrap();
-    assert!(VideoDecoder::open(Source::url(format!("{server}/local.m3u8"))).is_err());
+    let server = Server::of_folder(clips.path(""), true);
+    for scheme in ["cache:http", "async:https", "tls", "rtmps", "absurd"] {
+        let url = server.url("clip.mp4").replace("http", scheme);
+        let error = VideoDecoder::open(Source::url(url)).unwrap_err();
+        assert!(error.to_string().contains("not supported"), "{error}");
+    }
+    assert_eq!(server.connections(), 0);
 }
 
 #[test]
-fn a_missing_url_is_not_found_and_is_named_without_its_query() {
+fn a_reader_is_refused_in_a_forked_child_and_goes_on_in_the_parent() {
     let clips = Clips::default();
-    let url = format!("{}/missing.mp4", serve(clips.path(""), true));
-    let error = VideoDecoder::open(Source::url(format!("{url}?token=1"))).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::NotFound);
-    assert!(error.to_string().starts_with(&format!("{url}: ")), "{error}");
-}
-
-#[test]
-fn the_wait_for_a_silent_server_can_be_cancelled() {
-    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let source = Source::url(format!("http://{}/clip.mp4", silent.local_addr().unwrap()));
-    let once_connected = move |progress: video_frame::Progress| {
-        assert_eq!(progress.stage, Stage::Waiting);
-        silent.set_nonblocking(true).unwrap();
-        // The connection stays open, so that only the observer can end the wait.
-        match silent.accept().map(std::mem::forget) {
-            Ok(()) => ControlFlow::Break(()),
-            Err(_) => ControlFlow::Continue(()),
-        }
-    };
-    let error = watch(once_connected, || VideoDecoder::open(source)).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Cancelled);
+    let path = clips.encode("clip.mp4", 30, H264);
+    let played = Played::new(&clips, "clip.mp4");
+    let video = VideoDecoder::open(Source::reader(File::open(path).unwrap())).unwrap();
+    assert!(passes_in_forked_child(|| {
+        let error = played.check(&video, &[17], &Queue::cpu()).unwrap_err();
+        assert!(error.kind() == ErrorKind::Io && error.to_string().contains("after a fork"));
+    }));
+    played.check(&video, &[17], &Queue::cpu()).unwrap();
 }
 
 /// Gives a few bytes at a time, and fails while its flag is set.

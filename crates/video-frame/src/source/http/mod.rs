@@ -1,0 +1,138 @@
+//! Reading files over HTTP and HTTPS, by position.
+//!
+//! Each request asks for one bounded block and reads it whole. So no response stays open between
+//! reads: connections can be kept, a failed request can be repeated, and a reader survives `fork`.
+
+mod agents;
+mod downloads;
+mod remote;
+mod request;
+mod transport;
+
+use std::collections::HashMap;
+use std::io;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use core_types::internal::{ProcessLocal, lock};
+
+use self::downloads::Downloads;
+use self::remote::{Content, Remote};
+use super::ReadAt;
+use crate::error::Fault;
+
+/// The size of the first request after a seek. Requests double while reading moves forwards.
+const LEAST_BLOCK_BYTES: u64 = 128 << 10;
+const MOST_BLOCK_BYTES: u64 = 4 << 20;
+
+/// What all demuxers of one URL share.
+pub(super) struct HttpSource {
+    /// A reader that holds the file's first block, which every demuxer needs.
+    start: HttpReader,
+    /// The files that a playlist has led to, by URL. Each must stay the version that it first was.
+    parts: ProcessLocal<Mutex<HashMap<String, Arc<Remote>>>>,
+    downloads: Downloads,
+}
+
+impl HttpSource {
+    pub(super) fn open(url: &str) -> Result<Self, Fault> {
+        let downloads = Downloads::default();
+        let (remote, block) = Remote::open(url, 0..LEAST_BLOCK_BYTES, &downloads)?;
+        let start = HttpReader::new(Arc::new(remote), None, block)?;
+        Ok(Self { start, parts: ProcessLocal::new(), downloads })
+    }
+
+    pub(super) fn reader(&self) -> HttpReader {
+        self.start.clone()
+    }
+
+    /// Opens a file that a playlist names, or a range of it that is not empty.
+    pub(super) fn open_part(
+        &self,
+        url: &str,
+        range: Option<Range<u64>>,
+    ) -> Result<HttpReader, Fault> {
+        let known = lock(self.parts.get()).get(url).cloned();
+        if let Some(remote) = known {
+            return HttpReader::new(remote, range, Vec::new());
+        }
+        // A segment is read from start to end, so most need only one request.
+        let Range { start, end } = range.clone().unwrap_or(0..u64::MAX);
+        let first = start..end.min(start.saturating_add(MOST_BLOCK_BYTES));
+        let (remote, block) = Remote::open(url, first, &self.downloads)?;
+        let remote = Arc::new(remote);
+        lock(self.parts.get()).entry(url.into()).or_insert_with(|| remote.clone());
+        HttpReader::new(remote, range, block)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct HttpReader {
+    remote: Arc<Remote>,
+    /// The bytes of the remote file that this reader presents as a file.
+    window: Range<u64>,
+    /// The start of the window, to which demuxers come back after reading a header at the end.
+    first_block: Arc<Vec<u8>>,
+    block: Arc<Vec<u8>>,
+    /// The position of `block` in the remote file.
+    block_start: u64,
+}
+
+impl HttpReader {
+    /// `block` holds the first bytes of the range, or nothing.
+    fn new(remote: Arc<Remote>, range: Option<Range<u64>>, block: Vec<u8>) -> Result<Self, Fault> {
+        let window = range.unwrap_or(0..remote.size());
+        if window.end > remote.size() {
+            return Err(io::Error::other("the file is shorter than the playlist says").into());
+        }
+        let block = Arc::new(block);
+        Ok(Self { remote, block_start: window.start, window, first_block: block.clone(), block })
+    }
+
+    /// The URL after any redirects, against which a playlist's own URLs are resolved.
+    pub(super) fn location(&self) -> &str {
+        &self.remote.location
+    }
+}
+
+impl ReadAt for HttpReader {
+    fn read_at(&mut self, buffer: &mut [u8], position: u64) -> Result<usize, Fault> {
+        let position = self.window.start.saturating_add(position);
+        let len = self.window.end.saturating_sub(position).min(buffer.len() as u64) as usize;
+        if len == 0 {
+            return Ok(0);
+        }
+        let version = match &self.remote.content {
+            Content::OnServer(version) => version,
+            Content::Downloaded(download) => {
+                download.read_exact_at(&mut buffer[..len], position)?;
+                return Ok(len);
+            }
+        };
+        if position - self.window.start < self.first_block.len() as u64 {
+            (self.block, self.block_start) = (self.first_block.clone(), self.window.start);
+        }
+        let (held, offset) = (self.block.len() as u64, position.checked_sub(self.block_start));
+        if offset.is_none_or(|offset| offset >= held) {
+            // A demuxer that reads forwards still skips the packets of other streams.
+            let moves_on = offset.is_some_and(|offset| offset < held + LEAST_BLOCK_BYTES);
+            let size = match (held, moves_on) {
+                // Only a part of a playlist starts without a block.
+                (0, _) => MOST_BLOCK_BYTES,
+                (_, true) => (2 * held).clamp(LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES),
+                (_, false) => LEAST_BLOCK_BYTES,
+            };
+            let wanted = position..self.window.end.min(position.saturating_add(size));
+            self.block = Arc::new(self.remote.fetch(version, wanted)?);
+            self.block_start = position;
+        }
+        let bytes = &self.block[(position - self.block_start) as usize..];
+        let len = len.min(bytes.len());
+        buffer[..len].copy_from_slice(&bytes[..len]);
+        Ok(len)
+    }
+
+    fn size(&mut self) -> Option<u64> {
+        Some(self.window.end - self.window.start)
+    }
+}

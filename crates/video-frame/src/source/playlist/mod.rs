@@ -1,0 +1,170 @@
+//! HLS playlists and DASH manifests on a web server.
+//!
+//! FFmpeg's HLS demuxer reads both, but never sees a URL. It gets a playlist in which each URL is
+//! replaced by a made-up name, and asks us to open those names. So every byte comes through our
+//! client, whichever protocols FFmpeg was built with, and no segment can be refused in silence.
+
+mod dash;
+mod hls;
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::http::{HttpReader, HttpSource};
+use super::{Media, ReadAt, url};
+use crate::error::Fault;
+
+const MOST_PLAYLIST_BYTES: u64 = 64 << 20;
+const KEY_BYTES: u64 = 16;
+
+/// The kinds of file that only list other files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PlaylistKind {
+    Hls,
+    Dash,
+    /// A script for FFmpeg's `concat` demuxer, which is never followed.
+    Concat,
+}
+
+impl PlaylistKind {
+    pub(crate) fn of(file: &mut dyn ReadAt) -> Result<Option<Self>, Fault> {
+        let mut start = [0; 4096];
+        let len = file.fill_at(&mut start, 0)?;
+        let text = String::from_utf8_lossy(&start[..len]);
+        let text = text.trim_start_matches('\u{feff}').trim_start();
+        Ok(if text.starts_with("#EXTM3U") {
+            Some(Self::Hls)
+        } else if text.starts_with('<') && text.contains("<MPD") {
+            Some(Self::Dash)
+        } else {
+            text.starts_with("ffconcat").then_some(Self::Concat)
+        })
+    }
+}
+
+/// What a made-up name stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Part {
+    /// The URL of a variant or a rendition.
+    Playlist(String),
+    /// A playlist that was made from a DASH manifest, and has made-up names already.
+    Text(String),
+    Key(String),
+    /// A URL, and which of its bytes.
+    Segment(String, Option<Range<u64>>),
+}
+
+/// The parts that FFmpeg has been told of. A part's name is its position here.
+#[derive(Debug, Default)]
+struct Names {
+    parts: Vec<Part>,
+    /// Whether the segments are fragments of one MP4 or WebM file, rather than each a stream.
+    has_fragments: bool,
+}
+
+impl Names {
+    fn add(&mut self, part: Part) -> String {
+        let number = self.parts.len();
+        // FFmpeg uses the extension as a hint when it probes a short segment.
+        let path = if let Part::Segment(url, _) = &part {
+            url::without_secrets(url)
+        } else {
+            String::new()
+        };
+        let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
+        let is_plain =
+            extension.len() <= 8 && extension.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        self.parts.push(part);
+        format!("{number}.{}", if is_plain { extension } else { "" })
+    }
+
+    fn get(&self, name: &str) -> Option<&Part> {
+        self.parts.get(name.split_once('.')?.0.parse::<usize>().ok()?)
+    }
+}
+
+/// A playlist as one demuxer sees it.
+pub(crate) struct Playlist {
+    source: Arc<HttpSource>,
+    names: Names,
+}
+
+impl Playlist {
+    /// The playlist, and the text to give to FFmpeg. `None` unless `media` is one on a web server.
+    pub(crate) fn open(media: &Media) -> Result<Option<(Self, String)>, Fault> {
+        let Some(source) = &media.http else { return Ok(None) };
+        let (mut file, mut names) = (source.reader(), Names::default());
+        let translate = match PlaylistKind::of(&mut file)? {
+            Some(PlaylistKind::Hls) => hls::rewrite,
+            Some(PlaylistKind::Dash) => dash::to_hls,
+            Some(PlaylistKind::Concat) | None => return Ok(None),
+        };
+        let text = translate(&read_text(&mut file)?, file.location(), &mut names)?;
+        Ok(Some((Self { source: source.clone(), names }, text)))
+    }
+
+    /// Whether FFmpeg may jump to another segment. In 5.1 it loses its place among MP4 fragments.
+    pub(crate) fn can_seek(&self) -> bool {
+        !self.names.has_fragments
+    }
+
+    /// Opens what FFmpeg knows by this name.
+    pub(crate) fn open_part(&mut self, name: &str) -> Result<Box<dyn ReadAt>, Fault> {
+        let unknown =
+            || io::Error::other("the playlist names a file in a way that is not supported");
+        let part = self.names.get(name).cloned().ok_or_else(unknown)?;
+        let (url, range) = match &part {
+            Part::Text(text) => return Ok(Box::new(text.clone().into_bytes())),
+            Part::Playlist(url) | Part::Key(url) => (url, None),
+            Part::Segment(url, range) => (url, range.clone()),
+        };
+        let open = || -> Result<Box<dyn ReadAt>, Fault> {
+            let mut file = self.source.open_part(url, range)?;
+            match (&part, file.size()) {
+                (_, Some(0)) => Err(io::Error::other("it is empty").into()),
+                (Part::Key(_), size) if size != Some(KEY_BYTES) => {
+                    Err(io::Error::other(format!("a key must have {KEY_BYTES} bytes")).into())
+                }
+                (Part::Playlist(_), _) => {
+                    let text =
+                        hls::rewrite(&read_text(&mut file)?, file.location(), &mut self.names)?;
+                    Ok(Box::new(text.into_bytes()))
+                }
+                _ => Ok(Box::new(PartReader { file, url: url.clone() })),
+            }
+        };
+        open().map_err(|fault| in_part(url, fault))
+    }
+}
+
+fn read_text(file: &mut HttpReader) -> Result<String, Fault> {
+    let bytes = file.read_all(MOST_PLAYLIST_BYTES)?;
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_start().to_owned())
+}
+
+/// Says which part failed. The kind is dropped, because a missing part is not a missing source.
+fn in_part(url: &str, fault: Fault) -> Fault {
+    match fault {
+        Fault::Io(error) => {
+            io::Error::other(format!("{}: {error}", url::without_secrets(url))).into()
+        }
+        other => other,
+    }
+}
+
+/// A segment or a key, whose errors name it.
+struct PartReader {
+    file: HttpReader,
+    url: String,
+}
+
+impl ReadAt for PartReader {
+    fn read_at(&mut self, buffer: &mut [u8], position: u64) -> Result<usize, Fault> {
+        self.file.read_at(buffer, position).map_err(|fault| in_part(&self.url, fault))
+    }
+
+    fn size(&mut self) -> Option<u64> {
+        self.file.size()
+    }
+}
