@@ -11,7 +11,9 @@ mod fft;
 mod format_options;
 mod frames;
 mod input_options;
+mod logging;
 mod output;
+mod output_check;
 mod probe;
 mod progress;
 mod selection_options;
@@ -22,18 +24,14 @@ mod spectrum;
 mod streaming;
 mod values;
 
-use std::env;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use core_types::Limit;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::fmt::format::FmtSpan;
-use tracing_subscriber::prelude::*;
 
 /// Takes a video file to a tensor, on the CPU or on a GPU.
 #[derive(Debug, Parser)]
@@ -106,16 +104,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
-    if let Some(filter) =
-        env::var("RUST_LOG").ok().and_then(|filter| filter.parse::<Targets>().ok())
-    {
-        let printer = tracing_subscriber::fmt::layer()
-            .with_writer(io::stderr)
-            .with_span_events(FmtSpan::CLOSE);
-        tracing_subscriber::registry().with(filter).with(printer).init();
-    }
-    let Err(error) = run(arguments) else { return ExitCode::SUCCESS };
+    let matches = Arguments::command().get_matches();
+    logging::start();
+    let Err(error) = run(&matches) else { return ExitCode::SUCCESS };
     match error.downcast_ref().map(io::Error::kind) {
         Some(io::ErrorKind::BrokenPipe) => tell("the output's pipe was closed"),
         _ => tell(format_args!("{error:#}")),
@@ -123,8 +114,12 @@ fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn run(arguments: Arguments) -> anyhow::Result<()> {
+fn run(matches: &ArgMatches) -> anyhow::Result<()> {
+    let arguments = Arguments::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
     signals::handle()?;
+    if let Some((_, of_command)) = matches.subcommand() {
+        output_check::check(of_command)?;
+    }
     arguments.limit.iter().for_each(|&(limit, most)| limit.set(most));
     match arguments.command {
         Command::Devices(arguments) => devices::run(&arguments),

@@ -28,12 +28,12 @@ pub(crate) fn save(
     let none = video.frames_at(&[], format, queue)?;
     let frame_bytes =
         none.shape()[1..].iter().fold(none.dtype().size(), |a, &b| a.saturating_mul(b));
+    // The limit bounds each batch, which is a tensor, but not the file.
+    let batch_bytes = BATCH_BYTES.min(Limit::TensorBytes.get());
     let stream = (video.stream(selection, format, queue)?)
-        .batch_size((BATCH_BYTES / frame_bytes).min(MOST_BATCH_FRAMES));
+        .batch_size((batch_bytes / frame_bytes).min(MOST_BATCH_FRAMES));
     let shape = stream.shape();
     let bytes = frame_bytes.saturating_mul(shape[0]);
-    Limit::TensorBytes
-        .check(bytes, || format!("{}: an output of {bytes} bytes", video.source()))?;
     let start = match output.kind {
         Kind::Npy => npy_header(&shape, none.dtype())?,
         _ => safetensors_start(video, selection, &shape, none.dtype())?,
@@ -41,6 +41,7 @@ pub(crate) fn save(
 
     let mut failure = None;
     let write = |file: &mut File| {
+        check_room(file, bytes as u64)?;
         file.write_all(&start)?;
         let (bar, total) = (Bar::new(Stage::Decoding), stream.len() as u64);
         for (done, batch) in (1..).zip(stream) {
@@ -53,6 +54,19 @@ pub(crate) fn save(
     };
     let written = write_atomically(&output.path, write);
     failure.map_or_else(|| written.with_context(|| output.path.display().to_string()), Err)
+}
+
+/// Refuses at once what would otherwise fill the disk first.
+fn check_room(file: &File, bytes: u64) -> io::Result<()> {
+    // A pipe has no size, and some file systems do not report theirs.
+    let disk = rustix::fs::fstatvfs(file).ok().filter(|disk| disk.f_blocks > 0);
+    match disk.map(|disk| disk.f_bfree.saturating_mul(disk.f_frsize)) {
+        Some(free) if bytes > free && file.metadata()?.is_file() => Err(io::Error::new(
+            io::ErrorKind::StorageFull,
+            format!("the output needs {bytes} bytes, and the disk has {free} free"),
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn bytes_of(tensor: &Tensor) -> anyhow::Result<impl std::ops::Deref<Target = [u8]> + use<>> {

@@ -55,28 +55,86 @@ fn damage_late_in_a_streamed_output_leaves_no_file() {
 }
 
 #[test]
-fn a_signal_during_a_streamed_output_leaves_no_file() {
+fn a_signal_or_a_kill_during_a_streamed_output_leaves_no_file() {
     let folder = Folder::new();
+    let here = folder.0.path("").canonicalize().unwrap();
     let words = "frames clip.mp4 --fps 1000000 --size 1x1 --device cpu -o out.npy";
-    let mut child = folder.command(words).stderr(Stdio::piped()).spawn().unwrap();
-    let files = || fs::read_dir(folder.0.path("")).unwrap().count();
-    while files() == 1 && child.try_wait().unwrap().is_none() {
-        thread::sleep(Duration::from_millis(1));
+    for (signal, message) in [(libc::SIGTERM, "framestride: interrupted\n"), (libc::SIGKILL, "")] {
+        let mut child = folder.command(words).stderr(Stdio::piped()).spawn().unwrap();
+        let descriptors = format!("/proc/{}/fd", child.id());
+        let is_output = |open: fs::DirEntry| {
+            let file = fs::read_link(open.path()).unwrap_or_default();
+            let has_data = fs::metadata(open.path()).is_ok_and(|file| file.len() > 0);
+            has_data && file.parent() == Some(&here) && !file.ends_with("clip.mp4")
+        };
+        while !fs::read_dir(&descriptors).unwrap().flatten().any(is_output) {
+            assert!(child.try_wait().unwrap().is_none());
+            thread::sleep(Duration::from_millis(1));
+        }
+        // SAFETY: it only sends a signal, to our own child.
+        unsafe { libc::kill(child.id() as i32, signal) };
+        let Output { status, stderr, .. } = child.wait_with_output().unwrap();
+        assert_eq!((status.signal(), &stderr[..]), (Some(signal), message.as_bytes()));
+        if fs::read_dir(&here).unwrap().count() > 1 {
+            // Only a file system with no unnamed files keeps a draft, until the next write.
+            let flags = rustix::fs::OFlags::TMPFILE | rustix::fs::OFlags::WRONLY;
+            assert!(rustix::fs::open(&here, flags, rustix::fs::Mode::RUSR).is_err());
+            assert_eq!(signal, libc::SIGKILL);
+        }
     }
-    // SAFETY: it only sends a signal, to our own child.
-    unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
-    let Output { status, stderr, .. } = child.wait_with_output().unwrap();
-    assert_eq!((status.signal(), files()), (Some(libc::SIGTERM), 1));
-    assert_eq!(stderr, b"framestride: interrupted\n");
+    folder.run("frames clip.mp4 --indices 0 --device cpu -o out.npy");
+    assert_eq!(fs::read_dir(&here).unwrap().count(), 2);
+}
+
+/// Each command that writes, with `IN` for an input, and an extension that it accepts.
+const WRITERS: [(&str, &str); 7] = [
+    ("frames IN --all -o", "npy"),
+    ("frames IN --uniform 2 -o", "png"),
+    ("batch clip.mp4 IN --uniform 2 -o", "safetensors"),
+    ("audio IN -o", "npy"),
+    ("convert IN -o", "npy"),
+    ("fft IN -o", "npy"),
+    ("spectrum IN -o", "png"),
+];
+
+#[test]
+fn an_output_that_cannot_be_written_is_refused_before_the_input_is_opened() {
+    let folder = Folder::new();
+    for (words, extension) in WRITERS.into_iter().chain([("probe IN --index-file", "index")]) {
+        fs::create_dir_all(folder.0.path(&format!("folder.{extension}"))).unwrap();
+        for (stem, cause) in [
+            ("nowhere/out", "No such file"),
+            ("clip.mp4/out", "Not a directory"),
+            ("folder", "Is a directory"),
+        ] {
+            let output = format!("{stem}.{extension}");
+            expect_error(&mut folder.command(&format!("{words} {output}")), &[&output, cause]);
+        }
+    }
 }
 
 #[test]
-fn an_output_that_cannot_be_written_is_named() {
+fn an_output_never_replaces_an_input() {
     let folder = Folder::new();
-    for output in ["nowhere/out.npy", "nowhere/out.png"] {
-        let mut command = folder.command(&format!("frames clip.mp4 --uniform 2 -o {output}"));
-        expect_error(&mut command, &[output, "No such file"]);
+    let refuse = |command: &mut Command| expect_error(command, &["would replace the input"]);
+    for (words, extension) in WRITERS {
+        let names = ["input", "link", "hard"].map(|stem| format!("{stem}.{extension}"));
+        let [input, link, hard] = names.each_ref().map(|name| folder.0.path(name));
+        fs::write(&input, "precious").unwrap();
+        std::os::unix::fs::symlink(&input, &link).unwrap();
+        fs::hard_link(&input, &hard).unwrap();
+        for output in &names {
+            refuse(&mut folder.command(&format!("{} ./{output}", words.replace("IN", &names[0]))));
+        }
+        let redirected = format!("{} {}", words.replace("IN", "-"), names[0]);
+        refuse(folder.command(&redirected).stdin(fs::File::open(&input).unwrap()));
+        assert_eq!(fs::read(&input).unwrap(), b"precious");
+        for path in [input, link, hard] {
+            fs::remove_file(path).unwrap();
+        }
     }
+    refuse(&mut folder.command("frames clip.mp4 --all --index-file new.npy -o ./new.npy"));
+    refuse(&mut folder.command("probe clip.mp4 --index-file clip.mp4"));
 }
 
 #[test]

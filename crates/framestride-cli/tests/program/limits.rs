@@ -36,7 +36,7 @@ fn too_much_is_refused_by_name_in_4_gb() {
         ("frames clip.mp4 --fps 1e12", "limit frames"),
         ("frames clip.mp4 --clips 99999 --clip-frames 99999", "limit frames"),
         ("frames clip.mp4 --uniform 9999 --size 9999x9999", "limit tensor_bytes"),
-        ("frames clip.mp4 --fps 9999 --size 9999x9999", "limit tensor_bytes"),
+        ("frames clip.mp4 --fps 999999 --size 9999x9999", "and the disk has"),
         ("fft in.npy --length 99999999999", "limit fft_length"),
         // These are within the limits, but not within the memory.
         ("frames clip.mp4 --uniform 30 --size 9999x9999", "out of memory"),
@@ -61,6 +61,17 @@ fn each_limit_allows_exactly_what_it_is_set_to() {
         let cause = format!("limit {name}={}", needed - 1);
         expect_error(&mut folder.command(&words(needed - 1)), &[&cause]);
     }
+}
+
+#[test]
+fn tensor_bytes_bounds_a_frame_but_not_a_streamed_file() {
+    let folder = Folder::new();
+    let words =
+        |most: usize| format!("frames clip.mp4 --all --limit tensor_bytes={most} --device cpu");
+    let whole = folder.tensor("frames clip.mp4 --uniform 30 --device cpu");
+    crate::assert_same(&folder.tensor(&words(96 * 64 * 3)), &whole, "one frame at a time");
+    let too_little = words(96 * 64 * 3 - 1) + " -o out.npy";
+    expect_error(&mut folder.command(&too_little), &["limit tensor_bytes"]);
 }
 
 #[test]

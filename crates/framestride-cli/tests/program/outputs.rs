@@ -113,3 +113,13 @@ fn text_from_a_file_stays_text() {
     let object: serde_json::Value = serde_json::from_str(&json).unwrap();
     assert_eq!(object["container"]["tags"]["title"], title);
 }
+
+#[test]
+fn a_name_in_the_log_is_escaped() {
+    let (folder, name) = (Folder::new(), "\u{1b}]0;a\u{7}\nb\u{9b}.mp4");
+    fs::rename(folder.0.path("clip.mp4"), folder.0.path(name)).unwrap();
+    let mut command = folder.command(&format!("frames {name} --indices 0 --device cpu -o out.npy"));
+    let log = String::from_utf8(command.env("RUST_LOG", "trace").output().unwrap().stderr).unwrap();
+    assert!(log.contains(r"\u{1b}]0;a\u{7}\nb\u{9b}.mp4"), "{log}");
+    assert!(!log.contains(|letter: char| letter.is_control() && letter != '\n'));
+}
