@@ -1,9 +1,13 @@
 """Telling paths from URLs, bytes and file objects."""
 
+import io
 import os
 import re
+import stat
+import threading
 from pathlib import Path
 from typing import Protocol, TypeAlias
+from weakref import WeakValueDictionary
 
 
 class File(Protocol):
@@ -13,15 +17,49 @@ class File(Protocol):
     def seek(self, offset: int, whence: int, /) -> object: ...
 
 
+_LOCKS: WeakValueDictionary[tuple[int, int], threading.Lock] = WeakValueDictionary()
+"""By process and file object, so that the decoders of one object take turns with its position."""
+
+
+class PositionalFile:
+    """Reads a file object by position, for the native module."""
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+        self._lock = _LOCKS.setdefault((os.getpid(), id(file)), threading.Lock())
+        # A file that was opened before a fork shares its position with the other processes. Plain
+        # files are therefore read without it. A subclass or a wrapper may change the bytes.
+        raw = file.raw if type(file) is io.BufferedReader else file
+        is_plain = type(raw) is io.FileIO and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+        self._plain = raw if is_plain and isinstance(raw, io.FileIO) else None
+
+    def read_at(self, size: int, position: int) -> bytes:
+        if self._plain is not None:
+            return os.pread(self._plain.fileno(), size, position)
+        with self._lock:
+            self._file.seek(position, os.SEEK_SET)
+            return self._file.read(size)
+
+    def size(self) -> object:
+        if self._plain is not None:
+            return os.fstat(self._plain.fileno()).st_size
+        with self._lock:
+            end = self._file.seek(0, os.SEEK_END)
+            # `mmap` and some others return nothing.
+            return self._file.tell() if end is None and hasattr(self._file, "tell") else end
+
+
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | File
-Resolved: TypeAlias = str | Path | bytes | File
+Resolved: TypeAlias = str | Path | bytes | PositionalFile
 """A string here is a URL."""
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
 
-def resolve(source: Source) -> Resolved:
+def resolve(source: Source | PositionalFile) -> Resolved:
     """A path becomes absolute, so that a pickle finds it from any folder."""
+    if isinstance(source, PositionalFile):
+        return source
     if isinstance(source, str) and _URL.match(source):
         return source
     if isinstance(source, str | os.PathLike):
@@ -29,7 +67,7 @@ def resolve(source: Source) -> Resolved:
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
     if hasattr(source, "read") and hasattr(source, "seek"):
-        return source
+        return PositionalFile(source)
     kind = type(source).__name__
     raise TypeError(f"a source is a path, a URL, bytes or a file with read and seek, not {kind}")
 

@@ -10,8 +10,9 @@ use pyo3::types::{PyBytes, PyString};
 use video_frame::Source;
 
 use crate::arguments::parameter;
+use crate::shutdown::{self, Owned};
 
-/// What `_sources.py` gives: a URL as a string, bytes, a path object, or a file object.
+/// What `_sources.py` gives: a URL as a string, bytes, a path object, or a `PositionalFile`.
 pub(crate) struct GivenSource(pub(super) Source);
 
 parameter!(GivenSource, |object| {
@@ -19,10 +20,12 @@ parameter!(GivenSource, |object| {
         Source::url(url.to_str()?)
     } else if object.is_instance_of::<PyBytes>() {
         Source::bytes(object.extract::<PyBackedBytes>()?)
-    } else if object.hasattr("read")? && object.hasattr("seek")? {
-        Source::reader(FileObject(object.to_owned().unbind()))
+    } else if object.hasattr("read_at")? {
+        Source::reader(FileObject { file: Owned::new(object.to_owned()), position: 0 })
     } else {
-        Source::path(object.extract::<PathBuf>()?)
+        // `pathlib` does this in Python code.
+        let path = shutdown::call(&object.getattr("__fspath__")?, ())?;
+        Source::path(path.extract::<PathBuf>()?)
     }))
 });
 
@@ -30,38 +33,45 @@ pub(super) fn needs_the_gil(source: &Source) -> bool {
     source.as_path().is_none() && source.as_url().is_none() && source.as_bytes().is_none()
 }
 
-struct FileObject(Py<PyAny>);
+/// A `PositionalFile` of `_sources.py`.
+struct FileObject {
+    file: Owned,
+    position: u64,
+}
 
 impl FileObject {
-    fn call<T>(&self, work: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>) -> io::Result<T> {
-        let outcome = Python::try_attach(|py| Ok(work(self.0.bind(py))?));
+    fn attach<T>(&self, work: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>) -> io::Result<T> {
+        let outcome = Python::try_attach(|py| Ok(work(self.file.bind(py))?));
         outcome.unwrap_or_else(|| Err(io::Error::other("Python is shutting down")))
     }
 }
 
 impl Read for FileObject {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.call(|file| {
-            let bytes = file.call_method1("read", (buffer.len(),))?.extract::<PyBackedBytes>().ok();
+        let count = self.attach(|file| {
+            let bytes = shutdown::call(&file.getattr("read_at")?, (buffer.len(), self.position))?;
+            let bytes = bytes.extract::<PyBackedBytes>().ok();
             let bytes = bytes.filter(|bytes| bytes.len() <= buffer.len()).ok_or_else(|| {
                 PyTypeError::new_err("read(n) must give at most n bytes; open the file with 'rb'")
             })?;
             buffer[..bytes.len()].copy_from_slice(&bytes);
             Ok(bytes.len())
-        })
+        })?;
+        self.position += count as u64;
+        Ok(count)
     }
 }
 
 impl Seek for FileObject {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
-        self.call(|file| {
-            let reached = match position {
-                SeekFrom::Start(offset) => file.call_method1("seek", (offset, 0)),
-                SeekFrom::Current(offset) => file.call_method1("seek", (offset, 1)),
-                SeekFrom::End(offset) => file.call_method1("seek", (offset, 2)),
-            }?;
-            // `mmap` and some others return nothing.
-            if reached.is_none() { file.call_method0("tell")? } else { reached }.extract()
-        })
+        let (origin, offset) = match position {
+            SeekFrom::Start(position) => (position, 0),
+            SeekFrom::Current(offset) => (self.position, offset),
+            SeekFrom::End(offset) => {
+                (self.attach(|file| shutdown::call(&file.getattr("size")?, ())?.extract())?, offset)
+            }
+        };
+        self.position = origin.checked_add_signed(offset).ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
     }
 }
