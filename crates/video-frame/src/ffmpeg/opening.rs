@@ -10,7 +10,6 @@ use ffmpeg_next::{Error, ffi};
 use super::io::Io;
 use super::segments::Segments;
 use super::{OUT_OF_MEMORY, check, with_options};
-use crate::error::Fault;
 use crate::source::{Media, Playlist, PlaylistKind};
 
 /// Demuxers that open other files or sockets without asking `io_open`. In some versions of FFmpeg,
@@ -24,8 +23,12 @@ const REFUSED_FORMATS: [&str; 10] =
 /// cannot log its secrets.
 pub(super) fn open_input(io: &mut Io, media: &Media) -> Result<Input, Error> {
     let latch = io.latch();
-    let playlist = latch.catch(|| Playlist::open(media)).ok_or(Error::External)?;
-    let segments = playlist.map(|(playlist, text)| {
+    let playlist = latch.catch(|| {
+        let mut start = [0; PlaylistKind::BYTES_TO_TELL];
+        let len = io.peek(&mut start, 0)?;
+        PlaylistKind::of(&start[..len]).map(|kind| Playlist::open(media, kind)).transpose()
+    });
+    let segments = playlist.ok_or(Error::External)?.map(|(playlist, text)| {
         let segments = Arc::new(Segments::new(playlist, latch.clone()));
         io.become_playlist(Box::new(text.into_bytes()), segments.clone());
         segments
@@ -34,14 +37,6 @@ pub(super) fn open_input(io: &mut Io, media: &Media) -> Result<Input, Error> {
     if segments.is_some() && latch.has_fault() {
         // FFmpeg carries on without a variant or a segment that fails.
         return Err(Error::External);
-    }
-    if input.is_err() && segments.is_none() && !latch.has_fault() {
-        latch.catch(|| match PlaylistKind::of(&mut *media.connect()?)? {
-            Some(_) => Err(Fault::content(
-                "it is a list of other files, and only HLS and DASH over HTTP or HTTPS may open those",
-            )),
-            None => Ok(()),
-        });
     }
     input
 }

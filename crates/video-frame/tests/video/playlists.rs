@@ -73,7 +73,9 @@ fn a_manifest_gives_the_sound_and_the_frames_of_its_clip() {
 
 #[test]
 fn a_master_playlist_and_its_variant_may_both_be_redirected() {
-    let (clips, played) = packaged("list.m3u8", &format!("{HLS} -master_pl_name master.m3u8"));
+    let (clips, played) = packaged("list.m3u8", HLS);
+    let master = "#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=1\nlist.m3u8\n";
+    fs::write(clips.path("master.m3u8"), master).unwrap();
     let folder = clips.path("");
     let server = Server::new(move |request| {
         let mut request = request.clone();

@@ -28,18 +28,19 @@ pub(crate) enum PlaylistKind {
 }
 
 impl PlaylistKind {
-    pub(crate) fn of(file: &mut dyn ReadAt) -> Result<Option<Self>, Fault> {
-        let mut start = [0; 4096];
-        let len = file.fill_at(&mut start, 0)?;
-        let text = String::from_utf8_lossy(&start[..len]);
+    /// How much of a file's start [`PlaylistKind::of`] needs.
+    pub(crate) const BYTES_TO_TELL: usize = 4096;
+
+    pub(crate) fn of(start: &[u8]) -> Option<Self> {
+        let text = String::from_utf8_lossy(start);
         let text = text.trim_start_matches('\u{feff}').trim_start();
-        Ok(if text.starts_with("#EXTM3U") {
+        if text.starts_with("#EXTM3U") {
             Some(Self::Hls)
         } else if text.starts_with('<') && text.contains("<MPD") {
             Some(Self::Dash)
         } else {
             text.starts_with("ffconcat").then_some(Self::Concat)
-        })
+        }
     }
 }
 
@@ -91,17 +92,17 @@ pub(crate) struct Playlist {
 }
 
 impl Playlist {
-    /// The playlist, and the text to give to FFmpeg. `None` unless `media` is one on a web server.
-    pub(crate) fn open(media: &Media) -> Result<Option<(Self, String)>, Fault> {
-        let Some(source) = &media.http else { return Ok(None) };
-        let (mut file, mut names) = (source.reader(), Names::default());
-        let translate = match PlaylistKind::of(&mut file)? {
-            Some(PlaylistKind::Hls) => hls::rewrite,
-            Some(PlaylistKind::Dash) => dash::to_hls,
-            Some(PlaylistKind::Concat) | None => return Ok(None),
+    /// The playlist, and the text to give to FFmpeg.
+    pub(crate) fn open(media: &Media, kind: PlaylistKind) -> Result<(Self, String), Fault> {
+        let Some(source) = media.http.clone().filter(|_| kind != PlaylistKind::Concat) else {
+            return Err(Fault::content(
+                "it is a list of other files, and only HLS and DASH over HTTP or HTTPS may open those",
+            ));
         };
+        let (mut file, mut names) = (source.reader(), Names::default());
+        let translate = if kind == PlaylistKind::Dash { dash::to_hls } else { hls::rewrite };
         let text = translate(&read_text(&mut file)?, file.location(), &mut names)?;
-        Ok(Some((Self { source: source.clone(), names }, text)))
+        Ok((Self { source, names }, text))
     }
 
     /// Whether FFmpeg may jump to another segment. In 5.1 it loses its place among MP4 fragments.
