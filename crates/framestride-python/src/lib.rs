@@ -10,6 +10,7 @@ mod fft;
 mod indexing;
 mod operations;
 mod settings;
+mod shutdown;
 mod tensor;
 mod video;
 

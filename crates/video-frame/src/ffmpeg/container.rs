@@ -1,7 +1,7 @@
 //! An open file, and the packets of all its streams.
 
-use std::ffi::{CString, c_int};
-use std::{io, ptr};
+use std::ffi::c_int;
+use std::ptr;
 
 use ffmpeg_next::format::context::Input;
 use ffmpeg_next::format::stream::Disposition;
@@ -31,8 +31,7 @@ impl Container {
             return Err(Fault::content("the file is empty"));
         }
         let mut io = Io::new(reader)?;
-        let url = media.as_url().map(CString::new).transpose().map_err(io::Error::from)?;
-        let input = open_input(&io, url).map_err(|error| match (io.take_fault(), error) {
+        let input = open_input(&mut io, media).map_err(|error| match (io.take_fault(), error) {
             (Some(fault), _) => fault,
             (None, Error::Exit) => Fault::Cancelled,
             (None, Error::InvalidData | Error::Eof) => {

@@ -1,5 +1,6 @@
 //! All calls into FFmpeg, behind safe types.
 
+mod aes;
 mod checksum;
 mod container;
 mod decoder;
@@ -13,6 +14,7 @@ mod opening;
 mod parser;
 mod presentation;
 mod resampler;
+mod segments;
 mod sound;
 mod unpack;
 
