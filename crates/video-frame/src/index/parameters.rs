@@ -8,12 +8,14 @@ use super::PacketEntry;
 use crate::bitstream::{ParameterLog, Syntax};
 use crate::error::Fault;
 use crate::progress::{Stage, report};
-use crate::source::{Media, ReadAt};
+use crate::source::Media;
 
 /// Enough for the units that usually come before a packet's first slice.
 const USUAL_HEAD_BYTES: usize = 128;
 /// No parameter set follows this many bytes of other data.
 const MOST_HEAD_BYTES: usize = 1 << 20;
+/// A server is asked for the heads of this many keys side by side.
+const KEYS_AT_ONCE: usize = 128;
 
 #[derive(Debug, Default)]
 pub(crate) struct Parameters {
@@ -52,38 +54,42 @@ impl Parameters {
             return Ok(self.scanned.preamble(start, syntax, with_sets));
         }
         let KeyHeads { log, next_packet } = &mut *lock(self.of_keys.get());
-        let (last, mut file) = (if with_sets { start } else { 0 }, None);
-        while *next_packet <= last {
-            let entry = &packets[*next_packet];
-            if entry.changes_configuration {
-                log.record_configuration(*next_packet);
+        let end = if with_sets { start + 1 } else { 1 };
+        while *next_packet < end {
+            report(Stage::Waiting, 0, None)?;
+            let matters = |&at: &usize| packets[at].is_key || packets[at].changes_configuration;
+            let keys = Vec::from_iter((*next_packet..end).filter(matters).take(KEYS_AT_ONCE));
+            let heads =
+                read_heads(media, &Vec::from_iter(keys.iter().map(|&at| packets[at])), syntax)?;
+            for (&key, head) in keys.iter().zip(heads) {
+                if packets[key].changes_configuration {
+                    log.record_configuration(key);
+                }
+                log.record(key, syntax, &head);
             }
-            if entry.is_key {
-                report(Stage::Waiting, 0, None)?;
-                let file = match &mut file {
-                    Some(file) => file,
-                    none => none.insert(media.connect()?),
-                };
-                log.record(*next_packet, syntax, &read_head(&mut **file, entry, syntax)?);
-            }
-            *next_packet += 1;
+            *next_packet = keys.get(KEYS_AT_ONCE - 1).map_or(end, |last| last + 1);
         }
         Ok(log.preamble(start, syntax, with_sets))
     }
 }
 
-/// The start of a packet of a sample table, up to its first slice.
-fn read_head(file: &mut dyn ReadAt, entry: &PacketEntry, syntax: Syntax) -> Result<Vec<u8>, Fault> {
-    let (mut head, most) = (Vec::new(), MOST_HEAD_BYTES.min(entry.size as usize));
-    while let Some(needed) = syntax.bytes_to_first_slice(&head).filter(|_| head.len() < most) {
-        let known = head.len();
-        head.resize(needed.saturating_add(USUAL_HEAD_BYTES).max(2 * known).min(most), 0);
-        let position = (entry.position as u64).saturating_add(known as u64);
-        let filled = known + file.fill_at(&mut head[known..], position)?;
-        if filled < head.len() {
-            head.truncate(filled);
-            break;
+/// The start of each of these packets of a sample table, up to its first slice.
+fn read_heads(media: &Media, keys: &[PacketEntry], syntax: Syntax) -> Result<Vec<Vec<u8>>, Fault> {
+    let (mut heads, mut unfinished) = (vec![Vec::new(); keys.len()], Vec::from_iter(0..keys.len()));
+    let mut file = if keys.is_empty() { return Ok(heads) } else { media.connect()? };
+    while !unfinished.is_empty() {
+        let next_piece = |at: usize| {
+            let (known, most) = (heads[at].len(), MOST_HEAD_BYTES.min(keys[at].size as usize));
+            let needed = syntax.bytes_to_first_slice(&heads[at]).filter(|_| known < most)?;
+            let len = needed.saturating_add(USUAL_HEAD_BYTES).max(2 * known).min(most);
+            let start = u64::try_from(keys[at].position).ok()?;
+            Some((at, start + known as u64..start + len as u64))
+        };
+        let (asked, pieces): (Vec<_>, Vec<_>) = unfinished.drain(..).filter_map(next_piece).unzip();
+        for (at, bytes) in asked.into_iter().zip(file.read_pieces(&pieces)?) {
+            unfinished.extend((!bytes.is_empty()).then_some(at));
+            heads[at].extend(bytes);
         }
     }
-    Ok(head)
+    Ok(heads)
 }

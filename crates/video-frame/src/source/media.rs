@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process;
@@ -41,6 +41,17 @@ pub(crate) trait ReadAt: Send {
             }
         }
         Ok(filled)
+    }
+
+    /// Reads a few bytes from each of some places that are far apart. A piece may come up short.
+    fn read_pieces(&mut self, pieces: &[Range<u64>]) -> Result<Vec<Vec<u8>>, Fault> {
+        let read = |piece: &Range<u64>| {
+            let mut bytes = vec![0; (piece.end - piece.start) as usize];
+            let filled = self.fill_at(&mut bytes, piece.start)?;
+            bytes.truncate(filled);
+            Ok(bytes)
+        };
+        pieces.iter().map(read).collect()
     }
 
     /// Reads a whole playlist or segment, which may have up to `most` bytes.

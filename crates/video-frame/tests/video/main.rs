@@ -3,6 +3,7 @@
 mod bad_files;
 mod damage;
 mod destinations;
+mod fields;
 mod fuzz;
 mod long_work;
 mod matrix;

@@ -35,6 +35,14 @@ fn ranges_fetch_a_part_of_the_file_over_one_connection() {
 }
 
 #[test]
+fn a_late_frame_costs_only_the_first_bytes_of_the_keys_before_it() {
+    let (clips, played, size) = large_clip();
+    let server = Server::of_folder(clips.path(""), true);
+    played.check(&VideoDecoder::open(server.source(NAME)).unwrap(), &[290], &Queue::cpu()).unwrap();
+    assert!(server.bytes_sent() < size / 2, "{} of {size}", server.bytes_sent());
+}
+
+#[test]
 fn without_ranges_the_file_is_downloaded_once() {
     let (clips, played, _) = large_clip();
     for is_chunked in [false, true] {

@@ -10,9 +10,9 @@ mod request;
 mod transport;
 
 use std::collections::HashMap;
-use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
+use std::{io, panic, thread};
 
 use core_types::internal::{ProcessLocal, lock};
 
@@ -20,10 +20,15 @@ use self::downloads::Downloads;
 use self::remote::{Content, Remote};
 use super::ReadAt;
 use crate::error::Fault;
+use crate::progress::Watcher;
 
 /// The size of the first request after a seek. Requests double while reading moves forwards.
 const LEAST_BLOCK_BYTES: u64 = 128 << 10;
 const MOST_BLOCK_BYTES: u64 = 4 << 20;
+/// How many requests for small pieces are under way at once.
+const MOST_REQUESTS: usize = 8;
+/// A further connection pays for itself only over this many requests.
+const PIECES_PER_THREAD: usize = 8;
 
 /// What all demuxers of one URL share.
 pub(super) struct HttpSource {
@@ -130,6 +135,38 @@ impl ReadAt for HttpReader {
         let len = len.min(bytes.len());
         buffer[..len].copy_from_slice(&bytes[..len]);
         Ok(len)
+    }
+
+    /// Asks for just these bytes, and not for whole blocks, with several requests at a time.
+    fn read_pieces(&mut self, pieces: &[Range<u64>]) -> Result<Vec<Vec<u8>>, Fault> {
+        let watcher = Watcher::current();
+        let read = |piece: &Range<u64>| {
+            let [start, end] = [piece.start, piece.end]
+                .map(|at| self.window.start.saturating_add(at).min(self.window.end));
+            match &self.remote.content {
+                _ if start == end => Ok(Vec::new()),
+                Content::OnServer(version) => self.remote.fetch(version, start..end),
+                Content::Downloaded(download) => {
+                    let mut bytes = vec![0; (end - start) as usize];
+                    download.read_exact_at(&mut bytes, start)?;
+                    Ok(bytes)
+                }
+            }
+        };
+        let read_all = |share: &[Range<u64>]| -> Result<Vec<_>, Fault> {
+            watcher.enter(|| share.iter().map(read).collect())
+        };
+        let mut shares = pieces.chunks(pieces.len().div_ceil(MOST_REQUESTS).max(PIECES_PER_THREAD));
+        thread::scope(|scope| {
+            let first = shares.next().unwrap_or_default();
+            let spawn = |share| thread::Builder::new().spawn_scoped(scope, move || read_all(share));
+            let helpers = shares.map(spawn).collect::<io::Result<Vec<_>>>()?;
+            let mut all = read_all(first)?;
+            for helper in helpers {
+                all.extend(helper.join().unwrap_or_else(|panic| panic::resume_unwind(panic))?);
+            }
+            Ok(all)
+        })
     }
 
     fn size(&mut self) -> Option<u64> {
