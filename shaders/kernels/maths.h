@@ -108,7 +108,7 @@ Real sqrt_of(Real x) { return x < 0 ? NAN : sqrt(x); }
 
 // e^x is 2^exponent * (1 + result).
 Real reduced_exp(Real x, out int exponent) {
-    Real steps = roundEven(x * LOG2_E);
+    Real steps = round_even(x * LOG2_E);
     precise Real rest = (x - steps * LN2_HIGH) - steps * LN2_LOW;
     Real sum = 1;
     UNROLL for (int n = EITHER(8, 14); n > 1; n--) sum = 1 + sum * rest * (Real(1) / n);

@@ -58,7 +58,20 @@ layout(push_constant, std430) uniform Arguments { PARAMETERS } args;
 #define float_bits(x) floatBitsToUint(x)
 #define float_from_bits(x) uintBitsToFloat(x)
 #define double_from_halves(low, high) packDouble2x32(uvec2(low, high))
-#define round_even(x) roundEven(x)
+
+// Rounds to the nearest integer, and ties to even. GLSL's `roundEven` is not used, because drivers
+// get it wrong: without AVX-512, lavapipe rounds the f64 1.5 to 1. Every step here is exact.
+#define ROUND_EVEN(Float, to_bits, from_bits) \
+    Float round_even(Float x) { \
+        Float size = abs(x), below = floor(size), fraction = size - below; \
+        bool is_odd = floor(below * 0.5) * 2.0 != below; \
+        Float rounded = fraction > 0.5 || fraction == 0.5 && is_odd ? below + 1.0 : below; \
+        return from_bits(to_bits(rounded) | (to_bits(x) ^ to_bits(size))); \
+    }
+ROUND_EVEN(f32, floatBitsToUint, uintBitsToFloat)
+#if USES_F64
+ROUND_EVEN(f64, doubleBitsToUint64, uint64BitsToDouble)
+#endif
 
 // Defines load_NAME and store_NAME, which count in elements. The address is formed in 64 bits,
 // because drivers scale an array's index in 32.
