@@ -78,12 +78,14 @@ fn guarded_queue(
     padded: &Arc<Mutex<Vec<Buffer>>>,
 ) -> Result<Queue> {
     let (plain, padded) = (device.queue()?, padded.clone());
-    Ok(Queue::with_allocator(device, options, move |bytes, kind| {
+    let allocate = move |bytes: usize, kind| {
         let buffer = plain.allocate_in(kind, bytes.saturating_add(2 * GUARD_BYTES))?;
         plain.fill(&buffer, POISON)?;
         lock(&padded).push(buffer.clone());
         buffer.slice(GUARD_BYTES..GUARD_BYTES + bytes)
-    })?)
+    };
+    // SAFETY: each buffer is the middle of a new one, of which only the guard bytes have another use.
+    Ok(unsafe { Queue::with_allocator(device, options, allocate) }?)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use core_tensor::{Device, Error, Queue, Result, num_threads};
 use core_types::Event;
-use core_types::internal::unrecorded;
+use core_types::internal::{self, unrecorded};
 
 use crate::execution::Bindings;
 use crate::planner::{self, Pass, Schedule, next_fast_len};
@@ -162,12 +162,7 @@ fn check_room(problem: &Problem, schedule: &Schedule, is_host: bool) -> Result<(
         let points = if is_smooth { 2 } else { 7 } * (1 + lines.min(num_threads()));
         pass.length.saturating_mul(points * 2 * problem.precision().size())
     };
-    let (bytes, mut room) =
-        (schedule.passes.iter().map(needed).max().unwrap_or(0), Vec::<u8>::new());
-    room.try_reserve_exact(bytes)
-        .map_err(|_| Error::OutOfMemory { device: "cpu".into(), bytes })?;
-    std::hint::black_box(room);
-    Ok(())
+    internal::check_room(schedule.passes.iter().map(needed).max().unwrap_or(0))
 }
 
 impl fmt::Display for Plan {

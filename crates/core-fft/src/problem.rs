@@ -121,11 +121,10 @@ impl Transform {
         })
     }
 
-    /// The shape and the dtype of a new output.
+    /// The shape and the dtype of a new output. It is never `f16`, whose range a spectrum soon leaves.
     pub(crate) fn result(&self, input: Operand<'_>) -> Result<(Dims<usize>, DType)> {
-        precision_of(self.name, input.first.dtype())?;
-        let ((axes, signal), scalar) =
-            (self.geometry(input.first.shape(), None)?, input.first.dtype().real());
+        let scalar = precision_of(self.name, input.first.dtype())?;
+        let (axes, signal) = self.geometry(input.first.shape(), None)?;
         Ok((
             self.output_shape(&axes, &signal),
             if self.gives_real() { scalar } else { complex_of(scalar) },

@@ -43,7 +43,8 @@ pub(crate) enum Kind {
 /// A transform along some axes of a tensor, batched over the rest, with its options.
 ///
 /// Axes may be negative, and in any order. In a real transform the last one listed is the one whose
-/// spectrum is halved. `f32` and `f64` are computed as they are, and `f16` in `f32`.
+/// spectrum is halved. `f32` and `f64` are computed as they are, and `f16` in `f32`. A new result
+/// has the precision of the computation; to get `f16`, pass such an output.
 ///
 /// ```
 /// use core_fft::{Callback, DType, Execution, Queue, Tensor, Transform};

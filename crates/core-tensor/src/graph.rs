@@ -11,7 +11,8 @@ use crate::Tensor;
 /// A sequence of operations on one device, FFTs included, that runs again with one submission.
 ///
 /// Intermediates whose lifetimes do not overlap share memory, and a run allocates no tensors. Tensors
-/// that the operations use without being given them, such as weights, are kept by reference.
+/// that the operations use without being given them, such as weights, are kept by reference. A
+/// tensor that is made while recording and outlives that is updated by each run, like an output.
 ///
 /// ```
 /// use core_tensor::{Graph, Queue, Tensor};

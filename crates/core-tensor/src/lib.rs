@@ -56,7 +56,7 @@ pub use number::Number;
 pub use pad::Padding;
 pub use reduce::Axes;
 #[cfg(feature = "safetensors")]
-pub use safetensors::{load_safetensors, save_safetensors};
+pub use safetensors::{load_safetensors, load_safetensors_entries, save_safetensors};
 pub use tensor::Tensor;
 pub use texture::{Packing, Texture};
 pub use window::{Conv2d, Pool2d};
@@ -67,6 +67,8 @@ pub mod internal {
     pub use crate::checks::{check_destination, origin, overlap};
     pub use crate::cpu::convert::converter;
     pub use crate::cpu::streaming::{CACHE_LINE, fence, prefetch};
+    pub use crate::elementwise::apply_elementwise;
+    pub use crate::elementwise::op::Op;
     pub use crate::gpu::standard_kernels;
     pub use crate::npy::{load_npy_as_floats, npy_header};
     #[cfg(feature = "safetensors")]

@@ -5,8 +5,9 @@ use half::{bf16, f16};
 
 use crate::cpu::convert::converter;
 
-/// A number that takes the dtype of the tensor that it meets, as in NumPy. It is made with `into`.
+/// A number as an operand. It never changes the dtype of a result, and is made with `into`.
 ///
+/// In arithmetic it has the precision of the computation, which for `f16` and `bf16` is `f32`.
 /// A float does not become an integer, nor a complex number a real one; and an integer must be in
 /// its dtype's range.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,6 +85,29 @@ impl Constant {
 }
 
 impl Number {
+    /// The number as an operand of arithmetic on tensors of `dtype`.
+    pub(crate) fn for_arithmetic(self, operation: &'static str, dtype: DType) -> Result<Constant> {
+        self.in_dtype(operation, if dtype.real().is_float() { held(dtype) } else { dtype })
+    }
+
+    /// The number as what tensors of `dtype` are compared with. It is rounded as their elements were,
+    /// so that a tensor full of 0.1 equals 0.1; but never to zero or to an infinity.
+    pub(crate) fn for_comparison(self, operation: &'static str, dtype: DType) -> Result<Constant> {
+        let precise = self.for_arithmetic(operation, dtype)?;
+        if precise.dtype == dtype {
+            return Ok(precise);
+        }
+        let mut rounded = precise.cast(dtype).cast(precise.dtype);
+        let parts = bytemuck::cast_slice_mut::<u8, f32>(rounded.bytes_mut());
+        for (part, &exact) in parts.iter_mut().zip(bytemuck::cast_slice(precise.bytes())) {
+            if *part == 0.0 || part.is_infinite() {
+                *part = exact;
+            }
+        }
+        Ok(rounded)
+    }
+
+    /// The number as an element of a tensor of `dtype`.
     pub(crate) fn in_dtype(self, operation: &'static str, dtype: DType) -> Result<Constant> {
         let refuse = |problem: String| Err(Error::invalid(operation, problem));
         let exact = match self.0 {

@@ -27,12 +27,30 @@ const DTYPES: [(DType, Dtype); 12] = [
     (DType::ComplexF32, Dtype::C64),
 ];
 
-/// Reads every tensor of a `.safetensors` file to `queue`.
+/// Reads the tensors of a `.safetensors` file to `queue`. An entry of a dtype that [`DType`] lacks is
+/// left out, and is logged; [`load_safetensors_entries`] gives an error in its place.
 ///
 /// # Errors
-/// If the file cannot be read or is not valid, a tensor has a dtype that [`DType`] lacks, or memory
-/// runs out.
+/// If the file cannot be read or is not valid, or memory runs out.
 pub fn load_safetensors(path: impl AsRef<Path>, queue: &Queue) -> Result<BTreeMap<String, Tensor>> {
+    let readable = |(name, entry): (String, Result<Tensor>)| {
+        Some((
+            name,
+            entry.inspect_err(|error| tracing::warn!(%error, "an entry is left out")).ok()?,
+        ))
+    };
+    Ok(load_safetensors_entries(path, queue)?.into_iter().filter_map(readable).collect())
+}
+
+/// Reads every entry of a `.safetensors` file to `queue`. One of a dtype that [`DType`] lacks is an
+/// error that names the dtype.
+///
+/// # Errors
+/// If the file cannot be read or is not valid, or memory runs out.
+pub fn load_safetensors_entries(
+    path: impl AsRef<Path>,
+    queue: &Queue,
+) -> Result<BTreeMap<String, Result<Tensor>>> {
     let path = path.as_ref();
     let failed = |cause| Error::File { path: path.into(), cause };
     let invalid = |reason: String| failed(io::Error::new(io::ErrorKind::InvalidData, reason));
@@ -40,13 +58,13 @@ pub fn load_safetensors(path: impl AsRef<Path>, queue: &Queue) -> Result<BTreeMa
     let file = SafeTensors::deserialize(&bytes)
         .map_err(|error| invalid(format!("not a whole .safetensors file: {error}")))?;
     let load = |(name, view): (&str, TensorView<'_>)| {
-        let (dtype, _) =
-            (DTYPES.iter().find(|(_, theirs)| *theirs == view.dtype())).ok_or_else(|| {
-                invalid(format!("{name:?} has dtype {}, which is not supported", view.dtype()))
-            })?;
+        let Some((dtype, _)) = DTYPES.iter().find(|(_, theirs)| *theirs == view.dtype()) else {
+            let reason = format!("{name:?} has dtype {}, which is not supported", view.dtype());
+            return Ok((name.to_owned(), Err(invalid(reason))));
+        };
         let tensor = Tensor::empty(view.shape(), *dtype, queue)?;
         queue.upload(view.data(), tensor.buffer())?;
-        Ok((name.to_owned(), tensor))
+        Ok((name.to_owned(), Ok(tensor)))
     };
     file.iter().map(load).collect()
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use core_types::{Buffer, DType, Device, Error, Layout, Limit, Queue, Result, Scalar};
 
 use crate::Number;
+use crate::cpu::detect_vectors;
 
 /// Elements of one dtype, arranged in a buffer by a [`Layout`].
 ///
@@ -73,6 +74,7 @@ impl Tensor {
     /// # Errors
     /// If the layout reaches beyond the buffer, or the buffer is not aligned for the dtype.
     pub fn from_buffer(buffer: Buffer, dtype: DType, layout: Layout) -> Result<Self> {
+        detect_vectors()?;
         let needed = layout.span().end * dtype.size();
         let reason = if needed > buffer.len() {
             format!("the layout needs {needed} bytes, and the buffer has {}", buffer.len())
@@ -107,6 +109,7 @@ impl Tensor {
     }
 
     pub(crate) fn allocate(layout: Layout, dtype: DType, queue: &Queue) -> Result<Self> {
+        detect_vectors()?;
         let bytes = layout.span().end * dtype.size();
         Limit::TensorBytes.check(bytes, || {
             format!("a tensor of {dtype} {:?}, with {bytes} bytes,", layout.shape())

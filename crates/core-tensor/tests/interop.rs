@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use core_tensor::{DType, Queue, Tensor, load_safetensors, save_safetensors};
+use core_tensor::{
+    DType, Queue, Tensor, load_safetensors, load_safetensors_entries, save_safetensors,
+};
 use image::{Luma, Rgb, RgbImage};
 use ndarray::{Array, Array2, s};
 
@@ -71,4 +73,19 @@ fn safetensors_are_laid_out_as_the_format_says() {
         let error = load_safetensors(&file, &Queue::cpu()).unwrap_err();
         assert!(error.to_string().contains("not a whole .safetensors file"), "{error}");
     }
+}
+
+#[test]
+fn an_entry_of_an_unknown_dtype_leaves_the_others_readable() {
+    let header = br#"{"odd":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[0,2]},
+        "plain":{"dtype":"U8","shape":[2],"data_offsets":[2,4]}}"#;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let length = (header.len() as u64).to_le_bytes();
+    fs::write(&file, [&length[..], header, &[1, 2, 3, 4]].concat()).unwrap();
+
+    let tensors = load_safetensors(&file, &Queue::cpu()).unwrap();
+    assert_eq!(Vec::from_iter(tensors.keys()), ["plain"]);
+    assert_eq!(tensors["plain"].to_vec::<u8>().unwrap(), [3, 4]);
+    let entries = load_safetensors_entries(&file, &Queue::cpu()).unwrap();
+    assert!(entries["odd"].as_ref().unwrap_err().to_string().contains("F8_E4M3"));
 }

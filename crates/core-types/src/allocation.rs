@@ -1,15 +1,17 @@
 //! A block of memory in use, and the record of who is using it.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar};
 use std::thread::{self, ThreadId};
-use std::{process, ptr};
 
 use smallvec::SmallVec;
 
+use crate::fork::{ForkAwareGuard, ForkAwareMutex, interrupted};
 use crate::hazards::{Hazards, Mode, Point, Use, WaitSet};
 use crate::pool::{Block, Pool};
+use crate::process_id::process_id;
 use crate::streams::Timelines;
-use crate::sync::{lock, wait};
 use crate::{Error, Result};
 
 pub(crate) struct Allocation {
@@ -17,7 +19,8 @@ pub(crate) struct Allocation {
     block: Option<Block>,
     /// Where the block goes back to; `None` if it is another library's.
     pool: Option<Arc<Pool>>,
-    users: Mutex<Users>,
+    is_read_only: AtomicBool,
+    users: ForkAwareMutex<Users>,
     lease_ended: Condvar,
 }
 
@@ -29,7 +32,6 @@ pub(crate) struct Users {
     leases: Vec<Lease>,
     /// The only thread that may use the memory, because it is recording a graph on it.
     recorder: Option<ThreadId>,
-    pub(crate) is_read_only: bool,
 }
 
 struct Lease {
@@ -40,21 +42,26 @@ struct Lease {
 
 impl Users {
     pub(crate) fn start_lease(&mut self, used: Use) {
-        self.leases.push(Lease { used, thread: thread::current().id(), process: process::id() });
+        self.leases.push(Lease { used, thread: thread::current().id(), process: process_id() });
     }
 }
 
 impl Allocation {
     pub(crate) fn new(block: Block, pool: Option<Arc<Pool>>) -> Self {
-        Self { block: Some(block), pool, users: Mutex::default(), lease_ended: Condvar::new() }
+        let (is_read_only, users, lease_ended) = Default::default();
+        Self { block: Some(block), pool, is_read_only, users, lease_ended }
     }
 
     pub(crate) fn block(&self) -> &Block {
         self.block.as_ref().expect("the block is present until drop")
     }
 
-    pub(crate) fn users(&self) -> MutexGuard<'_, Users> {
-        lock(&self.users)
+    pub(crate) fn make_read_only(&self) {
+        self.is_read_only.store(true, Ordering::Release);
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.is_read_only.load(Ordering::Acquire)
     }
 
     /// Whether the block is another library's, and so may share bytes with another block.
@@ -63,7 +70,9 @@ impl Allocation {
     }
 
     pub(crate) fn reserve_for_thread(&self, is_reserved: bool) {
-        let (thread, mut users) = (thread::current().id(), self.users());
+        // If a fork cut the record off, every use of the memory is refused anyway.
+        let Some(mut users) = self.users.lock() else { return };
+        let thread = thread::current().id();
         if is_reserved || users.recorder == Some(thread) {
             users.recorder = is_reserved.then_some(thread);
         }
@@ -71,8 +80,8 @@ impl Allocation {
 
     /// Ends a lease that this thread started.
     pub(crate) fn end_lease(&self, used: &Use) {
-        let thread = thread::current().id();
-        let leases = &mut lock(&self.users).leases;
+        let Some(mut users) = self.users.lock() else { return };
+        let (thread, leases) = (thread::current().id(), &mut users.leases);
         if let Some(at) = leases.iter().position(|l| l.used == *used && l.thread == thread) {
             leases.swap_remove(at);
         }
@@ -95,7 +104,7 @@ pub(crate) struct Access<'a> {
 }
 
 /// The records of several allocations, all locked, with no lease in the way of the accesses.
-pub(crate) struct Claim<'a>(SmallVec<[(&'a Allocation, MutexGuard<'a, Users>); 4]>);
+pub(crate) struct Claim<'a>(SmallVec<[(&'a Allocation, ForkAwareGuard<'a, Users>); 4]>);
 
 impl<'a> Claim<'a> {
     /// Waits for the conflicting guards of other threads, holding no lock meanwhile.
@@ -106,13 +115,17 @@ impl<'a> Claim<'a> {
         allocations.sort_unstable_by_key(|&allocation| ptr::from_ref(allocation));
         allocations.dedup_by_key(|&mut allocation| ptr::from_ref(allocation));
         loop {
-            let mut claim = Self(allocations.iter().map(|&a| (a, lock(&a.users))).collect());
+            let mut claim = Self(SmallVec::new());
+            for &allocation in &allocations {
+                let users = allocation.users.lock().ok_or_else(|| in_use_at_fork(operation))?;
+                claim.0.push((allocation, users));
+            }
             let Some(blocked) = claim.find_blocked(operation, accesses)? else {
                 return Ok(claim);
             };
             let (allocation, users) = claim.0.swap_remove(blocked);
             drop(claim);
-            drop(wait(&allocation.lease_ended, users));
+            users.unlock_and_wait(&allocation.lease_ended);
         }
     }
 
@@ -125,7 +138,7 @@ impl<'a> Claim<'a> {
         for access in accesses {
             let at = self.position(access);
             let users = &self.0[at].1;
-            if users.is_read_only && access.used.mode == Mode::Write {
+            if access.allocation.is_read_only() && access.used.mode == Mode::Write {
                 return Err(Error::invalid(operation, "the destination is read-only"));
             }
             if users.recorder.is_some_and(|recorder| recorder != thread::current().id()) {
@@ -136,9 +149,8 @@ impl<'a> Claim<'a> {
                 if lease.thread == thread::current().id() {
                     return Err(Error::GuardHeld { operation });
                 }
-                if lease.process != process::id() {
-                    let reason = "another thread was using the buffer when the process forked";
-                    return Err(Error::invalid(operation, reason));
+                if lease.process != process_id() {
+                    return Err(in_use_at_fork(operation));
                 }
                 blocked = Some(at);
             }
@@ -172,4 +184,8 @@ impl<'a> Claim<'a> {
         let at = self.position(access);
         &mut self.0[at].1
     }
+}
+
+fn in_use_at_fork(operation: &'static str) -> Error {
+    interrupted(operation, "using the buffer")
 }

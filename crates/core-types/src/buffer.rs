@@ -108,12 +108,12 @@ impl Buffer {
     /// Makes every later write an error, through any handle, to all of the allocation that this is a
     /// slice of.
     pub fn make_read_only(&self) {
-        self.allocation.iter().for_each(|allocation| allocation.users().is_read_only = true);
+        self.allocation.iter().for_each(|allocation| allocation.make_read_only());
     }
 
     /// Whether writes are refused.
     pub fn is_read_only(&self) -> bool {
-        self.allocation.as_ref().is_some_and(|allocation| allocation.users().is_read_only)
+        self.allocation.as_ref().is_some_and(|allocation| allocation.is_read_only())
     }
 
     /// Whether the host can [`read`](Self::read) and [`write`](Self::write) the memory in place.

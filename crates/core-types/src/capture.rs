@@ -122,6 +122,13 @@ impl Capture {
         self.track(allocation).1.held = Some(allocation.clone());
     }
 
+    /// Makes replays use the very memory of each intermediate that somebody still has a handle to.
+    pub(crate) fn keep_survivors(&mut self) {
+        for block in self.blocks.iter_mut().filter(|block| block.held.is_none()) {
+            block.held = block.allocation.upgrade();
+        }
+    }
+
     fn admit(
         &mut self,
         operation: &'static str,

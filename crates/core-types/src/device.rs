@@ -3,15 +3,17 @@
 use std::any::{Any, TypeId};
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, Weak};
-use std::{fmt, process};
+use std::{fmt, mem};
 
 use crate::allocation::Allocation;
 use crate::backend::{Backend, ImageShape};
 use crate::cpu::HostExecution;
+use crate::cpu::threads::release_all_scratch;
 use crate::kernel::KernelSpec;
 use crate::kernel_cache::{KernelCache, KernelStats};
 use crate::open_devices::forked;
 use crate::pool::Pool;
+use crate::process_id::process_id;
 use crate::process_local::ProcessLocal;
 use crate::streams::Streams;
 use crate::sync::lock;
@@ -58,13 +60,15 @@ impl Device {
     #[doc(hidden)]
     pub fn from_backend(backend: impl Backend) -> Self {
         let quarter = backend.info().memory_bytes().and_then(|bytes| (bytes / 4).try_into().ok());
+        let has_driver = backend.capability(TypeId::of::<HostExecution>()).is_none();
+        let pool = Pool::new(quarter.unwrap_or(DEFAULT_CACHE_LIMIT), has_driver.then(process_id));
         Self(Arc::new(Shared {
             streams: Streams::default(),
             kernels: KernelCache::default(),
             attachments: ProcessLocal::new(),
-            pool: Arc::new(Pool::new(quarter.unwrap_or(DEFAULT_CACHE_LIMIT))),
+            pool: Arc::new(pool),
             backend: Box::new(backend),
-            process: process::id(),
+            process: process_id(),
         }))
     }
 
@@ -136,7 +140,31 @@ impl Device {
         self.0.pool.stats()
     }
 
-    /// Returns to the driver the freed memory that is kept for reuse.
+    /// Waits for the device, and frees all that it keeps for reuse: freed memory, cached FFT plans,
+    /// loaded kernels and the scratch of the CPU's threads. What you still hold stays valid.
+    ///
+    /// # Errors
+    /// If the device was lost.
+    pub fn release_memory(&self) -> Result<()> {
+        self.synchronize()?;
+        if self.is_cpu() {
+            release_all_scratch();
+        } else {
+            self.0.kernels.clear();
+        }
+        self.release_attachments_and_pool();
+        Ok(())
+    }
+
+    /// The attachments go first, since their buffers return to the pool.
+    fn release_attachments_and_pool(&self) {
+        let attachments = mem::take(&mut *lock(self.0.attachments.get()));
+        drop(attachments);
+        self.0.pool.release_cached();
+    }
+
+    /// Returns to the driver the freed memory that is kept for reuse. Unlike
+    /// [`release_memory`](Self::release_memory) it does not wait, and keeps plans and kernels.
     pub fn release_cached_memory(&self) {
         if self.check_process("release").is_ok() {
             self.0.pool.release_cached();
@@ -150,7 +178,8 @@ impl Device {
         self.0.kernels.get(self, spec)
     }
 
-    /// The device's one value of type `T`, such as an operation's cache. It must not hold the device.
+    /// The device's one value of type `T`, such as an operation's cache. It must not hold the device,
+    /// and is dropped when memory is released or runs out.
     #[doc(hidden)]
     pub fn attachment<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
         let mut all = lock(self.0.attachments.get());
@@ -179,10 +208,16 @@ impl Device {
         })
     }
 
+    /// False for a GPU that was opened before this process was forked.
+    #[doc(hidden)]
+    pub fn is_usable_in_this_process(&self) -> bool {
+        self.is_cpu() || self.0.process == process_id()
+    }
+
     /// The host's streams are never locked, so `fork` cannot catch them locked.
     /// A driver's threads and mappings do not survive `fork`, so a call into it could hang.
     pub(crate) fn check_process(&self, operation: &'static str) -> Result<()> {
-        if self.is_cpu() || self.0.process == process::id() {
+        if self.is_usable_in_this_process() {
             return Ok(());
         }
         Err(forked(operation, self))
@@ -211,10 +246,10 @@ impl Device {
             return Err(Error::unsupported("allocate", self, "managed memory; use pinned memory"));
         }
         let block = match pool.take(self.backend(), bytes, kind, image) {
-            // Unfinished commands and the cache may hold what is needed.
+            // Unfinished commands and the caches may hold what is needed.
             Err(Error::OutOfMemory { .. }) => {
                 self.synchronize()?;
-                pool.release_cached();
+                self.release_attachments_and_pool();
                 pool.take(self.backend(), bytes, kind, image).map_err(|error| match error {
                     // The pool asked for a rounded size.
                     Error::OutOfMemory { device, .. } => Error::OutOfMemory { device, bytes },
@@ -231,7 +266,7 @@ impl Drop for Device {
     fn drop(&mut self) {
         if Arc::strong_count(&self.0) == 1 && self.check_process("drop").is_err() {
             // Closing it would call the driver.
-            std::mem::forget(self.0.clone());
+            mem::forget(self.0.clone());
         }
     }
 }

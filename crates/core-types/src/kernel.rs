@@ -1,12 +1,13 @@
 //! Kernels that are ready to run.
 
-use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
+use std::{fmt, mem};
 
 use crate::KernelSource;
 use crate::backend::{KernelNeeds, LoadedKernel};
 use crate::device::WeakDevice;
+use crate::process_id::process_id;
 
 /// A small value that picks one specialisation of a kernel, and is the key of the cache in memory.
 pub trait KernelSpec: Clone + Eq + Hash + Send + Sync + 'static {
@@ -31,6 +32,17 @@ pub(crate) struct Compiled {
     pub(crate) needs: KernelNeeds,
     /// Weak, because the device's cache may hold the kernel.
     pub(crate) device: WeakDevice,
+    /// The process that loaded it.
+    pub(crate) process: u32,
+}
+
+impl Drop for Compiled {
+    fn drop(&mut self) {
+        if self.process != process_id() {
+            // Unloading calls the driver, which can hang in a forked child.
+            mem::forget(mem::replace(&mut self.loaded, Box::new(())));
+        }
+    }
 }
 
 impl fmt::Debug for Kernel {

@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
+use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -10,6 +11,7 @@ use crate::disk_cache::DiskCache;
 use crate::kernel::{Compiled, KernelSpec};
 use crate::kernel_source::Code;
 use crate::launch_plan::{self, LaunchError};
+use crate::process_id::process_id;
 use crate::sync::lock;
 use crate::{Device, Error, Kernel, KernelSource, Result, kernel_pack};
 
@@ -25,12 +27,39 @@ pub struct KernelStats {
     pub read_from_pack: u64,
 }
 
+/// How many specialisations of one kernel stay loaded.
+const MOST_OF_ONE_KIND: usize = 256;
+
 /// Locked while its kernel compiles: only threads that want the same kernel wait.
 type Slot = Arc<Mutex<Option<Kernel>>>;
 
+/// The specialisations of one kernel, each with the time of its last use.
+struct Slots<S> {
+    by_spec: HashMap<S, (Slot, u64)>,
+    time: u64,
+}
+
+impl<S: KernelSpec> Slots<S> {
+    /// The slot of `spec`, and the least recently used one if that had to make room.
+    fn get(&mut self, spec: &S) -> (Slot, Option<Slot>) {
+        self.time += 1;
+        if let Some((slot, used)) = self.by_spec.get_mut(spec) {
+            *used = self.time;
+            return (slot.clone(), None);
+        }
+        let oldest = (self.by_spec.iter().min_by_key(|(_, (_, used))| used))
+            .filter(|_| self.by_spec.len() >= MOST_OF_ONE_KIND)
+            .map(|(oldest, _)| oldest.clone());
+        let evicted = oldest.and_then(|oldest| self.by_spec.remove(&oldest));
+        let slot = Slot::default();
+        self.by_spec.insert(spec.clone(), (slot.clone(), self.time));
+        (slot, evicted.map(|(slot, _)| slot))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct KernelCache {
-    /// A `HashMap<S, Slot>` for each type `S` of spec.
+    /// A `Slots<S>` for each type `S` of spec.
     slots: Mutex<HashMap<TypeId, Box<dyn Any + Send>>>,
     compiled: AtomicU64,
     read_from_disk: AtomicU64,
@@ -39,7 +68,8 @@ pub(crate) struct KernelCache {
 
 impl KernelCache {
     pub(crate) fn get(&self, device: &Device, spec: &impl KernelSpec) -> Result<Kernel> {
-        let slot = self.slot(spec);
+        // Unloading a kernel can block in the driver, so that is not done under the cache's lock.
+        let (slot, _evicted) = self.slot(spec);
         let mut slot = lock(&slot);
         match &*slot {
             Some(kernel) => Ok(kernel.clone()),
@@ -47,16 +77,18 @@ impl KernelCache {
         }
     }
 
-    fn slot<S: KernelSpec>(&self, spec: &S) -> Slot {
-        let mut by_type = lock(&self.slots);
-        let slots = (by_type.entry(TypeId::of::<S>()))
-            .or_insert_with(|| Box::new(HashMap::<S, Slot>::new()))
-            .downcast_mut::<HashMap<S, Slot>>()
-            .expect("each map is filed under its own type");
-        match slots.get(spec) {
-            Some(slot) => slot.clone(),
-            None => slots.entry(spec.clone()).or_default().clone(),
-        }
+    fn slot<S: KernelSpec>(&self, spec: &S) -> (Slot, Option<Slot>) {
+        (lock(&self.slots).entry(TypeId::of::<S>()))
+            .or_insert_with(|| Box::new(Slots::<S> { by_spec: HashMap::new(), time: 0 }))
+            .downcast_mut::<Slots<S>>()
+            .expect("each map is filed under its own type")
+            .get(spec)
+    }
+
+    /// Unloads the kernels that no command, plan or graph holds.
+    pub(crate) fn clear(&self) {
+        let all = mem::take(&mut *lock(&self.slots));
+        drop(all);
     }
 
     pub(crate) fn build(&self, device: &Device, source: KernelSource) -> Result<Kernel> {
@@ -82,7 +114,8 @@ impl KernelCache {
             launch_plan::check_group(size, device.limits(), &needs).map_err(cannot_launch)?;
             needs.group_size = Some(size);
         }
-        Ok(Kernel(Arc::new(Compiled { source, loaded, needs, device: device.downgrade() })))
+        let (device, process) = (device.downgrade(), process_id());
+        Ok(Kernel(Arc::new(Compiled { source, loaded, needs, device, process })))
     }
 
     fn load(
@@ -130,5 +163,33 @@ impl KernelCache {
             read_from_disk: self.read_from_disk.load(Ordering::Relaxed),
             read_from_pack: self.read_from_pack.load(Ordering::Relaxed),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Clone, PartialEq, Eq, Hash)]
+    struct Numbered(usize);
+
+    impl KernelSpec for Numbered {
+        fn source(&self) -> KernelSource {
+            KernelSource::closure(format!("number_{}", self.0), |_| ())
+        }
+    }
+
+    #[test]
+    fn only_recently_used_kernels_stay_loaded_and_clearing_unloads_them() {
+        let (cache, device) = (KernelCache::default(), Device::cpu());
+        let load = |number| Arc::downgrade(&cache.get(&device, &Numbered(number)).unwrap().0);
+        let all = Vec::from_iter((0..MOST_OF_ONE_KIND + 10).map(|number| {
+            load(0);
+            load(number)
+        }));
+        let unloaded = || Vec::from_iter((0..all.len()).filter(|&at| all[at].strong_count() == 0));
+        assert_eq!(unloaded(), Vec::from_iter(1..=10));
+        cache.clear();
+        assert_eq!(unloaded().len(), all.len());
     }
 }

@@ -5,19 +5,18 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Mutex;
 use std::{fs, io};
 
 use miniz_oxide::{deflate, inflate};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::sync::lock;
+use crate::fork::{ForkAwareMutex, interrupted};
 use crate::{Error, Result};
 
 /// Ends in the format's version.
 const MAGIC: &[u8] = b"framestride kernel pack 1\n";
 
-static LOADED: Mutex<BTreeMap<u128, Vec<u8>>> = Mutex::new(BTreeMap::new());
+static LOADED: ForkAwareMutex<BTreeMap<u128, Vec<u8>>> = ForkAwareMutex::new(BTreeMap::new());
 
 /// Lets every device take kernels from a pack that `cargo xtask build-shaders` wrote, so that it
 /// needs no compiler for them. A kernel that is not in the pack, or has changed, is still compiled.
@@ -33,12 +32,13 @@ pub unsafe fn load_kernel_pack(path: impl AsRef<Path>) -> Result<()> {
     let pack = fs::read(path).map_err(failed)?;
     let entries = decode(&pack)
         .map_err(|reason| failed(io::Error::new(io::ErrorKind::InvalidData, reason)))?;
-    lock(&LOADED).extend(entries);
+    let refuse = || interrupted("load_kernel_pack", "using the kernel packs");
+    LOADED.lock().ok_or_else(refuse)?.extend(entries);
     Ok(())
 }
 
 pub(crate) fn find(key: &str) -> Option<Vec<u8>> {
-    inflate::decompress_to_vec(lock(&LOADED).get(&xxh3_128(key.as_bytes()))?).ok()
+    inflate::decompress_to_vec(LOADED.lock()?.get(&xxh3_128(key.as_bytes()))?).ok()
 }
 
 /// The pack of these binaries, each under its compiler's `pack_key`.

@@ -77,7 +77,7 @@ impl Queue {
         launch: &Launch<'_>,
         arguments: &[Argument<'_>],
     ) -> Result<Event> {
-        let (Compiled { source, loaded, needs, device: owner }, device) =
+        let (Compiled { source, loaded, needs, device: owner, .. }, device) =
             (&*kernel.0, self.device());
         let refuse = |cause: LaunchError| cause.of(source);
         if !owner.is(device) {

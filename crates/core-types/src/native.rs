@@ -145,7 +145,7 @@ impl NativeHandles<'_> {
         let allocation = Allocation::new(Block { memory, kind, size: len, image: None }, None);
         let buffer = Buffer::new(Some(allocation), len, queue.clone());
         // This stands for whatever wrote the memory, so that other queues and the host follow it.
-        let writer = queue.after(&[queue.everything()])?;
+        let writer = queue.after(&[queue.everything()?])?;
         // SAFETY: a marker touches nothing.
         unsafe {
             writer.submit("adopt_memory", &Command::Marker, buffer.access(Mode::Write), None)?
@@ -208,6 +208,7 @@ impl NativeHandles<'_> {
     pub unsafe fn make_stream_wait(&self, stream: RawStream, event: &Event) -> Result<()> {
         let Some(device) = &event.device else { return Ok(()) };
         self.device.expect_same("make_stream_wait", device)?;
+        device.check_process("make_stream_wait")?;
         for wait in device.streams().all().waits(&event.points) {
             // SAFETY: the caller vouches for the stream.
             unsafe { self.interop.hold_back(stream, wait)? };

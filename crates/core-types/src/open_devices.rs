@@ -1,12 +1,14 @@
 //! A driver's record of its open devices, and of the process that started it.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::{fmt, process};
 
 use crate::backend::Backend;
 use crate::device::WeakDevice;
+use crate::fork::Occupancy;
+use crate::process_id::process_id;
 use crate::sync::lock;
 use crate::{Device, Error, Result};
 
@@ -16,12 +18,18 @@ pub struct OpenDevices {
     devices: Mutex<BTreeMap<usize, WeakDevice>>,
     /// The process in which the driver first found a device, or 0.
     process: AtomicU32,
+    /// The threads that are starting the driver, and so may hold its locks.
+    starting: Occupancy,
 }
 
 impl OpenDevices {
     /// None yet.
     pub const fn new() -> Self {
-        Self { devices: Mutex::new(BTreeMap::new()), process: AtomicU32::new(0) }
+        Self {
+            devices: Mutex::new(BTreeMap::new()),
+            process: AtomicU32::new(0),
+            starting: Occupancy::new(),
+        }
     }
 
     /// Runs `find`, which starts the driver. It comes before any other use of the driver.
@@ -29,10 +37,11 @@ impl OpenDevices {
     /// # Errors
     /// Those of `find`; or if the process was forked from one that had started the driver.
     pub fn discover<T>(&self, find: impl FnOnce() -> Result<T>) -> Result<T> {
-        if ![0, process::id()].contains(&self.process.load(Ordering::Relaxed)) {
+        if ![0, process_id()].contains(&self.process.load(Ordering::Relaxed)) {
             return Err(forked("open", "a GPU"));
         }
-        find().inspect(|_| self.process.store(process::id(), Ordering::Relaxed))
+        let _visit = self.starting.enter().ok_or_else(|| forked("open", "a GPU"))?;
+        find().inspect(|_| self.process.store(process_id(), Ordering::Relaxed))
     }
 
     /// The device with this ordinal, on the backend from `open` if it is not open.

@@ -35,6 +35,7 @@ impl Queue {
         for event in events {
             match &event.device {
                 Some(device) if device != self.device() => {
+                    device.check_process("after")?;
                     for point in event.points.points() {
                         let foreign = device.streams().get(point.stream);
                         if !foreign.has_completed(point.tick) {
@@ -74,7 +75,7 @@ impl Queue {
     /// # Errors
     /// If a device was lost.
     pub fn wait_for(&self, other: &Self) -> Result<Event> {
-        let event = self.after(slice::from_ref(&other.everything()))?.nothing()?;
+        let event = self.after(slice::from_ref(&other.everything()?))?.nothing()?;
         self.hold_later_commands(&event);
         Ok(event)
     }
@@ -90,14 +91,15 @@ impl Queue {
     /// # Errors
     /// If the device was lost.
     pub fn synchronize(&self) -> Result<()> {
-        self.everything().wait()
+        self.everything()?.wait()
     }
 
     /// The event of the wait list and all commands so far.
-    pub(crate) fn everything(&self) -> Event {
+    pub(crate) fn everything(&self) -> Result<Event> {
+        self.device().check_process("wait")?;
         let mut points = self.wait_list.as_deref().cloned().unwrap_or_default();
         self.shared.timelines.iter().for_each(|timeline| points.insert(timeline.newest()));
-        Event { device: (!self.is_host()).then(|| self.device().clone()), points, timers: None }
+        Ok(Event { device: (!self.is_host()).then(|| self.device().clone()), points, timers: None })
     }
 
     /// Honours barriers and the wait list before the host does part of a command itself.
@@ -105,6 +107,7 @@ impl Queue {
         if self.is_host() {
             return Ok(());
         }
+        self.device().check_process("transfer")?;
         let mut points = self.wait_list.as_deref().cloned().unwrap_or_default();
         points.extend(&lock(&self.shared.barrier));
         self.device().streams().wait(&points)

@@ -18,6 +18,8 @@ impl Queue {
             [(source, Mode::Read), (destination, Mode::Write)].map(|(buffer, mode)| {
                 buffer.access(mode).zip(buffer.region()).expect("it is not empty")
             });
+        self.device().check_process("copy")?;
+        source.device().check_process("copy")?;
         let accesses = [read, write];
         let (mut event, resources, mut waits) = self.prepare(&accesses)?;
         let stand_in = source.queue().choose_timeline(&WaitSet::default());

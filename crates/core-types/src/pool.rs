@@ -1,18 +1,18 @@
 //! Keeps freed memory for the next allocation of its size.
 
-use std::collections::VecDeque;
+use std::mem;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use crate::backend::{Backend, ImageShape, Memory};
+use crate::pool_cache::PoolCache;
+use crate::process_id::process_id;
 use crate::process_local::ProcessLocal;
 use crate::sync::lock;
 use crate::{MemoryKind, Result};
 
 const SMALLEST_BLOCK: usize = 256;
 const COARSEST_STEP: usize = 2 << 20;
-/// Bounds the search for a block that fits.
-const MOST_CACHED_BLOCKS: usize = 1024;
 
 /// How much memory a device's pool holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,24 +34,20 @@ pub(crate) struct Block {
 }
 
 pub(crate) struct Pool {
-    cache: ProcessLocal<Mutex<Cache>>,
+    cache: ProcessLocal<Mutex<PoolCache>>,
     cache_limit: usize,
+    /// The only process that may free blocks, if that takes a driver.
+    driver_process: Option<u32>,
     used_bytes: AtomicUsize,
     driver_allocations: AtomicU64,
 }
 
-#[derive(Default)]
-struct Cache {
-    /// Oldest first.
-    blocks: VecDeque<Block>,
-    bytes: usize,
-}
-
 impl Pool {
-    pub(crate) fn new(cache_limit: usize) -> Self {
+    pub(crate) fn new(cache_limit: usize, driver_process: Option<u32>) -> Self {
         Self {
             cache: ProcessLocal::new(),
             cache_limit,
+            driver_process,
             used_bytes: AtomicUsize::new(0),
             driver_allocations: AtomicU64::new(0),
         }
@@ -66,7 +62,9 @@ impl Pool {
         image: Option<ImageShape>,
     ) -> Result<Block> {
         let size = size_class(bytes).min(backend.limits().buffer_bytes);
-        let block = match self.take_cached(size, kind, image) {
+        let cache = self.cache.get();
+        let cached = lock(cache).take((size, kind, image));
+        let block = match cached {
             Some(block) => block,
             None => {
                 let memory = match image {
@@ -77,49 +75,33 @@ impl Pool {
                 Block { memory, kind, size, image }
             }
         };
-        self.used_bytes.fetch_add(size, Ordering::Relaxed);
+        let used_bytes = self.used_bytes.fetch_add(size, Ordering::Relaxed) + size;
+        let stale = lock(cache).note_use(used_bytes);
+        // Freeing can block in the driver, so it is never done under the lock.
+        drop(stale);
         Ok(block)
-    }
-
-    fn take_cached(
-        &self,
-        size: usize,
-        kind: MemoryKind,
-        image: Option<ImageShape>,
-    ) -> Option<Block> {
-        let mut cache = lock(self.cache.get());
-        // The newest is the most likely to be in the processor's caches still.
-        let at = cache
-            .blocks
-            .iter()
-            .rposition(|block| (block.size, block.kind, block.image) == (size, kind, image))?;
-        cache.bytes -= size;
-        cache.blocks.remove(at)
     }
 
     /// Takes back a block that no command uses any more.
     pub(crate) fn give_back(&self, block: Block) {
         self.used_bytes.fetch_sub(block.size, Ordering::Relaxed);
-        let mut cache = lock(self.cache.get());
-        // The newest block stays whatever its size, so that a loop over one huge tensor is steady.
-        while (cache.bytes + block.size > self.cache_limit
-            || cache.blocks.len() >= MOST_CACHED_BLOCKS)
-            && let Some(oldest) = cache.blocks.pop_front()
-        {
-            cache.bytes -= oldest.size;
+        if self.driver_process.is_some_and(|owner| owner != process_id()) {
+            // A call into the driver can hang in a forked child.
+            return mem::forget(block);
         }
-        cache.bytes += block.size;
-        cache.blocks.push_back(block);
+        let surplus = lock(self.cache.get()).insert(block, self.cache_limit);
+        drop(surplus);
     }
 
     pub(crate) fn release_cached(&self) {
-        *lock(self.cache.get()) = Cache::default();
+        let released = mem::take(&mut *lock(self.cache.get()));
+        drop(released);
     }
 
     pub(crate) fn stats(&self) -> MemoryStats {
         MemoryStats {
             used_bytes: self.used_bytes.load(Ordering::Relaxed),
-            cached_bytes: lock(self.cache.get()).bytes,
+            cached_bytes: lock(self.cache.get()).bytes(),
             driver_allocations: self.driver_allocations.load(Ordering::Relaxed),
         }
     }
@@ -147,7 +129,7 @@ mod tests {
 
     #[test]
     fn blocks_are_reused_and_the_oldest_go_first_over_the_limit() {
-        let (pool, device) = (Pool::new(3000), Device::cpu());
+        let (pool, device) = (Pool::new(3000, None), Device::cpu());
         let take = |bytes| pool.take(device.backend(), bytes, MemoryKind::Device, None).unwrap();
         for bytes in [1000, 1024, 990, 512, 1024, 512] {
             pool.give_back(take(bytes));

@@ -1,9 +1,10 @@
 //! State that a forked child must not inherit.
 
 use std::marker::PhantomData;
-use std::process;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
+
+use crate::process_id::process_id;
 
 /// A value that is made on first use, and made again after `fork`.
 ///
@@ -29,7 +30,7 @@ impl<T: Default + Send + Sync> ProcessLocal<T> {
 
     /// This process's value.
     pub fn get(&self) -> &T {
-        let process = process::id();
+        let process = process_id();
         loop {
             let seen = self.current.load(Ordering::Acquire);
             // SAFETY: a published entry is freed only by `drop`, which cannot run while `self` is
@@ -61,7 +62,7 @@ impl<T: Send + Sync> Drop for ProcessLocal<T> {
         let entry = *self.current.get_mut();
         // SAFETY: a published entry came from `Box::into_raw`, and nothing borrows it any more.
         unsafe {
-            if entry.as_ref().is_some_and(|entry| entry.process == process::id()) {
+            if entry.as_ref().is_some_and(|entry| entry.process == process_id()) {
                 drop(Box::from_raw(entry));
             }
         }

@@ -50,10 +50,12 @@ type Allocator = dyn Fn(usize, MemoryKind) -> Result<Buffer> + Send + Sync;
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        if self.device.check_process("drop").is_err() {
+            // In a forked child the streams may be locked for good. The device keeps them.
+            return;
+        }
         for timeline in self.timelines.drain(..) {
-            if matches!(timeline.origin, StreamOrigin::Adopted(_))
-                && self.device.check_process("drop").is_ok()
-            {
+            if matches!(timeline.origin, StreamOrigin::Adopted(_)) {
                 // Its owner may now destroy the stream, and HIP's events point to it.
                 let _ = timeline.wait_idle();
             }
@@ -93,8 +95,13 @@ impl Queue {
 
     /// A new queue that gets every buffer, scratch and staging too, from `allocator`. The
     /// conformance cases put their guard bytes in place this way.
+    ///
+    /// # Safety
+    /// Each buffer from `allocator` is memory of the kind that was asked for, and is no image.
+    /// While it lives, nothing else uses its bytes: operations write their results and their
+    /// scratch without checking that these are apart from their operands.
     #[doc(hidden)]
-    pub fn with_allocator(
+    pub unsafe fn with_allocator(
         device: &Device,
         options: QueueOptions,
         allocator: impl Fn(usize, MemoryKind) -> Result<Buffer> + Send + Sync + 'static,

@@ -1,8 +1,8 @@
 //! Captured commands, bound to memory of their own and ready to run again.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, mem};
 
 use smallvec::SmallVec;
 
@@ -14,6 +14,7 @@ use crate::cpu::routine::{Bytes, Routine};
 use crate::hazards::{Mode, Use};
 use crate::kernel_arguments::write_addresses;
 use crate::launch::images_among;
+use crate::process_id::process_id;
 use crate::{Buffer, Error, Event, Kernel, Queue, Result, guard};
 
 /// A sequence of commands that runs as one.
@@ -35,6 +36,17 @@ enum Program {
 struct Recorded {
     graph: Box<LoadedGraph>,
     _kernels: Vec<Kernel>,
+    /// The process that recorded it.
+    process: u32,
+}
+
+impl Drop for Recorded {
+    fn drop(&mut self) {
+        if self.process != process_id() {
+            // Destroying it calls the driver, which can hang in a forked child.
+            mem::forget(mem::replace(&mut self.graph, Box::new(())));
+        }
+    }
 }
 
 struct BoundStep {
@@ -44,7 +56,8 @@ struct BoundStep {
 
 impl Replay {
     /// Runs `body`, and records this thread's commands on the device of `queue`. Replays leave their
-    /// results in the buffers that `body` returns; the rest of what it allocates moves to an arena.
+    /// results in the buffers that outlive `body`, whether it returns them or keeps them elsewhere.
+    /// The rest of what it allocates moves to an arena.
     ///
     /// # Errors
     /// Those of `body`; or if memory runs out, or the driver fails.
@@ -59,6 +72,9 @@ impl Replay {
             queue.device().expect_same("record", output.device())?;
             output.access(Mode::Write).inspect(|access| capture.keep(access.allocation));
         }
+        // Unfinished commands hold their operands, which would make those look kept as well.
+        queue.synchronize()?;
+        capture.keep_survivors();
         let (steps, arena_bytes) = bind(&mut capture, queue)?;
         let (memory, commands) = (footprint(&steps), steps.len());
         let program = if queue.is_host() { for_host(steps) } else { for_device(queue, steps)? };
@@ -92,8 +108,7 @@ impl Replay {
             Program::Host(steps) => self.queue.on_host(|| {
                 copies.iter().try_for_each(|[from, to]| self.queue.copy(from, to).map(drop))?;
                 let _leases = guard::lease_all("replay", &own.collect::<SmallVec<[_; 64]>>())?;
-                steps.iter().for_each(|(routine, bytes)| routine(bytes));
-                Ok(())
+                steps.iter().try_for_each(|(routine, bytes)| routine(bytes))
             }),
             Program::Device(recorded) => {
                 let copied =
@@ -228,7 +243,7 @@ fn for_device(queue: &Queue, mut steps: Vec<BoundStep>) -> Result<Program> {
     // SAFETY: each command was valid when it ran, and its memory has moved to places of the same
     // size and alignment. Submissions keep that memory and the kernels.
     let graph = unsafe { queue.device().backend().record(&commands.collect::<Vec<_>>())? };
-    Ok(Program::Device(Arc::new(Recorded { graph, _kernels: kernels })))
+    Ok(Program::Device(Arc::new(Recorded { graph, _kernels: kernels, process: process_id() })))
 }
 
 impl BoundStep {

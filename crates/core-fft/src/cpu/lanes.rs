@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::{array, slice};
 
 use core_tensor::internal::fence;
+use core_types::Result;
 use core_types::internal::with_scratch;
 
 use super::Engine;
@@ -194,7 +195,7 @@ impl<V: Vector> AcrossLanes<V> {
         lines: Range<usize>,
         depth: usize,
         ahead: &mut Ahead,
-    ) {
+    ) -> Result<()> {
         let ([from, to], pass, ones) = (sides, sides[0].pass, [Real::of(1.0); 2]);
         let [loaded, stored] = [0, 1].map(|side| match depth {
             1 => &self.core.slots[side][..row_points(pass, side)],
@@ -249,10 +250,11 @@ impl<V: Vector> AcrossLanes<V> {
                 }
                 tiles.advance();
             }
-        });
+        })?;
         if may_stream {
             fence();
         }
+        Ok(())
     }
 }
 
@@ -263,7 +265,7 @@ impl<V: Vector> Engine<V::Scalar> for AcrossLanes<V> {
         sides: &[Access<'_, V::Scalar>; 2],
         mut lines: Range<usize>,
         ahead: &mut Ahead,
-    ) {
+    ) -> Result<()> {
         let places = sides[0].plain().and(sides[1].plain()).filter(|_| self.depth > 1);
         // SAFETY: the caller's promise.
         unsafe {
@@ -277,12 +279,12 @@ impl<V: Vector> Engine<V::Scalar> for AcrossLanes<V> {
                 let first = lines.start.div_ceil(depth);
                 let runs = (lines.end / depth).saturating_sub(first) / V::LANES * V::LANES;
                 if runs > 0 {
-                    self.run_tiles(sides, lines.start..first * depth, 1, ahead);
-                    self.run_tiles(sides, first..first + runs, depth, ahead);
+                    self.run_tiles(sides, lines.start..first * depth, 1, ahead)?;
+                    self.run_tiles(sides, first..first + runs, depth, ahead)?;
                     lines.start = (first + runs) * depth;
                 }
             }
-            self.run_tiles(sides, lines, 1, ahead);
+            self.run_tiles(sides, lines, 1, ahead)
         }
     }
 

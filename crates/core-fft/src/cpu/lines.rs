@@ -6,6 +6,7 @@ use std::sync::Arc;
 use fearless_simd::{Level, dispatch};
 use rustfft::{Fft, FftPlanner};
 
+use core_types::Result;
 use core_types::internal::with_scratch;
 
 use super::Engine;
@@ -122,7 +123,7 @@ impl<T: Real> Engine<T> for ByLine<T> {
         [from, to]: &[Access<'_, T>; 2],
         lines: Range<usize>,
         _: &mut Ahead,
-    ) {
+    ) -> Result<()> {
         let pitches = [0, 1].map(|side| row_points(pass, side));
         let (pitch, is_strided) =
             (pitches[0].max(pitches[1]), pass.is_strided(0) || pass.is_strided(1));
@@ -142,7 +143,7 @@ impl<T: Real> Engine<T> for ByLine<T> {
                 // SAFETY: the caller's promise.
                 unsafe { to.write_rows(some, rows) };
             }
-        });
+        })
     }
 
     fn method(&self) -> String {
@@ -181,7 +182,7 @@ impl<T: Real> Engine<T> for Pairs<T> {
         [from, to]: &[Access<'_, T>; 2],
         lines: Range<usize>,
         _: &mut Ahead,
-    ) {
+    ) -> Result<()> {
         let (half, along) = (pass.sizes.complex, pass.loops[0]);
         let (mut line, mut lower, mut upper) =
             (lines.start, [Point::default(); CHUNK], [Point::default(); CHUNK]);
@@ -218,6 +219,7 @@ impl<T: Real> Engine<T> for Pairs<T> {
             }
             line += count;
         }
+        Ok(())
     }
 
     fn method(&self) -> String {

@@ -24,7 +24,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use core_tensor::{DType, Error, Result};
-use core_types::internal::for_each;
+use core_types::internal::try_for_each;
 use core_types::{Event, num_threads};
 
 use self::access::Access;
@@ -63,7 +63,7 @@ trait Engine<T>: Send + Sync {
         sides: &[Access<'_, T>; 2],
         lines: Range<usize>,
         ahead: &mut Ahead,
-    );
+    ) -> Result<()>;
     /// The points of tiles that `ahead` is told of, for so many lines.
     fn visits(&self, _lines: usize) -> usize {
         0
@@ -147,12 +147,13 @@ impl<T: Real> Program for CpuProgram<T> {
                 // SAFETY: the memory is leased, and the output's lines are apart.
                 unsafe {
                     if jobs.len() > 1 && (*slabs >= 4 * num_threads() || num_threads() == 1) {
-                        run_by_slabs(&jobs, *slabs);
+                        run_by_slabs(&jobs, *slabs)?;
                     } else {
-                        jobs.iter().for_each(|job| job.run());
+                        jobs.iter().try_for_each(|job| job.run())?;
                     }
                 }
             }
+            Ok(())
         })
     }
 
@@ -181,17 +182,17 @@ fn tasks(count: usize, least: usize, unit: usize) -> impl ExactSizeIterator<Item
 }
 
 impl<T: Real> Job<'_, T> {
-    unsafe fn run(&self) {
+    unsafe fn run(&self) -> Result<()> {
         let (lines, length) = (self.pass.lines(), self.pass.length);
         let unit = if lines >= TASK_LINES * num_threads() { TASK_LINES } else { 1 };
-        for_each(tasks(lines, TASK_POINTS.div_ceil(length), unit), |lines| {
+        try_for_each(tasks(lines, TASK_POINTS.div_ceil(length), unit), |lines| {
             // SAFETY: each task has lines of its own.
             unsafe { self.engine.run(self.pass, &self.sides, lines, &mut Ahead::by_tiles(true)) }
-        });
+        })
     }
 }
 
-unsafe fn run_by_slabs<T: Real>(jobs: &[Job<'_, T>], slabs: usize) {
+unsafe fn run_by_slabs<T: Real>(jobs: &[Job<'_, T>], slabs: usize) -> Result<()> {
     let (first, last) = (&jobs[0], &jobs[jobs.len() - 1]);
     let axis = first.pass.outermost.expect("the group has a slowest axis");
     let points = first.pass.lines() / slabs * first.pass.length;
@@ -199,7 +200,7 @@ unsafe fn run_by_slabs<T: Real>(jobs: &[Job<'_, T>], slabs: usize) {
     let together = (TASK_POINTS / 8).div_ceil(points);
     let lines_of = |job: &Job<'_, T>, slab: usize| job.pass.lines() / slabs * slab;
     let visits = jobs.iter().map(|job| job.engine.visits(lines_of(job, together))).sum();
-    for_each(tasks(slabs, TASK_POINTS.div_ceil(points), together), |task| {
+    try_for_each(tasks(slabs, TASK_POINTS.div_ceil(points), together), |task| {
         for start in task.clone().step_by(together) {
             let end = task.end.min(start + together);
             let next = end..task.end.min(end + together);
@@ -212,8 +213,9 @@ unsafe fn run_by_slabs<T: Real>(jobs: &[Job<'_, T>], slabs: usize) {
                 }
                 let lines = lines_of(job, start)..lines_of(job, end);
                 // SAFETY: each task has slabs of its own.
-                unsafe { job.engine.run(job.pass, &job.sides, lines, &mut ahead) };
+                unsafe { job.engine.run(job.pass, &job.sides, lines, &mut ahead) }?;
             }
         }
-    });
+        Ok(())
+    })
 }

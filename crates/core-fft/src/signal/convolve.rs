@@ -1,7 +1,7 @@
 //! Convolution and correlation by way of the spectrum.
 
 use crate::operand::Dims;
-use crate::problem::{complex_of, precision_of, resolve_axes};
+use crate::problem::{precision_of, resolve_axes};
 use crate::{Callback, Error, Execution, Result, Tensor, Transform, next_fast_len};
 
 /// Which part of a convolution is kept, as SciPy's `mode` says.
@@ -90,21 +90,14 @@ fn combine(
         [Transform::fft, Transform::ifft]
     };
     let [forward, inverse] = pair.map(|kind| Transform { name, ..kind(axes) }.lengths(&lengths));
-    // Spectra are never `f16`, whose range they would leave.
-    let spectrum_of = |transform: Transform, signal: &Tensor, execution: &Execution<'_>| {
-        let spectrum =
-            Tensor::empty(&transform.result(signal.into())?.0, complex_of(precision), a.queue())?;
-        transform.apply_into_with(signal, &spectrum, execution).map(|_| spectrum)
-    };
-    let filter =
-        spectrum_of(on_b.into_iter().fold(forward.clone(), Transform::load), b, &Execution::new())?;
+    let filter = on_b
+        .into_iter()
+        .fold(forward.clone(), Transform::load)
+        .apply_with(b, &Execution::new().queue(a.queue()))?;
     let multiplying = forward.store(Callback::multiply(filter.dtype()));
     let product =
-        spectrum_of(multiplying, &a.expand(&shape)?, &Execution::new().store_data(&[&filter]))?;
-    let scalar = if a.dtype().real() == b.dtype().real() { a.dtype().real() } else { precision };
-    let dtype = if is_real { scalar } else { complex_of(scalar) };
-    let whole = Tensor::empty(&inverse.result((&product).into())?.0, dtype, a.queue())?;
-    inverse.apply_into(&product, &whole)?;
+        multiplying.apply_with(&a.expand(&shape)?, &Execution::new().store_data(&[&filter]))?;
+    let whole = inverse.apply(&product)?;
 
     let whole = if a.dtype().is_complex() || b.dtype().is_complex() || is_real {
         whole

@@ -165,11 +165,7 @@ impl Stft {
             .norm(self.norm);
         transform.apply_into(&spectra.transpose(-2, -1)?, &framed)?;
         sum.run(&framed, &window, &output)?;
-        if output.dtype() == spectra.dtype().real() {
-            Ok(output)
-        } else {
-            output.cast(spectra.dtype().real())
-        }
+        Ok(output)
     }
 
     fn margin(&self) -> usize {

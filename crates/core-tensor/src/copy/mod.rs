@@ -166,7 +166,8 @@ pub(crate) unsafe fn copy_elements(
     } else if let Some(runs) = runs::Runs::new(&walk, to.size()).filter(|_| from == to) {
         // SAFETY: as above.
         queue.run_routine(operation, &operands, move |bytes| unsafe {
-            runs.copy(bytes[1], bytes[0])
+            runs.copy(bytes[1], bytes[0]);
+            Ok(())
         })
     } else {
         let (blocks, convert) =

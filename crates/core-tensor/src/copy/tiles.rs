@@ -5,15 +5,15 @@
 
 use std::slice;
 
-use core_types::DType;
 use core_types::internal::{Bytes, with_scratch};
+use core_types::{DType, Result};
 
 use super::ahead::Ahead;
 use super::arrange::{Arranger, Source, arranger};
 use super::plan::{SHORTEST_SIDE, Strategy};
 use crate::cpu::convert::{Converter, converter};
-use crate::cpu::in_parallel;
 use crate::cpu::streaming::{CACHE_LINE, STREAMED_BYTES, fence, stream};
+use crate::cpu::try_in_parallel;
 use crate::walk::{Axis, Walk};
 
 /// What is converted at a time, in elements.
@@ -81,7 +81,7 @@ impl Tiles {
 
     /// # Safety
     /// The bytes hold the walk's positions, are apart, and are this call's alone.
-    pub(super) unsafe fn copy(&self, source: Bytes, destination: Bytes) {
+    pub(super) unsafe fn copy(&self, source: Bytes, destination: Bytes) -> Result<()> {
         let ([written, read], [to_bytes, from_bytes]) =
             ([self.axes[1], self.axes[0]], self.element_bytes);
         // Runs start on cache lines where they can, so that no line is written in two visits.
@@ -109,7 +109,7 @@ impl Tiles {
             .map(|axis| (self.size[axis] + leads[axis] + SHORTEST_SIDE).min(self.axes[axis].size));
         let tile_bytes = (largest[0] * largest[1] * from_bytes).next_multiple_of(CACHE_LINE);
 
-        in_parallel(total, self.size[0] * self.size[1], |numbers| {
+        try_in_parallel(total, self.size[0] * self.size[1], |numbers| {
             with_scratch(tile_bytes + CONVERTED_RUN * to_bytes, |scratch| {
                 let (arranged, converted) = scratch.split_at_mut(tile_bytes);
                 for number in numbers {
@@ -140,8 +140,8 @@ impl Tiles {
                     }
                 }
                 fence();
-            });
-        });
+            })
+        })
     }
 
     fn stream_converted(

@@ -7,17 +7,38 @@ pub(crate) mod streaming;
 
 use std::ops::Range;
 
-use core_types::internal::for_each;
-use core_types::num_threads;
+use core_types::internal::{FirstUse, for_each, try_for_each};
+use core_types::{Result, num_threads};
 
 /// Enough for a thread to be worth waking.
 pub(crate) const TASK_ELEMENTS: usize = 1 << 16;
 
-/// Shares `count` items of about `cost` elements among the threads, in a few runs for each.
-pub(crate) fn in_parallel(count: usize, cost: usize, body: impl Fn(Range<usize>) + Sync) {
+/// Cuts `count` items of about `cost` elements into a few runs for each thread.
+fn tasks(count: usize, cost: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
     let shares = if num_threads() == 1 { 1 } else { num_threads().saturating_mul(8) };
     let size = count.div_ceil(shares).max(TASK_ELEMENTS.div_ceil(cost.max(1)));
-    for_each((0..count).step_by(size), |start| body(start..count.min(start + size)));
+    (0..count).step_by(size).map(move |start| start..count.min(start + size))
+}
+
+/// Shares `count` items of about `cost` elements among the threads.
+pub(crate) fn in_parallel(count: usize, cost: usize, body: impl Fn(Range<usize>) + Sync) {
+    for_each(tasks(count, cost), body);
+}
+
+/// As [`in_parallel`], for work that can fail.
+pub(crate) fn try_in_parallel(
+    count: usize,
+    cost: usize,
+    body: impl Fn(Range<usize>) -> Result<()> + Sync,
+) -> Result<()> {
+    try_for_each(tasks(count, cost), body)
+}
+
+/// `fearless_simd` detects the processor behind a lock, which a fork could leave locked. This gets
+/// that over with before the first tensor exists.
+pub(crate) fn detect_vectors() -> Result<()> {
+    static DETECTION: FirstUse = FirstUse::new();
+    DETECTION.ensure("tensor", || _ = std::hint::black_box(fearless_simd::Level::new()))
 }
 
 /// Runs `body`, which must be inlined, with the widest vectors that the processor has.

@@ -14,8 +14,8 @@ use super::functions::{computed_in, function};
 use super::op::Op;
 use crate::Tensor;
 use crate::cpu::block::{Block, Strided, blocks};
-use crate::cpu::in_parallel;
 use crate::cpu::streaming::CACHE_LINE;
+use crate::cpu::try_in_parallel;
 use crate::number::held;
 use crate::walk::{Axis, Walk};
 
@@ -54,14 +54,11 @@ pub(super) fn run(
         let sources = [0, 1, 2].map(|at| {
             let own = constants[at].as_ref().map(|constant| Bytes(NonNull::from(constant.bytes())));
             let bytes = own.or_else(|| leased.next()).expect("each tensor is leased");
-            Strided::new(bytes, stored[at], computed_in(op, stored[at]))
+            let stored = constants[at].map_or(stored[at], |constant| constant.dtype);
+            Strided::new(bytes, stored, computed_in(op, stored))
         });
         // Comparisons give their bytes directly.
-        let gives = if op.result_dtype(DType::F32) == DType::Bool {
-            DType::Bool
-        } else {
-            computed_in(op, result_dtype)
-        };
+        let gives = if op.gives_bool() { DType::Bool } else { computed_in(op, result_dtype) };
         let destination = Strided::new(bytes[0], result_dtype, gives);
         // SAFETY: the operands are leased, and the result overlaps them only element for element.
         unsafe { blocks.map(function, &sources[..op.inputs()], &destination, is_in_place) }
@@ -126,9 +123,9 @@ impl<const SIDES: usize> Blocks<SIDES> {
         sources: &[Strided],
         destination: &Strided,
         is_in_place: bool,
-    ) {
+    ) -> Result<()> {
         let cost = self.size[0] * self.size[1].min(self.axes[1].size);
-        in_parallel(self.corners.count(), cost, |numbers| {
+        try_in_parallel(self.corners.count(), cost, |numbers| {
             with_scratch(5 * self.scratch_bytes, |scratch| {
                 let [first, second, third, result, spare] = blocks(scratch);
                 // What each scratch holds: an operand that repeats is gathered once.
@@ -159,8 +156,8 @@ impl<const SIDES: usize> Blocks<SIDES> {
                         })
                     }
                 }
-            });
-        });
+            })
+        })
     }
 }
 

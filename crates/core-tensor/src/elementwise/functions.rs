@@ -14,7 +14,7 @@ pub(super) type Function = fn([&[u8]; 3], &mut [u8]);
 
 /// The dtype in which `op` sees an operand. What only moves elements needs no conversion.
 pub(super) fn computed_in(op: Op, stored: DType) -> DType {
-    if matches!(op, Op::Copy | Op::Where) { stored } else { held(stored) }
+    if op.only_moves() { stored } else { held(stored) }
 }
 
 /// A `Function` that applies this closure to each element.

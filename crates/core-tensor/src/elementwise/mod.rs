@@ -77,7 +77,13 @@ impl Signature {
         let mut constants = [None; 3];
         for (constant, operand) in constants.iter_mut().zip(operands) {
             if let Given::Number(number) = operand.0 {
-                *constant = Some(number.in_dtype(name, dtype)?);
+                *constant = Some(if op.only_moves() {
+                    number.in_dtype(name, dtype)?
+                } else if op.gives_bool() {
+                    number.for_comparison(name, dtype)?
+                } else {
+                    number.for_arithmetic(name, dtype)?
+                });
             }
         }
         let shape = arrays.skip(1).try_fold(first.shape.into(), |shape: Shape, other| {
@@ -105,6 +111,27 @@ impl Input {
             Self::Constant(_) => None,
         }
     }
+}
+
+/// Applies `op` to operands of which any may be a number, the first too.
+///
+/// # Errors
+/// Those of the method of [`Tensor`] for `op`; or if no operand is a tensor, or a condition is not.
+///
+/// # Panics
+/// If `op` takes another number of operands.
+pub fn apply_elementwise(
+    op: Op,
+    operands: &[Operand<'_>],
+    destination: Option<&Tensor>,
+) -> Result<Tensor> {
+    assert_eq!(operands.len(), op.inputs(), "the operands of {}", op.name());
+    let candidates = if op == Op::Where { &operands[..1] } else { operands };
+    if candidates.iter().all(|operand| operand.array().is_none()) {
+        let which = if op == Op::Where { "the condition" } else { "one of the operands" };
+        return Err(Error::invalid(op.name(), format!("{which} must be a tensor")));
+    }
+    Tensor::apply(op, operands, destination)
 }
 
 impl Tensor {

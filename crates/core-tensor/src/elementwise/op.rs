@@ -23,8 +23,10 @@ struct Row {
 
 macro_rules! operations {
     ($($op:ident: $name:literal, $inputs:literal $takes:ident -> $gives:ident, $expression:literal;)*) => {
+        /// An element-wise operation.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub(crate) enum Op {
+        #[allow(missing_docs, reason = "the methods of `Tensor` describe them")]
+        pub enum Op {
             $($op),*
         }
 
@@ -126,6 +128,15 @@ impl Op {
             Gives::Bool => DType::Bool,
             Gives::Real => dtype.real(),
         }
+    }
+
+    /// Whether it only moves elements, and computes nothing with them.
+    pub(crate) fn only_moves(self) -> bool {
+        matches!(self, Self::Copy | Self::Where)
+    }
+
+    pub(crate) fn gives_bool(self) -> bool {
+        self.row().gives == Gives::Bool
     }
 
     /// The dtype of each input, where the operation's own is `dtype`. Unused ones are `bool`.

@@ -43,7 +43,7 @@ pub(super) fn run(
             }
         };
     }
-    type Routine = unsafe fn(&Groups, [(Bytes, DType); 2], Option<Bytes>);
+    type Routine = unsafe fn(&Groups, [(Bytes, DType); 2], Option<Bytes>) -> Result<()>;
     let reduce: Routine = for_values!(I32 i32, I64 i64, F32 f32, F64 f64);
     let (groups, dtypes) = (Groups::new(plan), [source.dtype(), result.dtype()]);
     let operands = [
@@ -106,7 +106,7 @@ unsafe fn reduce<F: Fold>(
     groups: &Groups,
     [source, result]: [(Bytes, DType); 2],
     shifts: Option<Bytes>,
-) {
+) -> Result<()> {
     let value = <F::Value as Element>::DTYPE;
     let reader = Reader {
         groups,
@@ -128,7 +128,7 @@ unsafe fn reduce<F: Fold>(
     };
 
     if pieces == 1 {
-        return in_parallel(groups.corners.count(), count * width, |numbers| {
+        in_parallel(groups.corners.count(), count * width, |numbers| {
             let (mut totals, mut scratch) = ([F::EMPTY; LINE_ELEMENTS], LineScratch::new());
             for group in numbers {
                 // SAFETY: the caller's promise.
@@ -136,6 +136,7 @@ unsafe fn reduce<F: Fold>(
                 finish(group, &totals, &mut scratch);
             }
         });
+        return Ok(());
     }
     with_scratch(groups.corners.count() * pieces * width * size_of::<F::Total>(), |partials| {
         let partials: &mut [F::Total] = cast_slice_mut(partials);
@@ -152,7 +153,7 @@ unsafe fn reduce<F: Fold>(
             }
             finish(group, totals, &mut LineScratch::new());
         }
-    });
+    })
 }
 
 struct Reader<'a> {

@@ -47,7 +47,8 @@ pub(super) fn run(windows: &Windows, mut walk: Walk<6>) -> Result<()> {
         let operands: SmallVec<[_; 4]> =
             bytes.iter().map(|&bytes| Strided::new(bytes, dtype, held(dtype))).collect();
         // SAFETY: the operands are leased, and the result is apart from the others.
-        unsafe { routine(&lines, &operands) }
+        unsafe { routine(&lines, &operands) };
+        Ok(())
     };
     result.queue().run_routine(plan.kind.operation(), &operands, routine).map(drop)
 }

@@ -118,7 +118,7 @@ impl Tensor {
         if result.layout().is_empty() {
             return Ok(result);
         }
-        if kind == Kind::Average && size[0] * size[1] > LONG_WINDOW {
+        if kind == Kind::Average && size[0].saturating_mul(size[1]) > LONG_WINDOW {
             let padded = (padding != [0; 2])
                 .then(|| self.pad(&padding.map(|width| [width; 2]), Padding::constant(0)));
             let images = padded.transpose()?.unwrap_or_else(|| self.clone());

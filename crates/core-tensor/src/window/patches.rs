@@ -11,8 +11,10 @@ use smallvec::SmallVec;
 
 use super::{Kind, Plan, Windows};
 use crate::cpu::block::pick;
-use crate::cpu::{in_parallel, with_vectors};
-use crate::product::cpu::{Matrix, Real, TERMS_PER_ELEMENT, in_held_dtype, multiply};
+use crate::cpu::with_vectors;
+use crate::product::cpu::{
+    Matrix, Real, TERMS_PER_ELEMENT, in_held_dtype, multiply, share_products,
+};
 use crate::walk::{Axis, Walk};
 
 const PATCH_BYTES: usize = 256 << 10;
@@ -114,11 +116,11 @@ impl Patches {
 
     /// # Safety
     /// The bytes hold the plan's positions, and the result is this call's alone.
-    unsafe fn run<T: Real>(&self, bytes: &[Bytes]) {
+    unsafe fn run<T: Real>(&self, bytes: &[Bytes]) -> Result<()> {
         let (Plan { groups, outputs, .. }, terms) = (&self.plan, self.plan.terms());
         let (in_run, runs) = (self.run.div_ceil(self.patch_pixels), self.pixels.count() / self.run);
         let cost = (self.patch_pixels * terms).saturating_mul(outputs.size) / TERMS_PER_ELEMENT;
-        in_parallel(groups.size * runs * in_run, cost, |numbers| {
+        share_products(groups.size * runs * in_run, cost, |numbers| {
             with_scratch(self.patch_pixels * terms * size_of::<T>(), |scratch| {
                 for number in numbers {
                     let (group, within) =
@@ -155,11 +157,12 @@ impl Patches {
                             [outputs.size, count, terms],
                             [result, weights, windows],
                             bytes.len() > 3,
-                        );
+                        )?;
                     }
                 }
-            });
-        });
+                Ok(())
+            })?
+        })
     }
 
     /// Fills `patch` with the windows of the pixels from `first`.

@@ -3,7 +3,8 @@
 use std::array;
 use std::ptr::NonNull;
 
-use super::threads::{for_each, num_threads};
+use super::scratch::with_scratch;
+use super::threads::{num_threads, try_for_each};
 use crate::hazards::Mode;
 use crate::launch_plan::LaunchPlan;
 use crate::{Argument, Buffer, Element, Result, guard};
@@ -106,13 +107,12 @@ pub(crate) unsafe fn run(
     let ([across, down, _], bytes) = (plan.groups, plan.shared_memory_bytes as usize);
     let count: usize = plan.groups.iter().product();
     let share = count.div_ceil(num_threads().saturating_mul(SHARES_PER_THREAD));
-    for_each((0..count).step_by(share), |start| {
-        let mut words = vec![0_u64; bytes.div_ceil(8)];
-        for at in start..count.min(start + share) {
-            let index = [at % across, at / across % down, at / across / down];
-            let shared_memory = &mut bytemuck::cast_slice_mut(&mut words)[..bytes];
-            body(&mut WorkGroup { index, plan, arguments, memories, shared_memory });
-        }
-    });
-    Ok(())
+    try_for_each((0..count).step_by(share), |start| {
+        with_scratch(bytes, |shared_memory| {
+            for at in start..count.min(start + share) {
+                let index = [at % across, at / across % down, at / across / down];
+                body(&mut WorkGroup { index, plan, arguments, memories, shared_memory });
+            }
+        })
+    })
 }

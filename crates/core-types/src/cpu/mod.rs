@@ -3,12 +3,14 @@
 pub(crate) mod closure;
 mod foreign;
 mod memory;
+pub(crate) mod room;
 pub(crate) mod routine;
 pub(crate) mod scratch;
 pub(crate) mod threads;
 
 use std::any::{Any, TypeId};
-use std::sync::LazyLock;
+
+use once_cell::race::OnceBox;
 
 use crate::backend::{Backend, Memory, Stream, StreamOrigin};
 use crate::{Device, DeviceClass, DeviceInfo, DeviceLimits, Error, MemoryKind, Result};
@@ -16,12 +18,14 @@ use crate::{Device, DeviceClass, DeviceInfo, DeviceLimits, Error, MemoryKind, Re
 impl Device {
     /// The CPU. Its work is finished when the call that starts it returns.
     pub fn cpu() -> Self {
-        static CPU: LazyLock<Device> = LazyLock::new(|| {
+        // This cell takes no lock, so a fork can never leave it locked.
+        static CPU: OnceBox<Device> = OnceBox::new();
+        let open = || {
             let name = std::env::consts::ARCH.to_owned();
             let info = DeviceInfo::new("cpu", 0, name, DeviceClass::Cpu, None);
-            Device::from_backend(CpuBackend { info })
-        });
-        CPU.clone()
+            Box::new(Device::from_backend(CpuBackend { info }))
+        };
+        CPU.get_or_init(open).clone()
     }
 }
 
@@ -44,6 +48,7 @@ unsafe impl Backend for CpuBackend {
 
     fn allocate(&self, bytes: usize, _: MemoryKind) -> Result<Box<dyn Memory>> {
         memory::allocate(bytes)
+            .filter(|_| room::can_map(room::SPARE_BYTES))
             .ok_or_else(|| Error::OutOfMemory { device: self.info.to_string(), bytes })
     }
 

@@ -9,7 +9,7 @@ use crate::capture::{self, Action};
 use crate::hazards::Mode;
 use crate::{Buffer, Event, Queue, Result, guard};
 
-pub(crate) type Routine = dyn Fn(&[Bytes]) + Send + Sync;
+pub(crate) type Routine = dyn Fn(&[Bytes]) -> Result<()> + Send + Sync;
 
 /// The bytes of one operand of a routine, which are lent for the call. Operands may overlap.
 #[derive(Clone, Copy, Debug)]
@@ -47,7 +47,7 @@ impl Queue {
         &self,
         operation: &'static str,
         operands: &[(&Buffer, bool)],
-        routine: impl Fn(&[Bytes]) + Send + Sync + 'static,
+        routine: impl Fn(&[Bytes]) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Event> {
         let operands: SmallVec<[_; 8]> = (operands.iter())
             .map(|&(buffer, is_written)| {
@@ -78,6 +78,7 @@ impl Queue {
                 let inputs = std::array::from_fn(|at| bytes[at].0.as_ref());
                 routine(inputs, &mut *bytes[INPUTS].0.as_ptr());
             }
+            Ok(())
         })
     }
 
@@ -85,12 +86,11 @@ impl Queue {
         &self,
         operation: &'static str,
         operands: &[(&Buffer, Mode)],
-        routine: &dyn Fn(&[Bytes]),
+        routine: &dyn Fn(&[Bytes]) -> Result<()>,
     ) -> Result<Event> {
         let leases = guard::lease_all(operation, operands)?;
         self.on_host(|| {
-            routine(&leases.iter().map(|lease| lease.bytes).collect::<SmallVec<[_; 8]>>());
-            Ok(())
+            routine(&leases.iter().map(|lease| lease.bytes).collect::<SmallVec<[_; 8]>>())
         })
     }
 
@@ -111,7 +111,7 @@ impl Queue {
         let logged = move |bytes: &[Bytes]| {
             let mut bytes = bytes.iter().copied();
             let all = fixed.iter().filter_map(|empty| empty.or_else(|| bytes.next()));
-            routine(&all.collect::<SmallVec<[_; 8]>>());
+            routine(&all.collect::<SmallVec<[_; 8]>>())
         };
         let action = || Ok(Some(Action::Host(Arc::new(logged))));
         capture::logging(operation, self.device(), action, &accesses, || {

@@ -8,13 +8,18 @@ use std::any::Any;
 use std::num::NonZeroUsize;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Condvar, Mutex};
+use std::sync::{Condvar, Mutex, OnceLock};
 use std::{mem, thread};
 
+use super::room::{SPARE_BYTES, can_map};
+use super::scratch::release_scratch;
+use crate::Result;
 use crate::process_local::ProcessLocal;
 use crate::sync::{lock, wait};
 
 const MOST_THREADS: usize = 1024;
+/// A thread's stack, and what it allocates as it starts. The C library ends the process if that fails.
+const THREAD_BYTES: usize = 4 << 20;
 
 /// Zero until it is set or first read.
 static THREAD_COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -56,6 +61,33 @@ where
     });
 }
 
+/// As [`for_each`], but no further item starts once one has failed.
+///
+/// # Errors
+/// The first that `body` returns.
+pub fn try_for_each<I>(items: I, body: impl Fn(I::Item) -> Result<()> + Sync) -> Result<()>
+where
+    I: IntoIterator<IntoIter: ExactSizeIterator + Send>,
+{
+    let failure = OnceLock::new();
+    for_each(items, |item| {
+        if failure.get().is_none()
+            && let Err(error) = body(item)
+        {
+            let _ = failure.set(error);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
+/// Frees the scratch of this thread now, and that of each worker as soon as it is idle.
+pub(crate) fn release_all_scratch() {
+    release_scratch();
+    let pool = POOL.get();
+    lock(&pool.state).releases += 1;
+    pool.job_posted.notify_all();
+}
+
 #[derive(Default)]
 struct Pool {
     state: Mutex<State>,
@@ -68,6 +100,8 @@ struct State {
     jobs: Vec<Job>,
     jobs_posted: u64,
     workers: usize,
+    /// How many times the workers have been told to free their scratch.
+    releases: u64,
 }
 
 struct Job {
@@ -96,7 +130,7 @@ impl Pool {
         while state.workers < helpers {
             // If the system refuses a thread, those that exist do the work.
             let builder = thread::Builder::new().name("framestride".into());
-            if builder.spawn(|| self.serve()).is_err() {
+            if !can_map(THREAD_BYTES + SPARE_BYTES) || builder.spawn(|| self.serve()).is_err() {
                 break;
             }
             state.workers += 1;
@@ -125,8 +159,11 @@ impl Pool {
     }
 
     fn serve(&self) {
-        let mut state = lock(&self.state);
+        let (mut state, mut releases) = (lock(&self.state), 0);
         loop {
+            if mem::replace(&mut releases, state.releases) != state.releases {
+                release_scratch();
+            }
             let Some(job) = state.jobs.iter_mut().find(|job| job.vacancies > 0) else {
                 state = wait(&self.job_posted, state);
                 continue;
@@ -159,6 +196,13 @@ mod tests {
         let mut table = vec![[0_u8; 50]; 40];
         for_each(&mut table, |row| for_each(row, |cell| *cell += 1));
         assert!(table.as_flattened().iter().all(|&visits| visits == 1));
+    }
+
+    #[test]
+    fn an_error_of_any_thread_reaches_the_caller() {
+        let refuse = || crate::Error::invalid("test", "item 40");
+        let outcome = try_for_each(0..64, |item| if item == 40 { Err(refuse()) } else { Ok(()) });
+        assert_eq!(outcome.unwrap_err().to_string(), "test: item 40");
     }
 
     #[test]

@@ -2,6 +2,9 @@
 
 mod scripted;
 
+use std::sync::OnceLock;
+
+use core_types::internal::DetachedBuffer;
 use core_types::{Error, Queue, QueueOptions};
 use scripted::{CAPACITY, Driver};
 
@@ -58,6 +61,18 @@ fn memory_that_commands_or_the_pool_hold_is_recovered_before_giving_up() {
     assert!(matches!(queue.allocate(1), Err(Error::OutOfMemory { .. })));
     drop(all);
     queue.allocate(1).unwrap();
+}
+
+#[test]
+fn releasing_memory_frees_what_commands_caches_and_the_pool_hold() {
+    let (driver, [queue]) = queues();
+    let (device, kept) = (queue.device(), queue.allocate(256).unwrap());
+    queue.fill(&queue.allocate(256).unwrap(), 0).unwrap();
+    drop(queue.allocate(512).unwrap());
+    let table = queue.allocate(256).unwrap().detach();
+    device.attachment::<OnceLock<DetachedBuffer>>().set(table).unwrap();
+    device.release_memory().unwrap();
+    assert_eq!(driver.state().allocated_bytes, kept.len());
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 use anyhow::{Context, Result};
-use core_fft::{Callback, ConvolutionMode, DctType, Norm, Stft};
+use core_fft::{Callback, ConvolutionMode, DctType, Norm, Stft, Transform};
 use core_tensor::{DType, Tensor};
 
 use super::operands::{download, random_points, upload};
@@ -11,7 +11,7 @@ use super::reference::{Point, expect_close, root, sum, tolerance};
 use crate::cases::{expect_equal, expect_error};
 use crate::guarded::Fixture;
 
-cases!("signal": shifts_and_frequencies, cosine_and_sine_transforms, short_time_transform, convolution_and_correlation);
+cases!("signal": shifts_and_frequencies, cosine_and_sine_transforms, short_time_transform, convolution_and_correlation, results_of_f16_are_f32_unless_asked);
 
 /// `transforms` is how many of that size are done in a row.
 fn check(
@@ -176,4 +176,30 @@ fn convolution_and_correlation(fixture: &Fixture) -> Result<()> {
         )?;
     }
     Ok(())
+}
+
+/// Each sum here is 2^17 or more, which `f16` cannot hold.
+fn results_of_f16_are_f32_unless_asked(fixture: &Fixture) -> Result<()> {
+    let signal = Tensor::full(&[256], 512, DType::F16, &fixture.queue)?;
+    let (stft, sum) = (Stft::new(256).centred(false), f64::from(1 << 17));
+    let halves = Tensor::full(&[129, 1], 1, DType::ComplexF16, &fixture.queue)?;
+    for (result, dtype, first) in [
+        (core_fft::rfft(&signal, 0)?, DType::ComplexF32, sum),
+        (core_fft::fft(&signal.cast(DType::ComplexF16)?, 0)?, DType::ComplexF32, sum),
+        (core_fft::dct(&signal, DctType::Two, 0, Norm::Backward)?, DType::F32, 2.0 * sum),
+        (
+            core_fft::convolve(&signal, &signal, &[0], ConvolutionMode::Valid)?,
+            DType::F32,
+            512.0 * sum,
+        ),
+        (stft.forward(&signal)?, DType::ComplexF32, sum),
+        (stft.inverse(&halves, None)?, DType::F32, 1.0),
+    ] {
+        expect_equal(&[result.dtype()], &[dtype])?;
+        let pair = [download(&result)?[0], first.into()];
+        expect_close([pair], tolerance(DType::F32, 512), first)?;
+    }
+    let narrow = Tensor::empty(&[129], DType::ComplexF16, &fixture.queue)?;
+    Transform::rfft(&[0]).norm(Norm::Forward).apply_into(&signal, &narrow)?;
+    expect_equal(&download(&narrow)?[..1], &[512.0.into()])
 }

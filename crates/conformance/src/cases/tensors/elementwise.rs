@@ -1,7 +1,7 @@
 //! Element-wise operations, and broadcasting.
 
 use anyhow::{Context, Result, ensure};
-use core_tensor::{DType, Number, Operand, Tensor};
+use core_tensor::{Complex, DType, Number, Operand, Queue, Tensor};
 use fastrand::Rng;
 
 use super::array::{Array, Tolerance, computable, random_shape, random_view, thinned};
@@ -13,6 +13,8 @@ use crate::guarded::Fixture;
 cases!("elementwise":
     every_operation_in_every_dtype,
     random_views_broadcasts_and_numbers,
+    ties_round_to_even,
+    numbers_have_the_precision_of_the_computation,
     in_place_and_by_operators,
     shapes_broadcast_as_in_numpy,
     operands_that_repeat_many_times,
@@ -84,6 +86,61 @@ fn random_views_broadcasts_and_numbers(fixture: &Fixture) -> Result<()> {
             .with_context(|| format!("{} of {layouts:?}", formula.name))?;
     }
     Ok(())
+}
+
+fn ties_round_to_even(fixture: &Fixture) -> Result<()> {
+    // Each dtype's last tie is just below 2^7, 2^10, 2^23 or 2^52.
+    let large = [7, 10, 23, 31, 52, 100].map(|bits| 2_f64.powi(bits));
+    let sizes = (0..20).map(|quarters| f64::from(quarters) / 4.0).chain([f64::INFINITY]);
+    let sizes = sizes.chain([0.5_f64.next_down(), 0.5_f32.next_down().into(), 0.5_f64.next_up()]);
+    let sizes = sizes.chain(large.iter().flat_map(|power| [-1.5, -0.5, 1.0].map(|by| power + by)));
+    let values = Vec::from_iter(sizes.flat_map(|size| [size, -size]));
+    let (host, floats) = (Queue::cpu(), [DType::F16, DType::BF16, DType::F32, DType::F64]);
+    for dtype in computable(fixture.device(), &floats) {
+        let stored = Tensor::from_slice(&values, &[values.len()], &host)?.cast(dtype)?;
+        let read = |tensor: &Tensor| tensor.to(&host)?.cast(DType::F64)?.to_vec::<f64>();
+        let rounded = read(&stored.to(&fixture.queue)?.round()?)?;
+        for (value, actual) in read(&stored)?.into_iter().zip(rounded) {
+            let is_right = actual.to_bits() == value.round_ties_even().to_bits();
+            ensure!(is_right, "the {dtype} {value:?} was rounded to {actual:?}");
+        }
+    }
+    Ok(())
+}
+
+fn numbers_have_the_precision_of_the_computation(fixture: &Fixture) -> Result<()> {
+    let values = [60_000.0_f32, 0.1, -3.0, 0.0, f32::INFINITY];
+    let wide = Tensor::from_slice(&values, &[values.len()], &fixture.queue)?;
+    let operations: [fn(&Tensor) -> core_tensor::Result<Tensor>; 9] = [
+        |x| x.div(70_000.0),
+        |x| x.div(70_000),
+        |x| x.mul(1e-8),
+        |x| x.sub(70_000.0),
+        |x| x.add(3.000_5),
+        |x| x.rem(0.3),
+        |x| x.leaky_relu(2e-8),
+        |x| 70_000.0 / x,
+        |x| 100_000 - x,
+    ];
+    for dtype in [DType::F16, DType::BF16] {
+        let narrow = wide.cast(dtype)?;
+        let bits = |tensor: Tensor| {
+            let values = tensor.cast(DType::F32)?.to_vec::<f32>()?;
+            anyhow::Ok(Vec::from_iter(values.iter().map(|x| (!x.is_nan()).then_some(x.to_bits()))))
+        };
+        for (at, operation) in operations.iter().enumerate() {
+            let rounded_once = operation(&narrow.cast(DType::F32)?)?.cast(dtype)?;
+            expect_equal(&bits(operation(&narrow)?)?, &bits(rounded_once)?)
+                .with_context(|| format!("operation {at} on {dtype}"))?;
+        }
+        expect_equal(&narrow.eq(0.1)?.to_vec()?, &[false, true, false, false, false])?;
+        expect_equal(&narrow.gt(70_000)?.to_vec()?, &[false, false, false, false, true])?;
+        expect_equal(&narrow.lt(1e-8)?.to_vec()?, &[false, false, true, true, false])?;
+    }
+    let pairs =
+        Tensor::full(&[2], Complex::new(32_768.0, -16_384.0), DType::ComplexF16, &fixture.queue)?;
+    let scaled = pairs.div(131_072.0)?.cast(DType::ComplexF32)?;
+    expect_equal(&scaled.to_vec()?, &[Complex::new(0.25_f32, -0.125); 2])
 }
 
 fn in_place_and_by_operators(fixture: &Fixture) -> Result<()> {

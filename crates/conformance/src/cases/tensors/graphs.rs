@@ -21,6 +21,7 @@ cases!("graphs":
     intermediates_share_memory_and_replays_allocate_nothing,
     operations_allocate_only_their_outputs,
     runs_in_flight_keep_their_own_inputs,
+    tensors_that_outlive_the_recording_stay_live,
     misuse,
 );
 
@@ -176,11 +177,12 @@ fn random_programs_replay_what_they_ran(fixture: &Fixture) -> Result<()> {
 fn counting_queue(fixture: &Fixture) -> Result<(Queue, Arc<AtomicUsize>)> {
     let (plain, allocated) = (fixture.device().queue()?, Arc::<AtomicUsize>::default());
     let counter = allocated.clone();
-    let queue =
-        Queue::with_allocator(fixture.device(), QueueOptions::new(), move |bytes, kind| {
-            counter.fetch_add(bytes, Ordering::Relaxed);
-            plain.allocate_in(kind, bytes)
-        })?;
+    let allocate = move |bytes, kind| {
+        counter.fetch_add(bytes, Ordering::Relaxed);
+        plain.allocate_in(kind, bytes)
+    };
+    // SAFETY: each buffer is new, and has no other use.
+    let queue = unsafe { Queue::with_allocator(fixture.device(), QueueOptions::new(), allocate) }?;
     Ok((queue, allocated))
 }
 
@@ -233,6 +235,18 @@ fn runs_in_flight_keep_their_own_inputs(fixture: &Fixture) -> Result<()> {
     }
     drop(graph);
     expect_equal(&results.to_vec()?, &(0..24).step_by(2).collect::<Vec<i32>>())
+}
+
+fn tensors_that_outlive_the_recording_stay_live(fixture: &Fixture) -> Result<()> {
+    let (input, mut kept) = (Tensor::full(&[4], 1, DType::I32, &fixture.device().queue()?)?, None);
+    let mut graph = Graph::record(&[&input], |inputs| {
+        let doubled = inputs[0].mul(2)?;
+        kept = Some(doubled.slice(0, 1..3, 1)?);
+        Ok(vec![doubled.add(1)?.mul(10)?.add(3)?])
+    })?;
+    input.fill(7)?;
+    expect_equal(&graph.run(&[&input])?[0].to_vec()?, &[153; 4])?;
+    expect_equal(&kept.context("nothing was kept")?.to_vec()?, &[14; 2])
 }
 
 fn misuse(fixture: &Fixture) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Products of matrices, convolution and pooling. Their operands make every sum exact.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use core_tensor::{Conv2d, DType, DimOrder, Pool2d, Tensor};
 use fastrand::Rng;
 
@@ -16,6 +16,7 @@ cases!("products":
     conv2d_in_the_fastest_layout,
     pooling_of_random_views,
     means_of_long_windows,
+    extreme_windows_give_a_result_or_an_error,
     misfits,
 );
 
@@ -174,6 +175,44 @@ fn means_of_long_windows(fixture: &Fixture) -> Result<()> {
     expect_equal(&odd.avg_pool2d(Pool2d::new([256; 2]))?.to_vec::<f32>()?, &[1025.0])
 }
 
+/// The images are ones, so a maximum is 1, and a mean or a sum is within the number of taps.
+fn extreme_windows_give_a_result_or_an_error(fixture: &Fixture) -> Result<()> {
+    let (random, queue) = (&mut Rng::with_seed(7), &fixture.device().queue()?);
+    let one = Tensor::full(&[1, 1, 1, 1], 1, DType::F32, queue)?;
+    let huge = [1 << 31, 1 << 32, 1 << 59, (1 << 60) - 8, 1 << 62, 1 << 63, usize::MAX];
+    let mut pair = |least: usize| {
+        [(); 2]
+            .map(|()| if random.bool() { random.usize(least..4) } else { huge[random.usize(..7)] })
+    };
+    let (images, mut results) = (one.expand(&[2, 2, 3, 4])?, 0);
+    for round in 0..3000 {
+        let (size, padding, dilation) = (pair(1), pair(0), pair(1));
+        // A huge padding has as huge a stride, so that the result is small enough to compute.
+        let stride = [0, 1].map(|axis| padding[axis].max(1));
+        let pool = Pool2d::new(size).stride(stride).padding(padding);
+        let options = Conv2d::new().stride(stride).padding(padding).dilation(dilation);
+        let weights = one.expand(&[1 + round % 2 * 4, 2, 1 + round % 3, 2])?;
+        let outcomes = [
+            images.max_pool2d(pool),
+            images.avg_pool2d(pool),
+            images.conv2d(&weights, None, options),
+        ];
+        for (outcome, range) in outcomes.into_iter().zip([1.0..=1.0, 0.0..=1.0, 0.0..=12.0]) {
+            let Ok(result) = outcome else { continue };
+            let values = result.to_vec::<f32>()?;
+            ensure!(values.iter().all(|x| range.contains(x)), "{pool:?}, {options:?}: {values:?}");
+            results += 1;
+        }
+    }
+    ensure!(results > 100, "only {results} windows fitted");
+
+    // The number of taps of this window does not fit in 64 bits.
+    let wide = one.expand(&[1, 1, 1 << 58, 1])?;
+    let window = Pool2d::new([1 << 58, 2048]).padding([0, 1024]);
+    ensure!(wide.avg_pool2d(window).is_err(), "a window of 2^69 taps was accepted");
+    Ok(())
+}
+
 fn misfits(fixture: &Fixture) -> Result<()> {
     let zeros = |shape: &[usize]| Tensor::zeros(shape, DType::F32, &fixture.queue);
     let (images, weights, plain) = (zeros(&[1, 6, 5, 5])?, zeros(&[4, 6, 3, 3])?, Conv2d::new());
@@ -187,7 +226,7 @@ fn misfits(fixture: &Fixture) -> Result<()> {
     expect_error(images.max_pool2d(Pool2d::new([2, 2]).padding([2, 0])), "at most half")?;
     let vast = Pool2d::new([1 << 20; 2]).padding([1 << 19; 2]);
     expect_error(images.max_pool2d(vast), "far more than")?;
-    expect_error(images.cast(DType::F16)?.div(100_000), "out of range for f16")?;
+    expect_error(images.cast(DType::F16)?.fill(100_000), "out of range for f16")?;
     let empty = zeros(&[2, 1, 1, 0])?;
     expect_error(empty.avg_pool2d(Pool2d::new([1, 1])), "the padded image is only [1, 0]")?;
     let no_images = images.slice(0, ..0, 1)?;
