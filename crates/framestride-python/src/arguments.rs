@@ -5,7 +5,6 @@ use std::ops::Deref;
 use core_tensor::{Complex, DType, Number};
 use core_types::MAX_RANK;
 use pyo3::exceptions::{PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyString, PyType};
 
@@ -184,7 +183,7 @@ pub(crate) enum TensorOrNumber<'py> {
 
 parameter!(TensorOrNumber<'py>, |object| {
     let is_plain = object.is_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>();
-    if !is_plain && object.hasattr(intern!(object.py(), "__dlpack__"))? {
+    if !is_plain && object.hasattr("__dlpack__")? {
         return object.extract().map(Self::Tensor);
     }
     object.extract().map(|GivenNumber(number)| Self::Number(number))

@@ -79,6 +79,32 @@ fn synchronize(py: Python<'_>, device: GivenDevice) -> PyResult<()> {
     released(py, || device.0.synchronize())
 }
 
+/// Frees what is kept for reuse: freed memory, FFT plans, loaded kernels and scratch. Tensors stay
+/// valid. With no `device`, it does so on the CPU and on every GPU that this process has opened.
+/// `disk=True` also deletes the compiled kernels that are kept on disk.
+#[pyfunction]
+#[pyo3(signature = (device = None, *, disk = false))]
+fn release_memory(py: Python<'_>, device: Option<GivenDevice>, disk: bool) -> PyResult<()> {
+    let mut devices =
+        vec![device.as_ref().map_or_else(Device::cpu, |given| given.0.device().clone())];
+    if device.is_none() {
+        let opened = lock(&OPENED);
+        let gpus = opened.iter().map(|(.., queue)| queue.device());
+        devices.extend(gpus.filter(|gpu| gpu.is_usable_in_this_process()).cloned());
+    }
+    released(py, || {
+        devices.iter().try_for_each(Device::release_memory)?;
+        if disk { core_types::clear_disk_cache() } else { Ok(()) }
+    })
+}
+
+/// The bytes in use, the bytes kept for reuse, and the number of allocations so far.
+#[pyfunction]
+fn memory_stats(device: GivenDevice) -> (usize, usize, u64) {
+    let stats = device.0.device().memory_stats();
+    (stats.used_bytes, stats.cached_bytes, stats.driver_allocations)
+}
+
 /// A driver must not be torn down under work that is still running.
 #[pyfunction]
 fn close_devices(py: Python<'_>) {
@@ -89,5 +115,5 @@ fn close_devices(py: Python<'_>) {
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let atexit = module.py().import("atexit")?;
     atexit.call_method1("register", (wrap_pyfunction!(close_devices, module)?,))?;
-    crate::add_functions!(module, list_devices, synchronize)
+    crate::add_functions!(module, list_devices, memory_stats, release_memory, synchronize)
 }

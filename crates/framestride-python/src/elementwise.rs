@@ -1,11 +1,11 @@
 //! The element-wise functions.
 
-use core_tensor::{Operand, Result};
+use core_tensor::Operand;
+use core_tensor::internal::{Op, apply_elementwise};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 use crate::arguments::{GivenTensor, TensorOrNumber, dtype_name};
-use crate::errors::OrRaise;
 use crate::operations::{Object, produce};
 
 impl TensorOrNumber<'_> {
@@ -17,17 +17,6 @@ impl TensorOrNumber<'_> {
         match self {
             Self::Tensor(tensor) => (&**tensor).into(),
             Self::Number(number) => (*number).into(),
-        }
-    }
-
-    /// The first operand, which Rust takes only as a tensor.
-    fn leading(&self, others: &[&Self]) -> PyResult<core_tensor::Tensor> {
-        match (self, others.iter().find_map(|other| other.tensor())) {
-            (Self::Tensor(tensor), _) => Ok((**tensor).clone()),
-            (Self::Number(number), Some(model)) => {
-                core_tensor::Tensor::full(&[], *number, model.dtype(), model.queue()).or_raise()
-            }
-            _ => Err(PyTypeError::new_err("one of the operands must be a tensor")),
         }
     }
 }
@@ -44,7 +33,7 @@ fn check_division(name: &str, tensor: &core_tensor::Tensor) -> PyResult<()> {
 }
 
 macro_rules! functions {
-    ($($doc:literal $name:ident = $new:ident $into:ident($first:ident $(, $rest:ident)*);)*) => {
+    ($($doc:literal $name:ident = $op:ident($first:ident $(, $rest:ident)*);)*) => {
         $(
             #[doc = $doc]
             #[pyfunction]
@@ -55,14 +44,13 @@ macro_rules! functions {
                 $($rest: TensorOrNumber<'py>,)*
                 out: Option<GivenTensor<'py>>,
             ) -> PyResult<Object<'py>> {
-                let first = $first.leading(&[$(&$rest),*])?;
-                check_division(stringify!($name), &first)?;
-                $(let $rest = $rest.operand();)*
-                produce(py, out.as_ref(), |out| -> Result<_> {
-                    match out {
-                        None => first.$new($($rest),*).map(Some),
-                        Some(out) => first.$into($($rest,)* out).map(|()| None),
-                    }
+                let given = [&$first $(, &$rest)*];
+                let model = (given.iter().find_map(|operand| operand.tensor()))
+                    .ok_or_else(|| PyTypeError::new_err("one of the operands must be a tensor"))?;
+                check_division(stringify!($name), model)?;
+                let operands = given.map(TensorOrNumber::operand);
+                produce(py, out.as_ref(), |out| {
+                    apply_elementwise(Op::$op, &operands, out).map(|new| out.is_none().then_some(new))
                 })
             }
         )*
@@ -74,51 +62,51 @@ macro_rules! functions {
 }
 
 functions! {
-    "`-x`." neg = neg neg_into(x);
-    "`|x|`, which for a complex number is real." abs = abs abs_into(x);
-    "-1, 0 or 1; and NaN for NaN." sign = sign sign_into(x);
-    "`max(x, 0)`." relu = relu relu_into(x);
-    "`~x`, of a bool or an integer." bitwise_not = not not_into(x);
-    "Rounds down." floor = floor floor_into(x);
-    "Rounds up." ceil = ceil ceil_into(x);
-    "Rounds to the nearest integer, and ties to even." round = round round_into(x);
-    "`1 / x`." reciprocal = reciprocal reciprocal_into(x);
-    "Whether each element is NaN." isnan = is_nan is_nan_into(x);
-    "The square root." sqrt = sqrt sqrt_into(x);
-    "`1 / sqrt(x)`." rsqrt = rsqrt rsqrt_into(x);
-    "`e ** x`." exp = exp exp_into(x);
-    "The natural logarithm." log = log log_into(x);
-    "The sine, of radians." sin = sin sin_into(x);
-    "The cosine, of radians." cos = cos cos_into(x);
-    "The hyperbolic tangent." tanh = tanh tanh_into(x);
-    "The error function." erf = erf erf_into(x);
-    "`1 / (1 + e ** -x)`." sigmoid = sigmoid sigmoid_into(x);
-    "`x * sigmoid(x)`." silu = silu silu_into(x);
-    "`x * (1 + erf(x / sqrt(2))) / 2`." gelu = gelu gelu_into(x);
-    "The complex conjugate." conj = conj conj_into(x);
-    "The phase of a complex number." angle = angle angle_into(x);
+    "`-x`." neg = Neg(x);
+    "`|x|`, which for a complex number is real." abs = Abs(x);
+    "-1, 0 or 1; and NaN for NaN." sign = Sign(x);
+    "`max(x, 0)`." relu = Relu(x);
+    "`~x`, of a bool or an integer." bitwise_not = Not(x);
+    "Rounds down." floor = Floor(x);
+    "Rounds up." ceil = Ceil(x);
+    "Rounds to the nearest integer, and ties to even." round = Round(x);
+    "`1 / x`." reciprocal = Reciprocal(x);
+    "Whether each element is NaN." isnan = IsNan(x);
+    "The square root." sqrt = Sqrt(x);
+    "`1 / sqrt(x)`." rsqrt = Rsqrt(x);
+    "`e ** x`." exp = Exp(x);
+    "The natural logarithm." log = Log(x);
+    "The sine, of radians." sin = Sin(x);
+    "The cosine, of radians." cos = Cos(x);
+    "The hyperbolic tangent." tanh = Tanh(x);
+    "The error function." erf = Erf(x);
+    "`1 / (1 + e ** -x)`." sigmoid = Sigmoid(x);
+    "`x * sigmoid(x)`." silu = Silu(x);
+    "`x * (1 + erf(x / sqrt(2))) / 2`." gelu = Gelu(x);
+    "The complex conjugate." conj = Conj(x);
+    "The phase of a complex number." angle = Angle(x);
 
-    "`a + b`. Integers wrap." add = add add_into(a, b);
-    "`a - b`. Integers wrap." sub = sub sub_into(a, b);
-    "`a * b`. Integers wrap." mul = mul mul_into(a, b);
-    "`a / b`, of floats or complex numbers." div = div div_into(a, b);
-    "The quotient of integers, rounded towards zero; 0 where `b` is." trunc_div = div div_into(a, b);
-    "The remainder with the sign of `a`. For integers it is 0 where `b` is." fmod = rem rem_into(a, b);
-    "`a ** b`. Integers wrap, and round towards zero." pow = pow pow_into(a, b);
-    "The angle of the point whose y is `a` and whose x is `b`." atan2 = atan2 atan2_into(a, b);
-    "The lesser of the two, or NaN if either is." minimum = minimum minimum_into(a, b);
-    "The greater of the two, or NaN if either is." maximum = maximum maximum_into(a, b);
-    "`x`, times `slope` where it is negative." leaky_relu = leaky_relu leaky_relu_into(x, slope);
-    "`a & b`." bitwise_and = and and_into(a, b);
-    "`a | b`." bitwise_or = or or_into(a, b);
-    "`a ^ b`." bitwise_xor = xor xor_into(a, b);
-    "`a == b`." eq = eq eq_into(a, b);
-    "`a != b`." ne = ne ne_into(a, b);
-    "`a < b`." lt = lt lt_into(a, b);
-    "`a <= b`." le = le le_into(a, b);
-    "`a > b`." gt = gt gt_into(a, b);
-    "`a >= b`." ge = ge ge_into(a, b);
+    "`a + b`. Integers wrap." add = Add(a, b);
+    "`a - b`. Integers wrap." sub = Sub(a, b);
+    "`a * b`. Integers wrap." mul = Mul(a, b);
+    "`a / b`, of floats or complex numbers." div = Div(a, b);
+    "The quotient of integers, rounded towards zero; 0 where `b` is." trunc_div = Div(a, b);
+    "The remainder with the sign of `a`. For integers it is 0 where `b` is." fmod = Rem(a, b);
+    "`a ** b`. Integers wrap, and round towards zero." pow = Pow(a, b);
+    "The angle of the point whose y is `a` and whose x is `b`." atan2 = Atan2(a, b);
+    "The lesser of the two, or NaN if either is." minimum = Minimum(a, b);
+    "The greater of the two, or NaN if either is." maximum = Maximum(a, b);
+    "`x`, times `slope` where it is negative." leaky_relu = LeakyRelu(x, slope);
+    "`a & b`." bitwise_and = And(a, b);
+    "`a | b`." bitwise_or = Or(a, b);
+    "`a ^ b`." bitwise_xor = Xor(a, b);
+    "`a == b`." eq = Eq(a, b);
+    "`a != b`." ne = Ne(a, b);
+    "`a < b`." lt = Lt(a, b);
+    "`a <= b`." le = Le(a, b);
+    "`a > b`." gt = Gt(a, b);
+    "`a >= b`." ge = Ge(a, b);
 
-    "`minimum(maximum(x, low), high)`." clamp = clamp clamp_into(x, low, high);
-    "`a` where the condition is true, else `b`." r#where = where_cond where_cond_into(condition, a, b);
+    "`minimum(maximum(x, low), high)`." clamp = Clamp(x, low, high);
+    "`a` where the condition is true, else `b`." r#where = Where(condition, a, b);
 }

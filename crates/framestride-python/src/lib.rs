@@ -15,7 +15,8 @@ mod video;
 
 use pyo3::prelude::*;
 
-// Forking relies on the GIL: no thread holds one of this crate's locks without it.
+// Forking relies on the GIL: no thread holds one of this crate's locks without it. For the same
+// reason nothing here uses `intern!` or `PyOnceLock`, which wait for the GIL while they are locked.
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;

@@ -117,3 +117,12 @@ def test_scipy_keeps_what_we_lack():
     with scipy.fft.set_backend(fs.fft):
         assert_close(scipy.fft.dct(REALS), expected)
         assert scipy.fft.fft(longer).dtype == np.clongdouble
+
+
+def test_float16_gives_float32_unless_asked(device):
+    signal = fs.full(1024, 512, "float16", device)
+    spectrum = fs.fft.rfft(signal)
+    assert (spectrum.dtype, spectrum[0].item()) == ("complex64", 2**19)
+    narrow = fs.fft.rfft(signal, norm="forward", out=fs.empty(513, "complex32", device))
+    back = fs.fft.irfft(narrow, norm="forward")
+    assert (back.dtype, back.tolist()) == ("float32", [512] * 1024)

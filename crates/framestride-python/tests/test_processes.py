@@ -65,10 +65,36 @@ def test_a_gpu_is_refused_after_fork(gpu):
                 work()
         del work
         tensors.clear()
+        fs.release_memory()
         assert fs.full(1, 2).tolist() == [2]
 
     in_child("fork", use)
     assert (tensors[0] + 1).tolist() == [2] * 3
+
+
+def test_a_tensor_that_was_busy_at_the_fork_gives_a_result_or_an_error():
+    tensor, is_done = fs.zeros((8, 8)), threading.Event()
+
+    def keep_busy():
+        while not is_done.is_set():
+            fs.mul(tensor, 2, out=tensor)
+
+    def use():
+        signal.alarm(60)
+        try:
+            assert (tensor @ tensor).tolist() == [[0] * 8] * 8
+        except ValueError as error:
+            assert "when the process forked" in str(error)
+        assert fs.fft.fft(fs.full(2, 1)).tolist() == [2, 0]
+
+    with ThreadPoolExecutor(1) as pool:
+        busy = pool.submit(keep_busy)
+        try:
+            for _ in range(50):
+                in_child("fork", use)
+        finally:
+            is_done.set()
+        busy.result()
 
 
 def test_threads_share_a_decoder_of_a_file_object(clip):

@@ -1,4 +1,5 @@
 import itertools
+import json
 import math
 import operator
 import pickle
@@ -188,3 +189,28 @@ def test_a_tensor_can_be_on_the_right_of_a_power_or_a_product():
     tensor = fs.from_dlpack(right)
     np.testing.assert_allclose((2**tensor).numpy(), [[1], [2], [4]], rtol=4 * np.finfo(float).eps)
     np.testing.assert_array_equal((left @ tensor).numpy(), [[5], [14]])
+
+
+@pytest.mark.parametrize("function", [operator.add, operator.sub, operator.mul, operator.truediv])
+@pytest.mark.parametrize("number", [70000.0, 70000, 1e-8, 0.3])
+def test_a_number_on_either_side_keeps_the_precision_of_float32(device, function, number):
+    values = np.array([60000, -60000, 0.3, 3], "float16")
+    tensor, wide = on(device, values), values.astype("float32")
+    with np.errstate(over="ignore"):
+        for ours, exact in [
+            (function(tensor, number), function(wide, number)),
+            (function(number, tensor), function(number, wide)),
+        ]:
+            assert_array_equal(host(ours), exact.astype("float16"), strict=True)
+
+
+def test_an_entry_of_an_unknown_dtype_leaves_the_others_readable(tmp_path):
+    entries = {
+        "odd": {"dtype": "F8_E5M2", "shape": [1], "data_offsets": [0, 1]},
+        "plain": {"dtype": "U8", "shape": [2], "data_offsets": [1, 3]},
+    }
+    header, path = json.dumps(entries).encode(), tmp_path / "mixed.safetensors"
+    path.write_bytes(len(header).to_bytes(8, "little") + header + bytes([1, 2, 3]))
+    with pytest.warns(UserWarning, match='"odd" has dtype F8_E5M2'):
+        loaded = fs.load_safetensors(path)
+    assert {name: tensor.tolist() for name, tensor in loaded.items()} == {"plain": [2, 3]}

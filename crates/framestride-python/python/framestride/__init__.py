@@ -9,7 +9,7 @@ Any DLPack object is accepted where a tensor is. A function that is given `out` 
 from . import fft, samplers
 from ._audio import AudioDecoder, AudioSamples
 from ._batch import Batch, load_batch
-from ._devices import DeviceInfo, devices
+from ._devices import DeviceInfo, MemoryStats, devices, memory_stats
 from ._frames import Frame, FrameBatch, Planes
 from ._metadata import (
     AudioMetadata,
@@ -72,6 +72,7 @@ from ._native import (
     pad,
     pow,
     reciprocal,
+    release_memory,
     relu,
     round,
     rsqrt,
@@ -99,14 +100,15 @@ from ._video import VideoDecoder
 
 __all__ = [
     "AudioDecoder", "AudioMetadata", "AudioSamples", "Batch", "ContainerMetadata", "Crop",
-    "DeviceInfo", "Frame", "FrameBatch", "FrameOptions", "PictureMetadata", "Planes", "Selection",
-    "StreamMetadata", "Tensor", "VideoDecoder", "VideoMetadata", "__version__", "abs", "add",
-    "angle", "argmax", "argmin", "atan2", "avg_pool2d", "bitwise_and", "bitwise_not", "bitwise_or",
-    "bitwise_xor", "ceil", "clamp", "concat", "conj", "conv2d", "cos", "devices", "div", "empty",
-    "eq", "erf", "exp", "fft", "floor", "fmod", "from_dlpack", "full", "ge", "gelu", "get_limit",
-    "get_num_threads", "gt", "isnan", "le", "leaky_relu", "load_batch", "load_safetensors", "log",
-    "lt", "matmul", "max", "max_pool2d", "maximum", "mean", "min", "minimum", "mul", "ne", "neg",
-    "pad", "pow", "probe", "reciprocal", "relu", "round", "rsqrt", "samplers", "save_safetensors",
-    "set_limit", "set_num_threads", "sigmoid", "sign", "silu", "sin", "softmax", "sqrt", "stack",
-    "sub", "sum", "synchronize", "tanh", "trunc_div", "where", "zeros",
+    "DeviceInfo", "Frame", "FrameBatch", "FrameOptions", "MemoryStats", "PictureMetadata", "Planes",
+    "Selection", "StreamMetadata", "Tensor", "VideoDecoder", "VideoMetadata", "__version__", "abs",
+    "add", "angle", "argmax", "argmin", "atan2", "avg_pool2d", "bitwise_and", "bitwise_not",
+    "bitwise_or", "bitwise_xor", "ceil", "clamp", "concat", "conj", "conv2d", "cos", "devices",
+    "div", "empty", "eq", "erf", "exp", "fft", "floor", "fmod", "from_dlpack", "full", "ge", "gelu",
+    "get_limit", "get_num_threads", "gt", "isnan", "le", "leaky_relu", "load_batch",
+    "load_safetensors", "log", "lt", "matmul", "max", "max_pool2d", "maximum", "mean",
+    "memory_stats", "min", "minimum", "mul", "ne", "neg", "pad", "pow", "probe", "reciprocal",
+    "release_memory", "relu", "round", "rsqrt", "samplers", "save_safetensors", "set_limit",
+    "set_num_threads", "sigmoid", "sign", "silu", "sin", "softmax", "sqrt", "stack", "sub", "sum",
+    "synchronize", "tanh", "trunc_div", "where", "zeros",
 ]  # fmt: skip

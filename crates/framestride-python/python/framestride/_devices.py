@@ -20,3 +20,20 @@ class DeviceInfo:
 def devices() -> list[DeviceInfo]:
     """Every device that is present. Asking for an absent one raises an error that says why."""
     return [DeviceInfo(*fields) for fields in _native.list_devices()]
+
+
+@dataclass(frozen=True)
+class MemoryStats:
+    """How much memory a device's pool holds."""
+
+    used_bytes: int
+    """What tensors and unfinished work hold."""
+    cached_bytes: int
+    """What is free and kept for reuse. `release_memory` gives it back."""
+    driver_allocations: int
+    """How many blocks have ever been asked of the driver or the system."""
+
+
+def memory_stats(device: object = "cpu") -> MemoryStats:
+    """How much memory the pool of a device holds."""
+    return MemoryStats(*_native.memory_stats(device))

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use super::abi::{self, LEGACY_NAMES, Legacy, RawTensor, VERSIONED_NAMES, Versioned};
-use super::streams;
+use super::{pytorch, streams};
 use crate::calls::released;
 
 pub(crate) fn device_of(tensor: &Tensor) -> (i32, i32) {
@@ -95,6 +95,18 @@ pub(crate) fn export<'py>(
         (abi::CPU, true, None | Some(true)) => released(py, || tensor.to(&Queue::cpu()))?,
         _ => return refuse(&format!("cannot be shared with DLPack device {wanted:?}")),
     };
+    // PyTorch has no negative strides. The standard has a producer copy what cannot be shared.
+    let is_unshareable = tensor.strides().iter().any(|&step| step < 0) && pytorch::is_consumer(py)?;
+    let tensor = match (is_unshareable, copy) {
+        (false, _) => tensor,
+        (true, Some(false)) => {
+            return Err(PyBufferError::new_err(
+                "PyTorch cannot share a view with a negative stride; allow a copy, or call \
+                 .contiguous() first",
+            ));
+        }
+        (true, _) => released(py, || tensor.to_dim_order(None, None))?,
+    };
     let (is_versioned, is_read_only) =
         (max_version.is_some_and(|(major, _)| major >= 1), tensor.buffer().is_read_only());
     if is_read_only && !is_versioned {
@@ -125,7 +137,7 @@ pub(crate) fn export<'py>(
     let context = ptr::null_mut();
     let (lent, [name, _]) = if is_versioned {
         let flags = u64::from(is_read_only) * abi::READ_ONLY
-            + u64::from(moves || copy == Some(true)) * abi::IS_COPIED;
+            + u64::from(moves || is_unshareable || copy == Some(true)) * abi::IS_COPIED;
         let (version, deleter) = (abi::VERSION, Some(delete::<Versioned> as _));
         (lend(Versioned { version, context, deleter, flags, tensor }, kept), VERSIONED_NAMES)
     } else {

@@ -7,11 +7,12 @@ use std::slice;
 use core_tensor::{DType, Layout, Queue, Tensor};
 use core_types::{Buffer, MAX_RANK};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use pyo3::{ffi, intern};
 
 use super::abi::{self, LEGACY_NAMES, Legacy, RawTensor, VERSIONED_NAMES, Versioned};
+use super::pytorch;
 use crate::calls::released;
 use crate::device;
 use crate::errors::OrRaise;
@@ -86,17 +87,18 @@ fn queue_of(py: Python<'_>, [kind, ordinal]: [i32; 2]) -> PyResult<Queue> {
 /// Gets a capsule whose contents are ready for our queue.
 fn ask<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyCapsule>> {
     let py = object.py();
-    let Some(locate) = object.getattr_opt(intern!(py, "__dlpack_device__"))? else {
+    let Some(locate) = object.getattr_opt("__dlpack_device__")? else {
         let kind = object.get_type().name()?;
         return Err(PyTypeError::new_err(format!("expected a tensor or an array, got {kind}")));
     };
+    pytorch::refuse_lazy_view(object)?;
     let (queue, options) = (queue_of(py, locate.call0()?.extract()?)?, PyDict::new(py));
     if let Some(handles) = queue.device().native_handles() {
         options.set_item("stream", handles.stream(&queue).or_raise()?.as_ptr::<u8>().addr())?;
     }
-    let version = intern!(py, "max_version");
+    let version = "max_version";
     options.set_item(version, <(u32, u32)>::from(abi::VERSION))?;
-    let call = || object.call_method(intern!(py, "__dlpack__"), (), Some(&options));
+    let call = || object.call_method("__dlpack__", (), Some(&options));
     let capsule = match call() {
         // So says a producer from before version 1.
         Err(error) if error.is_instance_of::<PyTypeError>(py) => {

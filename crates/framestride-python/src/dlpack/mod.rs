@@ -3,6 +3,7 @@
 mod abi;
 mod export;
 mod import;
+mod pytorch;
 mod streams;
 
 pub(crate) use export::{device_of, export};

@@ -79,7 +79,8 @@ fn unpickle_tensor(
     })
 }
 
-/// Reads every tensor of a .safetensors file.
+/// Reads the tensors of a .safetensors file. An entry of a dtype that framestride lacks is left out,
+/// with a warning that names it.
 #[pyfunction]
 #[pyo3(signature = (path, device = None))]
 fn load_safetensors(
@@ -87,8 +88,18 @@ fn load_safetensors(
     path: PathBuf,
     device: Option<GivenDevice>,
 ) -> PyResult<BTreeMap<String, Tensor>> {
-    let named = released(py, || core_tensor::load_safetensors(path, &GivenDevice::or_cpu(device)))?;
-    Ok(named.into_iter().map(|(name, tensor)| (name, Tensor(tensor))).collect())
+    let queue = GivenDevice::or_cpu(device);
+    let mut tensors = BTreeMap::new();
+    for (name, entry) in released(py, || core_tensor::load_safetensors_entries(path, &queue))? {
+        match entry {
+            Ok(tensor) => _ = tensors.insert(name, Tensor(tensor)),
+            Err(error) => {
+                py.import("warnings")?
+                    .call_method1("warn", (format!("{error}; it is left out"),))?;
+            }
+        }
+    }
+    Ok(tensors)
 }
 
 /// Writes a .safetensors file. If that fails, an older file is left as it was.

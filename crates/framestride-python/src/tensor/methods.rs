@@ -4,7 +4,6 @@ use core_tensor::{DimOrder, Queue, Tensor as Core};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyTuple};
 
 use super::Tensor;
@@ -233,7 +232,6 @@ methods! {
 
     /// A NumPy array that shares this tensor's memory, which must be the CPU's.
     fn numpy<'py>(this: &This<'py>) -> PyResult<Object<'py>> {
-        static FROM_DLPACK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let tensor = this.get();
         if tensor.0.device() != Queue::cpu().device() {
             let reason = format!("the tensor is on {}; call .to(\"cpu\") first", tensor.device());
@@ -242,7 +240,7 @@ methods! {
         if let name @ ("bfloat16" | "complex32") = tensor.dtype() {
             return Err(PyTypeError::new_err(format!("NumPy has no {name}; cast the tensor first")));
         }
-        FROM_DLPACK.import(this.py(), "numpy", "from_dlpack")?.call1((this,))
+        this.py().import("numpy")?.call_method1("from_dlpack", (this,))
     }
 
     /// The values as nested lists, from any device.

@@ -23,6 +23,39 @@ def test_a_transform_of_their_tensor():
     torch.testing.assert_close(torch.from_dlpack(fs.fft.rfft(signal)), torch.fft.rfft(signal))
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        fs.from_dlpack,
+        fs.fft.fft,
+        fs.fft.fftshift,
+        lambda view: fs.concat([view, view]),
+        lambda view: fs.from_dlpack(view.clone()) + view,
+        lambda view: fs.neg(view.clone(), out=view),
+    ],
+)
+def test_lazily_negated_and_conjugated_views_are_refused(use):
+    conjugated = torch.tensor([1 + 2j, 3 + 4j]).conj()
+    for view, remedy in [(conjugated, "resolve_conj"), (conjugated.imag, "resolve_neg")]:
+        with pytest.raises(BufferError, match=remedy):
+            use(view)
+        resolved = getattr(view, remedy)()
+        assert fs.from_dlpack(resolved).tolist() == view.tolist()
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (2, 1), (0, 3)])
+def test_a_flipped_view_is_copied_for_pytorch(shape):
+    values = torch.arange(float(shape[0] * shape[1])).reshape(shape)
+    flipped = fs.from_dlpack(values).flip(1)
+    for convert in [torch.from_dlpack, torch.as_tensor]:
+        torch.testing.assert_close(convert(flipped), values.flip(1))
+
+
+def test_a_flipped_view_is_refused_if_pytorch_may_not_copy():
+    with pytest.raises(BufferError, match="contiguous"):
+        torch.from_dlpack(fs.zeros(3).flip(0), copy=False)
+
+
 def test_frames_and_times_are_torchcodecs(clip):
     ours, theirs = fs.VideoDecoder(clip), VideoDecoder(clip)
     for method, arguments in [
