@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyString, PyType};
 
 use crate::dlpack;
+use crate::shutdown;
 use crate::tensor::Tensor;
 
 /// Lets a type be a parameter.
@@ -132,7 +133,7 @@ parameter!(GivenNumber, |object| {
     } else if object.is_instance(&object.py().import("numpy")?.getattr("generic")?)?
         && !object.is_instance_of::<PyString>()
     {
-        let item = object.call_method0("item")?;
+        let item = shutdown::call_method(&object, "item", ())?;
         if item.get_type().is(object.get_type()) {
             return Ok(Self(object.extract::<f64>()?.into()));
         }

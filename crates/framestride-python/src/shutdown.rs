@@ -6,15 +6,19 @@
 //! calls park the thread for good instead, as Python 3.14 does itself.
 
 use std::mem::{self, ManuallyDrop};
-use std::thread;
+use std::{ptr, thread};
 
 use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyDict, PyTuple};
 
 // PyO3 declares these as unable to unwind, and then no destructor would run.
 unsafe extern "C-unwind" {
-    fn PyObject_CallObject(callable: *mut PyObject, arguments: *mut PyObject) -> *mut PyObject;
+    fn PyObject_Call(
+        callable: *mut PyObject,
+        arguments: *mut PyObject,
+        keywords: *mut PyObject,
+    ) -> *mut PyObject;
     fn Py_DecRef(object: *mut PyObject);
 }
 
@@ -35,21 +39,43 @@ fn parking_at_exit<T>(call: impl FnOnce() -> T) -> T {
     outcome
 }
 
+pub(crate) trait Arguments<'py>:
+    IntoPyObject<'py, Target = PyTuple, Output = Bound<'py, PyTuple>>
+{
+}
+
+impl<'py, T: IntoPyObject<'py, Target = PyTuple, Output = Bound<'py, PyTuple>>> Arguments<'py>
+    for T
+{
+}
+
 pub(crate) fn call<'py>(
     callable: &Bound<'py, PyAny>,
-    arguments: impl IntoPyObject<
-        'py,
-        Target = PyTuple,
-        Output = Bound<'py, PyTuple>,
-        Error: Into<PyErr>,
-    >,
+    arguments: impl Arguments<'py>,
+) -> PyResult<Bound<'py, PyAny>> {
+    call_with(callable, arguments, None)
+}
+
+pub(crate) fn call_method<'py>(
+    object: &Bound<'py, PyAny>,
+    name: &str,
+    arguments: impl Arguments<'py>,
+) -> PyResult<Bound<'py, PyAny>> {
+    call(&object.getattr(name)?, arguments)
+}
+
+pub(crate) fn call_with<'py>(
+    callable: &Bound<'py, PyAny>,
+    arguments: impl Arguments<'py>,
+    keywords: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = callable.py();
     let arguments = arguments.into_pyobject(py).map_err(Into::into)?;
-    // SAFETY: the GIL is held, both objects are alive, and the result is a new reference or null.
+    let keywords = keywords.map_or(ptr::null_mut(), |keywords| keywords.as_ptr());
+    // SAFETY: the GIL is held, the objects are alive, and the result is a new reference or null.
     unsafe {
-        let result = parking_at_exit(|| PyObject_CallObject(callable.as_ptr(), arguments.as_ptr()));
-        Bound::from_owned_ptr_or_err(py, result)
+        let call = || PyObject_Call(callable.as_ptr(), arguments.as_ptr(), keywords);
+        Bound::from_owned_ptr_or_err(py, parking_at_exit(call))
     }
 }
 

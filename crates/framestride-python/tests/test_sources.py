@@ -170,3 +170,24 @@ def test_exit_while_daemon_threads_decode_and_wait_for_a_server(clip):
     """
     done = run(code, clip)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("method", ["__dlpack__", "__dlpack_device__"])
+def test_exit_while_a_daemon_thread_is_inside_another_librarys_array(method):
+    code = """if 1:
+        import threading, time
+        inside = threading.Event()
+        def stay(*_, sleep=time.sleep, **options):
+            inside.set()
+            while True:
+                sleep(0.001)
+        Array = type("Array", (), {"__dlpack_device__": lambda _: (1, 0), sys.argv[1]: stay})
+        threading.Thread(target=lambda: fs.sum(Array()), daemon=True).start()
+        inside.wait()
+        class Lingering:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)
+        sys.lingering = Lingering()
+    """
+    done = run(code, method)
+    assert done.returncode == 0, done.stderr

@@ -178,7 +178,7 @@ impl From<ffmpeg_next::Error> for Fault {
     fn from(error: ffmpeg_next::Error) -> Self {
         // FFmpeg also says so of an absurd size in a damaged file, when memory is in fact plentiful.
         const PLENTY: usize = 512 << 20;
-        if error == crate::ffmpeg::OUT_OF_MEMORY && !crate::headroom::has_room(PLENTY) {
+        if error == crate::ffmpeg::OUT_OF_MEMORY && !core_types::internal::can_map(PLENTY) {
             return Self::Io(io::ErrorKind::OutOfMemory.into());
         }
         Self::Content(error.to_string().to_lowercase())

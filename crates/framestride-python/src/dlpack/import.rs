@@ -16,6 +16,7 @@ use super::pytorch;
 use crate::calls::released;
 use crate::device;
 use crate::errors::OrRaise;
+use crate::shutdown;
 
 /// A producer's memory. As a Python object it is dropped only under the GIL, so a deleter that
 /// needs the GIL never waits for it while one of the runtime's locks is held.
@@ -92,13 +93,14 @@ fn ask<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyCapsule>> {
         return Err(PyTypeError::new_err(format!("expected a tensor or an array, got {kind}")));
     };
     pytorch::refuse_lazy_view(object)?;
-    let (queue, options) = (queue_of(py, locate.call0()?.extract()?)?, PyDict::new(py));
+    let (queue, options) =
+        (queue_of(py, shutdown::call(&locate, ())?.extract()?)?, PyDict::new(py));
     if let Some(handles) = queue.device().native_handles() {
         options.set_item("stream", handles.stream(&queue).or_raise()?.as_ptr::<u8>().addr())?;
     }
     let version = "max_version";
     options.set_item(version, <(u32, u32)>::from(abi::VERSION))?;
-    let call = || object.call_method("__dlpack__", (), Some(&options));
+    let call = || shutdown::call_with(&object.getattr("__dlpack__")?, (), Some(&options));
     let capsule = match call() {
         // So says a producer from before version 1.
         Err(error) if error.is_instance_of::<PyTypeError>(py) => {

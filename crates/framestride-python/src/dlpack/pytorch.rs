@@ -3,11 +3,13 @@
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 
+use crate::shutdown;
+
 /// PyTorch negates and conjugates a view by setting a flag, which its capsules do not carry.
 pub(super) fn refuse_lazy_view(object: &Bound<'_, PyAny>) -> PyResult<()> {
     for (flag, change) in [("neg", "negated"), ("conj", "conjugated")] {
         if let Some(is_set) = object.getattr_opt(format!("is_{flag}"))?
-            && is_set.call0()?.is_truthy()?
+            && shutdown::call(&is_set, ())?.is_truthy()?
         {
             return Err(PyBufferError::new_err(format!(
                 "the tensor is lazily {change}, so its memory does not hold its values; call \

@@ -8,6 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::calls::released;
+use crate::shutdown;
 
 fn raw(handle: usize) -> RawStream {
     RawStream::from_ptr(ptr::with_exposed_provenance_mut::<u8>(handle))
@@ -32,10 +33,11 @@ fn of_pytorch(py: Python<'_>, queue: &Queue) -> PyResult<Option<RawStream>> {
     let Ok(cuda) = py.import("sys")?.getattr("modules")?.get_item("torch.cuda") else {
         return Ok(None);
     };
-    if !cuda.call_method0("is_initialized")?.is_truthy()? {
+    if !shutdown::call_method(&cuda, "is_initialized", ())?.is_truthy()? {
         return Ok(None);
     }
-    let stream = cuda.call_method1("current_stream", (queue.device().info().ordinal(),))?;
+    let stream =
+        shutdown::call_method(&cuda, "current_stream", (queue.device().info().ordinal(),))?;
     Ok(Some(raw(stream.getattr("cuda_stream")?.extract()?)))
 }
 

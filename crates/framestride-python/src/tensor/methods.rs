@@ -12,6 +12,7 @@ use crate::calls::released;
 use crate::device::GivenDevice;
 use crate::errors::OrRaise;
 use crate::operations::{self, Object, either_form};
+use crate::shutdown;
 use crate::{dlpack, elementwise, indexing};
 
 type This<'py> = Bound<'py, Tensor>;
@@ -338,7 +339,8 @@ methods! {
     fn __array__<'py>(this: &This<'py>, dtype: Option<Object<'py>>, copy: Option<bool>) -> PyResult<Object<'py>> {
         let options = PyDict::new(this.py());
         options.set_item("copy", copy)?;
-        this.py().import("numpy")?.call_method("array", (Self::numpy(this)?, dtype), Some(&options))
+        let array = this.py().import("numpy")?.getattr("array")?;
+        shutdown::call_with(&array, (Self::numpy(this)?, dtype), Some(&options))
     }
 
     /// Lends the memory through DLPack, as the array API standard gives it.
