@@ -1,24 +1,58 @@
 //! A picture of sound: time across, and frequency upwards.
 
-use anyhow::ensure;
-use core_fft::{Callback, DType, Stft, Tensor, hann_window};
+use core_fft::{Callback, DType, Queue, Stft, Tensor, hann_window};
+use video_frame::{SampleStream, Stage};
 
-/// The samples of each transform, which has half as many frequencies and one.
+use crate::progress::Bar;
+
+/// The samples of each transform.
 const LENGTH: usize = 1024;
+/// The samples from one transform to the next.
+const HOP: usize = LENGTH / 4;
+const FREQUENCIES: usize = LENGTH / 2 + 1;
 const MOST_COLUMNS: usize = 2048;
+const BATCH_SAMPLES: usize = 1 << 16;
+/// The sound is mirrored at its ends by half a transform, so it must be longer than that.
+pub(crate) const LEAST_SAMPLES: usize = LENGTH / 2 + 1;
 
-/// The power of each channel in decibels, as `[channels, frequencies, times, 1]`. A sine at full
-/// scale has 0 dB.
-pub(crate) fn decibels(samples: &Tensor) -> anyhow::Result<Tensor> {
-    let count = samples.shape()[1];
-    ensure!(count > LENGTH / 2, "a spectrogram needs more than {} samples", LENGTH / 2);
+/// The power of one channel in decibels, as `[1, frequencies, times, 1]` on the host. A sine at full
+/// scale has 0 dB. Only a batch of the sound is in memory at a time.
+pub(crate) fn decibels(batches: SampleStream, queue: &Queue) -> anyhow::Result<Tensor> {
     // A Hann window sums to half its length, and a sine has half its amplitude on each side.
-    let window = hann_window(LENGTH, DType::F32, samples.queue())?.mul(4.0 / LENGTH as f64)?;
-    let stft = Stft::new(LENGTH).hop(LENGTH / 4).window(&window).store(Callback::log_power(0.0));
-    let power = stft.forward(samples)?.flip(1)?;
-    // A column shows the loudest of its moments, so that no click is lost between two.
-    let [channels, rows, moments] = power.shape().try_into()?;
+    let window = hann_window(LENGTH, DType::F32, queue)?.mul(4.0 / LENGTH as f64)?;
+    let stft = Stft::new(LENGTH).hop(HOP).centred(false).window(&window);
+    let stft = stft.store(Callback::log_power(0.0));
+    let (count, bar) = (batches.shape()[1], Bar::new(Stage::Decoding));
+    let moments = count / HOP + 1;
     let each = moments.div_ceil(MOST_COLUMNS);
-    let whole = power.slice(2, ..moments / each * each, 1)?;
-    Ok(whole.reshape(&[channels, rows, moments / each, each])?.max(3)?.unsqueeze(3)?)
+    let mut columns = vec![[f32::NEG_INFINITY; FREQUENCIES]; moments / each];
+
+    let (mut pending, mut done, mut moment) = (Vec::new(), 0, 0);
+    for batch in batches.batch_size(BATCH_SAMPLES) {
+        let samples: Vec<f32> = batch?.data.to_vec()?;
+        if done == 0 {
+            pending.extend(samples[1..LEAST_SAMPLES].iter().rev());
+        }
+        pending.extend_from_slice(&samples);
+        done += samples.len();
+        if done == count {
+            let mirrored = Vec::from_iter(pending.iter().rev().skip(1).take(LENGTH / 2).copied());
+            pending.extend(mirrored);
+        }
+        let signal = Tensor::from_slice(&pending, &[pending.len()], queue)?;
+        let spectra: Vec<f32> = stft.forward(&signal)?.permute(&[1, 0])?.to_vec()?;
+        for spectrum in spectra.chunks(FREQUENCIES) {
+            // A column shows the loudest of its moments, so that no click is lost between two.
+            let column = (moment / each).min(columns.len() - 1);
+            for (loudest, &power) in columns[column].iter_mut().zip(spectrum) {
+                *loudest = loudest.max(power);
+            }
+            moment += 1;
+        }
+        pending.drain(..spectra.len() / FREQUENCIES * HOP);
+        bar.show(done as u64, Some(count as u64));
+    }
+    let shape = [1, columns.len(), FREQUENCIES, 1];
+    let picture = Tensor::from_slice(columns.as_flattened(), &shape, &Queue::cpu())?;
+    Ok(picture.permute(&[0, 2, 1, 3])?.flip(1)?)
 }

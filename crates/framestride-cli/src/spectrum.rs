@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::ensure;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use core_fft::{Callback, DType, Execution, Norm, Queue, Tensor, Transform, hann_window};
-use video_frame::{FrameFormat, FrameLayout, VideoOptions};
+use video_frame::{AudioOptions, FrameFormat, FrameLayout, VideoOptions};
 
 use crate::audio::SoundOptions;
 use crate::device_choice::ComputeOptions;
@@ -46,9 +46,16 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let (InputOptions { file, stream, .. }, queue) = (&arguments.input, arguments.compute.queue()?);
     let (decibels, [black, white]) = if arguments.audio {
         let source = crate::input_options::source(file)?;
-        let samples = arguments.sound.read(source.clone(), *stream, Some(1), &queue)?;
-        let drawn = spectrogram::decibels(&samples.data);
-        (drawn.with_context(|| source.to_string())?, SOUND_SCALE)
+        let options =
+            AudioOptions::new().channels(1).allow_truncated(arguments.input.allow_truncated);
+        let (_, batches) = arguments.sound.open(source.clone(), *stream, options)?;
+        let least = spectrogram::LEAST_SAMPLES;
+        ensure!(
+            batches.shape()[1] >= least,
+            "{source}: a spectrogram needs more than {} samples",
+            least - 1
+        );
+        (spectrogram::decibels(batches, &queue)?, SOUND_SCALE)
     } else {
         (of_frames(arguments, &queue)?, PICTURE_SCALE)
     };

@@ -26,13 +26,15 @@ class AudioSamples:
 
 
 class AudioDecoder:
-    """An open audio stream. Any range of it has the very samples of one decode from its start.
+    """An open audio stream. Its seconds are those of the file's video.
 
     Args:
         source: As for `VideoDecoder`.
         stream_index: The stream's number among all of the file's. The default is the best audio.
         sample_rate: Resamples to this rate.
         num_channels: Mixes to this many channels.
+        allow_truncated: Takes a file that was cut short as ending where its data does.
+            Otherwise a request that goes beyond the cut is an error.
         device: Where the tensors are.
     """
 
@@ -43,27 +45,35 @@ class AudioDecoder:
         stream_index: int | None = None,
         sample_rate: int | None = None,
         num_channels: int | None = None,
+        allow_truncated: bool = False,
         device: object = "cpu",
     ) -> None:
         self._source, self._device = resolve(source), device
-        self._audio = _native.Audio(self._source, stream_index, sample_rate, num_channels)
+        self._allow_truncated = allow_truncated
+        self._audio = _native.Audio(
+            self._source, stream_index, sample_rate, num_channels, allow_truncated
+        )
         self.metadata = AudioMetadata(**self._audio.metadata())
 
     def __getstate__(self) -> dict[str, Any]:
         names = ("stream_index", "sample_rate", "num_channels")
         options = {name: getattr(self.metadata, name) for name in names}
+        options["allow_truncated"] = self._allow_truncated
         return {"source": for_pickling(self._source), "device": self._device, **options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         AudioDecoder.__init__(self, **state)
 
     def get_all_samples(self) -> AudioSamples:
-        """The whole stream."""
+        """The sound from time 0 to its end."""
         return self.get_samples_played_in_range()
 
     def get_samples_played_in_range(
         self, start_seconds: float = 0.0, stop_seconds: float | None = None
     ) -> AudioSamples:
-        """The samples of a range of time, which counts from the first sample."""
+        """The samples of a range of time. Only that range is decoded.
+
+        Time 0 is the first frame of the file's video, or the first sample if it has no video.
+        """
         stop = math.inf if stop_seconds is None else stop_seconds
         return AudioSamples(*self._audio.samples(start_seconds, stop, self._device))

@@ -22,18 +22,20 @@ impl Audio {
         stream: Option<Count>,
         sample_rate: Option<Count>,
         channels: Option<Count>,
+        allow_truncated: bool,
     ) -> PyResult<Self> {
         let rate = sample_rate.map(|rate| u32::try_from(rate.0)).transpose()?;
         let options = rate.into_iter().fold(AudioOptions::new(), AudioOptions::sample_rate);
         let options = stream.iter().fold(options, |options, index| options.stream(index.0));
         let options = channels.iter().fold(options, |options, count| options.channels(count.0));
-        interruptible(py, || options.open(source.0)).map(Self)
+        interruptible(py, || options.allow_truncated(allow_truncated).open(source.0)).map(Self)
     }
 
     fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Keywords<'py>> {
         let metadata = self.0.metadata();
         keywords!(py, metadata;
-            sample_rate, source_sample_rate, duration_seconds, start_seconds, codec, stream_index;
+            sample_rate, source_sample_rate, duration_seconds, start_seconds,
+            first_sample_seconds, codec, stream_index, is_truncated;
             num_channels = metadata.channels, source_num_channels = metadata.source_channels)
     }
 

@@ -1,23 +1,38 @@
 //! Sound as a tensor of samples.
+//!
+//! A scanner lists the packets, the index gives each its place on the file's clock, and lanes
+//! decode the packets of a range. Places never depend on where decoding started.
 
-mod cursor;
+mod bytes;
+mod clock;
+mod headers;
+mod index;
+mod lane;
+mod opening;
+mod packet_reader;
+mod pre_roll;
+mod scan;
+mod stream;
+mod tags;
+mod time_zero;
+mod track;
 
 use std::fmt;
-use std::ops::RangeBounds;
-use std::sync::{Arc, Mutex};
+use std::ops::{Range, RangeBounds};
+use std::sync::Arc;
 
-use core_tensor::{Queue, Tensor};
-use core_types::internal::{ProcessLocal, lock};
+use core_tensor::{DType, Queue, Tensor};
 
-use self::cursor::Cursor;
+pub use self::stream::SampleStream;
+pub(crate) use self::tags::end_of_leading_tags;
+use self::track::Track;
 use crate::Source;
 use crate::error::{Error, Fault, Result};
 use crate::ffmpeg::Resampler;
 use crate::selection::Seconds;
 use crate::source::Media;
 
-/// Beyond any sound, and low enough that one packet's samples fit in memory.
-const HIGHEST_RATE: u32 = 3_072_000;
+const HIGHEST_RATE: u32 = Resampler::HIGHEST_RATE;
 
 /// Options for opening sound.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +41,7 @@ pub struct AudioOptions {
     stream: Option<usize>,
     sample_rate: Option<u32>,
     channels: Option<usize>,
+    allows_truncated: bool,
 }
 
 impl AudioOptions {
@@ -49,6 +65,12 @@ impl AudioOptions {
         Self { channels: Some(count), ..self }
     }
 
+    /// Takes a file that was cut short as ending where its data does. Otherwise a range that goes
+    /// beyond the cut is [`Error::Truncated`].
+    pub fn allow_truncated(self, allow: bool) -> Self {
+        Self { allows_truncated: allow, ..self }
+    }
+
     /// Opens an audio stream, and decodes its first packet.
     ///
     /// # Errors
@@ -62,12 +84,8 @@ impl AudioOptions {
         if let Some(count) = self.channels.filter(|count| !(1..=most).contains(count)) {
             return Err(Error::request(&source, format!("1 to {most} channels fit, not {count}")));
         }
-        let media = Media::open(&source).map_err(|fault| in_audio(fault, &source))?;
-        let (cursor, metadata) =
-            Cursor::open(&media, self).map_err(|fault| in_audio(fault, &source))?;
-        let audio = Audio { media, options: self.clone(), metadata, cursor: ProcessLocal::new() };
-        *lock(audio.cursor.get()) = Some(cursor);
-        Ok(AudioDecoder(Arc::new(audio)))
+        let track = Media::open(&source).and_then(|media| Track::open(&media, self));
+        Ok(AudioDecoder(Arc::new(track.map_err(|fault| fault.in_file(&source, "audio file"))?)))
     }
 }
 
@@ -85,12 +103,17 @@ pub struct AudioMetadata {
     pub source_channels: usize,
     /// The length that the file claims.
     pub duration_seconds: Option<f64>,
-    /// The file's own time of the first sample. All other times count from there.
+    /// The file's own time of time 0, from which all other times count. That is the first frame of
+    /// the file's default video, or the first sample if it has no video.
     pub start_seconds: f64,
+    /// The time of the first sample. It is negative if the sound starts before the video.
+    pub first_sample_seconds: f64,
     /// FFmpeg's name for the codec, such as `aac`.
     pub codec: String,
     /// The stream's number among all of the file's streams.
     pub stream_index: usize,
+    /// Whether the file was cut short.
+    pub is_truncated: bool,
 }
 
 /// A stretch of sound.
@@ -107,7 +130,7 @@ pub struct Samples {
     pub sample_rate: u32,
 }
 
-/// An open audio stream. Any range of it has the very samples of one decode from its start.
+/// An open audio stream. Its seconds are those of the file's video.
 ///
 /// It can be shared among threads, and used again after `fork`. Clones share everything.
 ///
@@ -119,15 +142,7 @@ pub struct Samples {
 /// # Ok::<(), video_frame::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct AudioDecoder(Arc<Audio>);
-
-struct Audio {
-    media: Media,
-    options: AudioOptions,
-    metadata: AudioMetadata,
-    /// Where the last call stopped, unless a call has it now.
-    cursor: ProcessLocal<Mutex<Option<Cursor>>>,
-}
+pub struct AudioDecoder(Arc<Track>);
 
 impl AudioDecoder {
     /// Opens the best audio stream of a file. [`AudioOptions`] has more.
@@ -140,7 +155,7 @@ impl AudioDecoder {
 
     /// What was opened.
     pub fn source(&self) -> &Source {
-        &self.0.media
+        self.0.media()
     }
 
     /// The rate, the channels, and more.
@@ -150,52 +165,48 @@ impl AudioDecoder {
 
     /// The samples from `round(start * rate)` up to `round(end * rate)`, or to the stream's end.
     ///
-    /// Decoding goes on from the end of the last range if this one is no earlier, and otherwise
-    /// from the start of the stream, because a codec's state never fades exactly.
+    /// Only the range is decoded, after the few packets that the codec needs before it. The values
+    /// are those of a whole decode, except where the codec fills in noise of its own.
     ///
     /// # Errors
-    /// If the range starts outside the stream or holds damage, or the device has no room.
+    /// If the range starts outside the stream, holds damage, or goes beyond the end of a file that
+    /// was cut short; or if the device has no room.
     pub fn samples(&self, seconds: impl RangeBounds<f64>, queue: &Queue) -> Result<Samples> {
-        let (Audio { media, options, metadata, .. }, seconds) = (&*self.0, Seconds::new(seconds));
-        seconds.check().map_err(|reason| Error::request(media, reason))?;
-        let out_of_range = |duration| Error::TimeOutOfRange {
-            name: media.to_string(),
-            seconds: seconds.start,
-            duration,
-        };
-        if seconds.start < 0.0 {
-            return Err(out_of_range(metadata.duration_seconds.unwrap_or(f64::NAN)));
-        }
-        let rate = f64::from(metadata.sample_rate);
-        let [start, end] = [seconds.start, seconds.end].map(|time| (time * rate).round() as u64);
-        let wanted = start..end.saturating_add(seconds.includes_end.into());
+        self.read(self.resolve(Seconds::new(seconds))?, queue)
+    }
 
-        let last = lock(self.0.cursor.get()).take().filter(|cursor| cursor.position() <= start);
-        let mut cursor = (last.map_or_else(|| Ok(Cursor::open(media, options)?.0), Ok))
-            .map_err(|fault| in_audio(fault, media))?;
-        let samples = cursor.read(wanted.clone()).map_err(|fault| in_audio(fault, media))?;
-        let (count, damage) = (samples.len() / metadata.channels, cursor.damage_in(&wanted));
-        let length = cursor.position();
-        *lock(self.0.cursor.get()) = Some(cursor);
-        if count == 0 && !wanted.is_empty() {
-            return Err(out_of_range(length as f64 / rate));
-        } else if let Some((sample, reason)) = damage {
-            let seconds = sample as f64 / rate;
-            return Err(Error::Sound { name: media.to_string(), seconds, reason });
+    /// The same samples in batches, so that a range of any length needs little memory.
+    ///
+    /// # Errors
+    /// As for [`samples`](Self::samples). Damage that only decoding shows is the error of a batch.
+    pub fn stream(&self, seconds: impl RangeBounds<f64>, queue: &Queue) -> Result<SampleStream> {
+        Ok(SampleStream::new(self, self.resolve(Seconds::new(seconds))?, queue))
+    }
+
+    /// The numbers of the samples that the stream has within these seconds.
+    fn resolve(&self, seconds: Seconds) -> Result<Range<i64>> {
+        seconds.check().map_err(|reason| Error::request(self.source(), reason))?;
+        let rate = f64::from(self.metadata().sample_rate);
+        let [start, end] = [seconds.start, seconds.end].map(|time| (time * rate).round() as i64);
+        self.0.resolve(start..end.saturating_add(seconds.includes_end.into()), seconds.start)
+    }
+
+    fn read(&self, samples: Range<i64>, queue: &Queue) -> Result<Samples> {
+        let AudioMetadata { sample_rate, channels, .. } = *self.metadata();
+        let (count, rate) = (samples.end.abs_diff(samples.start) as usize, f64::from(sample_rate));
+        let data = Tensor::empty(&[channels, count], DType::F32, &Queue::cpu())
+            .map_err(|error| self.0.error(Fault::Tensor(error)))?;
+        if count > 0 {
+            let mut bytes = data.buffer().write()?;
+            self.0.read(&samples, &mut bytemuck::cast_slice_mut(&mut bytes)[..channels * count])?;
         }
-        let interleaved = Tensor::from_slice(&samples, &[count, metadata.channels], queue)?;
-        drop(samples);
         Ok(Samples {
-            data: interleaved.permute(&[1, 0])?.contiguous()?,
-            pts_seconds: start as f64 / rate,
+            data: data.to(queue)?,
+            pts_seconds: samples.start as f64 / rate,
             duration_seconds: count as f64 / rate,
-            sample_rate: metadata.sample_rate,
+            sample_rate,
         })
     }
-}
-
-fn in_audio(fault: Fault, source: &Source) -> Error {
-    fault.in_file(source, "audio file")
 }
 
 impl fmt::Debug for AudioDecoder {

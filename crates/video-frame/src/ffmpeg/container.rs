@@ -10,8 +10,12 @@ use ffmpeg_next::{Error, Packet, Stream, ffi, media};
 use super::io::Io;
 use super::opening::open_input;
 use super::{check, silence_ffmpeg};
-use crate::error::Fault;
-use crate::source::Media;
+use crate::audio::end_of_leading_tags;
+use crate::error::{Fault, damage_or_end, unless_damaged};
+use crate::source::{Media, ReadAt};
+
+/// FFmpeg probes 1 MiB, and wants to see more of the contents than of the tag.
+const LARGE_TAG_BYTES: u64 = 256 << 10;
 
 pub(crate) struct Container {
     // Before `io`, which it reads through until it is closed.
@@ -19,13 +23,58 @@ pub(crate) struct Container {
     pub(super) io: Io,
     /// The file's size in bytes, if it is known.
     pub(super) size: Option<u64>,
+    /// How many bytes at the file's start are hidden from FFmpeg.
+    pub(super) first_byte: u64,
 }
 
 impl Container {
     /// Reads only the header.
     pub(crate) fn open(media: &Media) -> Result<Self, Fault> {
+        let mut whole = damage_or_end(Self::open_at(media, 0))?;
+        // FFmpeg does not look far beyond a leading tag, and takes what it cannot see for MP3.
+        let end_of_tags = match &mut whole {
+            Ok(whole) if whole.is_format_sure() => 0,
+            Ok(whole) => end_of_leading_tags(|buffer, at| whole.io.peek(buffer, at))?,
+            Err(_) => {
+                let mut reader = media.connect()?;
+                end_of_leading_tags(|buffer, at| reader.fill_at(buffer, at))?
+            }
+        };
+        if end_of_tags < LARGE_TAG_BYTES {
+            return whole;
+        }
+        match (whole, unless_damaged(Self::open_at(media, end_of_tags))?) {
+            (Ok(whole), Some(mut rest)) if whole.format() != rest.format() => {
+                // SAFETY: both contexts are open and ours. Failing to copy only loses tags.
+                unsafe {
+                    let tags = (*whole.input.as_ptr()).metadata;
+                    let ours = &mut (*rest.input.as_mut_ptr()).metadata;
+                    ffi::av_dict_copy(ours, tags, ffi::AV_DICT_DONT_OVERWRITE);
+                }
+                Ok(rest)
+            }
+            (Err(_), Some(rest)) => Ok(rest),
+            (whole, _) => whole,
+        }
+    }
+
+    /// Whether FFmpeg found the format's signature at the start, as opposed to guessing.
+    pub(crate) fn is_format_sure(&self) -> bool {
+        self.input.probe_score() > ffi::AVPROBE_SCORE_EXTENSION
+    }
+
+    /// Whether FFmpeg saw next to no evidence for the format, as happens with random bytes.
+    pub(crate) fn is_format_a_wild_guess(&self) -> bool {
+        self.input.probe_score() < ffi::AVPROBE_SCORE_EXTENSION / 2
+    }
+
+    /// Reads the header of the container that starts at `first_byte`.
+    pub(crate) fn open_at(media: &Media, first_byte: u64) -> Result<Self, Fault> {
         silence_ffmpeg();
         let mut reader = media.connect()?;
+        if first_byte > 0 {
+            reader = Box::new(Tail { reader, first_byte });
+        }
         let size = reader.size();
         if size == Some(0) {
             return Err(Fault::content("the file is empty"));
@@ -40,7 +89,7 @@ impl Container {
             }
             (None, other) => other.into(),
         })?;
-        Ok(Self { input, io, size })
+        Ok(Self { input, io, size, first_byte })
     }
 
     /// Learns what the header leaves out, by decoding the start of each stream.
@@ -61,7 +110,7 @@ impl Container {
     }
 
     /// FFmpeg's name for the format.
-    pub(super) fn format(&self) -> String {
+    pub(crate) fn format(&self) -> String {
         self.input.format().name().into()
     }
 
@@ -119,4 +168,20 @@ impl Container {
 
 pub(super) fn is_cover_art(stream: &Stream<'_>) -> bool {
     stream.disposition().contains(Disposition::ATTACHED_PIC)
+}
+
+/// A file without its first bytes.
+struct Tail {
+    reader: Box<dyn ReadAt>,
+    first_byte: u64,
+}
+
+impl ReadAt for Tail {
+    fn read_at(&mut self, buffer: &mut [u8], position: u64) -> Result<usize, Fault> {
+        self.reader.read_at(buffer, position.saturating_add(self.first_byte))
+    }
+
+    fn size(&mut self) -> Option<u64> {
+        Some(self.reader.size()?.saturating_sub(self.first_byte))
+    }
 }

@@ -1,20 +1,33 @@
-//! Decoded sound as interleaved floats, at one rate and with one number of channels.
+//! Decoded sound as planes of floats, at one rate and with one number of channels.
+//!
+//! Input and output samples are both numbered from time 0, and the filter always starts where the
+//! two grids meet. So an output sample has the same value wherever the work began.
 
 use std::ffi::c_int;
 use std::mem;
+use std::ops::Range;
 use std::ptr::{self, NonNull};
 
-use core_types::Limit;
 use ffmpeg_next::{ffi, frame};
 
+use super::sound::SoundFrame;
 use super::{OUT_OF_MEMORY, check};
 use crate::error::Fault;
+
+/// The filter spreads a sample over fewer than this many of the lower rate, to each side.
+const REACH: f64 = 32.0;
+/// The samples of each channel that are converted at once. They stay in the processor's cache.
+const BLOCK: usize = 4096;
 
 pub(crate) struct Resampler {
     rate: u32,
     channels: usize,
     /// For the last frame's format, which can change within a stream.
     current: Option<Conversion>,
+    /// The numbers of the next input sample and of the next output sample, while the filter runs.
+    next: Option<[i64; 2]>,
+    /// A block for each channel.
+    scratch: Vec<f32>,
 }
 
 struct Conversion {
@@ -26,88 +39,202 @@ struct Conversion {
 // SAFETY: the context belongs to this value alone.
 unsafe impl Send for Conversion {}
 
+/// Room for consecutive output samples, which is filled in order.
+pub(crate) struct Destination<'a> {
+    /// The part of each channel that is not filled yet.
+    planes: Vec<&'a mut [f32]>,
+    /// The number of the first sample in `planes`.
+    position: i64,
+}
+
+impl<'a> Destination<'a> {
+    /// There is at least one plane, and all have one length.
+    pub(crate) fn new(planes: Vec<&'a mut [f32]>, position: i64) -> Self {
+        Self { planes, position }
+    }
+
+    /// Calls `fill` on the part of each channel that is before sample `end`.
+    fn fill_to(&mut self, end: i64, fill: impl Fn(usize, &mut [f32])) {
+        let count = end.saturating_sub(self.position).clamp(0, self.planes[0].len() as i64);
+        if count == 0 {
+            return;
+        }
+        for (channel, plane) in self.planes.iter_mut().enumerate() {
+            let (head, rest) = mem::take(plane).split_at_mut(count as usize);
+            fill(channel, head);
+            *plane = rest;
+        }
+        self.position += count;
+    }
+
+    fn silence_to(&mut self, end: i64) {
+        self.fill_to(end, |_, plane| plane.fill(0.0));
+    }
+}
+
 impl Resampler {
     /// The most channels that FFmpeg mixes.
     pub(crate) const MOST_CHANNELS: usize = 64;
+    /// Beyond any sound, and low enough that one packet's samples fit in memory.
+    pub(crate) const HIGHEST_RATE: u32 = 3_072_000;
 
-    /// The rate fits a `c_int`, and there are 1 to [`MOST_CHANNELS`](Self::MOST_CHANNELS).
+    /// The rate and the channels are within the limits above.
     pub(crate) fn new(rate: u32, channels: usize) -> Self {
-        Self { rate, channels, current: None }
+        Self { rate, channels, current: None, next: None, scratch: vec![0.0; channels * BLOCK] }
     }
 
-    /// The rate and the channels of a frame.
-    pub(crate) fn shape_of(frame: &frame::Audio) -> (u32, usize) {
-        // SAFETY: the frame is alive.
-        (frame.rate(), unsafe { (*frame.as_ptr()).ch_layout.nb_channels }.max(0) as usize)
+    /// The seconds to each side of an output sample within which input samples affect it.
+    pub(crate) fn reach(from: u32, to: u32) -> f64 {
+        if from == to { 0.0 } else { REACH / f64::from(from.min(to)) }
     }
 
-    /// Appends to `output` as much as can be computed once `frame` is known.
+    /// Refuses a frame that is beyond the limits.
+    pub(crate) fn check(frame: &SoundFrame) -> Result<(), Fault> {
+        let (rate, channels) = (frame.rate(), frame.channels());
+        if rate > Self::HIGHEST_RATE || channels > Self::MOST_CHANNELS {
+            return Err(Fault::content(format!(
+                "{channels} channels at {rate} Hz are too many samples"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Takes `part` of a frame whose first sample has the number `position` at the frame's own
+    /// rate. Anything between the last part and this one is silence.
     pub(crate) fn push(
         &mut self,
-        frame: &frame::Audio,
-        output: &mut Vec<f32>,
+        frame: &SoundFrame,
+        position: i64,
+        part: Range<usize>,
+        output: &mut Destination<'_>,
     ) -> Result<(), Fault> {
+        assert!(part.start <= part.end && part.end <= frame.samples());
         // SAFETY: the frame is alive.
-        let raw = unsafe { &*frame.as_ptr() };
+        let raw = unsafe { &*frame.0.as_ptr() };
         let input = [raw.format, raw.sample_rate, raw.ch_layout.nb_channels];
         if self.current.as_ref().is_none_or(|current| current.input != input) {
-            self.finish(output)?;
-            self.current = Some(self.conversion(frame, input)?);
+            Self::check(frame)?;
+            self.stop(false, output)?;
+            self.current = Some(self.conversion(&frame.0, input)?);
         }
-        // SAFETY: the frame has these samples, in the conversion's format.
-        unsafe { self.convert(raw.extended_data.cast(), raw.nb_samples, output) }
+        let start = position + part.start as i64;
+        if self.next.is_some_and(|[next, _]| start < next || start - next > 2 * self.margin()) {
+            self.stop(true, output)?;
+        }
+        let [next, _] = match self.next {
+            Some(next) => next,
+            None => self.start(start)?,
+        };
+        self.push_silence(start - next, output)?;
+
+        let (mut planes, format) = ([ptr::null(); Self::MOST_CHANNELS], frame.0.format());
+        let (count, stride) = match format.is_planar() {
+            true => (frame.channels(), format.bytes()),
+            false => (1, format.bytes() * frame.channels()),
+        };
+        // SAFETY: the frame has this many planes, in the conversion's format, and they hold `part`.
+        unsafe {
+            for (number, plane) in planes[..count].iter_mut().enumerate() {
+                *plane = (*raw.extended_data.add(number)).add(part.start * stride).cast_const();
+            }
+            self.convert(planes.as_mut_ptr(), part.len() as c_int, output)
+        }
     }
 
-    /// Takes `seconds` of silence, in place of a frame.
-    pub(crate) fn push_silence(
+    /// Fills the rest of `output`. Silence follows the last frame, unless the stream ends there.
+    pub(crate) fn finish(
         &mut self,
-        seconds: f64,
-        output: &mut Vec<f32>,
+        is_at_end: bool,
+        output: &mut Destination<'_>,
     ) -> Result<(), Fault> {
-        let Some(current) = &self.current else { return Ok(()) };
-        let count = (seconds * f64::from(current.input[1])).round() as c_int;
+        self.stop(!is_at_end, output)?;
+        output.silence_to(i64::MAX);
+        Ok(())
+    }
+
+    /// The filter's reach, in input samples.
+    fn margin(&self) -> i64 {
+        let from = self.current.as_ref().map_or(self.rate, |current| current.input[1] as u32);
+        (Self::reach(from, self.rate) * f64::from(from)).ceil() as i64
+    }
+
+    /// Starts the filter far enough before input sample `first`.
+    fn start(&mut self, first: i64) -> Result<[i64; 2], Fault> {
+        let current = self.current.as_ref().expect("a frame has set the conversion");
+        let (from, to) = (i64::from(current.input[1]), i64::from(self.rate));
+        if from != to {
+            // SAFETY: the context is ours. This empties its buffers, and keeps its filter.
+            check(unsafe { ffi::swr_init(current.context.as_ptr()) })?;
+        }
+        // SAFETY: this is only arithmetic.
+        let common = unsafe { ffi::av_gcd(from, to) };
+        // At time 0 the filter mirrors the sound, which keeps its start free of a click.
+        let earliest = if first == 0 { 0 } else { first - self.margin() };
+        let periods = earliest.div_euclid(from / common);
+        Ok(*self.next.insert([from, to].map(|rate| periods.saturating_mul(rate / common))))
+    }
+
+    /// Writes what the filter holds back.
+    fn stop(&mut self, before_silence: bool, output: &mut Destination<'_>) -> Result<(), Fault> {
+        if self.next.is_some() && self.margin() > 0 {
+            match before_silence {
+                true => self.push_silence(2 * self.margin(), output)?,
+                // SAFETY: no input asks for the rest.
+                false => unsafe { self.convert(ptr::null_mut(), 0, output)? },
+            }
+        }
+        self.next = None;
+        Ok(())
+    }
+
+    fn push_silence(&mut self, count: i64, output: &mut Destination<'_>) -> Result<(), Fault> {
+        let (Some(current), Some([next, _]), 1..) = (&self.current, &mut self.next, count) else {
+            return Ok(());
+        };
+        *next += count;
         // SAFETY: the context is ready, and an empty input needs no planes.
         unsafe {
-            check(ffi::swr_inject_silence(current.context.as_ptr(), count))?;
+            check(ffi::swr_inject_silence(current.context.as_ptr(), count as c_int))?;
             self.convert([ptr::null(); Self::MOST_CHANNELS].as_mut_ptr(), 0, output)
         }
-    }
-
-    /// Appends what is being held back.
-    pub(crate) fn finish(&mut self, output: &mut Vec<f32>) -> Result<(), Fault> {
-        // SAFETY: no input asks for the rest.
-        let outcome = unsafe { self.convert(ptr::null_mut(), 0, output) };
-        self.current = None;
-        outcome
     }
 
     /// # Safety
     /// `planes` is null, or has `count` samples in the format of the current conversion.
     unsafe fn convert(
-        &self,
+        &mut self,
         planes: *mut *const u8,
-        count: c_int,
-        output: &mut Vec<f32>,
+        mut count: c_int,
+        output: &mut Destination<'_>,
     ) -> Result<(), Fault> {
-        let Some(context) = self.current.as_ref().map(|current| current.context.as_ptr()) else {
+        let (Some(current), Some([next_input, next_output])) = (&self.current, &mut self.next)
+        else {
             return Ok(());
         };
-        let start = output.len();
-        // SAFETY: the caller's promise; and the output has the room that FFmpeg is told of.
-        let written = unsafe {
-            let room = ffi::swr_get_out_samples(context, count);
-            check(room)?;
-            let len = start + room as usize * self.channels;
-            let bytes = len * size_of::<f32>();
-            Limit::TensorBytes.check(bytes, || "the sound's size in bytes".into())?;
-            (output.try_reserve(len - start))
-                .map_err(|_| core_types::Error::OutOfMemory { device: "cpu".into(), bytes })?;
-            output.resize(len, 0.0);
-            let mut destination = output[start..].as_mut_ptr().cast::<u8>();
-            ffi::swr_convert(context, &mut destination, room, planes as _, count)
-        };
-        output.truncate(start + written.max(0) as usize * self.channels);
-        Ok(check(written)?)
+        *next_input += i64::from(count);
+        loop {
+            let mut blocks = [ptr::null_mut::<u8>(); Self::MOST_CHANNELS];
+            for (pointer, block) in blocks.iter_mut().zip(self.scratch.chunks_mut(BLOCK)) {
+                *pointer = block.as_mut_ptr().cast();
+            }
+            // SAFETY: the caller's promise; and each channel has the room that FFmpeg is told of.
+            let written = unsafe {
+                let context = current.context.as_ptr();
+                ffi::swr_convert(context, blocks.as_mut_ptr(), BLOCK as c_int, planes as _, count)
+            };
+            check(written)?;
+            output.silence_to(*next_output);
+            let passed = output.position.saturating_sub(*next_output) as usize;
+            *next_output = next_output.saturating_add(written.into());
+            output.fill_to(*next_output, |channel, plane| {
+                plane.copy_from_slice(&self.scratch[channel * BLOCK + passed..][..plane.len()]);
+            });
+            if (written as usize) < BLOCK {
+                return Ok(());
+            }
+            // FFmpeg has kept the input that did not fit.
+            count = 0;
+        }
     }
 
     fn conversion(&self, frame: &frame::Audio, input: [c_int; 3]) -> Result<Conversion, Fault> {
@@ -127,7 +254,7 @@ impl Resampler {
             check(ffi::swr_alloc_set_opts2(
                 &mut context,
                 &raw mut to,
-                ffi::AVSampleFormat::AV_SAMPLE_FMT_FLT,
+                ffi::AVSampleFormat::AV_SAMPLE_FMT_FLTP,
                 self.rate as c_int,
                 &raw mut from,
                 frame.format().into(),

@@ -1,0 +1,230 @@
+//! The place of every packet on the file's clock. It grows only as far as requests reach.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::clock::{Clock, LOOKAHEAD};
+use super::opening::Opening;
+use super::pre_roll::PreRoll;
+use super::scan::{Ending, Extent, Location, Loss, Record, Scanner, Step};
+use crate::error::Fault;
+use crate::ffmpeg::sound::CodecSetup;
+use crate::progress::{Stage, Watcher};
+
+/// Damage is found up to this many packets after the first one that it spoils.
+const MOST_SPOILED: usize = 64;
+const PACKETS_PER_REPORT: usize = 64;
+/// `f64` counts samples exactly far beyond this, and no recording is as long.
+const FARTHEST_SAMPLE: f64 = (1_u64 << 44) as f64;
+
+/// A packet and its place. Places are in samples from time 0, at the stream's first rate.
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub(super) location: Location,
+    pub(super) setup: Arc<CodecSetup>,
+    /// The place of the first sample that it decodes to.
+    pub(super) start: f64,
+    pub(super) length: f64,
+    /// What is left without padding and overlap. These spans are in order, and may be empty.
+    pub(super) kept: Range<f64>,
+    /// The number of the packet from which decoding must start, for this one to be right.
+    pub(super) first_needed: usize,
+    /// How many packets before this one damage can be, and still spoil it.
+    pub(super) memory: u32,
+    pub(super) restarts: bool,
+    pub(super) follows_loss: bool,
+    pub(super) is_damaged: bool,
+}
+
+pub(super) struct Index {
+    pub(super) entries: Vec<Entry>,
+    /// The spans whose sound is lost.
+    pub(super) losses: Vec<Range<f64>>,
+    /// From the first sample to the end of the last packet so far.
+    pub(super) span: Range<f64>,
+    /// The file's own time of time 0, in seconds.
+    pub(super) zero_seconds: f64,
+    /// Whether there is more than one encoding, or a packet whose length is no whole number.
+    pub(super) may_change_rate: bool,
+    rate: f64,
+    /// The scanner, or what it found at the end.
+    source: Result<Box<dyn Scanner>, Ending>,
+    /// The packets that are scanned and not yet placed.
+    waiting: VecDeque<Record>,
+    clock: Clock,
+    /// It waits for a packet with a timestamp.
+    loss: Option<Loss>,
+    /// The last gap that was taken for silence.
+    last_gap: Option<Range<f64>>,
+    /// The first packet of the current encoding, and what its codec needs.
+    part: (usize, PreRoll),
+}
+
+impl Index {
+    /// `zero` is the file's own time of time 0 in seconds, unless that is the first sample's.
+    pub(super) fn new(
+        opening: &Opening,
+        mut scanner: Box<dyn Scanner>,
+        zero: Option<f64>,
+    ) -> Result<Self, Fault> {
+        let (rate, mut waiting) = (f64::from(opening.rate), VecDeque::new());
+        let mut padding = 0.0;
+        let start = loop {
+            let Step::Packet(record) = scanner.next()? else {
+                return Err(Fault::content("its audio stream has no samples"));
+            };
+            let lost = match record.loss {
+                Some(Loss { extent: Extent::Known(lost), .. }) => Some(lost),
+                _ => None,
+            };
+            let start =
+                record.stamp.map_or(padding, |stamp| stamp - lost.unwrap_or(0.0)) + record.skip;
+            let is_first = record.kept() > 0.0 || lost.is_some();
+            padding += record.length;
+            waiting.push_back(record);
+            if is_first {
+                break start;
+            }
+        };
+        let zero_seconds = zero.unwrap_or(start / rate);
+        let clock = Clock::new(
+            rate,
+            opening.info.tick * rate,
+            start,
+            zero.map_or(start, |zero| zero * rate),
+        );
+        if clock.next.abs() > FARTHEST_SAMPLE {
+            return Err(Fault::content("its sound and its video are years apart"));
+        }
+        Ok(Self {
+            entries: Vec::new(),
+            losses: Vec::new(),
+            span: clock.next..clock.next,
+            zero_seconds,
+            may_change_rate: false,
+            rate,
+            source: Ok(scanner),
+            waiting,
+            clock,
+            loss: None,
+            last_gap: None,
+            part: (0, PreRoll::of(&opening.setup)),
+        })
+    }
+
+    /// How the stream ends, once every packet is placed.
+    pub(super) fn ending(&self) -> Option<Ending> {
+        self.source.as_ref().err().copied().filter(|_| self.waiting.is_empty())
+    }
+
+    /// Places packets until all is known of the sound before `end`. After an error other than a
+    /// cancellation, the index must not be used again.
+    pub(super) fn extend_to(&mut self, end: f64, total: Option<u64>) -> Result<(), Fault> {
+        let watcher = Watcher::current();
+        while self.entries.iter().nth_back(MOST_SPOILED).is_none_or(|entry| entry.kept.start < end)
+        {
+            if self.entries.len().is_multiple_of(PACKETS_PER_REPORT) {
+                watcher.report(Stage::Indexing, self.span.end as u64, total)?;
+            }
+            while self.waiting.len() <= LOOKAHEAD
+                && let Ok(scanner) = &mut self.source
+            {
+                match scanner.next()? {
+                    Step::Packet(record) => self.waiting.push_back(record),
+                    Step::End(ending) => self.source = Err(ending),
+                }
+            }
+            let Some(record) = self.waiting.pop_front() else { break };
+            self.entries
+                .try_reserve(1)
+                .map_err(|_| std::io::Error::from(std::io::ErrorKind::OutOfMemory))?;
+            self.place(record);
+            if let Some(Ending::Lost(spoiled)) = self.ending() {
+                self.spoil(spoiled);
+            }
+        }
+        Ok(())
+    }
+
+    /// The packets that have samples within `span`.
+    pub(super) fn packets_in(&self, span: &Range<f64>) -> Range<usize> {
+        let first = self.entries.partition_point(|entry| entry.kept.end <= span.start);
+        first..self.entries.partition_point(|entry| entry.kept.start < span.end).max(first)
+    }
+
+    fn spoil(&mut self, count: usize) {
+        let last = self.entries.iter_mut().rev().take(count.min(MOST_SPOILED));
+        last.for_each(|entry| entry.is_damaged = true);
+    }
+
+    /// How far `record` is from the end of the last packet, and the loss that explains it.
+    fn shift(&mut self, record: &Record) -> (f64, Option<Loss>) {
+        let Some(loss) = record.loss.or(self.loss.take()) else {
+            return (self.clock.shift(record, self.waiting.iter()), None);
+        };
+        match (loss.extent, self.clock.stated_shift(record)) {
+            (Extent::Known(samples), _) => (samples, Some(loss)),
+            (Extent::UntilStamp, Some(shift)) => (shift, Some(loss)),
+            (Extent::Suspected, Some(_)) => {
+                let shift = self.clock.shift(record, self.waiting.iter());
+                (shift, (shift != 0.0).then_some(loss))
+            }
+            (_, None) => {
+                self.loss = Some(loss);
+                (0.0, None)
+            }
+        }
+    }
+
+    fn place(&mut self, record: Record) {
+        let (shift, loss) = self.shift(&record);
+        let (place, end) = (self.clock.next + shift, self.span.end);
+        if place.abs() > FARTHEST_SAMPLE {
+            (self.source, self.waiting) = (Err(Ending::Lost(0)), VecDeque::new());
+            return;
+        }
+        // The sound of packets that went back in time, and were dropped, belongs in the next gap.
+        let has_dropped = self.clock.next < end
+            || self.entries.iter().rev().take(2).any(|entry| entry.follows_loss);
+        if place > end && (loss.is_some() || has_dropped) {
+            self.losses.push(end..place);
+        } else if place > end {
+            self.last_gap = Some(end..place);
+        } else if let Some(gap) =
+            self.last_gap.take_if(|gap| place + record.length < gap.end && shift < 0.0)
+        {
+            // The timestamps have come back to before a gap, so those after the gap were wrong.
+            self.losses.push(gap.start..end);
+        }
+        self.spoil(loss.map_or(0, |loss| loss.spoiled));
+
+        let number = self.entries.len();
+        let restarts = record.restarts
+            || self.entries.last().is_none_or(|last| !Arc::ptr_eq(&last.setup, &record.setup));
+        if restarts {
+            self.part = (number, PreRoll::of(&record.setup));
+        }
+        self.may_change_rate |= restarts && number > 0 || record.length.fract() != 0.0;
+        let (first, pre_roll) = self.part;
+        let sizes = self.entries[first..].iter().rev().map(|entry| entry.location.size());
+        let memory = pre_roll.packets(record.length / self.rate, sizes).min(number - first);
+        self.clock.next = place + record.kept();
+        self.span.end = end.max(self.clock.next);
+        self.entries.push(Entry {
+            start: place - record.skip,
+            length: record.length,
+            kept: place.max(end)..self.span.end,
+            first_needed: pre_roll
+                .lead(memory)
+                .map_or(first, |lead| number.saturating_sub(lead).max(first)),
+            memory: memory as u32,
+            restarts,
+            follows_loss: loss.is_some()
+                || self.loss.is_some_and(|loss| loss.extent != Extent::Suspected),
+            is_damaged: false,
+            location: record.location,
+            setup: record.setup,
+        });
+    }
+}

@@ -1,0 +1,107 @@
+//! Whether a demuxer has passed over damage. It does not say, so the file's bytes must.
+
+use std::ops::Range;
+
+use crate::audio::bytes::{Bytes, big_endian};
+use crate::error::Fault;
+use crate::ffmpeg::Packet;
+
+/// Matroska, FLV and NUT put fewer bytes than this between two packets.
+const MOST_FRAMING_BYTES: u64 = 48;
+/// The elements that follow Matroska's last packet: its cues, or its tags.
+const MATROSKA_TRAILERS: [&[u8]; 2] = [b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67"];
+const TRANSPORT_SYNC: u8 = 0x47;
+
+/// Accounts for every byte of a format whose packets lie close together.
+#[derive(Default)]
+pub(super) struct ByteCount {
+    next_byte: Option<u64>,
+}
+
+impl ByteCount {
+    pub(super) fn suits(format: &str) -> bool {
+        ["matroska,webm", "flv", "nut"].contains(&format)
+    }
+
+    /// Takes each packet of every stream, and tells whether bytes were skipped before it.
+    pub(super) fn skips_to(&mut self, packet: &Packet) -> bool {
+        let Ok(position) = u64::try_from(packet.position()) else { return false };
+        let expected = self.next_byte.unwrap_or(position);
+        let additions: usize = packet.side_data().map(|side| side.data().len()).sum();
+        self.next_byte = Some(position.max(expected) + (packet.size() + additions) as u64);
+        position > expected + MOST_FRAMING_BYTES
+    }
+
+    /// Whether the last packet is followed by bytes that are not the format's own trailer.
+    pub(super) fn has_unread_bytes(
+        &self,
+        bytes: &mut Bytes,
+        first_byte: u64,
+    ) -> Result<bool, Fault> {
+        let Some(position) = self.next_byte else { return Ok(false) };
+        // The count may be ahead by the side data of the last packet.
+        let start = (first_byte + position).saturating_sub(MOST_FRAMING_BYTES);
+        let around = bytes.get(start, 2 * MOST_FRAMING_BYTES as usize)?;
+        Ok(around.len() as u64 == 2 * MOST_FRAMING_BYTES
+            && !around.windows(4).any(|id| MATROSKA_TRAILERS.contains(&id)))
+    }
+}
+
+/// Whether a transport or program stream is intact from one packet of stream `id` to another.
+pub(super) fn is_intact(
+    bytes: &mut Bytes,
+    format: &str,
+    id: i32,
+    span: Range<u64>,
+) -> Result<bool, Fault> {
+    if format != "mpegts" {
+        return has_unbroken_packs(bytes, span);
+    }
+    // Blu-ray puts four bytes before each packet, and some receivers put sixteen after it.
+    for (stride, lead) in [(188, 0), (192, 4), (192, 0), (204, 0)] {
+        if has_unbroken_counter(bytes, id as u64, span.start + lead..span.end + lead, stride)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn has_unbroken_counter(
+    bytes: &mut Bytes,
+    id: u64,
+    span: Range<u64>,
+    stride: usize,
+) -> Result<bool, Fault> {
+    let mut last = None;
+    for position in (span.start..=span.end).step_by(stride) {
+        let head = bytes.array::<6>(position)?;
+        if head[0] != TRANSPORT_SYNC || head[1] & 0x80 != 0 {
+            return Ok(false);
+        }
+        if big_endian(&head[1..3]) & 0x1fff == id && head[3] & 0x10 != 0 {
+            let is_announced = head[3] & 0x20 != 0 && head[4] > 0 && head[5] & 0x80 != 0;
+            let step = last.replace(head[3]).map_or(1, |last| head[3].wrapping_sub(last) & 15);
+            if step != 1 && !is_announced {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(span.end.saturating_sub(span.start).is_multiple_of(stride as u64))
+}
+
+/// Each unit of a program stream states its size, and so leads to the next.
+fn has_unbroken_packs(bytes: &mut Bytes, span: Range<u64>) -> Result<bool, Fault> {
+    let mut position = span.start;
+    while position < span.end {
+        position += match bytes.array::<14>(position)? {
+            [0, 0, 1, 0xba, version, .., stuffing] if version >> 6 == 1 => {
+                14 + u64::from(stuffing & 7)
+            }
+            [0, 0, 1, 0xba, ..] => 12,
+            [0, 0, 1, 0xb9, ..] => 4,
+            [0, 0, 1, 0xbb..=0xff, high, low, ..] => 6 + big_endian(&[high, low]),
+            _ => return Ok(false),
+        };
+    }
+    Ok(position == span.end)
+}

@@ -1,0 +1,75 @@
+//! Closing up the jumps of a file's clock, in step with its video.
+//!
+//! The clock of a broadcast may jump, and that of files which were joined starts again. Frames then
+//! simply follow each other, so the sound must move by as much as they do.
+
+use crate::ffmpeg::Packet;
+use crate::ffmpeg::sound::SoundInfo;
+
+/// A broadcast's clock has jumped if it advances by more than this many seconds, as for frames.
+const MOST_BROADCAST_GAP: f64 = 10.0;
+/// It has also jumped if it goes back by more than jitter and the reordering of pictures explain.
+const MOST_STEP_BACK: f64 = 0.5;
+
+/// All times are in seconds.
+#[derive(Default)]
+pub(super) struct ClockJumps {
+    /// The latest time of a picture since the video's last jump, and of the last one decoded.
+    video: Option<[f64; 2]>,
+    /// From the file's clock to the one without jumps.
+    video_offset: f64,
+    sound_offset: f64,
+    /// Whether each has had a jump that the other has not matched yet.
+    video_has_jumped: bool,
+    sound_has_jumped: bool,
+}
+
+impl ClockJumps {
+    pub(super) fn see_picture(&mut self, packet: &Packet, info: &SoundInfo) {
+        let Some((stream, tick)) =
+            info.video.as_ref().filter(|(video, _)| video.index == packet.stream())
+        else {
+            return;
+        };
+        let Some(shown) = packet.pts().or(packet.dts()).map(|ticks| ticks as f64 * tick) else {
+            return;
+        };
+        let decoded = packet.dts().map_or(shown, |ticks| ticks as f64 * tick);
+        let [mut latest, last] = self.video.unwrap_or([shown, decoded]);
+        if decoded < last - MOST_STEP_BACK
+            || info.is_broadcast && decoded > last + MOST_BROADCAST_GAP
+        {
+            self.video_offset += latest + 1.0 / stream.frame_rate.unwrap_or(25.0) - shown;
+            (latest, self.video_has_jumped) = (shown, true);
+        }
+        self.video = Some([latest.max(shown), decoded]);
+    }
+
+    /// The time of a packet of sound, and whether the clock jumped before it. `due` is when the
+    /// last packet ended. Outside broadcasts, a jump needs skipped bytes that can be a new header.
+    pub(super) fn correct(
+        &mut self,
+        stamp: f64,
+        due: f64,
+        info: &SoundInfo,
+        follows_skip: bool,
+    ) -> (f64, bool) {
+        let step = stamp + self.sound_offset - due;
+        let video_went_on = !self.video_has_jumped
+            && self.video.is_some_and(|[latest, _]| (latest - stamp).abs() < MOST_BROADCAST_GAP);
+        let jumps = match info.is_broadcast {
+            true => step < -MOST_STEP_BACK || step > MOST_BROADCAST_GAP && !video_went_on,
+            false => {
+                follows_skip && step < 0.0 && stamp < info.stream.start_seconds.unwrap_or(0.0) + 0.1
+            }
+        };
+        if jumps {
+            (self.sound_offset, self.sound_has_jumped) = (due - stamp, true);
+        }
+        if self.sound_has_jumped && self.video_has_jumped {
+            self.sound_offset = self.video_offset;
+            (self.sound_has_jumped, self.video_has_jumped) = (false, false);
+        }
+        (stamp + self.sound_offset, jumps)
+    }
+}

@@ -1,0 +1,119 @@
+//! How many samples a demuxer's packet holds, by the cheapest means that its codec allows.
+
+use std::sync::Arc;
+
+use crate::audio::headers::{FlacHeader, Framing, alac_samples, opus_samples};
+use crate::audio::opening::Opening;
+use crate::error::{Fault, unless_damaged};
+use crate::ffmpeg::sound::{CodecSetup, SoundDecoder, VorbisParser};
+use crate::ffmpeg::{CodecId, Packet};
+
+pub(super) struct Counter {
+    means: Means,
+    setup: Arc<CodecSetup>,
+    rate: f64,
+}
+
+enum Means {
+    /// Plain samples of this many bytes.
+    Size(u32),
+    Frames(Framing),
+    Constant(f64),
+    Opus,
+    Flac,
+    Alac,
+    Vorbis(VorbisParser),
+    /// The container's durations are exact, in ticks of this many samples.
+    Duration(f64),
+    Decoding(SoundDecoder),
+}
+
+impl Counter {
+    pub(super) fn new(opening: &Opening) -> Result<Self, Fault> {
+        let (setup, rate) = (Arc::clone(&opening.setup), f64::from(opening.rate));
+        let means = match (setup.codec(), Framing::of(setup.codec()), setup.pcm_bytes()) {
+            (_, _, Some(each)) => Means::Size(each),
+            (_, Some(framing), _) if opening.has_framing(framing) => Means::Frames(framing),
+            (CodecId::AAC | CodecId::DTS, ..) => Means::Constant(opening.frame_length),
+            (CodecId::OPUS, ..) => Means::Opus,
+            (CodecId::FLAC, ..) => Means::Flac,
+            (CodecId::ALAC, ..) => Means::Alac,
+            (CodecId::VORBIS, ..) if let Some(parser) = VorbisParser::new(&setup) => {
+                Means::Vorbis(parser)
+            }
+            _ if states_exact_lengths(&opening.info.format) => {
+                Means::Duration(opening.info.tick * rate)
+            }
+            _ => return Self::by_decoding(setup, rate),
+        };
+        Ok(Self { means, setup, rate })
+    }
+
+    pub(super) fn by_decoding(setup: Arc<CodecSetup>, rate: f64) -> Result<Self, Fault> {
+        Ok(Self { means: Means::Decoding(SoundDecoder::open(&setup)?), setup, rate })
+    }
+
+    pub(super) fn setup(&self) -> &Arc<CodecSetup> {
+        &self.setup
+    }
+
+    /// In samples at the stream's first rate. `None` if the packet is malformed.
+    pub(super) fn length(&mut self, packet: &Packet) -> Result<Option<f64>, Fault> {
+        let data = packet.data().unwrap_or_default();
+        Ok(match &mut self.means {
+            Means::Size(each) => Some((data.len() / *each as usize) as f64),
+            Means::Frames(framing) => length_of_frames(*framing, data, self.rate),
+            Means::Constant(length) => Some(*length),
+            Means::Opus => {
+                opus_samples(data).map(|samples| f64::from(samples) * self.rate / 48_000.0)
+            }
+            Means::Flac => FlacHeader::parse(data).map(|header| header.samples.into()),
+            Means::Alac => alac_samples(data, self.setup.extradata()).map(f64::from),
+            Means::Vorbis(parser) => parser.samples(data).map(f64::from),
+            Means::Duration(tick) => {
+                Some((packet.duration() as f64 * *tick).round()).filter(|&length| length > 0.0)
+            }
+            Means::Decoding(decoder) => decoded_length(decoder, Some(packet), self.rate)?,
+        })
+    }
+
+    /// The length of what the decoder still holds at the end.
+    pub(super) fn drain(&mut self) -> Result<f64, Fault> {
+        let Means::Decoding(decoder) = &mut self.means else { return Ok(0.0) };
+        Ok(decoded_length(decoder, None, self.rate)?.unwrap_or(0.0))
+    }
+
+    /// Prepares for a packet that does not follow the last.
+    pub(super) fn restart(&mut self) {
+        if let Means::Vorbis(parser) = &mut self.means {
+            parser.restart();
+        }
+    }
+}
+
+/// Whether a format states the samples of each packet, and of the whole file.
+pub(super) fn states_exact_lengths(format: &str) -> bool {
+    ["wv", "tta", "ape"].contains(&format)
+}
+
+fn decoded_length(
+    decoder: &mut SoundDecoder,
+    packet: Option<&Packet>,
+    rate: f64,
+) -> Result<Option<f64>, Fault> {
+    let mut frames = Vec::new();
+    let outcome = unless_damaged(decoder.decode(packet, &mut frames))?;
+    Ok(outcome.map(|()| frames.iter().map(|frame| frame.length_at(rate)).sum()))
+}
+
+/// `None` unless `data` is whole frames and nothing else.
+fn length_of_frames(framing: Framing, mut data: &[u8], rate: f64) -> Option<f64> {
+    let mut length = 0.0;
+    // A tag at the end of an MP3 file gets copied into containers along with the frames.
+    while !(data.is_empty() || data.len() == 128 && data.starts_with(b"TAG")) {
+        let header = framing.parse(data)?;
+        length += f64::from(header.samples) * rate / f64::from(header.rate);
+        data = data.get(header.size as usize..)?;
+    }
+    Some(length)
+}

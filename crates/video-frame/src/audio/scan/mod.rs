@@ -1,0 +1,198 @@
+//! Listing a stream's packets in order, with their lengths, and where possible without decoding.
+//!
+//! FFmpeg's demuxers pass over damage and joins in silence, and their versions differ in what they
+//! trim. So the formats that hold only sound are walked here, and the others are audited.
+
+mod audit;
+mod clock_jumps;
+mod counter;
+mod demuxed;
+mod elementary;
+mod flac;
+mod mp4;
+mod ogg;
+mod pcm;
+mod sync;
+mod xing;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(super) use self::sync::start_after_junk;
+use super::bytes::Bytes;
+use super::headers::Framing;
+use super::opening::Opening;
+use crate::error::Fault;
+use crate::ffmpeg::sound::{CodecSetup, SoundDemuxer};
+use crate::ffmpeg::{CodecId, Packet};
+use crate::index::truncation;
+
+/// A packet as its file describes it. Times and lengths are in samples at the stream's first rate.
+pub(super) struct Record {
+    pub(super) location: Location,
+    pub(super) setup: Arc<CodecSetup>,
+    /// The file's own time of its first sample, if the file gives one.
+    pub(super) stamp: Option<f64>,
+    /// All that it decodes to.
+    pub(super) length: f64,
+    /// The padding at its start.
+    pub(super) skip: f64,
+    /// The padding at its end.
+    pub(super) trim: f64,
+    /// Whether it starts another encoding, which owes nothing to the packets before it.
+    pub(super) restarts: bool,
+    /// What is missing before it.
+    pub(super) loss: Option<Loss>,
+}
+
+impl Record {
+    pub(super) fn new(location: Location, setup: &Arc<CodecSetup>, length: f64) -> Self {
+        let setup = Arc::clone(setup);
+        Self {
+            location,
+            setup,
+            stamp: None,
+            length,
+            skip: 0.0,
+            trim: 0.0,
+            restarts: false,
+            loss: None,
+        }
+    }
+
+    /// Its length without padding.
+    pub(super) fn kept(&self) -> f64 {
+        (self.length - self.skip - self.trim).max(0.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Loss {
+    pub(super) extent: Extent,
+    /// How many of the packets before the loss the same damage may have reached.
+    pub(super) spoiled: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Extent {
+    /// This many samples are missing.
+    Known(f64),
+    /// The next timestamp tells how much is missing.
+    UntilStamp,
+    /// Bytes were skipped. They held sound only if the timestamps jump.
+    Suspected,
+}
+
+/// How to get a packet again.
+#[derive(Clone, Debug)]
+pub(super) enum Location {
+    Bytes(Range<u64>),
+    /// It spans pages of an Ogg file.
+    Pieces(Arc<[Range<u64>]>),
+    Demuxed(Fingerprint),
+    /// No packet, but the samples that a decoder still holds at the end.
+    Drain,
+}
+
+impl Location {
+    pub(super) fn size(&self) -> u64 {
+        match self {
+            Self::Bytes(bytes) => bytes.end - bytes.start,
+            Self::Pieces(pieces) => pieces.iter().map(|piece| piece.end - piece.start).sum(),
+            Self::Demuxed(fingerprint) => fingerprint.size.into(),
+            Self::Drain => 0,
+        }
+    }
+}
+
+/// What tells a demuxer's packet from the others.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Fingerprint {
+    /// How many of the stream's packets come before it.
+    pub(super) number: u64,
+    /// Its own byte, or else that of the last packet that had one.
+    pub(super) position: i64,
+    pub(super) timestamp: Option<i64>,
+    size: u32,
+    hash: u32,
+}
+
+impl Fingerprint {
+    fn new(packet: &Packet, number: u64, position: i64) -> Self {
+        let (size, hash) = (packet.size() as u32, crate::index::hash(packet));
+        Self { number, position, timestamp: packet.pts(), size, hash }
+    }
+
+    pub(super) fn has_bytes_of(&self, packet: &Packet) -> bool {
+        packet.size() == self.size as usize && crate::index::hash(packet) == self.hash
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Ending {
+    Whole,
+    /// The file was cut short.
+    Cut,
+    /// Damage follows, and how much sound it took is not known. It may have reached this many of
+    /// the last packets.
+    Lost(usize),
+}
+
+pub(super) enum Step {
+    Packet(Record),
+    End(Ending),
+}
+
+/// After an error or the end, a scanner is not used again.
+pub(super) trait Scanner: Send {
+    fn next(&mut self) -> Result<Step, Fault>;
+
+    /// What a quick look shows of the file's end. This is asked before the first packet.
+    fn tail(&mut self) -> Result<Tail, Fault>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Tail {
+    Whole,
+    Cut,
+    /// Only a scan to the end can tell.
+    Doubtful,
+}
+
+/// The best scanner for the stream. `ahead` has the packets that `demuxer` has given so far.
+pub(super) fn open(
+    opening: &Arc<Opening>,
+    demuxer: SoundDemuxer,
+    ahead: Vec<Packet>,
+) -> Result<Box<dyn Scanner>, Fault> {
+    let (format, codec) = (opening.info.format.as_str(), opening.setup.codec());
+    let mut bytes = Bytes::open(&opening.media)?;
+    let data = pcm::data_chunk(&mut bytes, format, opening.info.first_byte, opening.first_packet)?;
+    let mut limits = mp4::Limits::default();
+    match (format, Framing::of(codec), &data) {
+        ("mp3" | "aac" | "ac3" | "eac3", Some(framing), _) if opening.has_framing(framing) => {
+            return Ok(Box::new(elementary::Frames::new(opening, bytes, framing)));
+        }
+        ("flac", ..) => return Ok(Box::new(flac::Flac::new(opening, bytes))),
+        ("ogg", ..) if [CodecId::OPUS, CodecId::VORBIS, CodecId::FLAC].contains(&codec) => {
+            return Ok(Box::new(ogg::Ogg::new(opening, bytes)));
+        }
+        (_, _, Some(data)) if opening.setup.pcm_bytes().is_some() && bytes.size().is_some() => {
+            return Ok(Box::new(pcm::Pcm::new(opening, bytes, *data)));
+        }
+        _ if format.starts_with("mov,") => limits = mp4::Limits::read(&mut bytes, opening)?,
+        _ => {}
+    }
+    let last_sample = demuxer.table_len().checked_sub(1).filter(|_| format.starts_with("mov,"));
+    let stated_end = match last_sample.and_then(|number| demuxer.table_entry(number)) {
+        Some((sample, ..)) => Some(sample.end),
+        None => data.and_then(|data| data.end),
+    };
+    let is_cut = stated_end.zip(bytes.size()).is_some_and(|(end, size)| end > size)
+        || opening.info.first_byte == 0 && truncation::is_cut(&opening.media, format)?;
+    Ok(if limits.has_plain_table && mp4::Table::suits(opening) {
+        Box::new(mp4::Table::new(opening, demuxer, limits, bytes.size(), is_cut))
+    } else {
+        Box::new(demuxed::Demuxed::new(opening, demuxer, ahead, bytes, limits, is_cut)?)
+    })
+}

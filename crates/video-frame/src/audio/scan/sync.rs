@@ -1,0 +1,119 @@
+//! Finding frames among tags and junk.
+
+use std::ops::Range;
+
+use crate::audio::bytes::Bytes;
+use crate::audio::headers::{FrameHeader, Framing};
+use crate::audio::tags::tag_len;
+use crate::error::Fault;
+
+/// Junk can look like one header, but hardly like this many in a row.
+const FRAMES_TO_CONFIRM: usize = 4;
+/// A file with more junk than this before any sound is taken to be no sound file.
+const MOST_LEADING_JUNK: u64 = 4 << 20;
+
+/// What follows a frame.
+#[derive(Default)]
+pub(super) struct Found {
+    /// The next whole frame and its first byte, or `None` at the end.
+    pub(super) frame: Option<(u64, FrameHeader)>,
+    /// The span of the bytes before it that are neither frames nor tags.
+    pub(super) junk: Option<Range<u64>>,
+    pub(super) has_tag: bool,
+    /// Whether the file ends within a frame.
+    pub(super) is_cut: bool,
+}
+
+/// The next frame from `start` on. `kind` is that of the frame which ends there.
+pub(super) fn next_frame(
+    bytes: &mut Bytes,
+    framing: Framing,
+    start: u64,
+    kind: Option<u32>,
+) -> Result<Found, Fault> {
+    let (mut found, mut position) = (Found::default(), start);
+    loop {
+        let head = bytes.get(position, Framing::HEADER_BYTES)?;
+        if head.len() < Framing::HEADER_BYTES {
+            found.is_cut = found.junk.is_none() && head.first() == Some(&framing.sync_byte());
+            return Ok(found);
+        }
+        if let Some(header) = framing.parse(head) {
+            let is_expected = found.junk.is_none() && kind == Some(header.kind);
+            if is_expected || is_confirmed(bytes, framing, position, kind)? {
+                found.is_cut = !bytes.reaches(position + u64::from(header.size))?;
+                found.frame = (!found.is_cut).then_some((position, header));
+                return Ok(found);
+            }
+        }
+        if let Some(len) = tag_len(&bytes.array(position)?) {
+            (found.has_tag, position) = (true, position + len);
+            continue;
+        }
+        let may_start = |byte: &u8| *byte == framing.sync_byte() || b"ITA".contains(byte);
+        let next = bytes.find(position + 1, |bytes| bytes.iter().position(may_start))?;
+        found.junk = Some(found.junk.map_or(position, |junk| junk.start)..next);
+        position = next;
+    }
+}
+
+/// Whether a run of frames starts here. A short run counts if a tag or the file's end follows it.
+fn is_confirmed(
+    bytes: &mut Bytes,
+    framing: Framing,
+    mut position: u64,
+    earlier_kind: Option<u32>,
+) -> Result<bool, Fault> {
+    let mut kind = None;
+    for count in 0..FRAMES_TO_CONFIRM {
+        match framing.parse(bytes.get(position, Framing::HEADER_BYTES)?) {
+            Some(header) if *kind.get_or_insert(header.kind) == header.kind => {
+                position += u64::from(header.size);
+            }
+            _ if count == 0 => return Ok(false),
+            _ if !bytes.reaches(position)? => return Ok(count > 2),
+            _ if !bytes.reaches(position + 1)? => {
+                return Ok(count > 1 || earlier_kind.is_none() || kind == earlier_kind);
+            }
+            _ => return Ok(tag_len(&bytes.array(position)?).is_some()),
+        }
+    }
+    Ok(true)
+}
+
+/// Whether these bytes start a FLAC file, with its first block of metadata.
+pub(super) fn starts_flac(bytes: &[u8]) -> bool {
+    matches!(bytes, [b'f', b'L', b'a', b'C', 0 | 0x80, 0, 0, 34, ..])
+}
+
+pub(super) fn starts_wav(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"RIFF") && bytes.get(8..12) == Some(b"WAVE")
+}
+
+/// The byte at which a sound file starts, if anything but tags comes before it.
+pub(in crate::audio) fn start_after_junk(bytes: &mut Bytes) -> Result<Option<u64>, Fault> {
+    let (mut position, mut junk) = (0, 0);
+    // The frames within a container whose header is damaged are no file of their own.
+    let head = bytes.array::<8>(0)?;
+    if head.ends_with(b"ftyp") || head.starts_with(b"\x1a\x45\xdf\xa3") || head.starts_with(b"RIFF")
+    {
+        return Ok(None);
+    }
+    while junk < MOST_LEADING_JUNK && bytes.reaches(position + 1)? {
+        let head = bytes.array(position)?;
+        if let Some(len) = tag_len(&head) {
+            position += len;
+            continue;
+        }
+        let mut is_start =
+            starts_flac(&head) || starts_wav(&head) || head.starts_with(b"OggS\0\x02");
+        for framing in Framing::ALL {
+            is_start |= is_confirmed(bytes, framing, position, None)?;
+        }
+        if is_start {
+            return Ok((junk > 0).then_some(position));
+        }
+        (position, junk) = (position + 1, junk + 1);
+    }
+    Ok(None)
+}

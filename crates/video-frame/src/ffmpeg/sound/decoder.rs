@@ -1,0 +1,126 @@
+//! Decoding packets of sound.
+
+use ffmpeg_next::codec::Context;
+use ffmpeg_next::decoder::{Check, Opened};
+use ffmpeg_next::frame::side_data::Type;
+use ffmpeg_next::{Error, Packet, ffi, frame};
+
+use super::CodecSetup;
+use crate::error::{Fault, unless_damaged};
+use crate::ffmpeg::{CodecId, check};
+
+/// A decoder that fails this often on one packet is stuck.
+const MOST_FAULTS: usize = 64;
+/// The codecs that carry checksums, which FFmpeg verifies only on request.
+const CHECKED_CODECS: [CodecId; 10] = [
+    CodecId::FLAC,
+    CodecId::AC3,
+    CodecId::EAC3,
+    CodecId::MP1,
+    CodecId::MP2,
+    CodecId::MP3,
+    CodecId::WAVPACK,
+    CodecId::TTA,
+    CodecId::APE,
+    CodecId::TAK,
+];
+
+/// It trims no padding, because the versions of FFmpeg differ in what they would trim.
+pub(crate) struct SoundDecoder(Opened);
+
+/// At least one decoded sample.
+pub(crate) struct SoundFrame(pub(in crate::ffmpeg) frame::Audio);
+
+impl SoundDecoder {
+    pub(crate) fn open(setup: &CodecSetup) -> Result<Self, Fault> {
+        let id = setup.codec();
+        let codec = ffmpeg_next::decoder::find(id).ok_or_else(|| {
+            Fault::content(format!("this FFmpeg has no decoder for {}", id.name()))
+        })?;
+        let mut context = Context::new_with_codec(codec);
+        // SAFETY: the context is ours, and not open yet.
+        unsafe {
+            check(ffi::avcodec_parameters_to_context(context.as_mut_ptr(), setup.raw()))?;
+            (*context.as_mut_ptr()).flags2 |= ffi::AV_CODEC_FLAG2_SKIP_MANUAL;
+        }
+        let mut decoder = context.decoder();
+        if CHECKED_CODECS.contains(&id) {
+            decoder.check(Check::CRC | Check::EXPLODE);
+        }
+        Ok(Self(decoder.open_as(codec)?))
+    }
+
+    /// Opens a decoder for a packet that may be anywhere in the stream.
+    pub(crate) fn open_within_stream(setup: &CodecSetup) -> Result<Self, Fault> {
+        let mut decoder = Self::open(setup)?;
+        if let Some(primer) = &setup.primer {
+            unless_damaged(decoder.decode(Some(&Packet::copy(primer)), &mut Vec::new()))?;
+            decoder.flush();
+        }
+        Ok(decoder)
+    }
+
+    /// Whether these bytes start with a frame that decodes.
+    pub(crate) fn accepts(setup: &CodecSetup, bytes: &[u8]) -> Result<bool, Fault> {
+        let mut frames = Vec::new();
+        let mut decoder = Self::open_within_stream(setup)?;
+        unless_damaged(decoder.decode(Some(&Packet::copy(bytes)), &mut frames))?;
+        Ok(!frames.is_empty())
+    }
+
+    /// Appends the frames of `packet`, or for `None` those that the decoder still holds. After an
+    /// error, `frames` has those that did decode.
+    pub(crate) fn decode(
+        &mut self,
+        packet: Option<&Packet>,
+        frames: &mut Vec<SoundFrame>,
+    ) -> Result<(), Fault> {
+        let mut outcome = match packet {
+            Some(packet) => self.0.send_packet(packet),
+            None => self.0.send_eof(),
+        };
+        let mut faults = 0;
+        while faults < MOST_FAULTS {
+            let mut frame = frame::Audio::empty();
+            match self.0.receive_frame(&mut frame) {
+                Ok(()) if frame.is_corrupt() => outcome = outcome.and(Err(Error::InvalidData)),
+                Ok(()) if frame.samples() == 0 || frame.rate() == 0 => faults += 1,
+                Ok(()) => frames.push(SoundFrame(frame)),
+                Err(Error::Eof | Error::Other { errno: ffi::EAGAIN }) => break,
+                Err(error) => (outcome, faults) = (outcome.and(Err(error)), faults + 1),
+            }
+        }
+        Ok(outcome?)
+    }
+
+    /// Forgets the packets so far.
+    pub(crate) fn flush(&mut self) {
+        self.0.flush();
+    }
+}
+
+impl SoundFrame {
+    pub(crate) fn samples(&self) -> usize {
+        self.0.samples()
+    }
+
+    pub(crate) fn rate(&self) -> u32 {
+        self.0.rate()
+    }
+
+    pub(crate) fn channels(&self) -> usize {
+        // SAFETY: the frame is alive.
+        unsafe { (*self.0.as_ptr()).ch_layout.nb_channels }.max(0) as usize
+    }
+
+    /// Its length, in samples at `rate`.
+    pub(crate) fn length_at(&self, rate: f64) -> f64 {
+        self.samples() as f64 * rate / f64::from(self.rate())
+    }
+
+    /// How many samples from its start on are the encoder's delay, by the container or the codec.
+    pub(crate) fn delay(&self) -> u32 {
+        let stated = self.0.side_data(Type::SkipSamples);
+        stated.and_then(|side| side.data().first_chunk().copied()).map_or(0, u32::from_le_bytes)
+    }
+}

@@ -1,0 +1,140 @@
+//! Damage is an error, and never moves or silences other sound.
+
+use std::ops::Range;
+
+use test_support::{Clips, rounds};
+use video_frame::{Error, ErrorKind};
+
+use super::{DITHER, RATE, chirps, encode, error_share, open, samples, whole};
+
+#[test]
+fn later_sound_keeps_its_time_where_the_amount_lost_is_known() {
+    let clips = Clips::default();
+    let files = "a.flac,a.mp3,a.ogg,-c:a flac -cluster_time_limit 200 a.mka,-c:a alac a.m4a,-c:a aac -aac_pns 0 a.ts";
+    for name in files.split(',') {
+        let mut bytes = encode(&clips, &format!("{} {name}", chirps(5.0)));
+        let (all, start) = (whole(&bytes).unwrap(), bytes.len() * 2 / 5);
+        let len = bytes.len() / 25;
+        bytes[start..][..len].fill(0xff);
+        let audio = open(&bytes).unwrap();
+        let error = samples(&audio, 0, 5 * RATE).unwrap_err();
+        assert!(matches!(error, Error::Sound { seconds: 0.9..2.6, .. }), "{name}: {error}");
+        for range in [4 * RATE..5 * RATE, 0..RATE / 2] {
+            let expected = [&all[0][range.clone()], &all[1][range.clone()]].concat();
+            assert!(samples(&audio, range.start, range.end).expect(name) == expected, "{name}");
+        }
+    }
+}
+
+#[test]
+fn all_that_follows_is_an_error_where_it_is_not() {
+    let clips = Clips::default();
+    for name in ["-write_xing 0 a.mp3", "a.aac", "a.ac3"] {
+        let file = encode(&clips, &format!("{} {name}", chirps(3.0)));
+        let packets = clips.packets(name.rsplit(' ').next().unwrap());
+        let frames = packets[40].start..packets[44].start;
+        for lost in [frames.clone(), frames.start + 99..frames.end + 50] {
+            let mut bytes = file.clone();
+            bytes[lost].fill(0);
+            let audio = open(&bytes).unwrap();
+            samples(&audio, 0, RATE / 2).unwrap();
+            let outcome = samples(&audio, 2 * RATE, 2 * RATE + 10);
+            assert!(matches!(outcome, Err(Error::Sound { .. })), "{name}");
+        }
+    }
+}
+
+/// Each file, and whether checksums cover all of its sound.
+const FILES: [(&str, bool); 15] = [
+    ("a.flac", true),
+    ("a.ogg", true),
+    ("a.opus", true),
+    ("a.ac3", true),
+    ("-c:a flac -cluster_time_limit 300 flac.mka", true),
+    ("-c:a ac3 ac3.ts", true),
+    ("a.mp3", false),
+    ("-q:a 4 variable.mp3", false),
+    ("-write_xing 0 bare.mp3", false),
+    ("-aac_pns 0 a.aac", false),
+    ("-aac_pns 0 -movflags faststart a.m4a", false),
+    ("-cluster_time_limit 300 a.webm", false),
+    ("-c:a aac -aac_pns 0 a.flv", false),
+    ("-c:a aac -aac_pns 0 aac.ts", false),
+    ("a.mpg", false),
+];
+const SECONDS: usize = 6;
+const WINDOW: usize = RATE / 8;
+
+/// Overwrites, removes or cuts off some bytes. Gives their place, and whether the file still ends
+/// as it did.
+fn harm(bytes: &mut Vec<u8>, can_shrink: bool, random: &mut fastrand::Rng) -> (Range<usize>, bool) {
+    let start = random.usize(bytes.len() / 4..bytes.len() * 3 / 4);
+    let most = bytes.len() >> random.usize(4..12);
+    let place = start..start + random.usize(1..=most);
+    match random.u8(..4) {
+        0 => bytes[place.clone()].fill(0),
+        1 if can_shrink => drop(bytes.drain(place.clone())),
+        1 | 2 => bytes[place.clone()].fill_with(|| random.u8(..)),
+        _ => {
+            bytes.truncate(start);
+            return (start..start, false);
+        }
+    }
+    (place, true)
+}
+
+#[test]
+fn a_harmed_file_gives_the_right_samples_at_the_right_time_or_an_error() {
+    let clips = Clips::default();
+    clips.ffmpeg(&format!(
+        "{} {}",
+        chirps(SECONDS as f64),
+        FILES.map(|(words, _)| words).join(" ")
+    ));
+    let files = FILES.map(|(words, is_checked)| {
+        let name = words.rsplit(' ').next().unwrap();
+        let bytes = std::fs::read(clips.path(name)).unwrap();
+        (name, is_checked, whole(&bytes).unwrap(), bytes)
+    });
+    let (mut right, mut refused) = (0, 0);
+    for round in rounds(8 * FILES.len() as u64) {
+        let (name, is_checked, all, original) = &files[round as usize % files.len()];
+        let (mut bytes, mut random) = (original.clone(), fastrand::Rng::with_seed(round));
+        // An MP4's table would point at other bytes, which is damage to everything that follows.
+        let (place, has_end) = harm(&mut bytes, !name.ends_with("m4a"), &mut random);
+        // No codec can notice all changes to its data, so the time of those very bytes is exempt.
+        let time = |byte: usize| byte * SECONDS * RATE / original.len();
+        let exempt = time(place.start).saturating_sub(RATE * 3 / 4)..time(place.end) + RATE;
+        let context = format!("round {round}: {name}, bytes {place:?} of {}", original.len());
+        let audio = match open(&bytes) {
+            Err(error) if error.kind() == ErrorKind::InvalidData => continue,
+            outcome => outcome.expect(&context),
+        };
+        let mut starts = Vec::from_iter((0..SECONDS * RATE).step_by(WINDOW));
+        starts.rotate_left(random.usize(..SECONDS * RATE / WINDOW));
+        for start in starts {
+            // A file without any stated length may be cut between two packets, and then is whole.
+            let may_end = !has_end && !audio.metadata().is_truncated;
+            match samples(&audio, start, start + WINDOW) {
+                Err(Error::Sound { .. } | Error::Truncated { .. }) => refused += 1,
+                Err(Error::TimeOutOfRange { .. }) if may_end => {}
+                Err(error) => panic!("{context}: {error}"),
+                Ok(got) => {
+                    let len = got.len() / 2;
+                    assert!(len == WINDOW || may_end, "{context}: {len} samples at {start}");
+                    let share = error_share(
+                        &got,
+                        &[&all[0][start..][..len], &all[1][start..][..len]].concat(),
+                    );
+                    let is_exempt = !is_checked
+                        && has_end
+                        && exempt.contains(&start)
+                        && got.iter().any(|&sample| sample != 0.0);
+                    assert!(share <= DITHER || is_exempt, "{context}: off by {share} at {start}");
+                    right += 1;
+                }
+            }
+        }
+    }
+    assert!(refused > 0 && right > refused, "{right} ranges were right, and {refused} refused");
+}
