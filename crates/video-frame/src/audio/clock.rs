@@ -26,6 +26,11 @@ pub(super) struct Clock {
     pub(super) next: f64,
     /// How far the last timestamp was from its packet's place.
     last_offset: f64,
+    /// The mean of that offset over recent timestamps, and their number.
+    mean_offset: f64,
+    stamps: usize,
+    /// The greatest common divisor of the packets' lengths.
+    common_length: u64,
     /// The largest recent steps of that offset, upwards and downwards.
     steps: [f64; 2],
 }
@@ -39,7 +44,17 @@ impl Clock {
         } else {
             (start - zero).round()
         };
-        Self { rate, tick, zero: start - next, next, last_offset: 0.0, steps: [0.0; 2] }
+        Self {
+            rate,
+            tick,
+            zero: start - next,
+            next,
+            last_offset: 0.0,
+            mean_offset: 0.0,
+            stamps: 0,
+            common_length: 0,
+            steps: [0.0; 2],
+        }
     }
 
     /// How far two timestamps can seem to be apart through rounding alone.
@@ -52,9 +67,44 @@ impl Clock {
         Some(stamp + record.skip - self.zero - place)
     }
 
-    /// How far its timestamp puts `record` after the last packet.
-    pub(super) fn stated_shift(&self, record: &Record) -> Option<f64> {
-        self.offset(record, self.next).map(|offset| self.in_whole_packets(offset, record))
+    /// The offsets of the packets after `record`, up to the next break in the stream.
+    fn later_offsets<'a>(
+        &self,
+        record: &Record,
+        later: impl Iterator<Item = &'a Record>,
+    ) -> impl Iterator<Item = f64> {
+        let mut place = self.next + record.kept();
+        later.take_while(|later| !later.restarts && later.loss.is_none()).filter_map(move |later| {
+            let offset = self.offset(later, place);
+            place += later.kept();
+            offset
+        })
+    }
+
+    fn jitter(&self) -> f64 {
+        self.steps[0].min(self.steps[1]).min(MOST_JITTER * self.rate)
+    }
+
+    /// How much sound is lost before `record`. `None` unless the next timestamp confirms its own,
+    /// since the damage may have reached that too.
+    pub(super) fn amount_lost<'a>(
+        &self,
+        record: &Record,
+        later: impl Iterator<Item = &'a Record>,
+    ) -> Option<f64> {
+        let offset = self.offset(record, self.next)?;
+        let agrees = |other: &f64| (other - offset).abs() <= self.rounding() + 2.0 * self.jitter();
+        let mut later = self.later_offsets(record, later).peekable();
+        if !later.peek().is_none_or(agrees) {
+            return None;
+        }
+        // Means are more precise than a rounded timestamp, and whole packets were lost.
+        let (sum, count) = later
+            .take_while(agrees)
+            .fold((offset, 1.0), |(sum, count), next| (sum + next, count + 1.0));
+        let (amount, unit) = (sum / count - self.mean_offset, self.common_length.max(1) as f64);
+        let whole = (amount / unit).round() * unit;
+        Some(if agrees(&whole) { whole } else { offset.round() })
     }
 
     /// Undoes the rounding of a shift, where it can be a number of packets like this one.
@@ -65,6 +115,12 @@ impl Clock {
         } else {
             shift.round()
         }
+    }
+
+    /// Whether the timestamp of `record` is further off than rounding and jitter explain.
+    pub(super) fn jumps_at(&self, record: &Record) -> Option<bool> {
+        let step = self.offset(record, self.next)? - self.last_offset;
+        Some(step.abs() > self.rounding() + 2.0 * self.jitter())
     }
 
     /// The gap before `record`, or the overlap as a negative number. `later` are the next packets.
@@ -83,6 +139,12 @@ impl Clock {
         self.steps =
             [self.steps[0].max(step), self.steps[1].max(-step)].map(|step| step * JITTER_MEMORY);
         self.last_offset = offset - shift;
+        self.stamps = LOOKAHEAD.min(self.stamps + 1);
+        self.mean_offset += (self.last_offset - self.mean_offset) / self.stamps as f64;
+        let mut other = record.length as u64;
+        while other > 0 {
+            (self.common_length, other) = (other, self.common_length % other);
+        }
         shift
     }
 
@@ -92,14 +154,11 @@ impl Clock {
         offset: f64,
         later: impl Iterator<Item = &'a Record>,
     ) -> f64 {
-        let (mut place, mut last) = (self.next + record.kept(), offset);
+        let mut last = offset;
         let (mut lasting, [mut up, mut down]) = (offset.abs(), self.steps);
-        for later in later.take_while(|later| !later.restarts && later.loss.is_none()) {
-            if let Some(next) = self.offset(later, place) {
-                lasting = lasting.min(next * offset.signum());
-                (up, down, last) = (up.max(next - last), down.max(last - next), next);
-            }
-            place += later.kept();
+        for next in self.later_offsets(record, later) {
+            lasting = lasting.min(next * offset.signum());
+            (up, down, last) = (up.max(next - last), down.max(last - next), next);
         }
         // Jitter steps both ways, whereas a series of gaps steps only one way.
         let jitter = up.min(down).min(MOST_JITTER * self.rate);

@@ -115,7 +115,9 @@ impl Index {
 
     /// How the stream ends, once every packet is placed.
     pub(super) fn ending(&self) -> Option<Ending> {
-        self.source.as_ref().err().copied().filter(|_| self.waiting.is_empty())
+        let ending = self.source.as_ref().err().copied().filter(|_| self.waiting.is_empty())?;
+        let ends_in_loss = self.loss.is_some_and(|loss| loss.extent == Extent::UntilStamp);
+        Some(if ends_in_loss && ending == Ending::Whole { Ending::Lost(0) } else { ending })
     }
 
     /// Places packets until all is known of the sound before `end`. After an error other than a
@@ -159,26 +161,33 @@ impl Index {
     }
 
     /// How far `record` is from the end of the last packet, and the loss that explains it.
-    fn shift(&mut self, record: &Record) -> (f64, Option<Loss>) {
-        let Some(loss) = record.loss.or(self.loss.take()) else {
-            return (self.clock.shift(record, self.waiting.iter()), None);
-        };
-        match (loss.extent, self.clock.stated_shift(record)) {
-            (Extent::Known(samples), _) => (samples, Some(loss)),
-            (Extent::UntilStamp, Some(shift)) => (shift, Some(loss)),
-            (Extent::Suspected, Some(_)) => {
-                let shift = self.clock.shift(record, self.waiting.iter());
-                (shift, (shift != 0.0).then_some(loss))
+    fn shift(&mut self, record: &mut Record) -> (f64, Option<Loss>) {
+        let waiting = self.loss.take();
+        let loss =
+            waiting.filter(|loss| loss.extent == Extent::UntilStamp).or(record.loss).or(waiting);
+        match loss.map(|loss| (loss.extent, self.clock.jumps_at(record))) {
+            None | Some((Extent::Suspected, Some(false))) => {
+                (self.clock.shift(record, self.waiting.iter()), None)
             }
-            (_, None) => {
-                self.loss = Some(loss);
+            Some((Extent::Known(samples), _)) => (samples, loss),
+            Some((Extent::Suspected, None)) => {
+                self.loss = loss;
                 (0.0, None)
+            }
+            Some(_) => {
+                let amount = self.clock.amount_lost(record, self.waiting.iter());
+                if amount.is_none() {
+                    // A packet whose place is in doubt counts as lost too.
+                    self.loss = Some(Loss { extent: Extent::UntilStamp, spoiled: 0 });
+                    record.skip = record.length;
+                }
+                (amount.unwrap_or(0.0), loss)
             }
         }
     }
 
-    fn place(&mut self, record: Record) {
-        let (shift, loss) = self.shift(&record);
+    fn place(&mut self, mut record: Record) {
+        let (shift, loss) = self.shift(&mut record);
         let (place, end) = (self.clock.next + shift, self.span.end);
         if place.abs() > FARTHEST_SAMPLE {
             (self.source, self.waiting) = (Err(Ending::Lost(0)), VecDeque::new());
@@ -220,8 +229,7 @@ impl Index {
                 .map_or(first, |lead| number.saturating_sub(lead).max(first)),
             memory: memory as u32,
             restarts,
-            follows_loss: loss.is_some()
-                || self.loss.is_some_and(|loss| loss.extent != Extent::Suspected),
+            follows_loss: loss.is_some(),
             is_damaged: false,
             location: record.location,
             setup: record.setup,

@@ -42,7 +42,18 @@ impl Opening {
         media: &Media,
         stream: Option<usize>,
     ) -> Result<(Arc<Self>, Box<dyn Scanner>), Fault> {
-        let mut demuxer = SoundDemuxer::new(open_container(media)?, stream)?;
+        let (opening, demuxer, ahead) = Self::of(media, open_container(media)?, stream)?;
+        let scanner = scan::open(&opening, demuxer, ahead)?;
+        Ok((opening, scanner))
+    }
+
+    /// Also gives the demuxer, and the packets that were read from it.
+    pub(super) fn of(
+        media: &Media,
+        container: Container,
+        stream: Option<usize>,
+    ) -> Result<(Arc<Self>, SoundDemuxer, Vec<Packet>), Fault> {
+        let mut demuxer = SoundDemuxer::new(container, stream)?;
         let (mut setup, mut ahead) = (demuxer.setup()?, Vec::<Packet>::new());
         let mut decoder = SoundDecoder::open(&setup)?;
         let (mut frames, mut count, mut undecodable, mut bytes_ahead) = (Vec::new(), 0, 0, 0);
@@ -60,7 +71,9 @@ impl Opening {
                     undecodable = count;
                 }
             } else if count == 0 && bytes_ahead > MOST_BYTES_AHEAD {
-                (ahead, bytes_ahead) = (Vec::new(), 0);
+                // The first packet stays, to show that the file's start is intact.
+                ahead.truncate(1);
+                bytes_ahead = 0;
             }
             bytes_ahead += packet.size();
             ahead.push(packet);
@@ -95,8 +108,7 @@ impl Opening {
             head: data[..data.len().min(Framing::HEADER_BYTES)].to_vec(),
             setup: Arc::new(setup),
         });
-        let scanner = scan::open(&opening, demuxer, ahead)?;
-        Ok((opening, scanner))
+        Ok((opening, demuxer, ahead))
     }
 
     /// Whether the packets start with headers of this kind.
@@ -104,9 +116,9 @@ impl Opening {
         framing.parse(&self.head).is_some()
     }
 
-    /// Another demuxer, which gives the same packets from the first on.
-    pub(super) fn demuxer(&self) -> Result<SoundDemuxer, Fault> {
-        let container = Container::open_at(&self.media, self.info.first_byte)?;
+    /// Another demuxer of the stream, for the container that starts at `first_byte`.
+    pub(super) fn demuxer(&self, first_byte: u64) -> Result<SoundDemuxer, Fault> {
+        let container = Container::open_at(&self.media, first_byte)?;
         let mut demuxer = SoundDemuxer::new(container, Some(self.info.stream.index))?;
         demuxer.skip_other_streams();
         Ok(demuxer)

@@ -58,9 +58,13 @@ impl PacketReader {
     }
 
     fn demux(&mut self, wanted: &Fingerprint) -> Result<Packet, Fault> {
-        let (mut demuxer, next) = match self.demuxer.take() {
+        let (mut demuxer, next) = match self
+            .demuxer
+            .take()
+            .filter(|(demuxer, _)| demuxer.info().first_byte == wanted.first_byte)
+        {
             Some(demuxer) => demuxer,
-            None => (self.opening.demuxer()?, 0),
+            None => (self.opening.demuxer(wanted.first_byte)?, 0),
         };
         let mut found = match wanted.number.checked_sub(next) {
             Some(distance @ ..PACKETS_PER_SEEK) => read_on(&mut demuxer, distance, wanted)?,
@@ -72,7 +76,7 @@ impl PacketReader {
             }
         }
         if found.is_none() {
-            demuxer = self.opening.demuxer()?;
+            demuxer = self.opening.demuxer(wanted.first_byte)?;
             found = read_on(&mut demuxer, wanted.number, wanted)?;
         }
         self.demuxer = Some((demuxer, wanted.number + 1));

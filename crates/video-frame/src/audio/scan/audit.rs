@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::audio::bytes::{Bytes, big_endian};
+use crate::audio::bytes::{Bytes, big_endian, little_endian};
 use crate::error::Fault;
 use crate::ffmpeg::Packet;
 
@@ -10,6 +10,7 @@ use crate::ffmpeg::Packet;
 const MOST_FRAMING_BYTES: u64 = 48;
 /// The elements that follow Matroska's last packet: its cues, or its tags.
 const MATROSKA_TRAILERS: [&[u8]; 2] = [b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67"];
+const MATROSKA_SIGNATURE: &[u8] = b"\x1a\x45\xdf\xa3";
 const TRANSPORT_SYNC: u8 = 0x47;
 
 /// Accounts for every byte of a format whose packets lie close together.
@@ -32,6 +33,11 @@ impl ByteCount {
         position > expected + MOST_FRAMING_BYTES
     }
 
+    /// The byte after the last packet, within the container.
+    pub(super) fn end(&self) -> Option<u64> {
+        self.next_byte
+    }
+
     /// Whether the last packet is followed by bytes that are not the format's own trailer.
     pub(super) fn has_unread_bytes(
         &self,
@@ -45,6 +51,84 @@ impl ByteCount {
         Ok(around.len() as u64 == 2 * MOST_FRAMING_BYTES
             && !around.windows(4).any(|id| MATROSKA_TRAILERS.contains(&id)))
     }
+}
+
+/// Whether the elements of the Matroska file at `position` lead to the packet at `first_packet`
+/// with no damage, and with no other packet before it.
+pub(super) fn is_first_in_matroska(
+    bytes: &mut Bytes,
+    mut position: u64,
+    first_packet: u64,
+) -> Result<bool, Fault> {
+    const SEGMENT: &[u8] = b"\x18\x53\x80\x67";
+    const CLUSTER: &[u8] = b"\x1f\x43\xb6\x75";
+    const VOID: u8 = 0xec;
+    while position < first_packet {
+        let head = bytes.array::<12>(position)?;
+        let (id, rest) = match head[0] {
+            VOID => head.split_at(1),
+            0x10..0x20 => head.split_at(4),
+            _ => break,
+        };
+        // The leading zeros of a size count its further bytes.
+        let width = rest[0].leading_zeros().min(7) as usize + 1;
+        position += (id.len() + width) as u64;
+        match id {
+            CLUSTER => return Ok(first_packet <= position + MOST_FRAMING_BYTES),
+            SEGMENT => {}
+            _ => position += big_endian(&rest[..width]) & ((1 << (7 * width)) - 1),
+        }
+    }
+    Ok(false)
+}
+
+/// The first byte within `span` at which another Matroska file starts.
+pub(super) fn next_matroska_file(
+    bytes: &mut Bytes,
+    mut span: Range<u64>,
+) -> Result<Option<u64>, Fault> {
+    while !span.is_empty() {
+        let start = bytes.find(span.start, |bytes| memchr::memchr(MATROSKA_SIGNATURE[0], bytes))?;
+        let head = bytes.get(start, MOST_FRAMING_BYTES as usize)?;
+        let has = |name: &str| memchr::memmem::find(head, name.as_bytes()).is_some();
+        if head.is_empty() {
+            break;
+        } else if start < span.end
+            && head.starts_with(MATROSKA_SIGNATURE)
+            && (has("webm") || has("matroska"))
+        {
+            return Ok(Some(start));
+        }
+        span.start = start + 1;
+    }
+    Ok(None)
+}
+
+/// Follows an AVI's chunks from the one at `chunk` to the one that holds `position`, and gives
+/// that one. `None` if their chain is broken.
+pub(super) fn chunk_at(
+    bytes: &mut Bytes,
+    mut chunk: u64,
+    position: u64,
+) -> Result<Option<u64>, Fault> {
+    loop {
+        let head = bytes.array::<8>(chunk)?;
+        let end = match &head[..4] {
+            b"RIFF" | b"LIST" => chunk + 12,
+            name if is_name(name) => chunk + 8 + little_endian(&head[4..]).next_multiple_of(2),
+            _ => return Ok(None),
+        };
+        if end > position {
+            // The name of a chunk with a packet starts with the number of its stream.
+            return Ok(head[..2].iter().all(u8::is_ascii_digit).then_some(chunk));
+        }
+        chunk = end;
+    }
+}
+
+/// Whether these bytes can name a chunk or a box.
+pub(super) fn is_name(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b' ')
 }
 
 /// Whether a transport or program stream is intact from one packet of stream `id` to another.

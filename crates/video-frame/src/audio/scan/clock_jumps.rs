@@ -19,6 +19,8 @@ pub(super) struct ClockJumps {
     /// From the file's clock to the one without jumps.
     video_offset: f64,
     sound_offset: f64,
+    /// The offset before the last timestamp, if that one made the clock jump.
+    earlier_offset: Option<f64>,
     /// Whether each has had a jump that the other has not matched yet.
     video_has_jumped: bool,
     sound_has_jumped: bool,
@@ -46,24 +48,29 @@ impl ClockJumps {
     }
 
     /// The time of a packet of sound, and whether the clock jumped before it. `due` is when the
-    /// last packet ended. Outside broadcasts, a jump needs skipped bytes that can be a new header.
+    /// last packet ended. `starts_file` says that it is the first of a file that was joined on.
     pub(super) fn correct(
         &mut self,
         stamp: f64,
         due: f64,
         info: &SoundInfo,
-        follows_skip: bool,
+        starts_file: bool,
     ) -> (f64, bool) {
+        // A single timestamp that is far off is damage, and the clock has not jumped after all.
+        let fits =
+            |offset: &f64| (-MOST_STEP_BACK..MOST_BROADCAST_GAP).contains(&(stamp + offset - due));
+        if let Some(earlier) = self.earlier_offset.take().filter(fits)
+            && !fits(&self.sound_offset)
+        {
+            (self.sound_offset, self.sound_has_jumped) = (earlier, false);
+        }
         let step = stamp + self.sound_offset - due;
         let video_went_on = !self.video_has_jumped
             && self.video.is_some_and(|[latest, _]| (latest - stamp).abs() < MOST_BROADCAST_GAP);
-        let jumps = match info.is_broadcast {
-            true => step < -MOST_STEP_BACK || step > MOST_BROADCAST_GAP && !video_went_on,
-            false => {
-                follows_skip && step < 0.0 && stamp < info.stream.start_seconds.unwrap_or(0.0) + 0.1
-            }
-        };
+        let is_far = step < -MOST_STEP_BACK || step > MOST_BROADCAST_GAP && !video_went_on;
+        let jumps = starts_file || info.is_broadcast && is_far;
         if jumps {
+            self.earlier_offset = Some(self.sound_offset).filter(|_| !starts_file);
             (self.sound_offset, self.sound_has_jumped) = (due - stamp, true);
         }
         if self.sound_has_jumped && self.video_has_jumped {

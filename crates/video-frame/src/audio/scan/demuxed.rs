@@ -1,18 +1,19 @@
 //! Any other container, through FFmpeg's demuxer.
 
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::audit::{self, ByteCount};
 use super::clock_jumps::ClockJumps;
 use super::counter::{Counter, states_exact_lengths};
-use super::mp4::Limits;
+use super::mp4::{Limits, fragments_in};
 use super::{Ending, Extent, Fingerprint, Location, Loss, Record, Scanner, Step, Tail};
 use crate::audio::bytes::Bytes;
 use crate::audio::opening::Opening;
-use crate::error::{Fault, damage_or_end};
+use crate::error::{Fault, damage_or_end, unless_damaged};
 use crate::ffmpeg::sound::{SoundDemuxer, is_hidden, new_extradata, padding};
-use crate::ffmpeg::{CodecId, Packet};
+use crate::ffmpeg::{CodecId, Container, Packet};
 
 /// A timestamp that is off by more than this many seconds is worth a look at the bytes before it.
 const LEAST_SUSPECT_STEP: f64 = 0.002;
@@ -20,7 +21,12 @@ const LEAST_SUSPECT_STEP: f64 = 0.002;
 const MOST_SHORTFALL: f64 = 0.01;
 
 pub(super) struct Demuxed {
+    /// That of the current file, if several were joined.
     opening: Arc<Opening>,
+    /// The rate of the first file.
+    rate: f64,
+    /// Whether the next packet is the first of a file that was joined on.
+    starts_file: bool,
     demuxer: SoundDemuxer,
     /// The packets that were read to open the stream.
     ahead: std::vec::IntoIter<Packet>,
@@ -31,6 +37,8 @@ pub(super) struct Demuxed {
     /// Whether one timestamp serves a run of packets, and FFmpeg counts on from it.
     is_packetized: bool,
     byte_count: Option<ByteCount>,
+    /// The chunk of an AVI, or the box of an MP4, up to which their chain has been followed.
+    chain: u64,
     jumps: ClockJumps,
     /// How many of the stream's packets have been read.
     count: u64,
@@ -63,6 +71,8 @@ impl Demuxed {
         }
         Ok(Self {
             opening: Arc::clone(opening),
+            rate: opening.rate.into(),
+            starts_file: false,
             demuxer,
             ahead: ahead.into_iter(),
             bytes,
@@ -71,6 +81,7 @@ impl Demuxed {
             is_cut,
             is_packetized: ["mpegts", "mpeg"].contains(&format),
             byte_count,
+            chain: opening.info.first_byte,
             jumps: ClockJumps::default(),
             count: 0,
             run: (-1, 0),
@@ -94,14 +105,27 @@ impl Demuxed {
     /// The next packet of our stream, or how the stream ends.
     fn read(&mut self) -> Result<Result<Packet, Ending>, Fault> {
         loop {
-            let packet = match self.ahead.next() {
-                Some(packet) => packet,
-                None => match damage_or_end(self.demuxer.read_any())? {
-                    Ok(Some(packet)) => packet,
-                    outcome => return self.ending(outcome.is_err()).map(Err),
-                },
+            let outcome = match self.ahead.next() {
+                Some(packet) => Ok(Some(packet)),
+                None => damage_or_end(self.demuxer.read_any())?,
             };
-            if self.byte_count.as_mut().is_some_and(|count| count.skips_to(&packet)) {
+            let packet = outcome.as_ref().ok().and_then(Option::as_ref);
+            let last_end = self.byte_count.as_ref().and_then(ByteCount::end);
+            let skips = self
+                .byte_count
+                .as_mut()
+                .zip(packet)
+                .is_some_and(|(count, packet)| count.skips_to(packet));
+            if let Some(start) = last_end.filter(|_| skips || packet.is_none()) {
+                let end = packet.map_or(u64::MAX, |packet| packet.position() as u64);
+                match unless_damaged(self.enter_next_file(start..end))? {
+                    Some(true) => continue,
+                    Some(false) => {}
+                    None => return Ok(Err(Ending::Lost(0))),
+                }
+            }
+            let Ok(Some(packet)) = outcome else { return self.ending(outcome.is_err()).map(Err) };
+            if skips {
                 self.loss.get_or_insert(Loss { extent: Extent::Suspected, spoiled: 1 });
             }
             self.latest = self.latest.max(self.demuxer.end_of(&packet).unwrap_or(0.0));
@@ -113,30 +137,60 @@ impl Demuxed {
         }
     }
 
-    fn ending(&mut self, has_failed: bool) -> Result<Ending, Fault> {
-        let info = &self.opening.info;
-        let is_early =
-            info.file_seconds.is_some_and(|seconds| seconds > self.latest + MOST_SHORTFALL);
-        let has_unread_bytes = match &self.byte_count {
-            Some(count) if is_early && info.format != "nut" => {
-                count.has_unread_bytes(&mut self.bytes, info.first_byte)?
-            }
-            _ => false,
+    /// Goes on with a Matroska file that starts within these bytes, if there is one. FFmpeg would
+    /// stop there, or read on with the first file's codec parameters.
+    fn enter_next_file(&mut self, skipped: Range<u64>) -> Result<bool, Fault> {
+        let Opening { media, info, .. } = &*Arc::clone(&self.opening);
+        if !info.format.starts_with("matroska,") {
+            return Ok(false);
+        }
+        let span = info.first_byte + skipped.start..info.first_byte.saturating_add(skipped.end);
+        let Some(start) = audit::next_matroska_file(&mut self.bytes, span)? else {
+            return Ok(false);
         };
+        if self.is_lost() || self.ends_in_unread_bytes()? {
+            return Err(Fault::content("a file ends in damage"));
+        }
+        let (opening, demuxer, ahead) =
+            Opening::of(media, Container::open_at(media, start)?, Some(info.stream.index))?;
+        (self.counter, self.byte_count) = (Counter::new(&opening)?, Some(ByteCount::default()));
+        (self.opening, self.demuxer, self.ahead) = (opening, demuxer, ahead.into_iter());
+        (self.count, self.latest, self.delay, self.loss) = (0, 0.0, None, None);
+        self.starts_file = true;
+        Ok(true)
+    }
+
+    /// Whether bytes follow the last packet that should have held more of them.
+    fn ends_in_unread_bytes(&mut self) -> Result<bool, Fault> {
+        let info = &self.opening.info;
+        if self.limits.is_fragmented {
+            let rest = info.first_byte + self.run.0.max(0) as u64..u64::MAX;
+            return Ok(fragments_in(&mut self.bytes, &mut self.chain, rest, info.id)? != Some(0));
+        }
+        match &self.byte_count {
+            Some(count) if self.is_early() && info.format != "nut" => {
+                count.has_unread_bytes(&mut self.bytes, info.first_byte)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    fn is_early(&self) -> bool {
+        self.opening.info.file_seconds.is_some_and(|seconds| seconds > self.latest + MOST_SHORTFALL)
+    }
+
+    fn ending(&mut self, has_failed: bool) -> Result<Ending, Fault> {
+        let (has_unread_bytes, info) = (self.ends_in_unread_bytes()?, &self.opening.info);
         // These formats have no end of their own, so a broken last packet means a cut.
-        let is_endless = info.is_broadcast || info.is_bare;
-        Ok(
-            if self.is_cut
-                || is_endless && self.is_lost()
-                || is_early && states_exact_lengths(&info.format)
-            {
-                Ending::Cut
-            } else if has_failed || has_unread_bytes || self.is_lost() {
-                Ending::Lost(1)
-            } else {
-                Ending::Whole
-            },
-        )
+        let ends_within_packet = (info.is_broadcast || info.is_bare) && self.is_lost();
+        let lacks_samples = self.is_early() && states_exact_lengths(&info.format);
+        Ok(if self.is_cut || ends_within_packet || lacks_samples {
+            Ending::Cut
+        } else if has_failed || has_unread_bytes || self.is_lost() {
+            Ending::Lost(1)
+        } else {
+            Ending::Whole
+        })
     }
 
     /// The time of a packet in seconds, if the file gives it one, and whether the clock jumped.
@@ -146,16 +200,41 @@ impl Demuxed {
         let is_made_up = self.is_packetized && (position < 0 || position == self.run.0);
         let stamp = packet.pts().filter(|_| !is_made_up).map(|ticks| ticks as f64 * info.tick);
         let (Some(stamp), Some(due)) = (stamp, self.due) else { return Ok((stamp, false)) };
-        let (stamp, jumps) = self.jumps.correct(stamp, due, info, self.loss.is_some());
+        let starts_file = mem::take(&mut self.starts_file);
+        // The delay of a file that is joined on overlaps the end of the one before it.
+        let due = if starts_file { due - opening.delay / f64::from(opening.rate) } else { due };
+        let (stamp, jumps) = self.jumps.correct(stamp, due, info, starts_file);
         if jumps && !self.is_lost() {
             self.loss = None;
-        } else if self.is_packetized && self.run.0 >= 0 && stamp - due > LEAST_SUSPECT_STEP {
-            let span = info.first_byte + self.run.0 as u64..info.first_byte + position as u64;
-            if !audit::is_intact(&mut self.bytes, &info.format, info.id, span)? {
-                self.lose(self.run.1);
-            }
+        } else if !jumps
+            && (0..position).contains(&self.run.0)
+            && (stamp - due).abs() > LEAST_SUSPECT_STEP
+        {
+            self.audit(
+                info.first_byte + self.run.0 as u64..info.first_byte + position as u64,
+                stamp - due,
+            )?;
         }
         Ok((Some(stamp), jumps))
+    }
+
+    /// Notes a loss if damage between two packets explains why their timestamps are `gap` apart.
+    fn audit(&mut self, span: Range<u64>, gap: f64) -> Result<(), Fault> {
+        let Opening { info, frame_length, rate, .. } = &*self.opening;
+        let is_intact = if self.is_packetized {
+            audit::is_intact(&mut self.bytes, &info.format, info.id, span)?
+        } else if self.limits.is_fragmented {
+            matches!(fragments_in(&mut self.bytes, &mut self.chain, span, info.id)?, Some(0 | 1))
+        } else {
+            // ASF's demuxer drops damaged packets and leaves no trace, so its gaps count as losses.
+            info.format != "asf" || gap < 0.75 * frame_length / f64::from(*rate)
+        };
+        if !is_intact && self.is_packetized {
+            self.lose(self.run.1);
+        } else if !is_intact {
+            self.loss.get_or_insert(Loss { extent: Extent::Suspected, spoiled: 1 });
+        }
+        Ok(())
     }
 
     /// `None` for a packet that cannot be used.
@@ -169,6 +248,16 @@ impl Demuxed {
             self.counter =
                 Counter::by_decoding(Arc::new(opening.setup.with_extradata(&record)?), rate)?;
             restarts = true;
+        }
+        // A cut AVI has lost its index, so FFmpeg passes over damaged chunks and does not count them.
+        if let (true, Ok(position)) =
+            (self.is_cut && info.format == "avi", u64::try_from(packet.position()))
+        {
+            let Some(chunk) = audit::chunk_at(&mut self.bytes, self.chain, position)? else {
+                self.ending = Some(Ending::Lost(1));
+                return Ok(None);
+            };
+            self.chain = chunk;
         }
         // A recording that starts within a packet has nothing before it to lose.
         if self.count <= opening.undecodable && (info.is_broadcast || info.is_bare) {
@@ -197,28 +286,46 @@ impl Demuxed {
         } else {
             (position, 1)
         };
-        let location = Location::Demuxed(Fingerprint::new(packet, self.count - 1, self.run.0));
+        let location = Location::Demuxed(Fingerprint::new(
+            packet,
+            info.first_byte,
+            self.count - 1,
+            self.run.0,
+        ));
 
         let [skip, trim] = padding(packet).map(f64::from);
         let delay = match self.delay {
             None => {
                 stamp.and_then(|stamp| self.limits.delay(stamp * rate)).unwrap_or(opening.delay)
             }
-            Some(_) if jumps && !info.is_broadcast => opening.delay,
+
             Some(delay) => delay.max(skip),
         };
         self.delay = Some((delay - length).max(0.0));
-        self.due = stamp.or(self.due).map(|start| start + length / rate);
+        let trim = if trim <= length { trim } else { 0.0 };
+        self.due = stamp.or(self.due).map(|start| start + (length - trim) / rate);
         let mut record = Record {
             stamp: stamp.map(|stamp| stamp * rate),
             skip: if is_hidden(packet) { length } else { delay.min(length) },
-            trim: if trim <= length { trim } else { 0.0 },
+            trim,
             restarts: restarts || jumps,
             loss: self.loss.take(),
             ..Record::new(location, self.counter.setup(), length)
         };
         self.limits.trim(&mut record, self.count == self.demuxer.table_len() as u64);
         Ok(Some(record))
+    }
+
+    /// Whether damage has taken the first packets of a Matroska file, whose clock starts at 0.
+    fn has_lost_its_start(&mut self) -> Result<bool, Fault> {
+        let info = &self.opening.info;
+        let Some(first) = self.ahead.as_slice().first().filter(|first| first.pts() > Some(0))
+        else {
+            return Ok(false);
+        };
+        let position = info.first_byte + first.position().max(0) as u64;
+        Ok(info.format.starts_with("matroska,")
+            && !audit::is_first_in_matroska(&mut self.bytes, info.first_byte, position)?)
     }
 
     /// Holds the place of a first packet that is damaged, so that the stream keeps its start.
@@ -237,6 +344,10 @@ impl Demuxed {
 
 impl Scanner for Demuxed {
     fn next(&mut self) -> Result<Step, Fault> {
+        if self.due.is_none() && self.count == 0 && self.has_lost_its_start()? {
+            self.lose(0);
+            return Ok(Step::Packet(self.empty_start(-self.opening.delay / self.rate)));
+        }
         loop {
             if let Some(ending) = self.ending {
                 return Ok(Step::End(ending));
@@ -253,7 +364,10 @@ impl Scanner for Demuxed {
                     })
                 }
             };
-            if let Some(record) = record {
+            if let Some(mut record) = record {
+                let scale = self.rate / f64::from(self.opening.rate);
+                let lengths = [&mut record.length, &mut record.skip, &mut record.trim];
+                lengths.into_iter().chain(&mut record.stamp).for_each(|value| *value *= scale);
                 return Ok(Step::Packet(record));
             }
         }

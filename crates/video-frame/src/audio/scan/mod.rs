@@ -108,7 +108,9 @@ impl Location {
 /// What tells a demuxer's packet from the others.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Fingerprint {
-    /// How many of the stream's packets come before it.
+    /// Where its container starts in the file.
+    pub(super) first_byte: u64,
+    /// How many of the stream's packets come before it there.
     pub(super) number: u64,
     /// Its own byte, or else that of the last packet that had one.
     pub(super) position: i64,
@@ -118,9 +120,9 @@ pub(super) struct Fingerprint {
 }
 
 impl Fingerprint {
-    fn new(packet: &Packet, number: u64, position: i64) -> Self {
+    fn new(packet: &Packet, first_byte: u64, number: u64, position: i64) -> Self {
         let (size, hash) = (packet.size() as u32, crate::index::hash(packet));
-        Self { number, position, timestamp: packet.pts(), size, hash }
+        Self { first_byte, number, position, timestamp: packet.pts(), size, hash }
     }
 
     pub(super) fn has_bytes_of(&self, packet: &Packet) -> bool {

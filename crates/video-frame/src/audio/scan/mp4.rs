@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::audit::is_name;
 use super::{Ending, Location, Record, Scanner, Step, Tail};
 use crate::audio::bytes::{Bytes, big_endian};
 use crate::audio::opening::Opening;
@@ -17,7 +18,7 @@ pub(super) struct Limits {
     start: Option<f64>,
     end: Option<f64>,
     /// Whether packets are listed in fragments, whose total length FFmpeg has added up.
-    is_fragmented: bool,
+    pub(super) is_fragmented: bool,
     /// Whether the header lists every packet, and all have the same codec parameters.
     pub(super) has_plain_table: bool,
 }
@@ -165,6 +166,41 @@ impl Limits {
             }
         }
     }
+}
+
+/// How many fragments that start within `span` may have packets of the track. `None` if the chain
+/// of boxes is broken there. `next_box` is where the walk has got to, and is not after the span.
+pub(super) fn fragments_in(
+    bytes: &mut Bytes,
+    next_box: &mut u64,
+    span: Range<u64>,
+    track: i32,
+) -> Result<Option<usize>, Fault> {
+    let mut count = 0;
+    while *next_box < span.end && bytes.reaches(next_box.saturating_add(8))? {
+        let (start, head) = (*next_box, bytes.array::<16>(*next_box)?);
+        let len = match big_endian(&head[..4]) {
+            1 => big_endian(&head[8..]),
+            len => len,
+        };
+        // The index of fragments is a file's last box, and so is one of open size.
+        if &head[4..8] == b"mfra" || len == 0 && &head[4..8] == b"mdat" {
+            break;
+        } else if len < 8 || !is_name(&head[4..8]) {
+            return Ok(None);
+        }
+        *next_box = start.saturating_add(len);
+        if &head[4..8] == b"moof" && start >= span.start {
+            let mut tracks = Vec::new();
+            for part in children(bytes, &(start + 8..*next_box), b"traf", usize::MAX)? {
+                tracks.push(contents(bytes, &part, "tfhd")?.get(4..8).map_or(0, big_endian));
+            }
+            count += usize::from(
+                tracks.is_empty() || tracks.contains(&0) || tracks.contains(&(track as u64)),
+            );
+        }
+    }
+    Ok(Some(count))
 }
 
 /// The delay and the true length, from iTunes' tag of hexadecimal numbers.

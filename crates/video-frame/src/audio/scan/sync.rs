@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::xing::Xing;
 use crate::audio::bytes::Bytes;
 use crate::audio::headers::{FrameHeader, Framing};
 use crate::audio::tags::tag_len;
@@ -57,13 +58,20 @@ pub(super) fn next_frame(
     }
 }
 
-/// Whether a run of frames starts here. A short run counts if a tag or the file's end follows it.
+/// Whether a run of frames starts here. A short run counts if it starts with an encoder's header,
+/// or if a tag or the file's end follows it.
 fn is_confirmed(
     bytes: &mut Bytes,
     framing: Framing,
     mut position: u64,
     earlier_kind: Option<u32>,
 ) -> Result<bool, Fault> {
+    if framing == Framing::Mpeg
+        && let Some(header) = framing.parse(bytes.get(position, Framing::HEADER_BYTES)?)
+        && Xing::parse(bytes.get(position, header.size as usize)?).is_some()
+    {
+        return Ok(true);
+    }
     let mut kind = None;
     for count in 0..FRAMES_TO_CONFIRM {
         match framing.parse(bytes.get(position, Framing::HEADER_BYTES)?) {
@@ -90,7 +98,7 @@ pub(super) fn starts_wav(bytes: &[u8]) -> bool {
     bytes.starts_with(b"RIFF") && bytes.get(8..12) == Some(b"WAVE")
 }
 
-/// The byte at which a sound file starts, if anything but tags comes before it.
+/// The byte at which a sound file starts, if tags or junk come before it.
 pub(in crate::audio) fn start_after_junk(bytes: &mut Bytes) -> Result<Option<u64>, Fault> {
     let (mut position, mut junk) = (0, 0);
     // The frames within a container whose header is damaged are no file of their own.
@@ -111,7 +119,7 @@ pub(in crate::audio) fn start_after_junk(bytes: &mut Bytes) -> Result<Option<u64
             is_start |= is_confirmed(bytes, framing, position, None)?;
         }
         if is_start {
-            return Ok((junk > 0).then_some(position));
+            return Ok((position > 0).then_some(position));
         }
         (position, junk) = (position + 1, junk + 1);
     }

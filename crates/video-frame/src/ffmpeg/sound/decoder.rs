@@ -85,7 +85,14 @@ impl SoundDecoder {
             match self.0.receive_frame(&mut frame) {
                 Ok(()) if frame.is_corrupt() => outcome = outcome.and(Err(Error::InvalidData)),
                 Ok(()) if frame.samples() == 0 || frame.rate() == 0 => faults += 1,
-                Ok(()) => frames.push(SoundFrame(frame)),
+                Ok(()) => {
+                    // This decoder labels a frame before it notices that the rate has changed.
+                    if matches!(self.0.id(), CodecId::MP1 | CodecId::MP2 | CodecId::MP3) {
+                        // SAFETY: the context is open and ours.
+                        frame.set_rate(unsafe { (*self.0.as_ptr()).sample_rate }.max(1) as u32);
+                    }
+                    frames.push(SoundFrame(frame));
+                }
                 Err(Error::Eof | Error::Other { errno: ffi::EAGAIN }) => break,
                 Err(error) => (outcome, faults) = (outcome.and(Err(error)), faults + 1),
             }

@@ -44,8 +44,25 @@ fn all_that_follows_is_an_error_where_it_is_not() {
     }
 }
 
+#[test]
+fn damage_to_the_first_packet_moves_nothing() {
+    let clips = Clips::default();
+    for name in
+        ["a.flac", "a.mp3", "a.ogg", "-c:a flac -cluster_time_limit 200 a.mka", "-c:a alac a.m4a"]
+    {
+        let mut bytes = encode(&clips, &format!("{} {name}", chirps(3.0)));
+        let (all, first) =
+            (whole(&bytes).unwrap(), clips.packets(name.rsplit(' ').next().unwrap())[0].start);
+        bytes[first - if name.ends_with("mka") { 8 } else { 0 }..][..40].fill(0xff);
+        let audio = open(&bytes).expect(name);
+        assert!(matches!(samples(&audio, 0, 99), Err(Error::Sound { .. })), "{name}");
+        let got = samples(&audio, 2 * RATE, 3 * RATE).expect(name);
+        assert!(got[..RATE] == all[0][2 * RATE..], "{name}");
+    }
+}
+
 /// Each file, and whether checksums cover all of its sound.
-const FILES: [(&str, bool); 15] = [
+const FILES: [(&str, bool); 17] = [
     ("a.flac", true),
     ("a.ogg", true),
     ("a.opus", true),
@@ -61,6 +78,8 @@ const FILES: [(&str, bool); 15] = [
     ("-c:a aac -aac_pns 0 a.flv", false),
     ("-c:a aac -aac_pns 0 aac.ts", false),
     ("a.mpg", false),
+    ("a.avi", false),
+    ("-aac_pns 0 -movflags empty_moov -frag_duration 500000 fragments.m4a", false),
 ];
 const SECONDS: usize = 6;
 const WINDOW: usize = RATE / 8;

@@ -45,7 +45,9 @@ fn any_range_is_exact_to_the_sample() {
         // Some versions of the program leave the padding at the end.
         let len = all.len() / 2;
         assert!(len >= 3 * audio.metadata().sample_rate as usize, "{name}: {len}");
-        assert!(all == played.each_ref().map(|channel| &channel[..len]).concat(), "{name}");
+        // The program may be of another version, whose transforms round differently.
+        let share = error_share(&all, &played.each_ref().map(|channel| &channel[..len]).concat());
+        assert!(share <= bound.max(1e-12), "{name} is off by {share}");
 
         for rate in [audio.metadata().sample_rate, 22_050, 48_001] {
             let audio = AudioOptions::new().sample_rate(rate).open(clips.path(name)).unwrap();
