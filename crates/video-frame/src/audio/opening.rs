@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::bytes::Bytes;
-use super::headers::Framing;
+use super::headers::{FrameHeader, Framing};
 use super::scan::{self, Scanner, start_after_junk};
 use crate::error::{Fault, damage_or_end, unless_damaged};
 use crate::ffmpeg::sound::{CodecSetup, SoundDecoder, SoundDemuxer, SoundInfo};
@@ -111,9 +111,9 @@ impl Opening {
         Ok((opening, demuxer, ahead))
     }
 
-    /// Whether the packets start with headers of this kind.
-    pub(super) fn has_framing(&self, framing: Framing) -> bool {
-        framing.parse(&self.head).is_some()
+    /// The header of the first packet that decodes, if it has one of this kind.
+    pub(super) fn first_header(&self, framing: Framing) -> Option<FrameHeader> {
+        framing.parse(&self.head)
     }
 
     /// Another demuxer of the stream, for the container that starts at `first_byte`.

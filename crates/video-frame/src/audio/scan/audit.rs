@@ -29,7 +29,9 @@ impl ByteCount {
         let Ok(position) = u64::try_from(packet.position()) else { return false };
         let expected = self.next_byte.unwrap_or(position);
         let additions: usize = packet.side_data().map(|side| side.data().len()).sum();
-        self.next_byte = Some(position.max(expected) + (packet.size() + additions) as u64);
+        // A packet whose size is damaged may run over the rest of the file.
+        let size = if packet.is_corrupt() { 0 } else { packet.size() + additions };
+        self.next_byte = Some(position.max(expected) + size as u64);
         position > expected + MOST_FRAMING_BYTES
     }
 

@@ -33,7 +33,9 @@ impl Counter {
         let (setup, rate) = (Arc::clone(&opening.setup), f64::from(opening.rate));
         let means = match (setup.codec(), Framing::of(setup.codec()), setup.pcm_bytes()) {
             (_, _, Some(each)) => Means::Size(each),
-            (_, Some(framing), _) if opening.has_framing(framing) => Means::Frames(framing),
+            (_, Some(framing), _) if opening.first_header(framing).is_some() => {
+                Means::Frames(framing)
+            }
             (CodecId::AAC | CodecId::DTS, ..) => Means::Constant(opening.frame_length),
             (CodecId::OPUS, ..) => Means::Opus,
             (CodecId::FLAC, ..) => Means::Flac,

@@ -128,7 +128,15 @@ impl Demuxed {
             if skips {
                 self.loss.get_or_insert(Loss { extent: Extent::Suspected, spoiled: 1 });
             }
-            self.latest = self.latest.max(self.demuxer.end_of(&packet).unwrap_or(0.0));
+            // A time far beyond the header's is damage, and no proof that the file was read to its end.
+            let most = self
+                .opening
+                .info
+                .file_seconds
+                .map_or(f64::INFINITY, |seconds| 2.0 * seconds + 10.0);
+            let end =
+                self.demuxer.end_of(&packet).filter(|&end| end < most && !packet.is_corrupt());
+            self.latest = self.latest.max(end.unwrap_or(0.0));
             if self.demuxer.is_ours(&packet) {
                 self.count += 1;
                 return Ok(Ok(packet));

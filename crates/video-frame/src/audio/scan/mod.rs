@@ -172,7 +172,9 @@ pub(super) fn open(
     let data = pcm::data_chunk(&mut bytes, format, opening.info.first_byte, opening.first_packet)?;
     let mut limits = mp4::Limits::default();
     match (format, Framing::of(codec), &data) {
-        ("mp3" | "aac" | "ac3" | "eac3", Some(framing), _) if opening.has_framing(framing) => {
+        ("mp3" | "aac" | "ac3" | "eac3", Some(framing), _)
+            if opening.first_header(framing).is_some() =>
+        {
             return Ok(Box::new(elementary::Frames::new(opening, bytes, framing)));
         }
         ("flac", ..) => return Ok(Box::new(flac::Flac::new(opening, bytes))),
@@ -192,7 +194,7 @@ pub(super) fn open(
     };
     let is_cut = stated_end.zip(bytes.size()).is_some_and(|(end, size)| end > size)
         || opening.info.first_byte == 0 && truncation::is_cut(&opening.media, format)?;
-    Ok(if limits.has_plain_table && mp4::Table::suits(opening) {
+    Ok(if limits.has_plain_table && mp4::Table::suits(opening, &demuxer) {
         Box::new(mp4::Table::new(opening, demuxer, limits, bytes.size(), is_cut))
     } else {
         Box::new(demuxed::Demuxed::new(opening, demuxer, ahead, bytes, limits, is_cut)?)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::audit::is_name;
 use super::{Ending, Location, Record, Scanner, Step, Tail};
 use crate::audio::bytes::{Bytes, big_endian};
+use crate::audio::headers::Framing;
 use crate::audio::opening::Opening;
 use crate::error::Fault;
 use crate::ffmpeg::CodecId;
@@ -193,7 +194,10 @@ pub(super) fn fragments_in(
         if &head[4..8] == b"moof" && start >= span.start {
             let mut tracks = Vec::new();
             for part in children(bytes, &(start + 8..*next_box), b"traf", usize::MAX)? {
-                tracks.push(contents(bytes, &part, "tfhd")?.get(4..8).map_or(0, big_endian));
+                // No track has the number 0, so it stands for a part that is damaged.
+                let has_table = descend(bytes, &part, "trun")?.is_some();
+                let number = contents(bytes, &part, "tfhd")?.get(4..8).filter(|_| has_table);
+                tracks.push(number.map_or(0, big_endian));
             }
             count += usize::from(
                 tracks.is_empty() || tracks.contains(&0) || tracks.contains(&(track as u64)),
@@ -223,8 +227,13 @@ pub(super) struct Table {
 
 impl Table {
     /// Whether a packet's length follows from its entry.
-    pub(super) fn suits(opening: &Opening) -> bool {
-        opening.setup.pcm_bytes().is_some() || opening.setup.codec() == CodecId::AAC
+    pub(super) fn suits(opening: &Opening, demuxer: &SoundDemuxer) -> bool {
+        let codec = opening.setup.codec();
+        // Frames of MP3 and AC-3 have one length too, but some files put several in an entry.
+        let frame = Framing::of(codec).and_then(|framing| opening.first_header(framing));
+        let is_one_frame = (frame.zip(demuxer.table_entry(0)))
+            .is_some_and(|(frame, (bytes, ..))| u64::from(frame.size) == bytes.end - bytes.start);
+        opening.setup.pcm_bytes().is_some() || codec == CodecId::AAC || is_one_frame
     }
 
     pub(super) fn new(

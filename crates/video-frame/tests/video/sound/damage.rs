@@ -120,7 +120,10 @@ fn a_harmed_file_gives_the_right_samples_at_the_right_time_or_an_error() {
         let (name, is_checked, all, original) = &files[round as usize % files.len()];
         let (mut bytes, mut random) = (original.clone(), fastrand::Rng::with_seed(round));
         // An MP4's table would point at other bytes, which is damage to everything that follows.
-        let (place, has_end) = harm(&mut bytes, !name.ends_with("m4a"), &mut random);
+        // And a file that counts nothing keeps no trace if just a few frames' worth are removed.
+        let can_shrink =
+            !name.ends_with("m4a") && !["a.aac", "a.ac3", "bare.mp3", "a.avi"].contains(name);
+        let (place, has_end) = harm(&mut bytes, can_shrink, &mut random);
         // No codec can notice all changes to its data, so the time of those very bytes is exempt.
         let time = |byte: usize| byte * SECONDS * RATE / original.len();
         let exempt = time(place.start).saturating_sub(RATE * 3 / 4)..time(place.end) + RATE;
