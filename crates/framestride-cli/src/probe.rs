@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use video_frame::{ContainerMetadata, Hdr, StreamMetadata, VideoDecoder, VideoOptions};
+use video_frame::{
+    AudioOptions, ContainerMetadata, ErrorKind, Hdr, StreamMetadata, VideoDecoder, VideoOptions,
+};
 
 use crate::input_options::{InputOptions, source};
-
-const TRUNCATED: &str = "truncated yes: the file is cut short";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
@@ -27,13 +27,26 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         });
     let video = (!is_only_sound).then(|| arguments.input.open_source(&source, VideoOptions::new()));
     let (video, container, out) = (video.transpose()?, container?, &mut io::stdout().lock());
+    let is_truncated = match &video {
+        Some(video) => video.metadata().is_truncated,
+        None => match AudioOptions::new().open(source) {
+            Ok(audio) => audio.metadata().is_truncated,
+            // A file is described even if its sound cannot be decoded.
+            Err(error) if error.kind() == ErrorKind::InvalidData => false,
+            Err(error) => return Err(error.into()),
+        },
+    };
     if arguments.json {
         let mut object = video.as_ref().map_or_else(|| json!({}), video_object);
+        object["is_truncated"] = is_truncated.into();
         object["container"] = container_object(&container);
         return Ok(writeln!(out, "{}", escape_controls(&format!("{object:#}")))?);
     }
     video.iter().try_for_each(|video| print_video(video, out))?;
     writeln!(out, "format    {}", container.format)?;
+    if is_truncated {
+        writeln!(out, "truncated yes: the file is cut short")?;
+    }
     Ok(container.streams.iter().try_for_each(|stream| print_stream(stream, out))?)
 }
 
@@ -71,7 +84,6 @@ fn video_object(video: &VideoDecoder) -> Value {
         "is_mirrored": metadata.is_mirrored,
         "codec": metadata.codec,
         "stream_index": metadata.stream_index,
-        "is_truncated": metadata.is_truncated,
         "picture": picture,
     })
 }
@@ -105,9 +117,6 @@ fn container_object(container: &ContainerMetadata) -> Value {
 fn print_video(video: &VideoDecoder, out: &mut impl Write) -> io::Result<()> {
     let metadata = video.metadata();
     writeln!(out, "frames    {}", metadata.num_frames)?;
-    if metadata.is_truncated {
-        writeln!(out, "{TRUNCATED}")?;
-    }
     writeln!(out, "size      {}x{}", metadata.width, metadata.height)?;
     writeln!(out, "rate      {:.3} frames/s", metadata.frame_rate)?;
     writeln!(out, "duration  {:.3} s", metadata.duration_seconds)?;

@@ -43,7 +43,7 @@ mod source;
 mod video_decoder;
 mod video_options;
 
-pub use audio::{AudioDecoder, AudioMetadata, AudioOptions, Samples};
+pub use audio::{AudioDecoder, AudioMetadata, AudioOptions, SampleStream, Samples};
 pub use batch::{Batch, BatchRequest, OnError, load_batch, load_batch_with};
 pub use clips::{ClipSampler, PastEnd};
 pub use core_tensor::{

@@ -55,9 +55,13 @@ class AudioMetadata:
     duration_seconds: float | None
     """The length that the file claims."""
     start_seconds: float
-    """The file's own time of the first sample. All other times count from there."""
+    """The file's own time of time 0: its video's first frame, or else its first sample."""
+    first_sample_seconds: float
+    """The time of the first sample. It is negative if the sound starts before the video."""
     codec: str
     stream_index: int
+    is_truncated: bool
+    """Whether the file was cut short."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -334,7 +334,12 @@ class Video:
 @final
 class Audio:
     def __new__(
-        cls, source: Resolved, stream: int | None, sample_rate: int | None, channels: int | None
+        cls,
+        source: Resolved,
+        stream: int | None,
+        sample_rate: int | None,
+        channels: int | None,
+        allow_truncated: bool,
     ) -> Self: ...
     def metadata(self) -> dict[str, Any]: ...
     def samples(

@@ -15,7 +15,7 @@ mod parser;
 mod presentation;
 mod resampler;
 mod segments;
-mod sound;
+pub(crate) mod sound;
 mod unpack;
 
 pub(crate) use checksum::crc32;
@@ -28,8 +28,7 @@ pub(crate) use frame::Frame;
 pub(crate) use network::Connection;
 pub(crate) use nvdec::Nvdec;
 pub(crate) use parser::{HeaderParser, Headers, PictureType};
-pub(crate) use resampler::Resampler;
-pub(crate) use sound::{Sound, SoundDecoder};
+pub(crate) use resampler::{Destination, Resampler};
 
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::Once;
