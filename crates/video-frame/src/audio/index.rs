@@ -149,10 +149,14 @@ impl Index {
         Ok(())
     }
 
-    /// The packets that have samples within `span`.
+    /// The packets that have samples within `span`. If it starts in a gap, they include the packet
+    /// before that: should that one be damaged, the gap may be a loss.
     pub(super) fn packets_in(&self, span: &Range<f64>) -> Range<usize> {
         let first = self.entries.partition_point(|entry| entry.kept.end <= span.start);
-        first..self.entries.partition_point(|entry| entry.kept.start < span.end).max(first)
+        let end = self.entries.partition_point(|entry| entry.kept.start < span.end).max(first);
+        let starts_in_gap =
+            self.entries.get(first).is_some_and(|entry| entry.kept.start > span.start + 1.0);
+        first.saturating_sub(starts_in_gap.into())..end
     }
 
     fn spoil(&mut self, count: usize) {
