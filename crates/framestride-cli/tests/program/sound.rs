@@ -88,6 +88,11 @@ fn a_cut_file_is_refused_unless_it_is_allowed() {
         );
         folder.run(&format!("{words} --allow-truncated --device cpu"));
     }
+    for (name, is_cut) in [("cut.wav", true), ("tones.wav", false), ("clip.mp4", false)] {
+        assert_eq!(folder.run(&format!("probe {name}")).contains("cut short"), is_cut);
+        let field = format!("\"is_truncated\": {is_cut}");
+        assert!(folder.run(&format!("probe {name} --json")).contains(&field));
+    }
     assert_eq!(folder.tensor("audio cut.wav --allow-truncated --device cpu").shape(), [1, 8000]);
     assert_eq!(folder.tensor("audio cut.wav --during 0..0.5 --device cpu").shape(), [1, 4000]);
 }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use test_support::Clips;
-use video_frame::{DType, FrameFormat, Queue, Selection, VideoDecoder};
+use video_frame::{DType, FrameFormat, Queue, Selection, Source, VideoDecoder};
 
 use crate::reference::Played;
 use crate::{AV1, H264, HEVC, MPEG2, MPEG4, VP9, vulkan};
@@ -225,5 +225,29 @@ fn frames_of_a_later_size_are_scaled_to_the_first() {
             let alone = frames(&parts[index / 20], index % 20, &format.clone().size(96, 64));
             assert!(frames(&video, index, &format) == alone, "{bare}: {index}");
         }
+    }
+}
+
+#[test]
+fn junk_after_a_whole_file_is_not_a_cut() {
+    let clips = Clips::default();
+    for (name, options) in [("clip.mp4", H264), ("clip.mkv", H264), ("clip.avi", MPEG4)] {
+        let whole = fs::read(clips.encode(name, 20, options)).unwrap();
+        let played = Played::new(&clips, name);
+        for junk in [&[0; 700][..], b"TAG and a title", b"\n"] {
+            let video = VideoDecoder::open(Source::bytes([&whole, junk].concat())).unwrap();
+            played.check_any_request(&video, &Queue::cpu());
+        }
+    }
+}
+
+#[test]
+fn joined_matroska_files_are_whole_or_say_that_they_are_not() {
+    let clips = Clips::default();
+    let part = fs::read(clips.encode("clip.mkv", 20, H264)).unwrap();
+    for parts in 2..5 {
+        let video = VideoDecoder::open(Source::bytes(part.repeat(parts))).unwrap();
+        let metadata = video.metadata();
+        assert_eq!(metadata.is_truncated, metadata.num_frames != 20 * parts, "{metadata:?}");
     }
 }

@@ -1,6 +1,7 @@
 //! Reading a whole file, and accounting for its bytes and its time.
 
 use ffmpeg_next::{Packet, ffi};
+use memchr::memmem;
 
 use super::{Demuxer, Landmark};
 use crate::error::{Fault, unless_damaged};
@@ -11,6 +12,7 @@ use crate::limits::check_frames;
 const MOST_FRAMING_BYTES: i64 = 48;
 /// What follows the last packet: Matroska's cues or its tags, or the end of H.264 in FLV.
 const TRAILERS: [&[u8]; 3] = [b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67", b"\x17\x02\0\0"];
+const MATROSKA_START: &[u8] = b"\x1a\x45\xdf\xa3";
 /// These also skip damage without a word, but have headers of any size between their packets.
 const LOOSELY_PACKED_FORMATS: [&str; 3] = ["nut", "asf", "rm"];
 
@@ -127,9 +129,13 @@ impl Demuxer {
         Ok(key.map(|key| (key.pos, key.timestamp)))
     }
 
+    /// Whether the file's trailer follows, and no other Matroska file that was joined to it.
     fn has_trailer_at(&mut self, position: u64) -> Result<bool, Fault> {
-        let mut bytes = [0; MOST_FRAMING_BYTES as usize];
-        let len = self.container.io.peek(&mut bytes, position)?;
-        Ok(bytes[..len].windows(4).any(|id| TRAILERS.contains(&id)))
+        const MOST_TRAILER_BYTES: u64 = 4 << 20;
+        let unread = self.info.file_size.unwrap_or(0).saturating_sub(position);
+        let mut rest = vec![0; unread.min(MOST_TRAILER_BYTES) as usize];
+        self.container.io.peek(&mut rest, position)?;
+        let mut start = rest.windows(4).take(MOST_FRAMING_BYTES as usize - 3);
+        Ok(start.any(|id| TRAILERS.contains(&id)) && memmem::find(&rest, MATROSKA_START).is_none())
     }
 }

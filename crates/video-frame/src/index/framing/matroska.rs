@@ -3,6 +3,7 @@
 use super::File;
 use crate::error::Fault;
 
+const FILE_HEADER: u32 = 0x1a45_dfa3;
 const SEGMENT: u64 = 0x1853_8067;
 const CLUSTER: u64 = 0x1f43_b675;
 const TRACKS: u64 = 0x1654_ae6b;
@@ -12,7 +13,7 @@ const BLOCK_GROUP: u64 = 0xa0;
 const BLOCKS: [u64; 2] = [0xa1, 0xa3];
 /// The other elements of a file, of a segment, of a cluster and of a block group.
 const OTHERS: [u64; 24] = [
-    0x1a45_dfa3,
+    FILE_HEADER as u64,
     0x114d_9b74,
     0x1549_a966,
     0x1c53_bb6b,
@@ -81,8 +82,12 @@ pub(super) fn first_break(file: &mut File, found: &[u64], end: u64) -> Result<Op
             (SEGMENT | CLUSTER, None) => true,
             (_, None) => false,
             (SEGMENT, Some(segment_end)) => {
-                // What follows the segment is no part of it. A writer that failed leaves it empty.
-                end = if segment_end > element.start { end.min(segment_end) } else { end };
+                // What follows the segment is junk, unless it is another file. A writer that failed
+                // leaves the segment's size at zero.
+                let is_last = file.bytes(segment_end)? != FILE_HEADER.to_be_bytes();
+                if is_last && segment_end > element.start {
+                    end = end.min(segment_end);
+                }
                 true
             }
             (TRACKS, Some(tracks_end)) => {
@@ -126,7 +131,12 @@ pub(super) fn is_cut(file: &mut File) -> Result<bool, Fault> {
     while position < file.size {
         let Some(element) = element(file, position)? else { return Ok(position + 12 > file.size) };
         match (element.id, element.end) {
-            (SEGMENT, Some(end)) if end > element.start => return Ok(end > file.size),
+            (SEGMENT, Some(end)) if end > element.start => {
+                if file.bytes(end)? != FILE_HEADER.to_be_bytes() {
+                    return Ok(end > file.size);
+                }
+                position = end;
+            }
             (_, end) => position = end.unwrap_or(element.start),
         }
     }
