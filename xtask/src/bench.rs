@@ -42,6 +42,7 @@ fn beside_pytorch(workspace: &Workspace, program: &Path) -> anyhow::Result<()> {
     packages::install(shell, &["vulkan"])?;
     python_package::install(workspace, &python, "release")?;
     cmd!(shell, "{python} benches/arrays.py").quiet().run()?;
+    cmd!(shell, "{python} benches/sound.py").quiet().run()?;
 
     let (long, short) = (CLIPS[0].file(workspace)?, SHORT_CLIP.file(workspace)?);
     cmd!(shell, "{python} benches/loader.py {short} {long}")

@@ -37,14 +37,15 @@ pub(super) fn finds_damage(
     };
     let mut decoder = Decoder::for_runs(&demuxer, Threading::NONE, None)?;
     let mut unproven = Vec::from_iter((first..=last).filter(|&at| packets[at].order.is_some()));
-    for number in key..=last + 1 {
+    // `None` stands for the end, at which the decoder gives the pictures that it holds back.
+    for (number, entry) in (key..).zip(packets[key..=last].iter().map(Some).chain([None])) {
         report(Stage::Waiting, 0, None)?;
-        match next.take().filter(|_| number <= last) {
+        match next.take().zip(entry) {
             // After a seek a parser can cut other packets, which then prove nothing.
-            Some(packet) if number > key && Some(hash(&packet)) != packets[number].hash => {
+            Some((packet, entry)) if number > key && Some(hash(&packet)) != entry.hash => {
                 return Ok(false);
             }
-            Some(packet) => {
+            Some((packet, _)) => {
                 unless_damaged(decoder.send(packet, number))?;
                 next = unless_damaged(demuxer.read())?.flatten();
             }

@@ -30,17 +30,24 @@ fn a_saved_index_gives_the_same_video_with_no_scan() {
 }
 
 #[test]
-fn an_index_of_format_1_opens_whatever_ffmpeg_made_it() {
-    let (clips, stored) = (Clips::default(), include_bytes!("../../fixtures/format-1.index"));
+fn an_index_of_each_format_opens_whatever_ffmpeg_made_it() {
+    let clips = Clips::default();
     fs::write(clips.path("clip.mkv"), include_bytes!("../../fixtures/format-1.mkv")).unwrap();
-    // This byte is in the number of FFmpeg's version.
-    let mut of_another = stored[..stored.len() - 8].to_vec();
-    of_another[36] ^= 1;
-    of_another.extend(xxhash_rust::xxh3::xxh3_64(&of_another).to_le_bytes());
-    for index in [&stored[..], &of_another] {
-        let video = VideoOptions::new().index_bytes(index).open(clips.path("clip.mkv")).unwrap();
-        assert_eq!(video.metadata().num_frames, 8);
-        Played::new(&clips, "clip.mkv").check_any_request(&video, &Queue::cpu());
+    let played = Played::new(&clips, "clip.mkv");
+    for stored in [
+        &include_bytes!("../../fixtures/format-1.index")[..],
+        include_bytes!("../../fixtures/format-2.index"),
+    ] {
+        // This byte is in the number of FFmpeg's version.
+        let mut of_another = stored[..stored.len() - 8].to_vec();
+        of_another[36] ^= 1;
+        of_another.extend(xxhash_rust::xxh3::xxh3_64(&of_another).to_le_bytes());
+        for index in [stored, &of_another] {
+            let video =
+                VideoOptions::new().index_bytes(index).open(clips.path("clip.mkv")).unwrap();
+            assert_eq!(video.metadata().num_frames, 8);
+            played.check_any_request(&video, &Queue::cpu());
+        }
     }
 }
 
