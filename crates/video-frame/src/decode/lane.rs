@@ -17,8 +17,6 @@ const PACKETS_WORTH_READING: usize = 4;
 const PACKETS_TO_LAND: usize = 64;
 /// A seek that lands further than this before its aim has failed.
 const MOST_UNDERSHOOT: usize = 4096;
-/// The file has changed, or a parser cuts packets differently after a seek.
-pub(super) const OTHER_PACKET: &str = "its data is not as the index has it";
 
 pub(crate) struct Lane {
     media: Media,
@@ -193,7 +191,7 @@ impl Lane {
             return Err(Fault::content("its data is cut short"));
         }
         if !is_same(entry, &packet) {
-            return Err(Fault::content(OTHER_PACKET));
+            return Err(Fault::content("its data is not as the index has it"));
         }
         self.next_packet = Some(number + 1);
         Demuxer::prepend(&std::mem::take(&mut self.preamble), packet)

@@ -7,7 +7,6 @@ use core_types::Device;
 use core_types::internal::lock;
 
 use super::evidence::{Doubt, Evidence, Report};
-use super::lane::OTHER_PACKET;
 use super::plan::{Run, packet_cost};
 use super::schedule::Task;
 use super::session::Session;
@@ -211,12 +210,16 @@ impl<'a> Decoding<'a> {
             tracing::debug!(wanted.frame, ?doubt, "decoding again");
             match doubt {
                 Doubt::LateStart => wanted.late_starts += 1,
+                // After a seek a parser can cut other packets, and a demuxer can lose its place.
+                Doubt::Fault(reason)
+                    if !wanted.distrusts_seeks && self.read_fault.as_ref() == Some(&reason) =>
+                {
+                    (wanted.needs_care, wanted.distrusts_seeks) = (true, true);
+                }
                 Doubt::Fault(reason) if self.run.is_careful => {
                     return Err(self.request.frame_error(wanted.frame, reason));
                 }
-                Doubt::Fault(reason) => {
-                    (wanted.needs_care, wanted.distrusts_seeks) = (true, reason == OTHER_PACKET);
-                }
+                Doubt::Fault(_) => wanted.needs_care = true,
             }
             lock(&self.shared.doubted).push(wanted);
         }
@@ -231,6 +234,7 @@ impl<'a> Decoding<'a> {
             let mut session = match self.start() {
                 Ok(session) => session,
                 Err(Fault::Content(reason)) => {
+                    self.read_fault = Some(reason.clone());
                     let doubt = |_| Some(Doubt::Fault(reason.clone()));
                     return self.pass_on(self.run.wanted.iter().map(doubt).collect());
                 }

@@ -39,18 +39,15 @@ pub(super) fn survey(media: &Media, demuxer: &mut Demuxer) -> Result<Option<Surv
     let picture = unless_damaged(first_picture(demuxer, &first, is_order_in_doubt))?;
     let Some(first) = picture.flatten() else { return Ok(None) };
 
-    // The table of a file that was cut short still lists every packet. Missing frames before a
-    // sound one stay, so that it keeps its number.
-    for &packet in frames.iter().rev() {
-        let entry = &mut packets[packet];
-        if (entry.position as u64).saturating_add(entry.size.into()) <= file_size {
-            break;
-        }
-        entry.is_hidden = true;
-    }
+    // The table of a file that was cut short still lists every packet. The video ends before the
+    // first frame that is missing.
     let is_beyond = |packet: &PacketEntry| {
         (packet.position as u64).saturating_add(packet.size.into()) > file_size
     };
+    let present = packets.iter().rposition(|packet| !is_beyond(packet)).map_or(0, |last| last + 1);
+    for &packet in frames.iter().skip_while(|&&packet| packet < present) {
+        packets[packet].is_hidden = true;
+    }
     let is_truncated =
         packets.iter().any(is_beyond) || is_fragmented && framing::is_cut(media, &info.format)?;
     Ok(Some(Survey { packets, first, is_truncated, parameters: Default::default() }))

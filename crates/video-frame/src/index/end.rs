@@ -42,13 +42,13 @@ pub(super) fn append_unread_frames(scan: &mut Scan, info: &StreamInfo, most: u64
     }));
 }
 
-/// A video that reorders its pictures and was cut ends where numbers become unsure: at its last
-/// whole picture, before which the missing ones might have been shown.
-pub(super) fn hide_unsure_frames(packets: &mut [PacketEntry]) {
+/// A video that was cut ends at its last whole picture. If it `reorders` its pictures, it ends
+/// before that one, because the missing ones might have been shown earlier.
+pub(super) fn hide_unsure_frames(packets: &mut [PacketEntry], reorders: bool) {
     let is_whole = |packet: &PacketEntry| packet.order.is_some() && !packet.is_damaged;
-    let Some(last) = packets.iter().rposition(is_whole).filter(|&last| last > 0) else { return };
-    let order = packets[last].order;
+    let Some(last) = packets.iter().rposition(is_whole) else { return };
+    let (order, is_last_sure) = (packets[last].order, !reorders || last == 0);
     for (at, packet) in packets.iter_mut().enumerate() {
-        packet.is_hidden |= at >= last || packet.order > order;
+        packet.is_hidden |= at > last || packet.order > order || at == last && !is_last_sure;
     }
 }

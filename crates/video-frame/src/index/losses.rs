@@ -29,17 +29,15 @@ pub(super) fn account_for(
     let reorders =
         !shown(&scan.packets).is_sorted() || scan.packets.len() <= REORDERING && info.may_reorder();
     let mut is_cut = end::is_cut(scan, media, info, &reopen)?;
-    if is_cut && reorders {
-        end::hide_unsure_frames(&mut scan.packets);
+    if is_cut {
+        end::hide_unsure_frames(&mut scan.packets, reorders);
     }
 
     let cadence = Cadence::of(&scan.packets, &shown(&scan.packets), info);
     let signs = Signs::gather(scan, cadence.as_ref(), is_cut, media, info, &reopen)?;
     if !is_cut && signs.damaged_from == Some(scan.packets.len()) {
         is_cut = true;
-        if reorders {
-            end::hide_unsure_frames(&mut scan.packets);
-        }
+        end::hide_unsure_frames(&mut scan.packets, reorders);
     }
     // After a break these demuxers go on counting the time as if nothing were lost.
     let is_blind = ["avi", "mxf", "ogg"].contains(&&*info.format) && signs.damaged_from.is_some();

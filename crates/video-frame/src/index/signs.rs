@@ -5,13 +5,16 @@
 
 use super::cadence::{Cadence, Gap};
 use super::scan::Scan;
-use super::{REORDERING, framing, trial};
+use super::{PacketEntry, REORDERING, framing, trial};
 use crate::error::Fault;
-use crate::ffmpeg::{Demuxer, StreamInfo};
+use crate::ffmpeg::{CodecId, Demuxer, StreamInfo};
 use crate::source::Media;
 
 /// Each trial decodes a group of pictures. More doubtful places than this are the stream's habit.
 const MOST_TRIALS: usize = 4;
+/// A stream that is ended among reordered pictures has its gaps before this many last ones.
+const LAST_PICTURES: usize = 3;
+const MOST_SKIPPED_PICTURE_BYTES: u32 = 256;
 
 /// Each list has packet numbers, rising.
 #[derive(Debug, Default)]
@@ -47,9 +50,12 @@ impl Signs {
 
         let odd_steps = cadence.map(|cadence| [&cadence.gaps[..], &cadence.uneven].concat());
         // In these the timestamps need not show a loss, or the demuxer stops at it.
-        let may_have_lost = ["avi", "mxf", "mov"].contains(&info.format_name())
+        let may_have_lost = ["asf", "avi", "mov", "mxf", "ogg"].contains(&info.format_name())
+            || info.format == "mpegts" && framing::may_end_within_a_picture(media, info)?
             || odd_steps.as_ref().is_some_and(|steps| !steps.is_empty());
-        if may_have_lost && !info.is_audited() {
+        // The scan has checked these, unless bytes were taken out and none was skipped.
+        let is_checked = info.is_audited() && !(is_cut && scan.after_skips.is_empty());
+        if may_have_lost && !is_checked {
             let position = framing::first_break(media, info, &scan.packets, u64::MAX)?;
             let after =
                 |position| scan.packets.iter().position(|at| at.position as u64 >= position);
@@ -57,7 +63,12 @@ impl Signs {
             signs.breaks.extend(signs.damaged_from);
         }
         if info.is_broadcast {
-            signs.breaks.extend(unflagged_losses(scan, &odd_steps.unwrap_or_default(), &reopen)?);
+            signs.breaks.extend(unflagged_losses(
+                scan,
+                info,
+                &odd_steps.unwrap_or_default(),
+                &reopen,
+            )?);
         } else if info.is_bare {
             signs.breaks.extend(short_groups_that_end_in_damage(scan, &reopen)?);
         }
@@ -68,9 +79,18 @@ impl Signs {
         signs.breaks.retain(|&at| at < count);
         signs.breaks.sort_unstable();
 
+        // Windows Media's decoders take a picture of zeros for one that is skipped, which is tiny.
+        let is_blank = |packet: &PacketEntry| {
+            info.format == "asf"
+                && packet.order.is_none()
+                && packet.size > MOST_SKIPPED_PICTURE_BYTES
+        };
         let is_spoilt = |&at: &usize| {
             let contents = &scan.contents[at];
-            scan.packets[at].is_damaged || !contents.is_well_formed || contents.has_lost_picture
+            is_blank(&scan.packets[at])
+                || scan.packets[at].is_damaged
+                || !contents.is_well_formed
+                || contents.has_lost_picture
         };
         signs.near = (0..count).filter(is_spoilt).collect();
         signs.near.extend([&scan.flagged[..], &scan.swallowed, &signs.breaks].concat());
@@ -114,6 +134,7 @@ fn within<'a>(reach: usize, packets: &'a [usize], step: &Gap) -> &'a [usize] {
 /// stream has none. But such a loss also skips picture counts, or leaves half of a picture.
 fn unflagged_losses(
     scan: &Scan,
+    info: &StreamInfo,
     odd_steps: &[Gap],
     reopen: impl Fn() -> Result<Demuxer, Fault>,
 ) -> Result<Vec<usize>, Fault> {
@@ -126,25 +147,40 @@ fn unflagged_losses(
     let shown = super::frame_index::shown(&scan.packets);
     let steps = shown.windows(2).filter_map(|pair| count_step(pair[0], pair[1]));
     let usual = super::cadence::usual_step(steps.map(|step| step as f64).collect());
+    let mut places = vec![0; scan.packets.len()];
+    shown.iter().enumerate().for_each(|(place, &packet)| places[packet] = place);
+    // An editor that ends a stream, or a part of it, among reordered pictures skips counts too. Then
+    // only a trial tells, but HEVC's decoder may not miss half of a picture.
+    let may_be_edited = |step: &Gap| {
+        let later = &shown[places[step.after] + 1..];
+        let next_key = later.iter().take(LAST_PICTURES).any(|&at| scan.packets[at].is_key);
+        let skipped = count_step(step.before, step.after).zip(usual);
+        let is_short = skipped.is_some_and(|(counts, usual)| {
+            (0.0..=(LAST_PICTURES + 1) as f64).contains(&(counts as f64 / usual))
+        });
+        later.len() < LAST_PICTURES || next_key && is_short && info.codec != CodecId::HEVC
+    };
     let skips_counts = |step: &&Gap| {
         let counted = count_step(step.before, step.after).zip(usual);
-        let are_neighbours = shown.windows(2).any(|pair| pair == [step.before, step.after]);
+        let are_neighbours = places[step.after] == places[step.before] + 1;
         counted.is_some_and(|(counted, usual)| counted as f64 != usual) && are_neighbours
     };
     // Some encoders skip counts whenever they skip a frame.
     let most = MOST_TRIALS.max(shown.len() / 256).min(64);
-    let skipping = Vec::from_iter(odd_steps.iter().filter(skips_counts).take(most + 1));
-    if (1..=most).contains(&skipping.len()) {
-        return Ok(skipping.iter().map(|step| scan.first_after_loss(step)).collect());
-    }
-    let mut losses = Vec::new();
-    for step in odd_steps.iter().filter(|_| odd_steps.len() <= MOST_TRIALS) {
+    let (mut skipping, mut others): (Vec<&Gap>, Vec<&Gap>) =
+        odd_steps.iter().partition(skips_counts);
+    skipping.truncate(if skipping.len() <= most { most } else { 0 });
+    others.truncate(if others.len() <= MOST_TRIALS { MOST_TRIALS } else { 0 });
+    let (unsure, sure): (Vec<&Gap>, Vec<&Gap>) =
+        skipping.into_iter().partition(|of| may_be_edited(of));
+    let mut losses = Vec::from_iter(sure.iter().map(|step| scan.first_after_loss(step)));
+    for step in unsure.into_iter().take(MOST_TRIALS).chain(others) {
         let after = scan.first_after_loss(step);
         // A demuxer guesses the timestamps that are left out, so a gap can show after the loss.
         let earliest = step.before.min(step.after).min(after).saturating_sub(4);
         if within_reach(&scan.flagged, step).is_empty()
             && after > 0
-            && trial::finds_damage(scan, earliest, after - 1, reopen()?)?
+            && trial::finds_damage(scan, earliest, step.before.max(after - 1), reopen()?)?
         {
             losses.push(after);
         }
@@ -174,7 +210,7 @@ fn short_groups_that_end_in_damage(
     Ok(losses)
 }
 
-/// For containers whose framing is not known here: packets near a gap, before which the demuxer
+/// For NUT, whose framing is not checked: packets near a gap, before which the demuxer
 /// passed over far more bytes than it does anywhere else.
 fn outsized_skips(scan: &Scan, cadence: Option<&Cadence>) -> Vec<usize> {
     let Some(Cadence { gaps, .. }) = cadence.filter(|of| of.gaps.len() <= 4 * MOST_TRIALS) else {

@@ -59,7 +59,14 @@ impl Timeline {
         let end = times[last] + stated.unwrap_or(1.0 / rate);
         let even_end = times.len() as f64 / rate;
         times.push(if (end - even_end).abs() <= 2.0 * tick { even_end } else { end });
-        let start = stamps[0].map_or(0.0, |stamp| info.seconds(stamp as f64));
+        // The stamps may be those of decoding, which come earlier. A broadcast container gives some
+        // pictures their time of showing too, and sound is on that clock.
+        let shown_at = |frame: usize| {
+            let stamp = index.packets()[index.frames()[frame]?].timestamp?;
+            Some(info.seconds(stamp as f64) - times[frame])
+        };
+        let start = (0..=last).find_map(shown_at).filter(|_| info.is_broadcast && !info.is_bare);
+        let start = start.or(stamps[0].map(|stamp| info.seconds(stamp as f64))).unwrap_or(0.0);
         Self { times, start, rate, tick }
     }
 

@@ -15,6 +15,8 @@ pub(super) fn finds_damage(
     mut demuxer: Demuxer,
 ) -> Result<bool, Fault> {
     let packets = &scan.packets;
+    // A packet with no picture may be the second field of the last one.
+    let last = last + usize::from(packets.get(last + 1).is_some_and(|next| next.order.is_none()));
     let Some(earliest) = packets[first..=last].iter().filter_map(|packet| packet.order).min()
     else {
         return Ok(false);

@@ -130,6 +130,15 @@ impl Original {
             }
             let bytes = self.bytes[..end].to_vec();
             let fault = self.fault_in(bytes.clone(), 0..0).or_else(|| {
+                let lenient = VideoOptions::new().allow_truncated(true);
+                let all = lenient.open(Source::bytes(bytes.clone())).ok().map(|video| {
+                    video.frames(.., &FrameFormat::rgb(), &Queue::cpu()).map(|all| all.indices)
+                });
+                // A cut within the first picture leaves no frame.
+                if let Some(Err(error)) = all.filter(|_| end > self.starts[self.starts.len() / 6].0)
+                {
+                    return Some(error.to_string());
+                }
                 let video = VideoDecoder::open(Source::bytes(bytes)).ok()?;
                 let refusal = video.indices(Selection::uniform(4));
                 (!matches!(refusal, Err(Error::Truncated { .. }))).then(|| format!("{refusal:?}"))

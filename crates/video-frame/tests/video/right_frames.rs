@@ -3,7 +3,7 @@
 use std::fs;
 
 use test_support::Clips;
-use video_frame::{DType, FrameFormat, Queue, Selection, Source, VideoDecoder};
+use video_frame::{ContainerMetadata, DType, FrameFormat, Queue, Selection, Source, VideoDecoder};
 
 use crate::reference::Played;
 use crate::{AV1, H264, HEVC, MPEG2, MPEG4, VP9, vulkan};
@@ -231,7 +231,9 @@ fn frames_of_a_later_size_are_scaled_to_the_first() {
 #[test]
 fn junk_after_a_whole_file_is_not_a_cut() {
     let clips = Clips::default();
-    for (name, options) in [("clip.mp4", H264), ("clip.mkv", H264), ("clip.avi", MPEG4)] {
+    let of_h264 = ["clip.mp4", "clip.mkv", "clip.flv", "clip.ts", "clip.m2ts", "clip.nut"];
+    let others = [("clip.avi", MPEG4), ("clip.mxf", MPEG2), ("clip.mpg", MPEG2)];
+    for (name, options) in of_h264.map(|name| (name, H264)).into_iter().chain(others) {
         let whole = fs::read(clips.encode(name, 20, options)).unwrap();
         let played = Played::new(&clips, name);
         for junk in [&[0; 700][..], b"TAG and a title", b"\n"] {
@@ -249,5 +251,49 @@ fn joined_matroska_files_are_whole_or_say_that_they_are_not() {
         let video = VideoDecoder::open(Source::bytes(part.repeat(parts))).unwrap();
         let metadata = video.metadata();
         assert_eq!(metadata.is_truncated, metadata.num_frames != 20 * parts, "{metadata:?}");
+    }
+}
+
+#[test]
+fn a_copy_that_ends_among_reordered_pictures_is_not_damaged() {
+    let clips = Clips::default();
+    clips.encode("clip.mp4", FRAMES, H264);
+    for frames in 14..20 {
+        clips.ffmpeg(&format!("-i clip.mp4 -frames:v {frames} -c copy part.ts"));
+        assert_eq!(check(&clips, "part.ts"), frames);
+    }
+}
+
+#[test]
+fn dropped_frames_beside_sound_are_not_damage() {
+    let clips = Clips::default();
+    let inputs = "-f lavfi -i testsrc2=s=96x64:d=2 -f lavfi -i sine=d=2";
+    for name in ["clip.wmv", "clip.nut", "clip.flv", "clip.mkv", "clip.ts", "clip.ogv"] {
+        let dropping = "-vf select=not(eq(mod(n\\,7)\\,3)) -fps_mode vfr";
+        clips.ffmpeg(&format!("{inputs} {dropping} {name}"));
+        assert_eq!(check(&clips, name), 43, "{name}");
+    }
+}
+
+#[test]
+fn fragments_with_an_index_and_sound_that_starts_late() {
+    let clips = Clips::default();
+    clips.encode("clip.mp4", FRAMES, H264);
+    clips.ffmpeg(
+        "-i clip.mp4 -itsoffset 1.3 -f lavfi -i sine=d=1 -c:v copy \
+         -movflags frag_keyframe+dash+global_sidx late.mp4",
+    );
+    let video = VideoDecoder::open(clips.path("late.mp4")).unwrap();
+    Played::new(&clips, "clip.mp4").check_any_request(&video, &Queue::cpu());
+}
+
+#[test]
+fn a_program_stream_starts_when_its_first_frame_is_shown() {
+    let clips = Clips::default();
+    for options in ["-qscale 30 -bf 0", "-qscale 30", "-s 720x576"] {
+        let path = clips.encode("clip.mpg", 20, &format!("{MPEG2} {options}"));
+        let stated = ContainerMetadata::read(&path).unwrap().streams[0].start_seconds.unwrap();
+        let start = VideoDecoder::open(path).unwrap().metadata().start_seconds;
+        assert!((start - stated).abs() < 1e-9, "{options}: {start} for {stated}");
     }
 }

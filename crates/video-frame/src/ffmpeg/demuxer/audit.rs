@@ -13,8 +13,6 @@ const MOST_FRAMING_BYTES: i64 = 48;
 /// What follows the last packet: Matroska's cues or its tags, or the end of H.264 in FLV.
 const TRAILERS: [&[u8]; 3] = [b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67", b"\x17\x02\0\0"];
 const MATROSKA_START: &[u8] = b"\x1a\x45\xdf\xa3";
-/// These also skip damage without a word, but have headers of any size between their packets.
-const LOOSELY_PACKED_FORMATS: [&str; 3] = ["nut", "asf", "rm"];
 
 /// What reading every packet shows of the file as a whole.
 #[derive(Debug, Default)]
@@ -36,7 +34,7 @@ impl Demuxer {
     ) -> Result<Soundness, Fault> {
         // Skipped damage shows only if the bytes of all other streams are accounted for.
         let is_audited = self.info.is_audited();
-        let counts_bytes = is_audited || LOOSELY_PACKED_FORMATS.contains(&&*self.info.format);
+        let counts_bytes = is_audited || self.info.format == "nut";
         self.container.read_only((!counts_bytes).then_some(self.info.index));
         let (mut soundness, mut count, mut next_byte, mut end) =
             (Soundness::default(), 0, None, 0.0);
@@ -90,8 +88,14 @@ impl Demuxer {
                     soundness.ends_early = true;
                 }
             }
-            // These drop a last picture that is incomplete. Their headers are shorter than this.
-            ("yuv4mpegpipe" | "ivf", _) => soundness.ends_early |= unread > Some(12),
+            // These drop a last picture that is incomplete. A packet's position is that of its
+            // header, so it ends that much later.
+            (format @ ("yuv4mpegpipe" | "ivf"), Some(read)) => {
+                let mut rest = [0; 16];
+                let end = read as u64 + if format == "ivf" { 12 } else { 6 };
+                let len = self.container.io.peek(&mut rest, end)?;
+                soundness.ends_early = !rest[..len].trim_ascii().is_empty();
+            }
             _ => {}
         }
         let first_unread = self.sample_bytes(count).zip(self.info.file_size);

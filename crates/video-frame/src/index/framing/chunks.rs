@@ -6,6 +6,9 @@ use crate::error::Fault;
 
 const FLV_HEADER_BYTES: u32 = 11;
 const FLV_VIDEO: u8 = 9;
+const MXF_FOOTER: &[u8] = b"\x06\x0e\x2b\x34\x02\x05\x01\x01\x0d\x01\x02\x01\x01\x04";
+/// More than this after the last packet is taken for the remains of packets.
+const MOST_JUNK_BYTES: usize = 4096;
 
 fn is_name(name: &[u8]) -> bool {
     name.iter().all(|letter| letter.is_ascii_alphanumeric() || *letter == b' ')
@@ -74,7 +77,10 @@ pub(super) fn first_break_in_avi(file: &mut File, end: u64) -> Result<Option<u64
         let len = u64::from(u32::from_le_bytes(file.bytes(position + 4)?));
         let is_list = matches!(&name, b"RIFF" | b"LIST");
         if !is_name(&name) || !is_list && len > file.size {
-            return Ok(Some(position));
+            // Bytes that were added to the file are not followed by any more pictures.
+            let more = file.find_all(b"0dc", position, MOST_JUNK_BYTES)?;
+            let is_junk = more.is_empty() && file.size - position <= MOST_JUNK_BYTES as u64;
+            return Ok((!is_junk).then_some(position));
         }
         position += if is_list { 12 } else { 8 + len.next_multiple_of(2) };
     }
@@ -86,7 +92,8 @@ pub(super) fn is_avi_cut(file: &mut File) -> Result<bool, Fault> {
     let (mut position, mut is_open) = (0, false);
     while position < file.size {
         let name: [u8; 4] = file.bytes(position)?;
-        if if is_open { name == [0; 4] } else { &name != b"RIFF" } {
+        let is_child = matches!(&name, b"LIST" | b"JUNK" | [b'0'..=b'9', ..] | [b'i', b'x', ..]);
+        if !(&name == b"RIFF" || is_open && is_child) {
             return Ok(false);
         }
         let end = match u32::from_le_bytes(file.bytes(position + 4)?) {
@@ -111,6 +118,9 @@ pub(super) fn first_break_in_mxf(file: &mut File, end: u64) -> Result<Option<u64
     while position < end && position + 25 <= file.size {
         // A key of 16 bytes; and a length, or the number of bytes that the length has.
         let header: [u8; 25] = file.bytes(position)?;
+        if header.starts_with(MXF_FOOTER) {
+            break;
+        }
         let digits = match header[16] {
             0..=0x7f => &header[16..17],
             count @ 0x81..=0x88 => &header[17..][..usize::from(count & 15)],
@@ -129,6 +139,15 @@ pub(super) fn first_break_in_mxf(file: &mut File, end: u64) -> Result<Option<u64
         position = next.min(file.size);
     }
     Ok(None)
+}
+
+/// The header tells where the footer is, unless the file was written to a pipe.
+pub(super) fn is_mxf_cut(file: &mut File) -> Result<bool, Fault> {
+    let [first_of_length] = file.bytes(16)?;
+    let header = 17 + u64::from(first_of_length.saturating_sub(0x80));
+    let footer = u64::from_be_bytes(file.bytes(header + 24)?);
+    let is_there = footer < file.size && file.slice(footer, MXF_FOOTER.len())? == MXF_FOOTER;
+    Ok(!is_there && file.find_in_tail(MXF_FOOTER, 4 << 20)?.is_empty())
 }
 
 /// `found` has the position of each tag that the demuxer gave for the stream, rising.
@@ -164,9 +183,20 @@ pub(super) fn first_break_in_flv(
     Ok(None)
 }
 
-/// Each tag is followed by its size, which its header also gives.
 pub(super) fn is_flv_cut(file: &mut File) -> Result<bool, Fault> {
+    let length_at = |file: &mut File, tag: u64| -> Result<u32, Fault> {
+        Ok((u32::from_be_bytes(file.bytes(tag)?) & 0xff_ffff) + FLV_HEADER_BYTES)
+    };
+    // Each tag is followed by its length, which its header also gives.
     let len = u32::from_be_bytes(file.bytes(file.size.saturating_sub(4))?);
-    let Some(start) = file.size.checked_sub(4 + u64::from(len)) else { return Ok(true) };
-    Ok((u32::from_be_bytes(file.bytes(start)?) & 0xff_ffff) + FLV_HEADER_BYTES != len)
+    if let Some(last) = file.size.checked_sub(4 + u64::from(len))
+        && length_at(file, last)? == len
+    {
+        return Ok(false);
+    }
+    let mut position = u64::from(u32::from_be_bytes(file.bytes(5)?)) + 4;
+    while position < file.size && matches!(file.bytes(position)?, [8 | FLV_VIDEO | 18]) {
+        position += u64::from(length_at(file, position)?) + 4;
+    }
+    Ok(position > file.size || file.size - position > MOST_JUNK_BYTES as u64)
 }

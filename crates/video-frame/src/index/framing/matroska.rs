@@ -72,11 +72,19 @@ pub(super) fn first_break(file: &mut File, found: &[u64], end: u64) -> Result<Op
     let Some(&first) = found.first() else { return Ok(None) };
     let our_track = number(file, first)?.map(without_length_marker);
     let (mut position, mut end, mut tracks, mut end_of_tracks) = (0, end, Vec::new(), 0);
+    let mut cluster = None;
     while position < end {
         let Some(element) = element(file, position)? else {
             // A header can take 12 bytes, and may itself be cut short.
             return Ok((position + 12 <= file.size).then_some(position));
         };
+        if element.id == CLUSTER {
+            // Bytes were taken out of the cluster before if this one starts within it.
+            if let Some((start, _)) = cluster.filter(|&(_, end)| position < end) {
+                return Ok(Some(start));
+            }
+            cluster = element.end.map(|end| (position, end));
+        }
         let is_entered = [SEGMENT, CLUSTER, TRACKS, TRACK_ENTRY, BLOCK_GROUP].contains(&element.id);
         let is_sound = match (element.id, element.end) {
             (SEGMENT | CLUSTER, None) => true,
@@ -129,7 +137,18 @@ pub(super) fn first_break(file: &mut File, found: &[u64], end: u64) -> Result<Op
 pub(super) fn is_cut(file: &mut File) -> Result<bool, Fault> {
     let mut position = 0;
     while position < file.size {
-        let Some(element) = element(file, position)? else { return Ok(position + 12 > file.size) };
+        let Some(element) = element(file, position)? else {
+            // Either other bytes follow the file, or it ends within a cluster's or a block's header.
+            return Ok(
+                position + 12 > file.size && matches!(file.bytes(position)?, [0x1f | 0x80..])
+            );
+        };
+        let is_known = [&[SEGMENT, CLUSTER, TRACKS, BLOCK_GROUP][..], &BLOCKS, &OTHERS]
+            .concat()
+            .contains(&element.id);
+        if !is_known {
+            return Ok(false);
+        }
         match (element.id, element.end) {
             (SEGMENT, Some(end)) if end > element.start => {
                 if file.bytes(end)? != FILE_HEADER.to_be_bytes() {

@@ -1,5 +1,6 @@
 //! Checking a container's own framing, because demuxers pass over damage without reporting it.
 
+mod asf;
 mod chunks;
 mod matroska;
 mod mpeg;
@@ -36,6 +37,7 @@ pub(super) fn first_break(
         "matroska" => matroska::first_break(&mut file, &found(), end),
         "flv" => chunks::first_break_in_flv(&mut file, &found(), end),
         "avi" => chunks::first_break_in_avi(&mut file, end),
+        "asf" => asf::first_break(&mut file, info.id, end),
         "mxf" => chunks::first_break_in_mxf(&mut file, end),
         "mov" => chunks::first_break_in_fragments(&mut file, end),
         "mpegts" => mpeg::first_break_in_transport_stream(&mut file, info.id, &found(), end),
@@ -86,6 +88,12 @@ impl File {
 
     fn bytes<const LEN: usize>(&mut self, position: u64) -> Result<[u8; LEN], Fault> {
         Ok(self.slice(position, LEN)?.try_into().expect("the slice has this length"))
+    }
+
+    /// Where `magic` occurs in the last `len` bytes.
+    fn find_in_tail(&mut self, magic: &[u8], len: u64) -> Result<Vec<u64>, Fault> {
+        let start = self.size.saturating_sub(len);
+        self.find_all(magic, start, (self.size - start) as usize)
     }
 
     /// Where `magic` occurs in the `len` bytes from `start`.

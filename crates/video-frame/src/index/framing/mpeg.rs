@@ -4,8 +4,8 @@ use super::{File, PIECE_BYTES};
 use crate::error::Fault;
 
 const SYNC: u8 = 0x47;
-/// From one packet of a transport stream to the next, and from its sync byte to its end.
-const TRANSPORT_PACKETS: [(u64, u64); 3] = [(188, 188), (192, 188), (204, 204)];
+/// The distance between packets of 188 bytes, which may each come with a time or with parity.
+const TRANSPORT_STRIDES: [u64; 3] = [188, 192, 204];
 const PACK_START: [u8; 4] = [0, 0, 1, 0xba];
 /// A program stream's packet is no longer.
 const MOST_PACK_BYTES: u64 = 0x1_0020;
@@ -21,6 +21,7 @@ pub(super) fn first_break_in_transport_stream(
 ) -> Result<Option<u64>, Fault> {
     let Some((mut position, stride)) = first_transport_packet(file)? else { return Ok(None) };
     // A recording that joined a broadcast within a picture has no first frame to lose.
+    let end = last_transport_packet(file)?.map_or(end, |(last, _)| end.min(last + 1));
     let (mut has_joined, second) = (None, found.get(1).copied().unwrap_or(0));
     while position < end && position + 188 <= file.size {
         let packet: [u8; 188] = file.bytes(position)?;
@@ -46,7 +47,7 @@ fn stream_id(packet: &[u8]) -> i32 {
 /// The position of the first sync byte, and the distance to the next.
 fn first_transport_packet(file: &mut File) -> Result<Option<(u64, u64)>, Fault> {
     for position in file.find_all(&[SYNC], 0, 204)? {
-        for (stride, _) in TRANSPORT_PACKETS {
+        for stride in TRANSPORT_STRIDES {
             if [file.bytes(position + stride)?, file.bytes(position + 2 * stride)?] == [[SYNC]; 2] {
                 return Ok(Some((position, stride)));
             }
@@ -56,7 +57,9 @@ fn first_transport_packet(file: &mut File) -> Result<Option<(u64, u64)>, Fault> 
 }
 
 pub(super) fn is_transport_stream_cut(file: &mut File) -> Result<bool, Fault> {
-    Ok(last_transport_packet(file)?.is_none())
+    let Some((last, stride)) = last_transport_packet(file)? else { return Ok(true) };
+    // Whatever else follows the last whole packet was added to the file.
+    Ok(last + stride < file.size && file.bytes(last + stride)? == [SYNC])
 }
 
 /// Whether a transport stream may have been cut between two of its packets, within a picture. The
@@ -66,22 +69,25 @@ pub(super) fn may_end_within_a_picture(file: &mut File, id: i32) -> Result<bool,
     let Some((last, stride)) = last_transport_packet(file)? else { return Ok(true) };
     let count = (last / stride).min(MOST_PACKETS_BACK);
     let tail = file.slice(last - count * stride, (count * stride) as usize + 5)?;
-    let is_ours = |header: &&[u8]| stream_id(header) == id && header[3] & 0x10 != 0;
+    let is_ours =
+        |header: &&[u8]| header[0] != SYNC || stream_id(header) == id && header[3] & 0x10 != 0;
     // An adaptation field of 1 or of 7 bytes has only flags, or those and the clock.
-    Ok(tail
-        .chunks(stride as usize)
-        .rfind(is_ours)
-        .is_none_or(|header| header[3] & 0x20 == 0 || [1, 7].contains(&header[4])))
+    Ok(tail.chunks(stride as usize).rfind(is_ours).is_none_or(|header| {
+        header[0] != SYNC || header[3] & 0x20 == 0 || [1, 7].contains(&header[4])
+    }))
 }
 
+/// The position of the last whole packet's sync byte, and the distance between packets.
 fn last_transport_packet(file: &mut File) -> Result<Option<(u64, u64)>, Fault> {
-    for (stride, tail) in TRANSPORT_PACKETS {
-        let [last, before] = [tail, tail + stride].map(|back| file.size.saturating_sub(back));
-        if [file.bytes(before)?, file.bytes(last)?] == [[SYNC]; 2] {
-            return Ok(Some((last, stride)));
-        }
-    }
-    Ok(None)
+    const MOST_JUNK_BYTES: u64 = 4096;
+    let syncs = file.find_in_tail(&[SYNC], MOST_JUNK_BYTES + 4 * 204)?;
+    let ends_a_row = |&(last, stride): &(u64, u64)| {
+        let has_sync = |back| last.checked_sub(back * stride).is_some_and(|at| syncs.contains(&at));
+        last + 188 <= file.size && (1..4).all(has_sync)
+    };
+    let candidates =
+        syncs.iter().rev().flat_map(|&last| TRANSPORT_STRIDES.map(|stride| (last, stride)));
+    Ok(candidates.into_iter().find(ends_a_row))
 }
 
 /// Follows a program stream's packets from `position` to `end`. The error is where they break off.
@@ -124,11 +130,10 @@ pub(super) fn starts_at_time_zero(file: &mut File) -> Result<bool, Fault> {
 }
 
 pub(super) fn is_program_stream_cut(file: &mut File) -> Result<bool, Fault> {
-    let start = file.size.saturating_sub(MOST_PACK_BYTES);
-    let packs = file.find_all(&PACK_START, start, (file.size - start) as usize)?;
+    let packs = file.find_in_tail(&PACK_START, MOST_PACK_BYTES)?;
     let Some(&last) = packs.last() else { return Ok(false) };
     Ok(match follow(file, last, file.size)? {
         Ok(end) => end > file.size,
-        Err(position) => position + 4 > file.size,
+        Err(position) => position + 4 > file.size && file.bytes(position)? == [0],
     })
 }

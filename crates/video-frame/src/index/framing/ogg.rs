@@ -42,8 +42,7 @@ pub(super) fn first_break(file: &mut File, end: u64) -> Result<Option<u64>, Faul
 
 /// The last sound page, unless it is far from the end.
 fn last_page(file: &mut File) -> Result<Option<Page>, Fault> {
-    let start = file.size.saturating_sub(2 * MOST_PAGE_BYTES);
-    for position in file.find_all(MAGIC, start, (file.size - start) as usize)?.into_iter().rev() {
+    for position in file.find_in_tail(MAGIC, 2 * MOST_PAGE_BYTES)?.into_iter().rev() {
         let page = page(file, position)?;
         if page.has_its_checksum {
             return Ok(Some(page));

@@ -1,12 +1,11 @@
 //! Whether a container's own framing shows that the file was cut short.
 
-use super::{File, PIECE_BYTES, chunks, matroska, mpeg, ogg};
+use super::{File, PIECE_BYTES, asf, chunks, matroska, mpeg, ogg};
 use crate::error::Fault;
 use crate::ffmpeg::StreamInfo;
 use crate::source::Media;
 
-/// The start of the identifier of the ASF object that states the file's size.
-const ASF_FILE_PROPERTIES: &[u8] = b"\xa1\xdc\xab\x8c\x47\xa9\xcf\x11";
+const NUT_INDEX: &[u8] = b"NX\xdd\x67\x2f\x23\xe6\x4e";
 const GIF_TRAILER: &[u8] = b"\0;";
 
 /// `format` is FFmpeg's name. False for one whose framing is not known here.
@@ -21,17 +20,10 @@ pub(crate) fn is_cut(media: &Media, format: &str) -> Result<bool, Fault> {
         "mpegts" => mpeg::is_transport_stream_cut(file)?,
         "mpeg" => mpeg::is_program_stream_cut(file)?,
         "ogg" => ogg::is_cut(file)?,
-        "asf" => is_asf_cut(file)?,
+        "asf" => asf::is_cut(file)?,
         "gif" => is_gif_cut(file)?,
-        // These end with an index, and then its length.
-        "nut" => {
-            let len = u64::from_be_bytes(file.bytes(file.size.saturating_sub(12))?);
-            !ends_with_a_part(file, len, *b"NX")?
-        }
-        "mxf" => {
-            let len = u32::from_be_bytes(file.bytes(file.size.saturating_sub(4))?);
-            !ends_with_a_part(file, len.into(), [6, 14])?
-        }
+        "nut" => is_nut_cut(file)?,
+        "mxf" => chunks::is_mxf_cut(file)?,
         _ => false,
     })
 }
@@ -49,13 +41,11 @@ pub(in crate::index) fn may_end_within_a_picture(
     }
 }
 
-fn is_asf_cut(file: &mut File) -> Result<bool, Fault> {
-    let Some(&start) = file.find_all(ASF_FILE_PROPERTIES, 0, 16 * PIECE_BYTES)?.first() else {
-        return Ok(false);
-    };
-    // The stated size means nothing in a live stream.
-    let is_live = file.bytes::<1>(start + 88)?[0] & 1 != 0;
-    Ok(!is_live && u64::from_le_bytes(file.bytes(start + 40)?) > file.size)
+/// The file ends with an index, and then that index's length. Other bytes may have been added.
+fn is_nut_cut(file: &mut File) -> Result<bool, Fault> {
+    let len = u64::from_be_bytes(file.bytes(file.size.saturating_sub(12))?);
+    let ends_with_it = len < file.size && file.slice(file.size - len, 8)? == NUT_INDEX;
+    Ok(!ends_with_it && file.find_in_tail(NUT_INDEX, 1 << 20)?.is_empty())
 }
 
 fn is_gif_cut(file: &mut File) -> Result<bool, Fault> {
@@ -64,8 +54,4 @@ fn is_gif_cut(file: &mut File) -> Result<bool, Fault> {
     let is_padding = |byte: &u8| *byte == 0 || byte.is_ascii_whitespace();
     let len = tail.iter().rposition(|byte| !is_padding(byte)).map_or(0, |last| last + 1);
     Ok(len > 0 && !tail[..len].ends_with(GIF_TRAILER))
-}
-
-fn ends_with_a_part(file: &mut File, len: u64, magic: [u8; 2]) -> Result<bool, Fault> {
-    Ok(len < file.size && file.bytes(file.size - len)? == magic)
 }

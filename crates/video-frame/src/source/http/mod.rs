@@ -28,7 +28,7 @@ const MOST_BLOCK_BYTES: u64 = 4 << 20;
 /// How many requests for small pieces are under way at once.
 const MOST_REQUESTS: usize = 8;
 /// A further connection pays for itself only over this many requests.
-const PIECES_PER_THREAD: usize = 8;
+const PIECES_PER_THREAD: usize = 16;
 
 /// What all demuxers of one URL share.
 pub(super) struct HttpSource {
