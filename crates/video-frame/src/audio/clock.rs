@@ -158,7 +158,11 @@ impl Clock {
         let (mut lasting, [mut up, mut down]) = (offset.abs(), self.steps);
         for next in self.later_offsets(record, later) {
             lasting = lasting.min(next * offset.signum());
-            (up, down, last) = (up.max(next - last), down.max(last - next), next);
+            // A timestamp that is off by exactly one packet leaves the others as precise as ever.
+            if ((next - last).abs() - record.length).abs() >= 0.5 {
+                (up, down) = (up.max(next - last), down.max(last - next));
+            }
+            last = next;
         }
         // Jitter steps both ways, whereas a series of gaps steps only one way.
         let jitter = up.min(down).min(MOST_JITTER * self.rate);

@@ -97,9 +97,13 @@ impl Index {
         if clock.next.abs() > FARTHEST_SAMPLE {
             return Err(Fault::content("its sound and its video are years apart"));
         }
+        // Sound that starts late after damage may have started earlier.
+        let first_loss = waiting.iter().find_map(|record| record.loss);
+        let has_lost_start =
+            clock.next > 0.0 && first_loss.is_some_and(|loss| loss.extent != Extent::Suspected);
         Ok(Self {
             entries: Vec::new(),
-            losses: Vec::new(),
+            losses: Vec::from_iter(has_lost_start.then_some(0.0..clock.next)),
             span: clock.next..clock.next,
             zero_seconds,
             may_change_rate: false,

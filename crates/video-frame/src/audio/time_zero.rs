@@ -39,6 +39,11 @@ fn find(media: &Media) -> Result<Option<f64>, Fault> {
         }
     }
     let info = demuxer.info();
+    if info.format == "ogg"
+        && let Some(ticks) = first.flatten().and_then(wrapped_below_zero)
+    {
+        return Ok(Some(info.seconds(ticks.into())));
+    }
     // A stream that starts with a key picture, and has none to show before that, shows them all.
     if is_plain && !info.is_bare {
         return Ok(earliest.map(|ticks| info.seconds(ticks as f64)));
@@ -53,6 +58,13 @@ fn find(media: &Media) -> Result<Option<f64>, Fault> {
         }
     }
     by_indexing(Source::clone(media))
+}
+
+/// Ogg cannot number a frame below zero. If a cut without re-encoding starts there, the number
+/// wraps around at a power of two, which is 2^32 or more. This gives the number that was meant.
+fn wrapped_below_zero(ticks: i64) -> Option<i32> {
+    let low_bits = ticks as i32;
+    (ticks > i32::MAX.into() && low_bits < 0).then_some(low_bits)
 }
 
 fn by_indexing(source: Source) -> Result<Option<f64>, Fault> {

@@ -12,6 +12,9 @@ const MOST_FRAMING_BYTES: u64 = 48;
 const MATROSKA_TRAILERS: [&[u8]; 2] = [b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67"];
 const MATROSKA_SIGNATURE: &[u8] = b"\x1a\x45\xdf\xa3";
 const TRANSPORT_SYNC: u8 = 0x47;
+/// The distance between a transport stream's packets, and from a packet's position to its sync byte.
+/// Blu-ray puts four bytes before each packet, and some receivers put sixteen after it.
+const TRANSPORT_LAYOUTS: [(usize, u64); 4] = [(188, 0), (192, 4), (192, 0), (204, 0)];
 
 /// Accounts for every byte of a format whose packets lie close together.
 #[derive(Default)]
@@ -143,10 +146,45 @@ pub(super) fn is_intact(
     if format != "mpegts" {
         return has_unbroken_packs(bytes, span);
     }
-    // Blu-ray puts four bytes before each packet, and some receivers put sixteen after it.
-    for (stride, lead) in [(188, 0), (192, 4), (192, 0), (204, 0)] {
+    for (stride, lead) in TRANSPORT_LAYOUTS {
         if has_unbroken_counter(bytes, id as u64, span.start + lead..span.end + lead, stride)? {
             return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Whether a transport stream is damaged after the packet of stream `id` at `start`. Bytes that no
+/// further packets follow are not damage, but junk or the place of a cut.
+pub(super) fn breaks_after(bytes: &mut Bytes, id: i32, start: u64) -> Result<bool, Fault> {
+    let (size, mut ends_with_packets) = (bytes.size().unwrap_or(0), false);
+    for (stride, lead) in TRANSPORT_LAYOUTS {
+        let last = size.saturating_sub(if stride == 204 { 204 } else { 188 });
+        let before = last.saturating_sub(stride as u64);
+        if size > 0 && [bytes.array(before)?, bytes.array(last)?] == [[TRANSPORT_SYNC]; 2] {
+            if has_unbroken_counter(bytes, id as u64, start + lead..last, stride)? {
+                return Ok(false);
+            }
+            ends_with_packets = true;
+        }
+    }
+    Ok(ends_with_packets)
+}
+
+/// Whether another transport stream was joined on between two packets of stream `id`. Its muxer
+/// starts with the table of programs, and counts the packets of that table and of `id` from zero.
+pub(super) fn has_join(bytes: &mut Bytes, id: i32, span: Range<u64>) -> Result<bool, Fault> {
+    for (stride, lead) in TRANSPORT_LAYOUTS {
+        let mut has_new_table = false;
+        for position in (span.start + lead..=span.end + lead).step_by(stride) {
+            let head = bytes.array::<4>(position)?;
+            let (stream, is_first) = (big_endian(&head[1..3]) & 0x1fff, head[3] & 15 == 0);
+            if head[0] != TRANSPORT_SYNC {
+                break;
+            } else if position == span.end + lead && stream == id as u64 {
+                return Ok(has_new_table && is_first);
+            }
+            has_new_table |= stream == 0 && is_first;
         }
     }
     Ok(false)

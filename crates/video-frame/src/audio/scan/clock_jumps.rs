@@ -10,6 +10,8 @@ use crate::ffmpeg::sound::SoundInfo;
 const MOST_BROADCAST_GAP: f64 = 10.0;
 /// It has also jumped if it goes back by more than jitter and the reordering of pictures explain.
 const MOST_STEP_BACK: f64 = 0.5;
+/// Segments on one clock that were encoded apart overlap by their padding, which is shorter than this.
+const MOST_OVERLAP_AT_JOIN: f64 = 0.1;
 
 /// All times are in seconds.
 #[derive(Default)]
@@ -38,13 +40,26 @@ impl ClockJumps {
         };
         let decoded = packet.dts().map_or(shown, |ticks| ticks as f64 * tick);
         let [mut latest, last] = self.video.unwrap_or([shown, decoded]);
-        if decoded < last - MOST_STEP_BACK
+        // A broadcast states the times of decoding, which no reordering turns back.
+        let most_step_back =
+            if info.is_broadcast && packet.dts().is_some() { 0.0 } else { MOST_STEP_BACK };
+        if decoded < last - most_step_back
             || info.is_broadcast && decoded > last + MOST_BROADCAST_GAP
         {
             self.video_offset += latest + 1.0 / stream.frame_rate.unwrap_or(25.0) - shown;
             (latest, self.video_has_jumped) = (shown, true);
         }
         self.video = Some([latest.max(shown), decoded]);
+    }
+
+    /// How far the timestamp of a packet of sound is after `due`, if the clock has not jumped.
+    pub(super) fn step(&self, stamp: f64, due: f64) -> f64 {
+        stamp + self.sound_offset - due
+    }
+
+    /// Whether the clock starts again in a transport stream that is joined on with this step.
+    pub(super) fn restarts_at_join(&self, step: f64) -> bool {
+        self.video_has_jumped || step < -MOST_OVERLAP_AT_JOIN
     }
 
     /// The time of a packet of sound, and whether the clock jumped before it. `due` is when the
@@ -64,7 +79,7 @@ impl ClockJumps {
         {
             (self.sound_offset, self.sound_has_jumped) = (earlier, false);
         }
-        let step = stamp + self.sound_offset - due;
+        let step = self.step(stamp, due);
         let video_went_on = !self.video_has_jumped
             && self.video.is_some_and(|[latest, _]| (latest - stamp).abs() < MOST_BROADCAST_GAP);
         let is_far = step < -MOST_STEP_BACK || step > MOST_BROADCAST_GAP && !video_went_on;

@@ -9,6 +9,7 @@ use super::clock_jumps::ClockJumps;
 use super::counter::{Counter, states_exact_lengths};
 use super::mp4::{Limits, fragments_in};
 use super::{Ending, Extent, Fingerprint, Location, Loss, Record, Scanner, Step, Tail};
+use super::{avi, mxf};
 use crate::audio::bytes::Bytes;
 use crate::audio::opening::Opening;
 use crate::error::{Fault, damage_or_end, unless_damaged};
@@ -19,6 +20,16 @@ use crate::ffmpeg::{CodecId, Container, Packet};
 const LEAST_SUSPECT_STEP: f64 = 0.002;
 /// How many seconds the packets may end before the length that the header gives.
 const MOST_SHORTFALL: f64 = 0.01;
+
+/// What lies between a packet and the one before it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Seam {
+    None,
+    /// The clock starts again with another transport stream, which may continue the same encoding.
+    Segment,
+    /// Any other jump of the clock.
+    Jump,
+}
 
 pub(super) struct Demuxed {
     /// That of the current file, if several were joined.
@@ -39,6 +50,11 @@ pub(super) struct Demuxed {
     byte_count: Option<ByteCount>,
     /// The chunk of an AVI, or the box of an MP4, up to which their chain has been followed.
     chain: u64,
+    /// The byte of an AVI from which on packets may be missing.
+    displaced: Option<u64>,
+    mxf_items: Option<mxf::Items>,
+    /// The timestamp and the length of the last packet that was listed.
+    last_packet: (Option<i64>, f64),
     jumps: ClockJumps,
     /// How many of the stream's packets have been read.
     count: u64,
@@ -60,7 +76,7 @@ impl Demuxed {
         opening: &Arc<Opening>,
         mut demuxer: SoundDemuxer,
         ahead: Vec<Packet>,
-        bytes: Bytes,
+        mut bytes: Bytes,
         limits: Limits,
         is_cut: bool,
     ) -> Result<Self, Fault> {
@@ -69,6 +85,9 @@ impl Demuxed {
         if byte_count.is_none() && !opening.info.is_broadcast {
             demuxer.skip_other_streams();
         }
+        let displaced =
+            if is_cut && format == "avi" { avi::first_displaced_chunk(&mut bytes)? } else { None };
+        let mxf_items = if format == "mxf" { mxf::Items::new(&mut bytes)? } else { None };
         Ok(Self {
             opening: Arc::clone(opening),
             rate: opening.rate.into(),
@@ -82,6 +101,9 @@ impl Demuxed {
             is_packetized: ["mpegts", "mpeg"].contains(&format),
             byte_count,
             chain: opening.info.first_byte,
+            displaced,
+            mxf_items,
+            last_packet: (None, 0.0),
             jumps: ClockJumps::default(),
             count: 0,
             run: (-1, 0),
@@ -175,6 +197,13 @@ impl Demuxed {
             let rest = info.first_byte + self.run.0.max(0) as u64..u64::MAX;
             return Ok(fragments_in(&mut self.bytes, &mut self.chain, rest, info.id)? != Some(0));
         }
+        if let Some(items) = &mut self.mxf_items {
+            return Ok(!items.lead_past(&mut self.bytes, u64::MAX)?);
+        }
+        if info.format == "mpegts" && self.run.0 >= 0 {
+            let last = info.first_byte + self.run.0 as u64;
+            return audit::breaks_after(&mut self.bytes, info.id, last);
+        }
         match &self.byte_count {
             Some(count) if self.is_early() && info.format != "nut" => {
                 count.has_unread_bytes(&mut self.bytes, info.first_byte)
@@ -201,29 +230,44 @@ impl Demuxed {
         })
     }
 
-    /// The time of a packet in seconds, if the file gives it one, and whether the clock jumped.
-    fn stamp(&mut self, packet: &Packet) -> Result<(Option<f64>, bool), Fault> {
+    /// The time of a packet in seconds, if the file gives it one, and how it follows the last.
+    fn stamp(&mut self, packet: &Packet) -> Result<(Option<f64>, Seam), Fault> {
         let (opening, position) = (Arc::clone(&self.opening), packet.position() as i64);
         let info = &opening.info;
         let is_made_up = self.is_packetized && (position < 0 || position == self.run.0);
         let stamp = packet.pts().filter(|_| !is_made_up).map(|ticks| ticks as f64 * info.tick);
-        let (Some(stamp), Some(due)) = (stamp, self.due) else { return Ok((stamp, false)) };
+        let (Some(stamp), Some(due)) = (stamp, self.due) else { return Ok((stamp, Seam::None)) };
         let starts_file = mem::take(&mut self.starts_file);
         // The delay of a file that is joined on overlaps the end of the one before it.
         let due = if starts_file { due - opening.delay / f64::from(opening.rate) } else { due };
-        let (stamp, jumps) = self.jumps.correct(stamp, due, info, starts_file);
+        let span = (0..position)
+            .contains(&self.run.0)
+            .then(|| info.first_byte + self.run.0 as u64..info.first_byte + position as u64);
+        // A join breaks the counters as a loss does, but no loss turns the clock back.
+        let step = self.jumps.step(stamp, due);
+        let is_join = match span.clone() {
+            Some(span) if info.format == "mpegts" && step < -LEAST_SUSPECT_STEP => {
+                audit::has_join(&mut self.bytes, info.id, span)?
+            }
+            _ => false,
+        };
+        let is_new_clock = starts_file || is_join && self.jumps.restarts_at_join(step);
+        let (stamp, jumps) = self.jumps.correct(stamp, due, info, is_new_clock);
         if jumps && !self.is_lost() {
             self.loss = None;
         } else if !jumps
-            && (0..position).contains(&self.run.0)
+            && !is_join
             && (stamp - due).abs() > LEAST_SUSPECT_STEP
+            && let Some(span) = span
         {
-            self.audit(
-                info.first_byte + self.run.0 as u64..info.first_byte + position as u64,
-                stamp - due,
-            )?;
+            self.audit(span, stamp - due)?;
         }
-        Ok((Some(stamp), jumps))
+        let seam = match (jumps, is_join) {
+            (false, _) => Seam::None,
+            (true, true) => Seam::Segment,
+            (true, false) => Seam::Jump,
+        };
+        Ok((Some(stamp), seam))
     }
 
     /// Notes a loss if damage between two packets explains why their timestamps are `gap` apart.
@@ -233,6 +277,9 @@ impl Demuxed {
             audit::is_intact(&mut self.bytes, &info.format, info.id, span)?
         } else if self.limits.is_fragmented {
             matches!(fragments_in(&mut self.bytes, &mut self.chain, span, info.id)?, Some(0 | 1))
+        } else if info.format == "mxf" {
+            // MXF has no means to state a gap.
+            false
         } else {
             // ASF's demuxer drops damaged packets and leaves no trace, so its gaps count as losses.
             info.format != "asf" || gap < 0.75 * frame_length / f64::from(*rate)
@@ -243,6 +290,23 @@ impl Demuxed {
             self.loss.get_or_insert(Loss { extent: Extent::Suspected, spoiled: 1 });
         }
         Ok(())
+    }
+
+    /// Whether the framing breaks before the packet at `position`, in a format whose demuxer passes
+    /// over damage and counts time as if nothing were lost.
+    fn follows_uncounted_loss(&mut self, position: u64) -> Result<bool, Fault> {
+        if let Some(items) = &mut self.mxf_items {
+            return Ok(!items.lead_past(&mut self.bytes, position)?);
+        }
+        // The demuxer finds the chunks of a whole AVI by its index.
+        if !self.is_cut || self.opening.info.format != "avi" {
+            return Ok(false);
+        }
+        let Some(chunk) = audit::chunk_at(&mut self.bytes, self.chain, position)? else {
+            return Ok(true);
+        };
+        self.chain = chunk;
+        Ok(self.displaced.is_some_and(|displaced| chunk >= displaced))
     }
 
     /// `None` for a packet that cannot be used.
@@ -257,22 +321,18 @@ impl Demuxed {
                 Counter::by_decoding(Arc::new(opening.setup.with_extradata(&record)?), rate)?;
             restarts = true;
         }
-        // A cut AVI has lost its index, so FFmpeg passes over damaged chunks and does not count them.
-        if let (true, Ok(position)) =
-            (self.is_cut && info.format == "avi", u64::try_from(packet.position()))
+        if let Ok(position) = u64::try_from(packet.position())
+            && self.follows_uncounted_loss(position)?
         {
-            let Some(chunk) = audit::chunk_at(&mut self.bytes, self.chain, position)? else {
-                self.ending = Some(Ending::Lost(1));
-                return Ok(None);
-            };
-            self.chain = chunk;
+            self.ending = Some(Ending::Lost(1));
+            return Ok(None);
         }
         // A recording that starts within a packet has nothing before it to lose.
         if self.count <= opening.undecodable && (info.is_broadcast || info.is_bare) {
             return Ok(None);
         }
-        let (stamp, jumps) = self.stamp(packet)?;
-        if jumps || self.is_lost() {
+        let (stamp, seam) = self.stamp(packet)?;
+        if seam == Seam::Jump || self.is_lost() {
             self.counter.restart();
         }
         let length = self.counter.length(packet)?.filter(|_| !packet.is_corrupt());
@@ -312,11 +372,18 @@ impl Demuxed {
         self.delay = Some((delay - length).max(0.0));
         let trim = if trim <= length { trim } else { 0.0 };
         self.due = stamp.or(self.due).map(|start| start + (length - trim) / rate);
+        let (last_timestamp, last_length) =
+            mem::replace(&mut self.last_packet, (packet.pts(), length));
+        // FFmpeg also hides a packet whose fragment repeats the timestamp before it. That is only
+        // jitter if the later timestamps leave room for the packet, which the clock decides.
+        let is_repeat = self.limits.is_fragmented && last_timestamp == packet.pts();
+        // A segment is decoded on from the last one, unless the length shows another encoding.
+        restarts |= seam == Seam::Jump || seam == Seam::Segment && length != last_length;
         let mut record = Record {
             stamp: stamp.map(|stamp| stamp * rate),
-            skip: if is_hidden(packet) { length } else { delay.min(length) },
+            skip: if is_hidden(packet) && !is_repeat { length } else { delay.min(length) },
             trim,
-            restarts: restarts || jumps,
+            restarts,
             loss: self.loss.take(),
             ..Record::new(location, self.counter.setup(), length)
         };
@@ -334,6 +401,19 @@ impl Demuxed {
         let position = info.first_byte + first.position().max(0) as u64;
         Ok(info.format.starts_with("matroska,")
             && !audit::is_first_in_matroska(&mut self.bytes, info.first_byte, position)?)
+    }
+
+    /// Whether a transport stream is damaged between its first packet and the first of our stream.
+    fn has_damage_before_the_sound(&mut self) -> Result<bool, Fault> {
+        let (info, ahead) = (&self.opening.info, self.ahead.as_slice());
+        let first = ahead.iter().filter_map(|packet| u64::try_from(packet.position()).ok()).min();
+        match first.zip(self.opening.first_packet) {
+            Some((first, ours)) if info.format == "mpegts" && first < ours => {
+                let span = info.first_byte + first..info.first_byte + ours;
+                Ok(!audit::is_intact(&mut self.bytes, &info.format, info.id, span)?)
+            }
+            _ => Ok(false),
+        }
     }
 
     /// Holds the place of a first packet that is damaged, so that the stream keeps its start.
@@ -355,6 +435,9 @@ impl Scanner for Demuxed {
         if self.due.is_none() && self.count == 0 && self.has_lost_its_start()? {
             self.lose(0);
             return Ok(Step::Packet(self.empty_start(-self.opening.delay / self.rate)));
+        }
+        if self.count == 0 && self.has_damage_before_the_sound()? {
+            self.lose(0);
         }
         loop {
             if let Some(ending) = self.ending {

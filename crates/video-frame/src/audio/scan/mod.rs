@@ -4,12 +4,14 @@
 //! trim. So the formats that hold only sound are walked here, and the others are audited.
 
 mod audit;
+mod avi;
 mod clock_jumps;
 mod counter;
 mod demuxed;
 mod elementary;
 mod flac;
 mod mp4;
+mod mxf;
 mod ogg;
 mod pcm;
 mod sync;

@@ -61,6 +61,68 @@ fn damage_to_the_first_packet_moves_nothing() {
     }
 }
 
+const PICTURES: &str = "-f lavfi -i testsrc2=s=96x64:r=25:d=3";
+
+/// The positions that FFmpeg's muxer gave to the starts of a transport stream's packets of sound.
+fn sound_starts(stream: &[u8]) -> Vec<usize> {
+    (0..stream.len()).step_by(188).filter(|&at| stream[at + 1..at + 3] == [0x41, 1]).collect()
+}
+
+#[test]
+fn sound_lost_at_either_end_of_a_transport_stream_is_an_error() {
+    let clips = Clips::default();
+    let file = encode(&clips, &format!("{PICTURES} {} a.ts", chirps(3.0)));
+    let (all, starts) = (whole(&file).unwrap(), sound_starts(&file));
+    let without = |packet: usize| {
+        let mut bytes = file.clone();
+        bytes[starts[packet]..][..2 * 188].fill(0);
+        open(&bytes).unwrap()
+    };
+    for (packet, lost) in [(0, 0), (starts.len() - 1, 3 * RATE - 100)] {
+        let audio = without(packet);
+        assert!(matches!(samples(&audio, lost, lost + 99), Err(Error::Sound { .. })), "{packet}");
+        let got = samples(&audio, RATE, 2 * RATE).unwrap();
+        assert!(error_share(&got[..RATE], &all[0][RATE..2 * RATE]) <= DITHER);
+    }
+}
+
+#[test]
+fn what_follows_a_loss_in_avi_or_mxf_is_an_error() {
+    let clips = Clips::default();
+    // Each has a mark that starts its packets of sound.
+    let files: [(&str, &[u8]); 2] =
+        [("-c:a libmp3lame a.avi", b"01wb"), ("a.mxf", b"\x0d\x01\x03\x01\x16\x01")];
+    for (name, mark) in files {
+        let file = encode(&clips, &format!("{PICTURES} {} {name}", chirps(3.0)));
+        let all = whole(&file).unwrap();
+        let starts = Vec::from_iter((0..file.len()).filter(|&at| file[at..].starts_with(mark)));
+        let mut harmed = Vec::new();
+        for pair in starts[40..44].windows(2) {
+            // Removing all from one packet to the next leaves every length right.
+            for removed in [pair[0] + 50..pair[1] + 50, pair[0] + 50..pair[0] + 150] {
+                harmed.push([&file[..removed.start], &file[removed.end..]].concat());
+            }
+        }
+        if name == "a.mxf" {
+            harmed.push(file.clone());
+            harmed.last_mut().unwrap()[starts[40] + 50..starts[43]].fill(0x55);
+        }
+        for bytes in harmed {
+            let (audio, mut refused) = (open(&bytes).unwrap(), 0);
+            for start in (0..RATE * 5 / 2).step_by(WINDOW) {
+                match samples(&audio, start, start + WINDOW) {
+                    Ok(got) => {
+                        assert!(got[..WINDOW] == all[0][start..][..WINDOW], "{name}: {start}")
+                    }
+                    Err(Error::Sound { .. }) if start >= RATE / 2 => refused += 1,
+                    Err(error) => panic!("{name}: {error}"),
+                }
+            }
+            assert!(refused > 0, "{name}");
+        }
+    }
+}
+
 /// Each file, and whether checksums cover all of its sound.
 const FILES: [(&str, bool); 17] = [
     ("a.flac", true),

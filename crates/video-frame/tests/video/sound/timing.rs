@@ -93,6 +93,44 @@ fn joined_films_keep_each_click_at_its_frame() {
 }
 
 #[test]
+fn segments_whose_clocks_start_again_are_read_as_the_film_they_were_cut_from() {
+    let clips = Clips::default();
+    let all = encode(&clips, &format!("{} -c:v libx264 -g 10 -c:a aac -aac_pns 0 a.ts", film(2)));
+    clips.ffmpeg("-i a.ts -c copy -f segment -segment_time 0.3 -reset_timestamps 1 part%d.ts");
+    let parts = (0..).map_while(|number| fs::read(clips.path(&format!("part{number}.ts"))).ok());
+    let parts = Vec::from_iter(parts);
+    assert!(parts.len() >= 4);
+    assert!(whole(&parts.concat()).unwrap() == whole(&all).unwrap());
+}
+
+#[test]
+fn fragments_that_repeat_a_timestamp_lose_no_packet() {
+    let clips = Clips::default();
+    for reordering in [0, 1, 3] {
+        let codecs = format!("-c:v libx264 -preset veryfast -g 12 -bf {reordering} -aac_pns 0");
+        let (plain, each) = (format!("plain{reordering}.mp4"), format!("each{reordering}.mp4"));
+        let words =
+            format!("{} {codecs} {plain} {codecs} -movflags frag_every_frame {each}", film(2));
+        let got = whole(&encode(&clips, &words)).unwrap();
+        let expected = whole(&fs::read(clips.path(&plain)).unwrap()).unwrap();
+        // Without an edit list the encoder's delay may stay, which moves all the sound alike.
+        let is_at = |delay: usize| got[0][delay..].starts_with(&expected[0][..RATE * 19 / 10]);
+        assert!(is_at(0) || is_at(1024), "{reordering}");
+    }
+}
+
+#[test]
+fn an_ogg_cut_whose_first_frames_are_before_zero_keeps_its_sound() {
+    let clips = Clips::default();
+    clips.ffmpeg(&format!("{} -c:v libvpx -g 12 -c:a libvorbis a.ogv", film(2)));
+    let cut = encode(&clips, "-ss 0.7 -i a.ogv -t 0.9 -c copy cut.ogv");
+    let start = super::open(&cut).unwrap().metadata().start_seconds;
+    let click = *clicks(&cut).last().unwrap();
+    // The click at 1.4 s is at 0.7 s of the cut's own time.
+    assert!(start > -1.0 && (start + click - 0.7).abs() < 0.03, "{start}, {click}");
+}
+
+#[test]
 fn a_gap_in_the_timestamps_is_silence() {
     let clips = Clips::default();
     let gap = "-af asetnsamples=4800,aselect=not(between(n\\,5\\,7))";

@@ -1,0 +1,73 @@
+//! Following the items of an MXF file. FFmpeg passes over damaged ones, and then counts time as if
+//! nothing were lost.
+
+use crate::audio::bytes::{Bytes, big_endian};
+use crate::error::Fault;
+
+const KEY_START: [u8; 4] = [6, 0x0e, 0x2b, 0x34];
+/// Bytes 8 to 13 of the key of the partition that follows the last packet.
+const FOOTER: [u8; 6] = [0x0d, 1, 2, 1, 1, 4];
+/// Bytes 8 to 14 of the key of the item that starts each frame's items, and numbers the frame.
+const SYSTEM_ITEM: [u8; 7] = [0x0d, 1, 3, 1, 4, 1, 1];
+
+/// Each item has a key and a length, and so leads to the next.
+pub(super) struct Items {
+    /// The first byte of the next item.
+    next: u64,
+    /// Whether the footer is not where the header says. Only then are the frames' numbers checked,
+    /// since an edited file may skip some on purpose.
+    has_changed_size: bool,
+    frame_number: Option<u16>,
+}
+
+impl Items {
+    /// `None` unless the file starts with an item.
+    pub(super) fn new(bytes: &mut Bytes) -> Result<Option<Self>, Fault> {
+        let Some((_, value, _)) = item(bytes, 0)? else { return Ok(None) };
+        let footer = big_endian(&bytes.array::<8>(value + 24)?);
+        let has_changed_size =
+            footer > 0 && item(bytes, footer)?.is_none_or(|(key, ..)| key[8..14] != FOOTER);
+        Ok(Some(Self { next: 0, has_changed_size, frame_number: None }))
+    }
+
+    /// Whether the items are unbroken up to the end of the one that holds the byte `position`.
+    pub(super) fn lead_past(&mut self, bytes: &mut Bytes, position: u64) -> Result<bool, Fault> {
+        // The end of a file that was cut short is no break.
+        while bytes.reaches(self.next.saturating_add(HEADER_BYTES as u64))? {
+            let Some((key, value, end)) = item(bytes, self.next)? else { return Ok(false) };
+            if self.next > position || key[8..14] == FOOTER {
+                break;
+            }
+            if self.has_changed_size && key[8..15] == SYSTEM_ITEM {
+                let number = u16::from_be_bytes(bytes.array(value + 5)?);
+                // Some muxers give every frame the same number.
+                if self
+                    .frame_number
+                    .replace(number)
+                    .is_some_and(|last| number.wrapping_sub(last) > 1)
+                {
+                    return Ok(false);
+                }
+            }
+            self.next = end;
+        }
+        Ok(true)
+    }
+}
+
+/// A key of 16 bytes, and a length of up to 9.
+const HEADER_BYTES: usize = 25;
+
+/// The key of the item at `position`, and the start and the end of its value.
+fn item(bytes: &mut Bytes, position: u64) -> Result<Option<([u8; HEADER_BYTES], u64, u64)>, Fault> {
+    let head = bytes.array::<HEADER_BYTES>(position)?;
+    let (digits, len) = match head[16] {
+        _ if !head.starts_with(&KEY_START) => return Ok(None),
+        0x80 => return Ok(None),
+        len @ ..=0x7f => (0, u64::from(len)),
+        count @ 0x81..=0x88 => (count & 15, big_endian(&head[17..][..usize::from(count & 15)])),
+        _ => return Ok(None),
+    };
+    let value = position + 17 + u64::from(digits);
+    Ok(Some((head, value, value.saturating_add(len))))
+}
