@@ -49,8 +49,9 @@ fn find(media: &Media) -> Result<Option<f64>, Fault> {
         return Ok(earliest.map(|ticks| info.seconds(ticks as f64)));
     }
     // Otherwise the indexer decides. It needs only the start, unless the header may be elsewhere.
+    // MXF keeps the times of its pictures in an index at its end.
     let is_self_contained =
-        !["mov,", "hls", "dash"].iter().any(|name| info.format.starts_with(name));
+        !["mov,", "hls", "dash", "mxf"].iter().any(|name| info.format.starts_with(name));
     if is_self_contained && shown == MOST_REORDERING {
         let start = Prefix { reader: media.connect()?, len: end, position: 0 };
         if let Some(seconds) = by_indexing(Source::reader(start))? {

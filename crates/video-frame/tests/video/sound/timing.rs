@@ -33,13 +33,17 @@ fn time_zero_is_the_first_frame() {
     let open_groups = "-c:v libx264 -g 25 -x264-params open-gop=1:scenecut=0 -c:a aac";
     let ts = encode(
         &clips,
-        &format!("{} {open_groups} a.mp4 -bf 2 a.avi -bf 2 a.mpg {open_groups} a.ts", film(4)),
+        &format!(
+            "{} {open_groups} a.mp4 -bf 2 a.avi -bf 2 a.mpg -bf 2 a.mxf {open_groups} a.ts",
+            film(4)
+        ),
     );
     fs::write(clips.path("late.ts"), &ts[ts.len() / 188 / 3 * 188..]).unwrap();
     clips.ffmpeg("-i a.mp4 -c copy a.mkv -c copy a.flv -ss 1.3 -c copy keys.mp4 -ss 1.3 -c copy -copyinkf any.mkv");
     clips.ffmpeg("-ss 1.3 -i a.mp4 -c copy edited.mp4");
+    clips.ffmpeg("-ss 0.6 -i a.mxf -c copy open.mxf");
     clips.ffmpeg("-i a.mp4 -itsoffset 0.75 -i a.mp4 -map 0:v -map 1:a -c copy delayed.mkv");
-    for name in "a.mp4 a.avi a.mpg a.ts late.ts a.mkv a.flv keys.mp4 any.mkv edited.mp4 delayed.mkv"
+    for name in "a.mp4 a.avi a.mpg a.mxf open.mxf a.ts late.ts a.mkv a.flv keys.mp4 any.mkv edited.mp4 delayed.mkv"
         .split(' ')
     {
         let video = VideoDecoder::open(clips.path(name)).unwrap();
