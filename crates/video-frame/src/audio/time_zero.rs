@@ -4,6 +4,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 
 use crate::error::{Error, Fault};
 use crate::ffmpeg::{Demuxer, entry_of};
+use crate::index::wrapped_below_zero;
 use crate::progress::{Stage, report};
 use crate::source::{Media, ReadAt};
 use crate::{Source, VideoOptions};
@@ -59,13 +60,6 @@ fn find(media: &Media) -> Result<Option<f64>, Fault> {
         }
     }
     by_indexing(Source::clone(media))
-}
-
-/// Ogg cannot number a frame below zero. If a cut without re-encoding starts there, the number
-/// wraps around at a power of two, which is 2^32 or more. This gives the number that was meant.
-fn wrapped_below_zero(ticks: i64) -> Option<i32> {
-    let low_bits = ticks as i32;
-    (ticks > i32::MAX.into() && low_bits < 0).then_some(low_bits)
 }
 
 fn by_indexing(source: Source) -> Result<Option<f64>, Fault> {

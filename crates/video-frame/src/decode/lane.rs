@@ -228,8 +228,9 @@ impl Lane {
 
 /// After a seek a parser may give a packet other timestamps, but never other bytes.
 fn is_same(entry: &PacketEntry, packet: &Packet) -> bool {
-    match entry.hash {
-        Some(expected) => entry.size as usize == packet.size() && expected == hash(packet),
-        None => (entry.position, entry.timestamp) == (packet.position() as i64, packet.pts()),
-    }
+    entry.size as usize == packet.size()
+        && match entry.hash {
+            Some(expected) => expected == hash(packet),
+            None => (entry.position, entry.timestamp) == (packet.position() as i64, packet.pts()),
+        }
 }

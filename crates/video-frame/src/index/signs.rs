@@ -154,11 +154,13 @@ fn unflagged_losses(
     let may_be_edited = |step: &Gap| {
         let later = &shown[places[step.after] + 1..];
         let next_key = later.iter().take(LAST_PICTURES).any(|&at| scan.packets[at].is_key);
+        let is_unflagged = within_reach(&scan.flagged, step).is_empty();
         let skipped = count_step(step.before, step.after).zip(usual);
         let is_short = skipped.is_some_and(|(counts, usual)| {
             (0.0..=(LAST_PICTURES + 1) as f64).contains(&(counts as f64 / usual))
         });
-        later.len() < LAST_PICTURES || next_key && is_short && info.codec != CodecId::HEVC
+        later.len() < LAST_PICTURES
+            || next_key && is_short && is_unflagged && info.codec != CodecId::HEVC
     };
     let skips_counts = |step: &&Gap| {
         let counted = count_step(step.before, step.after).zip(usual);

@@ -66,7 +66,9 @@ impl Timeline {
             Some(info.seconds(stamp as f64) - times[frame])
         };
         let start = (0..=last).find_map(shown_at).filter(|_| info.is_broadcast && !info.is_bare);
-        let start = start.or(stamps[0].map(|stamp| info.seconds(stamp as f64))).unwrap_or(0.0);
+        let unwrapped = stamps[0].and_then(wrapped_below_zero).filter(|_| info.format == "ogg");
+        let first = unwrapped.map(i64::from).or(stamps[0]);
+        let start = start.or(first.map(|stamp| info.seconds(stamp as f64))).unwrap_or(0.0);
         Self { times, start, rate, tick }
     }
 
@@ -121,6 +123,13 @@ impl Timeline {
     pub(crate) fn frames_before(&self, seconds: f64) -> usize {
         self.count_while(|[_, latest]| latest < seconds).min(self.times.len() - 1)
     }
+}
+
+/// Ogg cannot number a frame below zero. If a cut without re-encoding starts there, the number
+/// wraps around at a power of two, which is 2^32 or more. This gives the number that was meant.
+pub(crate) fn wrapped_below_zero(ticks: i64) -> Option<i32> {
+    let low_bits = ticks as i32;
+    (ticks > i32::MAX.into() && low_bits < 0).then_some(low_bits)
 }
 
 /// How many ticks the file gives its last frame; zero if it does not say.

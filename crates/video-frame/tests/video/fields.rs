@@ -43,8 +43,8 @@ fn stream() -> Vec<u8> {
 fn a_pair_of_fields_is_one_frame_that_lasts_for_both() {
     let clips = Clips::default();
     fs::write(clips.path("clip.h264"), stream()).unwrap();
-    let copies = "-c copy clip.mp4 -c copy clip.mkv -c copy clip.ts";
-    clips.ffmpeg(&format!("-fflags +genpts -r 50 -i clip.h264 {copies}"));
+    clips.ffmpeg("-fflags +genpts -r 50 -i clip.h264 -c copy clip.mp4");
+    clips.ffmpeg("-i clip.mp4 -c copy clip.mkv -c copy clip.ts");
     for name in ["clip.h264", "clip.mp4", "clip.mkv", "clip.ts"] {
         let video = VideoDecoder::open(clips.path(name)).unwrap();
         let metadata = video.metadata();
