@@ -62,7 +62,7 @@ impl Signs {
             signs.damaged_from = position.map(|position| after(position).unwrap_or(count));
             signs.breaks.extend(signs.damaged_from);
         }
-        if info.is_broadcast {
+        if info.is_broadcast || info.format == "nut" {
             signs.breaks.extend(unflagged_losses(
                 scan,
                 info,
@@ -131,7 +131,7 @@ fn within<'a>(reach: usize, packets: &'a [usize], step: &Gap) -> &'a [usize] {
 }
 
 /// A transport stream's counter has four bits, so it misses a loss of 16 packets, and a program
-/// stream has none. But such a loss also skips picture counts, or leaves half of a picture.
+/// stream and NUT have none. But a loss also skips picture counts, or leaves half of a picture.
 fn unflagged_losses(
     scan: &Scan,
     info: &StreamInfo,
@@ -150,7 +150,8 @@ fn unflagged_losses(
     let mut places = vec![0; scan.packets.len()];
     shown.iter().enumerate().for_each(|(place, &packet)| places[packet] = place);
     // An editor that ends a stream, or a part of it, among reordered pictures skips counts too. Then
-    // only a trial tells, but HEVC's decoder may not miss half of a picture.
+    // only a trial tells, but HEVC's decoder may not miss half of a picture, and NUT drops it whole.
+    let can_be_tried = info.is_broadcast && info.codec != CodecId::HEVC;
     let may_be_edited = |step: &Gap| {
         let later = &shown[places[step.after] + 1..];
         let next_key = later.iter().take(LAST_PICTURES).any(|&at| scan.packets[at].is_key);
@@ -159,8 +160,7 @@ fn unflagged_losses(
         let is_short = skipped.is_some_and(|(counts, usual)| {
             (0.0..=(LAST_PICTURES + 1) as f64).contains(&(counts as f64 / usual))
         });
-        later.len() < LAST_PICTURES
-            || next_key && is_short && is_unflagged && info.codec != CodecId::HEVC
+        later.len() < LAST_PICTURES || next_key && is_short && is_unflagged && can_be_tried
     };
     let skips_counts = |step: &&Gap| {
         let counted = count_step(step.before, step.after).zip(usual);

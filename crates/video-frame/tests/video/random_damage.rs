@@ -207,6 +207,20 @@ fn h264_in_nut_that_is_cut() {
 }
 
 #[test]
+fn pictures_that_nut_drops_are_missed_by_their_counts() {
+    let original = Original::new("clip.nut", &format!("-threads 1 {H264}"));
+    for packet in [14, 21, 30, 39] {
+        // From within a picture to within the next key, after which the demuxer finds its place.
+        let key = (packet + 1..).find(|packet| packet % 12 == 0).unwrap();
+        let place = original.starts[packet].0 + 20..original.starts[key].0 + 20;
+        let mut bytes = original.bytes.clone();
+        bytes.drain(place.clone());
+        let at_risk = original.at_risk(&place);
+        assert_eq!(original.fault_in(bytes, at_risk), None, "packet {packet}");
+    }
+}
+
+#[test]
 fn a_cut_file_serves_what_does_not_depend_on_its_end() {
     use video_frame::ClipSampler;
     let clips = Clips::default();
