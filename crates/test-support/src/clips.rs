@@ -1,5 +1,6 @@
 //! Video files made by the `ffmpeg` program.
 
+use std::io::{self, Write};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
@@ -46,6 +47,19 @@ impl Clips {
         let listing = String::from_utf8_lossy(&self.run("ffprobe", &words)).into_owned();
         let known = |(line, number): (&str, usize)| Some((line.parse().ok()?, number));
         listing.lines().zip(0..).filter_map(known).collect()
+    }
+
+    /// Whether `ffmpeg` lacks the encoder that these options name, which builds may leave out. If
+    /// so, the test is reported as skipped.
+    pub fn lacks_optional_encoder(&self, options: &str) -> bool {
+        let is_named = |name: &&str| options.contains(name);
+        let Some(name) = ["libtheora", "libxvid"].into_iter().find(is_named) else { return false };
+        let is_absent = !String::from_utf8_lossy(&self.ffmpeg("-encoders")).contains(name);
+        if is_absent {
+            // Not `eprintln!`, which the harness hides for a test that passes.
+            let _ = writeln!(io::stderr(), "skipped: this ffmpeg has no encoder {name}");
+        }
+        is_absent
     }
 
     fn run(&self, program: &str, words: &str) -> Vec<u8> {

@@ -62,7 +62,12 @@ impl Opening {
             let packet = unless_damaged(demuxer.read_any())?
                 .flatten()
                 .filter(|_| count < MOST_SILENT_PACKETS);
-            let packet = packet.ok_or_else(|| Fault::content("its audio stream has no samples"))?;
+            let packet = packet.ok_or_else(|| match undecodable {
+                0 => Fault::content("its audio stream has no samples"),
+                _ => Fault::content(
+                    "its sound is damaged, or of a kind that this FFmpeg cannot decode",
+                ),
+            })?;
             if demuxer.is_ours(&packet) {
                 count += 1;
                 if damage_or_end(decoder.decode(Some(&packet), &mut frames))?.is_err()

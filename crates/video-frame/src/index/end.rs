@@ -18,10 +18,11 @@ pub(super) fn is_cut(
         return Ok(false);
     };
     let (last, is_framing_cut) = (scan.packets.len() - 1, framing::is_cut(media, &info.format)?);
-    // Not every demuxer flags a last packet that is incomplete, and a decoder may not miss its end.
+    // These demuxers do not flag a last packet that is incomplete, and a decoder may not miss its end.
     let PacketEntry { position, size, .. } = scan.packets[last];
     let reaches_the_end = Some((position as u64).saturating_add(size.into())) >= info.file_size;
-    let is_last_cut = is_framing_cut && (info.is_broadcast || reaches_the_end)
+    let is_last_cut = is_framing_cut
+        && (info.is_broadcast || info.format == "nut" && reaches_the_end)
         || framing::may_end_within_a_picture(media, info)?
             && trial::finds_damage(scan, last_picture, last_picture, reopen()?)?;
     scan.packets[last].is_damaged |= is_last_cut;

@@ -11,6 +11,9 @@ const FRAMES: usize = 40;
 /// Encodes into the first container, and copies the stream into the others.
 fn check(options: &str, samples: &'static str, extensions: &str) {
     let clips = Clips::default();
+    if clips.lacks_optional_encoder(options) {
+        return;
+    }
     let names = Vec::from_iter(extensions.split(' ').map(|extension| format!("clip.{extension}")));
     clips.encode(&names[0], FRAMES, options);
     if names.len() > 1 {

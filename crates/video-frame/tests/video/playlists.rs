@@ -55,7 +55,7 @@ fn a_manifest_gives_the_sound_and_the_frames_of_its_clip() {
     let clips = Clips::default();
     clips.ffmpeg(&format!(
         "-f lavfi -i testsrc2=s=96x64:d=8 -f lavfi -i anoisesrc=d=8:r=8000:seed=1 {H264} \
-         -c:a flac -strict -2 clip.mp4"
+         -c:a flac -sample_fmt s16 -strict -2 clip.mp4"
     ));
     clips.ffmpeg("-i clip.mp4 -c copy -strict -2 -seg_duration 1 -dash_segment_type mp4 list.mpd");
     let source = Server::of_folder(clips.path(""), true).source("list.mpd");

@@ -153,6 +153,9 @@ macro_rules! files {
     ($($name:ident: $file:literal, $options:literal;)*) => {$(
         #[test]
         fn $name() {
+            if Clips::default().lacks_optional_encoder($options) {
+                return;
+            }
             let original = Original::new($file, &format!("-threads 1 {}", format!($options)));
             original.check_damage(1);
             original.check_cuts(2);
