@@ -27,7 +27,9 @@ Decoder = Callable[..., Any]
 
 def random_ranges(decoder: Decoder, path: Path) -> torch.Tensor:
     audio, starts = decoder(path), np.random.default_rng(0).integers(0, SECONDS - 2, RANGES)
-    ranges = [audio.get_samples_played_in_range(start, start + 2) for start in starts.tolist()]
+    # TorchCodec keeps the file's own clock, on which an MP3 starts after its encoder's delay.
+    times = starts + (getattr(audio.metadata, "begin_stream_seconds_from_header", None) or 0.0)
+    ranges = [audio.get_samples_played_in_range(time, time + 2) for time in times.tolist()]
     return torch.from_dlpack(ranges[-1].data)
 
 
