@@ -23,6 +23,7 @@ mod bitstream;
 mod clips;
 mod convert;
 mod decode;
+mod endian;
 mod error;
 mod ffmpeg;
 mod frame_format;

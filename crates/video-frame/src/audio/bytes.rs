@@ -85,13 +85,3 @@ impl Bytes {
         }
     }
 }
-
-/// The number that these bytes spell, with the most significant first.
-pub(super) fn big_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
-}
-
-/// The number that these bytes spell, with the least significant first.
-pub(super) fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte))
-}

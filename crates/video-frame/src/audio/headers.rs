@@ -1,8 +1,8 @@
 //! What the first bytes of a frame of sound say about it.
 
-use super::bytes::big_endian;
+use crate::endian::big_endian;
 use crate::ffmpeg::CodecId;
-use crate::ffmpeg::sound::Crc;
+use crate::ffmpeg::Crc;
 
 /// The codecs whose frames state their own size, so that they need no container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,7 +152,7 @@ impl FlacHeader {
             _ => 1 << size_code,
         };
         end += usize::from(rate_code >= 12) + usize::from(rate_code >= 13);
-        let is_intact = Crc::FlacHeader.of(&[bytes.get(..=end)?]) == 0;
+        let is_intact = Crc::Bits8.of(0, &[bytes.get(..=end)?]) == 0;
         is_intact.then_some(Self { number, is_variable: sync == 0xf9, samples })
     }
 }

@@ -1,6 +1,6 @@
 //! The tags that programs put before, after and between sound.
 
-use super::bytes::little_endian;
+use crate::endian::little_endian;
 use crate::error::Fault;
 
 /// Enough to tell any tag's length.

@@ -12,6 +12,7 @@ use self::bits::{Bits, sei_messages};
 pub(crate) use self::parameter_sets::ParameterLog;
 pub(crate) use self::picture_hash::PictureHash;
 pub(crate) use self::vui::Vui;
+use crate::endian::big_endian;
 
 const START_CODE: [u8; 3] = [0, 0, 1];
 /// The type of the SEI message that turns a picture.
@@ -136,7 +137,7 @@ impl Syntax {
             if self.is_slice(&unit[length_bytes..]) {
                 return None;
             }
-            start += length_bytes + big_endian(&unit[..length_bytes]);
+            start += length_bytes + big_endian(&unit[..length_bytes]) as usize;
         }
         Some(start)
     }
@@ -190,7 +191,7 @@ impl Syntax {
     fn split_unit(self, packet: &[u8]) -> Option<(&[u8], &[u8])> {
         if let Some(length_bytes) = self.length_bytes {
             let (length, rest) = packet.split_at_checked(length_bytes)?;
-            return rest.split_at_checked(big_endian(length));
+            return rest.split_at_checked(big_endian(length) as usize);
         }
         let zeros = packet.iter().position(|&byte| byte != 0)?;
         let rest = packet[zeros.checked_sub(2)?..].strip_prefix(&START_CODE)?;
@@ -237,10 +238,6 @@ impl Syntax {
         };
         sei_messages(messages).any(|(kind, _)| kind == DISPLAY_ORIENTATION)
     }
-}
-
-fn big_endian(bytes: &[u8]) -> usize {
-    bytes.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte))
 }
 
 /// Whether a VP8 packet is a picture that is shown, and not only a reference.

@@ -4,6 +4,7 @@
 
 use super::bits::{sei_messages, unescaped};
 use super::{Codec, Syntax};
+use crate::endian::big_endian;
 
 const DECODED_PICTURE_HASH: usize = 132;
 const FILM_GRAIN: usize = 19;
@@ -18,8 +19,7 @@ pub(crate) enum PictureHash {
 impl Syntax {
     pub(crate) fn picture_hash(self, packet: &[u8]) -> Option<PictureHash> {
         let numbers = |bytes: &[u8], size| {
-            let number = |bytes: &[u8]| bytes.iter().fold(0, |sum, &at| sum << 8 | u32::from(at));
-            bytes.chunks_exact(size).map(number).collect()
+            bytes.chunks_exact(size).map(|number| big_endian(number) as u32).collect()
         };
         self.find_in_hevc_sei(packet, DECODED_PICTURE_HASH, |payload| match payload {
             [1, planes @ ..] => Some(PictureHash::Crc(numbers(planes, 2))),

@@ -18,7 +18,7 @@ mod segments;
 pub(crate) mod sound;
 mod unpack;
 
-pub(crate) use checksum::crc32;
+pub(crate) use checksum::Crc;
 pub(crate) use container::Container;
 pub(crate) use decoder::{Decoder, Threading};
 pub(crate) use demuxer::{Demuxer, Landmark, StreamInfo, entry_of};

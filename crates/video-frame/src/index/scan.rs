@@ -6,7 +6,7 @@ use crate::bitstream::{
     Contents, ParameterLog, is_shown_vp8, is_shown_vp9, is_well_formed_av1, is_well_formed_vp9,
 };
 use crate::error::Fault;
-use crate::ffmpeg::{CodecId, Demuxer, HeaderParser, Headers, PictureType, crc32, entry_of};
+use crate::ffmpeg::{CodecId, Crc, Demuxer, HeaderParser, Headers, PictureType, entry_of};
 use crate::progress::{Stage, Watcher};
 use crate::source::Media;
 
@@ -75,7 +75,7 @@ impl Scan {
                 scan.flagged.push(scan.packets.len());
             }
             if codec == CodecId::FFV1 {
-                let is_sound = |&state: &u32| crc32(state, data) == state;
+                let is_sound = |&state: &u32| Crc::Bits32.of(state, &[data]) == state;
                 let is_blank = data.iter().all(|&byte| byte == 0);
                 has_its_checksum.push(!is_blank && FFV1_CHECKSUMS.iter().any(is_sound));
             }

@@ -171,8 +171,12 @@ fn unflagged_losses(
     let most = MOST_TRIALS.max(shown.len() / 256).min(64);
     let (mut skipping, mut others): (Vec<&Gap>, Vec<&Gap>) =
         odd_steps.iter().partition(skips_counts);
-    skipping.truncate(if skipping.len() <= most { most } else { 0 });
-    others.truncate(if others.len() <= MOST_TRIALS { MOST_TRIALS } else { 0 });
+    if skipping.len() > most {
+        skipping.clear();
+    }
+    if others.len() > MOST_TRIALS {
+        others.clear();
+    }
     let (unsure, sure): (Vec<&Gap>, Vec<&Gap>) =
         skipping.into_iter().partition(|of| may_be_edited(of));
     let mut losses = Vec::from_iter(sure.iter().map(|step| scan.first_after_loss(step)));

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::audio::bytes::{Bytes, big_endian, little_endian};
+use crate::audio::bytes::Bytes;
+use crate::endian::{big_endian, little_endian};
 use crate::error::Fault;
 use crate::ffmpeg::Packet;
 

@@ -1,6 +1,7 @@
 //! Finding where bytes were removed from an AVI. Its chunks have no timestamps to show that.
 
-use crate::audio::bytes::{Bytes, little_endian};
+use crate::audio::bytes::Bytes;
+use crate::endian::little_endian;
 use crate::error::Fault;
 
 const INDEX_ENTRY_BYTES: usize = 16;

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::sync::starts_flac;
 use super::{Ending, Extent, Location, Loss, Record, Scanner, Step, Tail};
-use crate::audio::bytes::{Bytes, big_endian};
+use crate::audio::bytes::Bytes;
 use crate::audio::headers::FlacHeader;
 use crate::audio::opening::Opening;
+use crate::endian::big_endian;
 use crate::error::Fault;
 use crate::ffmpeg::CodecId;
 use crate::ffmpeg::sound::{CodecSetup, SoundDecoder};

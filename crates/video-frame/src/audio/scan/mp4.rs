@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::audit::is_name;
 use super::{Ending, Location, Record, Scanner, Step, Tail};
-use crate::audio::bytes::{Bytes, big_endian};
+use crate::audio::bytes::Bytes;
 use crate::audio::headers::Framing;
 use crate::audio::opening::Opening;
+use crate::endian::big_endian;
 use crate::error::Fault;
 use crate::ffmpeg::CodecId;
 use crate::ffmpeg::sound::SoundDemuxer;

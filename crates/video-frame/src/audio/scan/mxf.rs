@@ -1,7 +1,8 @@
 //! Following the items of an MXF file. FFmpeg passes over damaged ones, and then counts time as if
 //! nothing were lost.
 
-use crate::audio::bytes::{Bytes, big_endian};
+use crate::audio::bytes::Bytes;
+use crate::endian::big_endian;
 use crate::error::Fault;
 
 const KEY_START: [u8; 4] = [6, 0x0e, 0x2b, 0x34];

@@ -6,12 +6,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Ending, Extent, Location, Loss, Record, Scanner, Step, Tail};
-use crate::audio::bytes::{Bytes, big_endian, little_endian};
+use crate::audio::bytes::Bytes;
 use crate::audio::headers::{FlacHeader, opus_samples};
 use crate::audio::opening::Opening;
+use crate::endian::{big_endian, little_endian};
 use crate::error::Fault;
 use crate::ffmpeg::CodecId;
-use crate::ffmpeg::sound::{CodecSetup, Crc, VorbisParser};
+use crate::ffmpeg::Crc;
+use crate::ffmpeg::sound::{CodecSetup, VorbisParser};
 
 const HEADER_BYTES: usize = 27;
 const MOST_PAGE_BYTES: u64 = 65_307;
@@ -47,7 +49,7 @@ impl Page {
                 let body: usize = lacing.iter().copied().map(usize::from).sum();
                 let len = HEADER_BYTES + segments + body;
                 let page = bytes.get(position, len)?;
-                let sum = Crc::OggPage.of(&[&page[..22], &[0; 4], &page[26..]]);
+                let sum = Crc::Bits32.of(0, &[&page[..22], &[0; 4], &page[26..]]);
                 if page.len() == len && u64::from(sum) == big_endian(&head[22..26]) {
                     return Ok(Some(Self {
                         bytes: position..position + len as u64,

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::sync::starts_wav;
 use super::{Ending, Location, Record, Scanner, Step, Tail};
-use crate::audio::bytes::{Bytes, big_endian, little_endian};
+use crate::audio::bytes::Bytes;
 use crate::audio::opening::Opening;
 use crate::audio::tags::tag_len;
+use crate::endian::{big_endian, little_endian};
 use crate::error::Fault;
 use crate::ffmpeg::Container;
 use crate::ffmpeg::sound::{CodecSetup, SoundDemuxer};

@@ -1,6 +1,6 @@
 //! The frame in which an MP3 encoder states the length of its file, and the padding.
 
-use crate::audio::bytes::big_endian;
+use crate::endian::big_endian;
 
 /// An MP3 decoder's filter banks delay the sound by this many samples.
 const DECODER_DELAY: u64 = 529;

@@ -1,6 +1,7 @@
 //! The packets of ASF, which is the container of Windows Media.
 
 use super::{File, PIECE_BYTES};
+use crate::endian::little_endian;
 use crate::error::Fault;
 
 /// The start of the identifier of the object that states the sizes of the file and its packets.
@@ -46,7 +47,7 @@ fn follow(packet: &[u8], id: i32, next_offset: &mut Option<usize>) -> Option<()>
     // The two lowest bits of `kind` tell whether a number has 0, 1, 2 or 4 bytes.
     let number = |rest: &mut &[u8], kind: u8| {
         let bytes = rest.split_off(..[0, 1, 2, 4][usize::from(kind & 3)])?;
-        Some(bytes.iter().rfold(0, |sum, &byte| sum << 8 | usize::from(byte)))
+        Some(little_endian(bytes) as usize)
     };
     let rest = &mut packet.strip_prefix(&[0x82, 0, 0]).unwrap_or(packet);
     let &[flags @ ..0x80, kinds @ 0x40..0x80] = rest.split_off(..2)? else { return None };

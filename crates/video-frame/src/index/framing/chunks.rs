@@ -2,6 +2,7 @@
 //! their size.
 
 use super::File;
+use crate::endian::big_endian;
 use crate::error::Fault;
 
 const FLV_HEADER_BYTES: u32 = 11;
@@ -126,7 +127,7 @@ pub(super) fn first_break_in_mxf(file: &mut File, end: u64) -> Result<Option<u64
             count @ 0x81..=0x88 => &header[17..][..usize::from(count & 15)],
             _ => return Ok(Some(position)),
         };
-        let len = digits.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte));
+        let len = big_endian(digits);
         if !header.starts_with(KEY_START) || header[8..12] == ESSENCE && len == 0 {
             return Ok(Some(position));
         }

@@ -1,6 +1,7 @@
 //! The elements of Matroska and WebM.
 
 use super::File;
+use crate::endian::big_endian;
 use crate::error::Fault;
 
 const FILE_HEADER: u32 = 0x1a45_dfa3;
@@ -106,7 +107,7 @@ pub(super) fn first_break(file: &mut File, found: &[u64], end: u64) -> Result<Op
                 if id == TRACK_NUMBER {
                     let digits =
                         file.slice(element.start, 8.min(element_end - element.start) as _)?;
-                    tracks.push(digits.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte)));
+                    tracks.push(big_endian(digits));
                 }
                 true
             }

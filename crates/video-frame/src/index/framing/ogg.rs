@@ -2,7 +2,7 @@
 
 use super::File;
 use crate::error::Fault;
-use crate::ffmpeg::crc32;
+use crate::ffmpeg::Crc;
 
 const MAGIC: &[u8] = b"OggS";
 const HEADER_BYTES: usize = 27;
@@ -21,7 +21,7 @@ fn page(file: &mut File, position: u64) -> Result<Page, Fault> {
     let len = HEADER_BYTES + sizes.len() + sizes.iter().map(|&size| size as usize).sum::<usize>();
     let bytes = file.slice(position, len)?;
     // The checksum is taken with zeros in its own place.
-    let checksum = [&bytes[..22], &[0; 4], &bytes[26..]].into_iter().fold(0, crc32);
+    let checksum = Crc::Bits32.of(0, &[&bytes[..22], &[0; 4], &bytes[26..]]);
     let has_its_checksum = header.starts_with(MAGIC) && checksum.to_be_bytes() == header[22..26];
     Ok(Page { end: position + len as u64, flags: header[5], has_its_checksum })
 }
