@@ -73,11 +73,17 @@ FUNCTION void store_four_of_4(address base, idx at, Four four) {
     store_four_words(base + address(i64(at) * 4), 0, words);
 }
 
-#define EACH_LANE UNROLL for (i32 lane = 0; lane < 4; lane++)
-#define DECODE_FOUR(load, decode, base, at, values) \
-    { Four four = load(base, at); EACH_LANE values[lane] = decode(four.lane[lane]); }
-#define ENCODE_FOUR(store, encode, base, at, values) \
-    { Four four; EACH_LANE four.lane[lane] = encode(values[lane]); store(base, at, four); }
+#ifndef LANES
+#define LANES 4
+#endif
+#define EACH_LANE UNROLL for (i32 lane = 0; lane < LANES; lane++)
+
+// Between memory and four of `values`, from number `first`.
+#define EACH_OF_FOUR UNROLL for (i32 part = 0; part < 4; part++)
+#define DECODE_FOUR(load, decode, base, at, values, first) \
+    { Four four = load(base, at); EACH_OF_FOUR values[(first) + part] = decode(four.lane[part]); }
+#define ENCODE_FOUR(store, encode, base, at, values, first) \
+    { Four four; EACH_OF_FOUR four.lane[part] = encode(values[(first) + part]); store(base, at, four); }
 
 #ifdef CAST
 // From operand 1 to operand 0. A float SATURATES at the range of an integer, LOWEST to HIGHEST.

@@ -1,22 +1,25 @@
-// Each thread computes four elements of a row of the destination, which is operand 0.
+// Each thread computes LANES elements of a row of the destination, which is operand 0.
 //
-// If that is packed, they are neighbours, and each packed operand moves in one access. Otherwise
-// they are a quarter of a row apart, so that neighbouring threads touch neighbouring elements.
+// If that is packed, they are fours of neighbours, and each four of a packed operand moves in one
+// access. Otherwise they are single elements. Either are spread evenly over the row, so that
+// neighbouring threads touch neighbouring memory.
 
 #define SIDES (INPUTS + 1)
-#define IS_IN_ROW(lane) (first + lane * spread < args.sizes[0])
-#define POSITION(n, lane) (at[n] + (first + lane * spread) * args.strides[n])
+#define COLUMN(lane) (first + (lane) / 4 * 4 * row_threads + (lane) % 4 * spread)
+#define IS_IN_ROW(lane) (COLUMN(lane) < args.sizes[0])
+#define POSITION(n, lane) (at[n] + COLUMN(lane) * args.strides[n])
+#define EACH_FOUR UNROLL for (i32 lane = 0; lane < LANES; lane += 4)
 #define FETCH(n) \
     SCALARS(n) \
-    if (IS_PACKED(n) && IS_IN_ROW(3)) { \
-        LOAD_FOUR_##n(args.input_##n, at[n] + first, values_##n) \
+    if (IS_PACKED(n) && IS_IN_ROW(LANES - 1)) { \
+        EACH_FOUR { LOAD_FOUR_##n(args.input_##n, at[n] + COLUMN(lane), values_##n, lane) } \
     } else if (!IS_SCALAR(n)) { \
         EACH_LANE if (IS_IN_ROW(lane)) values_##n[lane] = LOAD_##n(args.input_##n, POSITION(n, lane)); \
     }
 
 KERNEL {
     if (!IN_RANGE) return;
-    idx row_threads = (args.sizes[0] + 3) / 4;
+    idx row_threads = (args.sizes[0] + LANES - 1) / LANES;
     idx row = args.rank > 1 ? GLOBAL_X / row_threads : idx(0);
     idx first = (GLOBAL_X - row * row_threads) * (IS_PACKED(0) ? 4 : 1);
     idx spread = IS_PACKED(0) ? idx(1) : row_threads;
@@ -24,11 +27,11 @@ KERNEL {
 
     EACH_INPUT(FETCH)
     i32 operation = args.operation;
-    Held_0 results[4];
+    Held_0 results[LANES];
     COMPUTE(results)
 
-    if (IS_PACKED(0) && IS_IN_ROW(3)) {
-        STORE_FOUR_0(args.result, at[0] + first, results)
+    if (IS_PACKED(0) && IS_IN_ROW(LANES - 1)) {
+        EACH_FOUR { STORE_FOUR_0(args.result, at[0] + COLUMN(lane), results, lane) }
     } else {
         EACH_LANE if (IS_IN_ROW(lane)) STORE_0(args.result, POSITION(0, lane), results[lane]);
     }

@@ -22,8 +22,10 @@
 #if USES_MATHS && (defined(VULKAN) || REAL_BITS == 32)
 #ifdef VULKAN
 #define TABLE const
+#define PRECISE precise
 #else
 #define TABLE static __device__ const
+#define PRECISE
 #endif
 #if REAL_BITS == 64
 #define Bits u64
@@ -62,11 +64,19 @@ FUNCTION u64 bits_of_two_over_pi(int first) {
     return (TWO_OVER_PI[first / 64] << (first % 64)) | (TWO_OVER_PI[first / 64 + 1] >> 1 >> (63 - first % 64));
 }
 
-// The sine of a finite magnitude and some quarter turns more. Whole turns are taken off in
-// integers, by Payne and Hanek's method, so it is right at any size.
+// The sine of a finite magnitude and some quarter turns more. Whole turns of a large one are taken
+// off in integers, by Payne and Hanek's method, so it is right at any size.
 FUNCTION Real turned_sine(Real magnitude, int quarters) {
     Real rest = magnitude;
-    if (magnitude > 0.78f) {
+    if (REAL_BITS == 32 && magnitude <= 4096.0f) {
+        // Cody and Waite's method. The first three parts of a quarter turn have 12 bits each, so
+        // their products with the number of steps are exact.
+        int steps = int(magnitude * 0.63661977f + 0.5f);
+        PRECISE Real near = (magnitude - steps * 1.57080078125f) + steps * 4.453584551811218e-6f;
+        PRECISE Real nearer = (near + steps * 8.706138032721356e-10f) - steps * 6.223371969669989e-14f;
+        rest = nearer;
+        quarters += steps;
+    } else if (magnitude > 0.78f) {
         int first = exponent_of(magnitude) - FRACTION_BITS + 62;
         u64 mantissa = u64(mantissa_of(magnitude)), tail = bits_of_two_over_pi(first + 64);
         u64 a = mantissa >> 32, b = mantissa & 0xffffffffUL, c = tail >> 32, d = tail & 0xffffffffUL;

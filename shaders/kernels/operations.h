@@ -62,8 +62,8 @@ FUNCTION Value greatest(Value a, Value b) { return b > a || isnan(b) ? b : a; }
 
 FUNCTION i32 truth(bool holds) { return holds ? 1 : 0; }
 
-// Declares the four values of operand `n`, as its scalar.
-#define SCALARS(n) Held_##n values_##n[4]; EACH_LANE values_##n[lane] = SCALAR_##n;
+// Declares the values of operand `n`, as its scalar.
+#define SCALARS(n) Held_##n values_##n[LANES]; EACH_LANE values_##n[lane] = SCALAR_##n;
 
 #if INPUTS == 1
 #define EACH_INPUT(step) step(1)

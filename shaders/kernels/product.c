@@ -1,92 +1,116 @@
-// Products of matrices: a group computes a tile of 64 by 64, and each thread 4 by 4 of that.
-//
-// The walk is over the batch, with positions in the result, the left and right matrices, and the
-// bias. For a CONVOLUTION the batch is the groups, the left matrix is the weights, and a column of
-// the right one is the patch of one pixel, gathered on the way. An index along the depth then has
-// three digits, and a column is a pixel's x, y and image.
+// Products of matrices. A group of 16 by 16 threads computes a tile of TILE_ROWS by TILE_COLUMNS,
+// taking STEP terms of each sum at a time through shared memory. While it multiplies one step's
+// operands, it loads the next step's. Or else the kernel JOINS_PIECES of the depth.
 
-#define TILE 64
-#define DEPTH 16
-#define PITCH (TILE + 4)
-#define EACH(name) UNROLL for (i32 name = 0; name < 4; name++)
+#define IS_LEFT_BY_DEPTH ((args.flags & 1u) != 0u)
+#define IS_RIGHT_BY_DEPTH ((args.flags & 2u) != 0u)
 
-#if CONVOLUTION
-#define DIGITS(digits, number, sizes) \
-    idx digits[3]; \
-    digits[1] = (number) / sizes[0]; \
-    digits[0] = (number) - digits[1] * sizes[0]; \
-    digits[2] = digits[1] / sizes[1]; \
-    digits[1] -= digits[2] * sizes[1];
-#define DOT(digits, steps) (digits[0] * steps[0] + digits[1] * steps[1] + digits[2] * steps[2])
+#if JOINS_PIECES
+KERNEL {
+    if (!IN_RANGE) return;
+    idx elements = args.rows * args.columns, matrix = GLOBAL_X / elements;
+    idx element = GLOBAL_X - matrix * elements, row = element / args.columns;
+    POSITIONS(at, 4, matrix, 0)
+    Held_0 sum = BIAS(row);
+    for (idx piece = 0; piece < args.pieces; piece++) {
+        sum += LOAD_1(args.partials, (matrix * args.pieces + piece) * elements + element);
+    }
+    DIGITS(pixel, element - row * args.columns, args.column_sizes)
+    STORE_0(args.result, RESULT(row, pixel), sum);
+}
 #else
-#define DIGITS(digits, number, sizes) idx digits = number;
-#define DOT(digits, steps) (digits * steps[0])
-#endif
 
-SHARED Held_0 lefts[DEPTH * PITCH];
-SHARED Held_0 rights[DEPTH * PITCH];
+// What one thread computes: runs of four neighbours, which are 64 apart.
+#define OWN_ROWS (TILE_ROWS / 16)
+#define OWN_COLUMNS (TILE_COLUMNS / 16)
+#define OWN(thread, number) ((number) / 4 * 64 + 4 * (thread) + (number) % 4)
+// A thread's sums are blocks of four by four.
+#define SUM(row, column) ((row) / 4 * 4 * OWN_COLUMNS + (column) / 4 * 16 + (row) % 4 * 4 + (column) % 4)
+// What one thread loads in a step: one level of the depth, in rows or columns that are LINES apart.
+#define LINES (GROUP_SIZE_X / STEP)
+#define LEFT_LOADS (TILE_ROWS / LINES)
+#define RIGHT_LOADS (TILE_COLUMNS / LINES)
+// The padding puts neighbouring levels on different banks.
+#define LEFT_PITCH (TILE_ROWS + 4)
+#define RIGHT_PITCH (TILE_COLUMNS + 4)
+
+// Each has two halves, so that one barrier in each step is enough.
+SHARED Held_0 lefts[2 * STEP * LEFT_PITCH];
+SHARED Held_0 rights[2 * STEP * RIGHT_PITCH];
 
 KERNEL {
-    idx first_column = GROUP_X * TILE, first_row = GROUP_Y * TILE;
-    POSITIONS(at, 4, GROUP_Z, 0)
-    i32 fast = LOCAL_X % 16, slow = LOCAL_X / 16;
+    idx first_column = GROUP_X * TILE_COLUMNS, first_row = GROUP_Y * TILE_ROWS;
+    idx matrix = GROUP_Z / args.pieces, first_term = (GROUP_Z - matrix * args.pieces) * args.piece_depth;
+    idx terms = min(args.piece_depth, args.depth - first_term);
+    POSITIONS(at, 4, matrix, 0)
     // Neighbouring threads load along whichever axis is nearer in memory.
-    bool left_by_depth = (args.flags & 1u) != 0u, right_by_depth = (args.flags & 2u) != 0u;
-    i32 left_depth = left_by_depth ? fast : slow, left_line = left_by_depth ? slow : fast;
-    i32 right_depth = right_by_depth ? fast : slow, right_line = right_by_depth ? slow : fast;
+    i32 left_level = IS_LEFT_BY_DEPTH ? LOCAL_X % STEP : LOCAL_X / LINES;
+    i32 left_line = IS_LEFT_BY_DEPTH ? LOCAL_X / STEP : LOCAL_X % LINES;
+    i32 right_level = IS_RIGHT_BY_DEPTH ? LOCAL_X % STEP : LOCAL_X / LINES;
+    i32 right_line = IS_RIGHT_BY_DEPTH ? LOCAL_X / STEP : LOCAL_X % LINES;
+    // A warp of 32 covers 4 by 8 threads, which reads the fewest words of shared memory.
+    i32 across = LOCAL_X % 8 + LOCAL_X / 32 % 2 * 8, down = LOCAL_X / 8 % 4 + LOCAL_X / 64 * 4;
 
     // Lines beyond the edge repeat the last, and their results are dropped.
-    idx rows[4], columns[4], xs[4], ys[4];
-    EACH(slot) {
-        rows[slot] = at[1] + min(first_row + left_line + 16 * slot, args.rows - 1) * args.left_row;
-        DIGITS(pixel, min(first_column + right_line + 16 * slot, args.columns - 1), args.column_sizes)
+    idx rows[LEFT_LOADS], columns[RIGHT_LOADS], xs[RIGHT_LOADS], ys[RIGHT_LOADS];
+    EACH(slot, LEFT_LOADS) rows[slot] = at[1] + min(first_row + left_line + LINES * slot, args.rows - 1) * args.left_row;
+    EACH(slot, RIGHT_LOADS) {
+        DIGITS(pixel, min(first_column + right_line + LINES * slot, args.columns - 1), args.column_sizes)
         columns[slot] = at[2] + DOT(pixel, args.right_column);
 #if CONVOLUTION
         ys[slot] = pixel[1] * args.stride[0] - args.padding[0];
         xs[slot] = pixel[0] * args.stride[1] - args.padding[1];
 #endif
     }
+    DIGITS(left_tap, first_term + left_level, args.depth_sizes)
+    DIGITS(right_tap, first_term + right_level, args.depth_sizes)
 
-    Held_0 sums[16];
-    EACH(row) EACH(column) sums[4 * row + column] = Held_0(0);
-    for (idx done = 0; done < args.depth; done += DEPTH) {
-        DIGITS(left_tap, min(done + left_depth, args.depth - 1), args.depth_sizes)
-        DIGITS(right_tap, min(done + right_depth, args.depth - 1), args.depth_sizes)
-        EACH(slot) {
-            bool has_left = done + left_depth < args.depth, has_right = done + right_depth < args.depth;
-            idx right_at = columns[slot] + DOT(right_tap, args.right_depth);
-#if CONVOLUTION
-            idx y = ys[slot] + DOT(right_tap, args.tap_y), x = xs[slot] + DOT(right_tap, args.tap_x);
-            has_right = has_right && y >= 0 && y < args.image[0] && x >= 0 && x < args.image[1];
-            if (has_right) right_at += y * args.image_strides[0] + x * args.image_strides[1];
-#endif
-            lefts[left_depth * PITCH + left_line + 16 * slot] =
-                has_left ? LOAD_0(args.left, rows[slot] + DOT(left_tap, args.left_depth)) : Held_0(0);
-            rights[right_depth * PITCH + right_line + 16 * slot] =
-                has_right ? LOAD_0(args.right, right_at) : Held_0(0);
+    Held_0 sums[OWN_ROWS * OWN_COLUMNS];
+    EACH(sum, OWN_ROWS * OWN_COLUMNS) sums[sum] = Held_0(0);
+    // Each turn loads the step that starts at `loaded`, and multiplies the one before it.
+    i32 side = 0;
+    for (idx loaded = 0; loaded < terms + STEP; loaded += STEP) {
+        Held_0 next_left[LEFT_LOADS], next_right[RIGHT_LOADS];
+        bool has_left = loaded + left_level < terms, has_right = loaded + right_level < terms;
+        EACH(slot, LEFT_LOADS) {
+            next_left[slot] = has_left ? LOAD_0(args.left, rows[slot] + DOT(left_tap, args.left_depth)) : Held_0(0);
         }
-        BARRIER();
-        UNROLL for (i32 level = 0; level < DEPTH; level++) {
-            Held_0 left[4], right[4];
-            EACH(slot) {
-                left[slot] = lefts[level * PITCH + 4 * slow + slot];
-                right[slot] = rights[level * PITCH + 4 * fast + slot];
-            }
-            EACH(row) EACH(column) sums[4 * row + column] += left[row] * right[column];
+        EACH(slot, RIGHT_LOADS) {
+            bool is_there = has_right;
+            idx position = columns[slot] + DOT(right_tap, args.right_depth);
+            FIND_IN_IMAGE(is_there, position, ys[slot], xs[slot], right_tap)
+            next_right[slot] = is_there ? LOAD_0(args.right, position) : Held_0(0);
         }
+        ADVANCE(left_tap, args.step_digits, args.depth_sizes)
+        ADVANCE(right_tap, args.step_digits, args.depth_sizes)
+
+        if (loaded > 0) EACH(level, STEP) {
+            Held_0 left[OWN_ROWS], right[OWN_COLUMNS];
+            EACH(row, OWN_ROWS) left[row] = lefts[(side * STEP + level) * LEFT_PITCH + OWN(down, row)];
+            EACH(column, OWN_COLUMNS) right[column] = rights[(side * STEP + level) * RIGHT_PITCH + OWN(across, column)];
+            EACH(row, OWN_ROWS) EACH(column, OWN_COLUMNS) sums[SUM(row, column)] += left[row] * right[column];
+        }
+
+        side = 1 - side;
+        EACH(slot, LEFT_LOADS) lefts[(side * STEP + left_level) * LEFT_PITCH + left_line + LINES * slot] = next_left[slot];
+        EACH(slot, RIGHT_LOADS) rights[(side * STEP + right_level) * RIGHT_PITCH + right_line + LINES * slot] = next_right[slot];
         BARRIER();
     }
 
-    EACH(column) {
-        idx column_number = first_column + 4 * fast + column;
-        DIGITS(pixel, min(column_number, args.columns - 1), args.column_sizes)
-        EACH(row) {
-            idx row_number = first_row + 4 * slow + row;
-            if (row_number < args.rows && column_number < args.columns) {
-                Held_0 sum = sums[4 * row + column];
-                if ((args.flags & 4u) != 0u) sum += LOAD_0(args.bias, at[3] + row_number * args.bias_row);
-                STORE_0(args.result, at[0] + row_number * args.result_row + DOT(pixel, args.result_column), sum);
-            }
+    // Registers cannot be indexed by a variable, and unrolled stores would make the kernel several
+    // times as long. So each turn stores the first sums, and moves the rest up.
+    bool is_down = STORES_FOUR_ROWS;
+    for (i32 block = 0; block < OWN_ROWS * OWN_COLUMNS / 16; block++) {
+        idx top = first_row + OWN(down, block / (OWN_COLUMNS / 4) * 4);
+        idx left = first_column + OWN(across, block % (OWN_COLUMNS / 4) * 4);
+        Held_0 values[16];
+        EACH(own, 16) values[own] = is_down ? sums[own % 4 * 4 + own / 4] : sums[own];
+        UNROLL for (i32 own = 16; own < OWN_ROWS * OWN_COLUMNS; own++) sums[own - 16] = sums[own];
+        for (i32 line = 0; line < 4; line++) {
+            idx row = top + (is_down ? 0 : line), column = left + (is_down ? line : 0);
+            STORE_FOUR_SUMS(values, row, column, is_down)
+            EACH(own, 12) values[own] = values[own + 4];
         }
     }
 }
+#endif

@@ -3,7 +3,8 @@
 // additions is long.
 //
 // The main walk is over the outputs, with positions in the source, the result and the shifts. The
-// inner one is over an output's elements, with positions in the source and their own indices.
+// inner one is over an output's elements, with positions in the source and their own indices. If
+// it SUMS_PRODUCTS, each element's factor lies that far from its output's place in the shifts.
 // The results of an output's pieces are neighbours.
 
 #define FINDS_LEAST ((args.flags & 1u) != 0u)
@@ -11,9 +12,10 @@
 #define WRITES_VALUES ((args.flags & 4u) != 0u)
 #define WRITES_INDICES ((args.flags & 8u) != 0u)
 #define IS_ALONG_FIRST ((args.flags & 16u) != 0u)
+#define IS_PACKED ((args.flags & 32u) != 0u)
 
 SHARED Total totals[GROUP_SIZE_X];
-#if IS_EXTREME
+#if FINDS_INDEX
 // -1 for a thread that has seen nothing.
 SHARED idx indices[GROUP_SIZE_X];
 
@@ -27,6 +29,10 @@ FUNCTION bool beats(Total value, idx index, Total best, idx best_index, bool fin
 }
 #define JOIN(value, index) \
     if (beats(value, index, total, best_index, FINDS_LEAST)) { total = value; best_index = index; }
+#elif IS_EXTREME && IS_FLOAT
+#define JOIN(value, index) if ((FINDS_LEAST ? value < total : value > total) || isnan(value)) total = value;
+#elif IS_EXTREME
+#define JOIN(value, index) total = FINDS_LEAST ? min(total, value) : max(total, value);
 #elif IS_FLOAT
 #define JOIN(value, index) total += value;
 #else
@@ -34,11 +40,13 @@ FUNCTION bool beats(Total value, idx index, Total best, idx best_index, bool fin
 #endif
 
 #if SUMS_EXPONENTIALS
-#define TERM(value) exp_of(value - shift)
+#define TERM(value, index) exp_of(value - shift)
+#elif SUMS_PRODUCTS
+#define TERM(value, index) (value * Total(LOAD_2(args.shifts, at[2] + index)))
 #else
-#define TERM(value) value
+#define TERM(value, index) value
 #endif
-#define AT_ONCE 8
+#define INDEX_OF(element) (args.inner_start[1] + (element) * args.inner_strides[1])
 
 KERNEL {
     i32 along = args.along, across = GROUP_SIZE_X / along;
@@ -52,11 +60,31 @@ KERNEL {
     Total shift = LOAD_2(args.shifts, at[2]);
 #endif
 
+#if IS_EXTREME && !FINDS_INDEX
+    // Any of the elements serves to start with, since taking one twice changes nothing.
+    Total total = LOAD_1(args.source, at[0] + args.inner_start[0]);
+#else
     Total total = Total(0);
+#endif
     idx best_index = -1;
     idx first = piece * along * PER_THREAD;
     idx end = is_active ? min(args.count, first + along * PER_THREAD) : first;
     idx element = first + member;
+#if CAN_BE_PACKED
+    // Where the elements are packed, a thread takes them in fours. Only the last piece can be short.
+    if (IS_PACKED && first + along * PER_THREAD <= end) {
+        Held_1 values[PER_THREAD];
+        UNROLL for (i32 turn = 0; turn < PER_THREAD; turn += 4) {
+            LOAD_FOUR_1(args.source, at[0] + args.inner_start[0] + first + 4 * member + turn * along, values, turn)
+        }
+        UNROLL for (i32 turn = 0; turn < PER_THREAD; turn++) {
+            idx index = INDEX_OF(first + 4 * member + turn / 4 * 4 * along + turn % 4);
+            Total value = TERM(Total(values[turn]), index);
+            JOIN(value, index)
+        }
+        element = end;
+    }
+#endif
     // Where the elements lie along one axis, several loads start before the first is needed.
     for (; args.inner_rank == 1 && !READS_INDICES && element + (AT_ONCE - 1) * along < end; element += AT_ONCE * along) {
         Total values[AT_ONCE];
@@ -65,8 +93,8 @@ KERNEL {
             values[turn] = Total(LOAD_1(args.source, from + turn * along * args.inner_strides[0]));
         }
         UNROLL for (i32 turn = 0; turn < AT_ONCE; turn++) {
-            Total value = TERM(values[turn]);
-            JOIN(value, args.inner_start[1] + (element + turn * along) * args.inner_strides[1])
+            Total value = TERM(values[turn], INDEX_OF(element + turn * along));
+            JOIN(value, INDEX_OF(element + turn * along))
         }
     }
     for (; element < end; element += along) {
@@ -74,8 +102,8 @@ KERNEL {
         inner[0] = at[0] + args.inner_start[0];
         inner[1] = args.inner_start[1];
         WALK(inner, 2, element, 0, args.inner_rank, args.inner_sizes, args.inner_strides)
-        Total value = TERM(Total(LOAD_1(args.source, inner[0])));
-#if IS_EXTREME
+        Total value = TERM(Total(LOAD_1(args.source, inner[0])), inner[1]);
+#if FINDS_INDEX
         if (READS_INDICES) inner[1] = idx(load_i64(args.source_indices, inner[0]));
 #endif
         JOIN(value, inner[1])
@@ -84,7 +112,7 @@ KERNEL {
     for (i32 distance = along / 2; distance > 0; distance /= 2) {
         if (member >= distance && member < 2 * distance) {
             totals[LOCAL_X] = total;
-#if IS_EXTREME
+#if FINDS_INDEX
             indices[LOCAL_X] = best_index;
 #endif
         }

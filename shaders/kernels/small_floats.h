@@ -1,5 +1,5 @@
-// Loads and stores of f16 and bf16, held as f32. They work on the bits, because Vulkan leaves the
-// rounding and the subnormals of its own conversions to the driver.
+// Loads and stores of f16 and bf16, held as f32. Unless the prelude has the GPU's own conversions,
+// these work on the bits, because Vulkan leaves the rounding and the subnormals of its own to the driver.
 
 // Drops the low `count` bits, rounding to nearest and ties to even.
 FUNCTION u32 shift_rounding(u32 bits, u32 count) {
@@ -7,6 +7,7 @@ FUNCTION u32 shift_rounding(u32 bits, u32 count) {
     return (bits + (1u << (count - 1u)) - 1u + odd) >> count;
 }
 
+#ifndef HAS_NATIVE_F16
 FUNCTION f32 decode_f16(u32 bits) {
     u32 magnitude = bits & 0x7fffu;
     u32 wide = (magnitude << 13) + (112u << 23);
@@ -29,14 +30,17 @@ FUNCTION u32 encode_f16(f32 value) {
     }
     return narrow | ((bits >> 16) & 0x8000u);
 }
+#endif
 
 FUNCTION f32 decode_bf16(u32 bits) { return float_from_bits(bits << 16); }
 
+#ifndef HAS_NATIVE_BF16
 FUNCTION u32 encode_bf16(f32 value) {
     u32 bits = float_bits(value);
     bool is_nan = (bits & 0x7fffffffu) > 0x7f800000u;
     return is_nan ? (bits >> 16) | 0x40u : shift_rounding(bits, 16u);
 }
+#endif
 
 FUNCTION f32 load_f16(address base, idx at) { return decode_f16(load_bits16(base, at)); }
 FUNCTION f32 load_bf16(address base, idx at) { return decode_bf16(load_bits16(base, at)); }

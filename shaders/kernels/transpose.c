@@ -34,7 +34,7 @@ KERNEL {
         LOCATE(a, b, TILE_A, reads_fours)
         Held_1 values[4];
         if (reads_fours && IS_INSIDE(3)) {
-            LOAD_FOUR_1(args.source, POSITION(1, 0), values)
+            LOAD_FOUR_1(args.source, POSITION(1, 0), values, 0)
         } else {
             EACH_LANE values[lane] = IS_INSIDE(lane) ? LOAD_1(args.source, POSITION(1, lane)) : Held_1(0);
         }
@@ -46,7 +46,7 @@ KERNEL {
         Held_0 values[4];
         EACH_LANE values[lane] = IS_INSIDE(lane) ? tile[b[lane] * PITCH + a[lane]] : Held_0(0);
         if (writes_fours && IS_INSIDE(3)) {
-            STORE_FOUR_0(args.result, POSITION(0, 0), values)
+            STORE_FOUR_0(args.result, POSITION(0, 0), values, 0)
         } else {
             EACH_LANE if (IS_INSIDE(lane)) STORE_0(args.result, POSITION(0, lane), values[lane]);
         }

@@ -1,5 +1,5 @@
 // The kernel dialect in CUDA C and in HIP C, which it uses alike. The runtime defines PARAMETERS,
-// WIDE_INDICES and, if the kernel fixes them, GROUP_SIZE_X, _Y and _Z.
+// WIDE_INDICES, USES_MATRICES and, if the kernel fixes them, GROUP_SIZE_X, _Y and _Z.
 
 typedef int i32;
 typedef unsigned int u32;
@@ -42,6 +42,30 @@ struct Arguments { PARAMETERS };
 #define float_from_bits(x) __uint_as_float(x)
 #define double_from_halves(low, high) __hiloint2double(high, low)
 #define round_even(x) rint(x)
+
+// NVIDIA's own conversions of f16, and of bf16 where the GPU has them. They round to the nearest, ties to
+// even, and keep subnormals. NVRTC has no header for these types, so it is given the instructions.
+#ifdef __CUDA_ARCH__
+#define HAS_NATIVE_F16 1
+FUNCTION f32 decode_f16(u32 bits) {
+    f32 value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((unsigned short)bits));
+    return value;
+}
+FUNCTION u32 encode_f16(f32 value) {
+    unsigned short bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+}
+#if __CUDA_ARCH__ >= 800
+#define HAS_NATIVE_BF16 1
+FUNCTION u32 encode_bf16(f32 value) {
+    unsigned short bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+}
+#endif
+#endif
 
 // Defines load_NAME and store_NAME, which count in elements.
 #define ACCESSORS(name, stored, held) \

@@ -1,5 +1,5 @@
 // The kernel dialect in GLSL. The runtime defines PARAMETERS, ARGUMENTS_IN_MEMORY, WIDE_INDICES,
-// USES_F64 and, if the kernel fixes them, GROUP_SIZE_X, _Y and _Z.
+// USES_F64, USES_MATRICES and, if the kernel fixes them, GROUP_SIZE_X, _Y and _Z.
 
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
@@ -7,6 +7,24 @@
 #extension GL_EXT_shader_8bit_storage : require
 #extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+
+#if USES_MATRICES
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_KHR_shader_subgroup_basic : require
+#define SUBGROUP i32(gl_SubgroupID)
+#define LeftFragment coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_ROWS, FRAGMENT_DEPTH, gl_MatrixUseA>
+#define RightFragment coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_DEPTH, FRAGMENT_COLUMNS, gl_MatrixUseB>
+#define SumFragment coopmat<float, gl_ScopeSubgroup, FRAGMENT_ROWS, FRAGMENT_COLUMNS, gl_MatrixUseAccumulator>
+#define MATRIX_LAYOUT(is_column_major) \
+    (is_column_major ? gl_CooperativeMatrixLayoutColumnMajor : gl_CooperativeMatrixLayoutRowMajor)
+#define CLEAR_SUMS(fragment) fragment = SumFragment(0.0f)
+#define LOAD_LEFT(fragment, array, at, pitch, is_by_depth) coopMatLoad(fragment, array, at, pitch, MATRIX_LAYOUT(!is_by_depth))
+#define LOAD_RIGHT(fragment, array, at, pitch, is_by_depth) coopMatLoad(fragment, array, at, pitch, MATRIX_LAYOUT(is_by_depth))
+#define STORE_SUMS(fragment, array, at, pitch, is_column_major) coopMatStore(fragment, array, at, pitch, MATRIX_LAYOUT(is_column_major))
+#define MULTIPLY_ADD(fragment, left, right) fragment = coopMatMulAdd(left, right, fragment)
+#endif
 
 #define i32 int
 #define u32 uint

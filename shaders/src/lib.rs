@@ -13,8 +13,11 @@ pub const GLSL_PRELUDE: &str =
     concat!(include_str!("../preludes/vulkan.glsl"), include_str!("../preludes/common.h"));
 
 /// Defines the dialect in CUDA C and in HIP C.
-pub const CUDA_HIP_PRELUDE: &str =
-    concat!(include_str!("../preludes/cuda_hip.h"), include_str!("../preludes/common.h"));
+pub const CUDA_HIP_PRELUDE: &str = concat!(
+    include_str!("../preludes/cuda_hip.h"),
+    include_str!("../preludes/cuda_matrices.h"),
+    include_str!("../preludes/common.h")
+);
 
 /// The name that [`CUDA_HIP_PRELUDE`] gives to a kernel's entry point.
 pub const CUDA_HIP_ENTRY: &str = "framestride_kernel";
@@ -40,11 +43,20 @@ pub const TRANSPOSE: &str = tensor_kernel!("transpose.c");
 /// One pass of a sum, a minimum or a maximum.
 pub const REDUCE: &str = tensor_kernel!("maths.h", "reduce.c");
 
+/// Softmax of rows that fit a work group's registers.
+pub const SOFTMAX: &str = tensor_kernel!("maths.h", "softmax.c");
+
 /// A product of matrices, or a convolution as one.
-pub const PRODUCT: &str = tensor_kernel!("product.c");
+pub const PRODUCT: &str = tensor_kernel!("product.h", "product.c");
+
+/// The same on a GPU's matrix units.
+pub const PRODUCT_FRAGMENTS: &str = tensor_kernel!("product.h", "product_fragments.c");
 
 /// Pooling, or a convolution with few outputs in each group.
 pub const WINDOW: &str = tensor_kernel!("window.c");
+
+/// The same for small square windows, with several outputs for each thread.
+pub const WINDOW_STRIP: &str = tensor_kernel!("window_strip.c");
 
 /// An element-wise operation on textures.
 pub const TEXTURE_ELEMENTWISE: &str =

@@ -39,7 +39,9 @@ pub(crate) fn replace_process(
     let mut command = Command::new(program);
     command.args(arguments).envs([library_path(workspace)?]);
     // These would name the real libraries.
-    for name in ["FRAMESTRIDE_NVRTC", "FRAMESTRIDE_HIP_RUNTIME", "FRAMESTRIDE_HIPRTC"] {
+    for name in
+        ["FRAMESTRIDE_NVRTC", "FRAMESTRIDE_CUBLAS", "FRAMESTRIDE_HIP_RUNTIME", "FRAMESTRIDE_HIPRTC"]
+    {
         command.env_remove(name);
     }
     Err(command.exec()).with_context(|| program.display().to_string())

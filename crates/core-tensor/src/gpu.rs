@@ -126,8 +126,9 @@ fn define_operand(source: KernelSource, number: usize, dtype: DType) -> KernelSo
     let size = dtype.size();
     let [load_four, store_four] = [("DECODE", "load", "decode"), ("ENCODE", "store", "encode")]
         .map(|(by, access, code)| {
-            let call =
-                format!("{by}_FOUR({access}_four_of_{size}, {code}_{dtype}, base, at, values)");
+            let call = format!(
+                "{by}_FOUR({access}_four_of_{size}, {code}_{dtype}, base, at, values, first)"
+            );
             if size <= 4 { call } else { String::new() }
         });
     (source.define(format!("Held_{number}"), held_name(dtype)))
@@ -135,8 +136,8 @@ fn define_operand(source: KernelSource, number: usize, dtype: DType) -> KernelSo
         .define(format!("STORE_{number}"), format_args!("store_{dtype}"))
         .define(format!("DECODE_{number}"), format_args!("decode_{dtype}"))
         .define(format!("ENCODE_{number}"), format_args!("encode_{dtype}"))
-        .define(format!("LOAD_FOUR_{number}(base, at, values)"), load_four)
-        .define(format!("STORE_FOUR_{number}(base, at, values)"), store_four)
+        .define(format!("LOAD_FOUR_{number}(base, at, values, first)"), load_four)
+        .define(format!("STORE_FOUR_{number}(base, at, values, first)"), store_four)
 }
 
 /// Whether four elements from `start`, or from any sum of `steps` further, can move in one access.
@@ -227,8 +228,10 @@ pub fn standard_kernels() -> Vec<KernelSource> {
         crate::elementwise::kernel::standard(),
         crate::copy::kernel::standard(),
         crate::reduce::kernel::standard(),
+        crate::reduce::softmax_kernel::standard(),
         crate::product::kernel::standard(),
         crate::window::kernel::standard(),
+        crate::window::strip_kernel::standard(),
         crate::texture::standard(),
     ]
     .concat()

@@ -71,6 +71,7 @@ pub mod internal {
     pub use crate::elementwise::op::Op;
     pub use crate::gpu::standard_kernels;
     pub use crate::npy::{load_npy_as_floats, npy_header};
+    pub use crate::product::trial::failed_trials;
     #[cfg(feature = "safetensors")]
     pub use crate::safetensors::safetensors_header;
 }

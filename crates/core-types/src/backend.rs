@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use crate::command::{Command, GraphStep};
 use crate::native::{PointerKind, RawStream};
-use crate::{DeviceInfo, DeviceLimits, Error, KernelSource, MemoryKind, Priority, Result};
+use crate::{DType, DeviceInfo, DeviceLimits, Error, KernelSource, MemoryKind, Priority, Result};
 
 /// Every block that a backend allocates starts at a multiple of this.
 pub const ALIGNMENT: usize = 64;
@@ -42,7 +42,7 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// Makes `steps` into one thing that [`Command::Replay`] runs.
     ///
     /// # Safety
-    /// Each is a copy, a fill or a dispatch, and is valid as for
+    /// Each is a copy, a fill, a dispatch or a matrix product, and is valid as for
     /// [`Stream::submit`] whenever the graph is submitted.
     unsafe fn record(&self, steps: &[GraphStep<'_>]) -> Result<Box<LoadedGraph>> {
         let _ = steps;
@@ -68,6 +68,12 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// The compiler, if the device runs kernels that are not closures.
     fn compiler(&self) -> Option<&dyn Compiler> {
         None
+    }
+
+    /// The size of the workspace of a [`Command::Gemm`], if the device runs those for `dtype`.
+    fn gemm_workspace_bytes(&self, dtype: DType) -> Result<Option<usize>> {
+        let _ = dtype;
+        Ok(None)
     }
 
     /// The raw handles, if the device shares them with other libraries.

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use crate::allocation::{Access, Allocation};
+use crate::blas::Gemm;
 use crate::command::{Command, Rows};
 use crate::cpu::routine::Routine;
 use crate::hazards::{Mode, Use};
@@ -48,6 +49,7 @@ pub(crate) enum Action {
     Copy,
     CopyRows(Rows),
     Fill([u8; 4]),
+    Gemm(Gemm),
     Dispatch {
         kernel: Kernel,
         arguments: Vec<u8>,
@@ -70,6 +72,7 @@ impl Action {
             (Command::Copy { .. }, _) => Self::Copy,
             (Command::CopyRows { rows, .. }, _) => Self::CopyRows(rows),
             (Command::Fill { word, .. }, _) => Self::Fill(word),
+            (Command::Gemm { gemm, .. }, _) => Self::Gemm(gemm),
             (Command::Dispatch(dispatch), Some(kernel)) => Self::Dispatch {
                 kernel: kernel.clone(),
                 arguments: dispatch.arguments.into(),

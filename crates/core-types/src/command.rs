@@ -4,6 +4,7 @@
 #![allow(missing_docs, reason = "the text of each command describes its fields")]
 
 use crate::backend::{LoadedGraph, LoadedKernel, Memory};
+use crate::blas::Gemm;
 use crate::native::RawStream;
 
 /// One piece of work for a stream.
@@ -21,6 +22,8 @@ pub enum Command<'a> {
     Fill { destination: Region<'a>, word: [u8; 4] },
     /// Runs a kernel.
     Dispatch(Dispatch<'a>),
+    /// Multiplies matrices with the vendor's BLAS. The regions are `a`, `b`, `c` and the workspace.
+    Gemm { gemm: Gemm, regions: [Region<'a>; 4] },
     /// Copies the first region of each pair to the second, and then runs a recorded graph.
     Replay { copies: &'a [[Region<'a>; 2]], graph: &'a LoadedGraph, writes_host_memory: bool },
     /// Lets another library put work on the raw stream.

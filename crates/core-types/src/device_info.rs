@@ -123,6 +123,17 @@ pub struct DeviceLimits {
     pub has_managed_memory: bool,
     /// The most texels along each axis of a texture, if the device has textures.
     pub texture_extent: Option<u32>,
+    #[doc(hidden)]
+    pub matrix_units: Option<MatrixUnits>,
+}
+
+/// Hardware on which a subgroup multiplies two small matrices of `f16` at once, into sums of `f32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MatrixUnits {
+    /// The rows and the columns of the sums, and the terms of each.
+    pub fragment: [u32; 3],
+    /// Whether they also take `bf16`.
+    pub multiplies_bf16: bool,
 }
 
 impl DeviceLimits {
@@ -141,5 +152,6 @@ impl DeviceLimits {
         computes_f64: true,
         has_managed_memory: true,
         texture_extent: None,
+        matrix_units: None,
     };
 }

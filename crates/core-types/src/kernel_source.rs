@@ -90,6 +90,9 @@ pub struct KernelSource {
     /// Whether the text declares images, which the launch then binds.
     #[doc(hidden)]
     pub uses_images: bool,
+    /// Whether the text multiplies fragments on the device's matrix units.
+    #[doc(hidden)]
+    pub uses_matrices: bool,
 }
 
 impl KernelSource {
@@ -104,6 +107,7 @@ impl KernelSource {
             wide_indices: false,
             uses_f64: false,
             uses_images: false,
+            uses_matrices: false,
         }
     }
 
@@ -232,12 +236,14 @@ impl KernelSource {
             )
         };
         let parameters: String = self.parameters.iter().map(declare).collect();
-        let [wide, f64] = [self.wide_indices, self.needs_f64()].map(u8::from);
+        let [wide, f64, matrices] =
+            [self.wide_indices, self.needs_f64(), self.uses_matrices].map(u8::from);
         let sizes = "XYZ".chars().zip(self.group_size.into_iter().flatten());
         let sizes: String =
             sizes.map(|(axis, n)| format!("#define GROUP_SIZE_{axis} {n}\n")).collect();
         format!(
-            "#define PARAMETERS{parameters}\n#define WIDE_INDICES {wide}\n#define USES_F64 {f64}\n{sizes}"
+            "#define PARAMETERS{parameters}\n#define WIDE_INDICES {wide}\n#define USES_F64 {f64}\n\
+             #define USES_MATRICES {matrices}\n{sizes}"
         )
     }
 
@@ -250,6 +256,9 @@ impl KernelSource {
     pub(crate) fn lacking_feature(&self, limits: &DeviceLimits) -> Option<String> {
         if self.needs_f64() && !limits.computes_f64 {
             return Some("arithmetic in f64".into());
+        }
+        if self.uses_matrices && limits.matrix_units.is_none() {
+            return Some("matrix units".into());
         }
         let is_odd_array = |parameter: &&Parameter| match (parameter.kind, parameter.array_len) {
             (ParameterType::Index | ParameterType::F32, _) | (_, None) => false,

@@ -22,6 +22,7 @@ mod allocation;
 mod arena_plan;
 mod atomic_file;
 mod backend;
+mod blas;
 mod block;
 mod buffer;
 mod capture;
@@ -106,6 +107,7 @@ pub mod internal {
         ALIGNMENT, Backend, Compiler, ImageShape, Interop, KernelNeeds, LoadedGraph, LoadedKernel,
         Memory, Stream, StreamOrigin, Timer, Wait,
     };
+    pub use crate::blas::{Gemm, GemmMatrix};
     pub use crate::buffer::DetachedBuffer;
     pub use crate::capture::unrecorded;
     pub use crate::command::{Command, Dispatch, GraphStep, ImageUse, Region, RowAxis, Rows};
@@ -113,6 +115,7 @@ pub mod internal {
     pub use crate::cpu::routine::Bytes;
     pub use crate::cpu::scratch::with_scratch;
     pub use crate::cpu::threads::{for_each, try_for_each};
+    pub use crate::device_info::MatrixUnits;
     pub use crate::disk_cache::DiskCache;
     pub use crate::fork::FirstUse;
     pub use crate::kernel::{KernelSpec, needs_wide_indices};

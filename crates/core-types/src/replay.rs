@@ -220,6 +220,7 @@ fn for_device(queue: &Queue, mut steps: Vec<BoundStep>) -> Result<Program> {
                 Command::CopyRows { source: region(0), destination: region(1), rows }
             }
             Action::Fill(word) => Command::Fill { destination: region(0), word },
+            Action::Gemm(gemm) => Command::Gemm { gemm, regions: [0, 1, 2, 3].map(region) },
             Action::Dispatch {
                 ref kernel,
                 ref arguments,

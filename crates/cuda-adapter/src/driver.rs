@@ -1,17 +1,18 @@
 //! The calls of CUDA's driver API. All are in CUDA 12.0, since cudarc panics at a missing one.
 
 use std::ffi::{CStr, c_void};
-use std::ptr;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
+use std::{mem, ptr};
 
-use core_types::internal::Dispatch;
-use core_types::{MemoryKind, PointerKind, RawStream};
+use core_types::internal::{Dispatch, Gemm};
+use core_types::{DType, MemoryKind, PointerKind, RawStream};
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUfunction_attribute::*};
 use driver_backend::{
     Attribute, Driver, Failure, FunctionAttribute, Handle, Plane, Resource, Rtc, Status, Target,
     check, output,
 };
 
+use crate::cublas::Cublas;
 use crate::nvrtc;
 
 pub(crate) const OLDEST_VERSION: i32 = 12;
@@ -65,10 +66,24 @@ static RECORD_CONTEXT: LazyLock<Status<unsafe extern "C" fn(sys::CUcontext, sys:
 pub(crate) struct Cuda {
     device: sys::CUdevice,
     context: Handle,
+    /// The major number of the compute capability.
+    generation: i32,
+    /// It holds `None` if the library is absent, or does not serve this GPU.
+    cublas: OnceLock<Option<Cublas>>,
 }
 
 impl Drop for Cuda {
     fn drop(&mut self) {
+        if let Some(cublas) = self.cublas.take().flatten() {
+            match self.enter() {
+                Ok(previous) => {
+                    drop(cublas);
+                    // SAFETY: this pairs with the `enter` above.
+                    let _ = previous.map(|()| unsafe { self.leave(()) });
+                }
+                Err(_) => mem::forget(cublas),
+            }
+        }
         let _ = call!(cuDevicePrimaryCtxRelease_v2(self.device));
     }
 }
@@ -146,9 +161,9 @@ unsafe impl Driver for Cuda {
     }
 
     fn open(ordinal: usize) -> Status<Self> {
-        let device = device(ordinal)?;
+        let (device, [generation, _]) = (device(ordinal)?, capability(ordinal)?);
         let context = output(|context| call!(cuDevicePrimaryCtxRetain(context, device)))?;
-        Ok(Self { device, context: Handle::new(context) })
+        Ok(Self { device, context: Handle::new(context), generation, cublas: OnceLock::new() })
     }
 
     /// The thread's stack of contexts remembers it.
@@ -350,6 +365,22 @@ unsafe impl Driver for Cuda {
 
     unsafe fn fill_words(&self, stream: RawStream, to: u64, word: u32, count: usize) -> Status {
         call!(cuMemsetD32Async(to, word, count, stream.as_ptr()))
+    }
+
+    unsafe fn gemm_workspace_bytes(&self, dtype: DType) -> Option<usize> {
+        let cublas = self.cublas.get_or_init(|| {
+            // SAFETY: the device is current.
+            let made = unsafe { Cublas::new(self.generation) };
+            made.inspect_err(|reason| tracing::debug!(reason, "cuBLAS is not used")).ok()
+        });
+        cublas.as_ref()?.workspace_bytes(dtype)
+    }
+
+    unsafe fn gemm(&self, stream: RawStream, gemm: &Gemm, addresses: [u64; 4]) -> Status {
+        let cublas =
+            self.cublas.get().and_then(Option::as_ref).expect("it gave a workspace's size");
+        // SAFETY: the caller's promise.
+        unsafe { cublas.gemm(stream, gemm, addresses) }
     }
 
     unsafe fn begin_capture(&self, stream: RawStream) -> Status {

@@ -1,7 +1,7 @@
 //! The CUDA device of framestride.
 //!
 //! It needs NVIDIA's driver for CUDA 12 or later at run time, and NVRTC for any kernel that is not
-//! in a kernel pack. It needs nothing of NVIDIA's to build.
+//! in a kernel pack. Large matrix products use cuBLAS where that is installed. It needs nothing of NVIDIA's to build.
 //!
 //! It works in the device's primary context, which PyTorch and the CUDA runtime use too, and leaves
 //! the thread's current context as it found it. [`Device::native_handles`] shares streams and memory.
@@ -13,7 +13,9 @@
 //! }
 //! ```
 
+mod cublas;
 mod driver;
+mod folders;
 mod nvrtc;
 
 use core_types::internal::OpenDevices;
@@ -50,5 +52,6 @@ pub fn default_device() -> Result<Device> {
 /// For the Python package, and for compiling ahead of time. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::nvrtc::{compiler, set_python_path, target};
+    pub use crate::folders::set_python_path;
+    pub use crate::nvrtc::{compiler, target};
 }

@@ -1,19 +1,17 @@
 //! Finding NVRTC, which is no part of the driver.
 
-use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use core_types::internal::Code;
 use driver_backend::{Driver, Rtc, Target};
 
 use crate::driver::{Cuda, OLDEST_VERSION, driver_version};
+use crate::folders::{library_folders, matching};
 
 const VARIABLE: &str = "FRAMESTRIDE_NVRTC";
 /// What to look for where there is no driver to ask.
 const NEWEST_KNOWN_VERSION: i32 = 13;
-
-static PYTHON_PATH: OnceLock<Vec<PathBuf>> = OnceLock::new();
 
 /// The target of a GPU with this compute capability, under a driver of this major version.
 pub fn target(driver: i32, [major, minor]: [i32; 2]) -> Target {
@@ -33,12 +31,6 @@ pub fn target(driver: i32, [major, minor]: [i32; 2]) -> Target {
 pub fn compiler() -> Result<&'static Rtc, String> {
     static LOADED: OnceLock<Result<Rtc, String>> = OnceLock::new();
     LOADED.get_or_init(find).as_ref().map_err(String::clone)
-}
-
-/// Makes the search for NVRTC include the packages in these folders, which are `sys.path` of the
-/// Python interpreter that this code runs in. Only the first call counts.
-pub fn set_python_path(folders: Vec<PathBuf>) {
-    let _ = PYTHON_PATH.set(folders);
 }
 
 /// How well an NVRTC serves a GPU, from worst to best.
@@ -75,8 +67,7 @@ fn find() -> Result<Rtc, String> {
     let driver = driver_release().unwrap_or([NEWEST_KNOWN_VERSION, 0]);
     let ordinals = 0..Cuda::device_count().unwrap_or(0);
     let gpus = Vec::from_iter(ordinals.filter_map(|ordinal| Cuda::target(ordinal).ok()));
-    let python_path = PYTHON_PATH.get().map_or(&[][..], Vec::as_slice);
-    let folders = folders(python_path, |name| env::var_os(name).map(PathBuf::from));
+    let folders = library_folders();
     let names = (OLDEST_VERSION..=driver[0]).rev().map(|major| format!("libnvrtc.so.{major}"));
     let candidates = names.flat_map(|name| folders.iter().map(move |folder| folder.join(&name)));
 
@@ -108,59 +99,9 @@ fn load(path: &Path) -> Result<Rtc, String> {
     unsafe { Rtc::load(path.as_ref(), &builtins, ["nvrtc", "CUBIN"]) }.map_err(|e| e.to_string())
 }
 
-/// Where to look, in order. The empty path leaves the search to the loader.
-fn folders(python_path: &[PathBuf], variable: impl Fn(&str) -> Option<PathBuf>) -> Vec<PathBuf> {
-    let toolkits = [variable("CUDA_PATH"), variable("CUDA_HOME"), Some("/usr/local/cuda".into())];
-    let programs = variable("PATH").unwrap_or_default();
-    let pythons = [variable("VIRTUAL_ENV"), variable("CONDA_PREFIX")]
-        .into_iter()
-        .chain([variable("HOME").map(|home| home.join(".local"))])
-        .flatten()
-        .chain(env::split_paths(&programs).filter_map(|bin| Some(bin.parent()?.to_owned())));
-    // A relative path would load code from wherever the program happens to run.
-    let packages = (pythons.filter(|prefix| prefix.is_absolute()))
-        .flat_map(|prefix| matching(&prefix, "lib/python3*/*-packages/nvidia/cu*/lib"));
-    let toolkits = toolkits.into_iter().flatten().filter(|root| root.is_absolute());
-    let own_packages = (python_path.iter().filter(|folder| folder.is_absolute()))
-        .flat_map(|folder| matching(folder, "nvidia/cu*/lib"));
-    [PathBuf::new()]
-        .into_iter()
-        .chain(own_packages)
-        .chain(toolkits.map(|root| root.join("lib64")))
-        .chain(packages)
-        .collect()
-}
-
-fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
-    let pattern = format!("{}/{pattern}", glob::Pattern::escape(&folder.to_string_lossy()));
-    glob::glob(&pattern).into_iter().flatten().flatten().collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_running_python_comes_before_toolkits_and_those_before_other_pythons() {
-        let root = tempfile::tempdir().unwrap();
-        let at = |path: &str| root.path().join(path);
-        let packages = [
-            at("pip target/nvidia/cuda_nvrtc/lib"),
-            at("a [venv]/lib/python3.12/site-packages/nvidia/cu13/lib"),
-            at("usr/lib/python3.11/dist-packages/nvidia/cuda_nvrtc/lib"),
-        ];
-        packages.iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
-        let found = folders(&["".into(), at("pip target")], |name| match name {
-            "CUDA_PATH" => Some(at("toolkit")),
-            "CUDA_HOME" => Some("relative".into()),
-            "VIRTUAL_ENV" => Some(at("a [venv]")),
-            "PATH" => Some(env::join_paths([at("none/bin"), at("usr/bin")]).unwrap().into()),
-            _ => None,
-        });
-        assert_eq!(found[..2], ["".into(), packages[0].clone()]);
-        assert_eq!(found[2..4], [at("toolkit/lib64"), "/usr/local/cuda/lib64".into()]);
-        assert_eq!(found[4..], packages[1..]);
-    }
 
     #[test]
     fn a_compiler_fits_only_if_the_driver_loads_what_it_makes_for_the_gpu() {

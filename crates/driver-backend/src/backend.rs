@@ -9,7 +9,8 @@ use core_types::internal::{
     Stream, StreamOrigin, Timer, Wait, lock,
 };
 use core_types::{
-    DeviceInfo, DeviceLimits, Error, KernelSource, MemoryKind, PointerKind, RawStream, Result,
+    DType, DeviceInfo, DeviceLimits, Error, KernelSource, MemoryKind, PointerKind, RawStream,
+    Result,
 };
 
 use crate::graph::DriverGraph;
@@ -94,6 +95,13 @@ unsafe impl<D: Driver> Backend for DriverBackend<D> {
 
     fn compiler(&self) -> Option<&dyn Compiler> {
         Some(self)
+    }
+
+    fn gemm_workspace_bytes(&self, dtype: DType) -> Result<Option<usize>> {
+        // The library loads each of its kernels at its first use, which drains the device.
+        self.session.closed_gates.wait_for_none();
+        // SAFETY: the device is current.
+        self.session.run(|driver| Ok(unsafe { driver.gemm_workspace_bytes(dtype) }))
     }
 
     fn interop(&self) -> Option<&dyn Interop> {

@@ -32,6 +32,9 @@ impl<D: Driver> DriverStream<D> {
                     driver.fill_words(raw, destination.address(), word, destination.len / 4)
                 }
                 Command::Dispatch(dispatch) => DriverKernel::launch(driver, raw, &dispatch),
+                Command::Gemm { gemm, regions } => {
+                    driver.gemm(raw, &gemm, regions.map(|region| region.address()))
+                }
                 Command::Replay { copies, graph, .. } => {
                     for &[source, destination] in copies {
                         self.enqueue(&Command::Copy { source, destination })?;

@@ -5,8 +5,8 @@
 use std::ffi::{CStr, c_void};
 use std::ptr;
 
-use core_types::internal::Dispatch;
-use core_types::{MemoryKind, PointerKind, RawStream};
+use core_types::internal::{Dispatch, Gemm};
+use core_types::{DType, MemoryKind, PointerKind, RawStream};
 
 use crate::{Rtc, Target};
 
@@ -25,11 +25,14 @@ pub struct Failure {
 impl Failure {
     /// An argument that the driver does not know.
     pub const INVALID_VALUE: u32 = 1;
-    pub(crate) const OUT_OF_MEMORY: u32 = 2;
+    /// The device's memory has run out.
+    pub const OUT_OF_MEMORY: u32 = 2;
     pub(crate) const NO_SUCH_NAME: u32 = 500;
     /// Work that is still running.
     pub const NOT_READY: u32 = 600;
     pub(crate) const PEER_ALREADY_ENABLED: u32 = 704;
+    /// A failure that has no code of its own.
+    pub const UNKNOWN: u32 = 999;
 
     /// Whether the driver refused a module for what it holds.
     pub(crate) fn rejects_image(self) -> bool {
@@ -197,6 +200,16 @@ pub unsafe trait Driver: Sized + Send + Sync + 'static {
     ) -> Status;
     unsafe fn fill_bytes(&self, stream: RawStream, to: u64, byte: u8, count: usize) -> Status;
     unsafe fn fill_words(&self, stream: RawStream, to: u64, word: u32, count: usize) -> Status;
+
+    /// The size of the workspace of [`gemm`](Self::gemm), if the vendor's BLAS is installed and
+    /// multiplies matrices of `dtype` on this GPU.
+    unsafe fn gemm_workspace_bytes(&self, _dtype: DType) -> Option<usize> {
+        None
+    }
+    /// `addresses` are those of `a`, `b`, `c` and the workspace.
+    unsafe fn gemm(&self, _stream: RawStream, _gemm: &Gemm, _addresses: [u64; 4]) -> Status {
+        unreachable!("the driver has said that it has no BLAS")
+    }
 
     /// Until `end_capture`, work on `stream` is noted and not run. Other calls stay allowed.
     unsafe fn begin_capture(&self, stream: RawStream) -> Status;

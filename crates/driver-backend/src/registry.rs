@@ -1,5 +1,6 @@
 //! Listing and opening a driver's devices.
 
+use core_types::internal::MatrixUnits;
 use core_types::internal::OpenDevices;
 use core_types::{Device, DeviceClass, DeviceInfo, DeviceLimits, Error, Result};
 
@@ -46,6 +47,9 @@ fn backend<D: Driver>(ordinal: usize) -> Status<DriverBackend<D>> {
     limits.shared_memory_bytes = get(Attribute::SharedMemoryBytes)?;
     limits.subgroup_threads = get(Attribute::SubgroupThreads)?;
     limits.has_managed_memory = get(Attribute::HasConcurrentManagedMemory)? != 0;
+    // The instructions that the dialect uses came with Turing, and those for `bf16` with Ampere.
+    limits.matrix_units = (target.cuda_architecture.filter(|&number| number >= 75))
+        .map(|number| MatrixUnits { fragment: [16; 3], multiplies_bf16: number >= 80 });
     let largest_pitch = get(Attribute::Pitch)? as usize;
     Ok(DriverBackend::new(Session::new(D::open(ordinal)?, info, largest_pitch), limits, target))
 }

@@ -1,4 +1,5 @@
-//! A strict stand-in for `libcuda`, `libnvcuvid`, `libnvrtc`, `libamdhip64` and `libhiprtc`.
+//! A strict stand-in for `libcuda`, `libnvcuvid`, `libnvrtc`, `libcublas`, `libamdhip64` and
+//! `libhiprtc`.
 //!
 //! It has two devices of each vendor, and runs the kernels' real text through `g++`. Work runs as
 //! late as it may, in a shuffled order, and any misuse aborts the process with a message. It proves
@@ -11,6 +12,7 @@
 
 mod calls;
 mod compiler;
+mod cublas;
 mod cuda;
 mod graphs;
 mod hip;

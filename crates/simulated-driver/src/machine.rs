@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
+use crate::cublas::Blas;
 use crate::fault;
 use crate::graphs::Graph;
 use crate::kernel::{Function, Module};
@@ -107,6 +108,7 @@ pub(crate) struct Machine {
     pub(crate) functions: Table<Function>,
     pub(crate) graphs: Table<Graph>,
     pub(crate) decoders: Table<Decoder>,
+    pub(crate) blas_handles: Table<Blas>,
     /// Which device can reach the memory of which.
     pub(crate) peers: BTreeSet<(Gpu, Gpu)>,
     pub(crate) lost: BTreeSet<Gpu>,
@@ -134,6 +136,7 @@ pub(crate) fn machine() -> MutexGuard<'static, Machine> {
             functions: Table::new("function", 4 << 40),
             graphs: Table::new("graph", 5 << 40),
             decoders: Table::new("video decoder", 6 << 40),
+            blas_handles: Table::new("cuBLAS handle", 7 << 40),
             peers: BTreeSet::new(),
             lost: BTreeSet::new(),
             retained: BTreeMap::new(),
@@ -150,7 +153,7 @@ impl Machine {
         let leak = (streams.map(|(gpu, _)| (*gpu, "stream")))
             .chain(self.arena.blocks.values().map(|block| (block.gpu, "block of memory")))
             .chain(self.events.leaks().chain(self.modules.leaks()).chain(self.graphs.leaks()))
-            .chain(self.decoders.leaks())
+            .chain(self.decoders.leaks().chain(self.blas_handles.leaks()))
             .find(|&(gpu, _)| is_closed(gpu));
         if let Some((gpu, kind)) = leak {
             fault(format!("leak: {gpu} still has one {kind} or more"));

@@ -19,6 +19,8 @@ pub(crate) struct Settings {
     pub(crate) ignores_waits: bool,
     /// Launches and events do nothing, so that a benchmark sees only its caller's cost.
     pub(crate) is_idle: bool,
+    /// cuBLAS rounds its inputs, as a real one does if its user has forced TensorFloat-32 on it.
+    pub(crate) rounds_blas_inputs: bool,
     /// The folder of the pictures that the video decoder gives. With none, it takes no stream.
     pub(crate) pictures: Option<OsString>,
 }
@@ -35,6 +37,7 @@ pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         losing_call: number("LOSE_DEVICE_AT_CALL"),
         ignores_waits: number("IGNORE_WAITS") == Some(1),
         is_idle: number("IDLE") == Some(1),
+        rounds_blas_inputs: number("ROUND_BLAS_INPUTS") == Some(1),
         pictures: env::var_os("SIMULATED_PICTURES"),
     }
 });

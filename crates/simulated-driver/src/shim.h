@@ -83,6 +83,43 @@ static inline unsigned __float_as_uint(float a) { return __builtin_bit_cast(unsi
 static inline float __uint_as_float(unsigned a) { return __builtin_bit_cast(float, a); }
 static inline double __hiloint2double(unsigned high, unsigned low) { return __builtin_bit_cast(double, (unsigned long long)high << 32 | low); }
 
+// The two matrix instructions, by the PTX manual's layouts. The threads of a warp exchange their
+// registers through memory, between barriers, so all warps of a block must run them together.
+static const void* warp_rows[1024];
+static unsigned warp_words[1024][6];
+UNCHECKED static void ldmatrix(unsigned (&words)[4], const void* row, bool transposes) {
+    unsigned thread = host->thread.x, warp = thread & ~31u, lane = thread % 32;
+    check_access(size_t(row), 16, 16);
+    warp_rows[thread] = row;
+    __syncthreads();
+    for (unsigned matrix = 0; matrix < 4; matrix++) {
+        words[matrix] = 0;
+        for (unsigned part = 0; part < 2; part++) {
+            unsigned down = lane / 4, across = lane % 4 * 2 + part;
+            auto halves = (const unsigned short*)warp_rows[warp + 8 * matrix + (transposes ? across : down)];
+            words[matrix] |= unsigned(halves[transposes ? down : across]) << 16 * part;
+        }
+    }
+    __syncthreads();
+}
+UNCHECKED static float simulated_half(unsigned word, unsigned part) {
+    unsigned bits = word >> 16 * part & 0xffff, wide = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13;
+    if ((bits & 0x7c00) == 0x7c00) return __builtin_bit_cast(float, wide | 0x7f800000);
+    return __builtin_bit_cast(float, wide) * 0x1p112f;
+}
+UNCHECKED static void mma(float (&sums)[4], const unsigned (&left)[4], unsigned upper, unsigned lower, bool is_bf16) {
+    unsigned thread = host->thread.x, warp = thread & ~31u, lane = thread % 32;
+    if (is_bf16) host->fault(host, "this GPU does not multiply bf16");
+    for (int word = 0; word < 6; word++) warp_words[thread][word] = word < 4 ? left[word] : word == 4 ? upper : lower;
+    __syncthreads();
+    for (unsigned own = 0; own < 4; own++) for (unsigned term = 0; term < 16; term++) {
+        unsigned holder = warp + term % 8 / 2, column = lane % 4 * 2 + own % 2;
+        sums[own] += simulated_half(warp_words[holder + lane / 4 * 4][own / 2 + term / 8 * 2], term % 2)
+            * simulated_half(warp_words[holder + column * 4][4 + term / 8], term % 2);
+    }
+    __syncthreads();
+}
+
 // Called before each block. It returns the size of the static shared memory.
 extern "C" UNCHECKED size_t simulated_start_block(Host* new_host, bool is_first) {
     host = new_host;

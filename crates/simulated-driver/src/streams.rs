@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use std::{ptr, slice, thread};
 
 use crate::calls::on;
+use crate::cublas::Gemm;
 use crate::fault;
 use crate::kernel::Launch;
 use crate::machine::{Gpu, Machine, Outcome, code, machine};
@@ -63,6 +64,7 @@ pub(crate) enum Work {
         count: usize,
     },
     Launch(Launch),
+    Gemm(Gemm),
     /// A video decoder writes a surface, unless it has been destroyed.
     Decode {
         surface: usize,
@@ -278,6 +280,7 @@ impl Machine {
                 }
             }
             Work::Launch(ref launch) => launch.run(self, gpu),
+            Work::Gemm(ref gemm) => gemm.run(self, gpu),
             Work::Decode { surface, ref bytes } => {
                 if self.arena.find(surface).is_some() {
                     // SAFETY: the surface is a live block of this size.

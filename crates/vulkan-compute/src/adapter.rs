@@ -6,7 +6,7 @@ use core_types::{DeviceClass, DeviceInfo, DeviceLimits, Result};
 
 use crate::instance::{Instance, NO_DRIVER, lists, unavailable};
 use crate::memory_types::MemoryTypes;
-use crate::work;
+use crate::{matrix_units, work};
 
 /// Mesa's lavapipe silently ends a thread's loops after this many iterations.
 const LAVAPIPE_LOOP_ITERATIONS: u32 = 65_535;
@@ -106,6 +106,7 @@ pub(crate) fn inspect(
         .unzip();
     let has_budget =
         class == DeviceClass::DiscreteGpu && lists(&extensions, ext::memory_budget::NAME);
+    limits.matrix_units = matrix_units::find(instance, handle, properties.api_version, &extensions);
     limits.dispatch_work = Some(work::most_in_a_submission(class, memory_bytes));
     let vk::PhysicalDeviceProperties { vendor_id, device_id, driver_version, .. } = properties;
     let uuid = properties.pipeline_cache_uuid;

@@ -115,18 +115,31 @@ pub(crate) fn create_device(instance: &ash::Instance, adapter: &Adapter) -> Resu
         .shader_float64(adapter.limits.computes_f64);
     let mut features_1_1 =
         vk::PhysicalDeviceVulkan11Features::default().storage_buffer16_bit_access(true);
+    let has_matrices = adapter.limits.matrix_units.is_some();
     let mut features_1_2 = vk::PhysicalDeviceVulkan12Features::default()
         .storage_buffer8_bit_access(true)
         .buffer_device_address(true)
-        .timeline_semaphore(true);
+        .timeline_semaphore(true)
+        .shader_float16(has_matrices)
+        .vulkan_memory_model(has_matrices);
+    let mut features_1_3 =
+        vk::PhysicalDeviceVulkan13Features::default().compute_full_subgroups(true);
+    let mut matrices =
+        vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default().cooperative_matrix(true);
     // Vulkan requires this of a program whose device offers it. We use nothing that it rules out.
     let subset = adapter.is_portability_subset.then_some(khr::portability_subset::NAME.as_ptr());
-    let info = vk::DeviceCreateInfo::default()
-        .enabled_extension_names(subset.as_slice())
+    let extensions = Vec::from_iter(
+        subset.into_iter().chain(has_matrices.then_some(khr::cooperative_matrix::NAME.as_ptr())),
+    );
+    let mut info = vk::DeviceCreateInfo::default()
+        .enabled_extension_names(&extensions)
         .queue_create_infos(&queues)
         .enabled_features(&features)
         .push_next(&mut features_1_1)
         .push_next(&mut features_1_2);
+    if has_matrices {
+        info = info.push_next(&mut features_1_3).push_next(&mut matrices);
+    }
     // SAFETY: the adapter has these queues and features.
     unsafe { instance.create_device(adapter.handle, &info, None) }
         .map(OwnedDevice)

@@ -15,8 +15,8 @@ const FAST_MATH_ON_DEMAND: i32 = 2;
 
 /// It lives as long as the process: making one loads every driver, which is slow.
 pub(crate) struct Instance {
-    /// Keeps the loader in memory.
-    _entry: ash::Entry,
+    /// It also keeps the loader in memory.
+    pub(crate) entry: ash::Entry,
     pub(crate) raw: ash::Instance,
 }
 
@@ -90,7 +90,7 @@ impl Instance {
             }
             .map_err(|error| format!("vkCreateDebugUtilsMessengerEXT failed with {error:?}"))?;
         }
-        Ok(Self { _entry: entry, raw })
+        Ok(Self { entry, raw })
     }
 }
 

@@ -19,6 +19,7 @@ pub(crate) struct VulkanKernel {
     module: Vec<u32>,
     entry: CString,
     is_group_size_fixed: bool,
+    stage_flags: vk::PipelineShaderStageCreateFlags,
     /// By the size of a group, and its dynamic shared memory. Vulkan fixes both in a pipeline.
     pipelines: Mutex<HashMap<([u32; 3], u32), Pipeline>>,
 }
@@ -42,7 +43,8 @@ impl VulkanKernel {
         let entry = if is_native { &source.name } else { "main" };
         let mut module: Vec<u32> = bytemuck::pod_collect_to_vec(binary);
         let has_f64 = context.adapter.limits.computes_f64;
-        let allowed = Allowed { f64: has_f64, images: source.uses_images };
+        let allowed =
+            Allowed { f64: has_f64, images: source.uses_images, matrices: source.uses_matrices };
         let needs = reflection::inspect(&module, entry, allowed).map_err(rejected)?;
         if !is_native {
             module = preserve_special_values(&module);
@@ -52,6 +54,11 @@ impl VulkanKernel {
             module,
             entry: CString::new(entry).expect("the module has this name, which ends at a zero"),
             is_group_size_fixed: needs.group_size.is_some(),
+            // Every thread of a subgroup holds part of a matrix.
+            stage_flags: match source.uses_matrices {
+                true => vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS,
+                false => vk::PipelineShaderStageCreateFlags::empty(),
+            },
             pipelines: Mutex::default(),
         };
         Ok((kernel, needs))
@@ -72,7 +79,13 @@ impl VulkanKernel {
                 let constants: Vec<_> = sizes.chain(shared).collect();
                 // SAFETY: the module is valid, and was inspected; the caller vouches for the limits.
                 let made = unsafe {
-                    Pipeline::new(&kernel.context, &kernel.module, &kernel.entry, &constants)?
+                    Pipeline::new(
+                        &kernel.context,
+                        &kernel.module,
+                        &kernel.entry,
+                        kernel.stage_flags,
+                        &constants,
+                    )?
                 };
                 Ok(place.insert(made).raw)
             }

@@ -26,6 +26,7 @@ mod graph;
 mod image;
 mod instance;
 mod kernel;
+mod matrix_units;
 mod memory;
 mod memory_types;
 mod ordering;

@@ -25,6 +25,7 @@ impl Pipeline {
         context: &Arc<Context>,
         module: &[u32],
         entry: &CStr,
+        flags: vk::PipelineShaderStageCreateFlags,
         constants: &[(u32, u32)],
     ) -> Result<Self> {
         let (device, disk) = (&context.device, DiskCache::for_user());
@@ -38,7 +39,7 @@ impl Pipeline {
             .map_err(context.failed("vkCreatePipelineCache"))?;
         // SAFETY: the caller vouches for the module, and the cache is this thread's alone.
         unsafe {
-            let pipeline = create_pipeline(context, cache, module, entry, constants);
+            let pipeline = create_pipeline(context, cache, module, entry, flags, constants);
             if pipeline.is_ok()
                 && stored.is_none()
                 && let Ok(data) = device.get_pipeline_cache_data(cache)
@@ -58,6 +59,7 @@ unsafe fn create_pipeline(
     cache: vk::PipelineCache,
     words: &[u32],
     entry: &CStr,
+    flags: vk::PipelineShaderStageCreateFlags,
     constants: &[(u32, u32)],
 ) -> Result<vk::Pipeline> {
     let device = &context.device;
@@ -78,6 +80,7 @@ unsafe fn create_pipeline(
     .map_err(context.failed("vkCreateShaderModule"))?;
     let stage = vk::PipelineShaderStageCreateInfo::default()
         .stage(vk::ShaderStageFlags::COMPUTE)
+        .flags(flags)
         .module(module)
         .name(entry)
         .specialization_info(&specialisation);

@@ -123,7 +123,10 @@ impl Recording {
                     self.dispatch(context, dispatch)?;
                     dispatch.writes_host_memory
                 }
-                Command::Replay { .. } | Command::Native(_) | Command::Follow(_) => {
+                Command::Gemm { .. }
+                | Command::Replay { .. }
+                | Command::Native(_)
+                | Command::Follow(_) => {
                     unreachable!("`work::divide` gives no such piece")
                 }
             }

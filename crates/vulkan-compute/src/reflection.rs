@@ -24,10 +24,11 @@ const CAPABILITIES: [Capability; 8] = [
 ];
 
 /// What a module may use beyond those.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Allowed {
     pub(crate) f64: bool,
     pub(crate) images: bool,
+    pub(crate) matrices: bool,
 }
 
 /// The needs of the entry point `name`, or why the device cannot run it.
@@ -116,6 +117,11 @@ impl Survey {
         match (operation, operands) {
             (Op::Capability, &[number]) => match Capability::from_u32(number) {
                 Some(Capability::Float64) if allowed.f64 => {}
+                Some(
+                    Capability::CooperativeMatrixKHR
+                    | Capability::Float16
+                    | Capability::VulkanMemoryModel,
+                ) if allowed.matrices => {}
                 Some(known) if CAPABILITIES.contains(&known) => {}
                 Some(other) => return Err(format!("it needs the capability {other:?}")),
                 None => return Err(format!("it needs capability {number}")),
@@ -169,9 +175,7 @@ mod tests {
         let text = "SHARED f32 tile[4][33]; SHARED i64 total; DYNAMIC_SHARED(i32, more);
             KERNEL { tile[LOCAL_X][0] = f32(total) + f32(more[LOCAL_X]); }";
         let free = KernelSource::dialect("test", text);
-        let needs = |source| {
-            inspect(&words(source), "main", Allowed { f64: false, images: false }).unwrap()
-        };
+        let needs = |source| inspect(&words(source), "main", Allowed::default()).unwrap();
         assert_eq!(needs(&free), KernelNeeds { shared_memory_bytes: 536, ..Default::default() });
         assert_eq!(needs(&free.clone().group_size([4, 2, 1])).group_size, Some([4, 2, 1]));
     }
@@ -179,12 +183,8 @@ mod tests {
     #[test]
     fn what_the_device_was_not_opened_for_is_refused() {
         let refusal = |text, name| {
-            inspect(
-                &words(&KernelSource::dialect("test", text)),
-                name,
-                Allowed { f64: false, images: false },
-            )
-            .unwrap_err()
+            inspect(&words(&KernelSource::dialect("test", text)), name, Allowed::default())
+                .unwrap_err()
         };
         assert!(refusal("KERNEL {}", "other").contains("no compute entry point named other"));
         assert!(refusal("SHARED f64 x; KERNEL { x = x * x; }", "main").contains("Float64"));
@@ -201,12 +201,12 @@ mod tests {
                 let _ = inspect(
                     &[&module[..at], &[word], &module[at + 1..]].concat(),
                     "main",
-                    Allowed { f64: true, images: false },
+                    Allowed { f64: true, ..Allowed::default() },
                 );
             }
         }
         assert!((0..=HEADER_WORDS).all(|len| {
-            inspect(&module[..len], "main", Allowed { f64: true, images: false }).is_err()
+            inspect(&module[..len], "main", Allowed { f64: true, ..Allowed::default() }).is_err()
         }));
     }
 }

@@ -42,6 +42,7 @@ pub(crate) fn estimate(command: &Command<'_>) -> u64 {
         }
         Command::Marker | Command::Gate { .. } => return 0,
         Command::Replay { .. } => unreachable!("the caller takes a replay apart"),
+        Command::Gemm { .. } => unreachable!("Vulkan has no BLAS"),
         Command::Native(_) | Command::Follow(_) => unreachable!("Vulkan offers no interop"),
     };
     work.max(WORK_PER_COMMAND)

@@ -25,7 +25,11 @@ fn standard_kernels(target: Target) -> impl Iterator<Item = KernelSource> {
         media_picture::internal::standard_kernels(),
     ];
     let has_images = matches!(target, Target::Vulkan { .. });
-    kernels.into_iter().flatten().filter(move |kernel| has_images || !kernel.uses_images)
+    // On Vulkan the size of a matrix fragment differs among devices, and on HIP there are none.
+    let has_matrices = matches!(target, Target::Cuda { .. });
+    (kernels.into_iter().flatten()).filter(move |kernel| {
+        (has_images || !kernel.uses_images) && (has_matrices || !kernel.uses_matrices)
+    })
 }
 
 fn main() -> Result<()> {

@@ -51,6 +51,13 @@ impl Computation {
         }
     }
 
+    /// How many elements a thread computes. Memory reaches its full speed only if each thread has
+    /// about 16 bytes on their way at once.
+    fn lanes(self) -> usize {
+        let widest_input = self.dtypes()[1..].iter().map(|dtype| dtype.size()).max().unwrap_or(4);
+        (16 / widest_input).clamp(4, 16)
+    }
+
     pub(crate) fn result_dtype(self) -> DType {
         self.dtypes()[0]
     }
@@ -137,7 +144,8 @@ impl KernelSpec for Elementwise {
     fn source(&self) -> KernelSource {
         let Self(computation, indexing) = *self;
         let source = computation.source("each", framestride_shaders::ELEMENTWISE, indexing);
-        indexing.declare_walk(gpu::in_groups(source), "", computation.dtypes().len())
+        let source = gpu::in_groups(source).define("LANES", computation.lanes());
+        indexing.declare_walk(source, "", computation.dtypes().len())
     }
 }
 
@@ -198,7 +206,7 @@ pub(crate) fn launch<const SIDES: usize>(
     let walk_arguments = WalkArguments::new(walk, indexing);
     let mut arguments = computation.arguments(op, flags, &buffers, constants);
     arguments.extend(walk_arguments.list());
-    let threads = [walk.count() / row.size * row.size.div_ceil(4)];
+    let threads = [walk.count() / row.size * row.size.div_ceil(computation.lanes())];
     // SAFETY: the kernel visits only the walk's positions, which lie in the buffers. One thread
     // stores each element, after it has loaded any input at the same place.
     unsafe { result.queue().launch(&kernel, &Launch::new(&threads), &arguments) }.map(drop)

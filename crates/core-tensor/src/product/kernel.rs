@@ -2,45 +2,63 @@
 
 use core_types::internal::KernelSpec;
 use core_types::{Argument, DType, KernelSource, Launch, ParameterType, Result};
+use smallvec::SmallVec;
 
-use super::Product;
-use crate::Tensor;
+use super::fragments::Fragments;
+use super::tiling::{Arithmetic, LARGE_SIDE, SMALL_SIDE, Tile, Tiling};
+use super::{Product, trial};
 use crate::gpu::{self, GROUP_THREADS, Indexing, WalkArguments};
+use crate::number::held;
 use crate::walk::{Axis, Walk};
-
-/// As in `product.c`.
-const TILE: usize = 64;
-const DEPTH: usize = 16;
+use crate::{Tensor, reduce};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Spec {
     is_convolution: bool,
+    /// `None` for the launch that adds up the pieces of the depth.
+    tile: Option<Tile>,
+    /// `None` if the threads do the multiplications themselves.
+    fragments: Option<Fragments>,
     dtype: DType,
     indexing: Indexing,
 }
 
 impl KernelSpec for Spec {
     fn source(&self) -> KernelSource {
-        let Self { is_convolution, dtype, indexing } = *self;
-        let source = indexing.source(
-            if is_convolution { "conv2d" } else { "matmul" },
-            framestride_shaders::PRODUCT,
-            &[dtype],
-        );
+        let Self { is_convolution, tile, fragments, dtype, indexing } = *self;
+        let operation = if is_convolution { "conv2d" } else { "matmul" };
+        let part = tile.map_or("join".into(), |Tile([rows, columns])| format!("{rows}x{columns}"));
+        let name =
+            format!("{operation}_{part}{}", fragments.map_or(String::new(), Fragments::label));
+        let text = fragments
+            .map_or(framestride_shaders::PRODUCT, |_| framestride_shaders::PRODUCT_FRAGMENTS);
+        let mut source = indexing.source(&name, text, &[dtype, held(dtype)]);
+        if let Some(tile) = tile {
+            source = (source.define("TILE_ROWS", tile.0[0]).define("TILE_COLUMNS", tile.0[1]))
+                .define("STEP", tile.step(arithmetic(dtype, fragments)));
+        }
+        if let Some(fragments) = fragments {
+            source = fragments.define(source, dtype);
+        }
         let source = (gpu::in_groups(source).define("CONVOLUTION", u8::from(is_convolution)))
-            .parameter("flags", ParameterType::U32)
-            .parameter("result", ParameterType::Output);
+            .define("JOINS_PIECES", u8::from(tile.is_none()))
+            .parameter("flags", ParameterType::U32);
+        let source = gpu::declare(source, ParameterType::Output, &["result", "partials"]);
         let source = gpu::declare(source, ParameterType::Input, &["left", "right", "bias"]);
-        let sizes = ["rows", "columns", "depth", "result_row", "left_row", "bias_row"];
-        let source = gpu::declare(source, ParameterType::Index, &sizes);
-        let digits = if is_convolution { 3 } else { 1 };
+        let source = gpu::declare(
+            source,
+            ParameterType::Index,
+            &["rows", "columns", "depth", "pieces", "piece_depth"],
+        );
+        let source =
+            gpu::declare(source, ParameterType::Index, &["result_row", "left_row", "bias_row"]);
         let mut source = gpu::declare_arrays(
             source,
-            digits,
+            if is_convolution { 3 } else { 1 },
             &["result_column", "right_column", "left_depth", "right_depth"],
         );
         if is_convolution {
-            source = gpu::declare_arrays(source, 3, &["tap_y", "tap_x"]);
+            source = gpu::declare_arrays(source, 3, &["step_digits", "tap_y", "tap_x"]);
             let pairs =
                 ["column_sizes", "depth_sizes", "stride", "padding", "image", "image_strides"];
             source = gpu::declare_arrays(source, 2, &pairs);
@@ -56,87 +74,267 @@ pub(crate) struct Tiled<'a> {
     pub(crate) bias: Option<&'a Tensor>,
     pub(crate) batch: Walk<4>,
     pub(crate) rows: Axis<4>,
-    pub(crate) columns: usize,
-    pub(crate) depth: usize,
+    /// The axes of the columns and of the depth, innermost first. A convolution has three of each,
+    /// and a plain product one.
+    pub(crate) columns: SmallVec<[Axis<4>; 3]>,
+    pub(crate) depth: SmallVec<[Axis<4>; 3]>,
     /// Whether the left and the right matrix are denser along the depth than across it.
     pub(crate) is_by_depth: [bool; 2],
-    /// The kernel's arrays, in order.
-    pub(crate) arrays: &'a [&'a [isize]],
-    /// The largest coordinate in a padded image, if this is a convolution.
-    pub(crate) reach: Option<usize>,
+    pub(crate) patches: Option<Patches>,
 }
 
-impl Tiled<'_> {
-    /// # Safety
-    /// Every position lies in its tensor, and those of the result differ.
-    pub(crate) unsafe fn launch(self) -> Result<()> {
-        let Self { tensors, rows, columns, depth, .. } = self;
-        let (queue, dtype) = (tensors[0].queue(), tensors[0].dtype());
-        gpu::check_loops(self.operation, queue.device(), depth, depth.div_ceil(DEPTH) + 1)?;
-        let threads =
-            [columns.div_ceil(TILE) * GROUP_THREADS, rows.size.div_ceil(TILE), self.batch.count()];
-        let largest = [threads[0], rows.size + TILE, depth + DEPTH, self.reach.unwrap_or(0)]
-            .into_iter()
-            .fold(0, usize::max);
-        let indexing =
-            Indexing::new(self.batch.axes.len(), largest, tensors.into_iter().chain(self.bias));
-        let kernel = queue.device().kernel(&Spec {
-            is_convolution: self.reach.is_some(),
-            dtype,
-            indexing,
-        })?;
-        let (walk, nothing) = (WalkArguments::new(&self.batch, indexing), queue.allocate(0)?);
-        let arguments: gpu::Arguments<'_> =
-            [gpu::flags([self.is_by_depth[0], self.is_by_depth[1], self.bias.is_some()])]
-                .into_iter()
-                .chain(tensors.map(|tensor| tensor.buffer().into()))
-                .chain([self.bias.map_or(&nothing, Tensor::buffer).into()])
-                .chain([rows.size, columns, depth].map(gpu::index))
-                .chain([0, 1, 3].map(|side| Argument::Index(rows.strides[side])))
-                .chain(self.arrays.iter().map(|array| Argument::Indices(array)))
-                .chain(walk.list())
-                .collect();
-        let launch = Launch::new(&threads).work_per_thread(depth * (TILE * TILE / GROUP_THREADS));
-        // SAFETY: the caller's promise.
-        unsafe { queue.launch(&kernel, &launch, &arguments) }.map(drop)
+/// Where a convolution finds the pixels of its right matrix. Each pair is for y and for x.
+pub(crate) struct Patches {
+    /// How far each axis of the depth moves in y, and in x.
+    pub(crate) taps: [[isize; 3]; 2],
+    pub(crate) stride: [isize; 2],
+    pub(crate) padding: [isize; 2],
+    pub(crate) image: [isize; 2],
+    pub(crate) image_strides: [isize; 2],
+    /// The largest coordinate in the padded image.
+    pub(crate) reach: usize,
+}
+
+type Numbers = SmallVec<[isize; 3]>;
+
+fn arithmetic(dtype: DType, fragments: Option<Fragments>) -> Arithmetic {
+    match fragments {
+        Some(_) => Arithmetic::MatrixUnits,
+        None if dtype == DType::F64 => Arithmetic::F64,
+        None => Arithmetic::F32,
     }
 }
 
-pub(super) fn matmul(
-    Product { batch, rows, columns, depth }: &Product,
-    tensors: &[Tensor; 3],
-) -> Result<()> {
-    let with_bias = |[result, left, right]: [isize; 3]| [result, left, right, 0];
-    let widen = |axis: &Axis<3>| Axis { size: axis.size, strides: with_bias(axis.strides) };
-    let is_by_depth = |side: usize, other: &Axis<3>| {
-        other.size == 1 || depth.strides[side].abs() < other.strides[side].abs()
-    };
-    let tiled = Tiled {
-        operation: "matmul",
-        tensors: tensors.each_ref(),
-        bias: None,
-        batch: Walk::new(batch.axes.iter().map(widen), with_bias(batch.start)),
-        rows: widen(rows),
-        columns: columns.size,
-        depth: depth.size,
-        is_by_depth: [is_by_depth(1, rows), is_by_depth(2, columns)],
-        arrays: &[
-            &[columns.strides[0]],
-            &[columns.strides[2]],
-            &[depth.strides[1]],
-            &[depth.strides[2]],
-        ],
-        reach: None,
-    };
+impl<'a> Tiled<'a> {
+    fn of_matrices(
+        Product { batch, rows, columns, depth }: &Product,
+        tensors: &'a [Tensor; 3],
+    ) -> Self {
+        let with_bias = |[result, left, right]: [isize; 3]| [result, left, right, 0];
+        let widen = |axis: &Axis<3>| Axis { size: axis.size, strides: with_bias(axis.strides) };
+        let is_by_depth =
+            |side: usize, other: &Axis<3>| depth.strides[side].abs() < other.strides[side].abs();
+        Self {
+            operation: "matmul",
+            tensors: tensors.each_ref(),
+            bias: None,
+            batch: Walk::new(batch.axes.iter().map(widen), with_bias(batch.start)),
+            rows: widen(rows),
+            columns: [widen(columns)][..].into(),
+            depth: [widen(depth)][..].into(),
+            is_by_depth: [is_by_depth(1, rows), is_by_depth(2, columns)],
+            patches: None,
+        }
+    }
+
+    /// The matrices of the batch, their rows, their columns and their depth.
+    fn sizes(&self) -> [usize; 4] {
+        let count = |axes: &[Axis<4>]| axes.iter().map(|axis| axis.size).product();
+        [self.batch.count(), self.rows.size, count(&self.columns), count(&self.depth)]
+    }
+
+    /// # Safety
+    /// Every position lies in its tensor, and those of the result differ.
+    pub(crate) unsafe fn launch(self) -> Result<()> {
+        let (device, dtype) = (self.tensors[0].device(), self.tensors[0].dtype());
+        let tiling = |fragments| {
+            let shared_bytes = device.limits().shared_memory_bytes as usize;
+            Tiling::new(
+                device.info().class(),
+                shared_bytes,
+                self.sizes(),
+                arithmetic(dtype, fragments),
+            )
+        };
+        let mut chosen = None;
+        if let Some(fragments @ Fragments { is_by_depth, is_column_major, .. }) =
+            Fragments::of(&self)
+        {
+            let whole = Tiling { pieces: 1, piece_depth: trial::SIDE, ..tiling(Some(fragments)) };
+            let multiply = |tensors: &[Tensor; 3]| {
+                // SAFETY: the axes are those of the tensors' own layouts, which are dense, and are in
+                // the orders that `fragments` is for.
+                unsafe {
+                    Tiled::of_matrices(&Product::new(tensors), tensors)
+                        .launch_as(whole, Some(fragments))
+                }
+            };
+            let (way, orders) = (
+                (fragments, whole.tile, dtype),
+                [is_column_major, !is_by_depth[0], is_by_depth[1]],
+            );
+            chosen = trial::is_passed(device, way, dtype, orders, multiply)?.then_some(fragments);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_as(tiling(chosen), chosen) }
+    }
+
+    /// # Safety
+    /// As [`launch`](Self::launch), and the operands suit any `fragments`.
+    unsafe fn launch_as(&self, tiling: Tiling, fragments: Option<Fragments>) -> Result<()> {
+        let (&Self { tensors, rows, .. }, Tiling { tile, pieces, piece_depth }) = (self, tiling);
+        let (queue, dtype) = (tensors[0].queue(), tensors[0].dtype());
+        let [batch, _, columns, depth] = self.sizes();
+        let (step, elements) =
+            (tile.step(arithmetic(dtype, fragments)), batch * rows.size * columns);
+        gpu::check_loops(self.operation, queue.device(), depth, piece_depth / step + 2)?;
+        let partials =
+            queue.allocate(if pieces > 1 { pieces * elements * held(dtype).size() } else { 0 })?;
+
+        let threads = [
+            columns.div_ceil(tile.0[1]) * GROUP_THREADS,
+            rows.size.div_ceil(tile.0[0]),
+            batch * pieces,
+        ];
+        let reach = self.patches.as_ref().map_or(0, |patches| patches.reach);
+        let largest =
+            [threads[0], rows.size + LARGE_SIDE, depth + 2 * step, pieces * elements, reach]
+                .into_iter()
+                .fold(0, usize::max);
+        let indexing =
+            Indexing::new(self.batch.axes.len(), largest, tensors.into_iter().chain(self.bias));
+        let (walk, arrays) = (WalkArguments::new(&self.batch, indexing), self.arrays(step));
+        let [four_columns, four_rows] =
+            [true, false].map(|is_across| pieces == 1 && self.stores_fours(is_across));
+        let flags = [
+            self.is_by_depth[0],
+            self.is_by_depth[1],
+            self.bias.is_some(),
+            four_columns,
+            four_rows,
+        ];
+        let nothing = queue.allocate(0)?;
+        let bias = self.bias.map_or(&nothing, Tensor::buffer);
+        let buffers =
+            [tensors[0].buffer(), &partials, tensors[1].buffer(), tensors[2].buffer(), bias];
+        let arguments: gpu::Arguments<'_> = [gpu::flags(flags)]
+            .into_iter()
+            .chain(buffers.map(Argument::Buffer))
+            .chain([rows.size, columns, depth, pieces, piece_depth].map(gpu::index))
+            .chain([0, 1, 3].map(|side| Argument::Index(rows.strides[side])))
+            .chain(arrays.iter().map(|array| Argument::Indices(array)))
+            .chain(walk.list())
+            .collect();
+
+        let run = |tile, fragments, launch: Launch<'_>| {
+            let spec =
+                Spec { is_convolution: self.patches.is_some(), tile, fragments, dtype, indexing };
+            // SAFETY: the caller's promise, and the partial sums have a buffer of their own.
+            unsafe { queue.launch(&queue.device().kernel(&spec)?, &launch, &arguments) }.map(drop)
+        };
+        let own_sums = tile.0[0] * tile.0[1] / GROUP_THREADS;
+        run(Some(tile), fragments, Launch::new(&threads).work_per_thread(piece_depth * own_sums))?;
+        if pieces > 1 {
+            run(None, None, Launch::new(&[elements]).work_per_thread(16 * pieces))?;
+        }
+        Ok(())
+    }
+
+    /// The kernel's arrays, in the order of its parameters.
+    fn arrays(&self, step: usize) -> SmallVec<[Numbers; 13]> {
+        let strides =
+            |axes: &[Axis<4>], side: usize| axes.iter().map(|axis| axis.strides[side]).collect();
+        let (columns, depth) = (&self.columns[..], &self.depth[..]);
+        let mut arrays = SmallVec::from_iter([
+            strides(columns, 0),
+            strides(columns, 2),
+            strides(depth, 1),
+            strides(depth, 2),
+        ]);
+        if let Some(Patches { taps, stride, padding, image, image_strides, .. }) = &self.patches {
+            let [column_sizes, [inner, middle]] =
+                [columns, depth].map(|axes| [axes[0].size as isize, axes[1].size as isize]);
+            let step = step as isize;
+            let step_digits = [step % inner, step / inner % middle, step / inner / middle];
+            let more: [&[isize]; 9] = [
+                &step_digits,
+                &taps[0],
+                &taps[1],
+                &column_sizes,
+                &[inner, middle],
+                stride,
+                padding,
+                image,
+                image_strides,
+            ];
+            arrays.extend(more.map(Numbers::from));
+        }
+        arrays
+    }
+
+    /// Whether the result is aligned runs of four, across its columns or else down its rows.
+    fn stores_fours(&self, is_across: bool) -> bool {
+        let of_result = |axis: &Axis<4>| (axis.size, axis.strides[0]);
+        let columns = self.columns.iter().map(of_result).filter(|&(size, _)| size > 1);
+        let rows = [of_result(&self.rows)];
+        let (along, others): (SmallVec<[_; 3]>, SmallVec<[_; 3]>) = match is_across {
+            true => (columns.collect(), rows[..].into()),
+            false => (rows[..].into(), columns.collect()),
+        };
+        // The innermost axes that continue each other are one run.
+        let (mut run, mut steps) = (1, Numbers::new());
+        for (size, stride) in along {
+            if steps.is_empty() && stride == run {
+                run *= size as isize
+            } else {
+                steps.push(stride)
+            }
+        }
+        let others = others.into_iter().chain(self.batch.axes.iter().map(of_result));
+        let steps = steps.into_iter().chain(others.map(|(_, stride)| stride)).chain([run]);
+        let result = self.tensors[0];
+        gpu::moves_fours(
+            result.buffer().address(),
+            result.dtype().size(),
+            self.batch.start[0],
+            steps,
+        )
+    }
+}
+
+pub(super) fn matmul(product: &Product, tensors: &[Tensor; 3]) -> Result<()> {
+    let Product { batch, rows, columns, depth } = product;
+    // A tile would be nearly empty, and the speed of memory is all that counts.
+    for (vector, matrix, thin, other) in [(1, 2, rows, columns), (2, 1, columns, rows)] {
+        if thin.size == 1 {
+            let sides = |of: [isize; 3]| [of[matrix], of[0], of[vector]];
+            let axes = batch
+                .axes
+                .iter()
+                .chain([other])
+                .map(|axis| Axis { size: axis.size, strides: sides(axis.strides) });
+            let depth =
+                Axis { size: depth.size, strides: [depth.strides[matrix], depth.strides[vector]] };
+            let tensors = [matrix, 0, vector].map(|side| &tensors[side]);
+            return reduce::sum_products(Walk::new(axes, sides(batch.start)), depth, tensors);
+        }
+    }
     // SAFETY: the axes are those of the tensors' own layouts.
-    unsafe { tiled.launch() }
+    unsafe { Tiled::of_matrices(product, tensors).launch() }
 }
 
 pub(crate) fn standard() -> Vec<KernelSource> {
-    let specs = [(false, DType::F32), (true, DType::F32), (false, DType::F16), (true, DType::F16)];
-    gpu::sources(specs.map(|(is_convolution, dtype)| Spec {
-        is_convolution,
-        dtype,
-        indexing: Indexing::USUAL,
-    }))
+    let sides = [SMALL_SIDE, LARGE_SIDE];
+    let tiles = sides.into_iter().flat_map(|rows| sides.map(|columns| Some(Tile([rows, columns]))));
+    let on_tensor_cores = |is_by_depth| {
+        Some(Fragments { size: [16; 3], subgroup_threads: 32, is_by_depth, is_column_major: false })
+    };
+    let kinds = [
+        (false, DType::F32, None),
+        (true, DType::F32, None),
+        (false, DType::F16, None),
+        (true, DType::F16, None),
+        (false, DType::F16, on_tensor_cores([true, false])),
+        (true, DType::F16, on_tensor_cores([true; 2])),
+    ];
+    let specs = tiles.chain([None]).flat_map(|tile| {
+        kinds.map(|(is_convolution, dtype, fragments)| Spec {
+            is_convolution,
+            tile,
+            fragments,
+            dtype,
+            indexing: Indexing::USUAL,
+        })
+    });
+    gpu::sources(specs.filter(|spec| spec.tile.is_some() || spec.fragments.is_none()))
 }

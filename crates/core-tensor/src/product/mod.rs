@@ -1,7 +1,11 @@
 //! Products of matrices.
 
+mod blas;
 pub(crate) mod cpu;
+pub(crate) mod fragments;
 pub(crate) mod kernel;
+mod tiling;
+pub(crate) mod trial;
 
 use core_types::{Error, Result};
 
@@ -74,7 +78,10 @@ impl Tensor {
             })?;
         } else {
             let tensors = [matrices.trimmed()?, left.trimmed()?, right.trimmed()?];
-            kernel::matmul(&Product::new(&tensors), &tensors)?;
+            let product = Product::new(&tensors);
+            if !blas::run_if_suited(&product, &tensors)? {
+                kernel::matmul(&product, &tensors)?;
+            }
         }
         Ok(result)
     }

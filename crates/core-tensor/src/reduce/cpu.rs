@@ -32,6 +32,7 @@ pub(super) fn run(
             match (plan.kind, held(source.dtype())) {
                 (Kind::SumOfExponentials, DType::F32) => reduce::<Exponentials<Sum<f32>>>,
                 (Kind::SumOfExponentials, _) => reduce::<Exponentials<Sum<f64>>>,
+                (Kind::SumOfProducts, _) => unreachable!("the CPU has a routine for products"),
                 $(
                     (Kind::Sum | Kind::Mean, DType::$dtype) => reduce::<Sum<$value>>,
                     (Kind::Min, DType::$dtype) => reduce::<Extreme<$value, true>>,

@@ -11,18 +11,24 @@ use crate::walk::{Axis, Walk};
 
 const PER_THREAD: usize = 32;
 /// This many threads read neighbours together.
-const COALESCED: usize = 32;
+pub(super) const COALESCED: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Family {
     Sum,
     Exponentials,
+    Products,
     Extreme,
+    IndexOfExtreme,
 }
 
 impl Family {
+    fn is_extreme(self) -> bool {
+        matches!(self, Self::Extreme | Self::IndexOfExtreme)
+    }
+
     fn total(self, from: DType) -> DType {
-        if self == Self::Extreme || from.is_float() { held(from) } else { DType::I64 }
+        if self.is_extreme() || from.is_float() { held(from) } else { DType::I64 }
     }
 }
 
@@ -38,13 +44,18 @@ impl KernelSpec for Reduce {
     fn source(&self) -> KernelSource {
         let Self { family, from, to, indexing } = *self;
         let name = format!("reduce_{family:?}").to_lowercase();
-        let source = indexing.source(&name, framestride_shaders::REDUCE, &[to, from, held(from)]);
+        let shifts = if family == Family::Products { from } else { held(from) };
+        let source = indexing.source(&name, framestride_shaders::REDUCE, &[to, from, shifts]);
         let source =
             gpu::define_maths(gpu::in_groups(source), from, family == Family::Exponentials)
                 .define("Total", family.total(from))
                 .define("PER_THREAD", PER_THREAD)
                 .define("IS_FLOAT", u8::from(from.is_float()))
-                .define("IS_EXTREME", u8::from(family == Family::Extreme))
+                .define("IS_EXTREME", u8::from(family.is_extreme()))
+                .define("FINDS_INDEX", u8::from(family == Family::IndexOfExtreme))
+                .define("SUMS_PRODUCTS", u8::from(family == Family::Products))
+                .define("CAN_BE_PACKED", u8::from(from.size() <= 4))
+                .define("AT_ONCE", if from.size() < 4 { 16 } else { 8 })
                 .define("SUMS_EXPONENTIALS", u8::from(family == Family::Exponentials))
                 .parameter("flags", ParameterType::U32)
                 .parameter("along", ParameterType::I32);
@@ -75,7 +86,9 @@ pub(super) fn run(
     let (mut values, mut indices) = (source.clone(), None);
     loop {
         let family = match shifts {
+            _ if kind.gives_index() => Family::IndexOfExtreme,
             _ if kind.is_extreme() => Family::Extreme,
+            Some(_) if kind == Kind::SumOfProducts => Family::Products,
             Some(_) => Family::Exponentials,
             None => Family::Sum,
         };
@@ -102,7 +115,7 @@ pub(super) fn run(
             .max(divisor)
             .max(count + along * PER_THREAD)
             .max(source.layout().element_count());
-        let indexing = Indexing::new(rank, largest, [&values, result]);
+        let indexing = Indexing::new(rank, largest, [&values, result].into_iter().chain(shifts));
         let to = written.values.as_ref().map_or(family.total(from), Tensor::dtype);
         let kernel = queue.device().kernel(&Reduce { family, from, to, indexing })?;
         let flags = [
@@ -111,6 +124,7 @@ pub(super) fn run(
             written.values.is_some(),
             written.indices.is_some(),
             is_along_first,
+            is_along_first && is_packed(&plan, &values),
         ];
         let tensors = [
             written.values.as_ref(),
@@ -143,6 +157,14 @@ pub(super) fn run(
     }
 }
 
+/// Whether each output's elements can be read four at a time.
+fn is_packed(Plan { outputs, elements, .. }: &Plan, source: &Tensor) -> bool {
+    let (start, steps) =
+        (outputs.start[0] + elements.start[0], outputs.axes.iter().map(|axis| axis.strides[0]));
+    matches!(elements.axes[..], [Axis { strides: [1, _], .. }])
+        && gpu::moves_fours(source.buffer().address(), source.dtype().size(), start, steps)
+}
+
 fn threads_for_each_output(outputs: usize, count: usize, is_along_first: bool) -> usize {
     let needed = count.div_ceil(PER_THREAD).next_power_of_two();
     if is_along_first {
@@ -167,7 +189,9 @@ pub(crate) fn standard() -> Vec<KernelSource> {
     let usual = [
         (Sum, F32, F32),
         (Exponentials, F32, F32),
+        (IndexOfExtreme, F32, F32),
         (Extreme, F32, F32),
+        (Products, F32, F32),
         (Sum, U8, I64),
         (Sum, I64, I64),
     ];

@@ -4,6 +4,7 @@ mod axes;
 mod cpu;
 mod folds;
 pub(crate) mod kernel;
+pub(crate) mod softmax_kernel;
 
 use core_types::{DType, Error, Layout, Result};
 
@@ -24,6 +25,8 @@ enum Kind {
     Mean,
     /// Of each element less its output's shift.
     SumOfExponentials,
+    /// Of each element times its own factor, which lies in the shifts. Only a GPU does this.
+    SumOfProducts,
     Min,
     Max,
     ArgMin,
@@ -32,7 +35,7 @@ enum Kind {
 
 impl Kind {
     fn is_extreme(self) -> bool {
-        !matches!(self, Self::Sum | Self::Mean | Self::SumOfExponentials)
+        matches!(self, Self::Min | Self::Max | Self::ArgMin | Self::ArgMax)
     }
 
     fn gives_index(self) -> bool {
@@ -43,7 +46,7 @@ impl Kind {
         match self {
             Self::Sum => Takes::Any,
             Self::Mean => Takes::Inexact,
-            Self::SumOfExponentials => Takes::Floats,
+            Self::SumOfExponentials | Self::SumOfProducts => Takes::Floats,
             _ => Takes::Ordered,
         }
     }
@@ -120,6 +123,9 @@ impl Tensor {
         if result.layout().is_empty() {
             return Ok(result);
         }
+        if !self.device().is_cpu() && softmax_kernel::run_if_rows_fit(reduced, self, &result)? {
+            return Ok(result);
+        }
         let shape = self.shape_after(reduced, true);
         let scratch =
             || resolve("softmax", None, (&shape, held(self.dtype())), &[&self.to(result.queue())?]);
@@ -188,14 +194,28 @@ struct Plan {
 impl Plan {
     /// Whether an output's elements are nearer to each other in memory than to the next output's.
     fn elements_are_denser(&self) -> bool {
-        let spacing = |size: usize, stride: isize| (size == 1, stride == 0, stride);
-        let (output, element) = (self.outputs.axes[0], self.elements.axes[0]);
-        spacing(element.size, element.strides[0]) <= spacing(output.size, output.strides[0])
+        spacing(&self.elements.axes[0]) <= spacing(&self.outputs.axes[0])
     }
 
     fn divisor(&self) -> usize {
         if self.kind == Kind::Mean { self.elements.count() } else { 1 }
     }
+}
+
+/// Orders axes by how far apart their elements are in the source. One that does not move comes last.
+fn spacing<const SIDES: usize>(axis: &Axis<SIDES>) -> (bool, bool, isize) {
+    (axis.size == 1, axis.strides[0] == 0, axis.strides[0])
+}
+
+/// Multiplies matrices by vectors on a GPU. The tensors are trimmed, and are the matrices, the
+/// result and the vectors. `outputs` has positions in each, and `depth` in the first and the last.
+pub(crate) fn sum_products(
+    outputs: Walk<3>,
+    depth: Axis<2>,
+    [matrices, result, vectors]: [&Tensor; 3],
+) -> Result<()> {
+    let plan = Plan { kind: Kind::SumOfProducts, outputs, elements: Walk::new([depth], [0; 2]) };
+    kernel::run(plan, matrices, result, Some(vectors))
 }
 
 /// The result and the shifts have the source's rank, and size 1 along the reduced axes.

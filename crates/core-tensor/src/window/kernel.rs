@@ -1,16 +1,17 @@
 //! Convolution and pooling on a GPU.
 
 use core_types::internal::KernelSpec;
-use core_types::{Argument, DType, KernelSource, Launch, ParameterType, Result};
+use core_types::{Argument, DType, DimOrder, KernelSource, Launch, ParameterType, Result};
 
 use super::{Kind, Plan, Windows};
 use crate::Tensor;
 use crate::gpu::{self, Indexing, WalkArguments};
-use crate::product::kernel::Tiled;
+use crate::product::fragments;
+use crate::product::kernel::{Patches, Tiled};
 use crate::walk::{Axis, Walk};
 
 /// The walk has the batch, the groups, their outputs, the rows and the columns.
-const RANK: usize = 5;
+pub(super) const RANK: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Direct {
@@ -27,15 +28,20 @@ impl KernelSpec for Direct {
             framestride_shaders::WINDOW,
             &[dtype],
         );
-        let source = (gpu::in_groups(source).define("MAXIMUM", u8::from(kind == Kind::Maximum)))
-            .define("AVERAGE", u8::from(kind == Kind::Average))
-            .define("IS_NAN(value)", if dtype.is_float() { "isnan(value)" } else { "false" })
-            .parameter("has_bias", ParameterType::U32)
-            .parameter("result", ParameterType::Output);
-        let source = gpu::declare(source, ParameterType::Input, &["source", "weights", "bias"]);
+        let source = declare_window(source, kind, dtype);
         let source = gpu::declare_arrays(source, 3, &["window", "steps", "weight_steps"]);
         indexing.declare_walk(gpu::declare_arrays(source, 2, &["dilation", "image"]), "", 6)
     }
+}
+
+/// Adds the definitions and the first parameters of a kernel that computes windows directly.
+pub(super) fn declare_window(source: KernelSource, kind: Kind, dtype: DType) -> KernelSource {
+    let source = (gpu::in_groups(source).define("MAXIMUM", u8::from(kind == Kind::Maximum)))
+        .define("AVERAGE", u8::from(kind == Kind::Average))
+        .define("IS_NAN(value)", if dtype.is_float() { "isnan(value)" } else { "false" })
+        .parameter("has_bias", ParameterType::U32)
+        .parameter("result", ParameterType::Output);
+    gpu::declare(source, ParameterType::Input, &["source", "weights", "bias"])
 }
 
 pub(super) fn run(
@@ -75,6 +81,27 @@ pub(super) fn run(
     unsafe { queue.launch(&kernel, &launch, &arguments) }.map(drop)
 }
 
+/// The images and the weights with their channels innermost, if that lets matrix units multiply them.
+/// The copies take far less time than the units save.
+pub(super) fn arranged_for_matrix_units(operands: [&Tensor; 2]) -> Result<Option<[Tensor; 2]>> {
+    let [images, weights] = operands;
+    let has_units = fragments::units_for(images.device(), images.dtype()).is_some();
+    // A broadcast operand may be far larger than its memory.
+    let is_stored = |tensor: &Tensor| tensor.layout().element_count() <= tensor.buffer().len();
+    if !has_units
+        || !weights.shape()[1].is_multiple_of(fragments::RUN)
+        || !operands.into_iter().all(is_stored)
+    {
+        return Ok(None);
+    }
+    let order = DimOrder::channels_last(4)?;
+    let arranged = |tensor: &Tensor| match tensor.layout().is_channels_last() {
+        true => Ok(tensor.clone()),
+        false => tensor.to_dim_order(&order, None),
+    };
+    Ok(Some([arranged(images)?, arranged(weights)?]))
+}
+
 /// As a product of matrices.
 pub(super) fn convolve(Windows { result, source, weights, bias, plan }: &Windows) -> Result<()> {
     let (geometry, [channels, rows, columns]) = (&plan.geometry, plan.taps);
@@ -84,8 +111,6 @@ pub(super) fn convolve(Windows { result, source, weights, bias, plan }: &Windows
         [columns, rows, channels]
     };
     let pixels = [plan.pixels[1], plan.pixels[0], plan.batch];
-    let strides = |axes: [Axis<6>; 3], side: usize| axes.map(|axis| axis.strides[side]);
-    let sizes = |axes: [Axis<6>; 3]| [axes[0].size as isize, axes[1].size as isize];
     let nearest_tap =
         taps.iter().find(|tap| tap.size > 1).map_or(isize::MAX, |tap| tap.strides[2].abs());
     let tiled = Tiled {
@@ -97,24 +122,17 @@ pub(super) fn convolve(Windows { result, source, weights, bias, plan }: &Windows
             as_product(Axis { size: 1, strides: plan.start }).strides,
         ),
         rows: as_product(plan.outputs),
-        columns: pixels.iter().map(|axis| axis.size).product(),
-        depth: plan.terms(),
+        columns: pixels.map(as_product).into(),
+        depth: taps.map(as_product).into(),
         is_by_depth: [nearest_tap < plan.outputs.strides[2].abs(), plan.has_channels_inside()],
-        arrays: &[
-            &strides(pixels, 0),
-            &strides(pixels, 1),
-            &strides(taps, 2),
-            &strides(taps, 1),
-            &strides(taps, 4),
-            &strides(taps, 5),
-            &sizes(pixels),
-            &sizes(taps),
-            &geometry.stride,
-            &geometry.padding,
-            &geometry.image,
-            &plan.image_strides,
-        ],
-        reach: Some(geometry.reach),
+        patches: Some(Patches {
+            taps: [4, 5].map(|side| taps.map(|tap| tap.strides[side])),
+            stride: geometry.stride,
+            padding: geometry.padding,
+            image: geometry.image,
+            image_strides: plan.image_strides,
+            reach: geometry.reach,
+        }),
     };
     // SAFETY: the axes are those of the tensors' own layouts, and the kernel skips the padding.
     unsafe { tiled.launch() }

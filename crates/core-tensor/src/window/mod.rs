@@ -4,6 +4,7 @@ mod cpu;
 pub(crate) mod kernel;
 mod options;
 mod patches;
+pub(crate) mod strip_kernel;
 
 use std::ops::Range;
 
@@ -177,14 +178,17 @@ impl Tensor {
             return Ok(result);
         }
 
-        let windows =
-            Windows::new(Kind::Convolution, geometry, groups, &result, self, Some(weights), bias)?;
+        let windows = |[images, weights]: [&Self; 2]| {
+            Windows::new(Kind::Convolution, geometry, groups, &result, images, Some(weights), bias)
+        };
+        let given = [self, weights];
         if outputs / groups < FEWEST_ROWS && group_channels * rows * columns <= MOST_DIRECT_TERMS {
-            windows.run_directly()?;
+            windows(given)?.run_directly()?;
         } else if result.device().is_cpu() {
-            patches::convolve(&windows)?;
+            patches::convolve(&windows(given)?)?;
         } else {
-            kernel::convolve(&windows)?;
+            let arranged = kernel::arranged_for_matrix_units(given)?;
+            kernel::convolve(&windows(arranged.as_ref().map_or(given, |both| both.each_ref()))?)?;
         }
         Ok(result)
     }
@@ -293,7 +297,13 @@ impl Windows {
     fn run_directly(&self) -> Result<()> {
         let Plan { batch, groups, outputs, pixels: [rows, columns], start, .. } = self.plan;
         let walk = Walk::new([columns, rows, outputs, groups, batch], start);
-        if self.result.device().is_cpu() { cpu::run(self, walk) } else { kernel::run(self, &walk) }
+        if self.result.device().is_cpu() {
+            cpu::run(self, walk)
+        } else if strip_kernel::run_if_suited(self)? {
+            Ok(())
+        } else {
+            kernel::run(self, &walk)
+        }
     }
 }
 

@@ -14,6 +14,7 @@ cases!("elementwise":
     every_operation_in_every_dtype,
     random_views_broadcasts_and_numbers,
     ties_round_to_even,
+    sines_of_many_quarter_turns,
     numbers_have_the_precision_of_the_computation,
     in_place_and_by_operators,
     shapes_broadcast_as_in_numpy,
@@ -104,6 +105,19 @@ fn ties_round_to_even(fixture: &Fixture) -> Result<()> {
             let is_right = actual.to_bits() == value.round_ties_even().to_bits();
             ensure!(is_right, "the {dtype} {value:?} was rounded to {actual:?}");
         }
+    }
+    Ok(())
+}
+
+/// Taking off whole turns cancels the most digits there. A GPU changes its method at 4096.
+fn sines_of_many_quarter_turns(fixture: &Fixture) -> Result<()> {
+    let angle = |at: &[usize]| Value::Float(at[0] as f64 * std::f64::consts::FRAC_PI_2);
+    let angles = [Array::from_fn(&[6000], DType::F32, angle)];
+    let tensors = [angles[0].upload(&fixture.queue)?];
+    for name in ["sin", "cos"] {
+        let formula = FORMULAS.iter().find(|formula| formula.name == name).context(name)?;
+        let expected = formula.evaluate(&angles[0].shape, &angles);
+        expected.expect(&call(formula, &tensors)?, formula.tolerance).context(name)?;
     }
     Ok(())
 }

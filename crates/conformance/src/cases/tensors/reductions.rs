@@ -17,6 +17,7 @@ cases!("reductions":
     extremes_of_random_views,
     softmax_of_random_views,
     softmax_of_large_values,
+    aligned_rows_of_every_length,
     long_inputs_stay_accurate,
     the_first_of_equal_extremes_in_a_long_input,
     rank_16,
@@ -150,6 +151,25 @@ fn softmax_of_random_views(fixture: &Fixture) -> Result<()> {
             expected,
             Tolerance::relative(16.0),
         )?;
+    }
+    Ok(())
+}
+
+/// A GPU reads such rows four elements at a time, and softmax holds those up to 8192 in registers.
+fn aligned_rows_of_every_length(fixture: &Fixture) -> Result<()> {
+    let random = &mut Rng::with_seed(6);
+    for (length, dtype) in
+        [4, 256, 260, 2048, 8192, 8196].into_iter().zip([DType::F32, DType::F16].repeat(3))
+    {
+        let array = Array::small(random, &[3, length], dtype);
+        let trial = Trial { tensor: array.upload(&fixture.queue)?, array, axes: vec![1] };
+        trial.check_sum(random)?;
+        let indices = naive::reduce(&trial.array, &[1], DType::I64, |all| {
+            Value::Integer(first_extreme(all, Ordering::Greater) as i64)
+        });
+        indices.expect(&trial.tensor.argmax(Axes::from(1).keep_dims())?, Tolerance::EXACT)?;
+        let expected = naive::softmax(&trial.array, &[1]);
+        expected.expect(&trial.tensor.softmax(1)?, Tolerance::relative(16.0))?;
     }
     Ok(())
 }

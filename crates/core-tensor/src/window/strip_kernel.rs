@@ -1,0 +1,90 @@
+//! Depthwise convolution and pooling on a GPU, for the small square windows that models use.
+
+use core_types::internal::KernelSpec;
+use core_types::{Argument, DType, KernelSource, Launch, ParameterType, Result};
+
+use super::kernel::{RANK, declare_window};
+use super::{Kind, Plan, Windows};
+use crate::Tensor;
+use crate::gpu::{self, Indexing, WalkArguments};
+use crate::walk::Walk;
+
+/// Each side and stride is a kernel of its own, so only the usual ones have one.
+const SIDES: [usize; 4] = [2, 3, 5, 7];
+const ROW_STRIDES: [isize; 2] = [1, 2];
+/// The outputs of one thread.
+const STRIP: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Strips {
+    kind: Kind,
+    side: usize,
+    row_stride: isize,
+    dtype: DType,
+    indexing: Indexing,
+}
+
+impl KernelSpec for Strips {
+    fn source(&self) -> KernelSource {
+        let Self { kind, side, row_stride, dtype, indexing } = *self;
+        let name = format!("{}_{side}x{side}_stride{row_stride}", kind.operation());
+        let source = (indexing.source(&name, framestride_shaders::WINDOW_STRIP, &[dtype]))
+            .define("SIDE", side)
+            .define("ROW_STRIDE", row_stride)
+            .define("STRIP", STRIP);
+        let source = declare_window(source, kind, dtype);
+        let source = gpu::declare(source, ParameterType::Index, &["last_top", "result_row"]);
+        let source = gpu::declare_arrays(source, 2, &["steps", "weight_steps", "image"]);
+        indexing.declare_walk(source, "", 6)
+    }
+}
+
+/// Returns whether it has run.
+pub(super) fn run_if_suited(
+    Windows { result, source, weights, bias, plan }: &Windows,
+) -> Result<bool> {
+    let Plan { kind, geometry, batch, groups, outputs, pixels: [rows, columns], taps, .. } = plan;
+    let (side, row_stride) = (geometry.window[0], geometry.stride[0]);
+    let is_usual = taps.map(|tap| tap.size) == [1, side, side]
+        && SIDES.contains(&side)
+        && ROW_STRIDES.contains(&row_stride)
+        && geometry.dilation == [1; 2];
+    if !is_usual || rows.size < STRIP {
+        return Ok(false);
+    }
+    let walk = Walk::new([*columns, rows.in_pieces(STRIP), *outputs, *groups, *batch], plan.start);
+    let tensors = [Some(result), Some(source), weights.as_ref(), bias.as_ref()];
+    let largest = walk.count().max(geometry.reach.saturating_add(STRIP * row_stride as usize));
+    let indexing =
+        Indexing { rank: RANK, ..Indexing::new(RANK, largest, tensors.into_iter().flatten()) };
+    let (queue, dtype) = (result.queue(), result.dtype());
+    let kernel =
+        queue.device().kernel(&Strips { kind: *kind, side, row_stride, dtype, indexing })?;
+
+    let last_top = rows.advance(plan.start, rows.size - 1)[4];
+    let arrays = [plan.image_strides, [taps[1].strides[2], taps[2].strides[2]], geometry.image];
+    let (walk_arguments, nothing) = (WalkArguments::new(&walk, indexing), queue.allocate(0)?);
+    let arguments: gpu::Arguments<'_> = [gpu::flags([bias.is_some()])]
+        .into_iter()
+        .chain(tensors.map(|tensor| tensor.map_or(&nothing, Tensor::buffer).into()))
+        .chain([last_top, rows.strides[0]].map(Argument::Index))
+        .chain(arrays.iter().map(|array| Argument::Indices(array)))
+        .chain(walk_arguments.list())
+        .collect();
+    let threads = [walk.count()];
+    let launch = Launch::new(&threads).work_per_thread(8 * STRIP * plan.terms());
+    // SAFETY: the kernel reads only pixels that are in the image, and one thread stores each output.
+    unsafe { queue.launch(&kernel, &launch, &arguments) }.map(|_| true)
+}
+
+pub(crate) fn standard() -> Vec<KernelSource> {
+    let indexing = Indexing { rank: RANK, is_wide: false };
+    let usual = [(Kind::Convolution, 3, 1), (Kind::Convolution, 3, 2), (Kind::Maximum, 3, 2)];
+    gpu::sources(usual.map(|(kind, side, row_stride)| Strips {
+        kind,
+        side,
+        row_stride,
+        dtype: DType::F32,
+        indexing,
+    }))
+}

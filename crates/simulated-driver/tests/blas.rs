@@ -1,0 +1,42 @@
+//! When products of matrices go to the vendor's BLAS, and when they stay with our own kernels.
+
+mod child;
+
+use child::{Parent, VENDORS, device};
+use core_tensor::Tensor;
+
+/// Doubles a matrix by a product, which is exact. Prints whether a kernel of ours was needed.
+fn double_a_matrix(word: &str) {
+    let (vendor, side) = word.split_once(' ').unwrap();
+    let (gpu, side) = (device(vendor, 0).unwrap(), side.parse::<usize>().unwrap());
+    let matrix = |values: &[f32]| Tensor::from_slice(values, &[side; 2], &gpu.queue().unwrap());
+    let numbers = Vec::from_iter((0..side * side).map(|at| (at as f32).cbrt()));
+    let twos = Vec::from_iter((0..side * side).map(|at| 2.0 * f32::from(at % (side + 1) == 0)));
+    let product = matrix(&numbers).unwrap().matmul(&matrix(&twos).unwrap()).unwrap();
+    let expected = Vec::from_iter(numbers.iter().map(|number| 2.0 * number));
+    assert_eq!(product.to_vec::<f32>().unwrap(), expected);
+    let kernels = gpu.kernel_stats();
+    eprint!("{}", if kernels.compiled + kernels.read_from_disk == 0 { "theirs" } else { "ours" });
+}
+
+#[test]
+fn only_large_products_go_to_the_library() {
+    let parent = Parent::of(double_a_matrix);
+    let users = VENDORS.map(|vendor| parent.run(&format!("{vendor} 110"), &[]).unwrap());
+    assert_eq!(users, ["theirs", "ours"]);
+    assert_eq!(parent.run("cuda 100", &[]).unwrap(), "ours");
+}
+
+#[test]
+fn a_library_that_is_absent_fails_or_rounds_its_inputs_is_not_used() {
+    let parent = Parent::of(double_a_matrix);
+    let failing = |name| [("SIMULATED_COUNT_ONLY", name), ("SIMULATED_FAIL_CALL", "1")];
+    for variables in [
+        &[("FRAMESTRIDE_CUBLAS", "absent.so")][..],
+        &[("SIMULATED_ROUND_BLAS_INPUTS", "1")],
+        &failing("cublasCreate_v2"),
+        &failing("cublasSetMathMode"),
+    ] {
+        assert_eq!(parent.run("cuda 110", variables).unwrap(), "ours", "{variables:?}");
+    }
+}
