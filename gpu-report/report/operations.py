@@ -5,6 +5,16 @@ import framestride as fs
 from .common import Device, first_of_each_backend
 from .timing import Comparison
 
+# One image in a small vision transformer.
+TOKENS, WIDTH = 257, 384
+# The images, the channels of the result, and the groups: layers of ResNet-18 and of MobileNet.
+CONVOLUTIONS = [
+    ((32, 64, 56, 56), 64, 1),
+    ((32, 256, 14, 14), 256, 1),
+    ((1, 512, 7, 7), 512, 1),
+    ((32, 144, 56, 56), 144, 144),
+]
+
 
 def copies(table: Comparison, side: int) -> None:
     torch, size = table.torch, f"{side}x{side}"
@@ -55,6 +65,24 @@ def products(table: Comparison, side: int, dtype: str) -> None:
     line, t_line = x[:1], table.torch and tx[:1]
     table.add(f"matmul, {dtype}, {side}x{side}", lambda: x @ y, lambda: tx @ ty)
     table.add(f"one row by {side}x{side}, {dtype}", lambda: line @ y, lambda: t_line @ ty)
+    if side > TOKENS:
+        (a, ta), (w, tw) = (table.inputs((rows, WIDTH), dtype) for rows in (TOKENS, 4 * WIDTH))
+        w, tw = w.transpose(0, 1), table.torch and tw.T
+        name = f"matmul, {dtype}, {TOKENS}x{WIDTH} by {WIDTH}x{4 * WIDTH}"
+        table.add(name, lambda: a @ w, lambda: ta @ tw)
+
+
+def convolution(
+    table: Comparison, images: tuple[int, ...], outputs: int, groups: int, dtype: str
+) -> None:
+    x, tx = table.inputs(images, dtype)
+    w, tw = table.inputs((outputs, images[1] // groups, 3, 3), dtype)
+    kind = "conv2d" if groups == 1 else "depthwise conv2d"
+    table.add(
+        f"{kind} 3x3, {dtype}, {'x'.join(map(str, images))}",
+        lambda: fs.conv2d(x, w, padding=1, groups=groups),
+        lambda: table.torch.nn.functional.conv2d(tx, tw, padding=1, groups=groups),
+    )
 
 
 def compare(table: Comparison) -> None:
@@ -65,6 +93,10 @@ def compare(table: Comparison) -> None:
     for dtype in ["float32", "float16"] if table.is_gpu else ["float32"]:
         elements(table, side, dtype)
         products(table, side // 2, dtype)
+        for layer in CONVOLUTIONS if table.is_gpu else []:
+            convolution(table, *layer, dtype)
+    if table.is_gpu:
+        products(table, side // 2, "bfloat16")
 
 
 def run(devices: list[Device], _seconds: float) -> bool:

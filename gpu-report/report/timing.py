@@ -15,7 +15,7 @@ Job = Callable[[], Any]
 ROUND_SECONDS = 0.01
 # The relative distance between two right results, in units of the dtype's epsilon. The error of a
 # sum or a product grows as the root of its length, which is up to a few thousand here.
-MOST_EPSILONS = {"float32": 100, "complex64": 100, "float16": 2, "uint8": 0}
+MOST_EPSILONS = {"float32": 100, "complex64": 100, "float16": 2, "bfloat16": 2, "uint8": 0}
 
 
 def seconds_of(job: Job, wait: Job, repeats: int = 1) -> float:
@@ -100,8 +100,7 @@ class Comparison:
     def difference(self, ours: fs.Tensor, theirs: Any) -> float:
         theirs = theirs.to(self.peer_device)
         wide = self.torch.complex128 if theirs.is_complex() else self.torch.float64
-        on_host = ours.contiguous().to("cpu").numpy()
-        mine = self.torch.from_numpy(on_host).to(self.peer_device).to(wide)
+        mine = self.torch.from_dlpack(ours.contiguous().to("cpu")).to(self.peer_device).to(wide)
         return float((mine - theirs).abs().norm() / theirs.to(wide).abs().norm())
 
     def add(self, name: str, ours: Job, theirs: Job) -> None:
@@ -109,11 +108,12 @@ class Comparison:
         if not self.torch:
             print(row([name, f"{1e6 * best_seconds([ours], self.wait)[0]:.1f}", "", "", ""]))
             return
-        difference = self.difference(result, theirs())
-        epsilon = 0.0 if result.dtype == "uint8" else float(np.finfo(result.dtype).eps)
+        expected = theirs()
+        difference = self.difference(result, expected)
+        epsilon = 0.0 if result.dtype == "uint8" else self.torch.finfo(expected.dtype).eps
         is_right = difference <= MOST_EPSILONS[result.dtype] * epsilon
         self.passed &= is_right
-        del result
+        del result, expected
         mine, peer = best_seconds([ours, theirs], self.wait)
         times = [f"{1e6 * mine:.1f}", f"{1e6 * peer:.1f}", f"{peer / mine:.2f}"]
         print(row([name, *times, f"{difference:.0e}{'' if is_right else ' FAILED'}"]))
