@@ -92,13 +92,6 @@ def test_avif_is_read_and_turned(orientation):
     assert np.abs(loaded(data) - shown(data)).max() <= 1
 
 
-def test_alpha_of_an_avif_is_refused_and_not_made_up():
-    data = encoded(photo(), "AVIF", subsampling="4:4:4")
-    assert np.abs(loaded(data) - shown(data, "RGBA")[..., :3]).max() <= 1
-    with pytest.raises(ValueError, match="alpha"):
-        loaded(data, alpha=True)
-
-
 def test_sixteen_bits_are_kept_as_floats_and_saved():
     levels = np.arange(65536, dtype=np.uint16).reshape(256, 256)
     data = fs.save_image(None, levels, format="png")

@@ -378,3 +378,12 @@ def test_a_saved_video_keeps_its_displayed_proportions(tmp_path):
         fs.VideoDecoder(tmp_path / "wide.mp4", size=size).save(tmp_path / "a.mp4")
         (stream,) = streams(tmp_path / "a.mp4")
         assert (stream["width"], stream["sample_aspect_ratio"]) == (width, aspect)
+
+
+@pytest.mark.parametrize("matrix", ["bt470bg", "bt2020nc"])
+def test_a_matrix_and_a_range_that_are_asked_for_are_used_and_stated(tmp_path, matrix):
+    options = {"colorspace": matrix, "color_range": "pc"}
+    written(tmp_path / "a.webm", ramp(), encoder_options=options)
+    [stream] = streams(tmp_path / "a.webm")
+    assert (stream["color_space"], stream["color_range"]) == (matrix, "pc")
+    assert_shows(tmp_path / "a.webm", ramp())

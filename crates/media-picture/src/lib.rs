@@ -2,7 +2,7 @@
 //! FFmpeg.
 //!
 //! One pass takes a decoded picture to its final size, colour, dtype and layout. `video-frame` uses
-//! the same pass for video, and adds batches, URLs and AVIF.
+//! the same pass for video, and adds batches, URLs, AVIF and HEIC.
 //!
 //! ```no_run
 //! use core_tensor::{DType, Queue};
@@ -38,6 +38,7 @@ pub mod internal {
     pub use crate::convert::Converter;
     pub use crate::convert::geometry::Upright;
     pub use crate::given::channels_first;
+    pub use crate::image::ImageMetadata;
     pub use crate::orientation::Orientation;
     pub use crate::picture::{
         ColourTags, Gamut, Margins, Matrix, Picture, PictureFormat, Plane, SQUARE, Surface,

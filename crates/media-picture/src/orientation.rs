@@ -34,10 +34,10 @@ impl Orientation {
     }
 
     /// What a block of EXIF asks for, if anything.
-    pub(crate) fn from_exif(exif: &[u8]) -> Self {
-        let tag = image::metadata::Orientation::from_exif_chunk(exif).map_or(1, |of| of.to_exif());
+    pub(crate) fn from_exif(exif: &[u8]) -> Option<Self> {
+        let tag = image::metadata::Orientation::from_exif_chunk(exif)?.to_exif();
         let quarters = [0, 0, 2, 2, 1, 1, 3, 3][usize::from(tag - 1)];
-        Self::turning(quarters, [matches!(tag, 2 | 4 | 5 | 7), false])
+        Some(Self::turning(quarters, [matches!(tag, 2 | 4 | 5 | 7), false]))
     }
 
     /// The degrees that a picture turns clockwise, and whether it is then mirrored left to right.

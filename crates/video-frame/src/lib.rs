@@ -74,6 +74,8 @@ pub use write::{AudioEncoding, AudioWriter, Destination, VideoEncoding, VideoWri
 /// What framestride's own crates build on. It is not part of the public interface.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::ffmpeg::ffmpeg_major_version;
+    pub use crate::images::{image_format, image_frames, image_metadata};
     pub use crate::repack::VIDEO_EXTENSIONS;
-    pub use crate::write::holds_video;
+    pub use crate::write::{StreamPlan, StreamWriter, holds_video};
 }

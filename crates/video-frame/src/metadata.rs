@@ -170,6 +170,33 @@ pub struct StreamMetadata {
     pub sample_rate: Option<u32>,
     /// The channels of sound.
     pub channels: Option<usize>,
+    /// The seconds in one unit of its timestamps, as a numerator and a denominator.
+    pub time_base: Option<[u32; 2]>,
+    /// How many frames the header lists. An edit list may hide some of them.
+    pub num_frames: Option<usize>,
+    /// The degrees by which stored pictures are turned clockwise: 0, 90, 180 or 270.
+    pub rotation: Option<u32>,
+    /// A pixel's width and height, before rotation.
+    pub pixel_aspect: Option<[u32; 2]>,
+    /// FFmpeg's name for the pixel format, such as `yuv420p`.
+    pub pixel_format: Option<String>,
+    /// FFmpeg's name for the colour matrix, such as `bt709`.
+    pub matrix: Option<String>,
+    /// FFmpeg's name for the primaries, such as `bt2020`.
+    pub primaries: Option<String>,
+    /// FFmpeg's name for the transfer function, such as `smpte2084`.
+    pub transfer: Option<String>,
+    /// FFmpeg's name for the format in which sound is decoded, such as `fltp`.
+    pub sample_format: Option<String>,
     /// The language and the like.
     pub tags: BTreeMap<String, String>,
+}
+
+impl StreamMetadata {
+    /// With the fields that a picture tells better than the container.
+    pub(crate) fn with_picture(self, picture: PictureMetadata) -> Self {
+        let PictureMetadata { pixel_format, matrix, primaries, transfer, pixel_aspect, .. } =
+            picture;
+        Self { pixel_format: Some(pixel_format), matrix, primaries, transfer, pixel_aspect, ..self }
+    }
 }

@@ -12,14 +12,14 @@ use media_picture::internal::Orientation;
 
 use crate::bitstream::references::Picture;
 use crate::decode::{self, NvdecPolicy, Pool, Request, Sink};
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Fault, Result, unless_damaged};
 use crate::ffmpeg::Demuxer;
 use crate::images::Sequence;
 use crate::index::{FirstPicture, FrameIndex, Survey, Timeline, saved};
 use crate::limits::{check_frames, check_picture};
 use crate::presentation::Presentation;
 use crate::source::Media;
-use crate::{PictureMetadata, Selection, Source, VideoMetadata, VideoOptions};
+use crate::{PictureMetadata, Selection, Source, StreamMetadata, VideoMetadata, VideoOptions};
 
 /// An open video, from which frames can be read in any order.
 ///
@@ -43,6 +43,7 @@ pub(crate) enum Pictures {
 }
 
 pub(crate) struct CodedStream {
+    header: StreamMetadata,
     first: FirstPicture,
     orientation: Orientation,
     pub(crate) presentation: Presentation,
@@ -106,9 +107,9 @@ impl VideoDecoder {
             is_truncated,
         };
         let nvdec = NvdecPolicy::new(options.nvdec, info.codec, &index);
-        let pool = Pool::new(media, demuxer);
+        let (header, pool) = (demuxer.stream_metadata(), Pool::new(media, demuxer));
         let pictures =
-            Pictures::Coded(CodedStream { first, orientation, presentation, pool, nvdec });
+            Pictures::Coded(CodedStream { header, first, orientation, presentation, pool, nvdec });
         let (picture, allows_truncated) = (OnceLock::new(), options.allows_truncated);
         Ok(Self(Arc::new(Video { metadata, index, timeline, pictures, picture, allows_truncated })))
     }
@@ -153,6 +154,25 @@ impl VideoDecoder {
     /// The number of frames, their size, and more.
     pub fn metadata(&self) -> &VideoMetadata {
         &self.0.metadata
+    }
+
+    /// What the headers say of the stream and of its first key picture. Nothing is decoded, so this
+    /// is far cheaper than [`ContainerMetadata::read`](crate::ContainerMetadata::read).
+    ///
+    /// # Errors
+    /// If the file can no longer be read, or the frames are images.
+    pub fn stream_metadata(&self) -> Result<StreamMetadata> {
+        let (CodedStream { header, pool, presentation, .. }, index) = (self.coded()?, self.index());
+        let key = index.packets().iter().position(|packet| packet.is_key);
+        // A container that was probed has told all of this already.
+        let Some(key) = key.filter(|_| header.pixel_format.is_none()) else {
+            return Ok(header.clone());
+        };
+        let picture = decode::description(pool, index, key).and_then(|description| {
+            description.map(|of| presentation.metadata(&of.into_frame())).transpose()
+        });
+        let picture = unless_damaged(picture).map_err(|fault| fault.in_video(self.source()))?;
+        Ok(picture.flatten().into_iter().fold(header.clone(), StreamMetadata::with_picture))
     }
 
     /// The pixel format, the colour tags and the dynamic range of the first sound picture, which

@@ -1,7 +1,8 @@
 """What is known of a file, of its streams, and of their pictures."""
 
 from dataclasses import dataclass
-from typing import Literal
+from fractions import Fraction
+from typing import Any, Literal
 
 from . import _native
 from ._sources import Source, resolve
@@ -79,6 +80,20 @@ class StreamMetadata:
     average_fps: float | None
     sample_rate: int | None
     num_channels: int | None
+    time_base: Fraction | None
+    """The seconds in one unit of its timestamps."""
+    num_frames: int | None
+    """How many frames the header lists. An edit list may hide some of them."""
+    rotation: int | None
+    """The degrees by which stored pictures are turned clockwise."""
+    pixel_aspect: Fraction | None
+    """A pixel's width over its height, before rotation."""
+    pixel_format: str | None
+    matrix: str | None
+    primaries: str | None
+    transfer: str | None
+    sample_format: str | None
+    """FFmpeg's name for the format in which sound is decoded, such as fltp."""
     tags: dict[str, str]
 
 
@@ -95,8 +110,15 @@ class ContainerMetadata:
     best_audio_stream: int | None
 
 
+def stream_of(fields: dict[str, Any]) -> StreamMetadata:
+    """From the native module's fields, which have a ratio as two numbers."""
+    for name in ("time_base", "pixel_aspect"):
+        fields[name] = fields[name] and Fraction(*fields[name])
+    return StreamMetadata(**fields)
+
+
 def probe(source: Source) -> ContainerMetadata:
     """Reads a file's header, and the start of each stream."""
     fields = _native.container_metadata(resolve(source))
-    streams = [StreamMetadata(**stream) for stream in fields.pop("streams")]
+    streams = list(map(stream_of, fields.pop("streams")))
     return ContainerMetadata(streams=streams, **fields)

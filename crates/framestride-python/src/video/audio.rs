@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use video_frame::{AudioDecoder, AudioOptions};
 
-use super::metadata::{Keywords, keywords};
+use super::metadata::{Keywords, keywords, of_stream};
 use super::source::GivenSource;
 use super::writing::{GivenDestination, SoundEncoding};
 use crate::arguments::Count;
@@ -17,6 +17,7 @@ pub(crate) struct Audio(AudioDecoder);
 #[pymethods]
 impl Audio {
     #[new]
+    #[pyo3(signature = (source, stream, sample_rate, channels, allow_truncated, keep_power = false))]
     fn new(
         py: Python<'_>,
         source: GivenSource,
@@ -24,12 +25,14 @@ impl Audio {
         sample_rate: Option<Count>,
         channels: Option<Count>,
         allow_truncated: bool,
+        keep_power: bool,
     ) -> PyResult<Self> {
         let rate = sample_rate.map(|rate| u32::try_from(rate.0)).transpose()?;
         let options = rate.into_iter().fold(AudioOptions::new(), AudioOptions::sample_rate);
         let options = stream.iter().fold(options, |options, index| options.stream(index.0));
         let options = channels.iter().fold(options, |options, count| options.channels(count.0));
-        interruptible(py, || options.allow_truncated(allow_truncated).open(source.0)).map(Self)
+        let options = options.allow_truncated(allow_truncated).keep_power(keep_power);
+        interruptible(py, || options.open(source.0)).map(Self)
     }
 
     fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Keywords<'py>> {
@@ -38,6 +41,14 @@ impl Audio {
             sample_rate, source_sample_rate, duration_seconds, start_seconds,
             first_sample_seconds, codec, stream_index, is_truncated;
             num_channels = metadata.channels, source_num_channels = metadata.source_channels)
+    }
+
+    fn stream_metadata<'py>(&self, py: Python<'py>) -> PyResult<Keywords<'py>> {
+        of_stream(py, self.0.stream_metadata())
+    }
+
+    fn file_seconds(&self) -> Option<f64> {
+        self.0.file_seconds()
     }
 
     fn save(

@@ -10,7 +10,7 @@ use video_frame::{
 };
 
 use super::format::Format;
-use super::metadata::{Keywords, keywords};
+use super::metadata::{Keywords, keywords, of_stream};
 use super::selection::Selection;
 use super::source::{GivenSource, needs_the_gil};
 use super::writing::{Encoding, GivenDestination};
@@ -98,6 +98,16 @@ impl Video {
             num_frames, width, height, duration_seconds, start_seconds, rotation, is_mirrored,
             codec, stream_index, is_truncated;
             average_fps = metadata.frame_rate)
+    }
+
+    fn stream_metadata<'py>(&self, py: Python<'py>) -> PyResult<Keywords<'py>> {
+        of_stream(py, &interruptible(py, || self.decoder.stream_metadata())?)
+    }
+
+    /// When each frame starts and ends. Nothing is decoded.
+    fn times(&self, indices: Vec<usize>) -> PyResult<Vec<[f64; 2]>> {
+        let span = |index| self.decoder.time_of(index).map(|span| [span.start, span.end]);
+        indices.into_iter().map(|index| span(index).or_raise()).collect()
     }
 
     fn picture_metadata<'py>(&self, py: Python<'py>) -> PyResult<Keywords<'py>> {

@@ -20,9 +20,11 @@ macro_rules! keywords {
 }
 pub(super) use keywords;
 
-fn of_stream<'py>(py: Python<'py>, stream: &StreamMetadata) -> PyResult<Keywords<'py>> {
+pub(super) fn of_stream<'py>(py: Python<'py>, stream: &StreamMetadata) -> PyResult<Keywords<'py>> {
     keywords!(py, stream;
-        index, codec, start_seconds, duration_seconds, bit_rate, width, height, sample_rate, tags;
+        index, codec, start_seconds, duration_seconds, bit_rate, width, height, sample_rate, tags,
+        time_base, num_frames, rotation, pixel_aspect, pixel_format, matrix, primaries, transfer,
+        sample_format;
         kind = stream.kind.name(), average_fps = stream.frame_rate, num_channels = stream.channels)
 }
 

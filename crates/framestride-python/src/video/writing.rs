@@ -9,6 +9,7 @@ use core_types::internal::lock;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
+use video_frame::internal::{StreamPlan, StreamWriter};
 use video_frame::{
     AudioEncoding, AudioWriter, Destination, ImageEncoding, VideoEncoding, VideoWriter,
 };
@@ -82,7 +83,7 @@ impl Encoding {
         dimension_order: Option<&str>,
         audio: bool,
     ) -> PyResult<Self> {
-        let sound = SoundEncoding::new(audio_codec, audio_bit_rate, None).0;
+        let sound = SoundEncoding::new(audio_codec, audio_bit_rate, None, None, None).0;
         let mut encoding =
             VideoEncoding::new().lossless(lossless).nvenc(nvenc).audio(sound).mute(!audio);
         encoding = codec.into_iter().fold(encoding, VideoEncoding::codec);
@@ -118,8 +119,18 @@ pub(crate) struct SoundEncoding(pub(super) AudioEncoding);
 #[pymethods]
 impl SoundEncoding {
     #[new]
-    fn new(codec: Option<String>, bit_rate: Option<Count>, encoder_options: GivenOptions) -> Self {
+    #[pyo3(signature = (codec, bit_rate, encoder_options, sample_rate = None, channels = None))]
+    fn new(
+        codec: Option<String>,
+        bit_rate: Option<Count>,
+        encoder_options: GivenOptions,
+        sample_rate: Option<Count>,
+        channels: Option<Count>,
+    ) -> Self {
         let mut encoding = codec.into_iter().fold(AudioEncoding::new(), AudioEncoding::codec);
+        encoding = sample_rate.map(narrow).into_iter().fold(encoding, AudioEncoding::sample_rate);
+        encoding =
+            channels.map(|count| count.0).into_iter().fold(encoding, AudioEncoding::channels);
         encoding =
             bit_rate.map(|bits| bits.0 as u64).into_iter().fold(encoding, AudioEncoding::bit_rate);
         Self(
@@ -134,6 +145,14 @@ impl SoundEncoding {
 enum Open {
     Video(Box<VideoWriter>),
     Audio(Box<AudioWriter>),
+    Streams(Box<StreamWriter>),
+}
+
+/// A rate of frames, or a rate of samples and the channels; and how they are encoded.
+#[derive(FromPyObject)]
+enum GivenStream {
+    Video(f64, Py<Encoding>),
+    Audio(Count, Count, Py<SoundEncoding>),
 }
 
 /// A writer of video or of sound. A call borrows it whole, so the lock only makes it `Sync`.
@@ -150,8 +169,13 @@ impl Writer {
         match self.open()? {
             Open::Video(writer) => Ok(writer),
             Open::Audio(_) => Err(PyValueError::new_err("the writer takes only sound")),
+            Open::Streams(_) => Err(needs_a_stream()),
         }
     }
+}
+
+fn needs_a_stream() -> PyErr {
+    PyValueError::new_err("a writer of streams, and only that, is told which stream to write")
 }
 
 #[pymethods]
@@ -187,6 +211,34 @@ impl Writer {
         Ok(Self(Mutex::new(Some(Open::Audio(writer?.into())))))
     }
 
+    #[staticmethod]
+    fn of_streams(
+        py: Python<'_>,
+        destination: GivenDestination,
+        streams: Vec<GivenStream>,
+    ) -> PyResult<Self> {
+        let plans = Vec::from_iter(streams.into_iter().map(|stream| match stream {
+            GivenStream::Video(fps, encoding) => StreamPlan::Video(fps, encoding.get().0.clone()),
+            GivenStream::Audio(rate, channels, encoding) => {
+                StreamPlan::Audio(narrow(rate), channels.0, encoding.get().0.clone())
+            }
+        }));
+        let writer = released(py, || StreamWriter::create(destination.0, &plans))?;
+        Ok(Self(Mutex::new(Some(Open::Streams(writer.into())))))
+    }
+
+    fn write_stream(
+        &mut self,
+        py: Python<'_>,
+        stream: usize,
+        data: GivenTensor<'_>,
+    ) -> PyResult<()> {
+        let (Open::Streams(writer), data) = (self.open()?, &*data) else {
+            return Err(needs_a_stream());
+        };
+        interruptible(py, || writer.write(stream, data))
+    }
+
     fn write(
         &mut self,
         py: Python<'_>,
@@ -205,11 +257,12 @@ impl Writer {
     }
 
     fn write_audio(&mut self, py: Python<'_>, samples: GivenTensor<'_>) -> PyResult<()> {
-        let (open, samples) = (self.open()?, &*samples);
-        interruptible(py, || match open {
-            Open::Video(writer) => writer.write_audio(samples),
-            Open::Audio(writer) => writer.write(samples),
-        })
+        let samples = &*samples;
+        match self.open()? {
+            Open::Video(writer) => interruptible(py, || writer.write_audio(samples)),
+            Open::Audio(writer) => interruptible(py, || writer.write(samples)),
+            Open::Streams(_) => Err(needs_a_stream()),
+        }
     }
 
     fn finish(&mut self, py: Python<'_>) -> PyResult<Option<Vec<u8>>> {
@@ -218,6 +271,7 @@ impl Writer {
         released(py, || match open {
             Some(Open::Video(writer)) => writer.finish(),
             Some(Open::Audio(writer)) => writer.finish(),
+            Some(Open::Streams(writer)) => writer.finish(),
             None => Ok(None),
         })
     }
@@ -229,6 +283,7 @@ impl Writer {
 
 /// Without a path, it gives the file's bytes.
 #[pyfunction]
+#[pyo3(signature = (path, picture, format, quality, dimension_order, compression = None))]
 pub(super) fn save_image(
     py: Python<'_>,
     path: Option<PathBuf>,
@@ -236,8 +291,10 @@ pub(super) fn save_image(
     format: &str,
     quality: Option<Count>,
     dimension_order: Option<&str>,
+    compression: Option<u8>,
 ) -> PyResult<Option<Vec<u8>>> {
     let mut encoding = ImageEncoding::for_extension(format).or_raise()?;
+    encoding = compression.into_iter().fold(encoding, ImageEncoding::compression);
     if let Some(Count(quality)) = quality {
         let refusal =
             |_| PyValueError::new_err(format!("the quality is from 1 to 100, not {quality}"));

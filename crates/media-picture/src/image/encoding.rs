@@ -5,7 +5,7 @@ use std::path::Path;
 
 use core_tensor::{DType, Error, Queue, Result, Tensor};
 use core_types::internal::write_atomically;
-use image::codecs::png::PngEncoder;
+use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{ExtendedColorType, ImageEncoder};
 
 use super::jpeg;
@@ -25,13 +25,14 @@ const USUAL_QUALITY: u8 = 90;
 pub struct ImageEncoding {
     is_jpeg: bool,
     quality: Option<u8>,
+    compression: Option<u8>,
     layout: Option<FrameLayout>,
 }
 
 impl ImageEncoding {
     /// A PNG, which loses nothing.
     pub fn png() -> Self {
-        Self { is_jpeg: false, quality: None, layout: None }
+        Self { is_jpeg: false, quality: None, compression: None, layout: None }
     }
 
     /// A JPEG.
@@ -59,6 +60,11 @@ impl ImageEncoding {
         Self { quality: Some(quality), ..self }
     }
 
+    /// How hard a PNG is compressed, from 0 for not at all to 9. The default is a fast method.
+    pub fn compression(self, level: u8) -> Self {
+        Self { compression: Some(level), ..self }
+    }
+
     /// Says where the channels are, which is otherwise told by the shape.
     pub fn layout(self, layout: FrameLayout) -> Self {
         Self { layout: Some(layout), ..self }
@@ -76,6 +82,19 @@ impl ImageEncoding {
                 return Err(refuse(format!("the quality is from 1 to 100, not {quality}")));
             }
             quality => quality.unwrap_or(USUAL_QUALITY),
+        };
+        let compression = match self.compression {
+            Some(_) if self.is_jpeg => {
+                return Err(refuse("a JPEG has no level of compression to set".into()));
+            }
+            Some(level @ 10..) => {
+                return Err(refuse(format!(
+                    "the level of compression is from 0 to 9, not {level}"
+                )));
+            }
+            Some(0) => CompressionType::Uncompressed,
+            Some(level) => CompressionType::Level(level),
+            None => CompressionType::default(),
         };
         let channels: &[usize] = if self.is_jpeg { &[1, 3] } else { &[1, 2, 3, 4] };
         let planar = channels_first(OPERATION, picture, self.layout, channels)?;
@@ -95,8 +114,8 @@ impl ImageEncoding {
             u32::try_from(side).map_err(|_| refuse(format!("a side of {side} is too long")))
         };
         let mut file = Vec::new();
-        let written =
-            PngEncoder::new(&mut file).write_image(&bytes, side(width)?, side(height)?, colour);
+        let written = PngEncoder::new_with_quality(&mut file, compression, FilterType::default())
+            .write_image(&bytes, side(width)?, side(height)?, colour);
         written.map(|()| file).map_err(|error| refuse(error.to_string()))
     }
 

@@ -114,11 +114,29 @@ pub(super) fn header(bytes: &[u8]) -> Result<Header> {
     }
     let exif = image.markers().find_map(|marker| marker.data.strip_prefix(b"Exif\0\0"));
     let orientation = Orientation::from_exif(exif.unwrap_or_default());
-    Ok(Header { size: image.size().into(), orientation, bit_depth: 8 })
+    Ok(Header {
+        size: image.size().into(),
+        orientation,
+        bit_depth: 8,
+        channels: image.components().len(),
+    })
 }
 
 /// `[height, width, channels]` of grey or RGB.
 pub(super) fn pixels(bytes: &[u8]) -> Result<Tensor> {
+    let pixels = samples(bytes)?;
+    if pixels.shape()[2] < 4 {
+        return Ok(pixels);
+    }
+    for [colours @ .., black] in pixels.trimmed()?.buffer().write()?.as_chunks_mut::<4>().0 {
+        *colours = colours.map(|ink| ((u16::from(ink) * u16::from(*black) + 127) / 255) as u8);
+    }
+    Ok(pixels.slice(2, 0..3, 1)?)
+}
+
+/// `[height, width, channels]` of grey, RGB or CMYK. Each ink is stored as the share of the light
+/// that it lets through.
+pub(super) fn samples(bytes: &[u8]) -> Result<Tensor> {
     let image = open(bytes)?;
     let (space, channels) = match image.color_space() {
         ColorSpace::JCS_GRAYSCALE => (ColorSpace::JCS_GRAYSCALE, 1),
@@ -131,14 +149,7 @@ pub(super) fn pixels(bytes: &[u8]) -> Result<Tensor> {
     let mut image = caught(|| image.to_colorspace(space))?;
     caught(|| image.read_scanlines_into::<u8>(&mut samples).map(drop))?;
     finish(bytes, || image.finish())?;
-    if channels < 4 {
-        return Ok(pixels);
-    }
-    // Each ink is stored as the share of the light that it lets through.
-    for [colours @ .., black] in samples.as_chunks_mut::<4>().0 {
-        *colours = colours.map(|ink| ((u16::from(ink) * u16::from(*black) + 127) / 255) as u8);
-    }
-    Ok(pixels.slice(2, 0..3, 1)?)
+    Ok(pixels)
 }
 
 /// The samples as they are coded, which spares the upsampling and the conversion of colour.

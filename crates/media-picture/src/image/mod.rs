@@ -3,6 +3,7 @@
 mod encoding;
 mod jpeg;
 mod other;
+mod whole;
 
 use std::fmt;
 
@@ -11,6 +12,7 @@ use core_tensor::internal::check_destination;
 use core_tensor::{DType, Queue, Tensor};
 
 pub use self::encoding::{ImageEncoding, save_image};
+pub use self::whole::ImageMetadata;
 use crate::convert::Converter;
 use crate::convert::geometry::{self, Upright};
 use crate::orientation::Orientation;
@@ -34,18 +36,24 @@ enum Contents {
     Jpeg(Vec<u8>),
     Other(ImageFormat, Vec<u8>),
     /// As [`Image::pixels`] gives them.
-    Decoded {
-        pixels: Tensor,
-        lost_alpha: bool,
-    },
+    Decoded(Tensor),
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Header {
     /// As it is stored.
     size: [usize; 2],
-    orientation: Orientation,
+    /// What its EXIF asks for, if anything.
+    orientation: Option<Orientation>,
     bit_depth: u32,
+    /// As it is stored, with any alpha.
+    channels: usize,
+}
+
+impl Header {
+    fn orientation(&self) -> Orientation {
+        self.orientation.unwrap_or_default()
+    }
 }
 
 impl Image {
@@ -70,13 +78,12 @@ impl Image {
     }
 
     /// For `[height, width, channels]` of `u8` or `u16` on the CPU, which another decoder gave.
-    /// If it `lost_alpha`, asking for that is an error.
     #[doc(hidden)]
-    pub fn from_pixels(pixels: Tensor, orientation: Orientation, lost_alpha: bool) -> Self {
-        let (size, bit_depth) =
-            ([pixels.shape()[1], pixels.shape()[0]], 8 * pixels.dtype().size() as u32);
-        let header = Header { size, orientation, bit_depth };
-        Self { contents: Contents::Decoded { pixels, lost_alpha }, header, keeps_alpha: false }
+    pub fn from_pixels(pixels: Tensor) -> Self {
+        let &[height, width, channels] = pixels.shape() else { panic!("it has three axes") };
+        let bit_depth = 8 * pixels.dtype().size() as u32;
+        let header = Header { size: [width, height], orientation: None, bit_depth, channels };
+        Self { contents: Contents::Decoded(pixels), header, keeps_alpha: false }
     }
 
     /// Whether to give alpha as one more channel. It is resized like the others, and is never
@@ -88,7 +95,7 @@ impl Image {
 
     /// The width and the height, once it is upright.
     pub fn size(&self) -> [usize; 2] {
-        self.header.orientation.displayed_size(self.header.size)
+        self.header.orientation().displayed_size(self.header.size)
     }
 
     /// The bits of a sample: 8 or 16.
@@ -146,7 +153,7 @@ impl Image {
             (format.channel_count(), Upright { size: first, pixel_aspect: SQUARE });
         let convert = |format: &FrameFormat, channels, picture: &Picture<'_>| {
             let frames = planar.slice(1, channels, 1)?;
-            Converter::turning(frames, format, first, self.header.orientation, None)?
+            Converter::turning(frames, format, first, self.header.orientation(), None)?
                 .convert(picture, &[0])
         };
         let is_plain = format.is_plain() && first.size == self.size();
@@ -162,7 +169,8 @@ impl Image {
             let colours = if pixels.shape()[0] < 3 { 1 } else { 3 };
             let colour = pixels.slice(0, 0..colours, 1)?;
             if is_plain && pixels.dtype() == DType::U8 {
-                let stored = self.header.orientation.as_stored(planar.slice(1, 0..count, 1)?)?;
+                let stored =
+                    self.header.orientation().as_stored(planar.slice(1, 0..count, 1)?)?;
                 colour.to(frame.queue())?.expand(stored.shape())?.copy_into(&stored)?;
             } else {
                 with_picture(&colour, |picture| convert(format, 0..count, picture))?;
@@ -186,10 +194,7 @@ impl Image {
         match &self.contents {
             Contents::Jpeg(bytes) => jpeg::pixels(bytes),
             Contents::Other(kind, bytes) => other::pixels(*kind, bytes),
-            Contents::Decoded { lost_alpha: true, .. } if self.keeps_alpha => {
-                Err(PictureError::unreadable("the alpha of an AVIF cannot be read"))
-            }
-            Contents::Decoded { pixels, .. } => Ok(pixels.clone()),
+            Contents::Decoded(pixels) => Ok(pixels.clone()),
         }
     }
 }

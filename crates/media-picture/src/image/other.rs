@@ -9,13 +9,16 @@ use super::{Header, Result};
 use crate::PictureError;
 use crate::orientation::Orientation;
 
+/// This bounds what the header does not announce, such as a compressed profile.
+pub(super) fn limits() -> Limits {
+    let (mut limits, most_pixels) = (Limits::default(), Limit::PicturePixels.get() as u64);
+    limits.max_alloc = limits.max_alloc.max(Some(most_pixels.saturating_mul(8)));
+    limits
+}
+
 fn open(kind: ImageFormat, bytes: &[u8]) -> Result<impl ImageDecoder> {
-    let (mut reader, mut limits) =
-        (ImageReader::with_format(Cursor::new(bytes), kind), Limits::default());
-    // This bounds what the header does not announce, such as a compressed profile.
-    let of_pixels = (Limit::PicturePixels.get() as u64).saturating_mul(8);
-    limits.max_alloc = limits.max_alloc.max(Some(of_pixels));
-    reader.limits(limits);
+    let mut reader = ImageReader::with_format(Cursor::new(bytes), kind);
+    reader.limits(limits());
     reader.into_decoder().map_err(PictureError::unreadable)
 }
 
@@ -33,6 +36,7 @@ pub(super) fn header(kind: ImageFormat, bytes: &[u8]) -> Result<Header> {
     Ok(Header {
         size: [width as usize, height as usize],
         orientation: Orientation::from_exif(&exif),
+        channels: colour.channel_count().into(),
         bit_depth: 8 * u32::from(colour.bytes_per_pixel() / colour.channel_count()),
     })
 }

@@ -68,11 +68,11 @@ struct Decoded {
 }
 
 impl Lane {
-    pub(super) fn new(opening: &Arc<Opening>, rate: u32, channels: usize) -> Self {
+    pub(super) fn new(opening: &Arc<Opening>, resampler: Resampler) -> Self {
         Self {
             rate: opening.rate.into(),
             reader: PacketReader::new(opening),
-            resampler: Resampler::new(rate, channels),
+            resampler,
             decoder: None,
             next: 0,
             is_stale: true,

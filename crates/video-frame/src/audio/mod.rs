@@ -26,11 +26,11 @@ use core_tensor::{DType, Queue, Tensor};
 pub use self::stream::SampleStream;
 pub(crate) use self::tags::end_of_leading_tags;
 use self::track::Track;
-use crate::Source;
 use crate::error::{Error, Fault, Result};
 use crate::ffmpeg::Resampler;
 use crate::selection::Seconds;
 use crate::source::Media;
+use crate::{Source, StreamMetadata};
 
 const HIGHEST_RATE: u32 = Resampler::HIGHEST_RATE;
 
@@ -41,6 +41,7 @@ pub struct AudioOptions {
     stream: Option<usize>,
     sample_rate: Option<u32>,
     channels: Option<usize>,
+    keeps_power: bool,
     allows_truncated: bool,
 }
 
@@ -63,6 +64,12 @@ impl AudioOptions {
     /// Mixes to this many channels. Stereo becomes its mean, and mono is repeated.
     pub fn channels(self, count: usize) -> Self {
         Self { channels: Some(count), ..self }
+    }
+
+    /// Mixes with FFmpeg's own weights, which keep the power of unrelated channels: stereo becomes
+    /// its sum over √2, and mono goes to the middle. A sample can then exceed full scale.
+    pub fn keep_power(self, is_kept: bool) -> Self {
+        Self { keeps_power: is_kept, ..self }
     }
 
     /// Takes a file that was cut short as ending where its data does. Otherwise a range that goes
@@ -161,6 +168,16 @@ impl AudioDecoder {
     /// The rate, the channels, and more.
     pub fn metadata(&self) -> &AudioMetadata {
         &self.0.metadata
+    }
+
+    /// What the file's header says of the stream.
+    pub fn stream_metadata(&self) -> &StreamMetadata {
+        &self.0.info().stream
+    }
+
+    /// The length that the header claims for the whole file, which may be another stream's.
+    pub fn file_seconds(&self) -> Option<f64> {
+        self.0.info().file_seconds
     }
 
     /// The samples from `round(start * rate)` up to `round(end * rate)`, or to the stream's end.

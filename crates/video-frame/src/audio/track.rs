@@ -13,6 +13,7 @@ use super::pre_roll::PreRoll;
 use super::scan::{Ending, Location, Tail};
 use super::{AudioMetadata, AudioOptions, time_zero};
 use crate::error::{Error, Fault, Result};
+use crate::ffmpeg::sound::SoundInfo;
 use crate::ffmpeg::{Destination, Resampler};
 use crate::progress::{Stage, Watcher};
 use crate::source::Media;
@@ -25,6 +26,7 @@ const MOST_IDLE_LANES: usize = 4;
 pub(super) struct Track {
     opening: Arc<Opening>,
     pub(super) metadata: AudioMetadata,
+    keeps_power: bool,
     allows_truncated: bool,
     /// The file's own time of the first frame of its video.
     video_start: Option<f64>,
@@ -61,6 +63,7 @@ impl Track {
         let track = Self {
             opening,
             metadata,
+            keeps_power: options.keeps_power,
             allows_truncated: options.allows_truncated,
             video_start,
             index: ProcessLocal::new(),
@@ -72,6 +75,10 @@ impl Track {
 
     pub(super) fn media(&self) -> &Media {
         &self.opening.media
+    }
+
+    pub(super) fn info(&self) -> &SoundInfo {
+        &self.opening.info
     }
 
     pub(super) fn error(&self, fault: Fault) -> Error {
@@ -178,7 +185,9 @@ impl Track {
                 let nearest = idle.iter().position(|lane| lane.leads_to(index, first));
                 let lane = (nearest.map(|nearest| idle.remove(nearest)).or_else(|| idle.pop()))
                     .unwrap_or_else(|| {
-                        Lane::new(&self.opening, self.metadata.sample_rate, self.metadata.channels)
+                        let AudioMetadata { sample_rate, channels, .. } = self.metadata;
+                        let resampler = Resampler::new(sample_rate, channels, self.keeps_power);
+                        Lane::new(&self.opening, resampler)
                     });
                 let run = lane.plan(
                     index,

@@ -29,7 +29,7 @@ use self::run::Decoding;
 pub(crate) use self::session::Pool;
 use crate::bitstream::references::Picture;
 use crate::error::{Error, Fault, Result, unless_damaged};
-use crate::ffmpeg::Frame;
+use crate::ffmpeg::{Describer, Description, Frame};
 use crate::headroom;
 use crate::index::FrameIndex;
 use crate::progress::Watcher;
@@ -96,6 +96,21 @@ impl Request<'_> {
     fn frame_error(&self, index: usize, reason: String) -> Error {
         Error::Frame { name: self.pool.media().to_string(), index, reason }
     }
+}
+
+/// The picture of the key packet `key`, as far as its headers describe it.
+pub(crate) fn description(
+    pool: &Pool,
+    index: &FrameIndex,
+    key: usize,
+) -> Result<Option<Description>, Fault> {
+    headroom::check()?;
+    let mut lane = pool.take(key)?;
+    lane.move_to(index, key, true, false)?;
+    let (demuxer, packet) = lane.peek();
+    let description = Describer::new(demuxer)?.describe(&packet?)?;
+    pool.give_back(lane);
+    Ok(description)
 }
 
 /// The pictures of `packets`, which start with a key, if their headers leave no doubt.

@@ -1,13 +1,16 @@
 //! What a container says of itself and of its streams.
 
 use std::collections::BTreeMap;
+use std::ffi::c_int;
 use std::ptr;
 
 use ffmpeg_next::{DictionaryRef, Stream, ffi, media};
 
+use super::colour::tag_names;
 use super::container::is_cover_art;
-use super::demuxer::positive;
-use super::{Container, text};
+use super::demuxer::{orientation, positive};
+use super::presentation::{colour_tags, positive_ratio};
+use super::{Container, Demuxer, text};
 use crate::{ContainerMetadata, StreamKind, StreamMetadata};
 
 impl Container {
@@ -27,6 +30,13 @@ impl Container {
     }
 }
 
+impl Demuxer {
+    /// The pixel format and the colour tags may be missing, since not every container is probed.
+    pub(crate) fn stream_metadata(&self) -> StreamMetadata {
+        describe(&self.stream())
+    }
+}
+
 /// FFmpeg leaves zero, or a negative number, for what it does not know.
 fn known<T: TryFrom<i64>>(value: impl Into<i64>) -> Option<T> {
     Some(value.into()).filter(|&value| value > 0)?.try_into().ok()
@@ -43,10 +53,17 @@ pub(super) fn describe(stream: &Stream<'_>) -> StreamMetadata {
         media::Type::Subtitle => StreamKind::Subtitle,
         _ => StreamKind::Other,
     };
+    let time_base = positive_ratio(stream.time_base());
     let seconds = |ticks: i64| {
-        let tick = positive(stream.time_base()).filter(|_| ticks != ffi::AV_NOPTS_VALUE)?;
-        Some(ticks as f64 * tick)
+        let [units, per] = time_base.filter(|_| ticks != ffi::AV_NOPTS_VALUE)?.map(f64::from);
+        Some(ticks as f64 * units / per)
     };
+    let has_pictures = parameters.medium() == media::Type::Video;
+    let [matrix, primaries, transfer] =
+        if has_pictures { tag_names(colour_tags(stream)) } else { Default::default() };
+    // SAFETY: the stream is alive.
+    let container_aspect = unsafe { (*stream.as_ptr()).sample_aspect_ratio };
+    let aspects = [container_aspect, raw.sample_aspect_ratio];
     StreamMetadata {
         index: stream.index(),
         kind,
@@ -59,8 +76,36 @@ pub(super) fn describe(stream: &Stream<'_>) -> StreamMetadata {
         frame_rate: positive(stream.avg_frame_rate()).filter(|_| kind == StreamKind::Video),
         sample_rate: known(raw.sample_rate),
         channels: known(raw.ch_layout.nb_channels),
+        time_base,
+        num_frames: known(stream.frames()).filter(|_| has_pictures),
+        rotation: orientation(stream).map(|orientation| orientation.turn_and_mirror().0),
+        pixel_aspect: aspects.into_iter().find_map(|aspect| positive_ratio(aspect.into())),
+        pixel_format: has_pictures.then(|| pixel_format_name(raw.format)).flatten(),
+        matrix,
+        primaries,
+        transfer,
+        sample_format: (kind == StreamKind::Audio)
+            .then(|| sample_format_name(raw.format))
+            .flatten(),
         tags: tags(&stream.metadata()),
     }
+}
+
+/// The formats are searched, because Rust's enum may not hold a number that it has no name for.
+fn pixel_format_name(number: c_int) -> Option<String> {
+    // SAFETY: descriptors and their names are static, and null asks for the first.
+    unsafe {
+        let next = |last: *const _| ffi::av_pix_fmt_desc_next(last).as_ref();
+        std::iter::successors(next(ptr::null()), |&last| next(last))
+            .find(|&format| ffi::av_pix_fmt_desc_get_id(format) as c_int == number)
+            .and_then(|format| text(format.name))
+    }
+}
+
+fn sample_format_name(number: c_int) -> Option<String> {
+    const NAMES: [&str; 12] =
+        ["u8", "s16", "s32", "flt", "dbl", "u8p", "s16p", "s32p", "fltp", "dblp", "s64", "s64p"];
+    NAMES.get(usize::try_from(number).ok()?).map(|&name| name.into())
 }
 
 /// `DictionaryRef::iter` would assume that they are UTF-8.

@@ -38,6 +38,11 @@ impl Description {
         PixelLayout::of(self.0.format()).map_or("an unknown pixel format", PixelLayout::name)
     }
 
+    /// A frame that can be asked only for its metadata.
+    pub(crate) fn into_frame(self) -> Frame {
+        Frame::new(self.0, None)
+    }
+
     /// The frame that has this description, and the samples of `picture`.
     pub(crate) fn frame(&self, picture: nvdec::Picture) -> Result<Frame, Fault> {
         // SAFETY: the description is a live frame.
@@ -63,9 +68,7 @@ impl Describer {
         if id == CodecId::AV1 {
             return HeaderParser::new(demuxer).map(Self::Parser);
         }
-        let codec = ffmpeg_next::decoder::find(id).ok_or_else(|| {
-            Fault::content(format!("this FFmpeg has no decoder for {}", id.name()))
-        })?;
+        let codec = super::decoder::find(id)?;
         let (noted, mut context) = (Box::<Noted>::default(), Context::new_with_codec(codec));
         context.set_parameters(demuxer.parameters())?;
         // SAFETY: the context is ours and not open yet, and the box outlives it.

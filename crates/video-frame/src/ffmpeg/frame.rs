@@ -11,21 +11,14 @@ use media_picture::internal::{
 };
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::check;
+use super::colour::{UNSPECIFIED, chroma_matrix, is_unknown_matrix, known_tags, tag_names};
 use super::demuxer::positive;
-use super::presentation::pixel_aspect;
+use super::presentation::positive_ratio;
 use super::unpack::{self, PixelLayout};
-use super::{check, text};
 use crate::error::Fault;
 use crate::nvdec;
 use crate::{Hdr, PictureMetadata};
-
-/// The number of a colour tag that says nothing.
-pub(super) const UNSPECIFIED: u32 = 2;
-
-/// Whether ITU-T H.273 reserves this number, or gave it a meaning that FFmpeg 5.1 lacks.
-pub(super) fn is_unknown_matrix(tag: u32) -> bool {
-    tag == 3 || tag > 14
-}
 
 /// A frame with the size, the pixel format and the tags of `source`, but without samples.
 ///
@@ -54,20 +47,17 @@ pub(crate) struct Frame {
 impl Frame {
     /// Some decoders pass on any number as a colour tag, and Rust's enums may hold only their own.
     pub(super) fn new(mut video: frame::Video, on_gpu: Option<nvdec::Picture>) -> Self {
-        type IsKnown = fn(u32) -> bool;
         // SAFETY: the frame is ours, and these fields are C enums, which are read as numbers.
         let matrix = unsafe {
             let raw = video.as_mut_ptr();
-            let matrix: u32 = *(&raw const (*raw).colorspace).cast();
-            let tags: [(*mut u32, IsKnown); 3] = [
-                ((&raw mut (*raw).colorspace).cast(), |tag| !is_unknown_matrix(tag)),
-                ((&raw mut (*raw).color_primaries).cast(), |tag| tag <= 12 || tag == 22),
-                ((&raw mut (*raw).color_trc).cast(), |tag| tag <= 18),
+            let fields: [*mut u32; 3] = [
+                (&raw mut (*raw).colorspace).cast(),
+                (&raw mut (*raw).color_primaries).cast(),
+                (&raw mut (*raw).color_trc).cast(),
             ];
-            for (tag, _) in tags.into_iter().filter(|(tag, is_known)| !is_known(**tag)) {
-                *tag = UNSPECIFIED;
-            }
-            matrix
+            let tags = fields.map(|field| *field);
+            fields.into_iter().zip(known_tags(tags)).for_each(|(field, tag)| *field = tag);
+            tags[0]
         };
         Self { video, on_gpu, unknown_matrix: Some(matrix).filter(|&tag| is_unknown_matrix(tag)) }
     }
@@ -195,16 +185,11 @@ impl Frame {
         Ok(match self.video.color_space() {
             _ if layout.is_rgb() => Matrix::Gbr,
             _ if layout.is_grey() => Matrix::Grey,
-            Space::BT709 => Matrix::BT709,
-            Space::BT2020NCL => Matrix::BT2020,
-            Space::SMPTE240M => Matrix::YCbCr { red: 0.212, blue: 0.087 },
-            Space::FCC => Matrix::YCbCr { red: 0.30, blue: 0.11 },
-            Space::YCGCO => Matrix::YCgCo,
             // RGB is zero, which is what a careless writer leaves in the tag of a YUV stream.
-            Space::BT470BG | Space::SMPTE170M | Space::Unspecified | Space::RGB => Matrix::BT601,
-            other => {
-                return Err(Fault::content(format!("colour matrix {other:?} is not supported")));
-            }
+            Space::Unspecified | Space::RGB => Matrix::BT601,
+            other => chroma_matrix(self.raw().colorspace as u32).ok_or_else(|| {
+                Fault::content(format!("colour matrix {other:?} is not supported"))
+            })?,
         })
     }
 
@@ -225,7 +210,7 @@ impl Frame {
                 _ => (hdr, Gamut::Bt2020),
             }),
             is_interlaced: self.video.is_interlaced(),
-            pixel_aspect: pixel_aspect(self.video.aspect_ratio()).unwrap_or(SQUARE),
+            pixel_aspect: positive_ratio(self.video.aspect_ratio()).unwrap_or(SQUARE),
             margins: [[0; 2]; 2],
         })
     }
@@ -299,15 +284,8 @@ impl Frame {
 
     pub(crate) fn metadata(&self) -> Result<PictureMetadata, Fault> {
         let (raw, layout) = (self.raw(), self.layout()?);
-        // SAFETY: these give static names, or null.
-        let [matrix, primaries, transfer] = unsafe {
-            [
-                text(ffi::av_color_space_name(raw.colorspace)),
-                text(ffi::av_color_primaries_name(raw.color_primaries)),
-                text(ffi::av_color_transfer_name(raw.color_trc)),
-            ]
-        }
-        .map(|name| name.filter(|name| name != "unknown" && name != "reserved"));
+        let [matrix, primaries, transfer] =
+            tag_names([raw.colorspace as u32, raw.color_primaries as u32, raw.color_trc as u32]);
         Ok(PictureMetadata {
             pixel_format: layout.name().into(),
             bit_depth: layout.stored_depth(),
@@ -318,7 +296,7 @@ impl Frame {
             hdr: self.hdr(),
             is_interlaced: self.video.is_interlaced(),
             pixel_aspect_ratio: positive(self.video.aspect_ratio()),
-            pixel_aspect: pixel_aspect(self.video.aspect_ratio()),
+            pixel_aspect: positive_ratio(self.video.aspect_ratio()),
         })
     }
 }

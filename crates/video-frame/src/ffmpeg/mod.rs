@@ -2,6 +2,7 @@
 
 mod aes;
 mod checksum;
+pub(crate) mod colour;
 mod container;
 mod decoder;
 mod demuxer;
@@ -43,6 +44,12 @@ pub(crate) const OUT_OF_MEMORY: Error = Error::Other { errno: ffi::ENOMEM };
 /// The versions of the libraries that decide which packets and pictures a file has.
 pub(crate) fn versions() -> [u32; 2] {
     [ffmpeg_next::format::version(), ffmpeg_next::codec::version()]
+}
+
+/// The first number of FFmpeg's release, such as 7.
+pub fn ffmpeg_major_version() -> u32 {
+    // Since release 4, whose libavcodec was 58, the two have risen together.
+    (ffmpeg_next::codec::version() >> 16) - 54
 }
 
 /// Turns a negative status into an error.

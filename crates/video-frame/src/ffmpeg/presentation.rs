@@ -5,7 +5,7 @@ use std::slice;
 use ffmpeg_next::{Rational, Stream, ffi};
 use media_picture::internal::{ColourTags, Margins, SQUARE};
 
-use super::frame::{UNSPECIFIED, is_unknown_matrix};
+use super::colour::{UNSPECIFIED, is_unknown_matrix};
 use super::{CodecId, Demuxer, text};
 use crate::bitstream::Vui;
 use crate::presentation::Presentation;
@@ -35,7 +35,7 @@ impl Demuxer {
             CodecId::VP8 | CodecId::VP9 => Some(SQUARE),
             // If the sizes differ, the headers describe a later part of the stream.
             _ if self.info().size != first_size => None,
-            _ => vui.map(|vui| vui.pixel_aspect).or(pixel_aspect(probed_aspect.into())),
+            _ => vui.map(|vui| vui.pixel_aspect).or(positive_ratio(probed_aspect.into())),
         };
         // Other containers have no tags, and FFmpeg reports those of some picture in their place.
         let has_tags =
@@ -45,7 +45,7 @@ impl Demuxer {
         // The decoders of H.264 and HEVC give "unspecified" for a matrix that they do not know.
         let unknown_matrix = vui.and_then(|vui| vui.matrix).filter(|&tag| is_unknown_matrix(tag));
         Presentation {
-            container_aspect: pixel_aspect(container_aspect.into()),
+            container_aspect: positive_ratio(container_aspect.into()),
             stream_aspect,
             margins: margins(&stream).unwrap_or_default(),
             default_tags: [unknown_matrix.unwrap_or(matrix), primaries, transfer],
@@ -55,12 +55,12 @@ impl Demuxer {
 }
 
 /// FFmpeg gives zero for a ratio that is not stated.
-pub(super) fn pixel_aspect(ratio: Rational) -> Option<[u32; 2]> {
+pub(super) fn positive_ratio(ratio: Rational) -> Option<[u32; 2]> {
     let sides = [ratio.numerator(), ratio.denominator()];
     sides.iter().all(|&side| side > 0).then(|| sides.map(i32::unsigned_abs))
 }
 
-fn colour_tags(stream: &Stream<'_>) -> ColourTags {
+pub(super) fn colour_tags(stream: &Stream<'_>) -> ColourTags {
     let parameters = stream.parameters();
     // SAFETY: the parameters are alive. These C enums may hold any number, so they are read as such.
     unsafe {

@@ -22,6 +22,8 @@ const BLOCK: usize = 4096;
 pub(crate) struct Resampler {
     rate: u32,
     channels: usize,
+    /// Whether channels are mixed with FFmpeg's own weights, and not as a mean.
+    keeps_power: bool,
     /// For the last frame's format, which can change within a stream.
     current: Option<Conversion>,
     /// The numbers of the next input sample and of the next output sample, while the filter runs.
@@ -79,8 +81,15 @@ impl Resampler {
     pub(crate) const HIGHEST_RATE: u32 = 3_072_000;
 
     /// The rate and the channels are within the limits above.
-    pub(crate) fn new(rate: u32, channels: usize) -> Self {
-        Self { rate, channels, current: None, next: None, scratch: vec![0.0; channels * BLOCK] }
+    pub(crate) fn new(rate: u32, channels: usize, keeps_power: bool) -> Self {
+        Self {
+            rate,
+            channels,
+            keeps_power,
+            current: None,
+            next: None,
+            scratch: vec![0.0; channels * BLOCK],
+        }
     }
 
     /// The seconds to each side of an output sample within which input samples affect it.
@@ -264,13 +273,15 @@ impl Resampler {
             ))?;
             let conversion =
                 Conversion { context: NonNull::new(context).ok_or(OUT_OF_MEMORY)?, input };
-            // A mix is then a mean that cannot clip, and mono keeps its level in every channel.
-            check(ffi::av_opt_set_double(context.cast(), c"rematrix_maxval".as_ptr(), 1.0, 0))?;
             // Otherwise 16-bit input is resampled in 16 bits.
             let (name, floats) = (c"internal_sample_fmt", ffi::AVSampleFormat::AV_SAMPLE_FMT_FLTP);
             check(ffi::av_opt_set_sample_fmt(context.cast(), name.as_ptr(), floats, 0))?;
-            if input[2] == 1 && self.channels > 1 {
-                check(ffi::swr_set_matrix(context, [1.0; Self::MOST_CHANNELS].as_ptr(), 1))?;
+            if !self.keeps_power {
+                // A mix is then a mean that cannot clip, and mono keeps its level in every channel.
+                check(ffi::av_opt_set_double(context.cast(), c"rematrix_maxval".as_ptr(), 1.0, 0))?;
+                if input[2] == 1 && self.channels > 1 {
+                    check(ffi::swr_set_matrix(context, [1.0; Self::MOST_CHANNELS].as_ptr(), 1))?;
+                }
             }
             check(ffi::swr_init(context)).map_err(|_| {
                 let (from, to) = (input[2], self.channels);

@@ -1,10 +1,11 @@
 //! Still images from any source: alone, in batches, and as the frames of a video.
 
-mod avif;
+mod heif;
 mod sequence;
 
 use core_tensor::{Limit, Queue, Tensor};
 use media_picture::Image;
+use media_picture::internal::ImageMetadata;
 
 pub(crate) use self::sequence::Sequence;
 use crate::error::{Fault, Result};
@@ -18,7 +19,7 @@ const MOST_OTHER_BYTES: u64 = 64 << 20;
 
 /// Reads images on all threads, into one tensor whose first axis has a row for each.
 ///
-/// Each is a JPEG, PNG, WebP, GIF or AVIF, whatever its name, and is turned as its EXIF asks. For
+/// Each is a JPEG, PNG, WebP, GIF, AVIF or HEIC, whatever its name, and is turned as its EXIF asks. For
 /// alpha, bad files and different sizes, give [`BatchRequest::image`] to
 /// [`load_batch_with`](crate::load_batch_with) or [`load_batch_list`](crate::load_batch_list).
 ///
@@ -43,6 +44,41 @@ pub fn load_images(
 
 /// Reads the file, and its header.
 pub(crate) fn open(source: &Source) -> Result<Image> {
+    with_bytes(source, |bytes| match heif::format(&bytes) {
+        Some(_) => Ok(Image::from_pixels(heif::first_frame(&bytes)?)),
+        None => Ok(Image::from_bytes(bytes)?),
+    })
+}
+
+/// The kind of image that these bytes start as, such as `jpeg`.
+pub fn image_format(bytes: &[u8]) -> Option<&'static str> {
+    heif::format(bytes).or_else(|| Image::format_of(bytes))
+}
+
+/// What the headers of an image say.
+///
+/// # Errors
+/// If it cannot be read, or they are damaged.
+pub fn image_metadata(source: &Source) -> Result<ImageMetadata> {
+    with_bytes(source, |bytes| match heif::format(&bytes) {
+        Some(format) => heif::metadata(&bytes, format),
+        None => Ok(Image::from_bytes(bytes)?.metadata()?),
+    })
+}
+
+/// Every frame of an image, upright and with its own channels and depth, as `[frames, height,
+/// width, channels]` of `u8` or `u16`. CMYK becomes RGB, unless it `keeps_inks`.
+///
+/// # Errors
+/// If it cannot be read, or is damaged or cut short.
+pub fn image_frames(source: &Source, keeps_inks: bool) -> Result<Tensor> {
+    with_bytes(source, |bytes| match heif::format(&bytes) {
+        Some(_) => heif::frames(&bytes),
+        None => Ok(Image::from_bytes(bytes)?.frames(keeps_inks)?),
+    })
+}
+
+fn with_bytes<T>(source: &Source, work: impl FnOnce(Vec<u8>) -> Result<T, Fault>) -> Result<T> {
     let read = || {
         let mut reader = Media::open(source)?.connect()?;
         let most = (Limit::PicturePixels.get() as u64)
@@ -55,9 +91,5 @@ pub(crate) fn open(source: &Source) -> Result<Image> {
         }
         reader.read_all(most)
     };
-    let image = read().and_then(|bytes| match avif::is_avif(&bytes) {
-        true => avif::decode(bytes),
-        false => Ok(Image::from_bytes(bytes)?),
-    });
-    image.map_err(|fault| fault.in_image(source))
+    read().and_then(work).map_err(|fault| fault.in_image(source))
 }

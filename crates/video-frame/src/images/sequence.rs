@@ -12,7 +12,7 @@ use crate::error::{Error, Fault, Result};
 use crate::progress::{Stage, Watcher};
 use crate::{FrameFormat, Source};
 
-const EXTENSIONS: [&str; 6] = ["jpg", "jpeg", "png", "webp", "gif", "avif"];
+const EXTENSIONS: [&str; 8] = ["jpg", "jpeg", "png", "webp", "gif", "avif", "heic", "heif"];
 
 pub(crate) struct Sequence {
     pub(crate) source: Source,

@@ -35,22 +35,16 @@ impl SoundTrack {
         channels: usize,
         encoding: &AudioEncoding,
     ) -> Result<Self, Fault> {
-        let (highest, most) = (Resampler::HIGHEST_RATE, Resampler::MOST_CHANNELS);
-        if !(1..=highest).contains(&rate) {
-            return Err(Fault::Request(format!(
-                "a sample rate is from 1 to {highest}, not {rate}"
-            )));
-        } else if !(1..=most).contains(&channels) {
-            return Err(Fault::Request(format!(
-                "sound is [channels, samples] with 1 to {most} channels, not {channels}"
-            )));
-        }
-        let (codec, options) = codecs::audio(encoding, output.container, channels)?;
+        let stored_channels = encoding.channels.unwrap_or(channels);
+        check_sound(rate, channels)?;
+        check_sound(encoding.sample_rate.unwrap_or(rate), stored_channels)?;
+        let (codec, options) = codecs::audio(encoding, output.container, stored_channels)?;
         output.check_codec(codec)?;
         let encoder = SoundEncoder::open(
             codec,
             &options,
             [rate as i32, channels as i32],
+            (encoding.sample_rate.map(u32::cast_signed), stored_channels as i32),
             output.muxer.has_global_header(),
         )?;
         // An older muxer would move the video to keep the times above zero, and put it out of step.
@@ -114,6 +108,19 @@ impl SoundTrack {
             packet.set_dts(packet.dts().map(|time| time + self.shift));
         }
         output.write(self.stream, packets)
+    }
+}
+
+fn check_sound(rate: u32, channels: usize) -> Result<(), Fault> {
+    let (highest, most) = (Resampler::HIGHEST_RATE, Resampler::MOST_CHANNELS);
+    if !(1..=highest).contains(&rate) {
+        Err(Fault::Request(format!("a sample rate is from 1 to {highest}, not {rate}")))
+    } else if !(1..=most).contains(&channels) {
+        Err(Fault::Request(format!(
+            "sound is [channels, samples] with 1 to {most} channels, not {channels}"
+        )))
+    } else {
+        Ok(())
     }
 }
 

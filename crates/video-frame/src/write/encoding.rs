@@ -125,6 +125,8 @@ impl VideoEncoding {
 pub struct AudioEncoding {
     pub(super) codec: Option<String>,
     pub(super) bit_rate: Option<u64>,
+    pub(super) sample_rate: Option<u32>,
+    pub(super) channels: Option<usize>,
     pub(super) options: Options,
 }
 
@@ -142,6 +144,16 @@ impl AudioEncoding {
     /// The bits in a second, over all channels. The default is 96,000 for each, and 64,000 in Opus.
     pub fn bit_rate(self, bits: u64) -> Self {
         Self { bit_rate: Some(bits), ..self }
+    }
+
+    /// Resamples the sound to this rate. If the codec lacks it, that is an error.
+    pub fn sample_rate(self, rate: u32) -> Self {
+        Self { sample_rate: Some(rate), ..self }
+    }
+
+    /// Mixes the sound to this many channels, with FFmpeg's own weights.
+    pub fn channels(self, count: usize) -> Self {
+        Self { channels: Some(count), ..self }
     }
 
     /// Sets one of the encoder's own options.

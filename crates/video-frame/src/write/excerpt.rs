@@ -105,7 +105,7 @@ impl Excerpt<'_> {
             (self.pace(&selected.indices, selected.shape.len() > 1), selected.indices.len());
         let mut sound = pace.span.clone().map_or(Ok(Sound::None), |span| self.sound(span))?;
         let mut writer = self.writer(destination, &pace, &sound)?;
-        let is_deep = writer.0.inspect(|writing| Ok(writing.bit_depth() > 8))?;
+        let is_deep = writer.0.inspect(|writing| Ok(writing.video.bit_depth() > 8))?;
         let dtype = if is_deep { DType::F32 } else { DType::U8 };
 
         let each = selected.shape[1..].iter().product::<usize>();
@@ -223,8 +223,9 @@ impl Excerpt<'_> {
             let streams = if matches!(sound, Sound::None) { 1 } else { 2 };
             let mut writing =
                 Writing::open(destination, pace.fps, &encoding, streams, self.threads)?;
-            writing.ticks_per_second = pace.own_ticks.unwrap_or(USUAL_TICKS);
-            (writing.pixel_aspect, writing.output.comment) = (pixel_aspect, self.comment.clone());
+            writing.video.ticks_per_second = pace.own_ticks.unwrap_or(USUAL_TICKS);
+            (writing.video.pixel_aspect, writing.output.comment) =
+                (pixel_aspect, self.comment.clone());
             match sound {
                 Sound::None => {}
                 Sound::Decoded(audio, _) => {

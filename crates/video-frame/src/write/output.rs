@@ -8,7 +8,7 @@ use super::containers::Container;
 use super::destination::{Destination, Draft};
 use crate::error::{Error, Fault, Result};
 use crate::ffmpeg::Packet;
-use crate::ffmpeg::output::{Codec, Muxer, StreamSetup};
+use crate::ffmpeg::output::{Codec, Muxer, Options, StreamSetup};
 
 pub(super) struct Output {
     pub(super) container: Container,
@@ -22,6 +22,8 @@ pub(super) struct Output {
     /// The ticks in a second of an MP4's own clock, in which it says where streams start and end.
     pub(super) movie_rate: u32,
     pub(super) comment: Option<String>,
+    /// The container's own options, which override ours.
+    pub(super) options: Options,
 }
 
 impl Output {
@@ -40,6 +42,7 @@ impl Output {
             has_header: false,
             movie_rate: 90_000,
             comment: None,
+            options: Options::new(),
         })
     }
 
@@ -62,7 +65,8 @@ impl Output {
             let (setups, rate) =
                 (Vec::from_iter(self.setups.drain(..).flatten()), self.movie_rate.to_string());
             // A plain WAV ends at 4 GiB.
-            let options = [("movie_timescale", &*rate), ("rf64", "auto")];
+            let mut options = vec![("movie_timescale", &*rate), ("rf64", "auto")];
+            options.extend(self.options.iter().map(|(name, value)| (&**name, &**value)));
             self.muxer.start(&setups, &options, self.comment.as_deref())?;
             self.has_header = true;
         }

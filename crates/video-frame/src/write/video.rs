@@ -2,25 +2,17 @@
 
 use std::fmt;
 
-use core_tensor::{Queue, Tensor, num_threads};
-use media_picture::internal::{SQUARE, channels_first, check_picture, separate};
+use core_tensor::{Tensor, num_threads};
 
 use super::audio::SoundTrack;
-use super::clock::{Clock, TICKS_OF_MATROSKA, USUAL_TICKS};
-use super::codecs::VideoChoice;
 use super::containers::Container;
 use super::output::{Guarded, Output};
+use super::video_track::VideoTrack;
 use super::{Destination, VideoEncoding};
-use crate::FrameLayout;
 use crate::error::{Fault, Result};
-use crate::ffmpeg::CodecId;
-use crate::ffmpeg::output::{VideoEncoder, VideoSetup};
-use crate::progress::{Stage, report};
 
 const VIDEO_STREAM: usize = 0;
 pub(super) const SOUND_STREAM: usize = 1;
-/// MPEG-4 part 2 holds the ticks in a second in 16 bits.
-const MOST_TICKS_OF_MPEG4: u32 = 60_000;
 
 /// Writes a video in any number of calls, in memory that does not grow with its length.
 ///
@@ -42,15 +34,7 @@ const MOST_TICKS_OF_MPEG4: u32 = 60_000;
 pub struct VideoWriter(pub(super) Guarded<Writing>);
 
 pub(super) struct Writing {
-    choice: VideoChoice,
-    layout: Option<FrameLayout>,
-    clock: Clock,
-    /// It opens with the first frame, which tells the size.
-    encoder: Option<VideoEncoder>,
-    /// The planes and the start of the last frame, whose duration the next one tells.
-    pending: Option<(Tensor, i64)>,
-    pub(super) ticks_per_second: u32,
-    pub(super) pixel_aspect: [u32; 2],
+    pub(super) video: VideoTrack,
     pub(super) sound: Option<SoundTrack>,
     pub(super) output: Output,
 }
@@ -115,18 +99,10 @@ impl VideoWriter {
     }
 
     fn write_timed(&mut self, frames: &Tensor, seconds: Option<&[f64]>) -> Result<()> {
-        let (frames, clock, starts) = self.0.inspect(|writing| {
-            let frames = writing.check_frames(frames)?;
-            let (clock, starts) = writing.schedule(frames.shape()[0], seconds)?;
-            Ok((frames, clock, starts))
-        })?;
-        self.0.change(|writing| {
-            writing.clock = clock;
-            starts
-                .into_iter()
-                .enumerate()
-                .try_for_each(|(at, start)| writing.add(&frames.select(0, at)?, start))
-        })
+        let accepted = self
+            .0
+            .inspect(|Writing { video, output, .. }| video.accept(output, frames, seconds))?;
+        self.0.change(|Writing { video, output, .. }| video.write(output, accepted))
     }
 
     /// Holds the last frame until this time. Otherwise it stays for one step of the rate.
@@ -134,10 +110,10 @@ impl VideoWriter {
     /// # Errors
     /// If the frames have no times, or this one is not after the last.
     pub fn end_at(&mut self, seconds: f64) -> Result<()> {
-        let mut clock = self.0.inspect(|writing| Ok(writing.clock.clone()))?;
+        let mut clock = self.0.inspect(|writing| Ok(writing.video.clock.clone()))?;
         self.0.inspect(|_| clock.end_at(seconds).map_err(Fault::Request))?;
         self.0.change(|writing| {
-            writing.clock = clock;
+            writing.video.clock = clock;
             Ok(())
         })
     }
@@ -164,12 +140,8 @@ impl VideoWriter {
     /// # Errors
     /// If there are no frames, or the file cannot be written.
     pub fn finish(self) -> Result<Option<Vec<u8>>> {
-        self.0.end(|mut writing| {
-            writing.encode_pending(writing.clock.end())?;
-            let Writing { encoder, sound, mut output, .. } = writing;
-            let mut encoder =
-                encoder.ok_or_else(|| Fault::Request("no frames were written".into()))?;
-            output.write(VIDEO_STREAM, encoder.finish()?)?;
+        self.0.end(|Writing { video, sound, mut output }| {
+            video.finish(&mut output)?;
             sound.map(|track| track.finish(&mut output)).transpose()?;
             output.finish()
         })
@@ -191,113 +163,9 @@ impl Writing {
         threads: usize,
     ) -> Result<Self, Fault> {
         let container = Container::of(destination.extension(), true)?;
-        let (clock, choice) = (
-            Clock::new(fps).map_err(Fault::Request)?,
-            VideoChoice::new(encoding, container, threads)?,
-        );
-        VideoEncoder::check(choice.codec, &choice.options)?;
+        let video = VideoTrack::new(VIDEO_STREAM, container, fps, encoding, threads)?;
         let output = Output::open(destination, container, streams)?;
-        output.check_codec(choice.codec)?;
-        Ok(Self {
-            choice,
-            layout: encoding.layout,
-            clock,
-            encoder: None,
-            pending: None,
-            ticks_per_second: USUAL_TICKS,
-            pixel_aspect: SQUARE,
-            sound: None,
-            output,
-        })
-    }
-
-    pub(super) fn bit_depth(&self) -> u32 {
-        self.choice.pixel_format.depth()
-    }
-
-    /// The frames as NCHW.
-    fn check_frames(&self, frames: &Tensor) -> Result<Tensor, Fault> {
-        let planar = channels_first("write", frames, self.layout, &[1, 3])?;
-        let size @ [width, height] = [planar.shape()[3], planar.shape()[2]];
-        match self.encoder.as_ref().map(|encoder| encoder.format().size) {
-            Some(first @ [first_width, first_height]) if first != size => {
-                Err(Fault::Request(format!(
-                    "its frames are {first_width}x{first_height}, and these are {width}x{height}"
-                )))
-            }
-            None if self.choice.is_nvenc() && frames.device().info().backend() != "cuda" => {
-                Err(Fault::Request(format!(
-                    "NVENC takes frames on a CUDA device, and these are on {}",
-                    frames.device()
-                )))
-            }
-            _ => {
-                check_picture(size)?;
-                self.choice.check_size(size).map(|()| planar)
-            }
-        }
-    }
-
-    /// The clock after `count` more frames, and their starts.
-    fn schedule(&self, count: usize, seconds: Option<&[f64]>) -> Result<(Clock, Vec<i64>), Fault> {
-        let mut clock = self.clock.clone();
-        let ticks = match self.choice.codec.id() {
-            _ if self.output.container.is_matroska() => TICKS_OF_MATROSKA,
-            CodecId::MPEG4 => self.ticks_per_second.min(MOST_TICKS_OF_MPEG4),
-            _ => self.ticks_per_second,
-        };
-        let starts = match seconds {
-            None => Ok(clock.step(count)),
-            Some(_) if !self.output.container.has_times() => {
-                Err("an AVI has one rate, so frames cannot have times".into())
-            }
-            Some(seconds) if seconds.len() != count => {
-                Err(format!("{count} frames need as many times, not {}", seconds.len()))
-            }
-            Some(seconds) => clock.place(seconds, ticks),
-        };
-        Ok((clock, starts.map_err(Fault::Request)?))
-    }
-
-    fn add(&mut self, frame: &Tensor, start: i64) -> Result<(), Fault> {
-        report(Stage::Waiting, 0, None)?;
-        let encoder = match self.encoder.take() {
-            Some(encoder) => encoder,
-            None => self.open_encoder(frame)?,
-        };
-        let planes = separate(frame, self.encoder.insert(encoder).format())?.to(&Queue::cpu())?;
-        // A GPU converts this frame while the last one is encoded.
-        self.encode_pending(start)?;
-        self.pending = Some((planes, start));
-        Ok(())
-    }
-
-    fn open_encoder(&mut self, frame: &Tensor) -> Result<VideoEncoder, Fault> {
-        let VideoChoice { codec, pixel_format, ref options } = self.choice;
-        let gpu = self
-            .choice
-            .is_nvenc()
-            .then(|| ("gpu".into(), frame.device().info().ordinal().to_string()));
-        let encoder = VideoEncoder::open(&VideoSetup {
-            codec,
-            options: gpu.into_iter().chain(options.clone()).collect(),
-            pixel_format,
-            size: [frame.shape()[2], frame.shape()[1]],
-            pixel_aspect: self.pixel_aspect,
-            time_base: self.clock.time_base(),
-            frame_rate: self.clock.rate,
-            has_global_header: self.output.muxer.has_global_header(),
-        })?;
-        self.output.set_up(VIDEO_STREAM, encoder.stream()?)?;
-        Ok(encoder)
-    }
-
-    fn encode_pending(&mut self, end: i64) -> Result<(), Fault> {
-        let (Some((planes, start)), Some(encoder)) = (self.pending.take(), &mut self.encoder)
-        else {
-            return Ok(());
-        };
-        let packets = encoder.encode(&planes.trimmed()?.buffer().read()?, start, end - start)?;
-        self.output.write(VIDEO_STREAM, packets)
+        output.check_codec(video.codec())?;
+        Ok(Self { video, sound: None, output })
     }
 }

@@ -4,15 +4,16 @@ mod hash_check;
 mod row_count;
 
 use std::ffi::c_int;
+use std::ptr::NonNull;
 
 use core_types::Limit;
 use ffmpeg_next::codec::{Compliance, Context, packet};
 use ffmpeg_next::decoder::{Check, Opened};
-use ffmpeg_next::{Error, Packet, ffi, frame};
+use ffmpeg_next::{Codec, Error, Packet, ffi, frame};
 
 use self::hash_check::HashCheck;
 use self::row_count::RowCount;
-use super::{CodecId, Demuxer, Frame};
+use super::{CodecId, Demuxer, Frame, OUT_OF_MEMORY, silence_ffmpeg};
 use crate::error::Fault;
 use crate::headroom;
 
@@ -52,6 +53,11 @@ pub(super) fn limit_pixels(context: &mut ffi::AVCodecContext) {
     context.max_pixels = context.max_pixels.min(most.try_into().unwrap_or(i64::MAX));
 }
 
+pub(super) fn find(id: CodecId) -> Result<Codec, Fault> {
+    ffmpeg_next::decoder::find(id)
+        .ok_or_else(|| Fault::content(format!("this FFmpeg has no decoder for {}", id.name())))
+}
+
 impl Decoder {
     /// Gives only the pictures that a player would show.
     pub(crate) fn for_indexing(demuxer: &Demuxer, threads: usize) -> Result<Self, Fault> {
@@ -66,6 +72,36 @@ impl Decoder {
         Self::open(demuxer, threading, flags2)
     }
 
+    /// Decodes a picture that stands alone, outside any container. `configuration` is the codec's
+    /// record, such as an `hvcC`.
+    pub(crate) fn still(id: CodecId, configuration: &[u8], data: &[u8]) -> Result<Frame, Fault> {
+        headroom::check()?;
+        silence_ffmpeg();
+        let (codec, size) = (find(id)?, configuration.len());
+        let mut context = Context::new_with_codec(codec);
+        // SAFETY: the context is ours, and not open yet. It frees the copy, which has the padding
+        // that FFmpeg asks for.
+        unsafe {
+            let context = &mut *context.as_mut_ptr();
+            let length = c_int::try_from(size).map_err(|_| Error::InvalidData)?;
+            let copy = ffi::av_mallocz(size + ffi::AV_INPUT_BUFFER_PADDING_SIZE as usize);
+            let copy = NonNull::new(copy.cast::<u8>()).ok_or(OUT_OF_MEMORY)?.as_ptr();
+            copy.copy_from_nonoverlapping(configuration.as_ptr(), size);
+            (context.extradata, context.extradata_size) = (copy, length);
+            context.thread_count = 1;
+            context.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
+            limit_pixels(context);
+        }
+        let mut decoder = context.decoder();
+        decoder.check(Check::CRC | Check::EXPLODE);
+        let mut decoder =
+            Self { opened: decoder.open_as(codec)?, rows: None, hashes: None, threads: 1 };
+        decoder.send(Packet::copy(data), 0)?;
+        decoder.finish()?;
+        let frame = decoder.receive()?.filter(|frame| !frame.is_damaged());
+        frame.ok_or_else(|| Fault::content("its picture is damaged"))
+    }
+
     fn open(
         demuxer: &Demuxer,
         Threading { threads, starts_at_idr }: Threading,
@@ -74,9 +110,7 @@ impl Decoder {
         headroom::check()?;
         let threads = headroom::affordable_threads(threads.min(MOST_THREADS));
         let id = demuxer.info().codec;
-        let codec = ffmpeg_next::decoder::find(id).ok_or_else(|| {
-            Fault::content(format!("this FFmpeg has no decoder for {}", id.name()))
-        })?;
+        let codec = find(id)?;
         // These are declared before the context, so that they outlive it on every path.
         let rows = (id == CodecId::H264 && threads > 1).then(Box::<RowCount>::default);
         let mut hashes = None;

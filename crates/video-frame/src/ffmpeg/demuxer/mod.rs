@@ -294,9 +294,14 @@ fn declared_size(stream: &Stream<'_>) -> [usize; 2] {
     [width, height].map(|size| size.max(0) as usize)
 }
 
+/// How the container asks for the stream's pictures to be turned.
+pub(super) fn orientation(stream: &Stream<'_>) -> Option<Orientation> {
+    let matrix = stream.side_data().find(|data| data.kind() == side_data::Type::DisplayMatrix);
+    Orientation::from_matrix(matrix?.data())
+}
+
 fn describe(container: &Container, stream: &Stream<'_>, has_sample_table: bool) -> StreamInfo {
     let parameters = stream.parameters();
-    let matrix = stream.side_data().find(|data| data.kind() == side_data::Type::DisplayMatrix);
     let is_bare = container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS)
         || BARE_FORMATS.contains(&container.format().as_str());
     // The mean rate of a bare stream is a default, whereas this asks the codec.
@@ -320,7 +325,7 @@ fn describe(container: &Container, stream: &Stream<'_>, has_sample_table: bool) 
         format: container.format(),
         codec: parameters.id(),
         size: declared_size(stream),
-        orientation: matrix.and_then(|matrix| Orientation::from_matrix(matrix.data())),
+        orientation: orientation(stream),
         time_base: time_base.map_or([1, 1], |tick| [tick.numerator(), tick.denominator()]),
         frame_rate: if is_bare { guessed.or(mean) } else { mean.or(guessed).map(unrounded) },
         file_size: container.size,

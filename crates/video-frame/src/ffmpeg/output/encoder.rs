@@ -119,6 +119,16 @@ impl Encoder {
         Ok(Self { context, codec })
     }
 
+    /// The numbers of the colour matrix and the range that its options ask for.
+    pub(super) fn colour(&self) -> (u32, u32) {
+        // SAFETY: the context is alive. Options can put any number in these C enums, so they are
+        // read as numbers.
+        unsafe {
+            let raw = self.context.as_ptr();
+            (*(&raw const (*raw).colorspace).cast(), *(&raw const (*raw).color_range).cast())
+        }
+    }
+
     pub(super) fn raw(&self) -> &ffi::AVCodecContext {
         // SAFETY: the context is alive, and nothing changes it while it is borrowed.
         unsafe { &*self.context.as_ptr() }

@@ -6,6 +6,11 @@ mod sound;
 mod sound_copy;
 mod video;
 
+use std::ffi::{CString, c_void};
+use std::ptr;
+
+use ffmpeg_next::ffi;
+
 pub(crate) use self::encoder::{Codec, EncoderKind, Options, find_encoder};
 pub(crate) use self::muxer::Muxer;
 pub(crate) use self::sound::SoundEncoder;
@@ -19,4 +24,15 @@ pub(crate) struct StreamSetup {
     /// The seconds of one tick in its packets' times.
     pub(crate) time_base: Rational,
     frame_rate: Option<Rational>,
+}
+
+/// # Safety
+/// `object` is a live context of FFmpeg's that has options. It is only searched.
+unsafe fn has_option(object: *const c_void, name: &str) -> bool {
+    let flags = ffi::AV_OPT_SEARCH_CHILDREN;
+    CString::new(name).is_ok_and(|name| {
+        // SAFETY: the caller's promise.
+        !unsafe { ffi::av_opt_find(object.cast_mut(), name.as_ptr(), ptr::null(), 0, flags) }
+            .is_null()
+    })
 }

@@ -3,13 +3,14 @@
 use std::ffi::{CString, c_int, c_void};
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::{mem, ptr};
 
 use ffmpeg_next::packet::Mut;
 use ffmpeg_next::{Error, Packet, Rational, ffi};
 
-use super::{Codec, StreamSetup};
+use super::{Codec, StreamSetup, has_option};
 use crate::error::Fault;
 use crate::ffmpeg::{OUT_OF_MEMORY, check, silence_ffmpeg, with_options};
 
@@ -38,6 +39,8 @@ impl Muxer {
     /// `format` is FFmpeg's name. `file` is empty, and can seek.
     pub(crate) fn new(format: &str, file: File) -> Result<Self, Fault> {
         silence_ffmpeg();
+        // An MP4 that moves its table to the front opens the file again, to read it.
+        let url = CString::new(format!("/dev/fd/{}", file.as_raw_fd())).unwrap_or_default();
         let writer = Box::into_raw(Box::new(Writer { file, position: 0, fault: None }));
         let mut muxer = Self { context: ptr::null_mut(), writer, time_bases: Vec::new() };
         let name = CString::new(format).map_err(|_| Error::InvalidData)?;
@@ -49,7 +52,7 @@ impl Muxer {
                 &mut muxer.context,
                 ptr::null(),
                 name.as_ptr(),
-                ptr::null(),
+                url.as_ptr(),
             ))
             .map_err(|_| Fault::Request(format!("this FFmpeg cannot write {format}")))?;
             let buffer =
@@ -95,6 +98,12 @@ impl Muxer {
             ffi::avformat_query_codec(self.format(), codec.id().into(), ffi::FF_COMPLIANCE_NORMAL)
                 != 0
         }
+    }
+
+    /// Whether the container has an option of this name, such as `movflags`.
+    pub(crate) fn has_option(&self, name: &str) -> bool {
+        // SAFETY: the context is alive, and has options.
+        unsafe { has_option(self.context.cast(), name) }
     }
 
     /// Whether Matroska's muxer adds the delay of Opus to its times, as the format asks.

@@ -1,6 +1,7 @@
 //! Encoding sound: from planes of floats to the encoder's own rate, sample format and frame size.
 
 use std::ffi::c_int;
+use std::mem;
 use std::ptr::{self, NonNull};
 
 use ffmpeg_next::format::Sample;
@@ -18,6 +19,8 @@ const USUAL_FRAME_SAMPLES: c_int = 4096;
 pub(crate) struct SoundEncoder {
     encoder: Encoder,
     converter: Converter,
+    /// Of the sound that it is given.
+    given_channels: usize,
     /// Converted samples that do not yet fill a frame.
     queue: SampleQueue,
     /// The number of the first of them.
@@ -42,22 +45,46 @@ impl Drop for SampleQueue {
     }
 }
 
+/// The arrangement of speakers for this many channels. It holds no memory of its own.
+fn usual_layout(channels: c_int) -> ffi::AVChannelLayout {
+    // SAFETY: zeros are an empty layout, and these calls make it a plain mask or a count.
+    unsafe {
+        let mut layout = mem::zeroed();
+        ffi::av_channel_layout_default(&mut layout, channels);
+        // FFmpeg's usual three have a subwoofer, of which a lossy codec keeps only the bass.
+        if channels == 3 {
+            ffi::av_channel_layout_from_string(&mut layout, c"3.0".as_ptr());
+        }
+        layout
+    }
+}
+
 // SAFETY: the converter and the queue belong to this value alone.
 unsafe impl Send for SoundEncoder {}
 
 impl SoundEncoder {
-    /// If the codec lacks `rate`, the sound is resampled to the next above it, or else the highest.
+    /// Takes sound of `rate` and `given_channels`, and stores `channels` at `stored_rate`. Without
+    /// that, a rate that the codec lacks becomes the next above it, or else the highest.
     pub(crate) fn open(
         codec: Codec,
         options: &Options,
-        [rate, channels]: [c_int; 2],
+        [rate, given_channels]: [c_int; 2],
+        (stored_rate, channels): (Option<c_int>, c_int),
         has_global_header: bool,
     ) -> Result<Self, Fault> {
         let audio = codec.audio()?;
         // Opus is always decoded at its highest rate, and muxers state its delay wrongly at another.
-        let least = if codec.id() == CodecId::OPUS { c_int::MAX } else { rate };
+        let least =
+            if codec.id() == CodecId::OPUS { c_int::MAX } else { stored_rate.unwrap_or(rate) };
         let rates = || audio.rates().into_iter().flatten();
-        let own_rate = rates().filter(|&own| own >= least).min().or(rates().max()).unwrap_or(rate);
+        let own_rate = rates().filter(|&own| own >= least).min().or(rates().max());
+        let own_rate = own_rate.or(stored_rate).unwrap_or(rate);
+        if let Some(stored) = stored_rate.filter(|&stored| stored != own_rate) {
+            return Err(Fault::Request(format!(
+                "the encoder {} cannot store a sample rate of {stored}; it can store {own_rate}",
+                codec.name()
+            )));
+        }
         let precision = |sample: &Sample| (sample.bytes().min(4), matches!(sample, Sample::F32(_)));
         let sample = audio.formats().into_iter().flatten().max_by_key(precision);
         let sample = ffi::AVSampleFormat::from(sample.ok_or(ffmpeg_next::Error::InvalidData)?);
@@ -65,14 +92,8 @@ impl SoundEncoder {
             (context.sample_rate, context.sample_fmt) = (own_rate, sample);
             context.time_base = ffi::AVRational { num: 1, den: own_rate };
             // SAFETY: the layout is the context's own.
-            unsafe {
-                ffi::av_channel_layout_uninit(&mut context.ch_layout);
-                ffi::av_channel_layout_default(&mut context.ch_layout, channels);
-                // FFmpeg's usual three have a subwoofer, of which a lossy codec keeps only the bass.
-                if channels == 3 {
-                    ffi::av_channel_layout_from_string(&mut context.ch_layout, c"3.0".as_ptr());
-                }
-            }
+            unsafe { ffi::av_channel_layout_uninit(&mut context.ch_layout) };
+            context.ch_layout = usual_layout(channels);
         };
         let encoder = Encoder::open(codec, options, has_global_header, describe);
         let encoder = encoder.map_err(|fault| match fault {
@@ -88,24 +109,27 @@ impl SoundEncoder {
         // SAFETY: the layout is only read, and the converter is ours.
         let queue = unsafe {
             let layout = (&raw const encoder.raw().ch_layout).cast_mut();
-            let log = ptr::null_mut();
+            let (mut given_layout, log) = (usual_layout(given_channels), ptr::null_mut());
             check(ffi::swr_alloc_set_opts2(
                 &mut converter.0,
                 layout,
                 sample,
                 own_rate,
-                layout,
+                &raw mut given_layout,
                 floats,
                 rate,
                 0,
                 log,
             ))?;
-            check(ffi::swr_init(converter.0))?;
+            check(ffi::swr_init(converter.0)).map_err(|_| {
+                Fault::Request(format!("{given_channels} channels cannot be mixed to {channels}"))
+            })?;
             NonNull::new(ffi::av_audio_fifo_alloc(sample, channels, USUAL_FRAME_SAMPLES))
         };
         Ok(Self {
             encoder,
             converter,
+            given_channels: given_channels as usize,
             queue: SampleQueue(queue.ok_or(OUT_OF_MEMORY)?),
             next_sample: 0,
         })
@@ -122,7 +146,7 @@ impl SoundEncoder {
 
     /// `samples` has all those of one channel, and then all of the next.
     pub(crate) fn encode(&mut self, samples: &[f32]) -> Result<Vec<Packet>, Fault> {
-        let count = samples.len() / self.encoder.raw().ch_layout.nb_channels as usize;
+        let count = samples.len() / self.given_channels;
         let mut planes =
             Vec::from_iter(samples.chunks_exact(count).map(|plane| plane.as_ptr().cast::<u8>()));
         // SAFETY: there is a plane of `count` floats for each channel.

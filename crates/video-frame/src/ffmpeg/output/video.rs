@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::{mem, ptr};
 
 use ffmpeg_next::format::Pixel;
 use ffmpeg_next::{Packet, Rational, ffi, frame};
@@ -9,7 +10,9 @@ use media_picture::internal::{Matrix, PictureFormat};
 
 use super::StreamSetup;
 use super::encoder::{Codec, Encoder, Options};
+use super::has_option;
 use crate::error::Fault;
+use crate::ffmpeg::colour::{UNSPECIFIED, chroma_matrix};
 use crate::ffmpeg::unpack::PixelLayout;
 use crate::ffmpeg::{CodecId, check};
 
@@ -96,15 +99,30 @@ impl VideoEncoder {
         Encoder::configure(codec, options).map(drop)
     }
 
+    pub(crate) fn has_option(codec: Codec, name: &str) -> bool {
+        let encoder = Encoder::configure(codec, &Options::new());
+        // SAFETY: an encoder's context has options.
+        encoder
+            .is_ok_and(|encoder| unsafe { has_option(ptr::from_ref(encoder.raw()).cast(), name) })
+    }
+
     pub(crate) fn open(setup: &VideoSetup) -> Result<Self, Fault> {
         use ffi::AVColorSpace::{AVCOL_SPC_BT470BG, AVCOL_SPC_BT709, AVCOL_SPC_RGB};
         let &VideoSetup { codec, pixel_format, size: [width, height], .. } = setup;
         // A player assumes BT.601 for a codec that has nowhere to say otherwise.
         let has_tags = [CodecId::H264, CodecId::HEVC, CodecId::VP9, CodecId::AV1, CodecId::PRORES]
             .contains(&codec.id());
+        let (asked_matrix, asked_range) = Encoder::configure(codec, &setup.options)?.colour();
         let (matrix, space) = match (pixel_format.is_rgb(), pixel_format.is_grey(), has_tags) {
             (true, ..) => (Matrix::Gbr, AVCOL_SPC_RGB),
             (_, true, _) => (Matrix::Grey, AVCOL_SPC_BT470BG),
+            _ if asked_matrix != UNSPECIFIED => {
+                let matrix = chroma_matrix(asked_matrix).ok_or_else(|| {
+                    Fault::Request(format!("colour matrix {asked_matrix} cannot be written"))
+                })?;
+                // SAFETY: the enum has a value for each matrix that we convert.
+                (matrix, unsafe { mem::transmute::<u32, ffi::AVColorSpace>(asked_matrix) })
+            }
             (.., true) => (Matrix::BT709, AVCOL_SPC_BT709),
             (.., false) => (Matrix::BT601, AVCOL_SPC_BT470BG),
         };
@@ -114,7 +132,8 @@ impl VideoEncoder {
             matrix,
             full_range: matches!(matrix, Matrix::Gbr | Matrix::Grey)
                 || pixel_format.name().starts_with("yuvj")
-                || codec.id() == CodecId::MJPEG,
+                || codec.id() == CodecId::MJPEG
+                || asked_range == ffi::AVColorRange::AVCOL_RANGE_JPEG as u32,
             ..PictureFormat::yuv420p(setup.size)
         };
         let side = |side: usize| c_int::try_from(side).unwrap_or(c_int::MAX);

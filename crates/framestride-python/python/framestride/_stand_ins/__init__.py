@@ -1,0 +1,29 @@
+"""Making one of our subpackages answer to the name of the package that it stands in for.
+
+Each has a folder here, with a module and a distribution of that name. The folder goes at the front
+of `sys.path`, where `importlib.metadata` looks for versions. `multiprocessing` hands `sys.path` to
+the processes that it spawns, so there the module is found, and it installs the stand-in again.
+"""
+
+import sys
+import warnings
+from pathlib import Path
+
+
+def install_as(name: str) -> None:
+    """Makes `name` and its submodules those of `framestride.<name>`, which has been imported."""
+    folder, ours = Path(__file__).parent / f"for_{name}", f"framestride.{name}"
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    file = getattr(sys.modules.get(name), "__file__", None)
+    if file is not None and not Path(file).is_relative_to(folder.parent.parent):
+        message = f"{name} was imported before install(), and the code that imported it keeps it"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    for theirs in _loaded(name):
+        del sys.modules[theirs]
+    for own in _loaded(ours):
+        sys.modules[own.removeprefix("framestride.")] = sys.modules[own]
+
+
+def _loaded(package: str) -> list[str]:
+    return [name for name in list(sys.modules) if f"{name}.".startswith(f"{package}.")]

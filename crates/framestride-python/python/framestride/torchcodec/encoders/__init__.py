@@ -1,0 +1,10 @@
+"""Writing video, sound and images. A file appears only when it is complete."""
+
+from ._images import JpegEncoder, PngEncoder
+from ._streams import AudioStream, Encoder, VideoStream
+from ._whole import AudioEncoder, VideoEncoder
+
+__all__ = [
+    "AudioEncoder", "AudioStream", "Encoder", "JpegEncoder", "PngEncoder", "VideoEncoder",
+    "VideoStream",
+]  # fmt: skip
