@@ -125,20 +125,28 @@ impl Takes {
     }
 
     pub(crate) fn check(self, operation: &'static str, dtype: DType) -> Result<()> {
-        let (wanted, example) = match self {
+        let wanted = match self {
             _ if self.has(dtype) => return Ok(()),
-            Self::Any | Self::Numbers => ("numbers", DType::F32),
-            Self::Reals | Self::Ordered => ("real numbers", DType::F32),
-            Self::Bits => ("integers or bool", DType::I32),
-            Self::Floats | Self::Inexact => ("floats", DType::F32),
-            Self::Complex => ("complex numbers", DType::ComplexF32),
+            Self::Any | Self::Numbers => "numbers",
+            Self::Reals | Self::Ordered => "real numbers",
+            Self::Bits => "integers or bool",
+            Self::Floats | Self::Inexact => "floats",
+            Self::Complex => "complex numbers",
         };
-        let advice = if dtype.is_complex() {
-            "take real() or abs() first".into()
+        let advice = if dtype.is_complex() && self != Self::Bits {
+            "; take its real part or its magnitude first".into()
         } else {
-            format!("cast it, as in x.cast(DType::{example:?})")
+            self.advise_cast(dtype)
         };
-        Err(Error::invalid(operation, format!("it takes {wanted}, and got {dtype}; {advice}")))
+        Err(Error::invalid(operation, format!("it takes {wanted}, and got {dtype}{advice}")))
+    }
+
+    /// The end of a message that names a cast from `dtype` into this set, if one keeps every value.
+    pub(crate) fn advise_cast(self, dtype: DType) -> String {
+        [DType::F32, DType::F64, DType::ComplexF32, DType::ComplexF64]
+            .into_iter()
+            .find(|&wide| self.has(wide) && wide.holds(dtype))
+            .map_or_else(String::new, |wide| format!("; cast it, as in x.cast(DType::{wide:?})"))
     }
 }
 

@@ -3,6 +3,7 @@
 use core_types::{Complex, DType, Error, Result};
 use half::{bf16, f16};
 
+use crate::checks::Takes;
 use crate::cpu::convert::converter;
 
 /// A number as an operand. It never changes the dtype of a result, and is made with `into`.
@@ -85,6 +86,17 @@ impl Constant {
 }
 
 impl Number {
+    /// The dtype in which it is kept: the widest of its kind.
+    #[doc(hidden)]
+    pub fn dtype(self) -> DType {
+        match self.0 {
+            Kind::Bool(_) => DType::Bool,
+            Kind::Integer(_) => DType::I64,
+            Kind::Float(_) => DType::F64,
+            Kind::Complex(_) => DType::ComplexF64,
+        }
+    }
+
     /// The number as an operand of arithmetic on tensors of `dtype`.
     pub(crate) fn for_arithmetic(self, operation: &'static str, dtype: DType) -> Result<Constant> {
         self.in_dtype(operation, if dtype.real().is_float() { held(dtype) } else { dtype })
@@ -118,14 +130,12 @@ impl Number {
                 return Ok(Constant::of(value, DType::ComplexF64).cast(dtype));
             }
             Kind::Float(value) => {
-                return refuse(format!(
-                    "{value:?} is a float, and the tensor is {dtype}; cast it, as in x.cast(DType::F32)"
-                ));
+                let advice = Takes::Floats.advise_cast(dtype);
+                return refuse(format!("{value:?} is a float, and the tensor is {dtype}{advice}"));
             }
             Kind::Complex(value) => {
-                return refuse(format!(
-                    "{value} is complex, and the tensor is {dtype}; cast it, as in x.cast(DType::ComplexF32)"
-                ));
+                let advice = Takes::Complex.advise_cast(dtype);
+                return refuse(format!("{value} is complex, and the tensor is {dtype}{advice}"));
             }
         };
         // The imaginary part is the zeros that follow.

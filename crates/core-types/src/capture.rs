@@ -218,6 +218,14 @@ pub(crate) fn note_host_access(operation: &'static str, buffer: &Buffer, mode: M
     outcome.unwrap_or(Ok(()))
 }
 
+/// Checks that another library may be given `buffer`. A replay would not repeat what it does.
+///
+/// # Errors
+/// If this thread is recording a graph, of which `buffer` is an input or a result.
+pub fn note_export(buffer: &Buffer) -> Result<()> {
+    note_host_access("record", buffer, Mode::Read)
+}
+
 /// Calls `submit`, and logs `command` if that succeeds.
 pub(crate) fn logging_command<T>(
     operation: &'static str,

@@ -122,6 +122,60 @@ impl DType {
             Self::ComplexF64 => "cf64",
         }
     }
+
+    /// NumPy's name, such as `float32`; or PyTorch's, where NumPy lacks the type.
+    #[doc(hidden)]
+    pub const fn python_name(self) -> &'static str {
+        match self {
+            Self::Bool => "bool",
+            Self::U8 => "uint8",
+            Self::I8 => "int8",
+            Self::U16 => "uint16",
+            Self::I16 => "int16",
+            Self::I32 => "int32",
+            Self::I64 => "int64",
+            Self::F16 => "float16",
+            Self::BF16 => "bfloat16",
+            Self::F32 => "float32",
+            Self::F64 => "float64",
+            Self::ComplexF16 => "complex32",
+            Self::ComplexF32 => "complex64",
+            Self::ComplexF64 => "complex128",
+        }
+    }
+
+    /// Whether a cast from `other` to this type keeps every value exactly.
+    #[doc(hidden)]
+    pub fn holds(self, other: Self) -> bool {
+        let ([digits, range], [other_digits, other_range]) = (self.bits(), other.bits());
+        let is_unsigned = |dtype| matches!(dtype, Self::Bool | Self::U8 | Self::U16);
+        (digits >= other_digits && range >= other_range)
+            && (self.is_complex() || !other.is_complex())
+            && (!is_unsigned(self) || is_unsigned(other))
+    }
+
+    /// The narrowest type that [`holds`](Self::holds) both. `i64` and a float have none.
+    #[doc(hidden)]
+    pub fn holding_both(self, other: Self) -> Option<Self> {
+        Self::ALL.iter().copied().find(|wide| wide.holds(self) && wide.holds(other))
+    }
+
+    /// The bits of a value's magnitude or significand, and those of its exponent.
+    const fn bits(self) -> [u32; 2] {
+        match self {
+            Self::Bool => [1, 0],
+            Self::U8 => [8, 0],
+            Self::I8 => [7, 0],
+            Self::U16 => [16, 0],
+            Self::I16 => [15, 0],
+            Self::I32 => [31, 0],
+            Self::I64 => [63, 0],
+            Self::F16 | Self::ComplexF16 => [11, 5],
+            Self::BF16 => [8, 8],
+            Self::F32 | Self::ComplexF32 => [24, 8],
+            Self::F64 | Self::ComplexF64 => [53, 11],
+        }
+    }
 }
 
 impl fmt::Display for DType {

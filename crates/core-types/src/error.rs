@@ -27,9 +27,7 @@ pub enum Error {
     DTypeMismatch { operation: &'static str, expected: DType, actual: DType },
 
     /// Operands that must share a dtype do not.
-    #[error(
-        "{operation}: dtypes {first} and {second} differ; cast one of them, as in x.cast(DType::{second:?})"
-    )]
+    #[error("{operation}: dtypes {first} and {second} differ{}", lossless_cast(*first, *second))]
     MixedDTypes { operation: &'static str, first: DType, second: DType },
 
     /// An operand is on the wrong device.
@@ -85,6 +83,19 @@ pub enum Error {
     /// A file could not be read or written, or its contents are not valid.
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: std::io::Error },
+}
+
+/// Advice on how to give two operands one dtype, if that can be done without changing a value.
+fn lossless_cast(first: DType, second: DType) -> String {
+    let Some(wide) = first.holding_both(second) else {
+        return ", and no dtype holds every value of both".into();
+    };
+    let which = match (first == wide, second == wide) {
+        (true, _) => format!("the {second} one"),
+        (_, true) => format!("the {first} one"),
+        _ => "both".into(),
+    };
+    format!("; cast {which}, as in x.cast(DType::{wide:?})")
 }
 
 impl Error {

@@ -107,7 +107,7 @@ pub mod internal {
         Memory, Stream, StreamOrigin, Timer, Wait,
     };
     pub use crate::buffer::DetachedBuffer;
-    pub use crate::capture::unrecorded;
+    pub use crate::capture::{note_export, unrecorded};
     pub use crate::command::{Command, Dispatch, GraphStep, ImageUse, Region, RowAxis, Rows};
     pub use crate::cpu::room::{can_map, check_room};
     pub use crate::cpu::routine::Bytes;

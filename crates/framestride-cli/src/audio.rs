@@ -24,12 +24,12 @@ pub(crate) struct Arguments {
     /// A file, a URL, or - for standard input
     file: PathBuf,
     /// The stream's number, as probe lists it [default: the best]
-    #[arg(long, value_name = "N")]
+    #[arg(long, visible_alias = "stream-index", value_name = "N")]
     stream: Option<usize>,
     #[command(flatten)]
     sound: SoundOptions,
     /// Mix to this many channels
-    #[arg(long, value_name = "N", value_parser = values::count)]
+    #[arg(long, visible_alias = "num-channels", value_name = "N", value_parser = values::count)]
     channels: Option<usize>,
     /// Take a file that was cut short as ending where its data does
     #[arg(long)]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
 use core_tensor::{DType, DimOrder, Tensor};
 
 use crate::device_choice::ComputeOptions;
@@ -28,8 +28,9 @@ pub(crate) struct Arguments {
 }
 
 fn dtypes() -> impl TypedValueParser<Value = DType> {
-    PossibleValuesParser::new(DType::ALL.iter().map(|dtype| dtype.name())).map(|name| {
-        let named = DType::ALL.iter().find(|dtype| dtype.name().eq_ignore_ascii_case(&name));
+    let names = |dtype: &DType| PossibleValue::new(dtype.name()).alias(dtype.python_name());
+    PossibleValuesParser::new(DType::ALL.iter().map(names)).map(move |name| {
+        let named = DType::ALL.iter().find(|dtype| names(dtype).matches(&name, true));
         *named.expect("only these names pass")
     })
 }

@@ -45,7 +45,7 @@ pub(crate) struct FormatOptions {
     #[arg(long, requires = "random_resized_crop", value_name = "A..B", value_parser = values::positive_range)]
     crop_ratio: Option<RangeInclusive<f64>>,
     /// The filter that resizes; the last two are antialiased
-    #[arg(long, ignore_case = true, default_value = "bilinear")]
+    #[arg(long, visible_alias = "interpolation", ignore_case = true, default_value = "bilinear")]
     filter: Filter,
     /// Keep the middle, or the box at X,Y: after --shorter-side, and before any other resizing
     #[arg(long, value_name = "WxH[+X+Y]", value_parser = parse_crop)]
@@ -56,6 +56,12 @@ pub(crate) struct FormatOptions {
     /// Mirror the frames
     #[arg(long, ignore_case = true, value_delimiter = ',')]
     flip: Vec<Flip>,
+    /// As --flip horizontal
+    #[arg(long)]
+    horizontal_flip: bool,
+    /// As --flip vertical
+    #[arg(long)]
+    vertical_flip: bool,
     /// Mirror each clip, or not, at random
     #[arg(long, ignore_case = true, value_delimiter = ',', value_name = "FLIP")]
     random_flip: Vec<Flip>,
@@ -63,7 +69,7 @@ pub(crate) struct FormatOptions {
     #[arg(long, requires = "random_flip", value_name = "P", value_parser = values::probability)]
     flip_probability: Option<f64>,
     /// The channels
-    #[arg(long, alias = "color", ignore_case = true, default_value = "rgb")]
+    #[arg(long, visible_alias = "color", ignore_case = true, default_value = "rgb")]
     colour: Colour,
     /// Map PQ and HLG video to the range and the colours of BT.709, which is the default
     #[arg(long, overrides_with = "no_tone_map")]
@@ -84,7 +90,7 @@ pub(crate) struct FormatOptions {
     #[arg(long, value_name = "R,G,B", value_parser = values::channels::<f32>)]
     std: Option<[f32; 3]>,
     /// The order of the tensor's axes
-    #[arg(long, ignore_case = true, default_value = "nchw")]
+    #[arg(long, visible_alias = "dimension-order", ignore_case = true, default_value = "nchw")]
     layout: Layout,
 }
 
@@ -111,8 +117,11 @@ enum Colour {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum FrameDType {
+    #[value(alias = "uint8")]
     U8,
+    #[value(alias = "float16")]
     F16,
+    #[value(alias = "float32")]
     F32,
 }
 
@@ -214,7 +223,11 @@ impl FormatOptions {
     }
 
     fn probability_of(&self, flip: Flip) -> f64 {
-        match (self.flip.contains(&flip), self.random_flip.contains(&flip)) {
+        let is_named = match flip {
+            Flip::Horizontal => self.horizontal_flip,
+            Flip::Vertical => self.vertical_flip,
+        };
+        match (is_named || self.flip.contains(&flip), self.random_flip.contains(&flip)) {
             (true, true) => wrong_usage("--flip and --random-flip name the same direction"),
             (false, true) => self.flip_probability.unwrap_or(0.5),
             (is_flipped, false) => is_flipped.into(),

@@ -14,7 +14,7 @@ pub(crate) struct InputOptions {
     /// A file, a folder of images, a URL, or - for standard input
     pub(crate) file: PathBuf,
     /// The stream's number, as probe lists it [default: the best]
-    #[arg(long, value_name = "N")]
+    #[arg(long, visible_alias = "stream-index", value_name = "N")]
     pub(crate) stream: Option<usize>,
     /// Keep the frame index in this file, so that a long stream is scanned only once
     #[arg(long, value_name = "FILE")]

@@ -38,7 +38,7 @@ use std::path::PathBuf;
 use std::process;
 
 use clap::error::ErrorKind;
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use core_types::Limit;
 
@@ -128,7 +128,9 @@ enum Command {
 /// Runs the program and ends the process. The `arguments` start with the program's name.
 /// `program` is the file that the user ran, beside which a kernel pack may lie.
 pub fn main(arguments: impl IntoIterator<Item = OsString>, program: Option<PathBuf>) -> ! {
-    let matches = Arguments::command().get_matches_from(arguments);
+    let command =
+        Arguments::command().mut_subcommands(|command| command.mut_args(with_underscores));
+    let matches = command.get_matches_from(arguments);
     logging::start();
     if let Some(program) = program {
         device_choice::look_for_kernels_beside(&program);
@@ -139,6 +141,14 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, program: Option<PathB
         _ => tell(format_args!("{error:#}")),
     }
     process::exit(1)
+}
+
+/// Lets an option be spelt as Python's keywords are, as in `--sample_rate`.
+fn with_underscores(option: Arg) -> Arg {
+    let names = option.get_all_aliases().into_iter().flatten().chain(option.get_long());
+    let spelt = names.filter(|name| name.contains('-')).map(|name| name.replace('-', "_"));
+    let spelt = Vec::from_iter(spelt);
+    option.aliases(spelt)
 }
 
 fn run(matches: &ArgMatches) -> anyhow::Result<()> {

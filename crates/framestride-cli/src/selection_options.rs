@@ -55,13 +55,13 @@ pub(crate) struct SelectionOptions {
     #[arg(long, groups = ["selection", "way", "sampler"], value_name = "SECONDS", value_parser = values::positive)]
     clips_every: Option<f64>,
     /// The frames in a clip [default: 1]
-    #[arg(long, requires = "sampler", value_name = "N", value_parser = values::count)]
+    #[arg(long, visible_alias = "num-frames-per-clip", requires = "sampler", value_name = "N", value_parser = values::count)]
     clip_frames: Option<usize>,
     /// The step within a clip: in frames, or in seconds as 0.5s [default: 1]
     #[arg(long, requires = "sampler", value_name = "STEP", value_parser = parse_stride)]
     clip_stride: Option<Stride>,
     /// What completes a clip that runs past the end [default: repeat]
-    #[arg(long, requires = "sampler", ignore_case = true)]
+    #[arg(long, visible_alias = "policy", requires = "sampler", ignore_case = true)]
     past_end: Option<Ending>,
     /// Let each frame, or each clip, move this far to where decoding is cheapest
     #[arg(long, value_name = "SECONDS", allow_hyphen_values = true, value_parser = parse_tolerance)]
@@ -79,8 +79,10 @@ enum Stride {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Ending {
+    #[value(alias = "repeat_last")]
     Repeat,
     Wrap,
+    #[value(alias = "error")]
     Fail,
 }
 

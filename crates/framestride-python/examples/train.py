@@ -17,11 +17,12 @@ def load_clip(path: Path) -> torch.Tensor:
         size=fs.RandomResizedCrop(SIDE, scale=(0.5, 1.0)),
         horizontal_flip=fs.RandomFlip(),
         normalize="imagenet",
+        tensor_type=torch.Tensor,
     )
     clips = fs.samplers.clips_at_random_indices(
         decoder, num_frames_per_clip=FRAMES, num_indices_between_frames=STRIDE
     )
-    return torch.from_dlpack(clips.data[0].transpose(0, 1))
+    return clips.data[0].transpose(0, 1)
 
 
 class Clips:

@@ -26,26 +26,6 @@ macro_rules! parameter {
 }
 pub(crate) use parameter;
 
-/// NumPy's name, or else PyTorch's.
-pub(crate) fn dtype_name(dtype: DType) -> &'static str {
-    match dtype {
-        DType::U8 => "uint8",
-        DType::I8 => "int8",
-        DType::U16 => "uint16",
-        DType::I16 => "int16",
-        DType::I32 => "int32",
-        DType::I64 => "int64",
-        DType::F16 => "float16",
-        DType::BF16 => "bfloat16",
-        DType::F32 => "float32",
-        DType::F64 => "float64",
-        DType::ComplexF16 => "complex32",
-        DType::ComplexF32 => "complex64",
-        DType::ComplexF64 => "complex128",
-        other => other.name(),
-    }
-}
-
 /// The value that `given` names.
 pub(crate) fn choose<T: Copy>(what: &str, given: &str, choices: &[(&str, T)]) -> PyResult<T> {
     choices.iter().find(|(name, _)| *name == given).map(|&(_, value)| value).ok_or_else(|| {
@@ -64,9 +44,9 @@ parameter!(GivenDType, |object| {
         Err(_) => object.str()?,
     };
     let name = text.to_str()?.trim_start_matches("torch.");
-    let found = DType::ALL.iter().find(|&&dtype| dtype_name(dtype) == name);
+    let found = DType::ALL.iter().find(|&&dtype| dtype.python_name() == name);
     found.map(|&dtype| Self(dtype)).ok_or_else(|| {
-        let names = Vec::from_iter(DType::ALL.iter().map(|&dtype| dtype_name(dtype)));
+        let names = Vec::from_iter(DType::ALL.iter().map(|dtype| dtype.python_name()));
         PyTypeError::new_err(format!("the dtype must be one of {names:?}, not {name:?}"))
     })
 });

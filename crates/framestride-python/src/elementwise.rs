@@ -1,61 +1,116 @@
 //! The element-wise functions.
 
-use core_tensor::Operand;
-use core_tensor::internal::{Op, apply_elementwise};
+use core_tensor::internal::{Op, apply_elementwise, check_destination};
+use core_tensor::{Number, Operand, Tensor};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::arguments::{GivenTensor, TensorOrNumber, dtype_name};
+use crate::arguments::{GivenTensor, TensorOrNumber};
 use crate::operations::{Object, produce};
+use crate::promotion::{Kind, Plan, check_storable, in_dtype};
 
-impl TensorOrNumber<'_> {
-    fn tensor(&self) -> Option<&core_tensor::Tensor> {
-        if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
+/// An operand that can be used without the GIL.
+#[derive(Clone, Copy)]
+enum Value<'a> {
+    Tensor(&'a Tensor),
+    Number(Number),
+}
+
+impl<'a> Value<'a> {
+    fn of(given: &'a TensorOrNumber<'_>) -> Self {
+        match given {
+            TensorOrNumber::Tensor(tensor) => Self::Tensor(tensor),
+            TensorOrNumber::Number(number) => Self::Number(*number),
+        }
     }
 
-    fn operand(&self) -> Operand<'_> {
+    fn tensor(&self) -> Option<&'a Tensor> {
+        if let Self::Tensor(tensor) = *self { Some(tensor) } else { None }
+    }
+
+    fn number(&self) -> Option<Number> {
+        if let Self::Number(number) = *self { Some(number) } else { None }
+    }
+
+    fn operand(self) -> Operand<'a> {
         match self {
-            Self::Tensor(tensor) => (&**tensor).into(),
-            Self::Number(number) => (*number).into(),
+            Self::Tensor(tensor) => tensor.into(),
+            Self::Number(number) => number.into(),
         }
     }
 }
 
-/// Division truncates integers, which Python's users would not expect of `/`.
-fn check_division(name: &str, tensor: &core_tensor::Tensor) -> PyResult<()> {
-    let advice = match (name, tensor.dtype().is_integer()) {
-        ("div", true) => "cast it, as in x.cast(\"float32\"), or use trunc_div",
-        ("trunc_div", false) => "use div",
-        _ => return Ok(()),
-    };
-    let dtype = dtype_name(tensor.dtype());
-    Err(PyTypeError::new_err(format!("{name} does not take {dtype}; {advice}")))
+fn apply<'py, const N: usize>(
+    py: Python<'py>,
+    (name, op): (&'static str, Op),
+    given: [Value<'_>; N],
+    out: Option<&GivenTensor<'py>>,
+) -> PyResult<Object<'py>> {
+    let refuse = |reason: &str| PyTypeError::new_err(format!("{name}: {reason}"));
+    let model = (given.iter().find_map(Value::tensor))
+        .ok_or_else(|| refuse("one of the operands must be a tensor"))?;
+    // A condition keeps its own dtype.
+    let conditions = usize::from(op == Op::Where);
+    let (tensors, numbers) = (
+        given[conditions..].iter().filter_map(Value::tensor),
+        given[conditions..].iter().filter_map(Value::number),
+    );
+    let has_only_numbers = tensors.clone().next().is_none();
+    let plan = Plan::new(op, name == "div", tensors, numbers);
+    if name == "trunc_div" && Kind::of(plan.result) > Kind::Integer {
+        return Err(refuse(&format!(
+            "it takes integers, not {}; use div",
+            plan.result.python_name()
+        )));
+    }
+    out.map_or(Ok(()), |out| check_storable(name, plan.result, out.dtype()))?;
+
+    produce(py, out, |out| {
+        let mut operands = given.map(Value::operand);
+        for (operand, value) in operands.iter_mut().zip(given).skip(conditions) {
+            match value {
+                Value::Tensor(tensor) if tensor.dtype() != plan.operands => {
+                    *operand = tensor.cast(plan.operands)?.into();
+                }
+                Value::Number(number) if has_only_numbers => {
+                    *operand = Tensor::full(&[], number, plan.operands, model.queue())?.into();
+                }
+                _ => {}
+            }
+        }
+        let is_direct = plan.op.gives(plan.operands) == Some(plan.result)
+            && out.is_none_or(|out| out.dtype() == plan.result);
+        if is_direct {
+            return apply_elementwise(plan.op, &operands, out)
+                .map(|new| out.is_none().then_some(new));
+        }
+        let computed = apply_elementwise(plan.op, &operands, None)?;
+        let result = in_dtype(&computed, plan.result)?;
+        let Some(out) = out else { return Ok(Some(result.into_owned())) };
+        check_destination(name, out, result.shape(), out.dtype(), result.device())?;
+        result.cast_into(out).map(|()| None)
+    })
 }
 
 macro_rules! functions {
-    ($($doc:literal $name:ident = $op:ident($first:ident $(, $rest:ident)*);)*) => {
+    ($($doc:literal $name:ident = $op:ident($($operand:ident),*);)*) => {
         $(
             #[doc = $doc]
             #[pyfunction]
-            #[pyo3(signature = ($first, $($rest,)* out = None))]
+            #[pyo3(signature = ($($operand,)* out = None))]
             pub(crate) fn $name<'py>(
                 py: Python<'py>,
-                $first: TensorOrNumber<'py>,
-                $($rest: TensorOrNumber<'py>,)*
+                $($operand: TensorOrNumber<'py>,)*
                 out: Option<GivenTensor<'py>>,
             ) -> PyResult<Object<'py>> {
-                let given = [&$first $(, &$rest)*];
-                let model = (given.iter().find_map(|operand| operand.tensor()))
-                    .ok_or_else(|| PyTypeError::new_err("one of the operands must be a tensor"))?;
-                check_division(stringify!($name), model)?;
-                let operands = given.map(TensorOrNumber::operand);
-                produce(py, out.as_ref(), |out| {
-                    apply_elementwise(Op::$op, &operands, out).map(|new| out.is_none().then_some(new))
-                })
+                let name = stringify!($name).trim_start_matches("r#");
+                apply(py, (name, Op::$op), [$(Value::of(&$operand)),*], out.as_ref())
             }
         )*
 
         pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            // `_methods.py` makes a method of each.
+            module.add("ELEMENTWISE", [$(stringify!($name).trim_start_matches("r#")),*])?;
             crate::add_functions!(module, $($name),*)
         }
     };
@@ -89,7 +144,7 @@ functions! {
     "`a + b`. Integers wrap." add = Add(a, b);
     "`a - b`. Integers wrap." sub = Sub(a, b);
     "`a * b`. Integers wrap." mul = Mul(a, b);
-    "`a / b`, of floats or complex numbers." div = Div(a, b);
+    "`a / b`. That of integers is float32." div = Div(a, b);
     "The quotient of integers, rounded towards zero; 0 where `b` is." trunc_div = Div(a, b);
     "The remainder with the sign of `a`. For integers it is 0 where `b` is." fmod = Rem(a, b);
     "`a ** b`. Integers wrap, and round towards zero." pow = Pow(a, b);

@@ -10,8 +10,6 @@ use pyo3::exceptions::{
 use pyo3::prelude::*;
 use video_frame::ErrorKind;
 
-use crate::arguments::dtype_name;
-
 pub(crate) trait Raise {
     fn exception(self) -> PyErr;
 }
@@ -28,7 +26,11 @@ impl<T, E: Raise> OrRaise<T> for Result<T, E> {
 
 impl Raise for Error {
     fn exception(self) -> PyErr {
-        let message = in_python_words(self.to_string());
+        let message = match self {
+            // These quote paths and names from files, which must stay as they are.
+            Self::File { .. } | Self::Compile { .. } => self.to_string(),
+            _ => in_python_words(&self.to_string()),
+        };
         match self {
             Self::File { cause, .. } if cause.kind() == io::ErrorKind::InvalidData => {
                 PyValueError::new_err(message)
@@ -74,9 +76,30 @@ fn os_error(name: String, cause: io::Error) -> PyErr {
     }
 }
 
-/// Advice to cast is given as code.
-fn in_python_words(message: String) -> String {
+/// The operations whose names differ between the crates and the package.
+const OPERATIONS: [(&str, &str); 9] = [
+    ("and", "bitwise_and"),
+    ("is_nan", "isnan"),
+    ("not", "bitwise_not"),
+    ("or", "bitwise_or"),
+    ("record", "Graph"),
+    ("rem", "fmod"),
+    ("replay", "Graph"),
+    ("where_cond", "where"),
+    ("xor", "bitwise_xor"),
+];
+
+/// With the package's names for operations and dtypes.
+fn in_python_words(message: &str) -> String {
+    let translate = |(at, word): (usize, &str)| {
+        let name = word.trim_end_matches([',', ';', ':']);
+        let operation = OPERATIONS.iter().find(|(ours, _)| at == 0 && *ours == name);
+        let dtype = DType::ALL.iter().find(|dtype| dtype.name() == name);
+        let python = operation.map(|names| names.1).or(dtype.map(|dtype| dtype.python_name()));
+        word.replacen(name, python.unwrap_or(name), 1)
+    };
+    let message = Vec::from_iter(message.split(' ').enumerate().map(translate)).join(" ");
     DType::ALL.iter().fold(message, |message, &dtype| {
-        message.replace(&format!("DType::{dtype:?})"), &format!("{:?})", dtype_name(dtype)))
+        message.replace(&format!("DType::{dtype:?})"), &format!("{:?})", dtype.python_name()))
     })
 }

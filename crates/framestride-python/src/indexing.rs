@@ -1,10 +1,12 @@
-//! NumPy's basic indexing, as views.
+//! NumPy's basic indexing, as views; and the copies that `_indexing.py` needs for lists and masks.
 
-use core_tensor::Tensor;
+use core_tensor::{Result, Tensor};
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
+use pyo3::types::{PyBool, PyEllipsis, PyInt, PySlice, PyString, PyTuple};
 
+use crate::arguments::GivenTensor;
+use crate::calls::released;
 use crate::errors::OrRaise;
 
 /// An index or an axis among `count`, of which a negative one counts from the end.
@@ -15,10 +17,14 @@ pub(crate) fn resolve(what: &str, index: isize, count: usize) -> PyResult<usize>
     })
 }
 
-pub(crate) fn view(tensor: &Tensor, key: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+/// `None` if the key has a list, an array or a mask, which no view can stand for.
+pub(crate) fn view(tensor: &Tensor, key: &Bound<'_, PyAny>) -> PyResult<Option<Tensor>> {
     let parts = key.cast::<PyTuple>().map_or(vec![key.clone()], |parts| parts.iter().collect());
     let count =
         |test: fn(&Bound<'_, PyAny>) -> bool| parts.iter().filter(|part| test(part)).count();
+    if count(is_list) > 0 {
+        return Ok(None);
+    }
     let ellipses = count(|part| part.is_instance_of::<PyEllipsis>());
     let (rank, named) = (tensor.layout().rank(), count(|part| !part.is_none()) - ellipses);
     if named > rank || ellipses > 1 {
@@ -43,9 +49,68 @@ pub(crate) fn view(tensor: &Tensor, key: &Bound<'_, PyAny>) -> PyResult<Tensor> 
             let index = resolve("index", index, view.shape()[axis])?;
             view = view.select(axis as isize, index).or_raise()?;
         } else {
-            let reason = format!("an index is an integer, a slice, None or ..., not {part:?}");
+            let reason = format!(
+                "an index is an integer, a slice, a list, a mask, None or ..., not {part:?}"
+            );
             return Err(PyTypeError::new_err(reason));
         }
     }
-    Ok(view)
+    Ok(Some(view))
+}
+
+fn is_list(part: &Bound<'_, PyAny>) -> bool {
+    let is_basic = part.is_instance_of::<PyInt>() || part.is_instance_of::<PySlice>();
+    !is_basic && !part.is_instance_of::<PyString>() && part.len().is_ok()
+}
+
+/// Calls `copy` with a view of `tensor` and one of `listed` for each run of evenly spaced
+/// `positions`, which are in range. Index `i` of `listed` stands for `positions[i]` along `axis`.
+fn for_each_run(
+    (tensor, listed): (&Tensor, &Tensor),
+    axis: isize,
+    positions: &[i64],
+    copy: impl Fn(&Tensor, &Tensor) -> Result<()>,
+) -> Result<()> {
+    let mut start = 0;
+    while let rest @ [first, ..] = &positions[start..] {
+        // A step of 0 is no slice, so a repeated position starts another run.
+        let step = rest.get(1).map(|next| next - first).filter(|&step| step != 0).unwrap_or(1);
+        let len = 1 + rest.windows(2).take_while(|pair| pair[1] - pair[0] == step).count();
+        let (first, last) = (*first as usize, rest[len - 1] as usize);
+        let span = first.min(last)..first.max(last) + 1;
+        copy(
+            &tensor.slice(axis, span, step as isize)?,
+            &listed.slice(axis, start..start + len, 1)?,
+        )?;
+        start += len;
+    }
+    Ok(())
+}
+
+/// Copies these positions of an axis of `x` to `out`.
+#[pyfunction]
+fn take(
+    x: GivenTensor<'_>,
+    axis: isize,
+    positions: GivenTensor<'_>,
+    out: GivenTensor<'_>,
+) -> PyResult<()> {
+    let (py, pair, positions) = (x.object.py(), (&*x, &*out), &*positions);
+    released(py, || for_each_run(pair, axis, &positions.to_vec()?, Tensor::copy_into))
+}
+
+/// Copies `values` to these positions of an axis of `x`. Of repeated positions, the last counts.
+#[pyfunction]
+fn put(
+    x: GivenTensor<'_>,
+    axis: isize,
+    positions: GivenTensor<'_>,
+    values: GivenTensor<'_>,
+) -> PyResult<()> {
+    let (py, pair, positions) = (x.object.py(), (&*x, &*values), &*positions);
+    released(py, || for_each_run(pair, axis, &positions.to_vec()?, |run, new| new.copy_into(run)))
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    crate::add_functions!(module, take, put)
 }

@@ -1,10 +1,12 @@
 //! Reductions, joins, padding, products and windows.
 
-use core_tensor::{Axes, Conv2d, Padding, Pool2d, Result};
+use core_tensor::internal::check_destination;
+use core_tensor::{Axes, Conv2d, DType, Padding, Pool2d, Result};
 use pyo3::prelude::*;
 
 use crate::arguments::{Count, GivenNumber, GivenTensor, Integers, Pair, at_most, choose};
 use crate::calls::released;
+use crate::promotion::{Kind, in_dtype, promote};
 use crate::tensor::Tensor;
 
 pub(crate) type Object<'py> = Bound<'py, PyAny>;
@@ -43,7 +45,7 @@ fn axes(axis: Option<Integers<isize>>, keepdims: bool) -> Axes {
 }
 
 macro_rules! reductions {
-    ($($doc:literal $name:ident $into:ident;)*) => {$(
+    ($($doc:literal $name:ident $new:path, $into:path;)*) => {$(
         #[doc = $doc]
         #[pyfunction]
         #[pyo3(signature = (x, axis = None, *, keepdims = false, out = None))]
@@ -54,18 +56,49 @@ macro_rules! reductions {
             out: Out<'py>,
         ) -> PyResult<Object<'py>> {
             let (py, x, axes) = (x.object.py(), &*x, axes(axis, keepdims));
-            either_form!(py, out, Core::$name, Core::$into, x, axes)
+            either_form!(py, out, $new, $into, x, axes)
         }
     )*};
 }
 
 reductions! {
-    "The sum over some axes, or all. That of integers or bools is int64." sum sum_into;
-    "The mean of floats or complex numbers over some axes, or all." mean mean_into;
-    "The least element over some axes, or all; or NaN if there is one." min min_into;
-    "The greatest element over some axes, or all; or NaN if there is one." max max_into;
-    "Where the first minimum is, counting through the axes in row-major order." argmin argmin_into;
-    "Where the first maximum is, counting through the axes in row-major order." argmax argmax_into;
+    "The sum over some axes, or all. That of integers or bools is int64."
+    sum Core::sum, Core::sum_into;
+    "The mean over some axes, or all. That of integers or bools is float32."
+    mean mean_of_any, mean_of_any_into;
+    "The least element over some axes, or all; or NaN if there is one."
+    min Core::min, Core::min_into;
+    "The greatest element over some axes, or all; or NaN if there is one."
+    max Core::max, Core::max_into;
+    "Where the first minimum is, counting through the axes in row-major order."
+    argmin Core::argmin, Core::argmin_into;
+    "Where the first maximum is, counting through the axes in row-major order."
+    argmax Core::argmax, Core::argmax_into;
+}
+
+/// The sums of integers as floats, and how many elements each has.
+fn totals(x: &Core, axes: Axes) -> Result<(Core, usize)> {
+    // Narrower integers cannot overflow their int64 sum, so frames need no copy as floats.
+    let summed = in_dtype(x, if x.dtype() == DType::I64 { DType::F32 } else { x.dtype() })?;
+    let totals = summed.sum(axes)?.cast(DType::F32)?;
+    let count = x.layout().element_count().checked_div(totals.layout().element_count());
+    Ok((totals, count.unwrap_or(0)))
+}
+
+fn mean_of_any(x: &Core, axes: Axes) -> Result<Core> {
+    if Kind::of(x.dtype()) >= Kind::Float {
+        return x.mean(axes);
+    }
+    totals(x, axes).and_then(|(totals, count)| totals.div(count))
+}
+
+fn mean_of_any_into(x: &Core, axes: Axes, out: &Core) -> Result<()> {
+    if Kind::of(x.dtype()) >= Kind::Float {
+        return x.mean_into(axes, out);
+    }
+    let (totals, count) = totals(x, axes)?;
+    check_destination("mean", out, totals.shape(), totals.dtype(), totals.device())?;
+    totals.div_into(count, out)
 }
 
 /// `e ** x`, scaled so that it sums to 1 over the axes.
@@ -94,8 +127,16 @@ macro_rules! joins {
             out: Out<'py>,
         ) -> PyResult<Object<'py>> {
             let tensors: Vec<GivenTensor<'py>> = at_most(MOST_PARTS, &tensors)?;
-            let parts = &Vec::from_iter(tensors.iter().map(|tensor| &**tensor));
-            either_form!(py, out, Core::$name, Core::$into, parts, axis)
+            let parts = Vec::from_iter(tensors.iter().map(|tensor| &**tensor));
+            let dtype = parts.iter().map(|part| part.dtype()).fold(DType::Bool, promote);
+            produce(py, out.as_ref(), |out| {
+                let parts = parts.iter().map(|part| in_dtype(part, dtype));
+                let parts = &parts.collect::<Result<Vec<_>>>()?;
+                match out {
+                    None => Core::$name(parts, axis).map(Some),
+                    Some(out) => Core::$into(parts, axis, out).map(|()| None),
+                }
+            })
         }
     )*};
 }
@@ -145,6 +186,9 @@ pub(crate) fn matmul<'py>(
     x, weight, bias = None, stride = Pair([1; 2]), padding = Pair([0; 2]),
     dilation = Pair([1; 2]), groups = Count(1), *, out = None,
 ))]
+#[pyo3(
+    text_signature = "(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1, *, out=None)"
+)]
 #[expect(clippy::too_many_arguments, reason = "they are PyTorch's")]
 fn conv2d<'py>(
     x: GivenTensor<'py>,
@@ -167,6 +211,7 @@ macro_rules! pools {
         #[doc = $doc]
         #[pyfunction]
         #[pyo3(signature = (x, kernel_size, stride = None, padding = Pair([0; 2]), *, out = None))]
+        #[pyo3(text_signature = "(x, kernel_size, stride=None, padding=0, *, out=None)")]
         fn $name<'py>(
             x: GivenTensor<'py>,
             kernel_size: Pair,

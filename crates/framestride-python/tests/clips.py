@@ -2,6 +2,7 @@
 
 import subprocess
 
+import framestride as fs
 import numpy as np
 
 RATE, WIDTH, HEIGHT, FRAMES = 25, 64, 48, 60
@@ -25,3 +26,26 @@ def numbers(frames):
     """Which frames these are, in NCHW at levels of 0 to 255."""
     pixels = np.from_dlpack(frames.to("cpu"))
     return np.rint(pixels[..., 1, :8, :].mean((-2, -1)) / 4).astype(int).tolist()
+
+
+def results_of_each_reader(clip, **options):
+    """A tensor from each way to read frames, images or sound."""
+    video, two = fs.VideoDecoder(clip, **options), fs.Selection.uniform(2)
+    image = fs.save_image(None, fs.VideoDecoder(clip)[5], format="png")
+    batch, images = fs.load_batch([clip], two, **options), fs.load_images([image], **options)
+    listed = fs.load_batch_list([clip], two, **options)
+    return [
+        video[3],
+        video[1:9:4],
+        video[[4, 2]],
+        next(iter(video)),
+        next(video.stream(two)).data,
+        video.get_frame_played_at(1).data,
+        video.get_frames(two)[[1, 0]][0].data,
+        video.get_planes(two).data[1],
+        fs.samplers.clips_at_regular_indices(video, num_clips=2).data,
+        *(each.data for each in [batch, batch.rows[0], images, images.rows[0], listed.rows[0]]),
+        listed.data[0],
+        fs.load_image_list([image], **options).data[0],
+        fs.AudioDecoder(clip, **options).get_all_samples().data,
+    ]

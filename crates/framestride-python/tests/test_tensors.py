@@ -129,9 +129,10 @@ def test_pickles_and_files_keep_the_values(device, tmp_path):
     ("error", "words", "call"),
     [
         (ValueError, r"\[2, 3\] and \[4, 3\]", lambda: fs.zeros((2, 3)) + fs.zeros((4, 3))),
-        (TypeError, r'cast\("uint8"\)', lambda: fs.zeros(1) + fs.zeros(1, "uint8")),
-        (TypeError, "trunc_div", lambda: fs.zeros(1, "uint8") / 255),
-        (ValueError, "out of range for u8", lambda: fs.zeros(1, "uint8") + 256),
+        (TypeError, r'uint8 one.*cast\("float32"\)', lambda: fs.zeros(1) @ fs.zeros(1, "uint8")),
+        (TypeError, "use div", lambda: fs.trunc_div(fs.zeros(1), 2)),
+        (ValueError, "^bitwise_not: .* got float32$", lambda: ~fs.zeros(1)),
+        (ValueError, "out of range for uint8", lambda: fs.zeros(1, "uint8") + 256),
         (TypeError, "got str", lambda: fs.add(fs.zeros(1), "1")),
         (TypeError, "must be a tensor", lambda: fs.add(1, 2)),
         (TypeError, "uint32", lambda: fs.zeros(1, "uint32")),
@@ -141,7 +142,7 @@ def test_pickles_and_files_keep_the_values(device, tmp_path):
         (ValueError, "tpu", lambda: fs.zeros(1).to("tpu")),
         (IndexError, "index 3", lambda: fs.zeros(3)[3]),
         (IndexError, "too many", lambda: fs.zeros(3)[0, 0]),
-        (TypeError, "an index is", lambda: fs.zeros(3)[[0, 1]]),
+        (TypeError, "an index is", lambda: fs.zeros(3)[0.5]),
         (ValueError, "overlaps", lambda: fs.neg((x := np.zeros(4))[:3], out=x[1:])),
         (
             ValueError,

@@ -122,6 +122,12 @@ impl Op {
         if self == Self::Abs && dtype.is_complex() { Self::Magnitude } else { self }
     }
 
+    /// The dtype of its result for operands of `dtype`, if it takes those.
+    pub fn gives(self, dtype: DType) -> Option<DType> {
+        let op = self.for_dtype(dtype);
+        op.takes().has(dtype).then(|| op.result_dtype(dtype))
+    }
+
     pub(crate) fn result_dtype(self, dtype: DType) -> DType {
         match self.row().gives {
             Gives::Same => dtype,

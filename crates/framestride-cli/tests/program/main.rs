@@ -8,6 +8,7 @@ mod help;
 mod limits;
 mod outputs;
 mod sound;
+mod spellings;
 mod transforms;
 mod writing;
 

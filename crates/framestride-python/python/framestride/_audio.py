@@ -3,30 +3,31 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
 
 from . import _native
+from ._arguments import public
 from ._metadata import AudioMetadata
-from ._native import Tensor
 from ._sources import Source, for_pickling, resolve
+from ._tensor_types import OWN, Data, check_tensor_type, convert
 from ._writing import Destination, EncoderOptions, as_text, located
 
 
 @dataclass(frozen=True, eq=False)
-class AudioSamples:
+class AudioSamples(Generic[Data]):
     """A stretch of sound: float32 of `[channels, samples]`, with full scale at 1."""
 
-    data: Tensor
+    data: Data
     pts_seconds: float
     duration_seconds: float
     sample_rate: int
 
-    def __iter__(self) -> Iterator[Tensor | float]:
+    def __iter__(self) -> Iterator[Any]:
         """It unpacks as TorchCodec's does."""
         return iter((self.data, self.pts_seconds, self.duration_seconds, self.sample_rate))
 
 
-class AudioDecoder:
+class AudioDecoder(Generic[Data]):
     """An open audio stream. Its seconds are those of the file's video.
 
     Args:
@@ -37,8 +38,10 @@ class AudioDecoder:
         allow_truncated: Takes a file that was cut short as ending where its data does.
             Otherwise a request that goes beyond the cut is an error.
         device: Where the tensors are.
+        tensor_type: As for `VideoDecoder`.
     """
 
+    @public()
     def __init__(
         self,
         source: Source,
@@ -48,8 +51,10 @@ class AudioDecoder:
         num_channels: int | None = None,
         allow_truncated: bool = False,
         device: object = "cpu",
+        tensor_type: type[Data] = OWN,
     ) -> None:
-        self._source, self._device = resolve(source), device
+        check_tensor_type(tensor_type)
+        self._source, self._device, self._tensor_type = resolve(source), device, tensor_type
         self._allow_truncated = allow_truncated
         self._audio = _native.Audio(
             self._source, stream_index, sample_rate, num_channels, allow_truncated
@@ -59,26 +64,29 @@ class AudioDecoder:
     def __getstate__(self) -> dict[str, Any]:
         names = ("stream_index", "sample_rate", "num_channels")
         options = {name: getattr(self.metadata, name) for name in names}
-        options["allow_truncated"] = self._allow_truncated
+        options |= {"allow_truncated": self._allow_truncated, "tensor_type": self._tensor_type}
         return {"source": for_pickling(self._source), "device": self._device, **options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         AudioDecoder.__init__(self, **state)
 
-    def get_all_samples(self) -> AudioSamples:
+    def get_all_samples(self) -> AudioSamples[Data]:
         """The sound from time 0 to its end."""
         return self.get_samples_played_in_range()
 
+    @public()
     def get_samples_played_in_range(
         self, start_seconds: float = 0.0, stop_seconds: float | None = None
-    ) -> AudioSamples:
+    ) -> AudioSamples[Data]:
         """The samples of a range of time. Only that range is decoded.
 
         Time 0 is the first frame of the file's video, or the first sample if it has no video.
         """
         stop = math.inf if stop_seconds is None else stop_seconds
-        return AudioSamples(*self._audio.samples(start_seconds, stop, self._device))
+        data, start, duration, rate = self._audio.samples(start_seconds, stop, self._device)
+        return AudioSamples(convert(data, self._tensor_type), start, duration, rate)
 
+    @public()
     def save(
         self,
         destination: Destination,

@@ -3,25 +3,26 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Generic, Literal, TypeAlias
 
 from . import _native
-from ._frames import FrameBatch, Parts, batch_of
-from ._native import Tensor
-from ._options import FrameOptions, draw_format, reseeded
+from ._arguments import public
+from ._frames import FrameBatch, Parts, batch_of, labels
+from ._options import FRAME_DEFAULTS, FrameOptions, draw_format, format_of, reseeded
 from ._selection import Selection
 from ._sources import Resolved, Source, VideoSource, resolve
+from ._tensor_types import OWN, Data, check_tensor_type, convert
 from ._typing import Unpack
 
 _Request: TypeAlias = tuple[Resolved, _native.Selection | bool, _native.Format]
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Batch(Generic[Data]):
     """A row of `data` for each source that was not skipped, in order."""
 
-    data: Tensor
-    rows: list[FrameBatch | Exception]
+    data: Data
+    rows: list[FrameBatch[Data] | Exception]
     """For each source, a view of its row with its times, or why it failed."""
     cpu_fallback: str | None
     """If any row for a CUDA device was decoded on the CPU and uploaded: one such file, and why."""
@@ -35,11 +36,11 @@ class Batch:
 
 
 @dataclass(frozen=True, eq=False)
-class BatchList:
+class BatchList(Generic[Data]):
     """A tensor in `data` for each source that was not skipped, in order."""
 
-    data: list[Tensor]
-    rows: list[FrameBatch | Exception]
+    data: list[Data]
+    rows: list[FrameBatch[Data] | Exception]
     """For each source, its tensor with its times, or why it failed."""
     cpu_fallback: str | None
     """As for `Batch`."""
@@ -52,17 +53,19 @@ class BatchList:
         return _errors(self.rows)
 
 
+@public(FRAME_DEFAULTS)
 def load_batch(
     sources: Iterable[VideoSource],
     selection: Selection | Sequence[Selection],
     *,
     on_error: Literal["raise", "skip", "zeros"] = "raise",
     device: object = "cpu",
+    tensor_type: type[Data] = OWN,
     nvdec: bool | Literal["always"] = True,
     allow_truncated: bool = False,
     row_options: Sequence[FrameOptions] | None = None,
     **options: Unpack[FrameOptions],
-) -> Batch:
+) -> Batch[Data]:
     """Reads frames of many videos into one tensor, on all threads.
 
     Args:
@@ -73,6 +76,7 @@ def load_batch(
             or fill its row with zeros. Rows of different shapes are always a ValueError;
             `load_batch_list` allows them.
         device: Where the tensor is.
+        tensor_type: As for `VideoDecoder`.
         nvdec: As for `VideoDecoder`.
         allow_truncated: As for `VideoDecoder`.
         row_options: For each source, options that replace the shared ones.
@@ -80,37 +84,41 @@ def load_batch(
             or a `RandomFlip` among them.
     """
     requests = _requests(sources, selection, row_options, options)
-    return _stacked(requests, options, device, nvdec, allow_truncated, on_error)
+    return _stacked(requests, options, device, tensor_type, nvdec, allow_truncated, on_error)
 
 
+@public(FRAME_DEFAULTS)
 def load_batch_list(
     sources: Iterable[VideoSource],
     selection: Selection | Sequence[Selection],
     *,
     on_error: Literal["raise", "skip"] = "raise",
     device: object = "cpu",
+    tensor_type: type[Data] = OWN,
     nvdec: bool | Literal["always"] = True,
     allow_truncated: bool = False,
     row_options: Sequence[FrameOptions] | None = None,
     **options: Unpack[FrameOptions],
-) -> BatchList:
+) -> BatchList[Data]:
     """Reads frames of many videos on all threads, into a tensor for each.
 
     They may differ in size and in their number of frames. The arguments are those of `load_batch`.
     """
     requests = _requests(sources, selection, row_options, options)
-    return _listed(requests, options, device, nvdec, allow_truncated, on_error)
+    return _listed(requests, options, device, tensor_type, nvdec, allow_truncated, on_error)
 
 
+@public(FRAME_DEFAULTS)
 def load_images(
     sources: Iterable[Source],
     *,
     alpha: bool = False,
     on_error: Literal["raise", "skip", "zeros"] = "raise",
     device: object = "cpu",
+    tensor_type: type[Data] = OWN,
     row_options: Sequence[FrameOptions] | None = None,
     **options: Unpack[FrameOptions],
-) -> Batch:
+) -> Batch[Data]:
     """Reads images on all threads, into one tensor of `[images, channels, height, width]`.
 
     Each is a JPEG, PNG, WebP, GIF or AVIF, whatever its name, and is turned as its EXIF asks. With
@@ -118,51 +126,69 @@ def load_images(
     `load_batch`.
     """
     requests = _requests(sources, bool(alpha), row_options, options)
-    return _stacked(requests, options, device, False, False, on_error)
+    return _stacked(requests, options, device, tensor_type, False, False, on_error)
 
 
+@public(FRAME_DEFAULTS)
 def load_image_list(
     sources: Iterable[Source],
     *,
     alpha: bool = False,
     on_error: Literal["raise", "skip"] = "raise",
     device: object = "cpu",
+    tensor_type: type[Data] = OWN,
     row_options: Sequence[FrameOptions] | None = None,
     **options: Unpack[FrameOptions],
-) -> BatchList:
+) -> BatchList[Data]:
     """As `load_images`, into a tensor for each image, so that they may differ in size."""
     requests = _requests(sources, bool(alpha), row_options, options)
-    return _listed(requests, options, device, False, False, on_error)
+    return _listed(requests, options, device, tensor_type, False, False, on_error)
 
 
 def _stacked(
     requests: list[_Request],
     options: FrameOptions,
     device: object,
+    tensor_type: type[Data],
     nvdec: bool | Literal["always"],
     allow_truncated: bool,
     on_error: str,
-) -> Batch:
+) -> Batch[Data]:
+    check_tensor_type(tensor_type)
     data, rows, fallback = _native.load_batch(
-        requests, _native.Format(**options), device, nvdec, allow_truncated, on_error
+        requests, format_of(options), device, nvdec, allow_truncated, on_error
     )
     kept = [at for at, row in enumerate(rows) if on_error != "skip" or isinstance(row, tuple)]
-    return Batch(data, _outcomes(rows), fallback, kept)
+    _raise_interruption(rows)
+    # The rows are views of the converted tensor, which from some devices is a copy.
+    whole: Any = convert(data, tensor_type)
+    places = {source: place for place, source in enumerate(kept)}
+
+    def view(source: int, parts: Parts) -> FrameBatch[Data]:
+        shape = parts[0].shape
+        return FrameBatch(whole[places[source]].reshape(shape), *labels(shape[:-3], *parts[1:]))
+
+    outcomes = [view(at, row) if isinstance(row, tuple) else row for at, row in enumerate(rows)]
+    return Batch(whole, outcomes, fallback, kept)
 
 
 def _listed(
     requests: list[_Request],
     options: FrameOptions,
     device: object,
+    tensor_type: type[Data],
     nvdec: bool | Literal["always"],
     allow_truncated: bool,
     on_error: str,
-) -> BatchList:
+) -> BatchList[Data]:
+    check_tensor_type(tensor_type)
     rows, fallback = _native.load_batch_list(
-        requests, _native.Format(**options), device, nvdec, allow_truncated, on_error
+        requests, format_of(options), device, nvdec, allow_truncated, on_error
     )
-    kept = {at: row[0] for at, row in enumerate(rows) if isinstance(row, tuple)}
-    return BatchList(list(kept.values()), _outcomes(rows), fallback, list(kept))
+    _raise_interruption(rows)
+    outcomes = [batch_of(row, tensor_type) if isinstance(row, tuple) else row for row in rows]
+    kept = {at: row.data for at, row in enumerate(outcomes) if isinstance(row, FrameBatch)}
+    return BatchList(list(kept.values()), outcomes, fallback, list(kept))
 
 
 def _requests(
@@ -188,13 +214,12 @@ def _requests(
     return list(zip(resolved, parts, formats, strict=True))
 
 
-def _outcomes(rows: list[Parts | Exception]) -> list[FrameBatch | Exception]:
+def _raise_interruption(rows: list[Parts | Exception]) -> None:
     for row in rows:
         # A file object's `read` can meet Ctrl-C, which is no fault of that file.
         if isinstance(row, BaseException) and not isinstance(row, Exception):
             raise row
-    return [batch_of(row) if isinstance(row, tuple) else row for row in rows]
 
 
-def _errors(rows: list[FrameBatch | Exception]) -> dict[int, Exception]:
+def _errors(rows: Sequence[object]) -> dict[int, Exception]:
     return {at: row for at, row in enumerate(rows) if isinstance(row, Exception)}

@@ -1,49 +1,50 @@
 """Decoded frames, and when they are shown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
-from types import EllipsisType
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, Generic, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._indexing import is_list
 from ._native import Tensor
-from ._typing import Self
+from ._tensor_types import Data, convert
+from ._typing import Index, Self
 
 Parts: TypeAlias = tuple[Tensor, list[float], list[float], list[int]]
-_Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Frame(Generic[Data]):
     """One frame. Its time counts from the video's first."""
 
-    data: Tensor
+    data: Data
     pts_seconds: float
     duration_seconds: float
     index: int
 
-    def __iter__(self) -> Iterator[Tensor | float]:
+    def __iter__(self) -> Iterator[Any]:
         """It unpacks as TorchCodec's does."""
         return iter((self.data, self.pts_seconds, self.duration_seconds))
 
 
 @dataclass(frozen=True, eq=False)
-class FrameBatch:
+class FrameBatch(Generic[Data]):
     """Frames or clips. The arrays have the leading axes of `data`, and an index applies to all."""
 
-    data: Tensor
+    data: Data
     pts_seconds: NDArray[np.float64]
     duration_seconds: NDArray[np.float64]
     indices: NDArray[np.int64]
 
     def __len__(self) -> int:
-        return len(self.data)
+        return len(cast(Sized, self.data))
 
-    def __getitem__(self, key: _Index | tuple[_Index, ...]) -> Self:
-        data = self.data[key]
-        leading = _leading_part(key, len(self.data.shape), self.indices.ndim)
+    def __getitem__(self, key: Index | tuple[Index, ...]) -> Self:
+        whole: Any = self.data
+        data = whole[key]
+        leading = _leading_part(key, len(whole.shape), self.indices.ndim)
         arrays: list[NDArray[Any]] = [self.pts_seconds, self.duration_seconds, self.indices]
         # The ellipsis keeps a single label an array.
         label_key = (*leading, ...)
@@ -54,18 +55,23 @@ class FrameBatch:
 
 
 @dataclass(frozen=True, eq=False)
-class Planes:
+class Planes(Generic[Data]):
     """A tensor for each of the decoder's planes. The arrays have their leading axes."""
 
-    data: list[Tensor]
+    data: list[Data]
     pts_seconds: NDArray[np.float64]
     duration_seconds: NDArray[np.float64]
     indices: NDArray[np.int64]
 
 
-def _leading_part(key: _Index | tuple[_Index, ...], rank: int, leading: int) -> list[Any]:
+def _leading_part(key: Index | tuple[Index, ...], rank: int, leading: int) -> list[Any]:
     """The part of a valid index into `rank` axes that applies to the first `leading` of them."""
     parts: list[Any] = list(key) if isinstance(key, tuple) else [key]
+    if any(map(is_list, parts)):
+        # A list on the pixels' axes could move them in front of the frames'.
+        if len(parts) > leading or any(part is None or part is ... for part in parts):
+            raise TypeError("a list can only choose among frames or clips; for pixels, index .data")
+        return [part.tolist() if hasattr(part, "tolist") else part for part in parts]
     if ... in parts:
         at, named = parts.index(...), len(parts) - parts.count(None) - 1
         parts[at : at + 1] = [slice(None)] * (rank - named)
@@ -80,10 +86,10 @@ def labels(shape: tuple[int, ...], *lists: list[float] | list[int]) -> list[NDAr
     return [np.array(each, dtype).reshape(shape) for each, dtype in zip(lists, dtypes, strict=True)]
 
 
-def batch_of(parts: Parts) -> FrameBatch:
-    return FrameBatch(parts[0], *labels(parts[0].shape[:-3], *parts[1:]))
+def batch_of(parts: Parts, tensor_type: type[Data]) -> FrameBatch[Data]:
+    return FrameBatch(convert(parts[0], tensor_type), *labels(parts[0].shape[:-3], *parts[1:]))
 
 
-def only_frame(parts: Parts) -> Frame:
+def only_frame(parts: Parts, tensor_type: type[Data]) -> Frame[Data]:
     data, [time], [duration], [index] = parts
-    return Frame(data[0], time, duration, index)
+    return Frame(convert(data[0], tensor_type), time, duration, index)

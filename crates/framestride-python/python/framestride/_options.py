@@ -5,6 +5,7 @@ from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict, cast
 
+from ._arguments import unknown_keyword
 from ._native import Format
 from ._typing import Self
 
@@ -110,8 +111,22 @@ class FrameOptions(TypedDict, total=False):
     dimension_order: Literal["NCHW", "NHWC"]
 
 
+FRAME_DEFAULTS: FrameOptions = {
+    "interpolation": "bilinear",
+    "horizontal_flip": False,
+    "vertical_flip": False,
+    "tone_map": True,
+    "color": "rgb",
+    "dimension_order": "NCHW",
+}
+"""For signatures. The others are None."""
+AS_THE_DECODERS = dict.fromkeys(FrameOptions.__annotations__, ...)
+"""The defaults of one call. They are not None, which turns an option off."""
+
+
 def overridden(usual: FrameOptions, own: FrameOptions) -> FrameOptions:
     """A decoder's options with those of one call."""
+    own = cast(FrameOptions, {name: value for name, value in own.items() if value is not ...})
     size, kept = own.get("size"), usual.copy()
     has_both_sides = isinstance(size, Sized) and getattr(size, "ndim", 1) == 1 and len(size) == 2
     if "size" in own and not has_both_sides:
@@ -154,4 +169,26 @@ def draw_format(options: FrameOptions) -> Format:
             drawn[name] = replace(value, seed=random.getrandbits(64), is_unseeded=False)
         elif isinstance(value, RandomResizedCrop | RandomFlip) and value.seed is None:
             drawn[name] = replace(value, seed=random.getrandbits(64))
-    return Format(**drawn)
+    return format_of(cast(FrameOptions, drawn))
+
+
+def format_of(options: FrameOptions) -> Format:
+    """An error names the option that is wrong."""
+    try:
+        return Format(**options)
+    except (OverflowError, TypeError, ValueError) as error:
+        for name, value in options.items():
+            if name not in FrameOptions.__annotations__:
+                raise TypeError(unknown_keyword(name, FrameOptions.__annotations__)) from None
+            if _refusal(name, value) == str(error) and not str(error).startswith(f"{name} must"):
+                raise type(error)(f"{name}: {error}") from None
+        raise
+
+
+def _refusal(name: str, value: Any) -> str | None:
+    """Why a format cannot have this option alone."""
+    try:
+        Format(**{name: value})
+    except (OverflowError, TypeError, ValueError) as error:
+        return str(error)
+    return None

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias, TypedDict
 
 from . import _native
+from ._arguments import public
 from ._typing import Unpack
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -26,6 +27,10 @@ class RepackOptions(TypedDict, total=False):
     """The default is h264."""
     allow_truncated: bool
     """Whether a file that was cut short is repacked as far as it goes."""
+
+
+REPACK_DEFAULTS: RepackOptions = {"allow_truncated": False}
+"""For signatures. The others are None."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,7 @@ def check_policy(on_error: str) -> None:
         raise ValueError(f"on_error must be 'raise' or 'skip', not {on_error!r}")
 
 
+@public(REPACK_DEFAULTS)
 def repack(
     paths: Paths,
     folder: str | os.PathLike[str],

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeAlias
 
+from ._arguments import public
 from ._native import Selection as NativeSelection
 from ._typing import Self
 
@@ -67,6 +68,7 @@ class Selection:
     def __reduce__(self) -> tuple[object, ...]:
         return self._remake, self._recipe
 
+    @public()
     def reseeded(self, offset: int) -> Self:
         """With `offset` added to its seed, if it has one."""
         if self._frames_per_clip is None or self._recipe[2] in (None, _UNSEEDED):
@@ -74,6 +76,7 @@ class Selection:
         maker, clips, seed, *rest = self._recipe
         return self._remake(maker, clips, (seed + offset) % 2**64, *rest)
 
+    @public()
     def within(self, seconds: float) -> Self:
         """Lets each frame, or each clip as a whole, move this far, to where decoding is cheapest.
 
@@ -94,16 +97,19 @@ class Selection:
         return self._frames_per_clip
 
     @classmethod
+    @public()
     def indices(cls, indices: Iterable[SupportsIndex]) -> Self:
         """These frames, in this order and with any repeats."""
         return cls._make("indices", list(map(operator.index, indices)))
 
     @classmethod
+    @public()
     def slice(cls, start: int | None = None, stop: int | None = None, step: int = 1) -> Self:
         """`[start:stop:step]`, which by default is every frame."""
         return cls._make("slice", start, stop, step)
 
     @classmethod
+    @public()
     def uniform(cls, count: int) -> Self:
         """`round(linspace(0, num_frames - 1, count))`."""
         return cls._make("uniform", count)
@@ -114,11 +120,13 @@ class Selection:
         return cls._make("key_frames")
 
     @classmethod
+    @public()
     def times(cls, seconds: Iterable[SupportsFloat]) -> Self:
         """The frame that is on show at each time."""
         return cls._make("times", list(map(float, seconds)))
 
     @classmethod
+    @public()
     def during(
         cls,
         start_seconds: float = 0,
@@ -142,6 +150,7 @@ class Selection:
         return cls._make("during", start_seconds, stop_seconds, fps, min_frames, max_frames)
 
     @classmethod
+    @public()
     def clips_at_regular_indices(
         cls,
         *,
@@ -160,6 +169,7 @@ class Selection:
         )
 
     @classmethod
+    @public()
     def clips_at_random_indices(
         cls,
         *,
@@ -177,6 +187,7 @@ class Selection:
         return cls._make("clips_by_index", num_clips, *rest, frames_per_clip=num_frames_per_clip)
 
     @classmethod
+    @public()
     def clips_at_regular_timestamps(
         cls,
         *,
@@ -193,6 +204,7 @@ class Selection:
         return cls._make("clips_by_time", 0, None, *rest, frames_per_clip=num_frames_per_clip)
 
     @classmethod
+    @public()
     def clips_at_random_timestamps(
         cls,
         *,

@@ -59,7 +59,7 @@ def _as_operand(a: Any) -> Any:
         array.dtype.char if array.dtype.char in "fdFD" else {"e": "f"}.get(array.dtype.char, "d")
     )
     if not np.can_cast(array.dtype, wider):
-        raise TypeError(f"dtype {array.dtype} cannot be transformed without loss; cast it first")
+        raise TypeError(f"dtype {array.dtype} cannot be transformed without loss")
     return array.astype(wider)
 
 

@@ -1,9 +1,11 @@
 """Names for annotations, of which `typing` lacks some in Python 3.10."""
 
 import sys
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Sequence
+from types import EllipsisType, GenericAlias
+from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias
 
-__all__ = ["Self", "TensorLike", "Unpack"]
+__all__ = ["Index", "Self", "TensorLike", "Unpack"]
 
 
 class TensorLike(Protocol):
@@ -11,6 +13,9 @@ class TensorLike(Protocol):
 
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
+
+Index: TypeAlias = SupportsIndex | slice | EllipsisType | Sequence[Any] | TensorLike | None
+"""One part of a key."""
 
 if sys.version_info >= (3, 11):
     from typing import Self, Unpack
@@ -22,4 +27,4 @@ else:
 
     class Unpack:
         def __class_getitem__(cls, item: object) -> object:
-            return Any
+            return GenericAlias(cls, item)

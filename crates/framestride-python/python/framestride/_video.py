@@ -2,22 +2,33 @@
 
 import operator
 import os
+import reprlib
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, SupportsFloat, SupportsIndex
+from functools import partial
+from typing import Any, Generic, Literal, SupportsFloat, SupportsIndex
 
 from . import _native
+from ._arguments import public
 from ._frames import Frame, FrameBatch, Parts, Planes, batch_of, labels, only_frame
+from ._indexing import is_list
 from ._metadata import PictureMetadata, VideoMetadata
-from ._native import Tensor
-from ._options import FrameOptions, draw_format, overridden
+from ._options import (
+    AS_THE_DECODERS,
+    FRAME_DEFAULTS,
+    FrameOptions,
+    draw_format,
+    format_of,
+    overridden,
+)
 from ._selection import Selection
 from ._sources import VideoSource, for_pickling, resolve
+from ._tensor_types import OWN, Data, check_tensor_type, convert
 from ._typing import Unpack
-from ._writing import Destination, EncodingOptions, encoding_of, located
+from ._writing import ENCODING_DEFAULTS, Destination, EncodingOptions, encoding_of, located
 
 
-class VideoDecoder:
+class VideoDecoder(Generic[Data]):
     """An open video, whose frames can be read in any order. Each is the right one, or an error.
 
     It can be shared among threads. One of a path or of bytes can be pickled, and used after `fork`.
@@ -27,6 +38,8 @@ class VideoDecoder:
             or a list of images, which are the frames in the natural order of their paths.
         stream_index: The stream's number among all of the file's. The default is the best video.
         device: Where the tensors are: cpu, vulkan, cuda or hip, with :N for an ordinal.
+        tensor_type: What frames are given as: `framestride.Tensor`, `torch.Tensor` or
+            `numpy.ndarray`. If that library lacks the device, they are copied to the CPU.
         index: A file that `save_index` wrote, which spares a scan of the stream.
         nvdec: Whether a CUDA device decodes its frames itself where that is expected to be faster.
             With "always" it does wherever it can. The frames are the same in any case.
@@ -40,27 +53,31 @@ class VideoDecoder:
     applied after it. Any other `size` drops the decoder's `letterbox`.
     """
 
+    @public(FRAME_DEFAULTS)
     def __init__(
         self,
         source: VideoSource,
         *,
         stream_index: int | None = None,
         device: object = "cpu",
+        tensor_type: type[Data] = OWN,
         index: str | os.PathLike[str] | bytes | None = None,
         nvdec: bool | Literal["always"] = True,
         allow_truncated: bool = False,
         fps: float | None = None,
         **options: Unpack[FrameOptions],
     ) -> None:
-        self._source = resolve(source)
+        check_tensor_type(tensor_type)
+        self._source, self._tensor_type = resolve(source), tensor_type
         self._settings = {
             "device": device,
+            "tensor_type": tensor_type,
             "nvdec": nvdec,
             "allow_truncated": allow_truncated,
             "fps": fps,
         }
         self._options = options
-        frame_format = _native.Format(**options)
+        frame_format = format_of(options)
         self._video = _native.Video(
             self._source, stream_index, index, nvdec, allow_truncated, device, fps
         )
@@ -77,72 +94,93 @@ class VideoDecoder:
     def __len__(self) -> int:
         return self.metadata.num_frames
 
-    def __getitem__(self, key: SupportsIndex | slice) -> Tensor:
-        """The pixels of one frame, or of a slice of them."""
+    def __getitem__(self, key: SupportsIndex | slice | Iterable[SupportsIndex]) -> Data:
+        """The pixels of one frame, or of a slice or a list of them."""
         if isinstance(key, slice):
             start, stop, step = map(_clamped, (key.start, key.stop, key.step))
-            return self._frames(Selection.slice(start, stop, 1 if step is None else step), {})[0]
-        return self.get_frame_at(key).data
+            return self.get_frames(Selection.slice(start, stop, 1 if step is None else step)).data
+        given: Any = key
+        # NumPy and PyTorch take a tuple as an index for each axis, and bools as a mask.
+        if is_list(given) and not isinstance(given, tuple):
+            listed = given.tolist() if hasattr(given, "tolist") else given
+            if not any(isinstance(index, bool) for index in listed):
+                return self.get_frames_at(listed).data
+        elif hasattr(given, "__index__"):
+            return self.get_frame_at(given).data
+        wanted = "an integer, a slice or a list of integers"
+        raise TypeError(f"a decoder's index is {wanted}, not {reprlib.repr(key)}")
 
-    def __iter__(self) -> Iterator[Tensor]:
-        return (batch.data[0] for batch in self.stream())
+    def __iter__(self) -> Iterator[Data]:
+        return (batch[0].data for batch in self.stream())
 
-    def get_frames(self, selection: Selection, **options: Unpack[FrameOptions]) -> FrameBatch:
+    @public(AS_THE_DECODERS)
+    def get_frames(self, selection: Selection, **options: Unpack[FrameOptions]) -> FrameBatch[Data]:
         """The frames or the clips of any selection."""
-        return batch_of(self._frames(selection, options))
+        return batch_of(self._frames(selection, options), self._tensor_type)
 
-    def get_frame_at(self, index: SupportsIndex, **options: Unpack[FrameOptions]) -> Frame:
+    @public(AS_THE_DECODERS)
+    def get_frame_at(self, index: SupportsIndex, **options: Unpack[FrameOptions]) -> Frame[Data]:
         """One frame. A negative index counts from the end."""
-        return only_frame(self._frames(self._at([index]), options))
+        return only_frame(self._frames(self._at([index]), options), self._tensor_type)
 
+    @public(AS_THE_DECODERS)
     def get_frames_at(
         self, indices: Iterable[SupportsIndex], **options: Unpack[FrameOptions]
-    ) -> FrameBatch:
+    ) -> FrameBatch[Data]:
         """These frames, in this order and with any repeats."""
         return self.get_frames(self._at(indices), **options)
 
+    @public(AS_THE_DECODERS)
     def get_frames_in_range(
         self, start: int, stop: int, step: int = 1, **options: Unpack[FrameOptions]
-    ) -> FrameBatch:
+    ) -> FrameBatch[Data]:
         """The frames of `[start:stop:step]`."""
         return self.get_frames(Selection.slice(start, stop, step), **options)
 
-    def get_frame_played_at(self, seconds: float, **options: Unpack[FrameOptions]) -> Frame:
+    @public(AS_THE_DECODERS)
+    def get_frame_played_at(self, seconds: float, **options: Unpack[FrameOptions]) -> Frame[Data]:
         """The frame that is on show at a time, which counts from the first frame."""
-        return only_frame(self._frames(Selection.times([seconds]), options))
+        return only_frame(self._frames(Selection.times([seconds]), options), self._tensor_type)
 
+    @public(AS_THE_DECODERS)
     def get_frames_played_at(
         self, seconds: Iterable[SupportsFloat], **options: Unpack[FrameOptions]
-    ) -> FrameBatch:
+    ) -> FrameBatch[Data]:
         """The frame that is on show at each time."""
         return self.get_frames(Selection.times(seconds), **options)
 
+    @public(AS_THE_DECODERS)
     def get_frames_played_in_range(
         self,
         start_seconds: float,
         stop_seconds: float,
         fps: float | None = None,
         **options: Unpack[FrameOptions],
-    ) -> FrameBatch:
+    ) -> FrameBatch[Data]:
         """Each frame that is on show in that time; or those on show `fps` times a second."""
         return self.get_frames(Selection.during(start_seconds, stop_seconds, fps), **options)
 
+    @public(AS_THE_DECODERS)
     def get_all_frames(
         self, fps: float | None = None, **options: Unpack[FrameOptions]
-    ) -> FrameBatch:
+    ) -> FrameBatch[Data]:
         """Every frame; or those on show `fps` times a second."""
         selection = Selection.slice() if fps is None else Selection.during(fps=fps)
         return self.get_frames(selection, **options)
 
+    @public()
     def get_indices(self, selection: Selection) -> list[int]:
         """The frames that a selection stands for, clip after clip. Nothing is decoded."""
         return self._video.indices(selection._native)
 
-    def get_planes(self, selection: Selection) -> Planes:
+    @public()
+    def get_planes(self, selection: Selection) -> Planes[Data]:
         """The decoder's own samples, such as Y, U and V, with no option and no rotation applied."""
         parts = self._video.planes(selection._native)
-        return Planes(parts[0], *labels(parts[0][0].shape[:-2], *parts[1:]))
+        planes = [convert(plane, self._tensor_type) for plane in parts[0]]
+        return Planes(planes, *labels(parts[0][0].shape[:-2], *parts[1:]))
 
+    @public(AS_THE_DECODERS)
     def stream(
         self,
         selection: Selection | None = None,
@@ -150,14 +188,16 @@ class VideoDecoder:
         batch_size: int = 1,
         read_ahead: int = 2,
         **options: Unpack[FrameOptions],
-    ) -> Iterator[FrameBatch]:
+    ) -> Iterator[FrameBatch[Data]]:
         """Batches of a selection, or of all frames, while a thread decodes up to `read_ahead` more.
 
         A batch with a damaged frame raises, and the iterator then goes on with the next.
         """
-        selected, frame_format = (selection or Selection.slice())._native, self._format(options)
-        return map(batch_of, self._video.stream(selected, frame_format, batch_size, read_ahead))
+        selected, frame_format = _or_all(selection), self._format(options)
+        batches = self._video.stream(selected, frame_format, batch_size, read_ahead)
+        return map(partial(batch_of, tensor_type=self._tensor_type), batches)
 
+    @public(ENCODING_DEFAULTS)
     def save(
         self,
         destination: Destination,
@@ -174,8 +214,7 @@ class VideoDecoder:
         the destination None it returns the bytes.
         """
         place, encoding = located(destination, format), encoding_of(options, audio=audio)
-        selected = (selection or Selection.slice())._native
-        return self._video.save(selected, self._format({}), place, encoding)
+        return self._video.save(_or_all(selection), self._format({}), place, encoding)
 
     def get_picture_metadata(self) -> PictureMetadata:
         """The pixel format, colour tags and dynamic range. The first call decodes a picture."""
@@ -186,6 +225,7 @@ class VideoDecoder:
         """Why frames for a CUDA device are decoded on the CPU and uploaded, once any have been."""
         return self._video.cpu_fallback()
 
+    @public()
     def save_index(self, path: str | os.PathLike[str]) -> None:
         """Writes the frame index, for the argument `index`."""
         self._video.save_index(path)
@@ -196,10 +236,12 @@ class VideoDecoder:
     def _frames(self, selection: Selection, options: FrameOptions) -> Parts:
         return self._video.frames(selection._native, self._format(options))
 
-    def _clip(self, indices: Iterable[SupportsIndex], number: int) -> FrameBatch:
+    def _clip(self, indices: Iterable[SupportsIndex], number: int) -> FrameBatch[Data]:
         """Frames with the random crop and flips that clip `number` of a selection would have."""
         frame_format = self._format({}).skip_clips(number)
-        return batch_of(self._video.frames(self._at(indices)._native, frame_format))
+        return batch_of(
+            self._video.frames(self._at(indices)._native, frame_format), self._tensor_type
+        )
 
     def _at(self, indices: Iterable[SupportsIndex]) -> Selection:
         listed, count = list(map(operator.index, indices)), len(self)
@@ -209,6 +251,10 @@ class VideoDecoder:
             if not -count <= index < count:
                 raise IndexError(f"frame {index} is out of range: the video has {count} frames")
         return Selection.indices(index % count for index in listed)
+
+
+def _or_all(selection: Selection | None) -> _native.Selection:
+    return (Selection.slice() if selection is None else selection)._native
 
 
 def _clamped(part: SupportsIndex | None) -> int | None:

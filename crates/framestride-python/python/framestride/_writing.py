@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, SupportsFloat, TypeAlias, TypedDict
 
 from . import _native
+from ._arguments import public
 from ._typing import Self, TensorLike, Unpack
 
 
@@ -43,6 +44,10 @@ class EncodingOptions(TypedDict, total=False):
     """The encoder's own, such as `{"preset": "slow"}`. They override the other keywords."""
     audio_codec: str | None
     audio_bit_rate: int | None
+
+
+ENCODING_DEFAULTS: EncodingOptions = {"lossless": False, "nvenc": False}
+"""For signatures. The others are None."""
 
 
 def located(destination: Destination, format: str | None) -> tuple[object, str | None]:
@@ -127,6 +132,7 @@ class VideoWriter(_Writer):
         options: Those of `EncodingOptions`.
     """
 
+    @public(ENCODING_DEFAULTS)
     def __init__(
         self,
         destination: Destination,
@@ -146,6 +152,7 @@ class VideoWriter(_Writer):
         encoding = encoding_of(options, dimension_order=dimension_order)
         self._start(_native.Writer.of_video(located(destination, format), fps, sound, encoding))
 
+    @public()
     def write(self, frames: TensorLike, pts_seconds: Iterable[SupportsFloat] | None = None) -> None:
         """Adds frames, or one frame, from any device: RGB or grey, as uint8 or floats in 0 to 1.
 
@@ -153,10 +160,12 @@ class VideoWriter(_Writer):
         """
         self._writer.write(frames, None if pts_seconds is None else list(map(float, pts_seconds)))
 
+    @public()
     def end_at(self, seconds: float) -> None:
         """Holds the last of the frames that have times until then, and not for `1 / fps`."""
         self._writer.end_at(seconds)
 
+    @public()
     def write_audio(self, samples: TensorLike) -> None:
         """Adds `[channels, samples]`. It may be ahead of the frames, or behind, by any amount."""
         self._writer.write_audio(samples)
@@ -175,6 +184,7 @@ class AudioWriter(_Writer):
         encoder_options: The encoder's own.
     """
 
+    @public()
     def __init__(
         self,
         destination: Destination,
@@ -190,11 +200,13 @@ class AudioWriter(_Writer):
         sound = sample_rate, num_channels
         self._start(_native.Writer.of_audio(located(destination, format), sound, encoding))
 
+    @public()
     def write(self, samples: TensorLike) -> None:
         """Adds `[channels, samples]` or `[samples]`, as floats with full scale at 1, or int16."""
         self._writer.write_audio(samples)
 
 
+@public()
 def save_audio(
     destination: Destination,
     samples: TensorLike,
@@ -220,6 +232,7 @@ def save_audio(
     return writer._bytes
 
 
+@public()
 def save_image(
     destination: Destination,
     picture: TensorLike,

@@ -16,9 +16,10 @@ import ray
 from ray.data.block import BlockAccessor, BlockMetadata
 
 from . import _native, _repack
+from ._arguments import public
 from ._frames import FrameBatch
-from ._options import FrameOptions, needs_a_call_for_each_clip, reseeded
-from ._repack import Job, Paths, RepackOptions, RepackReport
+from ._options import FRAME_DEFAULTS, FrameOptions, format_of, needs_a_call_for_each_clip, reseeded
+from ._repack import REPACK_DEFAULTS, Job, Paths, RepackOptions, RepackReport
 from ._selection import Selection
 from ._shares import Share, find_videos, plan_tasks
 from ._typing import Unpack
@@ -32,6 +33,7 @@ _BLOCK_BYTES = 32 << 20
 _JOBS_PER_TASK = 4
 
 
+@public(FRAME_DEFAULTS)
 def read_videos(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     selection: Selection,
@@ -61,7 +63,7 @@ def read_videos(
     if not callable(on_error) and on_error not in ("raise", "skip"):
         raise ValueError(f"on_error must be 'raise', 'skip' or a function, not {on_error!r}")
     # A wrong option must not pass for a bad file on every worker.
-    _native.load_batch([], _native.Format(**options), "cpu", False)
+    _native.load_batch([], format_of(options), "cpu", False)
     report = on_error if callable(on_error) else _log if on_error == "skip" else None
     reader = _Reader(
         selection, options, allow_truncated, report, threads=max(1, math.floor(num_cpus))
@@ -73,6 +75,7 @@ def read_videos(
     )
 
 
+@public(REPACK_DEFAULTS)
 def repack(
     paths: Paths,
     folder: str | os.PathLike[str],

@@ -4,11 +4,14 @@ Each takes a decoder, and the keywords of `Selection`'s method of its name. The 
 `data` is `[clips, frames, ...]`.
 """
 
+import inspect
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec
 
+from ._arguments import public
 from ._frames import FrameBatch
 from ._selection import Selection
+from ._tensor_types import Data
 from ._video import VideoDecoder
 
 __all__ = [
@@ -23,15 +26,18 @@ _Options = ParamSpec("_Options")
 
 def _sampler(
     select: Callable[_Options, Selection],
-) -> Callable[Concatenate[VideoDecoder, _Options], FrameBatch]:
+) -> Callable[Concatenate[VideoDecoder[Data], _Options], FrameBatch[Data]]:
     def sample(
-        decoder: VideoDecoder, /, *rest: _Options.args, **options: _Options.kwargs
-    ) -> FrameBatch:
+        decoder: VideoDecoder[Data], /, *rest: _Options.args, **options: _Options.kwargs
+    ) -> FrameBatch[Data]:
         return decoder.get_frames(select(*rest, **options))
 
     sample.__name__ = sample.__qualname__ = select.__name__
     sample.__doc__ = f"{select.__doc__}\n\nIt takes the keywords of `Selection.{select.__name__}`."
-    return sample
+    own = inspect.signature(sample)
+    parameters = own.parameters["decoder"], *inspect.signature(select).parameters.values()
+    sample.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return public()(sample)
 
 
 clips_at_random_indices = _sampler(Selection.clips_at_random_indices)

@@ -12,6 +12,7 @@ use pyo3::types::PyCapsule;
 use super::abi::{self, LEGACY_NAMES, Legacy, RawTensor, VERSIONED_NAMES, Versioned};
 use super::{pytorch, streams};
 use crate::calls::released;
+use crate::errors::OrRaise;
 
 pub(crate) fn device_of(tensor: &Tensor) -> (i32, i32) {
     let info = tensor.device().info();
@@ -84,6 +85,7 @@ pub(crate) fn export<'py>(
     let refuse = |advice: &str| {
         Err(PyBufferError::new_err(format!("a tensor on {} {advice}", tensor.device())))
     };
+    core_types::internal::note_export(tensor.buffer()).or_raise()?;
     let wanted = wanted.unwrap_or(device_of(tensor));
     let moves = wanted != device_of(tensor);
     let tensor = match (wanted.0, moves, copy) {

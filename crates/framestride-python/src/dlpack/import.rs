@@ -42,10 +42,8 @@ impl Drop for Loan {
 pub(crate) fn import(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     let capsule = object.cast::<PyCapsule>().cloned().or_else(|_| ask(object))?;
     let (py, (raw, flags, loan)) = (object.py(), consume(&capsule)?);
-    let dtype =
-        *(DType::ALL.iter().find(|&&dtype| raw.dtype == dtype.into())).ok_or_else(|| {
-            PyTypeError::new_err(format!("dtype {} is not supported; cast the array", raw.dtype))
-        })?;
+    let dtype = *(DType::ALL.iter().find(|&&dtype| raw.dtype == dtype.into()))
+        .ok_or_else(|| PyTypeError::new_err(format!("dtype {} is not supported", raw.dtype)))?;
     let (queue, layout) = (queue_of(py, raw.device)?, layout_of(&raw)?);
     if layout.is_empty() {
         return Tensor::empty(layout.shape(), dtype, &queue).or_raise();

@@ -4,6 +4,7 @@ use std::ptr;
 
 use core_tensor::{Queue, Tensor};
 use core_types::RawStream;
+use core_types::internal::unrecorded;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -51,7 +52,7 @@ pub(crate) fn hand_back(object: &Bound<'_, PyAny>, tensor: &Tensor) -> PyResult<
     let is_pytorch = object.get_type().module()?.to_str()?.split('.').next() == Some("torch");
     match pytorch::current_stream(py, queue.device().info().ordinal())?.filter(|_| is_pytorch) {
         // SAFETY: PyTorch has just named it.
-        Some(stream) => released(py, || unsafe { hold_back(tensor, raw(stream)) }),
-        None => released(py, || queue.synchronize()),
+        Some(stream) => released(py, || unrecorded(|| unsafe { hold_back(tensor, raw(stream)) })),
+        None => released(py, || unrecorded(|| queue.synchronize())),
     }
 }

@@ -1,17 +1,18 @@
-//! The methods and operators of `Tensor`.
+//! The methods and operators of `Tensor`. `_methods.py` adds those that are built from them.
 
-use core_tensor::{DimOrder, Queue, Tensor as Core};
+use core_tensor::{DType, DimOrder, Queue, Tensor as Core};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyTuple};
 
 use super::Tensor;
-use crate::arguments::{GivenDType, GivenTensor, Integers, TensorOrNumber, dtype_name};
+use crate::arguments::{GivenDType, GivenTensor, Integers, TensorOrNumber};
 use crate::calls::released;
 use crate::device::GivenDevice;
 use crate::errors::OrRaise;
 use crate::operations::{self, Object, either_form};
+use crate::promotion::{check_storable, in_dtype};
 use crate::shutdown;
 use crate::{dlpack, elementwise, indexing};
 
@@ -22,10 +23,26 @@ impl Tensor {
         axes.iter().map(|&axis| indexing::resolve("axis", axis, self.ndim())).collect()
     }
 
-    /// Any dtype that NumPy has, from any device.
+    /// The values as a NumPy array, from any device and of any dtype.
     fn on_host<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        Self::numpy(&Bound::new(py, self.to(py, GivenDevice(Queue::cpu()))?)?)
+        let dtype = numpy_dtype(self.0.dtype());
+        let host = released(py, || in_dtype(&self.0, dtype)?.to(&Queue::cpu()))?;
+        Self::numpy(&Bound::new(py, Self(host))?)
     }
+}
+
+/// The dtype itself if NumPy has it, else the narrowest of NumPy's that holds its values.
+fn numpy_dtype(dtype: DType) -> DType {
+    match dtype {
+        DType::BF16 => DType::F32,
+        DType::ComplexF16 => DType::ComplexF32,
+        other => other,
+    }
+}
+
+/// A function of `_indexing.py`, which handles lists and masks.
+fn advanced<'py>(py: Python<'py>, name: &str) -> PyResult<Object<'py>> {
+    py.import("framestride._indexing")?.getattr(name)
 }
 
 /// The integers of `f(2, 3)`, or of `f((2, 3))`.
@@ -123,7 +140,7 @@ methods! {
     /// The name of the elements' type, such as "float32".
     #[getter]
     fn dtype(&self) -> &'static str {
-        dtype_name(self.0.dtype())
+        self.0.dtype().python_name()
     }
 
     /// The name of the device, such as "cuda:0".
@@ -132,9 +149,18 @@ methods! {
         self.0.device().to_string()
     }
 
-    /// A view of the real parts of complex numbers.
+    /// The bytes of one element.
+    #[getter]
+    fn itemsize(&self) -> usize {
+        self.0.dtype().size()
+    }
+
+    /// A view of the real parts.
     #[getter]
     fn real(&self) -> PyResult<Self> {
+        if !self.0.dtype().is_complex() {
+            return Ok(Self(self.0.clone()));
+        }
         self.0.real().map(Self).or_raise()
     }
 
@@ -154,9 +180,25 @@ methods! {
         self.0.layout().is_channels_last()
     }
 
-    /// This tensor on a device: a view if it is there already, else a copy.
-    fn to(&self, py: Python<'_>, device: GivenDevice) -> PyResult<Self> {
-        released(py, || self.0.to(&device.0)).map(Self)
+    /// This tensor on a device, in a dtype, or both: a view if nothing changes, else a copy. As in
+    /// PyTorch, a dtype may come first.
+    #[pyo3(signature = (device = None, dtype = None))]
+    fn to(&self, py: Python<'_>, device: Option<Object<'_>>, dtype: Option<GivenDType>) -> PyResult<Self> {
+        let (queue, dtype) = match device.as_ref().map(|first| (first, first.extract::<GivenDevice>())) {
+            None => (self.0.queue().clone(), dtype),
+            Some((_, Ok(device))) => (device.0, dtype),
+            Some((first, Err(error))) => {
+                let first = first.extract::<GivenDType>().ok().filter(|_| dtype.is_none());
+                (self.0.queue().clone(), Some(first.ok_or(error)?))
+            }
+        };
+        let dtype = dtype.map_or(self.0.dtype(), |dtype| dtype.0);
+        // The narrower of the two dtypes is the one that travels.
+        let travels = if dtype.size() < self.itemsize() { dtype } else { self.0.dtype() };
+        released(py, || {
+            let moved = in_dtype(&self.0, travels)?.to(&queue)?;
+            in_dtype(&moved, dtype).map(|cast| Self(cast.into_owned()))
+        })
     }
 
     /// A copy with the same shape and values, whose axes lie in memory in `order`, outermost
@@ -216,9 +258,11 @@ methods! {
         self.0.flip(axis).map(Self).or_raise()
     }
 
-    /// A view without an axis of size 1.
-    fn squeeze(&self, axis: isize) -> PyResult<Self> {
-        self.0.squeeze(axis).map(Self).or_raise()
+    /// A view without an axis of size 1, or without all of them.
+    #[pyo3(signature = (axis = None))]
+    fn squeeze(&self, axis: Option<isize>) -> PyResult<Self> {
+        let others = || Vec::from_iter(self.0.shape().iter().copied().filter(|&size| size != 1));
+        axis.map_or_else(|| self.0.reshape(&others()), |axis| self.0.squeeze(axis)).map(Self).or_raise()
     }
 
     /// A view with a new axis of size 1.
@@ -238,8 +282,9 @@ methods! {
             let reason = format!("the tensor is on {}; call .to(\"cpu\") first", tensor.device());
             return Err(PyTypeError::new_err(reason));
         }
-        if let name @ ("bfloat16" | "complex32") = tensor.dtype() {
-            return Err(PyTypeError::new_err(format!("NumPy has no {name}; cast the tensor first")));
+        let (name, wider) = (tensor.dtype(), numpy_dtype(tensor.0.dtype()).python_name());
+        if name != wider {
+            return Err(PyTypeError::new_err(format!("NumPy has no {name}; call .cast({wider:?}) first")));
         }
         this.py().import("numpy")?.call_method1("from_dlpack", (this,))
     }
@@ -270,24 +315,25 @@ methods! {
         self.0.shape().first().copied().ok_or_else(|| PyTypeError::new_err("a scalar has no len()"))
     }
 
-    fn __getitem__(&self, key: &Object<'_>) -> PyResult<Self> {
-        indexing::view(&self.0, key).map(Self)
-    }
-
-    fn __setitem__(&self, key: &Object<'_>, value: TensorOrNumber<'_>) -> PyResult<()> {
-        let view = indexing::view(&self.0, key)?;
-        match &value {
-            TensorOrNumber::Number(number) => released(key.py(), || view.fill(*number)),
-            TensorOrNumber::Tensor(source) => {
-                let source = &**source;
-                released(key.py(), || source.expand(view.shape())?.copy_into(&view))
-            }
+    fn __getitem__<'py>(this: &This<'py>, key: &Object<'py>) -> PyResult<Object<'py>> {
+        match indexing::view(&this.get().0, key)? {
+            Some(view) => Ok(Bound::new(this.py(), Self(view))?.into_any()),
+            None => shutdown::call(&advanced(this.py(), "gather")?, (this, key)),
         }
     }
 
-    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        let (shape, dtype, device) = (self.shape(py)?, self.dtype(), self.device());
-        Ok(format!("Tensor(shape={shape}, dtype='{dtype}', device='{device}')"))
+    fn __setitem__<'py>(this: &This<'py>, key: &Object<'py>, value: &Object<'py>) -> PyResult<()> {
+        let Some(view) = indexing::view(&this.get().0, key)? else {
+            return shutdown::call(&advanced(this.py(), "scatter")?, (this, key, value)).map(drop);
+        };
+        match &value.extract()? {
+            TensorOrNumber::Number(number) => released(key.py(), || view.fill(*number)),
+            TensorOrNumber::Tensor(source) => {
+                let source = &**source;
+                check_storable("assignment", source.dtype(), view.dtype())?;
+                released(key.py(), || source.expand(view.shape())?.cast_into(&view))
+            }
+        }
     }
 
     fn __richcmp__<'py>(this: &This<'py>, other: TensorOrNumber<'py>, op: CompareOp) -> PyResult<Object<'py>> {

@@ -91,13 +91,18 @@ fn seed_of(object: &Bound<'_, PyAny>) -> PyResult<u64> {
     Ok(object.getattr("seed")?.extract::<Option<u64>>()?.unwrap_or(0))
 }
 
-#[derive(FromPyObject)]
 enum Normalization {
-    #[pyo3(annotation = "str")]
     Named(String),
-    #[pyo3(annotation = "(mean, deviation), each of three numbers")]
     Given([[f32; 3]; 2]),
 }
+
+parameter!(Normalization, |object| {
+    object.extract().map(Self::Named).or_else(|_| object.extract().map(Self::Given)).map_err(|_| {
+        PyTypeError::new_err(format!(
+            "normalize must be \"imagenet\", or (mean, deviation) with three numbers in each, not {object:?}"
+        ))
+    })
+});
 
 #[pyclass(frozen, module = "framestride._native")]
 pub(crate) struct Format(pub(super) FrameFormat);

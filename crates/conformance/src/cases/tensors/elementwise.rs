@@ -223,7 +223,7 @@ fn more_work_groups_than_an_axis_holds(fixture: &Fixture) -> Result<()> {
 fn misfits_are_errors_that_write_nothing(fixture: &Fixture) -> Result<()> {
     let filled = |value: u8, dtype| Tensor::full(&[4, 4], value, dtype, &fixture.queue);
     let (bytes, floats) = (filled(1, DType::U8)?, filled(2, DType::F32)?);
-    expect_error(bytes.add(&floats), "dtypes u8 and f32 differ; cast one of them")?;
+    expect_error(bytes.add(&floats), "dtypes u8 and f32 differ; cast the u8 one")?;
     expect_error(bytes.add(0.5), "0.5 is a float, and the tensor is u8")?;
     expect_error(bytes.add(256), "256 is out of range for u8")?;
     expect_error(bytes.where_cond(&floats, 0), "expected dtype bool, got u8")?;

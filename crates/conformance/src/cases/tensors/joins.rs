@@ -111,7 +111,7 @@ fn misfits(fixture: &Fixture) -> Result<()> {
     let (small, large, empty) = (zeros(&[2, 3])?, zeros(&[2, 4])?, zeros(&[2, 1, 1, 0])?);
     expect_error(Tensor::concat(&[&small, &large], 0), "[2, 3] and [2, 4] do not fit")?;
     expect_error(Tensor::stack(&[&small, &large], 1), "[2, 3] and [2, 4] do not fit")?;
-    expect_error(Tensor::concat(&[&small, &small.cast(DType::I8)?], 0), "cast one of them")?;
+    expect_error(Tensor::concat(&[&small, &small.cast(DType::I8)?], 0), "x.cast(DType::I16)")?;
     expect_error(Tensor::stack(&[] as &[Tensor], 0), "at least one tensor")?;
     expect_error(small.pad(&[[1, 1]; 3], Padding::Edge), "has fewer axes")?;
     expect_error(small.pad(&[[usize::MAX; 2]], Padding::Edge), "too many elements")?;

@@ -1,0 +1,247 @@
+"""The methods of `Tensor` that are built from its native ones. Importing this adds them."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from . import _native, _numpy, _printing
+from ._native import Tensor
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Axes: TypeAlias = int | Sequence[int] | None
+
+
+def _method(name: str, *, is_property: bool = False) -> Callable[[_Function], _Function]:
+    def add(function: _Function) -> _Function:
+        # Python's errors about arguments use these names.
+        function.__name__, function.__qualname__ = name, f"Tensor.{name}"
+        setattr(Tensor, name, property(function) if is_property else function)
+        return function
+
+    return add
+
+
+def _add_function(function: Callable[..., Tensor]) -> None:
+    """A native function does not bind to an instance, so it needs a wrapper to be a method."""
+
+    @_method(function.__name__)
+    @functools.wraps(function)
+    def call(self: Tensor, /, *operands: Any, **keywords: Any) -> Tensor:
+        return function(self, *operands, **keywords)
+
+
+def _add_cast(name: str, dtype: str) -> None:
+    @_method(name)
+    def cast(self: Tensor) -> Tensor:
+        return self.to(dtype=dtype)
+
+    cast.__doc__ = f"This tensor if it is {dtype}, else a copy that is."
+
+
+def _add_in_place(name: str, compute: Callable[[Tensor, Any], Tensor]) -> None:
+    @_method(name)
+    def assign(self: Tensor, other: Any, /) -> Tensor:
+        self[...] = compute(self, other)
+        return self
+
+
+# The tensor would be the condition of `where`, but in PyTorch's method it is one of the choices.
+for _name in {*_native.ELEMENTWISE, "matmul", "softmax"} - {"clamp", "where"}:
+    _add_function(getattr(_native, _name))
+_add_cast("byte", "uint8")
+_add_cast("long", "int64")
+_add_cast("half", "float16")
+_add_cast("float", "float32")
+_add_cast("double", "float64")
+_add_in_place("__ifloordiv__", operator.floordiv)
+_add_in_place("__imod__", operator.mod)
+_add_in_place("__ipow__", operator.pow)
+_method("__repr__")(_printing.represent)
+_method("__format__")(_printing.format_as_number)
+_method("__array_function__")(_numpy.call_on_arrays)
+
+
+@_method("numel")
+def _count(self: Tensor) -> int:
+    """The number of elements."""
+    return math.prod(self.shape)
+
+
+@_method("size", is_property=True)
+def _size(self: Tensor) -> int:
+    """The number of elements, as in NumPy."""
+    return self.numel()
+
+
+@_method("nbytes", is_property=True)
+def _bytes(self: Tensor) -> int:
+    """The bytes of all the elements."""
+    return self.numel() * self.itemsize
+
+
+@_method("T", is_property=True)
+def _transposed(self: Tensor) -> Tensor:
+    """A view with the axes in reverse order."""
+    return self.permute(range(self.ndim)[::-1])
+
+
+@_method("astype")
+def _astype(self: Tensor, dtype: object) -> Tensor:
+    """NumPy's name for `cast`."""
+    return self.cast(dtype)
+
+
+@_method("cpu")
+def _cpu(self: Tensor) -> Tensor:
+    """This tensor if it is on the CPU, else a copy that is."""
+    return self.to("cpu")
+
+
+@_method("clone")
+def _clone(self: Tensor) -> Tensor:
+    """A copy, in the same dim order."""
+    return self.to_dim_order()
+
+
+@_method("copy")
+def _copy(self: Tensor) -> Tensor:
+    """NumPy's name for `clone`."""
+    return self.clone()
+
+
+@_method("flatten")
+def _flatten(self: Tensor, start_axis: int = 0, end_axis: int = -1) -> Tensor:
+    """With these axes, and those between them, merged into one: a view if that is possible."""
+    shape = self.shape or (1,)
+    start, end = (_numpy.resolve_axis(axis, len(shape)) for axis in (start_axis, end_axis))
+    if start > end:
+        raise ValueError(f"flatten: axis {start_axis} comes after axis {end_axis}")
+    return self.reshape(*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :])
+
+
+@_method("clamp")
+def _clamp(self: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    """With each element held within these bounds, of which one may be left out."""
+    if min is None and max is None:
+        raise TypeError("clamp needs a min, a max or both")
+    if min is None or max is None:
+        return self.minimum(max) if min is None else self.maximum(min)
+    return _native.clamp(self, min, max)
+
+
+@_method("clip")
+def _clip(self: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    """NumPy's name for `clamp`."""
+    return self.clamp(min, max)
+
+
+# `False` is a zero that promotes no tensor to another dtype.
+@_method("any")
+def _any(self: Tensor, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether any element is not zero, over some axes or all."""
+    return self.ne(False).sum(axis, keepdims=keepdims) > 0
+
+
+@_method("all")
+def _all(self: Tensor, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether no element is zero, over some axes or all."""
+    return self.eq(False).sum(axis, keepdims=keepdims) == 0
+
+
+@_method("var")
+def _var(self: Tensor, axis: _Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The variance over some axes, or all. As in NumPy, the divisor is the count less `ddof`."""
+    return _like(self, _variance(self, axis, ddof, keepdims))
+
+
+@_method("std")
+def _std(self: Tensor, axis: _Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The square root of `var`."""
+    return _like(self, _variance(self, axis, ddof, keepdims).sqrt())
+
+
+def _variance(x: Tensor, axis: _Axes, ddof: float, keepdims: bool) -> Tensor:
+    x = _widened(x)
+    mean = x.mean(axis, keepdims=True)
+    distances, count = abs(x - mean), x.size // (mean.size or 1)
+    return (distances * distances).sum(axis, keepdims=keepdims) / max(count - ddof, 0)
+
+
+def _is_inexact(x: Tensor) -> bool:
+    return "float" in x.dtype or "complex" in x.dtype
+
+
+def _widened(x: Tensor) -> Tensor:
+    """Floats of 16 bits as 32, so that a formula of several steps is rounded only once."""
+    return x.to(dtype=_numpy.WIDER.get(x.dtype))
+
+
+def _like(model: Tensor, result: Tensor) -> Tensor:
+    """Undoes `_widened`, for a real result."""
+    return result.to(dtype=model.real.dtype) if _is_inexact(model) else result
+
+
+def _truncated_remainder(a: Any, b: Any) -> tuple[Tensor, Tensor]:
+    """That of a division that rounds towards zero; and where rounding down would differ."""
+    rest = _native.fmod(a, b)
+    return rest, (rest != 0) & ((rest < 0) != (b < 0))
+
+
+@_method("__mod__")
+def _remainder(a: Any, b: Any, /) -> Tensor:
+    rest, differs = _truncated_remainder(a, b)
+    return _native.where(differs, rest + b, rest)
+
+
+@_method("__floordiv__")
+def _floor_divide(a: Any, b: Any, /) -> Tensor:
+    rest, differs = _truncated_remainder(a, b)
+    if not _is_inexact(rest):
+        return _native.trunc_div(a, b) - differs
+    # The floor of `a / b` can be one too high, since that quotient is already rounded.
+    quotient = (_native.sub(a, _widened(rest)) / b).round() - differs
+    return _like(rest, _native.where(rest.isnan() & (b == 0), _native.div(a, b), quotient))
+
+
+@_method("__rmod__")
+def _reflected_remainder(self: Tensor, other: Any, /) -> Tensor:
+    return _remainder(other, self)
+
+
+@_method("__rfloordiv__")
+def _reflected_floor_divide(self: Tensor, other: Any, /) -> Tensor:
+    return _floor_divide(other, self)
+
+
+@_method("__pos__")
+def _positive(self: Tensor) -> Tensor:
+    return self
+
+
+@_method("__iter__")
+def _rows(self: Tensor) -> Iterator[Tensor]:
+    return map(self.__getitem__, range(len(self)))
+
+
+@_method("__contains__")
+def _contains(self: Tensor, value: Any, /) -> bool:
+    return bool(self.eq(value).any())
+
+
+@_method("__index__")
+def _as_index(self: Tensor) -> int:
+    if self.ndim > 0 or "int" not in self.dtype:
+        raise TypeError(f"only an integer of rank 0 is an index, not {self.dtype} of {self.shape}")
+    return int(self)
+
+
+@_method("__complex__")
+def _as_complex(self: Tensor) -> complex:
+    return complex(self.item())
+
+
+@_method("__round__")
+def _rounded(self: Tensor, ndigits: int | None = None, /) -> Any:
+    return round(self.item(), ndigits)

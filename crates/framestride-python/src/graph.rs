@@ -1,0 +1,64 @@
+//! Recorded graphs. `_graph.py` has the class that users see.
+
+use pyo3::prelude::*;
+
+use crate::arguments::GivenTensor;
+use crate::calls::released;
+use crate::shutdown::{self, Owned};
+use crate::tensor::Tensor;
+
+#[pyclass(module = "framestride._native")]
+struct Recording(core_tensor::Graph);
+
+fn wrapped(tensors: &[core_tensor::Tensor]) -> Vec<Tensor> {
+    tensors.iter().cloned().map(Tensor).collect()
+}
+
+#[pymethods]
+impl Recording {
+    /// `body` takes a list of tensors, and returns one.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        body: Bound<'_, PyAny>,
+        examples: Vec<GivenTensor<'_>>,
+    ) -> PyResult<Self> {
+        let (body, mut raised) = (Owned::new(body), None);
+        let examples = Vec::from_iter(examples.iter().map(|example| &**example));
+        let call = |py: Python<'_>, inputs| -> PyResult<_> {
+            let outputs: Vec<Py<Tensor>> = shutdown::call(body.bind(py), (inputs,))?.extract()?;
+            Ok(outputs.iter().map(|output| output.get().0.clone()).collect())
+        };
+        // Recording follows this thread, on which the body's operations run too.
+        let graph = released(py, || {
+            core_tensor::Graph::record(&examples, |inputs| {
+                Python::attach(|py| call(py, wrapped(inputs))).map_err(|exception| {
+                    raised = Some(exception);
+                    core_tensor::Error::invalid("record", "the function raised an exception")
+                })
+            })
+        });
+        raised.map_or(graph, Err).map(Self)
+    }
+
+    fn run(&mut self, py: Python<'_>, inputs: Vec<GivenTensor<'_>>) -> PyResult<()> {
+        let inputs = Vec::from_iter(inputs.iter().map(|input| &**input));
+        released(py, || self.0.run(&inputs).map(drop))
+    }
+
+    fn inputs(&self) -> Vec<Tensor> {
+        wrapped(self.0.inputs())
+    }
+
+    fn outputs(&self) -> Vec<Tensor> {
+        wrapped(self.0.outputs())
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        self.0.scratch_bytes()
+    }
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Recording>()
+}

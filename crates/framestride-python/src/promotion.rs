@@ -1,0 +1,137 @@
+//! PyTorch's rules for the dtype of a result. The crates themselves never promote.
+
+use std::borrow::Cow;
+
+use core_tensor::internal::Op;
+use core_tensor::{DType, Number, Result, Tensor};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+
+/// A result has the highest kind among its operands.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    Bool,
+    Integer,
+    Float,
+    Complex,
+}
+
+impl Kind {
+    pub(crate) fn of(dtype: DType) -> Self {
+        match dtype {
+            DType::Bool => Self::Bool,
+            _ if dtype.is_integer() => Self::Integer,
+            _ if dtype.is_float() => Self::Float,
+            _ => Self::Complex,
+        }
+    }
+}
+
+/// `torch.promote_types`. It also gives an answer for `uint16` with other integers.
+pub(crate) fn promote(a: DType, b: DType) -> DType {
+    let (low, high) = if Kind::of(a) < Kind::of(b) { (a, b) } else { (b, a) };
+    // An integer never widens a float.
+    if a == b || Kind::of(low) < Kind::Float && Kind::of(high) >= Kind::Float {
+        return high;
+    }
+    a.holding_both(b).expect("only an integer and a float can lack such a dtype")
+}
+
+/// `torch.result_type`. Tensors with axes decide. Those of rank 0, and then numbers, only count if
+/// they are of a higher kind.
+fn result_type<'a>(
+    tensors: impl Iterator<Item = &'a Tensor> + Clone,
+    numbers: impl Iterator<Item = Number>,
+) -> DType {
+    let of_tensors = |has_axes: bool| {
+        let those = tensors.clone().filter(|tensor| tensor.shape().is_empty() != has_axes);
+        those.map(Tensor::dtype).reduce(promote)
+    };
+    let of_numbers = numbers.map(|number| match number.dtype() {
+        DType::F64 => DType::F32,
+        DType::ComplexF64 => DType::ComplexF32,
+        other => other,
+    });
+    let combine = |weak: DType, strong: DType| match Kind::of(strong) {
+        kind if kind >= Kind::of(weak) => strong,
+        Kind::Float => complex_of(strong),
+        _ => weak,
+    };
+    let weakest_first = [of_numbers.reduce(promote), of_tensors(false), of_tensors(true)];
+    weakest_first.into_iter().flatten().reduce(combine).expect("there is an operand")
+}
+
+fn complex_of(dtype: DType) -> DType {
+    dtype.complex().unwrap_or(DType::ComplexF32)
+}
+
+/// How an element-wise function runs on operands of any dtypes.
+pub(crate) struct Plan {
+    pub(crate) op: Op,
+    /// What the operands are cast to.
+    pub(crate) operands: DType,
+    /// What the result is cast to.
+    pub(crate) result: DType,
+}
+
+impl Plan {
+    /// `is_true_division` tells `/` from the division of integers, which has the same `op`.
+    pub(crate) fn new<'a>(
+        op: Op,
+        is_true_division: bool,
+        tensors: impl Iterator<Item = &'a Tensor> + Clone,
+        numbers: impl Iterator<Item = Number>,
+    ) -> Self {
+        let common = result_type(tensors.clone(), numbers);
+        let is_exact = Kind::of(common) < Kind::Float;
+        let as_float = if is_exact { DType::F32 } else { common };
+        let plan = |op, operands, result| Self { op, operands, result };
+        let common = match op {
+            Op::Floor | Op::Ceil | Op::Round if is_exact => return plan(Op::Copy, common, common),
+            Op::Conj if !common.is_complex() => return plan(Op::Copy, common, common),
+            Op::Angle => return plan(op, complex_of(as_float), as_float.real()),
+            Op::Add | Op::Mul | Op::Minimum | Op::Maximum | Op::Clamp | Op::Sign
+                if common == DType::Bool =>
+            {
+                return plan(op, DType::U8, common);
+            }
+            _ if is_true_division || op.gives(DType::I32).is_none() => as_float,
+            _ => common,
+        };
+        // An operation that does not take this dtype says so when it runs.
+        let result = op.gives(common).unwrap_or(common);
+        // An operand that does not fit the result, such as a float32 sum beside float16 frames,
+        // keeps its value, and only the result is narrowed.
+        let dtypes = tensors.map(Tensor::dtype);
+        let operands = if dtypes.clone().all(|dtype| dtype == common || common.holds(dtype)) {
+            common
+        } else if common.is_integer() {
+            dtypes.fold(common, promote)
+        } else if result == DType::Bool {
+            common
+        } else {
+            promote(common, DType::F32)
+        };
+        plan(op, operands, result)
+    }
+}
+
+/// The tensor itself if it has this dtype, else a copy that has.
+pub(crate) fn in_dtype(tensor: &Tensor, dtype: DType) -> Result<Cow<'_, Tensor>> {
+    if tensor.dtype() == dtype {
+        Ok(Cow::Borrowed(tensor))
+    } else {
+        tensor.cast(dtype).map(Cow::Owned)
+    }
+}
+
+/// As PyTorch does, refuses to store values in a tensor of a lower kind, such as floats in integers.
+pub(crate) fn check_storable(operation: &str, values: DType, destination: DType) -> PyResult<()> {
+    if Kind::of(values) <= Kind::of(destination) {
+        return Ok(());
+    }
+    let (values, destination) = (values.python_name(), destination.python_name());
+    Err(PyTypeError::new_err(format!(
+        "{operation}: a tensor of {destination} cannot hold values of {values}; make a new tensor"
+    )))
+}
