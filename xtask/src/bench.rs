@@ -56,6 +56,8 @@ fn beside_pytorch(workspace: &Workspace, program: &Path) -> anyhow::Result<()> {
     packages::install(shell, &["vulkan"])?;
     python_package::install(workspace, &python, "release")?;
     sampling(workspace, &python)?;
+    let clips = CLIPS.iter().map(|clip| clip.file(workspace)).collect::<Result<Vec<_>, _>>()?;
+    cmd!(shell, "{python} benches/drop_in.py {clips...}").quiet().run()?;
     let clips = [CLIPS[2].file(workspace)?, CLIPS[0].file(workspace)?];
     cmd!(shell, "{python} benches/writing.py {clips...}").quiet().run()?;
     cmd!(shell, "{python} benches/arrays.py").quiet().run()?;

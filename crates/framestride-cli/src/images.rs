@@ -14,7 +14,7 @@ use crate::{progress, tell};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
-    /// JPEG, PNG, WebP, GIF or AVIF files, or URLs; each is a row of the tensor
+    /// JPEG, PNG, WebP, GIF, AVIF or HEIC files, or URLs; each is a row of the tensor
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// A .npy or .safetensors file for the tensor, or a .png or .jpg file for a contact sheet

@@ -121,9 +121,9 @@ def load_images(
 ) -> Batch[Data]:
     """Reads images on all threads, into one tensor of `[images, channels, height, width]`.
 
-    Each is a JPEG, PNG, WebP, GIF or AVIF, whatever its name, and is turned as its EXIF asks. With
-    `alpha`, that is one more channel, which is never normalised. The other arguments are those of
-    `load_batch`.
+    Each is a JPEG, PNG, WebP, GIF, AVIF or HEIC, whatever its name, and is turned as its EXIF asks.
+    With `alpha`, that is one more channel, which is never normalised. The other arguments are those
+    of `load_batch`.
     """
     requests = _requests(sources, bool(alpha), row_options, options)
     return _stacked(requests, options, device, tensor_type, False, False, on_error)

@@ -167,8 +167,14 @@ def test_transforms_are_those_of_torchvision(tmp_path, steps):
         ("random_indices", {"num_clips": 5, "num_indices_between_frames": 3}),
         ("random_indices", {"num_clips": 5, "sampling_range_start": -4, "sampling_range_end": -1}),
         ("regular_indices", {"num_clips": 7, "sampling_range_end": 1000}),
-        ("random_timestamps", {"num_clips": 5, "sampling_range_start": 3.8, "sampling_range_end": 9}),
-        ("regular_timestamps", {"seconds_between_clip_starts": 0.713, "seconds_between_frames": 0.11}),
+        (
+            "random_timestamps",
+            {"num_clips": 5, "sampling_range_start": 3.8, "sampling_range_end": 9},
+        ),
+        (
+            "regular_timestamps",
+            {"seconds_between_clip_starts": 0.713, "seconds_between_frames": 0.11},
+        ),
     ],
 )
 def test_samplers_take_the_same_clips_for_the_same_seed(folder, sampler, keywords, policy):

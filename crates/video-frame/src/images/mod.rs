@@ -19,8 +19,8 @@ const MOST_OTHER_BYTES: u64 = 64 << 20;
 
 /// Reads images on all threads, into one tensor whose first axis has a row for each.
 ///
-/// Each is a JPEG, PNG, WebP, GIF, AVIF or HEIC, whatever its name, and is turned as its EXIF asks. For
-/// alpha, bad files and different sizes, give [`BatchRequest::image`] to
+/// Each is a JPEG, PNG, WebP, GIF, AVIF or HEIC, whatever its name, and is turned as its EXIF asks.
+/// For alpha, bad files and different sizes, give [`BatchRequest::image`] to
 /// [`load_batch_with`](crate::load_batch_with) or [`load_batch_list`](crate::load_batch_list).
 ///
 /// ```no_run
