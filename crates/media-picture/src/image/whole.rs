@@ -91,7 +91,7 @@ impl Image {
         let ImageMetadata { num_frames, channels, .. } = self.metadata()?;
         let stored = match &self.contents {
             Contents::Jpeg(bytes) if keeps_inks && channels == 4 => {
-                jpeg::samples(bytes)?.bitwise_not()?.unsqueeze(0)?
+                jpeg::samples(bytes)?.not()?.unsqueeze(0)?
             }
             Contents::Other(kind, bytes) if num_frames > 1 => {
                 let frames = animation(*kind, bytes).map_err(PictureError::unreadable)?;
