@@ -90,7 +90,7 @@ impl Plan {
             Op::Floor | Op::Ceil | Op::Round if is_exact => return plan(Op::Copy, common, common),
             Op::Conj if !common.is_complex() => return plan(Op::Copy, common, common),
             Op::Angle => return plan(op, complex_of(as_float), as_float.real()),
-            Op::Add | Op::Mul | Op::Minimum | Op::Maximum | Op::Clamp | Op::Sign
+            Op::Add | Op::Mul | Op::Pow | Op::Minimum | Op::Maximum | Op::Clamp | Op::Sign
                 if common == DType::Bool =>
             {
                 return plan(op, DType::U8, common);

@@ -7,6 +7,7 @@ import framestride as fs
 import numpy as np
 import pytest
 from clips import ffmpeg
+from PIL import Image
 from test_images import encoded, loaded, photo, shown
 
 TILE = 64
@@ -106,6 +107,14 @@ def test_the_alpha_of_an_avif_is_read(is_premultiplied):
     image.putalpha(image.getchannel("A").point(lambda level: 128 + level // 2))
     data = encoded(image, "AVIF", subsampling="4:4:4", alpha_premultiplied=is_premultiplied)
     assert_near(loaded(data, alpha=True), shown(data, "RGBA"))
+
+
+@pytest.mark.parametrize("subsampling", ["4:2:0", "4:2:2"])
+@pytest.mark.parametrize("size", [(1, 1), (40, 30), (41, 31)])
+def test_the_chroma_of_an_avif_is_interpolated(subsampling, size):
+    noise = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    data = encoded(Image.fromarray(noise), "AVIF", subsampling=subsampling, quality=100)
+    assert_near(loaded(data), shown(data, "RGB"))
 
 
 def test_changed_bytes_give_an_image_or_an_error(coded):

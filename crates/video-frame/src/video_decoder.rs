@@ -37,6 +37,7 @@ struct Video {
     allows_truncated: bool,
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one for a whole video")]
 pub(crate) enum Pictures {
     Coded(CodedStream),
     Images(Sequence),

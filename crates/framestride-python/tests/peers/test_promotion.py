@@ -31,6 +31,8 @@ def compare(own, theirs, cases, *, takes_complex=True):
             expected = theirs(*(each.clone() if torch.is_tensor(each) else each for each in case))
         except (RuntimeError, TypeError):
             continue
+        if expected.dtype == torch.bcomplex32:
+            expected = expected.to(torch.complex64)
         actual = torch.from_dlpack(own(*map(ours, case)))
         torch.testing.assert_close(actual, expected.resolve_conj(), msg=f"{case}: {{}}".format)
         compared += 1
@@ -45,6 +47,8 @@ def test_the_dtype_of_every_pair_is_result_type():
         except RuntimeError:
             assert torch.uint16 in (getattr(a, "dtype", None), getattr(b, "dtype", None))
             continue
+        # We have no complex numbers of bfloat16.
+        expected = torch.complex64 if expected == torch.bcomplex32 else expected
         assert f"torch.{fs.mul(ours(a), ours(b)).dtype}" == str(expected), (a, b)
         compared += 1
     assert compared > 900

@@ -99,7 +99,8 @@ def test_metadata(folder, name):
     compare(lambda package: package.decoders.get_container_metadata(folder / name))
 
 
-@pytest.mark.parametrize("name", VIDEOS)
+# TorchCodec fails to seek in the transport stream.
+@pytest.mark.parametrize("name", [name for name in VIDEOS if name != "broadcast.ts"])
 @pytest.mark.parametrize("order", ["NCHW", "NHWC"])
 def test_frames_and_their_times(folder, name, order):
     def read(package):
@@ -112,6 +113,12 @@ def test_frames_and_their_times(folder, name, order):
             decoder.get_frame_at(-1),
             decoder.get_frames_at(torch.tensor([30, 2, 30])),
             decoder.get_frames_played_at([end - 1e-8, begin, begin + 0.5]),
+            decoder.get_frame_played_at(begin + 0.2 - 1e-7),
+            decoder.get_frames_played_in_range(begin + 0.2 - 1e-7, begin + 0.4 + 1e-7),
+            decoder.get_frames_played_in_range(
+                fifth := decoder.get_frame_at(5).pts_seconds, fifth + 1e-10
+            ),
+            decoder.get_frames_played_in_range(fifth, decoder.get_frame_at(9).pts_seconds),
             decoder.get_frames_played_in_range(begin + 0.1, begin + 0.5),
             decoder.get_frames_played_in_range(begin + 0.01, begin + 1.26, fps=7),
             decoder.get_frames_played_in_range(begin + 0.1, begin + 0.1),
@@ -119,6 +126,13 @@ def test_frames_and_their_times(folder, name, order):
         return [*results, decoder[:2].stride()]
 
     compare(read, COLOUR)
+
+
+@pytest.mark.parametrize("name", VIDEOS)
+def test_sampling_at_the_rate_of_the_video_gives_each_frame_once(folder, name):
+    decoder = ours.decoders.VideoDecoder(folder / name)
+    pixels = decoder.get_all_frames(fps=decoder.metadata.average_fps).data
+    assert torch.equal(pixels, decoder[:])
 
 
 def test_seek_mode_and_frame_mappings_leave_frames_exact(folder):

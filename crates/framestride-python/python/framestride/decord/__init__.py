@@ -16,5 +16,5 @@ __version__ = "0.6.0"
 
 
 def install() -> None:
-    """Makes `import decord` give this package, here and in the processes that this one starts."""
+    """Makes `import decord` give this package, here and in the workers of `multiprocessing`."""
     install_as("decord")

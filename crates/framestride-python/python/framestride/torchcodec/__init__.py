@@ -23,7 +23,7 @@ ffmpeg_major_version = _native.FFMPEG_MAJOR_VERSION
 
 
 def install() -> None:
-    """Makes `import torchcodec` give this package, here and in the processes that this one starts.
+    """Makes `import torchcodec` give this package, here and in the workers of `multiprocessing`.
 
     TorchCodec need not be installed. Call this before importing the libraries that use it, since
     they look for it only once.

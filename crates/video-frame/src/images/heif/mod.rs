@@ -3,6 +3,7 @@
 //! What FFmpeg makes of that container depends on its version, and none joins tiles or alpha. So
 //! the boxes are read here, and FFmpeg is given only the coded pictures.
 
+mod chroma;
 mod items;
 mod still;
 mod track;

@@ -7,7 +7,7 @@ use core_types::internal::{for_each, lock};
 use media_picture::internal::{Converter, Matrix, Picture, PictureFormat, check_picture};
 
 use super::items::{Fields, Item, Items};
-use super::{damaged, levels, transform};
+use super::{chroma, damaged, levels, transform};
 use crate::FrameFormat;
 use crate::error::Fault;
 use crate::ffmpeg::colour::{UNSPECIFIED, chroma_matrix};
@@ -155,7 +155,12 @@ impl<'a> Layer<'a> {
                 Some(([matrix, ..], is_full)) => as_stated(picture, matrix, is_full),
                 None => Picture { ..*picture },
             };
-            Ok(converter.convert(&picture, &[0])?)
+            let convert = |picture: &Picture<'_>| Ok(converter.convert(picture, &[0])?);
+            // Each format's usual library, libavif or libheif, decides what its images look like.
+            match codec {
+                CodecId::AV1 => chroma::with_interpolated(&picture, convert),
+                _ => convert(&picture),
+            }
         })?;
         Ok(pixels.select(0, 0)?)
     }

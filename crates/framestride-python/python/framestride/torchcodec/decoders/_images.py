@@ -152,7 +152,8 @@ def _read(source: ImageSource, wanted: str | None) -> bytes:
         raise ValueError("Unsupported or unrecognized: it is no JPEG, PNG, WebP, GIF, AVIF or HEIC")
     if wanted not in (None, found):
         other = f"it is in the format {found}" if found else "it is no image that we know"
-        raise RuntimeError(f"Not a {str(wanted).upper()} file: {other if data else 'it is empty'}")
+        kind = "an AVIF" if wanted == "avif" else f"a {str(wanted).upper()}"
+        raise RuntimeError(f"Not {kind} file: {other if data else 'it is empty'}")
     return data
 
 

@@ -122,11 +122,11 @@ class VideoDecoder:
             if not -count <= index < count:
                 rule = f"must be less than {count} and at least {-count}"
                 raise IndexError(f"Invalid frame index={index}: in this video an index {rule}")
-        return self._read(Selection.indices(index % count for index in listed))
+        return self._read(index % count for index in listed)
 
     def get_frames_in_range(self, start: int, stop: int, step: int = 1) -> FrameBatch:
         """The frames of `[start:stop:step]`."""
-        return self._read(Selection.indices(range(len(self))[start:stop:step]))
+        return self._read(range(len(self))[start:stop:step])
 
     def get_frame_played_at(self, seconds: float) -> Frame:
         """The frame that is on show at a time."""
@@ -136,7 +136,10 @@ class VideoDecoder:
     def get_frames_played_at(self, seconds: "Tensor | Iterable[float]") -> FrameBatch:
         """The frame that is on show at each time."""
         listed = seconds.flatten().tolist() if isinstance(seconds, Tensor) else seconds
-        times = list(map(float, listed))
+        try:
+            times = list(map(float, listed))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"times are numbers of seconds: {error}") from error
         for time in times:
             self._check_time("pts in seconds", time, RuntimeError)
         return self._read(self._on_show(times))
@@ -158,8 +161,8 @@ class VideoDecoder:
         if start == stop:
             return self.get_frames_at([])
         if fps is None:
-            first = min(start - self._begin, self._last_start)
-            return self._read(Selection.during(first, stop - self._begin))
+            [first], [last] = self._on_show([start]), self._on_show([stop], just_before=True)
+            return self._read(range(first, max(first, last) + 1))
         if not 0 < (exact_count := (stop - start) * fps) <= _native.get_limit("frames"):
             raise RuntimeError(f"fps must be positive, and within the limit frames, not {fps}")
         times = start + np.arange(math.floor(exact_count + 0.5)) * (1 / fps)
@@ -176,10 +179,18 @@ class VideoDecoder:
             rule = early if seconds < self._begin else f"must be less than its end, {self._end}"
             raise refusal(f"Invalid {name} {seconds}: a time {rule}")
 
-    def _on_show(self, seconds: ArrayLike) -> Selection:
-        # The engine allows for rounding, so it takes a time just before the end for the end itself.
+    def _on_show(self, seconds: ArrayLike, *, just_before: bool = False) -> list[int]:
+        """The frame that is on show at each time, or just before it.
+
+        The engine takes a time that is up to a microsecond before a frame for that frame's start,
+        and TorchCodec does not. Here only the error of sums of floats is forgiven.
+        """
         own = np.asarray(seconds, np.float64) - self._begin
-        return Selection.times(np.minimum(own, self._last_start).tolist())
+        near = self._video.get_indices(Selection.times(np.minimum(own, self._last_start).tolist()))
+        starts = np.array([start for start, _ in self._video._video.times(near)])
+        error = max(1e-9, 4 * math.ulp(self._end))
+        is_late = starts > own + (-error if just_before else error)
+        return [max(index - int(late), 0) for index, late in zip(near, is_late, strict=True)]
 
     def _in_whole_ticks(self, seconds: ArrayLike) -> NDArray[np.float64]:
         """Removes the error of our own sums, so that times equal those worked out from the file."""
@@ -192,9 +203,9 @@ class VideoDecoder:
         data = self._pipeline.finish(torch.from_dlpack(batch.data))
         return data.permute(0, 3, 1, 2) if self._is_planar else data
 
-    def _read(self, selection: Selection) -> FrameBatch:
+    def _read(self, indices: Iterable[int]) -> FrameBatch:
         with failing_as(RuntimeError):
-            batch = self._video.get_frames(selection, **self._options)
+            batch = self._video.get_frames(Selection.indices(indices), **self._options)
         times = self._in_whole_ticks((batch.pts_seconds + self._begin, batch.duration_seconds))
         return FrameBatch(self._pixels(batch), *map(torch.from_numpy, times))
 
