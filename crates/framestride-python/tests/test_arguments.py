@@ -59,14 +59,14 @@ def test_an_error_names_the_users_call_and_keyword(call, words, clip, tmp_path):
     assert not any(word in shown for word in ["_native", "Format", "while processing"])
 
 
-def test_an_error_of_the_users_own_code_stays_as_it_is(tmp_path):
+def test_an_error_of_the_users_own_code_stays_as_it_is(clip, tmp_path):
     mistake = TypeError("mine")
 
     def progress(share):
         raise mistake
 
     with pytest.raises(TypeError) as raised:
-        fs.repack([], tmp_path, progress=progress)
+        fs.repack([clip], tmp_path, progress=progress)
     assert raised.value is mistake
 
 

@@ -77,10 +77,10 @@ def grid(coded, width, height, *transforms):
     )
 
 
-def assert_near(actual, expected):
+def assert_near(actual, expected, gain=1):
     """Rounding Y, Cb and Cr to 8 bits moves a colour by up to 2 levels."""
     assert actual.shape == expected.shape
-    assert np.abs(actual.astype(int) - expected).max() <= 2
+    assert np.abs(actual.astype(int) - expected).max() <= 2 * gain
 
 
 def test_tiles_are_joined_in_the_colours_that_the_file_states(coded):
@@ -106,7 +106,8 @@ def test_the_alpha_of_an_avif_is_read(is_premultiplied):
     image = photo()
     image.putalpha(image.getchannel("A").point(lambda level: 128 + level // 2))
     data = encoded(image, "AVIF", subsampling="4:4:4", alpha_premultiplied=is_premultiplied)
-    assert_near(loaded(data, alpha=True), shown(data, "RGBA"))
+    # Dividing by an alpha of a half or more at most doubles the error.
+    assert_near(loaded(data, alpha=True), shown(data, "RGBA"), 2 if is_premultiplied else 1)
 
 
 @pytest.mark.parametrize("subsampling", ["4:2:0", "4:2:2"])
@@ -114,7 +115,9 @@ def test_the_alpha_of_an_avif_is_read(is_premultiplied):
 def test_the_chroma_of_an_avif_is_interpolated(subsampling, size):
     noise = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
     data = encoded(Image.fromarray(noise), "AVIF", subsampling=subsampling, quality=100)
-    assert_near(loaded(data), shown(data, "RGB"))
+    # Pillow does not interpolate the last column of an odd width.
+    columns = slice(size[1] // 2 * 2 or 1)
+    assert_near(loaded(data)[:, columns], shown(data, "RGB")[:, columns])
 
 
 def test_changed_bytes_give_an_image_or_an_error(coded):

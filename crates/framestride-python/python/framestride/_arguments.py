@@ -92,8 +92,9 @@ def _explain(
     ]
     # If a number overflowed, it was the largest, or else a negative one.
     numbers.sort(key=lambda pair: -abs(pair[1]))
+    is_overflow = isinstance(error, OverflowError) or reason.startswith("out of range integral")
     for name, number in numbers:
-        overflowed = isinstance(error, OverflowError) and not 0 <= number < 2**32
+        overflowed = is_overflow and not 0 <= number < 2**32
         if overflowed or reason == f"a size or a count cannot be {number}":
             return type(error), f"{name} cannot be {number}"
     return None

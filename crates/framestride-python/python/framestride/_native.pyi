@@ -2,7 +2,7 @@ import builtins
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NoReturn, TypeAlias, final
+from typing import Any, ClassVar, Literal, NoReturn, TypeAlias, final, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
@@ -111,8 +111,11 @@ class Tensor:
     def clamp(self, min: _Operand | None = None, max: _Operand | None = None) -> Tensor: ...
     def clip(self, min: _Operand | None = None, max: _Operand | None = None) -> Tensor: ...
     # The functions of these names are also methods.
+    @type_check_only
     def _unary(self, /, out: _Array | None = None) -> Tensor: ...
+    @type_check_only
     def _binary(self, other: _Operand, /, out: _Array | None = None) -> Tensor: ...
+    @type_check_only
     def _along(self, /, axis: _Integers, *, out: _Array | None = None) -> Tensor: ...
     neg = abs = sign = relu = bitwise_not = floor = ceil = round = reciprocal = isnan = _unary
     sqrt = rsqrt = exp = log = sin = cos = tanh = erf = sigmoid = silu = gelu = _unary

@@ -338,6 +338,16 @@ def test_sound_is_mixed_and_resampled_as_it_is_written(folder, format):
     assert compare(write, 2**-13).data.shape == (1, 16000)
 
 
+def test_an_mp3_has_the_same_bit_rate_by_default(folder):
+    samples = ours.decoders.AudioDecoder(folder / "stereo.wav").get_all_samples().data
+
+    def bit_rate(package):
+        file = package.encoders.AudioEncoder(samples, sample_rate=44100).to_tensor("mp3")
+        return theirs.decoders.AudioDecoder(file).metadata.bit_rate
+
+    compare(bit_rate)
+
+
 def test_several_streams_are_written_to_one_file(clip):
     frames, file = ours.decoders.VideoDecoder(clip)[:20], io.BytesIO()
     encoder, size = ours.encoders.Encoder(), {"height": 48, "frame_rate": 10}

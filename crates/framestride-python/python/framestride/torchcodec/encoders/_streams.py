@@ -81,7 +81,8 @@ class Encoder:
         )
         if bit_rate is not None and bit_rate < 0:
             raise RuntimeError(f"bit_rate={bit_rate} must be >= 0")
-        stored = bit_rate or None, out_sample_rate, out_num_channels
+        # A bit rate of 0 leaves the choice to FFmpeg's encoder.
+        stored = bit_rate or 0, out_sample_rate, out_num_channels
         self._streams.append(stream := AudioStream(self, sample_rate, num_channels, stored))
         return stream
 
