@@ -368,6 +368,15 @@ def test_several_streams_are_written_to_one_file(clip):
     assert theirs.decoders.AudioDecoder(data).metadata.duration_seconds == 2
 
 
+def test_unknown_options_are_left_out_with_a_warning(clip):
+    encoder = ours.encoders.VideoEncoder(ours.decoders.VideoDecoder(clip)[:9], frame_rate=10)
+    with pytest.warns(RuntimeWarning, match="has no option") as warned:
+        file = encoder.to_tensor("mp4", extra_options={"max_b_frames": 0, "g": 2, "absent": "x"})
+    assert len(warned) == 2
+    assert torch.equal(file, encoder.to_tensor("mp4", extra_options={"g": 2}))
+    assert not torch.equal(file, encoder.to_tensor("mp4"))
+
+
 def test_an_exception_while_writing_leaves_the_older_file(tmp_path):
     (path := tmp_path / "a.wav").write_bytes(b"older")
     stream = (encoder := ours.encoders.Encoder()).add_audio(sample_rate=8000, num_channels=1)

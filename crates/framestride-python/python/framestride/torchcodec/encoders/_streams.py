@@ -1,8 +1,10 @@
 """Writing any number of streams to one file, a part at a time."""
 
 import os
+import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -47,20 +49,21 @@ class Encoder:
             pixel_format: FFmpeg's name, such as "yuv444p".
             crf: The encoder's constant rate factor. Lower is better.
             preset: The encoder's balance of speed and size, if it has any.
-            extra_options: Other options of the encoder or of the container.
+            extra_options: Other options of the encoder or of the container. One that neither has
+                is left out, with a warning.
         """
         self._check_new(height=height, width=width, frame_rate=frame_rate)
-        options = {"crf": crf, "preset": preset, **(extra_options or {})}
-        encoding = _native.Encoding(
+        given = {"crf": crf, "preset": preset, **(extra_options or {})}
+        options = {key: str(value) for key, value in given.items() if value is not None}
+        encoding = partial(
+            _native.Encoding,
             codec=codec,
             pixel_format=pixel_format,
             nvenc=(codec or "").endswith("_nvenc"),
-            encoder_options={
-                key: str(value) for key, value in options.items() if value is not None
-            },
             dimension_order="NCHW",
         )
-        self._streams.append(stream := VideoStream(self, (3, height, width), frame_rate, encoding))
+        stream = VideoStream(self, (3, height, width), frame_rate, encoding, options)
+        self._streams.append(stream)
         return stream
 
     def add_audio(
@@ -128,8 +131,8 @@ class Encoder:
         if not self._streams:
             raise RuntimeError("there is no stream to write: call add_video or add_audio first")
         extension = format.removeprefix(".").lower().replace("matroska", "mkv")
-        plans = [stream._plan(extension) for stream in self._streams]
         with failing_as(RuntimeError):
+            plans = [stream._plan(extension) for stream in self._streams]
             self._writer = _native.Writer.of_streams((destination, extension), plans)
         # The streams refer to the encoder, and a cycle would delay the warning of `__del__`.
         self._was_opened, self._streams = True, []
@@ -152,10 +155,16 @@ class VideoStream(_Stream):
     """What `Encoder.add_video` returns."""
 
     def __init__(
-        self, encoder: Encoder, shape: tuple[int, ...], rate: float, encoding: _native.Encoding
+        self,
+        encoder: Encoder,
+        shape: tuple[int, ...],
+        rate: float,
+        encoding: Callable[..., _native.Encoding],
+        options: dict[str, str],
     ) -> None:
         super().__init__(encoder)
         self._shape, self._rate, self._encoding = shape, float(rate), encoding
+        self._options = options
 
     def add_frames(self, frames: Tensor) -> None:
         """Adds uint8 of `[frames, 3, height, width]`, from any device."""
@@ -165,7 +174,19 @@ class VideoStream(_Stream):
         self._write(frames)
 
     def _plan(self, extension: str) -> tuple[float, _native.Encoding]:
-        return self._rate, self._encoding
+        """TorchCodec ignores unknown options, and the engine refuses them. A trial finds them."""
+        plan = self._rate, self._encoding(encoder_options=self._options)
+        try:
+            if self._options:
+                _native.Writer.of_streams((None, extension), [plan]).abort()
+        except ValueError as error:
+            unknown = re.search(r'the encoder \S+ has no option "(.*)"', str(error))
+            # Any other error comes again for the real file, and then has its name.
+            if unknown and unknown[1] in self._options:
+                warnings.warn(f"{unknown[0]}, so it is left out", RuntimeWarning, stacklevel=2)
+                del self._options[unknown[1]]
+                return self._plan(extension)
+        return plan
 
 
 class AudioStream(_Stream):
