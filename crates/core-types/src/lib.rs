@@ -109,7 +109,7 @@ pub mod internal {
     };
     pub use crate::blas::{Gemm, GemmMatrix};
     pub use crate::buffer::DetachedBuffer;
-    pub use crate::capture::unrecorded;
+    pub use crate::capture::{note_export, unrecorded};
     pub use crate::command::{Command, Dispatch, GraphStep, ImageUse, Region, RowAxis, Rows};
     pub use crate::cpu::room::{can_map, check_room};
     pub use crate::cpu::routine::Bytes;
