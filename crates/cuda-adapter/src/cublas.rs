@@ -44,8 +44,8 @@ static FUNCTIONS: LazyLock<Result<Functions, String>> = LazyLock::new(|| {
     let names = Vec::from_iter(majors.map(|major| PathBuf::from(format!("libcublas.so.{major}"))));
     // A process has one library of each name, and PyTorch may fail with any but its own. So one that
     // is loaded comes first, and then the one that PyTorch would load if it were imported later.
-    // SAFETY: this loads nothing.
     let is_loaded = |name: &&PathBuf| {
+        // SAFETY: this loads nothing.
         unsafe { Library::open(Some(name), RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
     };
     let installed = (own_packages().chain(library_folders()))

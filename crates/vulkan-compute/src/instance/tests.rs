@@ -129,7 +129,7 @@ fn a_device_that_lists_the_portability_subset_is_opened_with_it() {
     }
 
     let Some(context) = open_context() else { return };
-    let Instance { _entry: entry, raw } = Instance::get().unwrap();
+    let Instance { entry, raw } = Instance::get().unwrap();
     let find = |name: &CStr| match name.to_bytes() {
         b"vkEnumerateDeviceExtensionProperties" => list as *const c_void,
         b"vkCreateDevice" => create as *const c_void,
