@@ -263,7 +263,7 @@ def test_an_unfinished_writer_leaves_the_older_file(tmp_path):
         (ramp(1, 66), "96x64, and these are 96x66"),
         (ramp(1).astype(np.float32) + 99, "floats are from 0 to 1"),
         (np.full((3, 64, 96), np.nan, np.float32), "reach NaN"),
-        (ramp(1).astype(np.int64), "not i64"),
+        (ramp(1).astype(np.int64), "not int64"),
         (np.zeros((4, 64, 96), np.uint8), "channels"),
         (np.zeros((3, 64, 3), np.uint8), "say which"),
     ],

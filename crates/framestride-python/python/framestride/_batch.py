@@ -199,7 +199,7 @@ def _requests(
 ) -> list[_Request]:
     """For images, `wanted` is whether their alpha is kept."""
     if isinstance(sources, str | bytes | os.PathLike):
-        raise TypeError("a batch takes a list of sources, not one")
+        raise TypeError("sources must be a list of sources, not one")
     resolved = list(map(resolve, sources))
     if isinstance(wanted, Selection):
         wanted = list(map(wanted.reseeded, range(len(resolved))))

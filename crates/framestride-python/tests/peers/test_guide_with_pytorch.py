@@ -6,6 +6,4 @@ EXAMPLES = guide.examples(with_pytorch=True)
 
 @pytest.mark.parametrize("heading", EXAMPLES)
 def test_an_example_prints_what_it_says(heading, clip, tmp_path):
-    if "from transformers" in EXAMPLES[heading]:
-        pytest.importorskip("transformers")
     guide.run(EXAMPLES[heading], clip, tmp_path)
