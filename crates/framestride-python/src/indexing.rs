@@ -44,6 +44,10 @@ pub(crate) fn view(tensor: &Tensor, key: &Bound<'_, PyAny>) -> PyResult<Option<T
                 _ => found.start.min(last) as usize..found.start.max(last) as usize + 1,
             };
             (view, axis) = (view.slice(axis as isize, range, found.step).or_raise()?, axis + 1);
+        } else if part.is_instance_of::<crate::tensor::Tensor>() {
+            // Its own error says best why it is no index.
+            let index = resolve("index", part.extract()?, view.shape()[axis])?;
+            view = view.select(axis as isize, index).or_raise()?;
         } else if let Some(index) = part.extract().ok().filter(|_| !part.is_instance_of::<PyBool>())
         {
             let index = resolve("index", index, view.shape()[axis])?;

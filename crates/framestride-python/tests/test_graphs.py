@@ -70,3 +70,24 @@ def test_threads_that_share_a_graph_get_their_own_results():
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda n: graph(fs.full(10_000, n)).item(), range(200))
         assert list(results) == list(range(1, 201))
+
+
+def test_what_a_replay_could_not_repeat_is_refused():
+    x, positions = fs.from_dlpack(np.arange(4.0)), np.array([0, 1])
+    for index in (
+        positions,
+        positions > 0,
+        fs.from_dlpack(positions),
+        fs.from_dlpack(positions)[1],
+    ):
+        with pytest.raises(ValueError, match="cannot index by a tensor or an array"):
+            fs.Graph(lambda a, index=index: a[:2][index], x)
+    assert x[positions].tolist() == [0, 1]
+
+    def accumulate(a):
+        total = fs.from_dlpack(np.zeros(4))
+        total += a
+        return total
+
+    with pytest.raises(ValueError, match="write to a copy"):
+        fs.Graph(accumulate, x)

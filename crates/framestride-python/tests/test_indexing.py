@@ -95,3 +95,32 @@ def test_the_times_of_a_batch_follow_a_list(clip):
         assert_array_equal(clips[key].pts_seconds, clips.pts_seconds[key])
     with pytest.raises(TypeError, match=r"\.data"):
         clips[0, :, [2, 1, 0]]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x[:, 0] = x[:, 2]",
+        "x[1:] = x[:-1]",
+        "x[...] = x[::-1, ::-1]",
+        "x /= x[0]",
+        "x[1:] += x[:-1]",
+        "x[0, :2] = [1, 2.5]",
+        "x[[0, 2], 1] = (7, 8)",
+        "x[0] = x[None, 1:2]",
+    ],
+)
+def test_assignments_that_overlap_or_take_lists_are_numpys(device, statement):
+    expected = 2 ** np.arange(12, dtype="float32").reshape(3, 4)
+    tensor = on(device, expected.copy())
+    for x in (expected, tensor):
+        exec(statement, {"x": x})
+    assert_array_equal(host(tensor), expected)
+
+
+def test_a_mask_is_not_taken_for_the_numbers_of_frames(clip):
+    for mask in ([False, True], np.array([False, True])):
+        with pytest.raises(TypeError, match="not a mask"):
+            fs.VideoDecoder(clip).get_frames_at(mask)
+        with pytest.raises(TypeError, match="not a mask"):
+            fs.Selection.indices(mask)

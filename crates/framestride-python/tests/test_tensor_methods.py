@@ -178,3 +178,18 @@ def test_a_result_is_stored_only_in_a_kind_that_holds_it():
     assert pixels.tolist() == [3, 3]
     with pytest.raises(ValueError, match="add: expected shape"):
         fs.add(floats, 1, out=np.zeros(3))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("divisor", [0.1, 0.3, -0.3])
+def test_a_remainder_of_16_bits_is_rounded_once(device, dtype, divisor):
+    values = np.arange(-40, 41, dtype="float32") / 2
+    expected = on(device, values % np.float32(divisor)).cast(dtype)
+    remainders = on(device, values).cast(dtype) % divisor
+    assert remainders.dtype == dtype and remainders.tolist() == expected.tolist()
+
+
+def test_pythons_own_types_and_reversed_work(device):
+    x = on(device, [1, 0], "uint8")
+    assert [x.astype(kind).dtype for kind in (bool, int)] == ["bool", "int64"]
+    assert [row.item() for row in reversed(x)] == [0, 1]

@@ -387,3 +387,19 @@ def test_a_matrix_and_a_range_that_are_asked_for_are_used_and_stated(tmp_path, m
     [stream] = streams(tmp_path / "a.webm")
     assert (stream["color_space"], stream["color_range"]) == (matrix, "pc")
     assert_shows(tmp_path / "a.webm", ramp())
+
+
+@pytest.mark.parametrize("extension", ["mkv", "avi", "wav", "m4a"])
+@pytest.mark.parametrize("codec", ["aac", "ac3", "mp3", "libvorbis", "flac"])
+def test_sound_is_in_its_place_with_any_codec_or_is_refused(tmp_path, extension, codec):
+    path, click = tmp_path / f"a.{extension}", (np.arange(16000) == 8000).astype("float32")
+    try:
+        fs.save_audio(path, 0.9 * click, 32000, codec=codec)
+    except ValueError as error:
+        assert codec in str(error) and not path.exists()
+        assert (extension, codec) not in [("m4a", "aac"), ("mkv", "flac")]
+        return
+    sound = fs.AudioDecoder(path).get_all_samples()
+    assert sound.pts_seconds + abs(sound.data).argmax().item() / 32000 == pytest.approx(
+        0.25, abs=1e-3
+    )

@@ -43,8 +43,12 @@ class FrameBatch(Generic[Data]):
 
     def __getitem__(self, key: Index | tuple[Index, ...]) -> Self:
         whole: Any = self.data
-        data = whole[key]
-        leading = _leading_part(key, len(whole.shape), self.indices.ndim)
+        has_list = any(map(is_list, key if isinstance(key, tuple) else [key]))
+        if has_list:
+            # An array of uint8 is a mask to PyTorch and positions to NumPy, so both get lists.
+            data = whole[tuple(leading := _leading_part(key, len(whole.shape), self.indices.ndim))]
+        else:
+            data, leading = whole[key], _leading_part(key, len(whole.shape), self.indices.ndim)
         arrays: list[NDArray[Any]] = [self.pts_seconds, self.duration_seconds, self.indices]
         # The ellipsis keeps a single label an array.
         label_key = (*leading, ...)

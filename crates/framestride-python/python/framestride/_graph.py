@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from . import _native
 from ._arguments import public
+from ._indexing import IS_RECORDING
 from ._native import Tensor
 from ._typing import TensorLike
 
@@ -31,7 +32,11 @@ class Graph(Generic[_Result]):
         self._collect: Callable[[list[Tensor]], Any] = tuple
 
         def body(inputs: list[Tensor]) -> list[Tensor]:
-            result = function(*inputs)
+            token = IS_RECORDING.set(True)
+            try:
+                result = function(*inputs)
+            finally:
+                IS_RECORDING.reset(token)
             outputs: list[Any] = list(result) if isinstance(result, tuple | list) else [result]
             for output in outputs:
                 if not isinstance(output, Tensor):

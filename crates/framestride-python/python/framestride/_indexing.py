@@ -6,6 +6,8 @@ along a single axis. It calls `gather` and `scatter` for each key that has a lis
 
 import math
 import operator
+from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +16,9 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._native import Tensor
+
+IS_RECORDING = ContextVar("IS_RECORDING", default=False)
+"""Whether this thread is in the function of a `Graph`."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,20 @@ def scatter(tensor: Tensor, key: Any, value: Any) -> None:
     lookup.view[...] = merged.reshape(lookup.view.shape)
 
 
+def as_values(nested: Sequence[Any]) -> NDArray[Any]:
+    """A list that is assigned to a part of a tensor."""
+    return np.asarray(nested)
+
+
+def check_not_recording() -> None:
+    """A graph follows the changes of the tensors that it uses, which it could not for an index."""
+    if IS_RECORDING.get():
+        raise ValueError(
+            "a graph cannot index by a tensor or an array, since it would read that only while it "
+            "is recorded; give a list of fixed positions, or use `where`"
+        )
+
+
 def is_list(part: Any) -> bool:
     """Whether a part of a key is a list, an array or a mask."""
     return hasattr(part, "__len__") and not isinstance(part, str) and getattr(part, "ndim", 1) > 0
@@ -73,12 +92,15 @@ def _as_array(part: Any) -> NDArray[Any] | None:
     """None for a slice, None or an ellipsis. Beside a list, an integer counts as one too."""
     if part is None or part is ... or isinstance(part, slice):
         return None
-    if hasattr(part, "__dlpack__") and not isinstance(part, np.ndarray):
-        part = _native.from_dlpack(part).cpu()
+    if hasattr(part, "__dlpack__"):
+        check_not_recording()
+        part = part if isinstance(part, np.ndarray) else _native.from_dlpack(part).cpu()
     array = np.asarray(part)
     if array.size == 0 and array.dtype != bool:
         return array.astype(np.int64)
-    if array.dtype.kind not in ("iub" if is_list(array) else "iu"):
+    if array.dtype == bool and array.ndim == 0:
+        raise TypeError("a single bool is no index")
+    if array.dtype.kind not in "iub":
         raise TypeError(f"an index array has integers or bools, not {array.dtype}")
     return array
 

@@ -6,11 +6,17 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from . import _native, _numpy, _printing
+from . import _indexing, _native, _numpy, _printing
 from ._native import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Axes: TypeAlias = int | Sequence[int] | None
+_PYTHONS_TYPES: dict[object, str] = {
+    bool: "bool",
+    int: "int64",
+    float: "float64",
+    complex: "complex128",
+}
 
 
 def _method(name: str, *, is_property: bool = False) -> Callable[[_Function], _Function]:
@@ -90,7 +96,7 @@ def _transposed(self: Tensor) -> Tensor:
 @_method("astype")
 def _astype(self: Tensor, dtype: object) -> Tensor:
     """NumPy's name for `cast`."""
-    return self.cast(dtype)
+    return self.cast(_PYTHONS_TYPES.get(dtype, dtype))
 
 
 @_method("cpu")
@@ -183,26 +189,32 @@ def _like(model: Tensor, result: Tensor) -> Tensor:
     return result.to(dtype=model.real.dtype) if _is_inexact(model) else result
 
 
-def _truncated_remainder(a: Any, b: Any) -> tuple[Tensor, Tensor]:
-    """That of a division that rounds towards zero; and where rounding down would differ."""
+def _truncated_remainder(a: Any, b: Any) -> tuple[Tensor, Tensor, str]:
+    """That of a division that rounds towards zero; where rounding down would differ; and its dtype.
+
+    A remainder of 16 bits is given in 32, since once it is rounded it may exceed the divisor.
+    """
     rest = _native.fmod(a, b)
-    return rest, (rest != 0) & ((rest < 0) != (b < 0))
+    dtype = rest.dtype
+    if dtype in _numpy.WIDER:
+        rest = _native.fmod(*(_widened(x) if isinstance(x, Tensor) else x for x in (a, b)))
+    return rest, (rest != 0) & ((rest < 0) != (b < 0)), dtype
 
 
 @_method("__mod__")
 def _remainder(a: Any, b: Any, /) -> Tensor:
-    rest, differs = _truncated_remainder(a, b)
-    return _native.where(differs, rest + b, rest)
+    rest, differs, dtype = _truncated_remainder(a, b)
+    return _native.where(differs, rest + b, rest).to(dtype=dtype)
 
 
 @_method("__floordiv__")
 def _floor_divide(a: Any, b: Any, /) -> Tensor:
-    rest, differs = _truncated_remainder(a, b)
+    rest, differs, dtype = _truncated_remainder(a, b)
     if not _is_inexact(rest):
         return _native.trunc_div(a, b) - differs
     # The floor of `a / b` can be one too high, since that quotient is already rounded.
-    quotient = (_native.sub(a, _widened(rest)) / b).round() - differs
-    return _like(rest, _native.where(rest.isnan() & (b == 0), _native.div(a, b), quotient))
+    quotient = (_native.sub(a, rest) / b).round() - differs
+    return _native.where(rest.isnan() & (b == 0), _native.div(a, b), quotient).to(dtype=dtype)
 
 
 @_method("__rmod__")
@@ -225,6 +237,11 @@ def _rows(self: Tensor) -> Iterator[Tensor]:
     return map(self.__getitem__, range(len(self)))
 
 
+@_method("__reversed__")
+def _rows_from_the_last(self: Tensor) -> Iterator[Tensor]:
+    return iter(self[::-1])
+
+
 @_method("__contains__")
 def _contains(self: Tensor, value: Any, /) -> bool:
     return bool(self.eq(value).any())
@@ -234,6 +251,7 @@ def _contains(self: Tensor, value: Any, /) -> bool:
 def _as_index(self: Tensor) -> int:
     if self.ndim > 0 or "int" not in self.dtype:
         raise TypeError(f"only an integer of rank 0 is an index, not {self.dtype} of {self.shape}")
+    _indexing.check_not_recording()
     return int(self)
 
 

@@ -15,7 +15,7 @@ from ._audio import AudioSamples
 from ._batch import Batch, BatchList
 from ._frames import Frame, FrameBatch, Planes
 from ._import_hook import after_import
-from ._native import Tensor
+from ._native import Tensor, from_dlpack
 from ._tensor_types import to_pytorch
 
 
@@ -64,11 +64,19 @@ def _only_leaf(leaves: Iterable[Any], _: None) -> Any:
 
 
 def _split_frames(frames: Any) -> tuple[list[Any], Any]:
-    return [frames.data], dataclasses.replace(frames, data=None)
+    # A transform would return an array of NumPy's unchanged.
+    data = from_dlpack(frames.data) if isinstance(frames.data, np.ndarray) else frames.data
+    return [data], dataclasses.replace(frames, data=None)
 
 
 def _join_frames(leaves: Iterable[Any], labels: Any) -> Any:
-    return dataclasses.replace(labels, data=_only_leaf(leaves, None))
+    data, leading = _only_leaf(leaves, None), np.shape(labels.pts_seconds)
+    if hasattr(data, "shape") and tuple(data.shape[: len(leading)]) != leading:
+        raise ValueError(
+            f"the times of {leading} frames do not fit data of shape {tuple(data.shape)}; to "
+            "choose among frames, index the FrameBatch, or transform only its .data"
+        )
+    return dataclasses.replace(labels, data=data)
 
 
 def _refuse(several: object) -> NoReturn:

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeAlias
 
+import numpy as np
+
 from ._arguments import public
 from ._native import Selection as NativeSelection
 from ._typing import Self
@@ -100,7 +102,7 @@ class Selection:
     @public()
     def indices(cls, indices: Iterable[SupportsIndex]) -> Self:
         """These frames, in this order and with any repeats."""
-        return cls._make("indices", list(map(operator.index, indices)))
+        return cls._make("indices", frame_numbers(indices))
 
     @classmethod
     @public()
@@ -228,3 +230,11 @@ def _or_unseeded(seed: int | None) -> int | str:
 
 def _seconds(start: float | None, end: float | None) -> tuple[float, float]:
     return start or 0.0, math.inf if end is None else end
+
+
+def frame_numbers(indices: Iterable[SupportsIndex]) -> list[int]:
+    """Python takes a bool as 0 or 1, so a mask would give only the first two frames."""
+    listed = indices.tolist() if hasattr(indices, "tolist") else list(indices)
+    if any(isinstance(index, bool | np.bool) for index in listed):
+        raise TypeError("indices must be integers, not a mask; numpy.flatnonzero converts one")
+    return list(map(operator.index, listed))

@@ -21,7 +21,7 @@ from ._options import (
     format_of,
     overridden,
 )
-from ._selection import Selection
+from ._selection import Selection, frame_numbers
 from ._sources import VideoSource, for_pickling, resolve
 from ._tensor_types import OWN, Data, check_tensor_type, convert
 from ._typing import Unpack
@@ -244,7 +244,7 @@ class VideoDecoder(Generic[Data]):
         )
 
     def _at(self, indices: Iterable[SupportsIndex]) -> Selection:
-        listed, count = list(map(operator.index, indices)), len(self)
+        listed, count = frame_numbers(indices), len(self)
         for index in listed:
             if not 0 <= index < count:
                 self._video.check_end()

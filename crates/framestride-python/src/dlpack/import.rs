@@ -69,6 +69,8 @@ pub(crate) fn import(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     if flags & abi::READ_ONLY != 0 {
         buffer.make_read_only();
     }
+    // A replay would not make the array anew, so a graph that is being recorded must not write it.
+    core_types::internal::note_export(&buffer).or_raise()?;
     Tensor::from_buffer(buffer, dtype, layout).or_raise()
 }
 

@@ -4,7 +4,7 @@ use core_tensor::{DType, DimOrder, Queue, Tensor as Core};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
-use pyo3::types::{PyBytes, PyCapsule, PyDict, PyTuple};
+use pyo3::types::{PyBytes, PyCapsule, PyDict, PyList, PyTuple};
 
 use super::Tensor;
 use crate::arguments::{GivenDType, GivenTensor, Integers, TensorOrNumber};
@@ -17,6 +17,33 @@ use crate::shutdown;
 use crate::{dlpack, elementwise, indexing};
 
 type This<'py> = Bound<'py, Tensor>;
+
+/// As in NumPy, the source may share memory with the destination, and have more leading axes of size 1.
+fn assign(source: &Core, destination: &Core) -> core_tensor::Result<()> {
+    let mut source = source.clone();
+    while source.shape().len() > destination.shape().len() && source.shape()[0] == 1 {
+        source = source.select(0, 0)?;
+    }
+    let copy = |source: &Core| source.expand(destination.shape())?.cast_into(destination);
+    match copy(&source) {
+        Err(core_tensor::Error::Overlap { .. }) => copy(&source.to_dim_order(None, None)?),
+        outcome => outcome,
+    }
+}
+
+/// The operand of an operator such as `/=`; or a copy of it, if writing `destination` may change it.
+fn apart_from<'py>(destination: &Core, operand: &Object<'py>) -> PyResult<Object<'py>> {
+    let py = operand.py();
+    if let TensorOrNumber::Tensor(given) = operand.extract()?
+        && core_tensor::internal::overlap(destination, &given).or_raise()?
+    {
+        let tensor = &*given;
+        return Ok(
+            Bound::new(py, Tensor(released(py, || tensor.to_dim_order(None, None))?))?.into_any()
+        );
+    }
+    Ok(operand.clone())
+}
 
 impl Tensor {
     fn resolve_axes(&self, axes: &[isize]) -> PyResult<Vec<usize>> {
@@ -93,6 +120,7 @@ macro_rules! methods {
 
                 fn $in_place<'py>(this: &This<'py>, other: &Object<'py>) -> PyResult<()> {
                     let out = Some(this.extract()?);
+                    let other = apart_from(&this.get().0, other)?;
                     elementwise::$function(this.py(), this.extract()?, other.extract()?, out).map(drop)
                 }
             )*
@@ -326,12 +354,14 @@ methods! {
         let Some(view) = indexing::view(&this.get().0, key)? else {
             return shutdown::call(&advanced(this.py(), "scatter")?, (this, key, value)).map(drop);
         };
+        let is_list = value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>();
+        let value = if is_list { &shutdown::call(&advanced(this.py(), "as_values")?, (value,))? } else { value };
         match &value.extract()? {
             TensorOrNumber::Number(number) => released(key.py(), || view.fill(*number)),
             TensorOrNumber::Tensor(source) => {
                 let source = &**source;
                 check_storable("assignment", source.dtype(), view.dtype())?;
-                released(key.py(), || source.expand(view.shape())?.cast_into(&view))
+                released(key.py(), || assign(source, &view))
             }
         }
     }

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import framestride as fs
+import numpy as np
 import pytest
 import torch
 from clips import FRAMES, numbers, results_of_each_reader
@@ -70,3 +71,16 @@ import torch
 print(*torch.utils.data.default_collate([early]).shape)
 """
     assert subprocess.check_output([sys.executable, "-Werror", "-c", program]) == b"1 3 4 4\n"
+
+
+def test_the_labels_of_frames_never_part_from_their_data(clip):
+    frames = fs.VideoDecoder(clip, tensor_type=torch.Tensor).get_frames_at([1, 2, 3])
+    with pytest.raises(ValueError, match="do not fit"):
+        v2.UniformTemporalSubsample(2)(frames)
+    chosen = frames[np.array([1, 0, 1], "uint8")]
+    assert chosen.indices.tolist() == [2, 1, 2] and chosen.data.equal(frames.data[[1, 0, 1]])
+
+
+def test_frames_that_hold_an_array_are_transformed_too(clip):
+    frames = fs.VideoDecoder(clip, tensor_type=np.ndarray).get_frames_at([1, 2])
+    assert TRANSFORM(frames).data.shape == (2, 3, 12, 16)

@@ -412,3 +412,20 @@ if __name__ == "__main__":
 def test_install_hides_torchcodec_in_the_workers_of_a_data_loader(clip, tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     subprocess.run([sys.executable, tmp_path / "program.py", clip], check=True)
+
+
+@pytest.mark.parametrize("format", ["mkv", "webm"])
+def test_sound_in_matroska_comes_back_whole_and_in_its_place(format):
+    click = 0.9 * (torch.arange(24000) == 8000).float()
+    file = ours.encoders.AudioEncoder(click, sample_rate=48000).to_tensor(format)
+    sound = ours.decoders.AudioDecoder(file).get_all_samples()
+    assert (sound.data.shape, sound.data.abs().argmax()) == ((1, 24000), 8000)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_the_rotation_of_an_image_is_the_same_when_it_is_mirrored_too(tmp_path, orientation):
+    exif, path = Image.Exif(), tmp_path / "a.jpg"
+    exif[274] = orientation
+    Image.new("RGB", (8, 4)).save(path, exif=exif)
+    mine, other = (package.decoders.get_image_metadata(path) for package in (ours, theirs))
+    assert mine.rotation == other.rotation

@@ -28,7 +28,7 @@ pub struct ImageMetadata {
     pub bit_depth: u32,
     /// More than one for an animation.
     pub num_frames: usize,
-    /// The degrees by which it is turned clockwise, if it says.
+    /// The degrees by which it is turned clockwise after any mirroring, if it says.
     pub rotation: Option<u32>,
 }
 
@@ -57,7 +57,12 @@ impl Image {
             channels: self.header.channels,
             bit_depth: self.header.bit_depth,
             num_frames: 1,
-            rotation: self.header.orientation.map(|orientation| orientation.turn_and_mirror().0),
+            rotation: self.header.orientation.map(|orientation| {
+                match orientation.turn_and_mirror() {
+                    (turn, true) => (360 - turn) % 360,
+                    (turn, false) => turn,
+                }
+            }),
         };
         Ok(match &self.contents {
             Contents::Jpeg(_) => still("jpeg"),

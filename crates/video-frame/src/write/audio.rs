@@ -47,6 +47,14 @@ impl SoundTrack {
             (encoding.sample_rate.map(u32::cast_signed), stored_channels as i32),
             output.muxer.has_global_header(),
         )?;
+        if !output.container.keeps_start_of(codec.id(), encoder.delay()) {
+            let Container { extension, audio, .. } = output.container;
+            return Err(Fault::Request(format!(
+                "the delay of the encoder {} cannot be stated in .{extension}, so the sound would be \
+                 out of time; use {audio}, or another container",
+                codec.name()
+            )));
+        }
         // An older muxer would move the video to keep the times above zero, and put it out of step.
         let needs_shift = output.container.is_matroska()
             && codec.id() == CodecId::OPUS

@@ -1,6 +1,8 @@
 //! The kinds of file that are written, by their extensions.
 
 use crate::error::Fault;
+use crate::ffmpeg::CodecId;
+use crate::ffmpeg::output::Muxer;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Container {
@@ -10,6 +12,8 @@ pub(super) struct Container {
     /// The usual codec; `None` if it holds only sound.
     pub(super) video: Option<&'static str>,
     pub(super) audio: &'static str,
+    /// Whether this file has a video.
+    has_video: bool,
 }
 
 /// Each has the codecs that ordinary players expect in it.
@@ -35,6 +39,7 @@ impl Container {
             muxer,
             video,
             audio,
+            has_video,
         });
         let fitting =
             || all.into_iter().filter(|container| container.video.is_some() || !has_video);
@@ -51,6 +56,20 @@ impl Container {
 
     pub(super) fn is_matroska(self) -> bool {
         matches!(self.muxer, "matroska" | "webm")
+    }
+
+    /// Whether a reader can tell where the sound starts, if its codec puts `delay` samples before it.
+    pub(super) fn keeps_start_of(self, codec: CodecId, delay: i64) -> bool {
+        match self.muxer {
+            // Vorbis has a delay too, which its encoder reports only later.
+            "avi" | "wav" => delay == 0 && codec != CodecId::VORBIS,
+            "mp4" | "mov" => codec != CodecId::VORBIS,
+            // An older muxer states only the delay of Opus. A video's first frame also marks the start.
+            _ if self.is_matroska() => {
+                delay == 0 || codec == CodecId::OPUS || self.has_video || Muxer::allows_for_delay()
+            }
+            _ => true,
+        }
     }
 
     /// AVI has one rate, and no times.

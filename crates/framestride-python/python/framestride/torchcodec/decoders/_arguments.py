@@ -2,6 +2,7 @@
 
 import io
 import os
+from pathlib import Path
 from typing import TypeAlias
 
 import torch
@@ -26,6 +27,9 @@ def engine_source(source: Source) -> _sources.Source:
         return bytes_of(source)
     if isinstance(source, io.TextIOBase):
         raise TypeError("the source is open as text; open it for binary reading, with 'rb'")
+    # FFmpeg reads what follows this prefix as a plain path.
+    if isinstance(source, str) and source.startswith("file:") and not source.startswith("file://"):
+        return Path(source.removeprefix("file:"))
     is_file = hasattr(source, "read") and hasattr(source, "seek")
     if not (is_file or isinstance(source, str | os.PathLike | bytes | bytearray | memoryview)):
         raise TypeError(

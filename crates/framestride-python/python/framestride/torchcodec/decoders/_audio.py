@@ -83,6 +83,8 @@ class AudioDecoder:
             raise ValueError(f"Invalid start seconds {start}: the range stops before, at {stop}")
         own, rate = self._own, self._own.sample_rate
         begin = own.start_seconds + own.first_sample_seconds
+        # Matroska rounds times to milliseconds, which can put the first sample just before 0.
+        begin = 0.0 if -1e-3 < begin < 0 else begin
         if start == stop:
             return AudioSamples(torch.empty(own.num_channels, 0, device="cpu"), start, 0.0, rate)
         absent = f"No audio frames lie from {start} to {stop} s"

@@ -82,6 +82,9 @@ class Encoder:
             out_num_channels=out_num_channels,
             out_sample_rate=out_sample_rate,
         )
+        for name, number in (("sample_rate", sample_rate), ("num_channels", num_channels)):
+            if not hasattr(number, "__index__"):
+                raise TypeError(f"{name} must be an integer, not {number!r}")
         if bit_rate is not None and bit_rate < 0:
             raise RuntimeError(f"bit_rate={bit_rate} must be >= 0")
         # A bit rate of 0 leaves the choice to FFmpeg's encoder.
@@ -207,6 +210,9 @@ class AudioStream(_Stream):
 
     def _plan(self, extension: str) -> tuple[int, int, _native.SoundEncoding]:
         # The engine's choice for Matroska is Opus, which would change the rate to 48 kHz.
-        codec, (bit_rate, rate, channels) = "aac" if extension == "mkv" else None, self._stored
+        # Without a video, only FFmpeg 6 and later can mark where AAC starts there.
+        has_video = any(isinstance(stream, VideoStream) for stream in self._encoder._streams)
+        codec = ("aac" if has_video else "flac") if extension == "mkv" else None
+        bit_rate, rate, channels = self._stored
         encoding = _native.SoundEncoding(codec, bit_rate, None, rate, channels)
         return self._rate, self._channels, encoding
