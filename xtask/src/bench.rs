@@ -62,6 +62,7 @@ fn beside_pytorch(workspace: &Workspace, program: &Path) -> anyhow::Result<()> {
     cmd!(shell, "{python} benches/writing.py {clips...}").quiet().run()?;
     cmd!(shell, "{python} benches/arrays.py").quiet().run()?;
     cmd!(shell, "{python} benches/sound.py").quiet().run()?;
+    cmd!(shell, "{python} benches/sound_features.py").quiet().run()?;
 
     let (long, short) = (CLIPS[0].file(workspace)?, SHORT_CLIP.file(workspace)?);
     cmd!(shell, "{python} benches/loader.py {short} {long}")

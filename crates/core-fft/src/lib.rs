@@ -45,6 +45,8 @@ pub use plan::Plan;
 pub use planner::next_fast_len;
 pub use signal::convolve::{ConvolutionMode, convolve, correlate};
 pub use signal::frequencies::{fftfreq, fftshift, ifftshift, rfftfreq};
+pub use signal::mel::{MelSpectrogram, whisper_features};
+pub use signal::mel_filters::{MelFilters, MelScale};
 pub use signal::stft::{Stft, hann_window};
 pub use signal::trigonometric::{DctType, dct, dst, idct, idst};
 pub use transform::{Norm, Transform};

@@ -14,6 +14,7 @@ mod program;
 mod promotion;
 mod settings;
 mod shutdown;
+mod signal;
 mod tensor;
 mod video;
 
@@ -35,6 +36,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     indexing::register(module)?;
     graph::register(module)?;
     fft::register(module)?;
+    signal::register(module)?;
     video::register(module)?;
     program::register(module)?;
     // The package says what is public.

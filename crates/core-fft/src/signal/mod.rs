@@ -2,6 +2,8 @@
 
 pub(crate) mod convolve;
 pub(crate) mod frequencies;
+pub(crate) mod mel;
+pub(crate) mod mel_filters;
 pub(crate) mod overlap_add;
 pub(crate) mod stft;
 pub(crate) mod trigonometric;

@@ -168,6 +168,10 @@ impl Stft {
         Ok(output)
     }
 
+    pub(super) fn length(&self) -> usize {
+        self.length
+    }
+
     fn margin(&self) -> usize {
         if self.is_centred { self.length / 2 } else { 0 }
     }

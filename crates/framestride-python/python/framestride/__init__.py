@@ -9,7 +9,7 @@ Any DLPack object is accepted where a tensor is. A function that is given `out` 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from . import _methods, _pytorch, fft, samplers  # noqa: F401
+from . import _methods, _pytorch, fft, samplers, signal  # noqa: F401
 from ._audio import AudioDecoder, AudioSamples
 from ._batch import Batch, BatchList, load_batch, load_batch_list, load_image_list, load_images
 from ._devices import DeviceInfo, MemoryStats, devices, memory_stats
@@ -118,8 +118,8 @@ __all__ = [
     "max", "max_pool2d", "maximum", "mean", "memory_stats", "min", "minimum", "mul", "ne", "neg",
     "pad", "pow", "probe", "reciprocal", "release_memory", "relu", "repack", "round", "rsqrt",
     "samplers", "save_audio", "save_image", "save_safetensors", "set_limit", "set_num_threads",
-    "sigmoid", "sign", "silu", "sin", "softmax", "sqrt", "stack", "sub", "sum", "synchronize",
-    "tanh", "trunc_div", "where", "zeros",
+    "sigmoid", "sign", "signal", "silu", "sin", "softmax", "sqrt", "stack", "sub", "sum",
+    "synchronize", "tanh", "trunc_div", "where", "zeros",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

@@ -332,6 +332,51 @@ def frequencies(
 def next_fast_len(target: int) -> int: ...
 
 @final
+class Plan:
+    def __new__(
+        cls,
+        kind: str,
+        example: _Array,
+        axes: Sequence[int],
+        lengths: Sequence[int] | None,
+        norm: str | None,
+        load: Sequence[object],
+        store: Sequence[object],
+    ) -> Self: ...
+    def __call__(self, x: _Array, /, *, out: _Array | None = None) -> Tensor: ...
+
+def trigonometric(kind: str, x: _Array, variant: int, axis: int, norm: str | None) -> Tensor: ...
+def convolve(
+    a: _Array, b: _Array, axes: Sequence[int], mode: str, is_correlation: bool
+) -> Tensor: ...
+def hann_window(length: int, dtype: object, device: object) -> Tensor: ...
+def whisper_features(x: _Array, bands: int) -> Tensor: ...
+
+@final
+class Framing:
+    def __new__(
+        cls, length: int, hop: int, window: Tensor, is_centred: bool, is_normalised: bool
+    ) -> Self: ...
+    def forward(self, x: _Array, store: Sequence[object]) -> Tensor: ...
+    def inverse(self, x: _Array, samples: int | None) -> Tensor: ...
+
+@final
+class Mel:
+    def __new__(
+        cls,
+        bands: int,
+        sample_rate: float,
+        lowest: float,
+        highest: float,
+        scale: str,
+        norm: str | None,
+    ) -> Self: ...
+    def weights(self, length: int, dtype: object, device: object) -> Tensor: ...
+    def power(self, framing: Framing, x: _Array) -> Tensor: ...
+    def decibels(self, framing: Framing, x: _Array, range: float | None) -> Tensor: ...
+    def mfcc(self, framing: Framing, x: _Array, count: int) -> Tensor: ...
+
+@final
 class Recording:
     def __new__(
         cls, body: Callable[[list[Tensor]], list[Tensor]], examples: Sequence[_Array]

@@ -22,6 +22,38 @@ def is_tensor(value: object) -> bool:
     return not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
 
 
+def as_tensor(a: Any) -> _native.Tensor:
+    """As a float or a complex number, by the rules of a transform."""
+    operand = _as_operand(a)
+    # DLPack cannot describe an array whose elements are not aligned.
+    return _native.from_dlpack(operand if is_tensor(operand) else np.require(operand, None, "A"))
+
+
+def like(given: object, result: _native.Tensor) -> Any:
+    """A NumPy array, or a list, gives a NumPy array."""
+    return result if is_tensor(given) else result.numpy()
+
+
+def trigonometric(kind: str, a: Any, variant: int, n: int | None, axis: int, norm: Norm) -> Any:
+    x = as_tensor(a)
+    axis = normalize_axis_index(operator.index(axis), x.ndim)
+    if n is not None:
+        if n < 1:
+            raise ValueError(f"n must be 1 or more, not {n}")
+        kept = (*[slice(None)] * axis, slice(min(n, x.shape[axis])))
+        resized = _native.zeros((*x.shape[:axis], n, *x.shape[axis + 1 :]), x.dtype, x.device)
+        resized[kept] = x[kept]
+        x = resized
+    if "complex" not in x.dtype:
+        return like(a, _native.trigonometric(kind, x, variant, axis, norm))
+    real, imaginary = (
+        _native.trigonometric(kind, part, variant, axis, norm) for part in (x.real, x.imag)
+    )
+    result = real + 0j
+    result.imag[...] = imaginary
+    return like(a, result)
+
+
 def transform_1d(kind: str, a: Any, n: int | None, axis: int, norm: Norm, out: Any) -> Any:
     return _transform(kind, _as_operand(a), None if n is None else [n], [axis], norm, out)
 

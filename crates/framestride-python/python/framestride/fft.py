@@ -1,4 +1,4 @@
-"""The functions of `numpy.fft`, on any device. The module is also a backend for `scipy.fft`.
+"""The functions of `numpy.fft`, and plans, on any device. It is also a backend for `scipy.fft`.
 
 A NumPy array, or a list, gives a NumPy array. Any other DLPack object gives a `Tensor`.
 """
@@ -9,13 +9,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _native
-from ._native import Tensor, next_fast_len
+from ._native import Plan, Tensor, next_fast_len
+from ._plans import Callback, plan
 from ._scipy import call_as_scipy
-from ._transforms import Norm, is_tensor, transform_1d, transform_nd
+from ._transforms import Norm, is_tensor, transform_1d, transform_nd, trigonometric
 
 __all__ = [
-    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift",
-    "ihfft", "irfft", "irfft2", "irfftn", "next_fast_len", "rfft", "rfft2", "rfftfreq", "rfftn",
+    "Callback", "Plan", "dct", "dst", "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "idct",
+    "idst", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft", "irfft", "irfft2", "irfftn",
+    "next_fast_len", "plan", "rfft", "rfft2", "rfftfreq", "rfftn",
 ]  # fmt: skip
 
 __ua_domain__ = "numpy.scipy.fft"
@@ -100,6 +102,26 @@ def irfft2(
 ) -> Any:
     """`irfftn`, along the last two axes."""
     return irfftn(a, s, axes, norm, out)
+
+
+def dct(x: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: Norm = None) -> Any:
+    """The cosine transform of type 2 or 3, as in SciPy."""
+    return trigonometric("dct", x, type, n, axis, norm)
+
+
+def idct(x: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: Norm = None) -> Any:
+    """The inverse of `dct` with the same arguments."""
+    return trigonometric("idct", x, type, n, axis, norm)
+
+
+def dst(x: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: Norm = None) -> Any:
+    """The sine transform of type 2 or 3, as in SciPy."""
+    return trigonometric("dst", x, type, n, axis, norm)
+
+
+def idst(x: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: Norm = None) -> Any:
+    """The inverse of `dst` with the same arguments."""
+    return trigonometric("idst", x, type, n, axis, norm)
 
 
 def fftfreq(n: int, d: float = 1.0, device: object = None, *, dtype: object = "float64") -> Any:

@@ -1,0 +1,109 @@
+"""Transforms that are planned once, and the steps that can be fused into them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+from . import _native
+from ._arguments import public
+from ._native import Plan, Tensor
+from ._transforms import Norm
+from ._typing import Self, TensorLike
+
+Kind: TypeAlias = Literal["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
+
+
+@dataclass(frozen=True, eq=False)
+class Callback:
+    """A step that is done to each element as a transform loads or stores it, in the same pass."""
+
+    name: str
+    tensor: Tensor | None = None
+    number: float = 0.0
+
+    @classmethod
+    def window(cls, values: TensorLike, axis: int = -1) -> Self:
+        """Multiplies by reals that lie along one axis."""
+        return cls("window", _native.from_dlpack(values), axis)
+
+    @classmethod
+    def multiply(cls, values: TensorLike) -> Self:
+        """Multiplies by a tensor that broadcasts to the operand."""
+        return cls("multiply", _native.from_dlpack(values))
+
+    @classmethod
+    def multiply_conjugate(cls, values: TensorLike) -> Self:
+        """Multiplies by the conjugate of a tensor that broadcasts to the operand."""
+        return cls("multiply_conjugate", _native.from_dlpack(values))
+
+    @classmethod
+    def scale(cls, factor: float) -> Self:
+        """Multiplies by a number."""
+        return cls("scale", number=factor)
+
+    @classmethod
+    def conjugate(cls) -> Self:
+        """Negates the imaginary part."""
+        return cls("conjugate")
+
+    @classmethod
+    def real_part(cls) -> Self:
+        """Drops the imaginary part. As a store, this and the next three make the result real."""
+        return cls("real_part")
+
+    @classmethod
+    def magnitude(cls) -> Self:
+        """The absolute value."""
+        return cls("magnitude")
+
+    @classmethod
+    def power(cls) -> Self:
+        """The square of the absolute value."""
+        return cls("power")
+
+    @classmethod
+    def log_power(cls, floor: float = 1e-10) -> Self:
+        """The power in decibels: `10 * log10(max(power, floor))`."""
+        return cls("log_power", number=floor)
+
+
+@public()
+def plan(
+    shape: int | Sequence[int],
+    dtype: object,
+    axes: Sequence[int] | None = None,
+    *,
+    kind: Kind | None = None,
+    s: Sequence[int] | None = None,
+    norm: Norm = None,
+    device: object = "cpu",
+    load: Sequence[Callback] = (),
+    store: Sequence[Callback] = (),
+) -> Plan:
+    """A transform of inputs of one shape and dtype, whose calls cost the least.
+
+        transform = framestride.fft.plan((64, 1024), "complex64", axes=(-1,))
+        spectra = transform(signals)
+        transform(signals, out=spectra)
+
+    Args:
+        axes: The default is all of them.
+        kind: The default is "fft" for a complex dtype, and "rfft" for a real one.
+        s: The lengths to which the axes are cut or padded, as in `fftn`.
+        load: Steps for each element of the input, in their order. Their tensors are copied.
+        store: Steps for each element of the result.
+    """
+    example = _native.zeros(shape, dtype, device)
+    precision = "float64" if example.dtype in ("float64", "complex128") else "float32"
+
+    def on_the_device(callback: Callback) -> Callback:
+        if callback.tensor is None:
+            return callback
+        is_real_window = callback.name == "window" and "complex" not in callback.tensor.dtype
+        moved = callback.tensor.to(example.device, precision if is_real_window else None)
+        return replace(callback, tensor=moved.clone().contiguous())
+
+    kind = kind or ("fft" if "complex" in example.dtype else "rfft")
+    listed = range(example.ndim) if axes is None else axes
+    loads, stores = (list(map(on_the_device, callbacks)) for callbacks in (load, store))
+    return Plan(kind, example, listed, s, norm, loads, stores)

@@ -1,0 +1,230 @@
+"""Spectrograms, convolution, and the features that models of sound take, on any device.
+
+A NumPy array, or a list, gives a NumPy array. Any other DLPack object gives a `Tensor`. The
+keywords and their defaults are those of PyTorch, torchaudio and SciPy.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from . import _native
+from ._arguments import public, unknown_keyword
+from ._audio import AudioDecoder
+from ._native import Tensor
+from ._plans import Callback
+from ._sources import Source
+from ._transforms import as_tensor, is_tensor, like
+from ._typing import TensorLike, Unpack
+
+__all__ = [
+    "MelOptions", "convolve", "correlate", "hann_window", "istft", "log_mel_spectrogram",
+    "mel_filters", "mel_spectrogram", "mfcc", "stft", "whisper_features",
+]  # fmt: skip
+
+_Mode: TypeAlias = Literal["full", "same", "valid"]
+_MelScale: TypeAlias = Literal["htk", "slaney"]
+
+
+class MelOptions(TypedDict, total=False):
+    """The keywords of the mel features."""
+
+    n_fft: int
+    """The samples of a frame."""
+    hop_length: int | None
+    """The samples from one frame to the next. The default is half a window."""
+    win_length: int | None
+    """The length of the Hann window, which lies in the frame's middle. The default is `n_fft`."""
+    center: bool
+    """Whether frames are centred on their times, with the signal mirrored at its ends."""
+    n_mels: int
+    f_min: float
+    f_max: float | None
+    """The default is half the sample rate."""
+    mel_scale: _MelScale
+    norm: Literal["slaney"] | None
+    """With "slaney", each filter has an area of 1 rather than a peak of 1."""
+
+
+_MEL_DEFAULTS: MelOptions = {
+    "n_fft": 400,
+    "hop_length": None,
+    "win_length": None,
+    "center": True,
+    "n_mels": 128,
+    "f_min": 0.0,
+    "f_max": None,
+    "mel_scale": "htk",
+    "norm": None,
+}
+
+
+@public()
+def hann_window(length: int, dtype: object = "float32", device: object = "cpu") -> Tensor:
+    """The periodic Hann window."""
+    return _native.hann_window(length, dtype, device)
+
+
+@public()
+def stft(
+    x: Any,
+    n_fft: int,
+    hop_length: int | None = None,
+    *,
+    window: TensorLike | None = None,
+    center: bool = True,
+    normalized: bool = False,
+    store: Sequence[Callback] = (),
+) -> Any:
+    """The spectra of a real signal's frames: `[..., samples]` to `[..., n_fft // 2 + 1, frames]`.
+
+    Args:
+        hop_length: The samples from one frame to the next. The default is a quarter of a frame.
+        window: Multiplies each frame. A shorter one lies in the frame's middle.
+        center: Whether frames are centred on their times, with the signal mirrored at its ends.
+        normalized: Divides by the square root of `n_fft`.
+        store: Steps that take no tensor, such as `fft.Callback.power()`.
+    """
+    signal = as_tensor(x)
+    return like(
+        x, _framing(signal, n_fft, hop_length, window, center, normalized).forward(signal, store)
+    )
+
+
+@public()
+def istft(
+    x: Any,
+    n_fft: int,
+    hop_length: int | None = None,
+    *,
+    window: TensorLike | None = None,
+    center: bool = True,
+    normalized: bool = False,
+    length: int | None = None,
+) -> Any:
+    """The inverse of `stft` with the same arguments. It gives `length` samples, or all it can."""
+    spectra = as_tensor(x)
+    framing = _framing(spectra, n_fft, hop_length, window, center, normalized)
+    return like(x, framing.inverse(spectra, length))
+
+
+@public()
+def convolve(a: Any, b: Any, mode: _Mode = "full", axes: int | Sequence[int] | None = None) -> Any:
+    """The linear convolution along `axes`, or all, as `scipy.signal.fftconvolve` gives it."""
+    return _combine(a, b, mode, axes, is_correlation=False)
+
+
+@public()
+def correlate(a: Any, b: Any, mode: _Mode = "full", axes: int | Sequence[int] | None = None) -> Any:
+    """The convolution of `a` with the reversed conjugate of `b`."""
+    return _combine(a, b, mode, axes, is_correlation=True)
+
+
+@public()
+def mel_filters(
+    sample_rate: float,
+    n_fft: int = 400,
+    n_mels: int = 128,
+    *,
+    f_min: float = 0.0,
+    f_max: float | None = None,
+    mel_scale: _MelScale = "htk",
+    norm: Literal["slaney"] | None = None,
+    dtype: object = "float32",
+    device: object = "cpu",
+) -> Tensor:
+    """The weights of `[n_mels, n_fft // 2 + 1]` that turn a spectrum's power into mel bands."""
+    highest = sample_rate / 2 if f_max is None else f_max
+    filters = _native.Mel(n_mels, sample_rate, f_min, highest, mel_scale, norm)
+    return filters.weights(n_fft, dtype, device)
+
+
+@public(_MEL_DEFAULTS)
+def mel_spectrogram(x: Any, sample_rate: float, **options: Unpack[MelOptions]) -> Any:
+    """The power in each mel band: from `[..., samples]` to `[..., n_mels, frames]`."""
+    signal = as_tensor(x)
+    filters, framing = _mel(signal, sample_rate, options)
+    return like(x, filters.power(framing, signal))
+
+
+@public(_MEL_DEFAULTS)
+def log_mel_spectrogram(
+    x: Any, sample_rate: float, *, top_db: float | None = None, **options: Unpack[MelOptions]
+) -> Any:
+    """`mel_spectrogram` in decibels: at least -100, and within `top_db` of each signal's peak."""
+    signal = as_tensor(x)
+    filters, framing = _mel(signal, sample_rate, options)
+    return like(x, filters.decibels(framing, signal, top_db))
+
+
+@public(_MEL_DEFAULTS)
+def mfcc(x: Any, sample_rate: float, n_mfcc: int = 40, **options: Unpack[MelOptions]) -> Any:
+    """Cepstral coefficients, of `[..., n_mfcc, frames]`, from decibels with a `top_db` of 80."""
+    signal = as_tensor(x)
+    filters, framing = _mel(signal, sample_rate, options)
+    return like(x, filters.mfcc(framing, signal, n_mfcc))
+
+
+@public()
+def whisper_features(
+    source: "Source | TensorLike", n_mels: int = 80, *, device: object = None
+) -> Any:
+    """The input of Whisper: `[windows, n_mels, 3000]`, with a window for each 30 seconds.
+
+    Args:
+        source: A file, as for `AudioDecoder`; or floats of `[..., samples]` at 16 kHz, whose
+            leading axes come before the windows.
+        n_mels: 128 for large-v3 and its kin, and 80 for the other models.
+        device: Where to compute them. The default is the samples' own, or the CPU.
+    """
+    given: Any = source
+    if not hasattr(given, "__dlpack__"):
+        sound = AudioDecoder(given, sample_rate=16_000, num_channels=1, device=device or "cpu")
+        return _native.whisper_features(sound.get_all_samples().data[0], n_mels)
+    features = _native.whisper_features(_native.from_dlpack(given).to(device), n_mels)
+    return like(given, features) if device is None else features
+
+
+def _framing(
+    x: Tensor, n_fft: int, hop: int | None, window: Any, center: bool, normalized: bool
+) -> _native.Framing:
+    values = _native.full(n_fft, 1, "float32", x.device) if window is None else as_tensor(window)
+    precision = None if "complex" in values.dtype else _precision(x)
+    hop = max(n_fft // 4, 1) if hop is None else hop
+    return _native.Framing(n_fft, hop, values.to(x.device, precision), center, normalized)
+
+
+def _precision(x: Tensor) -> str:
+    return "float64" if x.dtype in ("float64", "complex128") else "float32"
+
+
+def _mel(x: Tensor, rate: float, options: MelOptions) -> tuple[_native.Mel, _native.Framing]:
+    for unknown in options.keys() - _MEL_DEFAULTS.keys():
+        raise TypeError(unknown_keyword(unknown, _MEL_DEFAULTS))
+    own = _MEL_DEFAULTS | options
+    n_fft, highest = own["n_fft"], rate / 2 if own["f_max"] is None else own["f_max"]
+    length = n_fft if own["win_length"] is None else own["win_length"]
+    hop = max(length // 2, 1) if own["hop_length"] is None else own["hop_length"]
+    window = _native.hann_window(length, _precision(x), x.device)
+    filters = _native.Mel(own["n_mels"], rate, own["f_min"], highest, own["mel_scale"], own["norm"])
+    return filters, _native.Framing(n_fft, hop, window, own["center"], False)
+
+
+def _combine(
+    a: Any, b: Any, mode: str, axes: int | Sequence[int] | None, is_correlation: bool
+) -> Any:
+    first, second = as_tensor(a), as_tensor(b)
+    # An array or a list goes to the device of the other operand, and takes its precision.
+    if is_tensor(a) and not is_tensor(b):
+        second = _in_precision(second, _precision(first)).to(first.device)
+    elif is_tensor(b) and not is_tensor(a):
+        first = _in_precision(first, _precision(second)).to(second.device)
+    wider = max(_precision(first), _precision(second))
+    first, second = _in_precision(first, wider), _in_precision(second, wider)
+    listed = range(first.ndim) if axes is None else axes if isinstance(axes, Sequence) else [axes]
+    result = _native.convolve(first, second, listed, mode, is_correlation)
+    return result if is_tensor(b) else like(a, result)
+
+
+def _in_precision(x: Tensor, precision: str) -> Tensor:
+    pairs = {"float32": "complex64", "float64": "complex128"}
+    return x.to(dtype=pairs[precision] if "complex" in x.dtype else precision)
