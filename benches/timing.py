@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 Job = Callable[[], object]
 
 
-def best_milliseconds(jobs: Sequence[Job], rounds: int = 9) -> list[float]:
+def best_milliseconds(
+    jobs: Sequence[Job], rounds: int = 9, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
     """The jobs take turns, so that a noisy spell slows them all."""
 
     def milliseconds(job: Job) -> float:
-        start = time.perf_counter()
+        start = clock()
         job()
-        return (time.perf_counter() - start) * 1e3
+        return (clock() - start) * 1e3
 
     turns = [[milliseconds(job) for job in jobs] for _ in range(rounds)]
     return [min(times) for times in zip(*turns, strict=True)]
