@@ -118,6 +118,14 @@ def test_assignments_that_overlap_or_take_lists_are_numpys(device, statement):
     assert_array_equal(host(tensor), expected)
 
 
+def test_a_list_whose_numbers_do_not_fit_is_not_assigned():
+    pixels = fs.zeros(2, "uint8")
+    for kind, values in [(OverflowError, [1, 300]), (TypeError, [1, 0.5])]:
+        with pytest.raises(kind, match="uint8"):
+            pixels[:] = values
+    assert pixels.tolist() == [0, 0]
+
+
 def test_a_mask_is_not_taken_for_the_numbers_of_frames(clip):
     for mask in ([False, True], np.array([False, True])):
         with pytest.raises(TypeError, match="not a mask"):

@@ -69,9 +69,18 @@ def scatter(tensor: Tensor, key: Any, value: Any) -> None:
     lookup.view[...] = merged.reshape(lookup.view.shape)
 
 
-def as_values(nested: Sequence[Any]) -> NDArray[Any]:
-    """A list that is assigned to a part of a tensor."""
-    return np.asarray(nested)
+def as_values(nested: Sequence[Any], tensor: Tensor) -> Tensor:
+    """A list that is assigned to a part of `tensor`, on its device."""
+    values = np.asarray(nested)
+    if values.dtype.kind in "iu" and "int" in tensor.dtype:
+        # This refuses a number that the dtype cannot hold, which a cast would wrap.
+        values = np.array(values.tolist(), tensor.dtype)
+    is_narrowed = values.dtype.kind == "f" and "float" in tensor.dtype
+    return (
+        _native.from_dlpack(values)
+        .to(dtype=tensor.dtype if is_narrowed else None)
+        .to(tensor.device)
+    )
 
 
 def check_not_recording() -> None:

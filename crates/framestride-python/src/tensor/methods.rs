@@ -355,7 +355,7 @@ methods! {
             return shutdown::call(&advanced(this.py(), "scatter")?, (this, key, value)).map(drop);
         };
         let is_list = value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>();
-        let value = if is_list { &shutdown::call(&advanced(this.py(), "as_values")?, (value,))? } else { value };
+        let value = if is_list { &shutdown::call(&advanced(this.py(), "as_values")?, (value, this))? } else { value };
         match &value.extract()? {
             TensorOrNumber::Number(number) => released(key.py(), || view.fill(*number)),
             TensorOrNumber::Tensor(source) => {
