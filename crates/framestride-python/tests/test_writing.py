@@ -396,7 +396,7 @@ def test_sound_is_in_its_place_with_any_codec_or_is_refused(tmp_path, extension,
     try:
         fs.save_audio(path, 0.9 * click, 32000, codec=codec)
     except ValueError as error:
-        assert codec in str(error) and not path.exists()
+        assert "container" in str(error) and not path.exists()
         assert (extension, codec) not in [("m4a", "aac"), ("mkv", "flac")]
         return
     sound = fs.AudioDecoder(path).get_all_samples()
