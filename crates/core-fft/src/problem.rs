@@ -147,6 +147,13 @@ impl Problem {
                 format!("the input must be real, and is {}", operands[0]),
             ));
         }
+        // What the caller's own code gives cannot be known, so it is taken to be real.
+        let stays_real = |was_real, step: &Step| step.gives_real(was_real) || step.is_own();
+        if kind == Kind::FromReal && !transform.callbacks[0].iter().fold(true, stays_real) {
+            let reason = "the load callbacks make the input complex; use a complex transform, or end \
+                          them with real_part";
+            return Err(Error::invalid(name, reason));
+        }
         let (axes, mut signal) =
             transform.geometry(input.first.shape(), Some(output.first.shape()))?;
 

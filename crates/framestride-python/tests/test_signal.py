@@ -120,7 +120,8 @@ def test_whisper_gets_a_window_for_each_30_seconds(tmp_path):
     expected = (np.maximum(logs, logs.max((1, 2), keepdims=True) - 8) + 4) / 4
     assert_allclose(features, expected, atol=1e-4)
     assert_allclose(
-        fs.signal.whisper_features(np.zeros((2, 0), "f"), 128), np.full((2, 1, 128, 3000), -1.5)
+        fs.signal.whisper_features(np.zeros((2, 0), "f"), n_mels=128),
+        np.full((2, 1, 128, 3000), -1.5),
     )
 
 
@@ -131,6 +132,7 @@ def test_whisper_gets_a_window_for_each_30_seconds(tmp_path):
         (ValueError, "range must rise", {"f_min": 5000}),
         (ValueError, "mel_scale", {"mel_scale": "bark"}),
         (ValueError, "window must be at most 400", {"win_length": 401}),
+        (ValueError, "win_length cannot be 0", {"win_length": 0}),
         (ValueError, "cannot give 40", {"n_mels": 39}),
         (TypeError, "try 'n_mels'", {"n_mel": 3}),
     ],
@@ -138,3 +140,26 @@ def test_whisper_gets_a_window_for_each_30_seconds(tmp_path):
 def test_bad_options_are_named(kind, words, keywords):
     with pytest.raises(kind, match=words):
         fs.signal.mfcc(NOISE, 8000, **keywords)
+
+
+def test_nothing_is_dropped_in_silence():
+    turn, ones = Callback.multiply(np.full(8, 1j)), np.ones(8, "float32")
+    with pytest.raises(ValueError, match="make the input complex"):
+        fs.fft.plan(8, "float32", load=[turn])
+    close(fs.fft.plan(8, "float32", kind="fft", load=[turn])(ones), np.fft.fft(1j * ones))
+    close(fs.fft.plan(8, "float32", load=[turn, Callback.power()])(ones), np.fft.rfft(ones))
+    with pytest.raises(TypeError, match="must be real"):
+        Callback.scale(np.complex64(1j))
+    with pytest.raises(TypeError, match="lack the phase"):
+        fs.signal.istft(abs(fs.signal.stft(NOISE, 16)), 16)
+    with pytest.raises(ValueError, match="window cannot be empty"):
+        fs.signal.stft(NOISE, 16, window=[])
+
+
+def test_sound_of_int16_has_the_levels_of_floats():
+    samples = (NOISE[0] * 4000).astype("int16")
+    for feature in (lambda x: fs.signal.mfcc(x, 8000), fs.signal.whisper_features):
+        expected = feature(samples / np.float32(32768))
+        assert_allclose(feature(samples), expected, atol=1e-4)
+        with pytest.raises(TypeError, match="or int16, not int32"):
+            feature(samples.astype("int32"))

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from . import _native
 from ._arguments import public
 from ._native import Plan, Tensor
-from ._transforms import Norm
+from ._transforms import Norm, as_tensor, in_precision, precision_of
 from ._typing import Self, TensorLike
 
 Kind: TypeAlias = Literal["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
@@ -24,21 +26,23 @@ class Callback:
     @classmethod
     def window(cls, values: TensorLike, axis: int = -1) -> Self:
         """Multiplies by reals that lie along one axis."""
-        return cls("window", _native.from_dlpack(values), axis)
+        return cls("window", as_tensor(values), axis)
 
     @classmethod
     def multiply(cls, values: TensorLike) -> Self:
         """Multiplies by a tensor that broadcasts to the operand."""
-        return cls("multiply", _native.from_dlpack(values))
+        return cls("multiply", as_tensor(values))
 
     @classmethod
     def multiply_conjugate(cls, values: TensorLike) -> Self:
         """Multiplies by the conjugate of a tensor that broadcasts to the operand."""
-        return cls("multiply_conjugate", _native.from_dlpack(values))
+        return cls("multiply_conjugate", as_tensor(values))
 
     @classmethod
     def scale(cls, factor: float) -> Self:
-        """Multiplies by a number."""
+        """Multiplies by a real number."""
+        if np.iscomplexobj(factor):
+            raise TypeError("factor must be real; for a complex one, use multiply")
         return cls("scale", number=factor)
 
     @classmethod
@@ -89,18 +93,16 @@ def plan(
     Args:
         axes: The default is all of them.
         kind: The default is "fft" for a complex dtype, and "rfft" for a real one.
-        s: The lengths to which the axes are cut or padded, as in `fftn`.
+        s: For each of the axes, the length to which it is cut or padded.
         load: Steps for each element of the input, in their order. Their tensors are copied.
         store: Steps for each element of the result.
     """
     example = _native.zeros(shape, dtype, device)
-    precision = "float64" if example.dtype in ("float64", "complex128") else "float32"
 
     def on_the_device(callback: Callback) -> Callback:
         if callback.tensor is None:
             return callback
-        is_real_window = callback.name == "window" and "complex" not in callback.tensor.dtype
-        moved = callback.tensor.to(example.device, precision if is_real_window else None)
+        moved = in_precision(callback.tensor, precision_of(example)).to(example.device)
         return replace(callback, tensor=moved.clone().contiguous())
 
     kind = kind or ("fft" if "complex" in example.dtype else "rfft")

@@ -29,6 +29,17 @@ def as_tensor(a: Any) -> _native.Tensor:
     return _native.from_dlpack(operand if is_tensor(operand) else np.require(operand, None, "A"))
 
 
+def precision_of(x: _native.Tensor) -> str:
+    """The real dtype in which a transform of `x` is computed."""
+    return "float64" if x.dtype in ("float64", "complex128") else "float32"
+
+
+def in_precision(x: _native.Tensor, precision: str) -> _native.Tensor:
+    """It stays real, or complex."""
+    pairs = {"float32": "complex64", "float64": "complex128"}
+    return x.to(dtype=pairs[precision] if "complex" in x.dtype else precision)
+
+
 def like(given: object, result: _native.Tensor) -> Any:
     """A NumPy array, or a list, gives a NumPy array."""
     return result if is_tensor(given) else result.numpy()

@@ -1,11 +1,14 @@
 """Spectrograms, convolution, and the features that models of sound take, on any device.
 
 A NumPy array, or a list, gives a NumPy array. Any other DLPack object gives a `Tensor`. The
-keywords and their defaults are those of PyTorch, torchaudio and SciPy.
+keywords have the names and the defaults of PyTorch, torchaudio and SciPy.
 """
 
 from collections.abc import Sequence
+from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict
+
+import numpy as np
 
 from . import _native
 from ._arguments import public, unknown_keyword
@@ -13,7 +16,7 @@ from ._audio import AudioDecoder
 from ._native import Tensor
 from ._plans import Callback
 from ._sources import Source
-from ._transforms import as_tensor, is_tensor, like
+from ._transforms import as_tensor, in_precision, is_tensor, like, precision_of
 from ._typing import TensorLike, Unpack
 
 __all__ = [
@@ -84,6 +87,8 @@ def stft(
         normalized: Divides by the square root of `n_fft`.
         store: Steps that take no tensor, such as `fft.Callback.power()`.
     """
+    if any(callback.tensor is not None for callback in store):
+        raise ValueError("store cannot have a step with a tensor; multiply the result instead")
     signal = as_tensor(x)
     return like(
         x, _framing(signal, n_fft, hop_length, window, center, normalized).forward(signal, store)
@@ -103,6 +108,8 @@ def istft(
 ) -> Any:
     """The inverse of `stft` with the same arguments. It gives `length` samples, or all it can."""
     spectra = as_tensor(x)
+    if "complex" not in spectra.dtype:
+        raise TypeError(f"x must be complex, not {spectra.dtype}: magnitudes lack the phase")
     framing = _framing(spectra, n_fft, hop_length, window, center, normalized)
     return like(x, framing.inverse(spectra, length))
 
@@ -141,7 +148,7 @@ def mel_filters(
 @public(_MEL_DEFAULTS)
 def mel_spectrogram(x: Any, sample_rate: float, **options: Unpack[MelOptions]) -> Any:
     """The power in each mel band: from `[..., samples]` to `[..., n_mels, frames]`."""
-    signal = as_tensor(x)
+    signal = _sound(x)
     filters, framing = _mel(signal, sample_rate, options)
     return like(x, filters.power(framing, signal))
 
@@ -151,7 +158,7 @@ def log_mel_spectrogram(
     x: Any, sample_rate: float, *, top_db: float | None = None, **options: Unpack[MelOptions]
 ) -> Any:
     """`mel_spectrogram` in decibels: at least -100, and within `top_db` of each signal's peak."""
-    signal = as_tensor(x)
+    signal = _sound(x)
     filters, framing = _mel(signal, sample_rate, options)
     return like(x, filters.decibels(framing, signal, top_db))
 
@@ -159,28 +166,31 @@ def log_mel_spectrogram(
 @public(_MEL_DEFAULTS)
 def mfcc(x: Any, sample_rate: float, n_mfcc: int = 40, **options: Unpack[MelOptions]) -> Any:
     """Cepstral coefficients, of `[..., n_mfcc, frames]`, from decibels with a `top_db` of 80."""
-    signal = as_tensor(x)
+    signal = _sound(x)
     filters, framing = _mel(signal, sample_rate, options)
     return like(x, filters.mfcc(framing, signal, n_mfcc))
 
 
 @public()
 def whisper_features(
-    source: "Source | TensorLike", n_mels: int = 80, *, device: object = None
+    source: "Source | TensorLike", *, n_mels: int = 80, device: object = None
 ) -> Any:
     """The input of Whisper: `[windows, n_mels, 3000]`, with a window for each 30 seconds.
 
     Args:
-        source: A file, as for `AudioDecoder`; or floats of `[..., samples]` at 16 kHz, whose
+        source: A file, as for `AudioDecoder`; or sound of `[..., samples]` at 16 kHz, whose
             leading axes come before the windows.
         n_mels: 128 for large-v3 and its kin, and 80 for the other models.
         device: Where to compute them. The default is the samples' own, or the CPU.
     """
     given: Any = source
-    if not hasattr(given, "__dlpack__"):
+    is_numbers = isinstance(given, list) and not any(
+        isinstance(x, str | PathLike) for x in given[:1]
+    )
+    if not (is_numbers or hasattr(given, "__dlpack__")):
         sound = AudioDecoder(given, sample_rate=16_000, num_channels=1, device=device or "cpu")
         return _native.whisper_features(sound.get_all_samples().data[0], n_mels)
-    features = _native.whisper_features(_native.from_dlpack(given).to(device), n_mels)
+    features = _native.whisper_features(_sound(given).to(device), n_mels)
     return like(given, features) if device is None else features
 
 
@@ -188,13 +198,21 @@ def _framing(
     x: Tensor, n_fft: int, hop: int | None, window: Any, center: bool, normalized: bool
 ) -> _native.Framing:
     values = _native.full(n_fft, 1, "float32", x.device) if window is None else as_tensor(window)
-    precision = None if "complex" in values.dtype else _precision(x)
+    if window is not None and values.size == 0:
+        raise ValueError("window cannot be empty")
     hop = max(n_fft // 4, 1) if hop is None else hop
-    return _native.Framing(n_fft, hop, values.to(x.device, precision), center, normalized)
+    values = in_precision(values, precision_of(x)).to(x.device)
+    return _native.Framing(n_fft, hop, values, center, normalized)
 
 
-def _precision(x: Tensor) -> str:
-    return "float64" if x.dtype in ("float64", "complex128") else "float32"
+def _sound(x: Any) -> Tensor:
+    """Levels matter to these features, so int16 has full scale at 32768, as in `save_audio`."""
+    dtype = _native.from_dlpack(x).dtype if is_tensor(x) else np.asarray(x).dtype.name
+    if dtype == "int16":
+        return as_tensor(x).to(dtype="float32") / 32768
+    if "float" not in dtype:
+        raise TypeError(f"samples are floats with full scale at 1, or int16, not {dtype}")
+    return as_tensor(x)
 
 
 def _mel(x: Tensor, rate: float, options: MelOptions) -> tuple[_native.Mel, _native.Framing]:
@@ -203,8 +221,10 @@ def _mel(x: Tensor, rate: float, options: MelOptions) -> tuple[_native.Mel, _nat
     own = _MEL_DEFAULTS | options
     n_fft, highest = own["n_fft"], rate / 2 if own["f_max"] is None else own["f_max"]
     length = n_fft if own["win_length"] is None else own["win_length"]
+    if own["win_length"] == 0:
+        raise ValueError("win_length cannot be 0")
     hop = max(length // 2, 1) if own["hop_length"] is None else own["hop_length"]
-    window = _native.hann_window(length, _precision(x), x.device)
+    window = _native.hann_window(length, precision_of(x), x.device)
     filters = _native.Mel(own["n_mels"], rate, own["f_min"], highest, own["mel_scale"], own["norm"])
     return filters, _native.Framing(n_fft, hop, window, own["center"], False)
 
@@ -215,16 +235,11 @@ def _combine(
     first, second = as_tensor(a), as_tensor(b)
     # An array or a list goes to the device of the other operand, and takes its precision.
     if is_tensor(a) and not is_tensor(b):
-        second = _in_precision(second, _precision(first)).to(first.device)
+        second = in_precision(second, precision_of(first)).to(first.device)
     elif is_tensor(b) and not is_tensor(a):
-        first = _in_precision(first, _precision(second)).to(second.device)
-    wider = max(_precision(first), _precision(second))
-    first, second = _in_precision(first, wider), _in_precision(second, wider)
-    listed = range(first.ndim) if axes is None else axes if isinstance(axes, Sequence) else [axes]
+        first = in_precision(first, precision_of(second)).to(second.device)
+    wider = max(precision_of(first), precision_of(second))
+    first, second = in_precision(first, wider), in_precision(second, wider)
+    listed = range(first.ndim) if axes is None else np.atleast_1d(axes).tolist()
     result = _native.convolve(first, second, listed, mode, is_correlation)
     return result if is_tensor(b) else like(a, result)
-
-
-def _in_precision(x: Tensor, precision: str) -> Tensor:
-    pairs = {"float32": "complex64", "float64": "complex128"}
-    return x.to(dtype=pairs[precision] if "complex" in x.dtype else precision)

@@ -19,7 +19,9 @@ SOUND = (0.3 * np.sin(900 * TIME**2) + 0.01 * NOISE).astype("float32")
 def test_whispers_input_is_that_of_transformers(n_mels):
     extractor = WhisperFeatureExtractor(feature_size=n_mels)
     expected = extractor(SOUND, sampling_rate=16000, return_tensors="np").input_features
-    assert_allclose(fs.signal.whisper_features(SOUND, n_mels), expected, atol=1e-4, strict=True)
+    assert_allclose(
+        fs.signal.whisper_features(SOUND, n_mels=n_mels), expected, atol=1e-4, strict=True
+    )
 
 
 @pytest.mark.parametrize(

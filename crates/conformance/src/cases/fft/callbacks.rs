@@ -192,6 +192,8 @@ fn bad_callbacks_are_refused(fixture: &Fixture) -> Result<()> {
     expect_error(attempt(Callback::window(2), &[]), "axis 2 is out of range")?;
     expect_error(attempt(Callback::multiply(DType::F64), &[]), "in f32 cannot multiply by f64")?;
     expect_error(attempt(multiply.clone(), &[&new(&[5], DType::ComplexF32)?]), "[5]")?;
+    let of_reals = Transform::rfft(&[-1]).load(multiply.clone());
+    expect_error(of_reals.apply(&new(&[6], DType::F32)?), "make the input complex")?;
     expect_error(attempt(multiply, &[&data]), "overlaps a callback's tensor")?;
     expect_error(
         attempt(adding_mirrored(fixture, 24), &[&new(&[24], DType::F32)?.flip(0)?]),
