@@ -37,6 +37,8 @@ fn a_library_that_is_absent_fails_or_rounds_its_inputs_is_not_used() {
         &failing("cublasCreate_v2"),
         &failing("cublasSetMathMode"),
     ] {
-        assert_eq!(parent.run("cuda 110", variables).unwrap(), "ours", "{variables:?}");
+        // The driver also says which call it made fail.
+        let printed = parent.run("cuda 110", variables).unwrap();
+        assert_eq!(printed.lines().last(), Some("ours"), "{variables:?}");
     }
 }
