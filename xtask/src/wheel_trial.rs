@@ -16,10 +16,12 @@ pub(crate) fn run(workspace: &Workspace, wheel: &Path) -> anyhow::Result<()> {
     let shell = &workspace.shell;
     packages::install(shell, &["clips", "python", "wheel"])?;
     let scratch = shell.create_temp_dir()?;
-    shell.copy_file("ci/try_wheel.py", scratch.path())?;
-    shell.copy_file("ci/requirements-trial.txt", scratch.path())?;
+    // The tests run the examples of the guide, which they find as they do in the checkout.
+    shell.copy_file("docs/python.md", shell.create_dir(scratch.path().join("docs"))?)?;
     let package = Path::new(python_package::FOLDER);
-    let (tests, folder) = (package.join("tests"), scratch.path());
+    let (tests, folder) = (package.join("tests"), &shell.create_dir(scratch.path().join(package))?);
+    shell.copy_file("ci/try_wheel.py", folder)?;
+    shell.copy_file("ci/requirements-trial.txt", folder)?;
     cmd!(shell, "cp --recursive {tests} {package}/pyproject.toml {folder}").run()?;
     let _inside = shell.push_dir(folder);
     make_inputs(shell)?;
