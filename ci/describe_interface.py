@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-PYTHON_MODULES = ("", ".fft", ".samplers", ".ray")
+PYTHON_MODULES = ("", ".fft", ".samplers", ".signal", ".ray")
 # A change of these breaks programs. The other automatic traits come and go with the compiler.
 AUTOMATIC_TRAITS = re.compile(r" !?(Send|Sync) for ")
 
