@@ -104,7 +104,11 @@ KERNEL {
         idx top = first_row + OWN(down, block / (OWN_COLUMNS / 4) * 4);
         idx left = first_column + OWN(across, block % (OWN_COLUMNS / 4) * 4);
         Held_0 values[16];
-        EACH(own, 16) values[own] = is_down ? sums[own % 4 * 4 + own / 4] : sums[own];
+        // Both are read first. A choice between two elements would be one between their addresses.
+        EACH(own, 16) {
+            Held_0 in_column = sums[own % 4 * 4 + own / 4], in_row = sums[own];
+            values[own] = is_down ? in_column : in_row;
+        }
         UNROLL for (i32 own = 16; own < OWN_ROWS * OWN_COLUMNS; own++) sums[own - 16] = sums[own];
         for (i32 line = 0; line < 4; line++) {
             idx row = top + (is_down ? 0 : line), column = left + (is_down ? line : 0);
