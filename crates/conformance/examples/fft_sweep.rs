@@ -2,23 +2,25 @@
 //!
 //! `fft_sweep DEVICE FIRST LAST STEP`
 
+#[path = "../tests/backends/mod.rs"]
+mod backends;
+
 use std::env;
 
-use anyhow::{Result, bail};
-use core_types::Device;
+use anyhow::{Context, Result, bail};
+use core_types::internal::DeviceName;
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = env::args().skip(1).collect();
     let [name, first, last, step] = &arguments[..] else {
         bail!("usage: fft_sweep DEVICE FIRST LAST STEP")
     };
-    let device = match name.as_str() {
-        "cpu" => Device::cpu(),
-        "vulkan" => vulkan_compute::default_device()?,
-        "cuda" => cuda_adapter::default_device()?,
-        "hip" => hip_fft::default_device()?,
-        _ => bail!("{name} is not cpu, vulkan, cuda or hip"),
-    };
+    let chosen = DeviceName::parse(name).and_then(|name| {
+        let backend =
+            backends::BACKENDS.into_iter().find(|backend| backend.name == name.backend)?;
+        Some(backend.open(name.ordinal))
+    });
+    let device = chosen.with_context(|| format!("{name} is not cpu, vulkan, cuda or hip"))??;
     let lengths =
         (first.parse()?..=last.parse()?).step_by(step.parse::<std::num::NonZeroUsize>()?.get());
     lengths.clone().try_for_each(|length| conformance::check_fft_length(&device, length))?;

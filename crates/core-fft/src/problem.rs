@@ -2,6 +2,7 @@
 
 use core_tensor::internal::{check_destination, origin, overlap};
 use core_tensor::{DType, Error, Layout, Limit, Result, Tensor};
+use core_types::internal::{resolve_axes, resolve_axis};
 
 use crate::callback::Step;
 use crate::operand::{Dims, Pattern, Storage};
@@ -28,29 +29,6 @@ pub(crate) struct Problem {
 }
 
 const SCALARS: [DType; 3] = [DType::F16, DType::F32, DType::F64];
-
-pub(crate) fn resolve_axis(operation: &'static str, axis: isize, rank: usize) -> Result<usize> {
-    let resolved = if axis < 0 { rank.checked_add_signed(axis) } else { Some(axis as usize) };
-    (resolved.filter(|&axis| axis < rank)).ok_or_else(|| {
-        Error::invalid(operation, format!("axis {axis} is out of range for rank {rank}"))
-    })
-}
-
-pub(crate) fn resolve_axes(
-    operation: &'static str,
-    axes: &[isize],
-    rank: usize,
-) -> Result<Dims<usize>> {
-    let mut resolved = Dims::new();
-    for &axis in axes {
-        let axis = resolve_axis(operation, axis, rank)?;
-        if resolved.contains(&axis) {
-            return Err(Error::invalid(operation, format!("axes {axes:?} name axis {axis} twice")));
-        }
-        resolved.push(axis);
-    }
-    Ok(resolved)
-}
 
 pub(crate) fn check_length(operation: &'static str, length: usize) -> Result<()> {
     Limit::FftLength.check(length, || format!("{operation}: a length of {length}"))

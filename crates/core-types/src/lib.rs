@@ -64,12 +64,16 @@ pub use schedule::pool::MemoryStats;
 /// interface, and may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::data::axis::{
+        resolve_axes, resolve_axes_of, resolve_axis, resolve_axis_of, resolve_index,
+    };
     pub use crate::hal::backend::{
         ALIGNMENT, Backend, Compiler, ImageShape, Interop, KernelNeeds, LoadedGraph, LoadedKernel,
         Memory, Stream, StreamOrigin, Timer, Wait,
     };
     pub use crate::hal::command::{Command, Dispatch, GraphStep, ImageUse, Region, RowAxis, Rows};
     pub use crate::hal::device_info::MatrixUnits;
+    pub use crate::hal::device_name::{DeviceName, check_ordinal};
     pub use crate::hal::gemm::{Gemm, GemmMatrix};
     pub use crate::hal::kernel_source::{Code, MAX_ARGUMENT_BYTES};
     pub use crate::host::atomic_file::{
@@ -82,7 +86,8 @@ pub mod internal {
     pub use crate::host::scratch::with_scratch;
     pub use crate::host::shared_slice::SharedSlice;
     pub use crate::host::sync::lock;
-    pub use crate::host::threads::{for_each, try_for_each};
+    pub use crate::host::threads::{for_each, split_work, try_for_each};
+    pub use crate::runtime::backend_entry::BackendEntry;
     pub use crate::runtime::buffer::DetachedBuffer;
     pub use crate::runtime::cpu::routine::Bytes;
     pub use crate::runtime::graph::capture::{note_export, unrecorded};

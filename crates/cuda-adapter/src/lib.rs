@@ -49,9 +49,20 @@ pub fn default_device() -> Result<Device> {
     device(0)
 }
 
-/// For the Python package, and for compiling ahead of time. It may change in any release.
+/// For framestride's own programs, tools and tests. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    use core_types::internal::BackendEntry;
+
     pub use crate::folders::set_python_path;
     pub use crate::nvrtc::{compiler, target};
+
+    /// This crate's row in a table of backends.
+    pub const BACKEND: BackendEntry = BackendEntry {
+        name: "cuda",
+        list_devices: crate::list_devices,
+        device: crate::device,
+        default_device: crate::default_device,
+        has_compiler: || compiler().is_ok(),
+    };
 }

@@ -1,7 +1,6 @@
 //! Listing and opening a driver's devices.
 
-use core_types::internal::MatrixUnits;
-use core_types::internal::OpenDevices;
+use core_types::internal::{MatrixUnits, OpenDevices, check_ordinal};
 use core_types::{Device, DeviceClass, DeviceInfo, DeviceLimits, Error, Result};
 
 use crate::backend::DriverBackend;
@@ -27,11 +26,7 @@ pub fn list_devices<D: Driver>(open: &OpenDevices) -> Result<Vec<DeviceInfo>> {
 
 /// The device with this ordinal. `open` is the driver's one record of those that are open.
 pub fn device<D: Driver>(open: &OpenDevices, ordinal: usize) -> Result<Device> {
-    let (name, last) = (D::BACKEND, count::<D>(open)? - 1);
-    if ordinal > last {
-        let reason = format!("{name}:{ordinal} does not exist: the last is {name}:{last}");
-        return Err(Error::DeviceUnavailable { label: D::LABEL, reason });
-    }
+    check_ordinal(D::LABEL, D::BACKEND, ordinal, count::<D>(open)?)?;
     open.get_or_open(ordinal, || naming_device::<D, _>(ordinal, backend::<D>(ordinal)))
 }
 

@@ -6,58 +6,29 @@ use std::str::FromStr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use clap::ValueEnum;
-use core_types::{Device, DeviceInfo, Error, Queue, Result};
+use core_types::internal::{BackendEntry, DeviceName};
+use core_types::{Device, Queue, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Backend {
-    Cpu,
-    Vulkan,
-    Cuda,
-    Hip,
+/// Every backend, in the order in which devices are listed. The Python package uses this table too.
+pub static BACKENDS: [BackendEntry; 4] = [
+    BackendEntry::CPU,
+    vulkan_compute::internal::BACKEND,
+    cuda_adapter::internal::BACKEND,
+    hip_fft::internal::BACKEND,
+];
+
+/// The backend with this name, which is in lower case.
+pub fn backend_named(name: &str) -> Option<&'static BackendEntry> {
+    BACKENDS.iter().find(|backend| backend.name == name)
 }
 
-impl Backend {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Cpu => "cpu",
-            Self::Vulkan => "vulkan",
-            Self::Cuda => "cuda",
-            Self::Hip => "hip",
-        }
+/// Opens a device. For a GPU it also loads the program's kernel pack.
+pub(crate) fn open_device(backend: &BackendEntry, ordinal: Option<usize>) -> Result<Device> {
+    let device = backend.open(ordinal)?;
+    if !device.is_cpu() {
+        load_kernel_pack()?;
     }
-
-    pub(crate) fn list(self) -> Result<Vec<DeviceInfo>> {
-        match self {
-            Self::Cpu => Ok(vec![Device::cpu().info().clone()]),
-            Self::Vulkan => vulkan_compute::list_devices(),
-            Self::Cuda => cuda_adapter::list_devices(),
-            Self::Hip => hip_fft::list_devices(),
-        }
-    }
-
-    pub(crate) fn open(self, ordinal: Option<usize>) -> Result<Device> {
-        let device = match (self, ordinal) {
-            (Self::Cpu, None | Some(0)) => return Ok(Device::cpu()),
-            (Self::Cpu, Some(n)) => {
-                let reason = format!("cpu:{n} does not exist: the last is cpu:0");
-                Err(Error::DeviceUnavailable { label: "CPU", reason })
-            }
-            (Self::Vulkan, None) => vulkan_compute::default_device(),
-            (Self::Vulkan, Some(ordinal)) => vulkan_compute::device(ordinal),
-            (Self::Cuda, _) => cuda_adapter::device(ordinal.unwrap_or(0)),
-            (Self::Hip, _) => hip_fft::device(ordinal.unwrap_or(0)),
-        }?;
-        load_kernel_pack().map(|()| device)
-    }
-
-    fn has_compiler(self) -> bool {
-        match self {
-            Self::Cpu | Self::Vulkan => true,
-            Self::Cuda => cuda_adapter::internal::compiler().is_ok(),
-            Self::Hip => hip_fft::internal::compiler().is_ok(),
-        }
-    }
+    Ok(device)
 }
 
 static KERNEL_PACK: OnceLock<PathBuf> = OnceLock::new();
@@ -81,16 +52,16 @@ fn load_kernel_pack() -> Result<()> {
     Ok(())
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum DeviceChoice {
     Auto,
-    Named(Backend, Option<usize>),
+    Named(&'static BackendEntry, Option<usize>),
 }
 
 impl DeviceChoice {
     pub(crate) fn open(self) -> Result<Device> {
         match self {
-            Self::Named(backend, ordinal) => backend.open(ordinal),
+            Self::Named(backend, ordinal) => open_device(backend, ordinal),
             Self::Auto => Ok(real_gpu().unwrap_or_else(Device::cpu)),
         }
     }
@@ -98,14 +69,22 @@ impl DeviceChoice {
 
 /// A vendor's own runtime comes first, if it can compile whatever is asked of it.
 fn real_gpu() -> Option<Device> {
-    let is_usable = |backend: &Backend| {
-        backend.list().is_ok_and(|all| all.iter().any(|info| info.class().is_gpu()))
-            && backend.has_compiler()
+    let is_usable = |backend: &BackendEntry| {
+        (backend.list_devices)().is_ok_and(|all| all.iter().any(|info| info.class().is_gpu()))
+            && (backend.has_compiler)()
     };
     // HIP's runtime is slow to load, and finds nothing without one of these.
     let hip = ["/dev/kfd", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
-    let backends = [Some(Backend::Cuda), hip.then_some(Backend::Hip), Some(Backend::Vulkan)];
-    backends.into_iter().flatten().filter(is_usable).find_map(|backend| backend.open(None).ok())
+    let backends = [
+        Some(cuda_adapter::internal::BACKEND),
+        hip.then_some(hip_fft::internal::BACKEND),
+        Some(vulkan_compute::internal::BACKEND),
+    ];
+    backends
+        .into_iter()
+        .flatten()
+        .filter(is_usable)
+        .find_map(|backend| open_device(&backend, None).ok())
 }
 
 impl FromStr for DeviceChoice {
@@ -116,10 +95,8 @@ impl FromStr for DeviceChoice {
         if text.eq_ignore_ascii_case("auto") {
             return Ok(Self::Auto);
         }
-        let (name, ordinal) =
-            text.split_once(':').map_or((text, None), |(name, n)| (name, Some(n)));
-        let backend = ValueEnum::from_str(name, true).map_err(|_| EXPECTED)?;
-        Ok(Self::Named(backend, ordinal.map(str::parse).transpose().map_err(|_| EXPECTED)?))
+        let name = DeviceName::parse(text).ok_or(EXPECTED)?;
+        Ok(Self::Named(backend_named(&name.backend).ok_or(EXPECTED)?, name.ordinal))
     }
 }
 

@@ -2,10 +2,9 @@
 
 use std::io::{self, Write};
 
-use clap::ValueEnum;
 use serde_json::json;
 
-use crate::device_choice::Backend;
+use crate::device_choice::BACKENDS;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
@@ -16,10 +15,10 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let (mut present, mut absent) = (Vec::new(), Vec::new());
-    for backend in Backend::value_variants() {
-        match backend.list() {
+    for backend in &BACKENDS {
+        match (backend.list_devices)() {
             Ok(devices) => present.extend(devices),
-            Err(reason) => absent.push((backend.name(), reason.to_string())),
+            Err(reason) => absent.push((backend.name, reason.to_string())),
         }
     }
     let mut out = io::stdout().lock();

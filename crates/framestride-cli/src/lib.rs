@@ -42,6 +42,8 @@ use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use core_types::Limit;
 
+pub use self::device_choice::{BACKENDS, backend_named};
+
 /// Takes a video file to a tensor, on the CPU or on a GPU.
 #[derive(Debug, Parser)]
 #[command(

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use anyhow::ensure;
-use clap::ValueEnum;
 use conformance::Target;
+use core_types::internal::BackendEntry;
 
-use crate::device_choice::{Backend, DeviceChoice};
+use crate::device_choice::{BACKENDS, DeviceChoice, open_device};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
@@ -27,11 +27,12 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     if arguments.list {
         return Ok(writeln!(io::stdout(), "{}", names.join("\n"))?);
     }
-    let all_of = |backend: &Backend| {
-        Target::all_of(backend.name(), backend.list(), |ordinal| backend.open(Some(ordinal)), false)
+    let all_of = |backend: &BackendEntry| {
+        let open = |ordinal| open_device(backend, Some(ordinal));
+        Target::all_of(backend.name, (backend.list_devices)(), open, false)
     };
     let targets: Vec<_> = if arguments.device.is_empty() {
-        Backend::value_variants().iter().flat_map(all_of).collect()
+        BACKENDS.iter().flat_map(all_of).collect()
     } else {
         let open = |choice: &DeviceChoice| choice.open().map(Target::Present);
         arguments.device.iter().map(open).collect::<Result<_, _>>()?

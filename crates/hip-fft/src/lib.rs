@@ -54,8 +54,19 @@ pub fn default_device() -> Result<Device> {
     device(0)
 }
 
-/// For compiling ahead of time. It may change in any release.
+/// For framestride's own programs, tools and tests. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    use core_types::internal::BackendEntry;
+
     pub use crate::hiprtc::{compiler, target};
+
+    /// This crate's row in a table of backends.
+    pub const BACKEND: BackendEntry = BackendEntry {
+        name: "hip",
+        list_devices: crate::list_devices,
+        device: crate::device,
+        default_device: crate::default_device,
+        has_compiler: || compiler().is_ok(),
+    };
 }

@@ -46,9 +46,20 @@ mod work;
 pub use core_types::{Device, DeviceInfo, Error, Queue, Result};
 pub use registry::{default_device, device, list_devices};
 
-/// For compiling ahead of time, and for tests. It may change in any release.
+/// For framestride's own programs, tools and tests. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    use core_types::internal::BackendEntry;
+
     pub use crate::glsl::{compile_to_spirv, pack_key};
     pub use crate::validation::enable_validation;
+
+    /// This crate's row in a table of backends.
+    pub const BACKEND: BackendEntry = BackendEntry {
+        name: "vulkan",
+        list_devices: crate::list_devices,
+        device: crate::device,
+        default_device: crate::default_device,
+        has_compiler: || true,
+    };
 }

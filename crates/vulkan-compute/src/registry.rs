@@ -1,11 +1,10 @@
 //! Listing, choosing and opening devices.
 
-use core_types::internal::OpenDevices;
+use core_types::internal::{OpenDevices, check_ordinal};
 use core_types::{Device, DeviceClass, DeviceInfo, Result};
 
 use crate::adapter::{Adapter, adapters};
 use crate::backend::VulkanBackend;
-use crate::instance::unavailable;
 
 static OPEN: OpenDevices = OpenDevices::new();
 
@@ -22,11 +21,9 @@ pub fn list_devices() -> Result<Vec<DeviceInfo>> {
 /// # Errors
 /// If there is no such device, or the driver cannot open it.
 pub fn device(ordinal: usize) -> Result<Device> {
-    let adapters = OPEN.discover(adapters)?;
-    let last = adapters.len() - 1;
-    open(adapters.into_iter().nth(ordinal).ok_or_else(|| {
-        unavailable(format!("vulkan:{ordinal} does not exist: the last is vulkan:{last}"))
-    })?)
+    let mut adapters = OPEN.discover(adapters)?;
+    check_ordinal("Vulkan", "vulkan", ordinal, adapters.len())?;
+    open(adapters.swap_remove(ordinal))
 }
 
 /// The best device: a discrete GPU, else another GPU, else an emulator.

@@ -24,7 +24,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use core_tensor::{DType, Error, Result};
-use core_types::internal::try_for_each;
+use core_types::internal::{split_work, try_for_each};
 use core_types::{Event, num_threads};
 
 use self::access::Access;
@@ -174,18 +174,11 @@ struct Job<'a, T> {
     sides: [Access<'a, T>; 2],
 }
 
-/// Cuts `count` items into a few tasks for each thread, of at least `least` and a multiple of `unit`.
-fn tasks(count: usize, least: usize, unit: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
-    let shares = if num_threads() == 1 { 1 } else { num_threads().saturating_mul(8) };
-    let size = count.div_ceil(shares).max(least).next_multiple_of(unit);
-    (0..count).step_by(size).map(move |start| start..count.min(start + size))
-}
-
 impl<T: Real> Job<'_, T> {
     unsafe fn run(&self) -> Result<()> {
         let (lines, length) = (self.pass.lines(), self.pass.length);
         let unit = if lines >= TASK_LINES * num_threads() { TASK_LINES } else { 1 };
-        try_for_each(tasks(lines, TASK_POINTS.div_ceil(length), unit), |lines| {
+        try_for_each(split_work(lines, TASK_POINTS.div_ceil(length), unit), |lines| {
             // SAFETY: each task has lines of its own.
             unsafe { self.engine.run(self.pass, &self.sides, lines, &mut Ahead::by_tiles(true)) }
         })
@@ -200,7 +193,7 @@ unsafe fn run_by_slabs<T: Real>(jobs: &[Job<'_, T>], slabs: usize) -> Result<()>
     let together = (TASK_POINTS / 8).div_ceil(points);
     let lines_of = |job: &Job<'_, T>, slab: usize| job.pass.lines() / slabs * slab;
     let visits = jobs.iter().map(|job| job.engine.visits(lines_of(job, together))).sum();
-    try_for_each(tasks(slabs, TASK_POINTS.div_ceil(points), together), |task| {
+    try_for_each(split_work(slabs, TASK_POINTS.div_ceil(points), together), |task| {
         for start in task.clone().step_by(together) {
             let end = task.end.min(start + together);
             let next = end..task.end.min(end + together);

@@ -1,7 +1,9 @@
 //! Convolution and correlation by way of the spectrum.
 
+use core_types::internal::resolve_axes;
+
 use crate::operand::Dims;
-use crate::problem::{precision_of, resolve_axes};
+use crate::problem::precision_of;
 use crate::{Callback, Error, Execution, Result, Tensor, Transform, next_fast_len};
 
 /// Which part of a convolution is kept, as SciPy's `mode` says.

@@ -1,7 +1,9 @@
 //! The frequency of each point of a spectrum, and moving zero to the middle.
 
 use super::real_table;
-use crate::problem::{precision_of, resolve_axes};
+use core_types::internal::resolve_axes;
+
+use crate::problem::precision_of;
 use crate::{DType, Error, Queue, Result, Tensor};
 
 /// The frequencies of the transform of `length` samples that are `spacing` apart.

@@ -9,7 +9,9 @@
 use std::f64::consts::FRAC_1_SQRT_2;
 
 use super::{expect_real, real_table, table};
-use crate::problem::{complex_of, precision_of, resolve_axis};
+use core_types::internal::resolve_axis;
+
+use crate::problem::{complex_of, precision_of};
 use crate::twiddles::root;
 use crate::{Callback, Execution, Norm, Result, Tensor, Transform};
 

@@ -4,6 +4,7 @@ use std::ops::{Range, RangeBounds};
 
 use smallvec::smallvec;
 
+use crate::data::axis::{no_such_axis, resolve_axis_of, resolve_index};
 use crate::data::layout::Dims;
 use crate::data::range::resolve_range;
 use crate::{DimOrder, Error, Layout, Result};
@@ -12,12 +13,7 @@ impl Layout {
     /// Resolves an axis that counts from the end if it is negative.
     #[doc(hidden)]
     pub fn axis(&self, operation: &'static str, axis: isize) -> Result<usize> {
-        resolve_axis(axis, self.rank()).ok_or_else(|| self.no_such_axis(operation, axis))
-    }
-
-    fn no_such_axis(&self, operation: &'static str, axis: isize) -> Error {
-        let reason = format!("axis {axis} is out of range for shape {:?}", self.shape());
-        Error::invalid(operation, reason)
+        resolve_axis_of(operation, axis, self.shape())
     }
 
     /// Axis `i` of the result is axis `axes[i]` of `self`.
@@ -94,8 +90,8 @@ impl Layout {
     /// # Errors
     /// If the axis is out of bounds, or the rank is already the highest.
     pub fn unsqueeze(&self, axis: isize) -> Result<Self> {
-        let at = resolve_axis(axis, self.rank() + 1)
-            .ok_or_else(|| self.no_such_axis("unsqueeze", axis))?;
+        let at = resolve_index(axis, self.rank() + 1)
+            .ok_or_else(|| no_such_axis("unsqueeze", axis, self.shape()))?;
         let (mut shape, mut strides) = (self.shape.clone(), self.strides.clone());
         // This stride places the new axis at `at` in the dim order of a contiguous layout.
         let stride = if at == 0 { self.span().len() as isize } else { strides[at - 1] };
@@ -171,9 +167,4 @@ impl Layout {
         }
         Self::new(shape, &layout.strides, self.offset).map(Some)
     }
-}
-
-fn resolve_axis(axis: isize, rank: usize) -> Option<usize> {
-    let from_start = if axis < 0 { rank.checked_add_signed(axis)? } else { axis as usize };
-    (from_start < rank).then_some(from_start)
 }

@@ -1,5 +1,6 @@
 //! The first layer: plain values. Dtypes, layouts, ranges, limits and errors.
 
+pub(crate) mod axis;
 pub(crate) mod dim_order;
 pub(crate) mod dtype;
 pub(crate) mod error;

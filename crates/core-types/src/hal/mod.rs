@@ -4,6 +4,7 @@
 pub(crate) mod backend;
 pub(crate) mod command;
 pub(crate) mod device_info;
+pub(crate) mod device_name;
 pub(crate) mod gemm;
 pub(crate) mod kernel_source;
 pub(crate) mod memory_kind;

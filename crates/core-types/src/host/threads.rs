@@ -6,6 +6,7 @@
 
 use std::any::Any;
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, OnceLock};
@@ -18,6 +19,8 @@ use crate::host::process_local::ProcessLocal;
 use crate::host::sync::{lock, wait};
 
 const MOST_THREADS: usize = 1024;
+/// Several tasks for each thread even out the load when tasks, or cores, differ in speed.
+const TASKS_PER_THREAD: usize = 8;
 /// A thread's stack, and what it allocates as it starts. The C library ends the process if that fails.
 const THREAD_BYTES: usize = 4 << 20;
 
@@ -39,6 +42,24 @@ pub fn num_threads() -> usize {
         let _ = THREAD_COUNT.compare_exchange(0, cores, Ordering::Relaxed, Ordering::Relaxed);
     }
     THREAD_COUNT.load(Ordering::Relaxed).max(1)
+}
+
+/// Splits `0..count` into tasks for [`for_each`]: a few for each thread, or just one if there is
+/// only one thread. Every task but the last has at least `min_len` items, and a multiple of
+/// `multiple_of`.
+pub fn split_work(
+    count: usize,
+    min_len: usize,
+    multiple_of: usize,
+) -> impl ExactSizeIterator<Item = Range<usize>> {
+    let len = task_len(count, min_len, multiple_of, num_threads());
+    (0..count).step_by(len).map(move |start| start..count.min(start.saturating_add(len)))
+}
+
+fn task_len(count: usize, min_len: usize, multiple_of: usize, threads: usize) -> usize {
+    let tasks = if threads == 1 { 1 } else { threads.saturating_mul(TASKS_PER_THREAD) };
+    let len = count.div_ceil(tasks).max(min_len).max(1);
+    len.checked_next_multiple_of(multiple_of.max(1)).unwrap_or(usize::MAX)
 }
 
 /// Calls `body` on every item, on up to [`num_threads`] threads. Items start in order.
@@ -190,6 +211,23 @@ impl Pool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn tasks_cover_every_item_once_and_keep_to_their_sizes() {
+        for (count, min_len, multiple_of) in
+            [(0, 0, 0), (1, 5, 1), (999, 1, 1), (999, 70, 16), (9, usize::MAX, 2)]
+        {
+            let tasks = Vec::from_iter(split_work(count, min_len, multiple_of));
+            assert!(tasks.iter().cloned().flatten().eq(0..count));
+            let mut lens = tasks.iter().rev().skip(1).map(Range::len);
+            assert!(lens.all(|len| len >= min_len && len % multiple_of == 0));
+        }
+    }
+
+    #[test]
+    fn one_thread_gets_one_task_and_several_get_a_few_each() {
+        assert_eq!([1, 2, 4].map(|threads| task_len(6400, 1, 1, threads)), [6400, 400, 200]);
+    }
 
     #[test]
     fn nested_loops_visit_every_item_once() {

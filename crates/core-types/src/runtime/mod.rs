@@ -1,6 +1,7 @@
 //! The fifth layer: the handles that users hold. Devices, queues, buffers, events, kernels and
 //! graphs, and the CPU device. Every request is validated here before it reaches a backend.
 
+pub(crate) mod backend_entry;
 pub(crate) mod buffer;
 pub(crate) mod cpu;
 pub(crate) mod device;

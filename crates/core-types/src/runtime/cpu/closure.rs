@@ -6,14 +6,11 @@ use std::sync::Arc;
 
 use crate::hal::kernel_source::Code;
 use crate::host::scratch::with_scratch;
-use crate::host::threads::{num_threads, try_for_each};
+use crate::host::threads::{split_work, try_for_each};
 use crate::runtime::guard;
 use crate::runtime::kernel::launch_plan::LaunchPlan;
 use crate::schedule::hazards::Mode;
 use crate::{Argument, Buffer, Element, KernelSource, Result};
-
-/// More shares than threads, so that groups of unequal cost even out.
-const SHARES_PER_THREAD: usize = 8;
 
 /// What a [`Code::Closure`] holds.
 pub(crate) type Body = Box<dyn Fn(&mut WorkGroup<'_>) + Send + Sync>;
@@ -128,10 +125,9 @@ pub(crate) unsafe fn run(
 
     let ([across, down, _], bytes) = (plan.groups, plan.shared_memory_bytes as usize);
     let count: usize = plan.groups.iter().product();
-    let share = count.div_ceil(num_threads().saturating_mul(SHARES_PER_THREAD));
-    try_for_each((0..count).step_by(share), |start| {
+    try_for_each(split_work(count, 1, 1), |groups| {
         with_scratch(bytes, |shared_memory| {
-            for at in start..count.min(start + share) {
+            for at in groups {
                 let index = [at % across, at / across % down, at / across / down];
                 body(&mut WorkGroup { index, plan, arguments, memories, shared_memory });
             }
