@@ -5,28 +5,34 @@
 //! the binary because plain GLSL cannot ask for it, and because it may name only the float widths
 //! that the module is allowed to use.
 
-use spirv::{Capability, ExecutionMode, Op};
+use rspirv::binary::Assemble;
+use rspirv::dr::{Instruction, Operand};
+use rspirv::spirv::{Capability, ExecutionMode, Op};
 
-use crate::reflection::{HEADER_WORDS, instructions};
+use crate::spirv_module::Module;
 
-/// `module` with the mode for every float width that it declares. It is glslang's output for
-/// SPIR-V 1.4 or later, where the mode needs no extension, and has passed `reflection::inspect`.
-pub(crate) fn preserve_special_values(module: &[u32]) -> Vec<u32> {
-    let first_word = |operation: Op, words: u32| words << 16 | operation as u32;
-    let is = |instruction: &[u32], operation: Op| instruction[0] & 0xffff == operation as u32;
-    let all = || instructions(module).flatten();
-    let widths = || all().filter(|each| is(each, Op::TypeFloat)).map(|float| float[2]);
-
-    let mut patched = module[..HEADER_WORDS].to_vec();
-    patched.extend([first_word(Op::Capability, 2), Capability::SignedZeroInfNanPreserve as u32]);
-    for instruction in all() {
-        patched.extend(instruction);
-        // Execution modes follow the entry points, of which glslang writes exactly one.
-        if is(instruction, Op::EntryPoint) {
-            let (entry, mode) = (instruction[2], ExecutionMode::SignedZeroInfNanPreserve as u32);
-            let declare = |width| [first_word(Op::ExecutionMode, 4), entry, mode, width];
-            patched.extend(widths().flat_map(declare));
+/// The words of `module`, with the mode added for every float width that it declares. The module
+/// must be for SPIR-V 1.4 or later, where the mode needs no extension.
+pub(crate) fn preserve_special_values(module: &Module) -> Vec<u32> {
+    let assemble = |opcode, operands| Instruction::new(opcode, None, None, operands).assemble();
+    let capability = Operand::Capability(Capability::SignedZeroInfNanPreserve);
+    let mut modes = Vec::new();
+    for entry_point in module.all(Op::EntryPoint) {
+        for float in module.all(Op::TypeFloat) {
+            let (function, width) = (entry_point.operands[1].clone(), float.operands[0].clone());
+            let mode = Operand::ExecutionMode(ExecutionMode::SignedZeroInfNanPreserve);
+            modes.extend(assemble(Op::ExecutionMode, vec![function, mode, width]));
         }
     }
-    patched
+    // SPIR-V fixes the order of sections, so each addition goes before the first of its own kind.
+    // Every module has a capability, and glslang gives every compute shader an execution mode.
+    let mut words = module.words.clone();
+    for (opcode, added) in
+        [(Op::ExecutionMode, modes), (Op::Capability, assemble(Op::Capability, vec![capability]))]
+    {
+        if let Some(start) = module.start_of_first(opcode) {
+            words.splice(start..start, added);
+        }
+    }
+    words
 }

@@ -13,6 +13,7 @@ use crate::context::Context;
 use crate::float_controls::preserve_special_values;
 use crate::pipeline::Pipeline;
 use crate::reflection::{self, Allowed, SHARED_BYTES_CONSTANT};
+use crate::spirv_module::Module;
 
 pub(crate) struct VulkanKernel {
     context: Arc<Context>,
@@ -41,14 +42,12 @@ impl VulkanKernel {
             )));
         }
         let entry = if is_native { &source.name } else { "main" };
-        let mut module: Vec<u32> = bytemuck::pod_collect_to_vec(binary);
+        let module = Module::parse(binary).map_err(rejected)?;
         let has_f64 = context.adapter.limits.computes_f64;
         let allowed =
             Allowed { f64: has_f64, images: source.uses_images, matrices: source.uses_matrices };
         let needs = reflection::inspect(&module, entry, allowed).map_err(rejected)?;
-        if !is_native {
-            module = preserve_special_values(&module);
-        }
+        let module = if is_native { module.words } else { preserve_special_values(&module) };
         let kernel = Self {
             context: context.clone(),
             module,

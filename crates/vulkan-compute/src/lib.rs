@@ -35,6 +35,7 @@ mod recording;
 mod reflection;
 mod registry;
 mod semaphore;
+mod spirv_module;
 #[cfg(test)]
 mod spy;
 mod stream;

@@ -1,15 +1,18 @@
 //! What a SPIR-V module asks of the device. Drivers check none of it.
 
 use std::collections::HashMap;
-use std::iter;
 
 use core_types::internal::KernelNeeds;
-use spirv::{BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass};
+use rspirv::dr::Operand::{self, IdRef, LiteralBit32, LiteralBit64, LiteralString};
+use rspirv::spirv::{
+    BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass, Word,
+};
+
+use crate::spirv_module::Module;
 
 /// The specialisation constants of a work group's size are 0, 1 and 2. This one is the number of
 /// bytes of dynamic shared memory.
 pub(crate) const SHARED_BYTES_CONSTANT: u32 = 3;
-pub(crate) const HEADER_WORDS: usize = 5;
 
 /// Those that every device we open has.
 const CAPABILITIES: [Capability; 8] = [
@@ -31,132 +34,127 @@ pub(crate) struct Allowed {
     pub(crate) matrices: bool,
 }
 
-/// The needs of the entry point `name`, or why the device cannot run it.
-pub(crate) fn inspect(module: &[u32], name: &str, allowed: Allowed) -> Result<KernelNeeds, String> {
-    if module.len() < HEADER_WORDS || module[0] != spirv::MAGIC_NUMBER {
-        return Err("it is not SPIR-V".into());
-    }
-    let mut survey = Survey::default();
-    for instruction in instructions(module) {
-        let instruction = instruction.ok_or("the module is cut short")?;
-        if let Some(operation) = Op::from_u32(instruction[0] & 0xffff) {
-            survey.note(operation, &instruction[1..], name, allowed)?;
+impl Allowed {
+    fn includes(self, capability: Capability) -> bool {
+        match capability {
+            Capability::Float64 => self.f64,
+            Capability::CooperativeMatrixKHR
+            | Capability::Float16
+            | Capability::VulkanMemoryModel => self.matrices,
+            other => CAPABILITIES.contains(&other),
         }
     }
-    survey.entry.ok_or_else(|| format!("it has no compute entry point named {name}"))?;
-    Ok(survey.needs)
 }
 
-/// The instructions after the header. The last item is `None` if the module is cut short.
-pub(crate) fn instructions(module: &[u32]) -> impl Iterator<Item = Option<&[u32]>> {
-    let mut rest = &module[HEADER_WORDS..];
-    iter::from_fn(move || {
-        let words = (rest.first()? >> 16) as usize;
-        let (instruction, later) = rest.split_at_checked(words).filter(|_| words > 0).unzip();
-        rest = later.unwrap_or_default();
-        Some(instruction)
+/// The needs of the entry point `name`, or why the device cannot run it.
+pub(crate) fn inspect(
+    module: &Module,
+    name: &str,
+    allowed: Allowed,
+) -> Result<KernelNeeds, String> {
+    for declaration in module.all(Op::Capability) {
+        if let [Operand::Capability(capability)] = declaration.operands[..]
+            && !allowed.includes(capability)
+        {
+            return Err(format!("it needs the capability {capability:?}"));
+        }
+    }
+    if !allowed.images && decorated(module, Decoration::DescriptorSet).next().is_some() {
+        return Err("it uses descriptors; pass buffers as addresses in push constants".into());
+    }
+    Ok(KernelNeeds {
+        group_size: fixed_group_size(module, entry_function(module, name)?)?,
+        shared_memory_bytes: static_shared_bytes(module),
+        ..KernelNeeds::default()
     })
 }
 
-#[derive(Default)]
-struct Survey {
-    needs: KernelNeeds,
-    entry: Option<u32>,
-    /// What overrides the entry point's own size of work group.
-    group_size_id: Option<u32>,
-    constants: HashMap<u32, u32>,
-    specialisations: HashMap<u32, u32>,
-    /// Of each type, or of what it points to.
-    bytes: HashMap<u32, u32>,
+/// Each id that has `decoration`, with the decoration's own operands.
+fn decorated(module: &Module, decoration: Decoration) -> impl Iterator<Item = (Word, &[Operand])> {
+    module.all(Op::Decorate).filter_map(move |declaration| match declaration.operands[..] {
+        [IdRef(id), Operand::Decoration(kind), ref rest @ ..] if kind == decoration => {
+            Some((id, rest))
+        }
+        _ => None,
+    })
 }
 
-impl Survey {
-    fn note(
-        &mut self,
-        operation: Op,
-        operands: &[u32],
-        name: &str,
-        allowed: Allowed,
-    ) -> Result<(), String> {
-        let bytes = |id: u32| self.bytes.get(&id).copied().unwrap_or(0);
-        let (id, size) = match (operation, operands) {
-            (Op::TypeBool, &[id]) => (id, 4),
-            (Op::TypeInt | Op::TypeFloat, &[id, bits, ..]) => (id, bits / 8),
-            (Op::TypeVector | Op::TypeMatrix, &[id, part, count]) => {
-                (id, bytes(part).saturating_mul(count))
-            }
-            // An array of specialised length is the dynamic one, which the launch accounts for.
-            (Op::TypeArray, &[id, element, length]) => (
-                id,
-                bytes(element).saturating_mul(self.constants.get(&length).copied().unwrap_or(0)),
-            ),
-            (Op::TypeStruct, &[id, ref members @ ..]) => {
-                (id, members.iter().map(|&member| bytes(member)).fold(0, u32::saturating_add))
-            }
-            (Op::TypePointer, &[id, _, target]) => (id, bytes(target)),
-            _ => return self.note_use(operation, operands, name, allowed),
-        };
-        self.bytes.insert(id, size);
-        Ok(())
-    }
-
-    fn note_use(
-        &mut self,
-        operation: Op,
-        operands: &[u32],
-        name: &str,
-        allowed: Allowed,
-    ) -> Result<(), String> {
-        const COMPUTE: u32 = ExecutionModel::GLCompute as u32;
-        const LOCAL_SIZE: u32 = ExecutionMode::LocalSize as u32;
-        const SPEC_ID: u32 = Decoration::SpecId as u32;
-        const BUILT_IN: u32 = Decoration::BuiltIn as u32;
-        const DESCRIPTOR_SET: u32 = Decoration::DescriptorSet as u32;
-        const GROUP_SIZE: u32 = BuiltIn::WorkgroupSize as u32;
-        const SHARED: u32 = StorageClass::Workgroup as u32;
-        match (operation, operands) {
-            (Op::Capability, &[number]) => match Capability::from_u32(number) {
-                Some(Capability::Float64) if allowed.f64 => {}
-                Some(
-                    Capability::CooperativeMatrixKHR
-                    | Capability::Float16
-                    | Capability::VulkanMemoryModel,
-                ) if allowed.matrices => {}
-                Some(known) if CAPABILITIES.contains(&known) => {}
-                Some(other) => return Err(format!("it needs the capability {other:?}")),
-                None => return Err(format!("it needs capability {number}")),
-            },
-            (Op::EntryPoint, &[COMPUTE, id, ref text @ ..]) => {
-                let mut pieces = bytemuck::cast_slice::<u32, u8>(text).split(|&byte| byte == 0);
-                self.entry = self.entry.or((pieces.next() == Some(name.as_bytes())).then_some(id));
-            }
-            (Op::ExecutionMode, &[id, LOCAL_SIZE, x, y, z]) if Some(id) == self.entry => {
-                self.needs.group_size = Some([x, y, z]);
-            }
-            (Op::Decorate, &[_, DESCRIPTOR_SET, _]) if !allowed.images => {
-                return Err(
-                    "it uses descriptors; pass buffers as addresses in push constants".into()
-                );
-            }
-            (Op::Decorate, &[id, SPEC_ID, number]) => _ = self.specialisations.insert(id, number),
-            (Op::Decorate, &[id, BUILT_IN, GROUP_SIZE]) => self.group_size_id = Some(id),
-            (Op::Constant, &[_, id, value, ..]) => _ = self.constants.insert(id, value),
-            (Op::SpecConstantComposite, &[_, id, x, y, z]) if Some(id) == self.group_size_id => {
-                if [x, y, z].map(|axis| self.specialisations.get(&axis).copied())
-                    != [0, 1, 2].map(Some)
-                {
-                    return Err("its group size must be fixed, or be constants 0, 1 and 2".into());
-                }
-                self.needs.group_size = None;
-            }
-            (Op::Variable, &[pointer, _, SHARED, ..]) => {
-                let (sum, more) = (&mut self.needs.shared_memory_bytes, self.bytes.get(&pointer));
-                *sum = sum.saturating_add(more.copied().unwrap_or(0));
-            }
-            _ => {}
+fn entry_function(module: &Module, name: &str) -> Result<Word, String> {
+    const COMPUTE: ExecutionModel = ExecutionModel::GLCompute;
+    let named = module.all(Op::EntryPoint).find_map(|entry| match entry.operands[..] {
+        [Operand::ExecutionModel(COMPUTE), IdRef(id), LiteralString(ref text), ..] => {
+            (text == name).then_some(id)
         }
-        Ok(())
+        _ => None,
+    });
+    let id = named.ok_or_else(|| format!("it has no compute entry point named {name}"))?;
+    let is_defined = module.all(Op::Function).any(|function| function.result_id == Some(id));
+    if !is_defined || module.all(Op::Function).count() != module.all(Op::FunctionEnd).count() {
+        return Err("the module is cut short".into());
     }
+    Ok(id)
+}
+
+/// The work-group size of the entry point, or `None` if specialisation constants give it.
+fn fixed_group_size(module: &Module, entry: Word) -> Result<Option<[u32; 3]>, String> {
+    // A constant that is decorated as the built-in size overrides the entry point's own size.
+    let built_in = decorated(module, Decoration::BuiltIn)
+        .find(|(_, which)| **which == [Operand::BuiltIn(BuiltIn::WorkgroupSize)])
+        .map(|(id, _)| id);
+    if let Some(size) =
+        module.all(Op::SpecConstantComposite).find(|each| each.result_id == built_in)
+    {
+        let numbers: HashMap<_, _> = decorated(module, Decoration::SpecId).collect();
+        let number_of = |axis: &Operand| numbers.get(&axis.id_ref_any()?)?.first().cloned();
+        if !size.operands.iter().map(number_of).eq([0, 1, 2].map(|n| Some(LiteralBit32(n)))) {
+            return Err("its group size must be fixed, or be constants 0, 1 and 2".into());
+        }
+        return Ok(None);
+    }
+    Ok(module.all(Op::ExecutionMode).find_map(|mode| match mode.operands[..] {
+        [
+            IdRef(function),
+            Operand::ExecutionMode(ExecutionMode::LocalSize),
+            LiteralBit32(x),
+            LiteralBit32(y),
+            LiteralBit32(z),
+        ] if function == entry => Some([x, y, z]),
+        _ => None,
+    }))
+}
+
+/// The total size of the variables in shared memory.
+fn static_shared_bytes(module: &Module) -> u32 {
+    // By id: the size of a type, the size of what a pointer points to, or the value of a constant.
+    let (mut known, mut total) = (HashMap::<Word, u32>::new(), 0_u32);
+    for declaration in &module.declarations {
+        let of = |id: Word| known.get(&id).copied().unwrap_or(0);
+        let value = match (declaration.class.opcode, &declaration.operands[..]) {
+            (Op::TypeBool, _) => 4,
+            (Op::TypeInt | Op::TypeFloat, &[LiteralBit32(bits), ..]) => bits / 8,
+            (Op::TypeVector | Op::TypeMatrix, &[IdRef(part), LiteralBit32(count)]) => {
+                of(part).saturating_mul(count)
+            }
+            // The length of dynamic shared memory is a specialisation constant, so it counts as 0
+            // here. The launch accounts for it.
+            (Op::TypeArray, &[IdRef(element), IdRef(length)]) => {
+                of(element).saturating_mul(of(length))
+            }
+            (Op::TypeStruct, members) => {
+                members.iter().filter_map(Operand::id_ref_any).map(of).fold(0, u32::saturating_add)
+            }
+            (Op::TypePointer, &[_, IdRef(pointee)]) => of(pointee),
+            (Op::Constant, &[LiteralBit32(value)]) => value,
+            (Op::Constant, &[LiteralBit64(value)]) => value.try_into().unwrap_or(u32::MAX),
+            (Op::Variable, [Operand::StorageClass(StorageClass::Workgroup), ..]) => {
+                total = total.saturating_add(declaration.result_type.map_or(0, of));
+                continue;
+            }
+            _ => continue,
+        };
+        known.extend(declaration.result_id.map(|id| (id, value)));
+    }
+    total
 }
 
 #[cfg(test)]
@@ -164,10 +162,15 @@ mod tests {
     use core_types::KernelSource;
 
     use super::*;
+    use crate::float_controls::preserve_special_values;
     use crate::glsl::compile_to_spirv;
 
-    fn words(source: &KernelSource) -> Vec<u32> {
-        bytemuck::pod_collect_to_vec(&compile_to_spirv(source, 128).unwrap())
+    fn compiled(text: &str) -> Vec<u8> {
+        compile_to_spirv(&KernelSource::dialect("test", text), 128).unwrap()
+    }
+
+    fn needs_of(binary: &[u8], name: &str) -> Result<KernelNeeds, String> {
+        inspect(&Module::parse(binary)?, name, Allowed::default())
     }
 
     #[test]
@@ -175,17 +178,14 @@ mod tests {
         let text = "SHARED f32 tile[4][33]; SHARED i64 total; DYNAMIC_SHARED(i32, more);
             KERNEL { tile[LOCAL_X][0] = f32(total) + f32(more[LOCAL_X]); }";
         let free = KernelSource::dialect("test", text);
-        let needs = |source| inspect(&words(source), "main", Allowed::default()).unwrap();
+        let needs = |source| needs_of(&compile_to_spirv(source, 128).unwrap(), "main").unwrap();
         assert_eq!(needs(&free), KernelNeeds { shared_memory_bytes: 536, ..Default::default() });
         assert_eq!(needs(&free.clone().group_size([4, 2, 1])).group_size, Some([4, 2, 1]));
     }
 
     #[test]
     fn what_the_device_was_not_opened_for_is_refused() {
-        let refusal = |text, name| {
-            inspect(&words(&KernelSource::dialect("test", text)), name, Allowed::default())
-                .unwrap_err()
-        };
+        let refusal = |text, name| needs_of(&compiled(text), name).unwrap_err();
         assert!(refusal("KERNEL {}", "other").contains("no compute entry point named other"));
         assert!(refusal("SHARED f64 x; KERNEL { x = x * x; }", "main").contains("Float64"));
         let bound = "layout(binding = 0) buffer B { int x; }; KERNEL { x = 1; }";
@@ -193,20 +193,55 @@ mod tests {
     }
 
     #[test]
-    fn no_damage_makes_it_panic() {
-        let module =
-            words(&KernelSource::dialect("test", "SHARED f32 a[9]; KERNEL { a[0] = 1.0f; }"));
-        for at in 0..module.len() {
-            for word in [0, 1 << 16, u32::MAX] {
-                let _ = inspect(
-                    &[&module[..at], &[word], &module[at + 1..]].concat(),
-                    "main",
-                    Allowed { f64: true, ..Allowed::default() },
-                );
+    fn a_shuffle_of_specialisation_constants_is_accepted() {
+        let text = "SHARED uvec2 sizes; KERNEL { sizes = gl_WorkGroupSize.yx; }";
+        assert_eq!(needs_of(&compiled(text), "main").unwrap().shared_memory_bytes, 8);
+    }
+
+    const SMALL_KERNEL: &str = "SHARED f32 a[9]; KERNEL { a[0] = 1.0f; }";
+
+    #[test]
+    fn a_module_that_is_cut_anywhere_is_refused() {
+        let binary = compiled(SMALL_KERNEL);
+        needs_of(&binary, "main").unwrap();
+        assert!((0..binary.len()).all(|len| needs_of(&binary[..len], "main").is_err()));
+    }
+
+    #[test]
+    fn a_damaged_operand_is_reported_at_its_instruction() {
+        let module = Module::parse(&compiled(SMALL_KERNEL)).unwrap();
+        let (start, mut words) = (module.start_of_first(Op::EntryPoint).unwrap(), module.words);
+        words[start + 1] = u32::MAX;
+        let refusal = needs_of(bytemuck::cast_slice(&words), "main").unwrap_err();
+        assert!(refusal.starts_with(&format!("its instruction at word {start} is damaged")));
+    }
+
+    /// Does all that loading a kernel does before it calls the driver.
+    fn loads(binary: &[u8]) -> bool {
+        Module::parse(binary).is_ok_and(|module| {
+            preserve_special_values(&module);
+            inspect(&module, "main", Allowed::default()).is_ok()
+        })
+    }
+
+    #[test]
+    fn no_damaged_word_causes_a_panic() {
+        let words = Module::parse(&compiled(SMALL_KERNEL)).unwrap().words;
+        let mut refusals = 0;
+        for at in 0..words.len() {
+            // Among these are an endless instruction, and opcodes at which `rspirv` itself panics.
+            let endless = words[at] | 0xffff << 16;
+            for word in [0, 1 << 16, u32::MAX, endless, Op::Constant as u32, Op::Switch as u32] {
+                let damaged = [&words[..at], &[word], &words[at + 1..]].concat();
+                refusals += usize::from(!loads(bytemuck::cast_slice(&damaged)));
             }
         }
-        assert!((0..=HEADER_WORDS).all(|len| {
-            inspect(&module[..len], "main", Allowed { f64: true, ..Allowed::default() }).is_err()
-        }));
+        assert!(refusals > 0);
+    }
+
+    #[test]
+    fn fuzz_a_spirv_module() {
+        let dynamic = "DYNAMIC_SHARED(i32, more); KERNEL { more[LOCAL_X] = GROUP_SIZE_X; }";
+        test_support::fuzz(&[SMALL_KERNEL, dynamic].map(compiled), loads);
     }
 }

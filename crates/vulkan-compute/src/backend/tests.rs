@@ -4,10 +4,10 @@ use std::slice;
 
 use core_types::internal::Replay;
 use core_types::{Buffer, Device, Error, Kernel, Launch, ParameterType, Queue, QueueOptions, Rect};
-use spirv::{ExecutionMode, Op};
+use rspirv::dr::{self, Operand};
+use rspirv::spirv::ExecutionMode;
 
 use super::*;
-use crate::reflection::instructions;
 use crate::spy::{Call, Spy};
 
 /// A queue whose batches never wait for the clock, on a device that `adjust` has changed.
@@ -96,10 +96,11 @@ fn kernels_keep_nan_and_infinity_in_each_width_that_they_use() {
         unsafe { queue.launch(&kernel, &launch, &[(&values).into()]) }.unwrap();
         let find = |call| if let Call::Module(words) = call { Some(words) } else { None };
         let module = spy.take_calls().into_iter().find_map(find).unwrap();
-        let (opcode, mode) = (Op::ExecutionMode, ExecutionMode::SignedZeroInfNanPreserve);
-        let modes = (instructions(&module).flatten())
-            .filter(|words| words[0] & 0xffff == opcode as u32 && words[2] == mode as u32);
-        let mut widths = Vec::from_iter(modes.map(|words| words[3]));
+        let preserve = Operand::ExecutionMode(ExecutionMode::SignedZeroInfNanPreserve);
+        let modes = dr::load_words(module).unwrap().execution_modes;
+        let preserving = modes.iter().filter(|mode| mode.operands[1] == preserve);
+        let mut widths =
+            Vec::from_iter(preserving.map(|mode| mode.operands[2].unwrap_literal_bit32()));
         widths.sort_unstable();
         widths
     };
