@@ -8,7 +8,7 @@
 #define GLOBAL_Z (args.grid[5] + GROUP_Z * GROUP_SIZE_Z + LOCAL_Z)
 #define IN_RANGE (GLOBAL_X < args.grid[6] && GLOBAL_Y < args.grid[7] && GLOBAL_Z < args.grid[8])
 
-// Narrow integers are held as i32, and a store keeps their low bits.
+// Integers of 8 and 16 bits are computed as i32, and a store keeps their low bits.
 FUNCTION i32 load_u8(address base, idx at) { return i32(load_bits8(base, at)); }
 FUNCTION i32 load_u16(address base, idx at) { return i32(load_bits16(base, at)); }
 FUNCTION i32 load_i8(address base, idx at) { return (load_u8(base, at) ^ 0x80) - 0x80; }

@@ -1,5 +1,5 @@
-// The kernel dialect in CUDA C and in HIP C, which it uses alike. The runtime defines PARAMETERS,
-// WIDE_INDICES, USES_MATRICES and, if the kernel fixes them, GROUP_SIZE_X, _Y and _Z.
+// The kernel dialect in CUDA C and in HIP C, which need the same text. The runtime defines
+// PARAMETERS, WIDE_INDICES, USES_MATRICES and, if the kernel fixes them, GROUP_SIZE_X, _Y and _Z.
 
 typedef int i32;
 typedef unsigned int u32;
@@ -15,7 +15,7 @@ typedef i32 idx;
 #endif
 
 #ifdef GROUP_SIZE_X
-// The compiler may then give each thread more registers.
+// With a known block size the compiler can give each thread more registers.
 #define BOUNDS __launch_bounds__(GROUP_SIZE_X * GROUP_SIZE_Y * GROUP_SIZE_Z)
 #else
 #define BOUNDS
@@ -43,8 +43,9 @@ struct Arguments { PARAMETERS };
 #define double_from_halves(low, high) __hiloint2double(high, low)
 #define round_even(x) rint(x)
 
-// NVIDIA's own conversions of f16, and of bf16 where the GPU has them. They round to the nearest, ties to
-// even, and keep subnormals. NVRTC has no header for these types, so it is given the instructions.
+// NVIDIA's own conversions of f16, and of bf16 where the GPU has them. They round to the nearest,
+// ties to even, and keep subnormals. NVRTC has no header for these types, so they are written as
+// inline PTX.
 #ifdef __CUDA_ARCH__
 #define HAS_NATIVE_F16 1
 FUNCTION f32 decode_f16(u32 bits) {
@@ -67,10 +68,10 @@ FUNCTION u32 encode_bf16(f32 value) {
 #endif
 #endif
 
-// Defines load_NAME and store_NAME, which count in elements.
-#define ACCESSORS(name, stored, held) \
-    FUNCTION held load_##name(address base, idx at) { return ((const stored*)base)[at]; } \
-    FUNCTION void store_##name(address base, idx at, held value) { ((stored*)base)[at] = value; }
+// Defines load_NAME and store_NAME, whose index counts elements, not bytes.
+#define ACCESSORS(name, stored, computed) \
+    FUNCTION computed load_##name(address base, idx at) { return ((const stored*)base)[at]; } \
+    FUNCTION void store_##name(address base, idx at, computed value) { ((stored*)base)[at] = value; }
 
 ACCESSORS(bits8, unsigned char, u32)
 ACCESSORS(bits16, unsigned short, u32)
@@ -79,7 +80,7 @@ ACCESSORS(i64, i64, i64)
 ACCESSORS(f32, f32, f32)
 ACCESSORS(f64, f64, f64)
 
-// The alignment lets one instruction move both parts.
+// The alignment lets one instruction load or store both the real and the imaginary part.
 struct alignas(8) ComplexF32 { f32 re; f32 im; };
 struct alignas(16) ComplexF64 { f64 re; f64 im; };
 ACCESSORS(cf32, ComplexF32, ComplexF32)

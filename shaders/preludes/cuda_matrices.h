@@ -33,7 +33,7 @@ FUNCTION void mma(f32 (&sums)[4], const u32 (&left)[4], u32 upper, u32 lower, bo
 #define SUBGROUP (LOCAL_X / 32)
 struct LeftFragment { u32 words[4]; };
 typedef LeftFragment RightFragment;
-// Its left and its right eight columns.
+// The accumulator, as its left and its right eight columns.
 struct SumFragment { f32 sums[2][4]; };
 
 FUNCTION void load_fragment(LeftFragment& fragment, const FourWords* first, i32 pitch, bool is_by_depth) {

@@ -91,14 +91,14 @@ ROUND_EVEN(f32, floatBitsToUint, uintBitsToFloat)
 ROUND_EVEN(f64, doubleBitsToUint64, uint64BitsToDouble)
 #endif
 
-// Defines load_NAME and store_NAME, which count in elements. The address is formed in 64 bits,
-// because drivers scale an array's index in 32.
-#define ACCESSORS(name, Pointer, stored, size, held) \
+// Defines load_NAME and store_NAME, whose index counts elements, not bytes. The address is computed
+// in 64 bits, because drivers multiply an array's index by the element size in only 32.
+#define ACCESSORS(name, Pointer, stored, size, computed) \
     layout(buffer_reference, std430, buffer_reference_align = size) buffer Pointer { stored value; }; \
-    held load_##name(address base, idx at) { \
-        return held(Pointer(base + address(i64(at) * size)).value); \
+    computed load_##name(address base, idx at) { \
+        return computed(Pointer(base + address(i64(at) * size)).value); \
     } \
-    void store_##name(address base, idx at, held value) { \
+    void store_##name(address base, idx at, computed value) { \
         Pointer(base + address(i64(at) * size)).value = stored(value); \
     }
 
@@ -112,7 +112,7 @@ ACCESSORS(f32, F32Pointer, f32, 4, f32)
 ACCESSORS(two_words, TwoWordsPointer, uvec2, 8, uvec2)
 ACCESSORS(four_words, FourWordsPointer, uvec4, 16, uvec4)
 
-// The same for a complex number, both parts of which move at once.
+// The same for a complex number, whose two parts are loaded or stored in one access.
 #define COMPLEX_ACCESSORS(name, Complex, Pointer, part, pair, size) \
     struct Complex { part re; part im; }; \
     layout(buffer_reference, std430, buffer_reference_align = size) buffer Pointer { pair value; }; \

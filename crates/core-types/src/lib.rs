@@ -1,6 +1,6 @@
 //! Dtypes, layouts, and the runtime that every framestride device shares.
 //!
-//! A [`Device`] gives out [`Queue`]s, which allocate [`Buffer`]s and run commands on them. The
+//! A [`Device`] creates [`Queue`]s, which allocate [`Buffer`]s and run commands on them. The
 //! handles are the same for every backend. Commands that touch the same bytes are ordered
 //! automatically, so safe code never races and never has to synchronise.
 //!
@@ -81,8 +81,8 @@ pub mod internal {
     };
     pub use crate::host::disk_cache::DiskCache;
     pub use crate::host::fork::FirstUse;
+    pub use crate::host::memory_pressure::{can_map, check_room};
     pub use crate::host::process_local::ProcessLocal;
-    pub use crate::host::room::{can_map, check_room};
     pub use crate::host::scratch::with_scratch;
     pub use crate::host::shared_slice::SharedSlice;
     pub use crate::host::sync::lock;

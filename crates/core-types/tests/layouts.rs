@@ -1,4 +1,4 @@
-//! Layouts against lists of positions.
+//! Checks layouts against explicit lists of their elements' positions.
 
 use core_types::{DimOrder, Layout, MAX_RANK};
 use fastrand::Rng;
@@ -21,7 +21,7 @@ fn positions(layout: &Layout) -> Vec<isize> {
     indices(layout.shape()).iter().map(|index| position(layout, index)).collect()
 }
 
-/// Of rank 1 to 4, with strides that are often dense, and otherwise anything.
+/// A layout of rank 1 to 4, with strides that are often dense, and otherwise anything.
 fn random_layout(random: &mut Rng) -> Layout {
     let shape: Vec<usize> = (0..random.usize(1..5)).map(|_| random.usize(1..5)).collect();
     let mut strides = Layout::contiguous(&shape).unwrap().strides().to_vec();

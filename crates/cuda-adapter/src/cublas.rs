@@ -1,4 +1,4 @@
-//! Matrix products by cuBLAS, which is loaded at run time if it is installed.
+//! Matrix multiplication by cuBLAS, which is loaded at run time if it is installed.
 
 use std::ffi::{c_int, c_void};
 use std::path::{Path, PathBuf};
@@ -14,9 +14,10 @@ use crate::driver::{OLDEST_VERSION, driver_version};
 use crate::folders::{library_folders, own_packages};
 
 const VARIABLE: &str = "FRAMESTRIDE_CUBLAS";
-/// cuBLAS refuses a workspace that starts anywhere else.
+/// cuBLAS refuses a workspace whose address is not a multiple of this.
 const WORKSPACE_ALIGNMENT: usize = 256;
-/// Without this mode, the parts of a long sum of `f16` or `bf16` may be rounded to that dtype.
+/// Without this mode, the partial sums of a split-K multiplication of `f16` or `bf16` may be
+/// rounded to that dtype.
 const DISALLOW_REDUCED_PRECISION_REDUCTION: c_int = 16;
 const DEFAULT_ALGORITHM: c_int = -1;
 
@@ -71,7 +72,7 @@ fn load(path: &Path) -> Result<Functions, libloading::Error> {
     }
 }
 
-/// Gives a status of cuBLAS the driver's nearest code.
+/// Converts a cuBLAS status to the closest error code of the driver API.
 fn check(call: &'static str, status: u32) -> Status {
     let code = match status {
         0 => return Ok(()),
@@ -85,7 +86,8 @@ fn check(call: &'static str, status: u32) -> Status {
 /// The library's state for one device. It must be dropped while that device is current.
 pub(crate) struct Cublas {
     functions: &'static Functions,
-    /// The stream and the workspace are settings of the handle, so products take turns with it.
+    /// The stream and the workspace are settings of the handle, so only one multiplication may use
+    /// it at a time.
     handle: Mutex<Handle>,
     /// The major number of the GPU's compute capability.
     generation: i32,
@@ -134,7 +136,7 @@ impl Cublas {
             DType::BF16 => (14, 68),
             _ => (0, 68),
         };
-        // The factors of the product and of the earlier `c` have the type that is computed in.
+        // `alpha` and `beta` must have the compute type.
         let [one, zero]: [*const c_void; 2] = match dtype {
             DType::F64 => [&1_f64, &0_f64].map(|factor| ptr::from_ref(factor).cast()),
             _ => [&1_f32, &0_f32].map(|factor| ptr::from_ref(factor).cast()),
@@ -144,7 +146,7 @@ impl Cublas {
             (turn.get(), workspace.next_multiple_of(WORKSPACE_ALIGNMENT as u64));
         // SAFETY: the caller vouches for the stream and the memory, and the workspace has room to be aligned.
         unsafe {
-            // Setting the stream forgets the workspace, so it comes first.
+            // Setting the stream resets the workspace, so it comes first.
             check("cublasSetStream", (functions.set_stream)(handle, stream.as_ptr()))?;
             let bytes = self.aligned_workspace_bytes();
             check("cublasSetWorkspace", (functions.set_workspace)(handle, workspace, bytes))?;

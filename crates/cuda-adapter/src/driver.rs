@@ -1,4 +1,5 @@
-//! The calls of CUDA's driver API. All are in CUDA 12.0, since cudarc panics at a missing one.
+//! The calls of CUDA's driver API. All are in CUDA 12.0, since cudarc panics if the driver lacks a
+//! function that is called.
 
 use std::ffi::{CStr, c_void};
 use std::sync::{LazyLock, OnceLock};
@@ -19,7 +20,7 @@ pub(crate) const OLDEST_VERSION: i32 = 12;
 
 macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        // SAFETY: the driver is loaded, and the rule of `Driver` covers the arguments.
+        // SAFETY: the driver is loaded, and the safety contract of `Driver` covers the arguments.
         check(stringify!($function), unsafe { sys::$function($($argument),*) } as u32)
     };
 }
@@ -114,8 +115,8 @@ unsafe impl Driver for Cuda {
     fn explain(code: u32) -> String {
         type Explain = unsafe extern "C" fn(u32, *mut *const std::ffi::c_char) -> u32;
         let mut text = ptr::null();
-        // SAFETY: this is its type, with an integer for an enum that may lack the code. The text
-        // is static.
+        // SAFETY: this is the function's type, except that the code is an integer, since cudarc's
+        // enum may lack it. The text is static.
         unsafe {
             let _ = function::<Explain>("cuGetErrorString").map(|explain| explain(code, &mut text));
             if text.is_null() { c"unknown" } else { CStr::from_ptr(text) }.to_string_lossy().into()
@@ -166,7 +167,7 @@ unsafe impl Driver for Cuda {
         Ok(Self { device, context: Handle::new(context), generation, cublas: OnceLock::new() })
     }
 
-    /// The thread's stack of contexts remembers it.
+    /// Nothing needs saving, because the driver keeps a stack of contexts for each thread.
     type Previous = ();
 
     fn enter(&self) -> Status<Option<()>> {
@@ -192,11 +193,11 @@ unsafe impl Driver for Cuda {
             Resource::Event(event) => call!(cuEventDestroy_v2(event.get())),
             Resource::Module(module) => call!(cuModuleUnload(module.get())),
             Resource::Graph(graph) => call!(cuGraphDestroy(graph.get())),
-            Resource::ReadyGraph(ready) => call!(cuGraphExecDestroy(ready.get())),
+            Resource::GraphExec(ready) => call!(cuGraphExecDestroy(ready.get())),
         }
     }
 
-    fn can_reach(&self, peer: &Self) -> Status<bool> {
+    fn can_access_peer(&self, peer: &Self) -> Status<bool> {
         output(|can| call!(cuDeviceCanAccessPeer(can, self.device, peer.device)))
             .map(|can| can != 0)
     }
@@ -310,7 +311,7 @@ unsafe impl Driver for Cuda {
     }
 
     unsafe fn elapsed_milliseconds(&self, start: Handle, end: Handle) -> Status<f32> {
-        // For CUDA 13 cudarc has only the second version, which drivers before 12.8 lack.
+        // For CUDA 13 cudarc has only `cuEventElapsedTime_v2`, which drivers before 12.8 lack.
         const NAME: &str = "cuEventElapsedTime";
         type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> u32;
         // SAFETY: this is its type, and the events are live.
@@ -328,7 +329,8 @@ unsafe impl Driver for Cuda {
         to: Plane,
         [bytes, rows]: [usize; 2],
     ) -> Status {
-        // The copy for two dimensions may refuse a pitch that cuMemAllocPitch did not choose.
+        // `cuMemcpy2DAsync` may refuse a pitch that `cuMemAllocPitch` did not choose, so this is a
+        // 3D copy of one slice.
         let copy = sys::CUDA_MEMCPY3D {
             srcXInBytes: 0,
             srcY: 0,
@@ -434,9 +436,9 @@ unsafe impl Driver for Cuda {
         dispatch: &Dispatch<'_>,
         parameters: *mut *mut c_void,
     ) -> Status {
-        let ([across, down, deep], [x, y, z]) = (dispatch.groups, dispatch.group_size);
+        let ([grid_x, grid_y, grid_z], [x, y, z]) = (dispatch.groups, dispatch.group_size);
         let (f, shared, stream) = (function.get(), dispatch.shared_memory_bytes, stream.as_ptr());
         let extra = ptr::null_mut();
-        call!(cuLaunchKernel(f, across, down, deep, x, y, z, shared, stream, parameters, extra))
+        call!(cuLaunchKernel(f, grid_x, grid_y, grid_z, x, y, z, shared, stream, parameters, extra))
     }
 }

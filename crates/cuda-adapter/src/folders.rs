@@ -16,7 +16,7 @@ fn python_path() -> &'static [PathBuf] {
     PYTHON_PATH.get().map_or(&[], Vec::as_slice)
 }
 
-/// Where to look, in order. The empty path leaves the search to the loader.
+/// Where to look, in order. The empty path leaves the search to the dynamic loader.
 pub(crate) fn library_folders() -> Vec<PathBuf> {
     folders(python_path(), |name| env::var_os(name).map(PathBuf::from))
 }

@@ -1,7 +1,8 @@
 //! The CUDA device of framestride.
 //!
 //! It needs NVIDIA's driver for CUDA 12 or later at run time, and NVRTC for any kernel that is not
-//! in a kernel pack. Large matrix products use cuBLAS where that is installed. It needs nothing of NVIDIA's to build.
+//! in a kernel pack. Large matrix multiplications use cuBLAS if it is installed. Building the crate
+//! needs no CUDA toolkit.
 //!
 //! It works in the device's primary context, which PyTorch and the CUDA runtime use too, and leaves
 //! the thread's current context as it found it. [`Device::native_handles`] shares streams and memory.

@@ -1,4 +1,4 @@
-//! Finding NVRTC, which is no part of the driver.
+//! Finding NVRTC, which is installed separately from the driver.
 
 use std::path::Path;
 use std::sync::OnceLock;
@@ -10,7 +10,7 @@ use crate::driver::{Cuda, OLDEST_VERSION, driver_version};
 use crate::folders::{library_folders, matching};
 
 const VARIABLE: &str = "FRAMESTRIDE_NVRTC";
-/// What to look for where there is no driver to ask.
+/// The major version of CUDA to look for when there is no driver to ask.
 const NEWEST_KNOWN_VERSION: i32 = 13;
 
 /// The target of a GPU with this compute capability, under a driver of this major version.
@@ -91,7 +91,8 @@ fn find() -> Result<Rtc, String> {
 }
 
 fn load(path: &Path) -> Result<Rtc, String> {
-    // NVRTC asks the loader for this by name alone.
+    // NVRTC loads its builtins library by name alone, which fails outside the loader's path. So
+    // that library is loaded first, from NVRTC's own folder.
     let folder = path.parent().filter(|folder| *folder != Path::new(""));
     let builtins: Vec<_> =
         folder.into_iter().flat_map(|folder| matching(folder, "libnvrtc-builtins.so.*")).collect();

@@ -1,4 +1,4 @@
-//! A driver behind the backend trait.
+//! The implementation of the backend traits for any [`Driver`].
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -24,8 +24,8 @@ pub(crate) struct DriverBackend<D: Driver> {
     session: Arc<Session<D>>,
     limits: DeviceLimits,
     target: Target,
-    /// By ordinal, each device that this one was connected to, or `None` if it is out of reach.
-    /// It is kept open, since closing its context would end the connection.
+    /// The peer devices that have been tried, by ordinal; `None` if peer access is not possible. A
+    /// peer is kept open, since closing its context would end peer access.
     peers: Mutex<BTreeMap<usize, Option<Arc<Session<D>>>>>,
 }
 
@@ -82,8 +82,9 @@ unsafe impl<D: Driver> Backend for DriverBackend<D> {
         let is_connected = self.session.run(|driver| {
             // SAFETY: the device is current, and the peer is open.
             let enable = || unsafe { driver.enable_peer(&peer.driver) };
-            // One that is refused, as it is beyond a few peers, is still served by staging.
-            Ok(driver.can_reach(&peer.driver)?
+            // A driver allows only a few peers. If it refuses this one, copies are staged through
+            // the host instead.
+            Ok(driver.can_access_peer(&peer.driver)?
                 && matches!(
                     enable(),
                     Ok(()) | Err(Failure { code: Failure::PEER_ALREADY_ENABLED, .. })
@@ -98,7 +99,8 @@ unsafe impl<D: Driver> Backend for DriverBackend<D> {
     }
 
     fn gemm_workspace_bytes(&self, dtype: DType) -> Result<Option<usize>> {
-        // The library loads each of its kernels at its first use, which drains the device.
+        // The library loads each of its kernels at its first use, which waits for the whole device
+        // to be idle.
         self.session.closed_gates.wait_for_none();
         // SAFETY: the device is current.
         self.session.run(|driver| Ok(unsafe { driver.gemm_workspace_bytes(dtype) }))
@@ -170,9 +172,9 @@ impl<D: Driver> Interop for DriverBackend<D> {
         self.session.run(|driver| unsafe { memory::wrap(driver, address, kind, owner) })
     }
 
-    unsafe fn hold_back(&self, foreign: RawStream, wait: Wait<'_>) -> Result<()> {
+    unsafe fn make_wait(&self, foreign: RawStream, wait: Wait<'_>) -> Result<()> {
         let ours = DriverStream::of(wait.stream);
         // SAFETY: the device is current, and the caller vouches for the stream.
-        self.session.run(|driver| unsafe { ours.hold_back(driver, foreign, wait.tick) })
+        self.session.run(|driver| unsafe { ours.make_wait(driver, foreign, wait.tick) })
     }
 }

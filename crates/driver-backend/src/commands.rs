@@ -51,8 +51,9 @@ impl<D: Driver> DriverStream<D> {
         }
     }
 
-    /// One call for each step of the shorter axis. A driver's own copy of boxes would need slices
-    /// of whole rows, and HIP's takes a structure that differs between its versions.
+    /// Makes one 2D copy for each step of the shorter axis. A driver's 3D copy would need a slice
+    /// pitch that is a multiple of the row pitch, and HIP's takes a structure that differs between
+    /// its versions.
     unsafe fn copy_rows(&self, addresses: [u64; 2], rows: Rows) -> Status {
         let (driver, [mut inner, mut outer]) = (&self.session.driver, rows.axes);
         let fits = |axis: RowAxis| axis.pitches.iter().all(|&p| p <= self.session.largest_pitch);
@@ -74,7 +75,8 @@ impl<D: Driver> DriverStream<D> {
 
     unsafe fn follow(&self, foreign: Option<RawStream>) -> Status {
         let driver = &self.session.driver;
-        // SAFETY: the stream is live. A driver keeps a destroyed event for the waits that name it.
+        // SAFETY: the stream is live. A driver defers destroying an event until the waits on it are
+        // complete.
         unsafe {
             if foreign.is_none() && !driver.can_record_all() {
                 return driver.synchronize_all();

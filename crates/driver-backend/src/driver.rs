@@ -13,7 +13,8 @@ use crate::{Rtc, Target};
 /// The outcome of a call into a driver.
 pub type Status<T = ()> = Result<T, Failure>;
 
-/// A call that failed. CUDA and HIP number alike the codes that are told apart here.
+/// A call that failed. CUDA and HIP use the same numbers for all the error codes that this crate
+/// distinguishes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Failure {
     /// The function's name.
@@ -23,23 +24,24 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// An argument that the driver does not know.
+    /// An argument is not valid.
     pub const INVALID_VALUE: u32 = 1;
     /// The device's memory has run out.
     pub const OUT_OF_MEMORY: u32 = 2;
     pub(crate) const NO_SUCH_NAME: u32 = 500;
-    /// Work that is still running.
+    /// The work that was queried is still running.
     pub const NOT_READY: u32 = 600;
     pub(crate) const PEER_ALREADY_ENABLED: u32 = 704;
     /// A failure that has no code of its own.
     pub const UNKNOWN: u32 = 999;
 
-    /// Whether the driver refused a module for what it holds.
+    /// Whether the driver refused a module because its code is invalid, or is for another GPU.
     pub(crate) fn rejects_image(self) -> bool {
         matches!(self.code, 200 | 209 | 218 | 222)
     }
 
-    /// Whether every later call in the context fails too: after a fault of the memory, or of a kernel.
+    /// Whether every later call in the context fails too: these are CUDA's sticky errors, which
+    /// follow a hardware memory error or a kernel's fault.
     pub(crate) fn loses_device(self) -> bool {
         matches!(self.code, 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721)
     }
@@ -50,7 +52,7 @@ pub fn check(call: &'static str, code: u32) -> Status {
     if code == 0 { Ok(()) } else { Err(Failure { call, code }) }
 }
 
-/// What a call writes through a pointer.
+/// Makes a call that has an out-parameter, and returns the value that it wrote.
 pub fn output<T: Default>(call: impl FnOnce(*mut T) -> Status) -> Status<T> {
     let mut value = T::default();
     call(&raw mut value).map(|()| value)
@@ -72,7 +74,7 @@ impl Handle {
     }
 }
 
-/// Something that the driver must be given back.
+/// A driver object that must be released.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "the names say it all")]
 pub enum Resource {
@@ -84,7 +86,7 @@ pub enum Resource {
     Module(Handle),
     Graph(Handle),
     /// The executable form of a graph.
-    ReadyGraph(Handle),
+    GraphExec(Handle),
 }
 
 /// A property of a device. An axis is 0, 1 or 2.
@@ -101,7 +103,7 @@ pub enum Attribute {
     /// The largest pitch of a [`Plane`].
     Pitch,
     IsIntegrated,
-    /// Whether the host may touch managed memory while a kernel runs. Guards rely on that.
+    /// Whether the host may touch managed memory while a kernel runs. Host guards rely on that.
     HasConcurrentManagedMemory,
 }
 
@@ -114,16 +116,17 @@ pub enum FunctionAttribute {
     Registers = 4,
 }
 
-/// One side of a copy of rows.
+/// The source or the destination of a 2D copy.
 #[derive(Clone, Copy, Debug)]
 pub struct Plane {
     /// The first byte.
     pub address: u64,
-    /// From one row to the next.
+    /// The bytes from one row to the next.
     pub pitch: usize,
 }
 
-/// One device of a driver, with a method for each call. Those that take a stream only enqueue.
+/// One device of a driver, with a method for each call. A method that puts work on a stream only
+/// enqueues it, and does not wait.
 ///
 /// # Safety
 /// Each method does what the vendor's function of that purpose does. The caller of an `unsafe` one
@@ -147,23 +150,24 @@ pub unsafe trait Driver: Sized + Send + Sync + 'static {
     fn compiler() -> Result<&'static Rtc, String>;
     fn open(ordinal: usize) -> Status<Self>;
 
-    /// What the thread had current, if not this device.
+    /// What [`leave`](Self::leave) needs in order to restore the device that was current before
+    /// [`enter`](Self::enter).
     type Previous;
     fn enter(&self) -> Status<Option<Self::Previous>>;
     unsafe fn leave(&self, previous: Self::Previous) -> Status;
     fn context(&self) -> usize;
     unsafe fn release(&self, resource: Resource) -> Status;
-    fn can_reach(&self, peer: &Self) -> Status<bool>;
+    fn can_access_peer(&self, peer: &Self) -> Status<bool>;
     unsafe fn enable_peer(&self, peer: &Self) -> Status;
 
-    /// For pinned memory, the host's address.
+    /// Returns the device address; or, for pinned memory, the host address.
     unsafe fn allocate(&self, bytes: usize, kind: MemoryKind) -> Status<usize>;
     unsafe fn device_address_of_pinned(&self, address: usize) -> Status<u64>;
     unsafe fn locate(&self, address: usize) -> Status<PointerKind>;
 
-    /// The lowest and the highest.
+    /// The lowest and the highest stream priority.
     unsafe fn priorities(&self) -> Status<[i32; 2]>;
-    /// A stream that is not ordered with the default one.
+    /// Creates a non-blocking stream, which does not synchronise with the default stream.
     unsafe fn create_stream(&self, priority: i32) -> Status<RawStream>;
     unsafe fn has_stream(&self, stream: RawStream) -> Status<bool>;
     unsafe fn synchronize_stream(&self, stream: RawStream) -> Status;
@@ -173,16 +177,17 @@ pub unsafe trait Driver: Sized + Send + Sync + 'static {
     fn can_record_all(&self) -> bool {
         false
     }
-    /// Makes an event stand for the work that is now on every stream of the GPU.
+    /// Records an event that completes after the work that is now on every stream of the GPU.
     unsafe fn record_all(&self, _event: Handle) -> Status {
         unreachable!("the driver has said that it cannot")
     }
     unsafe fn wait_for_event(&self, stream: RawStream, event: Handle) -> Status;
-    /// A `u32` that the host can write, and a stream can wait for.
+    /// Allocates a `u32` that the host can write, and a stream can wait for.
     unsafe fn allocate_signal(&self) -> Status<(Resource, usize)>;
     unsafe fn wait_for_signal(&self, stream: RawStream, signal: usize, at_least: u32) -> Status;
 
-    /// A thread that waits for it sleeps. By default it would spin, on a core that a decoder needs.
+    /// Creates a blocking event, on which a waiting thread sleeps. By default the thread would
+    /// spin, on a core that a decoder needs.
     unsafe fn create_event(&self, is_timed: bool) -> Status<Handle>;
     unsafe fn record_event(&self, event: Handle, stream: RawStream) -> Status;
     unsafe fn query_event(&self, event: Handle) -> Status;
@@ -211,13 +216,14 @@ pub unsafe trait Driver: Sized + Send + Sync + 'static {
         unreachable!("the driver has said that it has no BLAS")
     }
 
-    /// Until `end_capture`, work on `stream` is noted and not run. Other calls stay allowed.
+    /// Until `end_capture`, work on `stream` is captured into a graph and not run. Other calls stay
+    /// allowed.
     unsafe fn begin_capture(&self, stream: RawStream) -> Status;
     unsafe fn end_capture(&self, stream: RawStream) -> Status<Handle>;
     unsafe fn instantiate(&self, graph: Handle) -> Status<Handle>;
     unsafe fn launch_graph(&self, ready: Handle, stream: RawStream) -> Status;
 
-    /// Leaves the complaints of the driver's own compiler, if it has one, in `log` as a C string.
+    /// Leaves the messages of the driver's JIT compiler, if it has one, in `log` as a C string.
     unsafe fn load_module(&self, image: *const c_void, log: &mut [u8]) -> Status<Handle>;
     unsafe fn function(&self, module: Handle, name: &CStr) -> Status<Handle>;
     unsafe fn function_attribute(&self, function: Handle, which: FunctionAttribute) -> Status<u32>;

@@ -1,4 +1,4 @@
-//! A word at which a stream waits until the host raises it.
+//! Gates: a stream waits until the host raises a counter in host-visible memory.
 
 use std::ptr;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -12,8 +12,9 @@ use crate::{Driver, Status};
 
 /// How many streams of a device wait at a gate.
 ///
-/// A call that drains the device, as a free does, may hold a lock of the driver meanwhile. The
-/// thread that is to open a gate may need that lock, so such a call first waits here.
+/// A call that waits for the whole device, as freeing memory does, may hold a lock of the driver
+/// meanwhile. The thread that is to open a gate may need that lock, so such a call first waits
+/// here.
 #[derive(Default)]
 pub(crate) struct ClosedGates {
     count: Mutex<usize>,
@@ -31,7 +32,8 @@ pub(crate) struct Gate<D: Driver>(Mutex<State<D>>);
 struct State<D: Driver> {
     opened: u32,
     awaited: u32,
-    /// Most streams never meet a gate, so it is made for the first.
+    /// The counter's address and its memory. Most streams never wait at a gate, so it is allocated
+    /// on first use.
     word: Option<(usize, Owned<D>)>,
 }
 

@@ -1,4 +1,4 @@
-//! Graphs, captured from a stream that runs nothing.
+//! Graphs, which are built by stream capture on a temporary stream.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::session::{Owned, Session};
 use crate::stream::DriverStream;
 use crate::{Driver, Handle, Resource, Status};
 
-/// `None` if it has no steps.
+/// An executable graph, or `None` if the graph has no steps.
 pub(crate) struct DriverGraph<D: Driver>(Option<(Handle, Owned<D>)>);
 
 impl<D: Driver> DriverGraph<D> {
@@ -28,11 +28,12 @@ impl<D: Driver> DriverGraph<D> {
         session.run(|driver| unsafe {
             driver.begin_capture(stream.raw)?;
             let enqueued = steps.iter().try_for_each(|step| stream.enqueue(&step.command));
-            // Even after a failure, since a stream cannot be destroyed while it captures.
+            // The capture is ended even after a failure, since a stream cannot be destroyed while
+            // it captures.
             let template = driver.end_capture(stream.raw);
             let _template = template.map(|template| session.own(Resource::Graph(template)));
             let ready = driver.instantiate(enqueued.and(template)?)?;
-            Ok(Self(Some((ready, session.own(Resource::ReadyGraph(ready))))))
+            Ok(Self(Some((ready, session.own(Resource::GraphExec(ready))))))
         })
     }
 

@@ -28,7 +28,7 @@ impl<D: Driver> DriverKernel<D> {
     ) -> Result<(Self, KernelNeeds)> {
         let rejected = |log: String| Error::Compile { kernel: source.name.clone(), log };
         let (entry, offsets) = match source.code {
-            // Its one parameter is a structure of them all.
+            // A dialect kernel has one parameter, a structure that holds all the arguments.
             Code::Dialect(_) => (framestride_shaders::CUDA_HIP_ENTRY, vec![0]),
             _ => (&*source.name, source.parameter_bytes().map(|bytes| bytes.start).collect()),
         };

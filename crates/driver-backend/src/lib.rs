@@ -1,5 +1,5 @@
-//! The logic of streams, memory and kernels that CUDA and HIP share, over the [`Driver`] calls
-//! that each fills in.
+//! The logic of streams, memory and kernels that CUDA and HIP share, written on top of the
+//! [`Driver`] trait, which each of them implements.
 //!
 //! It is for `cuda-adapter` and `hip-fft` alone, and may change in any release.
 

@@ -11,7 +11,7 @@ use crate::{Driver, Failure, Resource, Status};
 
 struct DriverMemory {
     on_device: u64,
-    /// 0 if the host cannot see it.
+    /// The host address, or 0 if the host cannot access the memory.
     on_host: usize,
     _owner: Box<dyn Send + Sync>,
 }

@@ -51,7 +51,8 @@ fn backend<D: Driver>(ordinal: usize) -> Status<DriverBackend<D>> {
 
 fn info<D: Driver>(ordinal: usize) -> Status<DeviceInfo> {
     let name = D::name(ordinal)?;
-    // A driver has no attribute for this, and a stand-in must never be reported as hardware.
+    // A driver has no attribute for this, and the simulated driver must never be reported as
+    // hardware.
     let class = if name.starts_with("Simulated") {
         DeviceClass::Emulator
     } else if D::attribute(ordinal, Attribute::IsIntegrated)? != 0 {

@@ -16,7 +16,7 @@ type Getter = (
 /// A loaded run-time compiler.
 #[derive(Debug)]
 pub struct Rtc {
-    /// The major and the minor number.
+    /// The major and the minor version.
     pub version: [c_int; 2],
     /// Tells its output apart from that of other compilers, in the cache on disk.
     pub identity: String,
@@ -38,7 +38,7 @@ pub struct Rtc {
     _libraries: Vec<Library>,
 }
 
-/// What a compiler made.
+/// A compiler's output.
 #[derive(Debug)]
 pub struct Compiled {
     /// Machine code, or PTX that ends in a zero.
@@ -55,8 +55,9 @@ pub(crate) enum Output {
 }
 
 impl Rtc {
-    /// Loads `library`, whose functions start with `prefix`, and call their output `binary`. The
-    /// `companions` are loaded first, so that it finds them wherever they are.
+    /// Loads `library`, whose function names start with `prefix`. `binary` is its word for machine
+    /// code in those names, such as `CUBIN`. The `companions` are libraries that it depends on.
+    /// They are loaded first, so that it finds them wherever they are.
     ///
     /// # Safety
     /// A library that has these functions is that compiler, and loading any of them is safe.
@@ -106,7 +107,7 @@ impl Rtc {
         self.compile as *const c_void
     }
 
-    /// The error is the compiler's log.
+    /// Compiles `text`. The error is the compiler's log.
     pub(crate) fn compile(
         &self,
         text: &str,

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 /// Loads the library that `variable` names, or else the first of `candidates` that loads. The error
-/// is `advice`, with why any that exists did not load.
+/// is `advice`, followed by the reason why each existing candidate failed to load.
 pub fn load_first<T, E: Display>(
     variable: &str,
     candidates: impl IntoIterator<Item = PathBuf>,

@@ -1,4 +1,4 @@
-//! An open device: making it current, naming its errors, and giving back what it lent.
+//! An open device: making it current, converting its errors, and releasing its resources.
 
 use std::mem;
 use std::sync::{Arc, Mutex};
@@ -14,7 +14,8 @@ pub(crate) struct Session<D: Driver> {
     pub(crate) info: DeviceInfo,
     pub(crate) largest_pitch: usize,
     pub(crate) closed_gates: ClosedGates,
-    /// What was dropped when the device could not be made current.
+    /// The resources that could not be released because the device could not be made current. They
+    /// are tried again when the session is dropped.
     unreleased: Mutex<Vec<Resource>>,
 }
 
@@ -68,7 +69,8 @@ impl<D: Driver> Session<D> {
         // SAFETY: the caller vouches for it.
         match self.try_run(|driver| Ok(unsafe { driver.release(resource) })) {
             Ok(Ok(())) => {}
-            // It may be gone all the same, so trying again could release another's.
+            // The resource may have been released despite the error. Its handle could then be
+            // reused, so trying again could release another object.
             Ok(Err(failure)) => tracing::debug!(error = %self.error(failure), "a release failed"),
             Err(_) => lock(&self.unreleased).push(resource),
         }

@@ -1,4 +1,4 @@
-//! A driver's stream, with an event after each command to stand for its tick.
+//! A driver's stream, with an event recorded after each command to track its completion.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -24,7 +24,8 @@ pub(crate) struct DriverStream<D: Driver> {
 
 struct Events<D: Driver> {
     completed: u64,
-    /// Those of the ticks after `completed`. They are shared with the threads that wait for them.
+    /// The events of the ticks after `completed`. They are shared with the threads that wait for
+    /// them.
     pending: VecDeque<Arc<Event<D>>>,
     spare: Vec<Arc<Event<D>>>,
 }
@@ -39,7 +40,8 @@ impl<D: Driver> Events<D> {
         }
     }
 
-    /// Recording an event that a thread is about to wait for would make it wait for a later tick.
+    /// Takes a spare event that no thread holds. Recording an event again while a thread is about
+    /// to wait for it would make that thread wait for a later tick.
     fn take_spare(&mut self) -> Option<Arc<Event<D>>> {
         let at = self.spare.iter().rposition(|event| Arc::strong_count(event) == 1)?;
         Some(self.spare.swap_remove(at))
@@ -86,7 +88,7 @@ impl<D: Driver> DriverStream<D> {
     ///
     /// # Safety
     /// `waiter` is live, and its device is current.
-    pub(crate) unsafe fn hold_back(&self, driver: &D, waiter: RawStream, tick: u64) -> Status {
+    pub(crate) unsafe fn make_wait(&self, driver: &D, waiter: RawStream, tick: u64) -> Status {
         // SAFETY: the event is held. Recording it again later does not change what is waited for.
         self.event_of(tick)
             .map_or(Ok(()), |event| unsafe { driver.wait_for_event(waiter, event.handle) })
@@ -106,11 +108,12 @@ impl<D: Driver> DriverStream<D> {
         unsafe {
             let event = spare.map_or_else(|| self.session.create_event(false).map(Arc::new), Ok)?;
             if self.owned.is_none() {
-                // The handle may now name another stream, as one for each thread does.
-                self.hold_back(driver, self.raw, tick - 1)?;
+                // An adopted handle may now name another stream, as the per-thread default stream
+                // does, so wait for the previous tick explicitly.
+                self.make_wait(driver, self.raw, tick - 1)?;
             }
             for wait in waits.iter().filter(|wait| !ptr::addr_eq(wait.stream, self)) {
-                Self::of(wait.stream).hold_back(driver, self.raw, wait.tick)?;
+                Self::of(wait.stream).make_wait(driver, self.raw, wait.tick)?;
             }
             timer.map_or(Ok(()), |timer| driver.record_event(timer.start.handle, self.raw))?;
             self.enqueue(command)?;
@@ -123,7 +126,8 @@ impl<D: Driver> DriverStream<D> {
 
     fn is_done(&self, driver: &D, tick: u64) -> Status<bool> {
         let Some(event) = self.event_of(tick) else { return Ok(true) };
-        // SAFETY: the event is held, and the driver is only lent while the device is current.
+        // SAFETY: the event is held, and the caller has a `driver` only while the device is
+        // current.
         match unsafe { driver.query_event(event.handle) } {
             Err(Failure { code: Failure::NOT_READY, .. }) => Ok(false),
             other => other.map(|()| true),
@@ -131,7 +135,8 @@ impl<D: Driver> DriverStream<D> {
     }
 
     fn gate_number(&self, number: u64) -> Result<u32> {
-        // CUDA compares by the sign of the difference.
+        // CUDA compares the counter by the sign of a 32-bit difference, so the number must fit an
+        // `i32`.
         let narrow = i32::try_from(number).map(i32::cast_unsigned);
         let feature = "more than 2^31 waits of one queue for another kind of device";
         narrow.map_err(|_| Error::unsupported("after", &self.session.info, feature))
@@ -153,7 +158,7 @@ impl<D: Driver> Stream for DriverStream<D> {
         // SAFETY: the device is current, and the caller vouches for the rest.
         self.session.run(|driver| unsafe {
             self.start(tick, command, waits, timer).inspect_err(|_| {
-                // Part of it may be running, on memory that is about to be released.
+                // Part of the command may be running, on memory that is about to be released.
                 let _ = driver.synchronize_stream(self.raw);
             })
         })
@@ -164,7 +169,8 @@ impl<D: Driver> Stream for DriverStream<D> {
         let (mut done, mut last) =
             (events.completed, events.completed + events.pending.len() as u64);
         drop(events);
-        // A device that keeps up has finished the newest, so that is asked first. Then it is halved.
+        // A binary search for the newest complete tick. It starts at the newest tick, which a
+        // device that keeps up has already finished.
         self.session.run(|driver| {
             let mut tick = last;
             while done < last {

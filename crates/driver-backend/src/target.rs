@@ -9,23 +9,24 @@ use crate::{Compiled, Rtc};
 /// A GPU's architecture, as a compiler and a kernel pack name it.
 #[derive(Clone, Debug)]
 pub struct Target {
-    /// The compiler's option that picks it.
+    /// The compiler option that selects this architecture.
     pub option: String,
     /// The number of an NVIDIA architecture, such as 90 for `sm_90`.
     pub cuda_architecture: Option<i32>,
-    /// The same for all GPUs and drivers that can load each other's binaries from a pack.
+    /// A name that is the same for all GPUs and drivers that can load each other's binaries from a
+    /// pack.
     pub family: String,
-    /// Whether the vendor's own languages include this code.
+    /// Whether `code` is in one of the vendor's own languages.
     pub is_native: fn(&Code) -> bool,
 }
 
 impl Target {
-    /// Names a kernel in a pack.
+    /// A kernel's key in a kernel pack.
     pub fn pack_key(&self, source: &KernelSource) -> String {
         format!("{}\n{}", self.family, program_text(source))
     }
 
-    /// The architecture whose PTX stands in for machine code, if a compiler that has only the
+    /// The architecture whose PTX is used instead of machine code, if a compiler that has only the
     /// `known` architectures is too old for this GPU. The driver compiles PTX for any later GPU.
     pub fn ptx_fallback(&self, known: &[i32]) -> Option<i32> {
         let wanted = self.cuda_architecture.filter(|wanted| !known.contains(wanted))?;

@@ -1,7 +1,7 @@
 //! The functions and constants of the HIP runtime.
 //!
-//! They suit every ROCm from 5.2, because none takes a structure whose layout is used, and
-//! enums are integers. `linked.rs` checks each against the bindings of `hip-runtime-sys`.
+//! These declarations suit every ROCm from 5.2, because they rely on no structure's layout, and
+//! declare enums as integers. `linked.rs` checks each against the bindings of `hip-runtime-sys`.
 
 #![allow(non_snake_case, non_upper_case_globals, reason = "the names are HIP's")]
 
@@ -16,7 +16,7 @@ type Event = *mut c_void;
 type Module = *mut c_void;
 type Function = *mut c_void;
 type Graph = *mut c_void;
-type ReadyGraph = *mut c_void;
+type GraphExec = *mut c_void;
 type Node = *mut c_void;
 type Properties = c_void;
 type DeviceAttribute = u32;
@@ -25,7 +25,8 @@ type PointerAttribute = u32;
 type CopyKind = u32;
 type CaptureMode = u32;
 
-/// Gives the list to `$user`, in whose module the types above are looked up.
+/// Passes the list of functions to the macro `$user`, in whose module the types above are looked
+/// up.
 macro_rules! with_functions {
     ($user:ident) => {
         $user! {
@@ -71,10 +72,10 @@ macro_rules! with_functions {
             hipMemsetD32Async(*mut c_void, i32, usize, Stream) -> Code;
             hipStreamBeginCapture(Stream, CaptureMode) -> Code;
             hipStreamEndCapture(Stream, *mut Graph) -> Code;
-            hipGraphInstantiate(*mut ReadyGraph, Graph, *mut Node, *mut c_char, usize) -> Code;
-            hipGraphLaunch(ReadyGraph, Stream) -> Code;
+            hipGraphInstantiate(*mut GraphExec, Graph, *mut Node, *mut c_char, usize) -> Code;
+            hipGraphLaunch(GraphExec, Stream) -> Code;
             hipGraphDestroy(Graph) -> Code;
-            hipGraphExecDestroy(ReadyGraph) -> Code;
+            hipGraphExecDestroy(GraphExec) -> Code;
             hipModuleLoadData(*mut Module, *const c_void) -> Code;
             hipModuleUnload(Module) -> Code;
             hipModuleGetFunction(*mut Function, Module, *const c_char) -> Code;
@@ -87,7 +88,7 @@ macro_rules! with_functions {
     };
 }
 
-/// Gives `$user` each constant, under the enum that holds it, if any.
+/// Passes each constant to the macro `$user`, with the name of the enum that holds it, if any.
 macro_rules! with_constants {
     ($user:ident) => {
         $user! {

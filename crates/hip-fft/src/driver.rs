@@ -15,7 +15,8 @@ use crate::api::*;
 use crate::hiprtc;
 
 const NO_DEVICE: [u32; 2] = [100, 101];
-/// The device's name comes first among its properties, and may hold anything.
+/// The device's name comes first among its properties, and may itself contain `gfx`, so the search
+/// for the architecture skips it.
 const NAME_BYTES: usize = 256;
 const LONGEST_PAUSE: Duration = Duration::from_millis(2);
 
@@ -25,10 +26,11 @@ fn loaded() -> &'static Api {
 
 macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        // SAFETY: the rule of `Driver` covers the arguments.
+        // SAFETY: the safety contract of `Driver` covers the arguments.
         unsafe {
             check(stringify!($function), (loaded().$function)($($argument),*)).inspect_err(|_| {
-                // HIP keeps the error for the thread, and PyTorch would take it for its own.
+                // HIP keeps the last error for each thread. It is cleared here, since PyTorch would
+                // report it as its own.
                 (loaded().hipGetLastError)();
             })
         }
@@ -144,11 +146,11 @@ unsafe impl Driver for Hip {
             Resource::Event(event) => call!(hipEventDestroy(event.get())),
             Resource::Module(module) => call!(hipModuleUnload(module.get())),
             Resource::Graph(graph) => call!(hipGraphDestroy(graph.get())),
-            Resource::ReadyGraph(ready) => call!(hipGraphExecDestroy(ready.get())),
+            Resource::GraphExec(ready) => call!(hipGraphExecDestroy(ready.get())),
         }
     }
 
-    fn can_reach(&self, peer: &Self) -> Status<bool> {
+    fn can_access_peer(&self, peer: &Self) -> Status<bool> {
         output(|can| call!(hipDeviceCanAccessPeer(can, self.ordinal, peer.ordinal)))
             .map(|can| can != 0)
     }
@@ -158,7 +160,8 @@ unsafe impl Driver for Hip {
     }
 
     unsafe fn allocate(&self, bytes: usize, kind: MemoryKind) -> Status<usize> {
-        // Otherwise an environment variable decides whether waiting for an event shows a write.
+        // Without the coherent flag, an environment variable decides whether waiting for an event
+        // shows a write.
         let pinned = hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent;
         let pointer = output(|to| match kind {
             MemoryKind::Pinned => call!(hipHostMalloc(to, bytes, pinned)),
@@ -182,7 +185,7 @@ unsafe impl Driver for Hip {
             is_managed if is_managed? != 0 => return Ok(PointerKind::Managed),
             _ => {}
         }
-        // ROCm 6 put a value for unknown memory before those for the host and the device.
+        // ROCm 6 renumbered the memory types: host memory was 0, and is now 1.
         let host = u32::from(output(|version| call!(hipRuntimeGetVersion(version)))? >= 60_000_000);
         if get(HIP_POINTER_ATTRIBUTE_MEMORY_TYPE)? == host {
             return Ok(PointerKind::Pinned);
@@ -222,7 +225,8 @@ unsafe impl Driver for Hip {
     }
 
     unsafe fn allocate_signal(&self) -> Status<(Resource, usize)> {
-        // A signal is always 8 bytes. Its new value is 1, so the upper half is zero.
+        // A signal is always 8 bytes. Its initial value is 1, so its upper half is zero and the
+        // lower half can serve as the `u32`.
         let signal = output(|to| call!(hipExtMallocWithFlags(to, 8, hipMallocSignalMemory)))?;
         Ok((Resource::Memory(signal as usize), signal as usize))
     }
@@ -247,8 +251,9 @@ unsafe impl Driver for Hip {
     }
 
     unsafe fn synchronize_event(&self, event: Handle) -> Status {
-        // hipEventSynchronize locks the event meanwhile, which would block other threads' polls
-        // and submissions. Each pause adds a small share to the wait so far.
+        // hipEventSynchronize locks the event meanwhile, which would block other threads' polls and
+        // submissions. So this polls instead, and each sleep is a small fraction of the time waited
+        // so far.
         let start = Instant::now();
         loop {
             match call!(hipEventQuery(event.get())) {
@@ -277,8 +282,8 @@ unsafe impl Driver for Hip {
         [bytes, rows]: [usize; 2],
     ) -> Status {
         let (target, source, stream) = (to.address as _, from.address as _, stream.as_ptr());
-        // Left to infer it, ROCm 5.6 to 6.0 count an offset into pinned memory twice. A device
-        // reaches all of our memory, so this is always right.
+        // If left to infer the copy's direction, ROCm 5.6 to 6.0 count an offset into pinned memory
+        // twice. The device can access all of our memory, so device-to-device is always right.
         let kind = hipMemcpyDeviceToDevice;
         call!(hipMemcpy2DAsync(target, to.pitch, source, from.pitch, bytes, rows, kind, stream))
     }
@@ -323,7 +328,7 @@ unsafe impl Driver for Hip {
     }
 
     unsafe fn allow_dynamic_shared_memory(&self, _: Handle, _: u32) -> Status {
-        // Every function may use all of it.
+        // In HIP every function may use all the shared memory, without opting in.
         Ok(())
     }
 
@@ -334,11 +339,11 @@ unsafe impl Driver for Hip {
         dispatch: &Dispatch<'_>,
         parameters: *mut *mut c_void,
     ) -> Status {
-        let ([across, down, deep], [x, y, z]) = (dispatch.groups, dispatch.group_size);
+        let ([grid_x, grid_y, grid_z], [x, y, z]) = (dispatch.groups, dispatch.group_size);
         let (f, shared, stream) = (function.get(), dispatch.shared_memory_bytes, stream.as_ptr());
         let extra = ptr::null_mut();
         call!(hipModuleLaunchKernel(
-            f, across, down, deep, x, y, z, shared, stream, parameters, extra
+            f, grid_x, grid_y, grid_z, x, y, z, shared, stream, parameters, extra
         ))
     }
 }

@@ -12,7 +12,8 @@ use driver_backend::{Rtc, Target};
 
 use crate::{api, libraries};
 
-/// The target of a GPU such as `gfx90a`. With no features named, code suits every mode of it.
+/// The target of a GPU such as `gfx90a`. No target features such as `xnack` are named, so the code
+/// runs whether they are on or off.
 pub fn target(architecture: &str) -> Target {
     Target {
         option: format!("--offload-arch={architecture}"),

@@ -1,7 +1,7 @@
-//! The HIP device of framestride, for AMD's GPUs, and all of `core-fft`.
+//! The HIP device of framestride, for AMD's GPUs. It also re-exports all of `core-fft`.
 //!
 //! It needs the HIP runtime of ROCm 5.2 or later at run time, and hipRTC for any kernel that is not
-//! in a kernel pack. It needs nothing of AMD's to build, except with the feature `linked`.
+//! in a kernel pack. Building it needs no ROCm, except with the feature `linked`.
 //!
 //! It leaves the thread's current device as it found it. [`Device::native_handles`] shares streams
 //! and memory.

@@ -23,7 +23,8 @@ pub(crate) fn load_first<T>(
 fn candidates(stem: &str) -> Vec<PathBuf> {
     let names =
         [".7", ".6", ".5", ""].map(|version| PathBuf::from(format!("lib{stem}.so{version}")));
-    // PyTorch brings a runtime of its own, and handles mean nothing to a second one.
+    // PyTorch brings a runtime of its own, and its handles are not valid in a second copy. So a
+    // library that is already loaded comes first.
     let is_loaded = |name: &&PathBuf| {
         // SAFETY: this loads nothing.
         unsafe { Library::open(Some(name), RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()

@@ -1,4 +1,5 @@
-//! The runtime as `hip-runtime-sys` links it. That this compiles checks `api.rs` against the headers.
+//! The runtime as `hip-runtime-sys` links it. Compiling this module checks the declarations of
+//! `api.rs` against the headers.
 
 use std::ffi::{c_char, c_void};
 use std::mem;
@@ -6,7 +7,7 @@ use std::mem;
 use hip_runtime_sys::{
     self as sys, hipDeviceAttribute_t as DeviceAttribute, hipDeviceProp_t as Properties,
     hipError_t as Code, hipEvent_t as Event, hipFunction_attribute as FunctionAttribute,
-    hipFunction_t as Function, hipGraph_t as Graph, hipGraphExec_t as ReadyGraph,
+    hipFunction_t as Function, hipGraph_t as Graph, hipGraphExec_t as GraphExec,
     hipGraphNode_t as Node, hipMemcpyKind as CopyKind, hipModule_t as Module,
     hipPointer_attribute as PointerAttribute, hipStream_t as Stream,
     hipStreamCaptureMode as CaptureMode,

@@ -8,16 +8,16 @@ use crate::settings::SETTINGS;
 use crate::streams::Work;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Failing {
+pub(crate) enum FailureMode {
     /// The call does nothing if it is to fail.
-    Cleanly,
-    /// The call gives something back, and does so even when it reports an error.
-    AfterTheFact,
+    WithoutEffect,
+    /// The call releases a resource, and does so even when it reports an error.
+    AfterEffect,
 }
 
 /// Runs one call, with `gpu` current if the call needs a device.
 pub(crate) fn call<T>(
-    failing: Failing,
+    failing: FailureMode,
     gpu: Option<Gpu>,
     body: impl FnOnce(&mut Machine) -> Outcome<T>,
 ) -> Outcome<T> {
@@ -35,11 +35,11 @@ pub(crate) fn call<T>(
         Some(gpu) if machine.lost.contains(&gpu) => Some(code::ILLEGAL_ADDRESS),
         _ => (number == SETTINGS.failing_call).then_some(code::UNKNOWN),
     };
-    if let (Some(code), Failing::Cleanly) = (failure, failing) {
+    if let (Some(code), FailureMode::WithoutEffect) = (failure, failing) {
         return Err(code);
     }
     let outcome = body(&mut machine);
-    machine.idle_a_little();
+    machine.maybe_run_early();
     failure.map_or(outcome, Err)
 }
 
@@ -69,15 +69,15 @@ thread_local! {
 
 /// A call that needs no device.
 pub(crate) fn global<T>(body: impl FnOnce(&mut Machine) -> Outcome<T>) -> Outcome<T> {
-    call(Failing::Cleanly, None, body)
+    call(FailureMode::WithoutEffect, None, body)
 }
 
 pub(crate) fn on<T>(gpu: Gpu, body: impl FnOnce(&mut Machine, Gpu) -> Outcome<T>) -> Outcome<T> {
-    call(Failing::Cleanly, Some(gpu), |machine| body(machine, gpu))
+    call(FailureMode::WithoutEffect, Some(gpu), |machine| body(machine, gpu))
 }
 
 pub(crate) fn releasing(gpu: Gpu, body: impl FnOnce(&mut Machine, Gpu)) -> Outcome {
-    call(Failing::AfterTheFact, Some(gpu), |machine| {
+    call(FailureMode::AfterEffect, Some(gpu), |machine| {
         body(machine, gpu);
         Ok(())
     })
@@ -102,8 +102,9 @@ pub(crate) fn device_address(gpu: Gpu, host: usize) -> Outcome<usize> {
     block.map(|_| host).ok_or(code::INVALID_VALUE)
 }
 
-/// In one direction only, so that both ways of copying between devices are exercised.
-pub(crate) fn can_reach(from: i32, peer: i32) -> Outcome<i32> {
+/// Peer access works in one direction only, so that both ways of copying between devices are
+/// exercised.
+pub(crate) fn can_access_peer(from: i32, peer: i32) -> Outcome<i32> {
     global(|_| Ok(i32::from(from < peer)))
 }
 
@@ -111,13 +112,13 @@ pub(crate) fn enqueue(gpu: Gpu, stream: usize, work: Work) -> Outcome {
     on(gpu, |machine, gpu| machine.enqueue(gpu, stream, work))
 }
 
-/// Stores what a call gives, unless it failed.
-pub(crate) unsafe fn give<T>(place: *mut T, outcome: Outcome<T>) -> Outcome {
+/// Writes a call's result to its out-parameter, unless the call failed.
+pub(crate) unsafe fn write_out<T>(place: *mut T, outcome: Outcome<T>) -> Outcome {
     // SAFETY: the caller of the driver vouches for its pointer.
     outcome.map(|value| unsafe { place.write(value) })
 }
 
-pub(crate) unsafe fn give_name(place: *mut c_char, len: i32, name: &CStr) -> Outcome {
+pub(crate) unsafe fn write_name(place: *mut c_char, len: i32, name: &CStr) -> Outcome {
     let fits = usize::try_from(len).is_ok_and(|len| len > name.count_bytes());
     global(|_| fits.then_some(()).ok_or(code::INVALID_VALUE))?;
     // SAFETY: the caller of the driver vouches for `len` bytes.

@@ -19,7 +19,7 @@ const FLAGS: &[&str] = &[
     "-fPIC",
     "-fno-exceptions",
     "-fno-strict-aliasing",
-    // Otherwise a library with such a symbol could never be unloaded.
+    // Otherwise a library with a GNU unique symbol could never be unloaded.
     "-fno-gnu-unique",
     "-fsanitize=kernel-address,bounds",
     "--param=asan-instrumentation-with-call-threshold=0",
@@ -29,7 +29,8 @@ const FLAGS: &[&str] = &[
     "-Wl,-Bsymbolic",
 ];
 
-/// An image is the magic, the vendor, a length, and a library. The error is the compiler's log.
+/// Compiles `text` to a module image, which is [`MAGIC`], the vendor, a length, and a shared
+/// library. The error is the compiler's log.
 pub(crate) fn compile(vendor: Vendor, text: &str) -> Result<Vec<u8>, String> {
     let entries: String =
         entry_points(text).map(|name| format!("SIMULATED_ENTRY({name})\n")).collect();
@@ -80,7 +81,7 @@ fn entry_points(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Gives every `extern __shared__` array the one address that they have on a GPU.
+/// Gives every `extern __shared__` array the same address, as they have on a GPU.
 fn bind_dynamic_shared(text: &str) -> String {
     let mut parts = text.split("extern __shared__");
     let first = parts.next().unwrap_or_default().to_owned();

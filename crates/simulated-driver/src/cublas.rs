@@ -1,11 +1,11 @@
-//! The functions of cuBLAS that multiply matrices, with the numbers of `cublas_api.h`.
+//! The functions of cuBLAS that multiply matrices, with the constants of `cublas_api.h`.
 
 use std::ffi::c_void;
 use std::ptr;
 
 use half::{bf16, f16};
 
-use crate::calls::{code_of, exports, give, on, releasing};
+use crate::calls::{code_of, exports, on, releasing, write_out};
 use crate::cuda::current;
 use crate::fault;
 use crate::machine::{Gpu, Machine};
@@ -36,13 +36,14 @@ enum Float {
 struct Matrix {
     address: usize,
     float: Float,
-    /// The matrices of the batch, the rows and the columns; and the elements between two of each.
+    /// The batch size, the rows and the columns. `strides` has the stride of each, in elements.
     sizes: [usize; 3],
     strides: [usize; 3],
 }
 
 impl Matrix {
-    /// The second argument has the others of one operand, in the library's order.
+    /// The tuple holds an operand's address, data type, leading dimension and batch stride, in the
+    /// order of cuBLAS's parameters.
     fn new(
         is_transposed: i32,
         (address, kind, leading, stride): (usize, i32, i32, i64),
@@ -122,14 +123,15 @@ impl Gemm {
     pub(crate) fn run(&self, machine: &Machine, gpu: Gpu) {
         let Self { matrices: [a, b, c], workspace: [workspace, bytes] } = self;
         for matrix in [a, b, c] {
-            machine.reach(gpu, matrix.address, matrix.span());
+            machine.check_access(gpu, matrix.address, matrix.span());
         }
-        machine.reach(gpu, *workspace, *bytes);
-        // TensorFloat-32 keeps ten of the bits that follow the point.
+        machine.check_access(gpu, *workspace, *bytes);
+        // TensorFloat-32 keeps ten bits of the mantissa.
         let kept_bits = if SETTINGS.rounds_blas_inputs { !0 << (52 - 10) } else { !0 };
         // SAFETY: all of these bytes are in live blocks.
         unsafe {
-            // Junk at both ends shows if the workspace is shared with anything else.
+            // Writing junk to both ends of the workspace makes a test fail if the workspace is
+            // shared with anything else.
             for at in [*workspace, workspace + bytes - 1] {
                 ptr::write(at as *mut u8, 0xcd);
             }
@@ -149,7 +151,7 @@ impl Gemm {
 
 exports! { code_of;
     fn cublasCreate_v2(handle: *mut usize) {
-        give(handle, on(current(), |machine, gpu| Ok(machine.blas_handles.insert(gpu, Blas::default()))))
+        write_out(handle, on(current(), |machine, gpu| Ok(machine.blas_handles.insert(gpu, Blas::default()))))
     }
     fn cublasDestroy_v2(handle: usize) {
         releasing(current(), |machine, gpu| _ = machine.blas_handles.remove(gpu, handle))

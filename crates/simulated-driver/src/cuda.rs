@@ -1,10 +1,10 @@
-//! The functions of CUDA's driver API, with the numbers of `cuda.h`.
+//! The functions of CUDA's driver API, with the constants of `cuda.h`.
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_void};
 
 use crate::calls::{
-    self, NAME, code_of, exports, give, give_name, global, on, releasing, unless_idle,
+    self, NAME, code_of, exports, global, on, releasing, unless_idle, write_name, write_out,
 };
 use crate::kernel::{BLOCK_THREADS, GRID, SHARED_BYTES, Shape, block_size};
 use crate::machine::{DEVICES_OF_EACH_VENDOR, Gpu, Outcome, Vendor, machine};
@@ -103,21 +103,21 @@ impl Copy2d {
 
 exports! { code_of;
     fn cuInit(_: u32) { global(|_| Ok(())) }
-    fn cuDriverGetVersion(to: *mut i32) { give(to, Ok(13_000)) }
+    fn cuDriverGetVersion(to: *mut i32) { write_out(to, Ok(13_000)) }
     fn cuGetErrorString(code: u32, to: *mut *const c_char) {
-        give(to, Ok(calls::explain(code).as_ptr()))
+        write_out(to, Ok(calls::explain(code).as_ptr()))
     }
     fn cuGetErrorName(code: u32, to: *mut *const c_char) {
-        give(to, Ok(calls::explain(code).as_ptr()))
+        write_out(to, Ok(calls::explain(code).as_ptr()))
     }
-    fn cuDeviceGetCount(to: *mut i32) { give(to, global(|_| Ok(DEVICES_OF_EACH_VENDOR))) }
+    fn cuDeviceGetCount(to: *mut i32) { write_out(to, global(|_| Ok(DEVICES_OF_EACH_VENDOR))) }
     fn cuDeviceGet(to: *mut i32, ordinal: i32) {
-        give(to, global(|_| Ok(device(ordinal)?.ordinal)))
+        write_out(to, global(|_| Ok(device(ordinal)?.ordinal)))
     }
     fn cuDeviceGetName(to: *mut c_char, len: i32, _: i32) {
-        give_name(to, len, c"Simulated CUDA device")
+        write_name(to, len, c"Simulated CUDA device")
     }
-    fn cuDeviceTotalMem_v2(to: *mut usize, _: i32) { give(to, global(|_| Ok(DEVICE_BYTES))) }
+    fn cuDeviceTotalMem_v2(to: *mut usize, _: i32) { write_out(to, global(|_| Ok(DEVICE_BYTES))) }
     fn cuDeviceGetAttribute(to: *mut i32, which: u32, _: i32) {
         let value = match which as usize {
             1 => BLOCK_THREADS,
@@ -134,15 +134,15 @@ exports! { code_of;
             97 => SHARED_BYTES as u32,
             other => fault(format!("attribute {other} of a device is not simulated")),
         };
-        give(to, global(|_| Ok(value as i32)))
+        write_out(to, global(|_| Ok(value as i32)))
     }
     fn cuDeviceCanAccessPeer(to: *mut i32, from: i32, peer: i32) {
-        give(to, calls::can_reach(from, peer))
+        write_out(to, calls::can_access_peer(from, peer))
     }
 
     fn cuDevicePrimaryCtxRetain(to: *mut usize, ordinal: i32) {
         let gpu = device(ordinal)?;
-        give(to, global(|machine| {
+        write_out(to, global(|machine| {
             *machine.retained.entry(gpu).or_default() += 1;
             Ok(context_of(gpu))
         }))
@@ -161,7 +161,7 @@ exports! { code_of;
     }
     fn cuCtxGetCurrent(to: *mut usize) {
         unless_idle(|| global(|_| Ok(())))?;
-        give(to, Ok(top()))
+        write_out(to, Ok(top()))
     }
     fn cuCtxPushCurrent_v2(context: usize) {
         unless_idle(|| {
@@ -182,13 +182,13 @@ exports! { code_of;
     }
 
     fn cuMemAlloc_v2(to: *mut usize, bytes: usize) {
-        give(to, calls::allocate(current(), Kind::Device, bytes))
+        write_out(to, calls::allocate(current(), Kind::Device, bytes))
     }
     fn cuMemHostAlloc(to: *mut usize, bytes: usize, _: u32) {
-        give(to, calls::allocate(current(), Kind::Pinned, bytes))
+        write_out(to, calls::allocate(current(), Kind::Pinned, bytes))
     }
     fn cuMemAllocManaged(to: *mut usize, bytes: usize, _: u32) {
-        give(to, calls::allocate(current(), Kind::Managed, bytes))
+        write_out(to, calls::allocate(current(), Kind::Managed, bytes))
     }
     fn cuMemFree_v2(start: usize) {
         releasing(current(), |machine, gpu| machine.arena.free(gpu, false, start))
@@ -197,7 +197,7 @@ exports! { code_of;
         releasing(current(), |machine, gpu| machine.arena.free(gpu, true, start))
     }
     fn cuMemHostGetDevicePointer_v2(to: *mut usize, host: usize, _: u32) {
-        give(to, calls::device_address(current(), host))
+        write_out(to, calls::device_address(current(), host))
     }
     fn cuPointerGetAttributes(count: u32, which: *const u32, places: *const *mut i32, address: usize) {
         let block = calls::find_block(Vendor::Cuda, address)?;
@@ -218,10 +218,10 @@ exports! { code_of;
         on(current(), |_, _| Ok(())).map(|()| [*lowest, *highest] = PRIORITIES)
     }
     fn cuStreamCreateWithPriority(to: *mut usize, flags: u32, priority: i32) {
-        give(to, on(current(), |machine, gpu| machine.create_stream(gpu, flags, priority)))
+        write_out(to, on(current(), |machine, gpu| machine.create_stream(gpu, flags, priority)))
     }
     fn cuStreamGetCtx(stream: usize, to: *mut usize) {
-        give(to, on(current(), |machine, gpu| {
+        write_out(to, on(current(), |machine, gpu| {
             let stream = machine.resolve(gpu, stream);
             Ok(context_of(machine.streams.on_any_device(stream).0))
         }))
@@ -246,7 +246,7 @@ exports! { code_of;
     }
 
     fn cuEventCreate(to: *mut usize, flags: u32) {
-        give(to, on(current(), |machine, gpu| machine.create_event(gpu, flags)))
+        write_out(to, on(current(), |machine, gpu| machine.create_event(gpu, flags)))
     }
     fn cuEventDestroy_v2(event: usize) {
         releasing(current(), |machine, gpu| drop(machine.events.remove(gpu, event)))
@@ -261,7 +261,7 @@ exports! { code_of;
         unless_idle(|| streams::synchronize_event(current(), event))
     }
     fn cuEventElapsedTime(to: *mut f32, start: usize, end: usize) {
-        give(to, on(current(), |machine, gpu| machine.elapsed_milliseconds(gpu, [start, end])))
+        write_out(to, on(current(), |machine, gpu| machine.elapsed_milliseconds(gpu, [start, end])))
     }
 
     fn cuMemcpyAsync(to: usize, from: usize, bytes: usize, stream: usize) {
@@ -284,10 +284,10 @@ exports! { code_of;
         on(current(), |machine, gpu| machine.begin_capture(gpu, stream, mode))
     }
     fn cuStreamEndCapture(stream: usize, to: *mut usize) {
-        give(to, graphs::end_capture(current(), stream))
+        write_out(to, graphs::end_capture(current(), stream))
     }
     fn cuGraphInstantiateWithFlags(to: *mut usize, graph: usize, _: u64) {
-        give(to, on(current(), |machine, gpu| machine.instantiate(gpu, graph)))
+        write_out(to, on(current(), |machine, gpu| machine.instantiate(gpu, graph)))
     }
     fn cuGraphLaunch(graph: usize, stream: usize) {
         on(current(), |machine, gpu| machine.launch_graph(gpu, graph, stream))
@@ -300,26 +300,26 @@ exports! { code_of;
     }
 
     fn cuModuleLoadDataEx(to: *mut usize, image: *const c_void, _: u32, _: usize, _: usize) {
-        give(to, on(current(), |machine, gpu| machine.load_module(gpu, image)))
+        write_out(to, on(current(), |machine, gpu| machine.load_module(gpu, image)))
     }
     fn cuModuleUnload(module: usize) {
         releasing(current(), |machine, gpu| machine.unload_module(gpu, module))
     }
     fn cuModuleGetFunction(to: *mut usize, module: usize, name: *const c_char) {
-        give(to, on(current(), |machine, gpu| machine.function(gpu, module, CStr::from_ptr(name))))
+        write_out(to, on(current(), |machine, gpu| machine.function(gpu, module, CStr::from_ptr(name))))
     }
     fn cuFuncGetAttribute(to: *mut i32, which: u32, function: usize) {
-        give(to, on(current(), |machine, gpu| machine.function_attribute(gpu, function, which)))
+        write_out(to, on(current(), |machine, gpu| machine.function_attribute(gpu, function, which)))
     }
     fn cuFuncSetAttribute(function: usize, which: u32, bytes: i32) {
         assert_eq!(which, 8, "only the limit on dynamic shared memory is simulated");
         on(current(), |machine, gpu| machine.allow_dynamic_shared(gpu, function, bytes as usize))
     }
     fn cuLaunchKernel(
-        function: usize, across: u32, down: u32, deep: u32, x: u32, y: u32, z: u32,
+        function: usize, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
         shared_bytes: u32, stream: usize, parameters: *const *const u8, _: usize
     ) {
-        let shape = Shape { grid: [across, down, deep], block: [x, y, z], shared_bytes };
+        let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [x, y, z], shared_bytes };
         unless_idle(|| on(current(), |machine, gpu| machine.launch(gpu, [function, stream], shape, parameters)))
     }
 }

@@ -1,9 +1,11 @@
-//! The functions of the HIP runtime, with the numbers of ROCm 6's `hip_runtime_api.h`.
+//! The functions of the HIP runtime, with the constants of ROCm 6's `hip_runtime_api.h`.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 
-use crate::calls::{self, code_of, exports, give, give_name, global, on, releasing, unless_idle};
+use crate::calls::{
+    self, code_of, exports, global, on, releasing, unless_idle, write_name, write_out,
+};
 use crate::kernel::{BLOCK_THREADS, GRID, SHARED_BYTES, Shape, block_size};
 use crate::machine::{DEVICES_OF_EACH_VENDOR, Gpu, Outcome, Vendor, code, machine};
 use crate::memory::{DEVICE_BYTES, Kind};
@@ -43,22 +45,22 @@ extern "C" fn hipGetStreamDeviceId(stream: usize) -> i32 {
 
 exports! { finish;
     fn hipInit(_: u32) { global(|_| Ok(())) }
-    fn hipRuntimeGetVersion(to: *mut i32) { give(to, global(|_| Ok(60_300_000))) }
-    fn hipGetDeviceCount(to: *mut i32) { give(to, global(|_| Ok(DEVICES_OF_EACH_VENDOR))) }
+    fn hipRuntimeGetVersion(to: *mut i32) { write_out(to, global(|_| Ok(60_300_000))) }
+    fn hipGetDeviceCount(to: *mut i32) { write_out(to, global(|_| Ok(DEVICES_OF_EACH_VENDOR))) }
     fn hipGetDevice(to: *mut i32) {
         unless_idle(|| global(|_| Ok(())))?;
-        give(to, Ok(current().ordinal))
+        write_out(to, Ok(current().ordinal))
     }
     fn hipSetDevice(ordinal: i32) {
         let gpu = Gpu::new(Vendor::Hip, ordinal)?;
         unless_idle(|| global(|_| Ok(()))).map(|()| CURRENT.set(gpu))
     }
     fn hipDeviceGetName(to: *mut c_char, len: i32, _: i32) {
-        give_name(to, len, c"Simulated HIP device")
+        write_name(to, len, c"Simulated HIP device")
     }
-    fn hipDeviceTotalMem(to: *mut usize, _: i32) { give(to, global(|_| Ok(DEVICE_BYTES))) }
+    fn hipDeviceTotalMem(to: *mut usize, _: i32) { write_out(to, global(|_| Ok(DEVICE_BYTES))) }
     fn hipGetDeviceProperties(to: *mut c_char, _: i32) {
-        give_name(to.add(ARCHITECTURE_OFFSET), 256, c"gfx908:sramecc+:xnack-")
+        write_name(to.add(ARCHITECTURE_OFFSET), 256, c"gfx908:sramecc+:xnack-")
     }
     fn hipDeviceGetAttribute(to: *mut i32, which: u32, _: i32) {
         let value = match which as usize {
@@ -72,27 +74,27 @@ exports! { finish;
             87 => 64,
             other => fault(format!("attribute {other} of a device is not simulated")),
         };
-        give(to, global(|_| Ok(value as i32)))
+        write_out(to, global(|_| Ok(value as i32)))
     }
     fn hipDeviceCanAccessPeer(to: *mut i32, from: i32, peer: i32) {
-        give(to, calls::can_reach(from, peer))
+        write_out(to, calls::can_access_peer(from, peer))
     }
     fn hipDeviceEnablePeerAccess(peer: i32, _: u32) {
         on(current(), |machine, gpu| machine.enable_peer(gpu, Gpu::new(Vendor::Hip, peer)?))
     }
 
     fn hipMalloc(to: *mut usize, bytes: usize) {
-        give(to, calls::allocate(current(), Kind::Device, bytes))
+        write_out(to, calls::allocate(current(), Kind::Device, bytes))
     }
     fn hipHostMalloc(to: *mut usize, bytes: usize, _: u32) {
-        give(to, calls::allocate(current(), Kind::Pinned, bytes))
+        write_out(to, calls::allocate(current(), Kind::Pinned, bytes))
     }
     fn hipMallocManaged(to: *mut usize, bytes: usize, _: u32) {
-        give(to, calls::allocate(current(), Kind::Managed, bytes))
+        write_out(to, calls::allocate(current(), Kind::Managed, bytes))
     }
     fn hipExtMallocWithFlags(to: *mut usize, bytes: usize, flags: u32) {
         assert_eq!((bytes, flags), (8, 2), "only a signal is simulated");
-        give(to, calls::allocate(current(), Kind::Signal, bytes))
+        write_out(to, calls::allocate(current(), Kind::Signal, bytes))
     }
     fn hipFree(start: usize) {
         releasing(current(), |machine, gpu| machine.arena.free(gpu, false, start))
@@ -101,7 +103,7 @@ exports! { finish;
         releasing(current(), |machine, gpu| machine.arena.free(gpu, true, start))
     }
     fn hipHostGetDevicePointer(to: *mut usize, host: usize, _: u32) {
-        give(to, calls::device_address(current(), host))
+        write_out(to, calls::device_address(current(), host))
     }
     fn hipPointerGetAttribute(to: *mut i32, which: u32, address: usize) {
         let block = calls::find_block(Vendor::Hip, address)?;
@@ -110,9 +112,9 @@ exports! { finish;
         }
         let block = block.ok_or(code::INVALID_VALUE)?;
         match which {
-            2 => give(to, Ok(if block.kind == Kind::Device { 2 } else { 1 })),
-            8 => give(to.cast(), Ok(block.kind == Kind::Managed)),
-            9 => give(to, Ok(block.gpu.ordinal)),
+            2 => write_out(to, Ok(if block.kind == Kind::Device { 2 } else { 1 })),
+            8 => write_out(to.cast(), Ok(block.kind == Kind::Managed)),
+            9 => write_out(to, Ok(block.gpu.ordinal)),
             other => fault(format!("attribute {other} of a pointer is not simulated")),
         }
     }
@@ -121,7 +123,7 @@ exports! { finish;
         on(current(), |_, _| Ok(())).map(|()| [*lowest, *highest] = PRIORITIES)
     }
     fn hipStreamCreateWithPriority(to: *mut usize, flags: u32, priority: i32) {
-        give(to, on(current(), |machine, gpu| machine.create_stream(gpu, flags, priority)))
+        write_out(to, on(current(), |machine, gpu| machine.create_stream(gpu, flags, priority)))
     }
     fn hipStreamDestroy(stream: usize) {
         releasing(current(), |machine, gpu| machine.destroy_stream(gpu, stream))
@@ -140,7 +142,7 @@ exports! { finish;
     }
 
     fn hipEventCreateWithFlags(to: *mut usize, flags: u32) {
-        give(to, on(current(), |machine, gpu| machine.create_event(gpu, flags)))
+        write_out(to, on(current(), |machine, gpu| machine.create_event(gpu, flags)))
     }
     fn hipEventDestroy(event: usize) {
         releasing(current(), |machine, gpu| drop(machine.events.remove(gpu, event)))
@@ -152,7 +154,7 @@ exports! { finish;
         unless_idle(|| on(current(), |machine, gpu| machine.query(gpu, event)))
     }
     fn hipEventElapsedTime(to: *mut f32, start: usize, end: usize) {
-        give(to, on(current(), |machine, gpu| machine.elapsed_milliseconds(gpu, [start, end])))
+        write_out(to, on(current(), |machine, gpu| machine.elapsed_milliseconds(gpu, [start, end])))
     }
 
     fn hipMemcpyAsync(to: usize, from: usize, bytes: usize, direction: u32, stream: usize) {
@@ -178,10 +180,10 @@ exports! { finish;
         on(current(), |machine, gpu| machine.begin_capture(gpu, stream, mode))
     }
     fn hipStreamEndCapture(stream: usize, to: *mut usize) {
-        give(to, graphs::end_capture(current(), stream))
+        write_out(to, graphs::end_capture(current(), stream))
     }
     fn hipGraphInstantiate(to: *mut usize, graph: usize, _: usize, _: usize, _: usize) {
-        give(to, on(current(), |machine, gpu| machine.instantiate(gpu, graph)))
+        write_out(to, on(current(), |machine, gpu| machine.instantiate(gpu, graph)))
     }
     fn hipGraphLaunch(graph: usize, stream: usize) {
         on(current(), |machine, gpu| machine.launch_graph(gpu, graph, stream))
@@ -194,22 +196,22 @@ exports! { finish;
     }
 
     fn hipModuleLoadData(to: *mut usize, image: *const c_void) {
-        give(to, on(current(), |machine, gpu| machine.load_module(gpu, image)))
+        write_out(to, on(current(), |machine, gpu| machine.load_module(gpu, image)))
     }
     fn hipModuleUnload(module: usize) {
         releasing(current(), |machine, gpu| machine.unload_module(gpu, module))
     }
     fn hipModuleGetFunction(to: *mut usize, module: usize, name: *const c_char) {
-        give(to, on(current(), |machine, gpu| machine.function(gpu, module, CStr::from_ptr(name))))
+        write_out(to, on(current(), |machine, gpu| machine.function(gpu, module, CStr::from_ptr(name))))
     }
     fn hipFuncGetAttribute(to: *mut i32, which: u32, function: usize) {
-        give(to, on(current(), |machine, gpu| machine.function_attribute(gpu, function, which)))
+        write_out(to, on(current(), |machine, gpu| machine.function_attribute(gpu, function, which)))
     }
     fn hipModuleLaunchKernel(
-        function: usize, across: u32, down: u32, deep: u32, x: u32, y: u32, z: u32,
+        function: usize, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
         shared_bytes: u32, stream: usize, parameters: *const *const u8, _: usize
     ) {
-        let shape = Shape { grid: [across, down, deep], block: [x, y, z], shared_bytes };
+        let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [x, y, z], shared_bytes };
         unless_idle(|| on(current(), |machine, gpu| machine.launch(gpu, [function, stream], shape, parameters)))
     }
 }

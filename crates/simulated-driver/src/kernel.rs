@@ -18,7 +18,8 @@ pub(crate) const GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 pub(crate) const SHARED_BYTES: usize = 64 << 10;
 /// What a CUDA function may use unless it asks for more.
 const SHARED_BYTES_BY_DEFAULT: usize = 48 << 10;
-/// `shim.h` takes any access this near its frame to be to the stack.
+/// The size of a fibre's stack. `shim.h` treats any access within this distance of the current
+/// frame as an access to the stack.
 const STACK_BYTES: usize = 64 << 10;
 
 pub(crate) fn block_size(vendor: Vendor) -> [u32; 3] {
@@ -28,7 +29,8 @@ pub(crate) fn block_size(vendor: Vendor) -> [u32; 3] {
 pub(crate) struct Module {
     start_block: unsafe extern "C" fn(*mut Host, bool) -> usize,
     library: Library,
-    /// The loader knows a library by its file, so that must stay.
+    /// The dynamic loader identifies a library by its file, so the file must exist while the
+    /// library is loaded.
     _file: tempfile::NamedTempFile,
 }
 
@@ -150,7 +152,7 @@ impl Machine {
     }
 }
 
-/// Starts as `Host` in `shim.h` does.
+/// Its first fields must match `Host` in `shim.h`.
 #[repr(C)]
 struct Host {
     thread: [u32; 3],
@@ -178,7 +180,7 @@ unsafe extern "C" fn barrier(host: *mut Host, site: i32) {
 unsafe extern "C" fn reach(host: *mut Host, start: usize, len: usize, block: *mut [usize; 2]) {
     // SAFETY: the machine outlives the launch.
     unsafe {
-        let range = (*(*host).machine).reach((*host).gpu, start, len);
+        let range = (*(*host).machine).check_access((*host).gpu, start, len);
         *block = [range.start, range.end];
     }
 }
@@ -189,8 +191,9 @@ unsafe extern "C" fn kernel_fault(host: *mut Host, problem: *const c_char) {
     fault(format!("{problem}, in thread {:?} of block {:?}", host.thread, host.block));
 }
 
-fn positions([across, down, deep]: [u32; 3]) -> impl DoubleEndedIterator<Item = [u32; 3]> {
-    (0..deep).flat_map(move |z| (0..down).flat_map(move |y| (0..across).map(move |x| [x, y, z])))
+fn positions([grid_x, grid_y, grid_z]: [u32; 3]) -> impl DoubleEndedIterator<Item = [u32; 3]> {
+    (0..grid_z)
+        .flat_map(move |z| (0..grid_y).flat_map(move |y| (0..grid_x).map(move |x| [x, y, z])))
 }
 
 type Fibre = Coroutine<(), i32, (), DefaultStack>;
@@ -221,7 +224,8 @@ impl Launch {
             for (number, position) in positions(grid).rev().enumerate() {
                 (*host).block = position;
                 (module.start_block)(host, number == 0);
-                // Code that lacks a barrier may be right in one order, but not in both.
+                // Code that lacks a barrier may work in one order of the threads, but not in both,
+                // so the order alternates between blocks.
                 threads.reverse();
                 self.run_block(host, &threads, arguments.as_ptr());
             }
@@ -242,7 +246,8 @@ impl Launch {
             };
             (thread, Fibre::with_stack(stack, body))
         };
-        // Runs each fibre to its next barrier, or its end, and keeps those that go on.
+        // Runs each fibre to its next barrier, or its end, and returns those that stopped at a
+        // barrier.
         let phase = |fibres: &mut dyn Iterator<Item = ([u32; 3], Fibre)>| {
             let (mut waiting, mut first_stop) = (Vec::new(), None);
             for (thread, mut fibre) in fibres {

@@ -1,12 +1,12 @@
-//! A strict stand-in for `libcuda`, `libnvcuvid`, `libnvrtc`, `libcublas`, `libamdhip64` and
+//! A strict simulation of `libcuda`, `libnvcuvid`, `libnvrtc`, `libcublas`, `libamdhip64` and
 //! `libhiprtc`.
 //!
 //! It has two devices of each vendor, and runs the kernels' real text through `g++`. Work runs as
 //! late as it may, in a shuffled order, and any misuse aborts the process with a message. It proves
 //! logic and order; it proves nothing about speed, or about a real driver.
 //!
-//! `cargo xtask simulate` gives it the names in `library-names.txt`. `docs/devices.md` lists its
-//! checks and its settings.
+//! `cargo xtask simulate` installs it under the library names in `library-names.txt`.
+//! `docs/devices.md` lists its checks and its settings.
 
 #![allow(non_snake_case, reason = "the names are the vendors'")]
 

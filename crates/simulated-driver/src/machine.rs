@@ -15,7 +15,7 @@ use crate::streams::{Event, Role, Stream};
 
 pub(crate) const DEVICES_OF_EACH_VENDOR: i32 = 2;
 
-/// The codes that both vendors share.
+/// The error codes that both vendors share.
 pub(crate) mod code {
     pub(crate) const INVALID_VALUE: u32 = 1;
     pub(crate) const OUT_OF_MEMORY: u32 = 2;
@@ -63,7 +63,8 @@ pub(crate) struct Table<T> {
 }
 
 impl<T> Table<T> {
-    /// `first` keeps apart the handles of different kinds.
+    /// Handles count up from `first`, which differs for each kind so that their handles never
+    /// collide.
     fn new(kind: &'static str, first: usize) -> Self {
         Self { kind, live: BTreeMap::new(), next: first }
     }
@@ -104,15 +105,16 @@ pub(crate) struct Machine {
     pub(crate) streams: Table<Stream>,
     pub(crate) events: Table<Event>,
     pub(crate) modules: Table<Module>,
-    /// Each is of a module, and goes with it.
+    /// Each function belongs to a module, and is removed when that is unloaded.
     pub(crate) functions: Table<Function>,
     pub(crate) graphs: Table<Graph>,
     pub(crate) decoders: Table<Decoder>,
     pub(crate) blas_handles: Table<Blas>,
-    /// Which device can reach the memory of which.
+    /// The pairs of devices with peer access, in which the first can access the memory of the
+    /// second.
     pub(crate) peers: BTreeSet<(Gpu, Gpu)>,
     pub(crate) lost: BTreeSet<Gpu>,
-    /// The references to each of CUDA's primary contexts.
+    /// The reference count of each of CUDA's primary contexts.
     pub(crate) retained: BTreeMap<Gpu, usize>,
     pub(crate) calls: u64,
     pub(crate) random: fastrand::Rng,

@@ -10,7 +10,8 @@ use crate::machine::{Gpu, Machine, Outcome, code};
 pub(crate) const DEVICE_BYTES: usize = 8 << 30;
 const ARENA_BYTES: usize = 1 << 40;
 const PAGE: usize = 64 << 10;
-/// New memory holds this, up to a size where writing it would be slow.
+/// The byte that new memory is filled with, and the most bytes of a block that are filled, since
+/// filling more would be slow.
 const JUNK: (u8, usize) = (0xcd, 1 << 20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +31,7 @@ pub(crate) struct Block {
 }
 
 pub(crate) struct Arena {
-    /// The live ones, by their start.
+    /// The live blocks, by their start address.
     pub(crate) blocks: BTreeMap<usize, Block>,
     used: Range<usize>,
 }
@@ -91,8 +92,9 @@ impl Arena {
 }
 
 impl Machine {
-    /// The block in which `gpu` finds these bytes. Any other access is a fault.
-    pub(crate) fn reach(&self, gpu: Gpu, start: usize, len: usize) -> Range<usize> {
+    /// Checks that `gpu` may access these bytes, and returns the range of their block. An invalid
+    /// access aborts the process.
+    pub(crate) fn check_access(&self, gpu: Gpu, start: usize, len: usize) -> Range<usize> {
         let describe = || format!("{len} bytes at {start:#x}");
         let Some(block) = self.arena.find(start).filter(|block| len <= block.range.end - start)
         else {

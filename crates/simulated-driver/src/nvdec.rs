@@ -1,9 +1,9 @@
 //! NVIDIA's video decoder, with the layouts of `cuviddec.h`.
 //!
-//! It decodes nothing: its [`parser`] recognises packets, and their [`pictures`] are ready-made.
-//! What is simulated is the cost and the rules of a decoder. It takes memory, is counted, has limits
-//! on sizes and surfaces, and reports damage late. A mapped surface is written late too, on the
-//! caller's stream, and is reused as soon as it is unmapped.
+//! It decodes nothing: its [`parser`] recognises packets, and their [`pictures`] were decoded
+//! beforehand. What is simulated is the cost and the rules of a decoder. It takes memory, is
+//! counted, has limits on sizes and surfaces, and reports damage late. A mapped surface is written
+//! late too, on the caller's stream, and is reused as soon as it is unmapped.
 
 mod parser;
 mod pictures;
@@ -13,7 +13,7 @@ use std::ffi::c_ulong;
 use std::sync::Mutex;
 
 use self::parser::Picture;
-use crate::calls::{code_of, exports, give, on, releasing};
+use crate::calls::{code_of, exports, on, releasing, write_out};
 use crate::cuda::current;
 use crate::fault;
 use crate::machine::{Machine, Outcome, code};
@@ -28,18 +28,19 @@ const VP9: u32 = 10;
 const AV1: u32 = 11;
 const CHROMA_420: u32 = 1;
 
-/// The first device has as many as an H100, and the second as many as a small consumer card.
+/// The decode engines of each device. The first has as many as an H100, and the second as many as a
+/// small consumer card.
 const ENGINES: [u8; 2] = [7, 1];
 const LARGEST_SIDE: usize = 4096;
-const MOST_DECODE_SURFACES: usize = 32;
+const MAX_DECODE_SURFACES: usize = 32;
 const PITCH_ALIGNMENT: usize = 256;
-/// What a decoder takes besides its surfaces.
+/// The memory that a decoder takes besides its surfaces.
 const FIXED_BYTES: usize = 12 << 20;
 
 /// The decoders that were made, the most that were alive at once, and the most bytes that they held.
 static COUNTS: Mutex<[usize; 3]> = Mutex::new([0; 3]);
 
-fn least_size(codec: u32) -> [usize; 2] {
+fn min_size(codec: u32) -> [usize; 2] {
     match codec {
         H264 | VP8 => [48, 16],
         HEVC => [144, 144],
@@ -72,10 +73,10 @@ impl Geometry {
             fault("a decoder was told to crop or to scale, or was given an odd target size");
         }
         let fits = |axis: usize| {
-            (least_size(codec)[axis]..=largest_size[axis]).contains(&self.coded_size[axis])
+            (min_size(codec)[axis]..=largest_size[axis]).contains(&self.coded_size[axis])
                 && largest_size[axis] <= LARGEST_SIDE
         };
-        let has_surfaces = (1..=MOST_DECODE_SURFACES).contains(&self.decode_surfaces);
+        let has_surfaces = (1..=MAX_DECODE_SURFACES).contains(&self.decode_surfaces);
         (fits(0) && fits(1) && has_surfaces).then_some(()).ok_or(code::INVALID_VALUE)
     }
 }
@@ -87,14 +88,14 @@ pub(crate) struct Decoder {
     geometry: Geometry,
     /// The block that stands for its decode surfaces, and that block's size.
     memory: [usize; 2],
-    /// By their surface, each with its place in the order of decoding.
+    /// The picture in each surface, with its position in decode order.
     pictures: BTreeMap<i32, (usize, Picture)>,
     /// How many pictures it has been given, and how many of them its engine has finished.
     started: usize,
     finished: usize,
     /// Whether each output surface is mapped, by its address.
     outputs: BTreeMap<usize, bool>,
-    most_outputs: usize,
+    max_outputs: usize,
 }
 
 impl Decoder {
@@ -134,8 +135,8 @@ struct Capabilities {
     engines: u8,
     surface_formats: u16,
     largest_size: [u32; 2],
-    most_macroblocks: u32,
-    least_size: [u16; 2],
+    max_macroblocks: u32,
+    min_size: [u16; 2],
 }
 
 #[repr(C)]
@@ -173,15 +174,15 @@ struct Processing {
 
 exports! { code_of;
     fn simulatedDecoderCounts(to: *mut [usize; 3]) {
-        give(to, Ok(*COUNTS.lock().expect("a panic aborts")))
+        write_out(to, Ok(*COUNTS.lock().expect("a panic aborts")))
     }
     fn cuvidGetDecoderCaps(asked: &mut Capabilities) {
         on(current(), |_, gpu| {
             if is_supported(asked.codec, asked.chroma, asked.depth_above_8) {
                 (asked.is_supported, asked.engines) = (1, ENGINES[gpu.ordinal as usize]);
                 asked.surface_formats = if asked.depth_above_8 == 0 { 0b01 } else { 0b11 };
-                (asked.largest_size, asked.most_macroblocks) = ([LARGEST_SIDE as u32; 2], 65_536);
-                asked.least_size = least_size(asked.codec).map(|side| side as u16);
+                (asked.largest_size, asked.max_macroblocks) = ([LARGEST_SIDE as u32; 2], 65_536);
+                asked.min_size = min_size(asked.codec).map(|side| side as u16);
             }
             Ok(())
         })
@@ -205,9 +206,9 @@ exports! { code_of;
             started: 0,
             finished: 0,
             outputs: BTreeMap::new(),
-            most_outputs: creation.output_surfaces as usize,
+            max_outputs: creation.output_surfaces as usize,
         };
-        give(to, on(current(), |machine, gpu| {
+        write_out(to, on(current(), |machine, gpu| {
             if !is_supported(creation.codec, creation.chroma, creation.depth_above_8 as u32) {
                 return Err(code::INVALID_VALUE);
             }
@@ -260,7 +261,7 @@ exports! { code_of;
             if parameters.surface as usize >= decoder.geometry.decode_surfaces {
                 fault("a picture was decoded into a surface that its decoder lacks");
             }
-            if (picture.codec, picture.ready_made.coded_size, picture.ready_made.sample_bytes())
+            if (picture.codec, picture.predecoded.coded_size, picture.predecoded.sample_bytes())
                 != (decoder.codec, decoder.geometry.coded_size, decoder.sample_bytes)
             {
                 fault("a picture was given to a decoder of another codec, size or depth");
@@ -275,7 +276,7 @@ exports! { code_of;
         const IN_PROGRESS: u32 = 1;
         const SUCCESS: u32 = 2;
         const CONCEALED: u32 = 9;
-        give(to, on(current(), |machine, gpu| {
+        write_out(to, on(current(), |machine, gpu| {
             let has_advanced = machine.random.bool();
             let decoder = machine.decoders.get(gpu, handle);
             decoder.finished = decoder.started.min(decoder.finished + usize::from(has_advanced));
@@ -293,7 +294,7 @@ exports! { code_of;
         }))
     }
     fn cuvidMapVideoFrame64(handle: usize, surface: i32, to: *mut usize, pitch: *mut u32, how: &Processing) {
-        give(to, on(current(), |machine, gpu| {
+        write_out(to, on(current(), |machine, gpu| {
             let decoder = machine.decoders.get(gpu, handle);
             let (place, picture) = decoder.picture(surface);
             decoder.finished = decoder.finished.max(place + 1);
@@ -301,7 +302,7 @@ exports! { code_of;
             *pitch = row_pitch as u32;
             let output = match decoder.outputs.iter().find(|(_, is_mapped)| !**is_mapped) {
                 Some((&output, _)) => output,
-                None if decoder.outputs.len() == decoder.most_outputs => {
+                None if decoder.outputs.len() == decoder.max_outputs => {
                     fault("more surfaces were mapped than the decoder has")
                 }
                 None => {
@@ -310,7 +311,7 @@ exports! { code_of;
                 }
             };
             machine.decoders.get(gpu, handle).outputs.insert(output, true);
-            let bytes = picture.ready_made.padded(row_pitch, picture.is_made_up);
+            let bytes = picture.predecoded.padded(row_pitch, picture.is_corrupt);
             machine.enqueue(gpu, how.stream, Work::Decode { surface: output, bytes }).map(|()| output)
         }))
     }

@@ -70,7 +70,8 @@ macro_rules! compiler {
         const _: () = {
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $version(major: *mut i32, minor: *mut i32) -> i32 {
-                // No real compiler has this, so the cache on disk never gives our images to a real driver.
+                // No real compiler has version 0.0, so the cache on disk never gives our images to
+                // a real driver.
                 (*major, *minor) = (0, 0);
                 0
             }

@@ -1,4 +1,4 @@
-//! What the environment asks of the simulation.
+//! The simulation's settings, which come from environment variables.
 
 use std::env;
 use std::ffi::OsString;
@@ -21,7 +21,8 @@ pub(crate) struct Settings {
     pub(crate) is_idle: bool,
     /// cuBLAS rounds its inputs, as a real one does if its user has forced TensorFloat-32 on it.
     pub(crate) rounds_blas_inputs: bool,
-    /// The folder of the pictures that the video decoder gives. With none, it takes no stream.
+    /// The folder of the pictures that the video decoder gives. Without it, the decoder supports no
+    /// codec.
     pub(crate) pictures: Option<OsString>,
 }
 

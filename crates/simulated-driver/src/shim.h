@@ -1,4 +1,4 @@
-// Lets g++ compile CUDA C and HIP C for the host. `kernel.rs` has the other side of `Host`.
+// Lets g++ compile CUDA C and HIP C for the host. `kernel.rs` has the Rust definition of `Host`.
 
 typedef __SIZE_TYPE__ size_t;
 struct dim3 { unsigned x, y, z; };
@@ -7,7 +7,7 @@ struct Host {
     dim3 thread, block, block_size, grid_size;
     size_t dynamic_shared_bytes;
     void (*barrier)(Host*, int site);
-    // Gives the block that holds these bytes, or does not return.
+    // Finds the block that holds these bytes, or aborts the process if the access is invalid.
     void (*reach)(Host*, size_t start, size_t len, size_t* block);
     void (*fault)(Host*, const char* problem);
 };

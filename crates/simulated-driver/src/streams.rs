@@ -1,4 +1,5 @@
-//! Streams and events. Work runs when it is waited for, and now and then before.
+//! Streams and events. Work normally runs only when it is waited for, but sometimes, at random,
+//! earlier.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -16,7 +17,7 @@ use crate::settings::SETTINGS;
 pub(crate) const LARGEST_PITCH: usize = i32::MAX as usize;
 pub(crate) const PRIORITIES: [i32; 2] = [0, -5];
 
-/// One recording of an event.
+/// One recording of an event: a point on a stream, and the time at which the stream reached it.
 pub(crate) struct Mark {
     stream: usize,
     reached: OnceLock<Instant>,
@@ -40,7 +41,7 @@ pub(crate) struct Stream {
 pub(crate) enum Role {
     Created,
     Default,
-    /// The simulator's own, on which it waits for all the others.
+    /// An internal stream, on which the simulator waits for all the other streams of a GPU.
     Joining,
 }
 
@@ -182,7 +183,8 @@ impl Machine {
         }
     }
 
-    /// Polling alone must get there in the end.
+    /// Queries an event. This sometimes runs work, so that a caller that only polls still sees it
+    /// complete.
     pub(crate) fn query(&mut self, gpu: Gpu, event: usize) -> Outcome {
         let mark = self.last_mark(gpu, event);
         if mark.reached.get().is_some() {
@@ -203,7 +205,8 @@ impl Machine {
         Ok((end - start).as_secs_f32() * 1000.0)
     }
 
-    /// Its work never runs, and whatever waits for it goes on.
+    /// Marks the device as lost. Its pending work never runs, and whatever waits for that work is
+    /// released.
     pub(crate) fn lose(&mut self, gpu: Gpu) {
         self.lost.insert(gpu);
         let streams = self.streams.live.values_mut().filter(|(owner, _)| *owner == gpu);
@@ -215,7 +218,7 @@ impl Machine {
     }
 
     /// Now and then, runs one piece of work that nobody has asked for.
-    pub(crate) fn idle_a_little(&mut self) {
+    pub(crate) fn maybe_run_early(&mut self) {
         if self.random.u8(..16) == 0 {
             let busy = self.streams.live.iter().filter(|(_, (_, stream))| !stream.work.is_empty());
             let busy: Vec<usize> = busy.map(|(&handle, _)| handle).collect();
@@ -223,7 +226,8 @@ impl Machine {
         }
     }
 
-    /// Runs one piece of work that `stream` needs. False if only the host can help.
+    /// Runs one piece of work that `stream` needs. Returns `false` if the stream is blocked until
+    /// the host opens a gate.
     fn advance(&mut self, mut stream: usize) -> bool {
         loop {
             match self.step(stream) {
@@ -247,7 +251,7 @@ impl Machine {
                 mark.reached.get().ok_or(Blocked::OnStream(mark.stream))?;
             }
             Work::WaitForValue { address, at_least } => {
-                self.reach(gpu, address, size_of::<u32>());
+                self.check_access(gpu, address, size_of::<u32>());
                 // SAFETY: the word is in a live block.
                 if unsafe { AtomicU32::from_ptr(address as _) }.load(Ordering::Acquire) < at_least {
                     return Err(Blocked::OnHost);
@@ -256,7 +260,7 @@ impl Machine {
             Work::Copy { from, to, size: [bytes, rows] } => {
                 let [source, destination] = [from, to].map(|[start, pitch]| {
                     let span = (rows - 1) * pitch + bytes;
-                    self.reach(gpu, start, span);
+                    self.check_access(gpu, start, span);
                     start..start + span
                 });
                 if source.start < destination.end && destination.start < source.end {
@@ -270,7 +274,7 @@ impl Machine {
                 }
             }
             Work::Fill { to, ref pattern, count } => {
-                self.reach(gpu, to, pattern.len() * count);
+                self.check_access(gpu, to, pattern.len() * count);
                 // SAFETY: the bytes are in a live block.
                 let bytes =
                     unsafe { slice::from_raw_parts_mut(to as *mut u8, pattern.len() * count) };
@@ -325,7 +329,7 @@ fn run_until(gpu: Gpu, mark: &Mark) -> Outcome {
             return Ok(());
         }
         let has_advanced = machine.advance(mark.stream);
-        machine.idle_a_little();
+        machine.maybe_run_early();
         drop(machine);
         if !has_advanced {
             thread::sleep(Duration::from_micros(50));

@@ -1,11 +1,13 @@
-//! When products of matrices go to the vendor's BLAS, and when they stay with our own kernels.
+//! Checks when matrix multiplications go to the vendor's BLAS, and when they stay with our own
+//! kernels.
 
 mod child;
 
 use child::{Parent, VENDORS, device};
 use core_tensor::Tensor;
 
-/// Doubles a matrix by a product, which is exact. Prints whether a kernel of ours was needed.
+/// Doubles a matrix by multiplying it with twice the identity, which is exact. Prints whether a
+/// kernel of ours was needed.
 fn double_a_matrix(word: &str) {
     let (vendor, side) = word.split_once(' ').unwrap();
     let (gpu, side) = (device(vendor, 0).unwrap(), side.parse::<usize>().unwrap());

@@ -41,7 +41,7 @@ fn tour(vendor: &str) -> Result<()> {
         let mut graph = Graph::record(&[example], |inputs| Ok(vec![inputs[0].cast(DType::F32)?]))?;
         graph.run(&[tensor])?[0].to_vec::<f32>()
     });
-    // `managed` must stay until its adopted twin is idle, even after an error.
+    // `managed` must stay until the adopted buffer on the same memory is idle, even after an error.
     let _ = gpu.synchronize().or_else(|_| gpu.synchronize());
     rows.duration()?;
     on_peer.synchronize()?;
@@ -51,7 +51,8 @@ fn tour(vendor: &str) -> Result<()> {
 
 /// Sets `variable` to each call of each function in turn. Returns what the children printed.
 ///
-/// Threads and polls make the order of all calls vary, so each function's are counted apart.
+/// Threads and polls make the order of all calls vary, so the calls of each function are counted
+/// separately.
 fn at_each_call(parent: &Parent, vendor: &str, variable: &str) -> String {
     let sources = [include_str!("../src/cuda.rs"), include_str!("../src/hip.rs")];
     let declarations = sources.iter().flat_map(|source| source.split("    fn ").skip(1));

@@ -1,13 +1,14 @@
-//! NVDEC gives the frames and the errors of the CPU, and hands its surfaces over in order.
+//! Checks that NVDEC gives the same frames and errors as the CPU, and that uses of its surfaces are
+//! synchronised.
 
 #[expect(dead_code, reason = "this is for one vendor")]
 mod child;
-mod ready_made;
+mod predecoded;
 
 use std::fs;
 
 use child::{Parent, device};
-use ready_made::{Library, Recipe};
+use predecoded::{Library, Recipe};
 use video_frame::{DType, FrameFormat, Frames, Nvdec, Queue, Selection, VideoOptions};
 
 const FRAMES: usize = 24;
@@ -42,7 +43,8 @@ fn compare(word: &str) {
         results.push(video.frames(selection, &format, &gpu).unwrap());
     }
     results.extend(video.stream(9..20, &format, &gpu).unwrap().batch_size(4).map(Result::unwrap));
-    // This walk still has its decoder when its kernel runs, so only the queues order the two.
+    // This sequential read still has its decoder when its kernel runs, so only the queues order the
+    // two.
     results.extend([0, 1].map(|index| video.frames(index, &format, &gpu).unwrap()));
     gpu.synchronize().unwrap();
     eprint!("fallback: {:?}", video.cpu_fallback());
@@ -106,7 +108,8 @@ fn a_failure_of_nvdec_at_any_point_gives_the_right_frames_and_a_reason() {
     });
     let library = Library::default();
     let (path, pictures) = (library.add(H264), library.pictures());
-    // On one thread, calls 1 and 13 are for the two key pictures, and call 40 is within a walk.
+    // On one thread, calls 1 and 13 are for the two key pictures, and call 40 is within a
+    // sequential read.
     for (function, call) in [
         ("cuvidGetDecoderCaps", "1"),
         ("cuvidCreateVideoParser", "2"),
@@ -187,7 +190,7 @@ fn a_frame_that_the_cpu_refuses_does_not_pass_from_nvdec() {
     // With no reordering, packet 5 is frame 5. It is needed by the frames up to the next key.
     let path = library.add(Recipe { options: "-c:v libx264 -g 12 -bf 0 -coder 0 -qp 10", ..H264 });
     let (sound, packet) = (fs::read(&path).unwrap(), library.0.packets(H264.name)[5].clone());
-    // Zeros are noticed before NVDEC sees them, and ones only by its report.
+    // Zeros are noticed before NVDEC sees them, and ones only through NVDEC's decode status.
     for byte in [0, 1] {
         let mut damaged = sound.clone();
         damaged[packet.start + packet.len() / 4..packet.end].fill(byte);

@@ -2,16 +2,16 @@
 
 #[expect(dead_code, reason = "this is for one vendor")]
 mod child;
-mod ready_made;
+mod predecoded;
 
 use child::{Parent, device};
-use ready_made::{Library, Recipe};
+use predecoded::{Library, Recipe};
 use video_frame::{
     BatchRequest, Crop, FrameFormat, Nvdec, Queue, Selection, VideoDecoder, VideoOptions,
     load_batch, set_num_threads,
 };
 
-/// Of the two simulated cards.
+/// The decode engines of the two simulated cards.
 const ENGINES: [usize; 2] = [7, 1];
 const SIXTEEN_GROUPS: Recipe<'_> = Recipe {
     name: "clip.mp4",
@@ -149,7 +149,7 @@ fn the_decoders_of_large_pictures_take_an_eighth_of_the_card_at_most() {
     let options = "-c:v libx264 -preset ultrafast -g 1";
     let recipe = Recipe { frames: 2, size: [3840, 2160], options, ..SIXTEEN_GROUPS };
     on_each_card(&[recipe], |ordinal, paths| {
-        // Each video starts a walk, and would keep its decoder if it could.
+        // Each video starts a sequential read, and would keep its decoder if it could.
         let queue = queue(ordinal);
         let videos = Vec::from_iter((0..8).map(|_| open(paths[0], Nvdec::Always)));
         for video in &videos {
@@ -174,7 +174,7 @@ fn releasing_memory_frees_the_idle_decoders() {
 
 #[test]
 fn by_default_only_a_workload_that_repays_a_decoder_gets_one() {
-    // Noise takes many bits, which cost a core far more than they cost an engine.
+    // Noise takes many bits, which slow a CPU core far more than they slow a decode engine.
     let options =
         "-vf scale=192:128,noise=alls=60:allf=t -c:v libx264 -sc_threshold 0 -bf 0 -qp 10";
     let dense = Recipe { name: "dense.mp4", frames: 8, size: [192, 128], options, margins: [0; 4] };

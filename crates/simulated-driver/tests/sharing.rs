@@ -1,4 +1,4 @@
-//! Living in one process with other users of a driver, and without its compiler.
+//! Sharing a process with other users of a driver, and running without the vendor's compiler.
 
 mod child;
 

@@ -1,4 +1,4 @@
-//! That the simulated driver notices each kind of fault that it claims to.
+//! Checks that the simulated driver notices each kind of fault that it claims to.
 
 mod child;
 

@@ -4,31 +4,31 @@ use ash::{ext, khr, vk};
 use core_types::internal::MAX_ARGUMENT_BYTES;
 use core_types::{DeviceClass, DeviceInfo, DeviceLimits, Result};
 
-use crate::instance::{Instance, NO_DRIVER, lists, unavailable};
+use crate::instance::{Instance, NO_DRIVER, has_extension, unavailable};
 use crate::memory_types::MemoryTypes;
 use crate::{matrix_units, work};
 
 /// Mesa's lavapipe silently ends a thread's loops after this many iterations.
 const LAVAPIPE_LOOP_ITERATIONS: u32 = 65_535;
 /// Hardware queues beyond a few add no overlap, and each costs time when the device opens.
-const MOST_QUEUES: u32 = 4;
+const MAX_QUEUES: u32 = 4;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Adapter {
     pub(crate) handle: vk::PhysicalDevice,
     pub(crate) info: DeviceInfo,
     pub(crate) limits: DeviceLimits,
-    /// All queues are of one family, so that buffers never change owner.
+    /// All queues are of one family, so that buffers need no queue family ownership transfers.
     pub(crate) queue_family: u32,
     pub(crate) queue_count: u32,
-    /// Arguments up to this size are pushed, and larger ones go through memory.
+    /// Arguments up to this size are passed as push constants, and larger ones go through memory.
     pub(crate) push_constant_bytes: usize,
     pub(crate) memory_types: MemoryTypes,
     /// The heap of a discrete GPU's own memory, if the driver reports how much of it is free.
     pub(crate) budgeted_heap: Option<usize>,
     /// Whether the driver is built on another interface, as MoltenVK is on Metal.
     pub(crate) is_portability_subset: bool,
-    /// How many bits of a timestamp count; 0 if the queues have none.
+    /// The number of valid bits in a timestamp; 0 if the queues have no timestamps.
     pub(crate) timestamp_bits: u32,
     pub(crate) nanoseconds_per_tick: f64,
     /// Changes whenever the driver could not use its earlier pipeline caches.
@@ -105,21 +105,21 @@ pub(crate) fn inspect(
         .max_by_key(|&(_, bytes)| bytes)
         .unzip();
     let has_budget =
-        class == DeviceClass::DiscreteGpu && lists(&extensions, ext::memory_budget::NAME);
+        class == DeviceClass::DiscreteGpu && has_extension(&extensions, ext::memory_budget::NAME);
     limits.matrix_units = matrix_units::find(instance, handle, properties.api_version, &extensions);
-    limits.dispatch_work = Some(work::most_in_a_submission(class, memory_bytes));
+    limits.dispatch_work = Some(work::max_submission_work(class, memory_bytes));
     let vk::PhysicalDeviceProperties { vendor_id, device_id, driver_version, .. } = properties;
     let uuid = properties.pipeline_cache_uuid;
     Ok(Adapter {
         handle,
         limits,
         queue_family,
-        queue_count: family.queue_count.min(MOST_QUEUES),
+        queue_count: family.queue_count.min(MAX_QUEUES),
         push_constant_bytes: MAX_ARGUMENT_BYTES
             .min(properties.limits.max_push_constants_size as usize),
         memory_types: MemoryTypes::choose(memory.memory_types_as_slice(), class),
         budgeted_heap: largest_heap.filter(|_| has_budget),
-        is_portability_subset: lists(&extensions, khr::portability_subset::NAME),
+        is_portability_subset: has_extension(&extensions, khr::portability_subset::NAME),
         timestamp_bits: family.timestamp_valid_bits,
         nanoseconds_per_tick: properties.limits.timestamp_period.into(),
         driver_identity: format!("{name} {vendor_id} {device_id} {driver_version} {uuid:?}"),

@@ -12,11 +12,11 @@ use crate::memory::VulkanMemory;
 
 const BLOCK_BYTES: usize = 4 * MAX_ARGUMENT_BYTES;
 
-/// Hands out its blocks from front to back, and is emptied all at once.
+/// A bump allocator over a list of blocks. It is emptied all at once.
 #[derive(Default)]
 pub(crate) struct ArgumentArena {
     blocks: Vec<VulkanMemory>,
-    /// Counts through all the blocks.
+    /// The offset of the first free byte, counted across all the blocks.
     used_bytes: usize,
 }
 

@@ -1,4 +1,4 @@
-//! Vulkan behind the backend trait.
+//! The implementation of the backend traits for Vulkan.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -2,7 +2,7 @@
 //!
 //! A submission costs the host, and the GPU, several times what a small command does. So commands
 //! are recorded into an open batch, which is submitted once it is worth that cost, once anything
-//! needs its results, or at the latest when the stream's deadline passes.
+//! needs its results, or at the latest when the stream's 1 ms timer fires.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,20 +21,20 @@ use crate::work;
 
 /// Half of the commands that the runtime lets a stream have in flight, so that the host fills one
 /// batch while the GPU runs another.
-const MOST_COMMANDS: usize = 32;
+const MAX_COMMANDS: usize = 32;
 /// A batch with this much work keeps even a fast GPU busy for as long as a submission takes.
 const WORK_WORTH_SUBMITTING: u64 = 1 << 27;
 /// The runtime polls a few times for every operation, to find memory that it can reuse. More polls
 /// than this with no command between them come from a caller that is waiting for a result.
-const MOST_POLLS: usize = 16;
+const MAX_POLLS: usize = 16;
 
 pub(crate) struct Batcher {
     context: Arc<Context>,
     submitter: Submitter,
-    /// Its value is the stream's newest complete tick.
+    /// The timeline semaphore whose value is the stream's newest complete tick.
     progress: Arc<Semaphore>,
     open: Option<Batch>,
-    /// The newest tick that was added, that was submitted, and that was seen to be complete.
+    /// These three are the newest ticks that were added, submitted, and seen to be complete.
     added: u64,
     submitted: u64,
     completed: u64,
@@ -93,23 +93,26 @@ impl Batcher {
     /// The entry is valid as for `Stream::submit`, and all that it waits for has been submitted.
     pub(crate) unsafe fn add(&mut self, mut entry: Entry<'_>) -> Result<bool> {
         self.check()?;
-        // A wait holds back its whole batch, and what it waits for may depend on earlier commands.
-        // A batch also completes as a whole, so a long command would delay the results before it.
+        // A semaphore wait blocks its whole batch, and the awaited work may itself depend on
+        // commands earlier in that batch. A batch also completes as a whole, so a long command
+        // would delay the results before it.
         if !entry.waits.is_empty() || work_of(entry.command) >= WORK_WORTH_SUBMITTING {
             self.flush()?;
         }
         let context = self.context.clone();
         self.batch()?.recording.reserve(&context, entry.command)?;
 
-        // From here on a failure leaves half a command among others, which cannot be taken back.
+        // From here on a failure leaves a partly recorded command in the batch, which cannot be
+        // undone.
         // SAFETY: the caller's promise, and room is reserved.
         unsafe { self.record(&context, &mut entry) }.map_err(|error| self.fail(&error))?;
         (self.added, self.polls_since_command) = (entry.tick, 0);
 
         let batch = self.open.as_mut().expect("the command was just recorded");
         batch.commands += 1;
-        let is_worthwhile = batch.commands >= MOST_COMMANDS || batch.work >= WORK_WORTH_SUBMITTING;
-        // A command that comes after a pause may well be alone, so nothing is gained by waiting.
+        let is_worthwhile = batch.commands >= MAX_COMMANDS || batch.work >= WORK_WORTH_SUBMITTING;
+        // A command that comes after a pause is probably not followed by others soon, so it is
+        // submitted at once.
         let is_after_pause = self.last_submission.is_none_or(|at| at.elapsed() >= self.linger);
         if is_worthwhile || is_after_pause {
             self.flush()?;
@@ -155,7 +158,7 @@ impl Batcher {
         context: &Arc<Context>,
         command: &Command<'_>,
     ) -> Result<()> {
-        work::divide(command, context.adapter.submission_work(), &mut |piece, work| {
+        work::split(command, context.adapter.submission_work(), &mut |piece, work| {
             // SAFETY: the batch is recording, and a piece of a valid command is valid.
             unsafe { self.batch_with_room(work)?.encode(context, piece) }
         })
@@ -172,12 +175,14 @@ impl Batcher {
         Ok(self.open.as_mut().expect("it was just begun"))
     }
 
-    /// Counts `work` towards a batch that stays short enough for the driver's watchdog with it.
+    /// Adds `work` to the open batch. If that would make the batch too long for the driver's
+    /// watchdog, submits the batch first and begins another.
     fn batch_with_room(&mut self, work: u64) -> Result<&mut Recording> {
         let most = self.context.adapter.submission_work();
         let so_far = self.open.as_ref().map_or(0, |batch| batch.work);
         if so_far > 0 && so_far.saturating_add(work) > most {
-            // The batch holds the start of the next tick, so it is in use until that is complete.
+            // The batch holds the first part of the command that is being added, so it is in use
+            // until that command's tick is complete.
             self.submit_open_batch(self.added + 1)?;
         }
         let batch = self.batch()?;
@@ -217,7 +222,7 @@ impl Batcher {
     pub(crate) fn poll(&mut self) -> Result<u64> {
         self.check()?;
         self.polls_since_command = self.polls_since_command.saturating_add(1);
-        if self.polls_since_command > MOST_POLLS {
+        if self.polls_since_command > MAX_POLLS {
             self.flush()?;
         }
         self.read_progress()
@@ -240,8 +245,8 @@ impl Batcher {
         Ok(self.completed)
     }
 
-    /// Gives up on the stream. Callers were told that the commands of the batch had started, and
-    /// later commands rely on their results, so this counts as a lost device.
+    /// Marks the stream as failed. Callers were told that the commands of the batch had started,
+    /// and later commands rely on their results, so this counts as a lost device.
     fn fail(&mut self, cause: &Error) -> Error {
         // The runtime frees what the commands of a lost device use, so none may still be running.
         self.submitter.wait_idle();

@@ -12,9 +12,10 @@ use crate::instance::Instance;
 
 pub(crate) struct Context {
     pub(crate) adapter: Adapter,
-    /// Submission to a queue must not overlap.
+    /// Vulkan requires that submissions to one queue do not overlap, so each has a lock.
     pub(crate) queues: Vec<Mutex<vk::Queue>>,
-    /// The one layout of all pipelines: push constants, and a set that only texture kernels use.
+    /// The one layout of all pipelines: push constants, and a descriptor set that only texture
+    /// kernels use.
     pub(crate) pipeline_layout: vk::PipelineLayout,
     pub(crate) set_layout: vk::DescriptorSetLayout,
     pub(crate) allocator: vk_mem::Allocator,
@@ -66,7 +67,8 @@ impl Context {
         Ok(Self { adapter, queues, pipeline_layout, set_layout, allocator, device })
     }
 
-    /// The hardware queue for a stream. Streams of one priority take its queues in turn.
+    /// The hardware queue for a stream. Streams of one priority are assigned round-robin to the
+    /// queues of that priority.
     pub(crate) fn queue_for(&self, stream: usize, priority: Priority) -> usize {
         let queues = queues_of(priority, self.queues.len());
         queues.start + stream % queues.len()
@@ -92,7 +94,8 @@ impl Context {
     }
 }
 
-/// Priorities are fixed when the device is opened. With fewer than three queues, all are equal.
+/// The hardware queues that have `priority`. Priorities are fixed when the device is opened. With
+/// fewer than three queues, all are equal.
 fn queues_of(priority: Priority, count: usize) -> Range<usize> {
     match priority {
         _ if count < 3 => 0..count,
@@ -126,7 +129,8 @@ pub(crate) fn create_device(instance: &ash::Instance, adapter: &Adapter) -> Resu
         vk::PhysicalDeviceVulkan13Features::default().compute_full_subgroups(true);
     let mut matrices =
         vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default().cooperative_matrix(true);
-    // Vulkan requires this of a program whose device offers it. We use nothing that it rules out.
+    // Vulkan requires the portability subset extension to be enabled if the device offers it. We
+    // use no feature that such a device may lack.
     let subset = adapter.is_portability_subset.then_some(khr::portability_subset::NAME.as_ptr());
     let extensions = Vec::from_iter(
         subset.into_iter().chain(has_matrices.then_some(khr::cooperative_matrix::NAME.as_ptr())),
@@ -185,7 +189,7 @@ impl Drop for OwnedDevice {
 pub(crate) mod tests {
     use super::*;
 
-    /// The first device, under validation; `None` if it is absent and may be.
+    /// The first device, under validation; `None` if it is absent and the tests do not expect it.
     pub(crate) fn open_context() -> Option<Context> {
         crate::validation::enable_validation();
         let opened = crate::adapter::adapters().and_then(|mut all| Context::open(all.remove(0)));

@@ -1,4 +1,4 @@
-//! A thread that runs an action a short while after it is asked to.
+//! A timer thread, which runs an action a short delay after it is armed.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -69,7 +69,7 @@ impl Drop for Deadline {
     }
 }
 
-/// Each action holds this for reading while it runs.
+/// Each action holds a read lock on this while it runs.
 static IS_EXITING: RwLock<bool> = RwLock::new(false);
 
 /// A process may exit with a device still open, and an action that called the driver while the

@@ -10,7 +10,8 @@ use core_types::internal::ImageUse;
 use crate::context::Context;
 use crate::image::{VulkanImage, WHOLE_IMAGE};
 
-/// Those that are read go through the texture cache. They have the bindings below this one.
+/// The binding of the written image. The images that are read have the lower bindings, and are
+/// sampled images so that they go through the texture cache.
 const OUTPUT_BINDING: u32 = 3;
 
 fn type_of(binding: u32) -> vk::DescriptorType {
@@ -33,7 +34,7 @@ pub(crate) fn create_layout(device: &ash::Device) -> VkResult<vk::DescriptorSetL
     unsafe { device.create_descriptor_set_layout(&info, None) }
 }
 
-/// A set in a pool of its own.
+/// A descriptor set in a descriptor pool of its own.
 pub(crate) struct ImageSet {
     context: Arc<Context>,
     pool: vk::DescriptorPool,
@@ -59,7 +60,8 @@ impl ImageSet {
         Ok(made)
     }
 
-    /// Binds `images`. One that is only written loses its contents, and so gets its layout.
+    /// Binds `images`. An image that is only written is transitioned from the undefined to the
+    /// general layout, which discards its contents.
     ///
     /// # Safety
     /// There is an image, `commands` is recording, and no pending command uses this set.
@@ -71,7 +73,8 @@ impl ImageSet {
         let written =
             images.iter().find(|used| used.is_written).map(|used| VulkanImage::of(used.image));
         for binding in 0..=OUTPUT_BINDING {
-            // Lavapipe follows even the bindings that a kernel does not use, so none may be stale.
+            // Lavapipe dereferences even the bindings that a kernel does not use, so none may be
+            // stale.
             let own =
                 if binding == OUTPUT_BINDING { written } else { read().nth(binding as usize) };
             let image = own.unwrap_or(VulkanImage::of(images[0].image));

@@ -1,4 +1,4 @@
-//! From the shared kernel text to SPIR-V.
+//! Compiling the kernel dialect to SPIR-V with glslang.
 
 use core_types::internal::Code;
 use core_types::{Error, KernelSource, Result};
@@ -6,8 +6,8 @@ use glslang::{
     CompilerOptions, ShaderInput, ShaderSource, ShaderStage, SpirvVersion, Target, VulkanVersion,
 };
 
-/// Names a kernel in a pack. SPIR-V is the same for all devices on which the kernel's arguments fit
-/// in `push_constant_bytes`, and for all on which they do not.
+/// A kernel's key in a kernel pack. The SPIR-V depends on the device only by whether the kernel's
+/// arguments fit in `push_constant_bytes`.
 pub fn pack_key(source: &KernelSource, push_constant_bytes: usize) -> String {
     format!("Vulkan 1.2\n{}", shader_text(source, push_constant_bytes))
 }

@@ -13,7 +13,8 @@ use crate::work;
 pub(crate) struct VulkanGraph {
     context: Arc<Context>,
     pool: vk::CommandPool,
-    /// Each with its work, which fits in one submission. They run in this order.
+    /// The command buffers, each with its estimated work, which fits in one submission. They run in
+    /// this order.
     parts: Vec<(Recording, u64)>,
 }
 
@@ -30,7 +31,7 @@ impl VulkanGraph {
 
         for step in steps {
             let mut needs_barrier = step.needs_barrier;
-            work::divide(&step.command, context.adapter.submission_work(), &mut |piece, work| {
+            work::split(&step.command, context.adapter.submission_work(), &mut |piece, work| {
                 let part = graph.part_with_room(work)?;
                 // SAFETY: the part is recording, and the caller vouches for the step. A barrier
                 // also covers earlier submissions, so it may be the first command of a part.
@@ -55,7 +56,8 @@ impl VulkanGraph {
         self.parts.iter().map(|(part, work)| (part.commands, *work))
     }
 
-    /// Counts `work` towards the last part, or towards a new one if that would grow too long.
+    /// Adds `work` to the last part, or to a new part if the last would become too long for one
+    /// submission.
     fn part_with_room(&mut self, work: u64) -> Result<&mut Recording> {
         let most = self.context.adapter.submission_work();
         if self.parts.last().is_none_or(|(_, so_far)| so_far.saturating_add(work) > most) {
@@ -76,7 +78,7 @@ impl VulkanGraph {
         let buffers = unsafe { context.device.allocate_command_buffers(&info) }
             .map_err(context.failed("vkAllocateCommandBuffers"))?;
         let inheritance = vk::CommandBufferInheritanceInfo::default();
-        // The next replay is submitted while this one is still running.
+        // The next replay may be submitted while this one is still running.
         let begin = vk::CommandBufferBeginInfo::default()
             .flags(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE)
             .inheritance_info(&inheritance);

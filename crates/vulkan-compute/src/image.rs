@@ -29,7 +29,7 @@ pub(crate) struct VulkanImage {
 
 impl VulkanImage {
     pub(crate) fn new(context: &Arc<Context>, shape: ImageShape) -> Result<Self> {
-        // Every device can sample and store these three.
+        // Every device can sample and store these three formats.
         let format = match shape.lane_bytes {
             1 => vk::Format::R8G8B8A8_UINT,
             2 => vk::Format::R16G16B16A16_UINT,

@@ -13,9 +13,10 @@ use crate::validation;
 /// MoltenVK's `MVK_CONFIG_FAST_MATH_ON_DEMAND`.
 const FAST_MATH_ON_DEMAND: i32 = 2;
 
-/// It lives as long as the process: making one loads every driver, which is slow.
+/// The Vulkan instance. It lives as long as the process, because creating one loads every driver,
+/// which is slow.
 pub(crate) struct Instance {
-    /// It also keeps the loader in memory.
+    /// The loader's entry points. This also keeps the loader's library loaded.
     pub(crate) entry: ash::Entry,
     pub(crate) raw: ash::Instance,
 }
@@ -43,7 +44,7 @@ impl Instance {
 
         // The loader hides drivers that are built on another interface, as MoltenVK is on Metal,
         // from a program that does not ask for them.
-        if lists(&offered, khr::portability_enumeration::NAME) {
+        if has_extension(&offered, khr::portability_enumeration::NAME) {
             extensions.push(khr::portability_enumeration::NAME.as_ptr());
             info = info.flags(vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR);
         }
@@ -58,7 +59,7 @@ impl Instance {
                 .ty(vk::LayerSettingTypeEXT::INT32)
         }];
         let mut settings = vk::LayerSettingsCreateInfoEXT::default().settings(&settings);
-        if lists(&offered, ext::layer_settings::NAME) {
+        if has_extension(&offered, ext::layer_settings::NAME) {
             extensions.push(ext::layer_settings::NAME.as_ptr());
             info = info.push_next(&mut settings);
         }
@@ -94,7 +95,7 @@ impl Instance {
     }
 }
 
-pub(crate) fn lists(extensions: &[vk::ExtensionProperties], name: &CStr) -> bool {
+pub(crate) fn has_extension(extensions: &[vk::ExtensionProperties], name: &CStr) -> bool {
     extensions.iter().any(|extension| extension.extension_name_as_c_str() == Ok(name))
 }
 
@@ -113,7 +114,7 @@ fn load_loader() -> Result<ash::Entry, String> {
 
 /// Where else to look if the loader's usual name is not found. macOS has no loader of its own, and
 /// does not search the folders where the SDK, Homebrew and MacPorts put theirs. MoltenVK can also
-/// stand in for the loader, so it is the last resort.
+/// be loaded in place of the loader, so it is the last resort.
 fn other_loaders(system: &str, sdk: Option<PathBuf>) -> Vec<PathBuf> {
     if system != "macos" {
         return Vec::new();

@@ -1,4 +1,5 @@
-//! A module, with a pipeline for each shape that it has been launched in.
+//! A SPIR-V module, with a pipeline for each work-group size and amount of shared memory that it
+//! has been launched with.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -21,7 +22,8 @@ pub(crate) struct VulkanKernel {
     entry: CString,
     is_group_size_fixed: bool,
     stage_flags: vk::PipelineShaderStageCreateFlags,
-    /// By the size of a group, and its dynamic shared memory. Vulkan fixes both in a pipeline.
+    /// Keyed by the work-group size and the bytes of dynamic shared memory. Vulkan fixes both in a
+    /// pipeline.
     pipelines: Mutex<HashMap<([u32; 3], u32), Pipeline>>,
 }
 

@@ -1,6 +1,6 @@
 //! The Vulkan device of framestride.
 //!
-//! It needs a driver with Vulkan 1.2 at run time, and nothing of Vulkan's to build.
+//! It needs a driver with Vulkan 1.2 at run time, and no Vulkan SDK to build.
 //!
 //! ```
 //! let queue = vulkan_compute::default_device()?.queue()?;

@@ -3,20 +3,20 @@
 use ash::{khr, vk};
 use core_types::internal::MatrixUnits;
 
-use crate::instance::{Instance, lists};
+use crate::instance::{Instance, has_extension};
 
-/// The rows, the columns and the depth that the kernels can work with, the best first.
+/// The shapes `[M, N, K]` that the kernels can work with, the best first.
 const FRAGMENTS: [[u32; 3]; 5] = [[16, 16, 16], [16, 8, 16], [8, 16, 16], [8, 8, 16], [8, 8, 8]];
 
-/// `None` unless the device multiplies `f16` into sums of `f32`, and has all that the kernels need
-/// beside that. `version` is the device's version of Vulkan.
+/// `None` unless the device multiplies `f16` matrices with `f32` accumulation, and has the other
+/// features that the kernels need. `version` is the device's version of Vulkan.
 pub(crate) fn find(
     instance: &ash::Instance,
     handle: vk::PhysicalDevice,
     version: u32,
     extensions: &[vk::ExtensionProperties],
 ) -> Option<MatrixUnits> {
-    if version < vk::API_VERSION_1_3 || !lists(extensions, khr::cooperative_matrix::NAME) {
+    if version < vk::API_VERSION_1_3 || !has_extension(extensions, khr::cooperative_matrix::NAME) {
         return None;
     }
     let mut matrices = vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default();

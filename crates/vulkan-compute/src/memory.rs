@@ -38,8 +38,8 @@ impl VulkanMemory {
         Self::place(context, bytes, &placement)
     }
 
-    /// Memory that the host only writes. It is the device's own if that can be mapped, since every
-    /// thread of a kernel reads its arguments.
+    /// Memory that the host only writes. It is device-local if such memory can be mapped, since
+    /// every thread of a kernel reads its arguments.
     pub(crate) fn for_arguments(context: &Arc<Context>, bytes: usize) -> Result<Self> {
         let writes = AllocationCreateFlags::HOST_ACCESS_SEQUENTIAL_WRITE;
         Self::place(context, bytes, &mapped(MemoryUsage::AutoPreferDevice, writes))
@@ -99,8 +99,9 @@ pub(crate) fn on_device<T>(
         memory_type_bits: context.adapter.memory_types.device,
         ..Default::default()
     };
-    // Some drivers grant more than the card has free, and then move memory to the host and back. So
-    // the budget is checked, unless the resource fits in a block that the allocator already holds.
+    // Some drivers grant more than the card has free, and then page memory out to the host and
+    // back. So the budget is checked, unless the resource fits in a block that the allocator
+    // already holds.
     if let Some(heap) = context.adapter.budgeted_heap {
         if let Ok(made) = create(&placement(AllocationCreateFlags::NEVER_ALLOCATE)) {
             return Ok(made);

@@ -1,4 +1,4 @@
-//! Which of a device's memory types suit each use. Each answer has one bit for each type.
+//! Which of a device's memory types suit each use. Each result is a bit mask of memory types.
 
 use ash::vk;
 use ash::vk::MemoryPropertyFlags as Flags;
@@ -10,13 +10,13 @@ pub(crate) struct MemoryTypes {
     /// kernels would run many times slower with no sign of why.
     pub(crate) device: u32,
     /// For memory that the host reads and writes. It is cached, because the host reads uncached
-    /// memory very slowly, and is the host's own rather than a window onto the GPU's.
+    /// memory very slowly, and is the host's own rather than GPU memory mapped through the PCI BAR.
     pub(crate) host: u32,
 }
 
 impl MemoryTypes {
     pub(crate) fn choose(types: &[vk::MemoryType], class: DeviceClass) -> Self {
-        let those = |with: Flags, without: Flags| -> u32 {
+        let matching = |with: Flags, without: Flags| -> u32 {
             let suits = |flags: Flags| flags.contains(with) && !flags.intersects(without);
             (0..).zip(types).map(|(at, each)| u32::from(suits(each.property_flags)) << at).sum()
         };
@@ -29,9 +29,9 @@ impl MemoryTypes {
         let none = Flags::empty();
         let host = [(cached, local), (cached, none), (coherent, local), (coherent, none)]
             .into_iter()
-            .map(|(with, without)| those(with, without))
+            .map(|(with, without)| matching(with, without))
             .find(|&found| found != 0);
-        Self { device: those(local, none), host: host.unwrap_or(0) }
+        Self { device: matching(local, none), host: host.unwrap_or(0) }
     }
 }
 

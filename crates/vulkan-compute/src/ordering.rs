@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
-/// What one stream is already ordered after.
+/// The commands that one stream has already been made to wait for.
 ///
-/// A barrier, and a wait on a semaphore, hold back every later command of the queue. So a wait
+/// A barrier, and a wait on a semaphore, also block every later command of the queue. So a wait
 /// that an earlier one covers needs nothing, and independent commands overlap on the GPU.
 #[derive(Debug, Default)]
 pub(crate) struct Ordering {

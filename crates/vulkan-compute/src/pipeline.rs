@@ -16,11 +16,11 @@ pub(crate) struct Pipeline {
 
 impl Pipeline {
     /// Each pipeline has a cache entry of its own, so processes never overwrite each other's work,
-    /// and a start reads only what it uses.
+    /// and a new process reads only the entries that it uses.
     ///
     /// # Safety
-    /// With `constants`, each a number and a value, `module` is valid and within the device's
-    /// features and limits.
+    /// Specialised with `constants`, each an ID and a value, `module` is valid and within the
+    /// device's features and limits.
     pub(crate) unsafe fn new(
         context: &Arc<Context>,
         module: &[u32],

@@ -16,8 +16,8 @@ use crate::memory::VulkanMemory;
 /// Bounds the list of regions in one call of a copy.
 const ROWS_PER_CALL: usize = 256;
 
-/// A command buffer, with the few bytes and descriptors that its commands need. It is used again
-/// once they are complete.
+/// A command buffer, with the argument memory and descriptor sets that its commands need. It is
+/// reused once those commands are complete.
 pub(crate) struct Recording {
     pub(crate) commands: vk::CommandBuffer,
     arguments: ArgumentArena,
@@ -127,14 +127,14 @@ impl Recording {
                 | Command::Replay { .. }
                 | Command::Native(_)
                 | Command::Follow(_) => {
-                    unreachable!("`work::divide` gives no such piece")
+                    unreachable!("`work::split` gives no such piece")
                 }
             }
         };
         Ok(())
     }
 
-    /// Adds a part of a graph.
+    /// Executes a secondary command buffer, which holds part of a graph.
     ///
     /// # Safety
     /// This primary buffer is recording, and `secondary` lives until it is complete.
@@ -161,7 +161,8 @@ impl Recording {
         unsafe { self.barrier_before(context, OUR_STAGES, access) }
     }
 
-    /// Orders `stages` after all of our earlier work on the queue, and shows `access` its writes.
+    /// Orders `stages` after all of our earlier work on the queue, and makes that work's writes
+    /// visible to `access`.
     unsafe fn barrier_before(
         &self,
         context: &Context,
@@ -207,7 +208,7 @@ impl Recording {
         }
     }
 
-    /// Vulkan fills only whole words, so the bytes before and after those are copied.
+    /// Vulkan fills only whole words, so the unaligned bytes at each end are written by copies.
     unsafe fn fill(&mut self, context: &Context, destination: Region<'_>, word: [u8; 4]) {
         let (start, end) = (destination.offset, destination.offset + destination.len);
         let words_start = start.next_multiple_of(4).min(end);

@@ -1,4 +1,5 @@
-//! What a SPIR-V module asks of the device. Drivers check none of it.
+//! Reflection: the capabilities, work-group size and shared memory that a SPIR-V module needs.
+//! Drivers do not check these against the device, so the runtime must.
 
 use std::collections::HashMap;
 
@@ -14,7 +15,7 @@ use crate::spirv_module::Module;
 /// bytes of dynamic shared memory.
 pub(crate) const SHARED_BYTES_CONSTANT: u32 = 3;
 
-/// Those that every device we open has.
+/// The capabilities that are enabled on every device that we open.
 const CAPABILITIES: [Capability; 8] = [
     Capability::Matrix,
     Capability::Shader,
@@ -26,7 +27,7 @@ const CAPABILITIES: [Capability; 8] = [
     Capability::SignedZeroInfNanPreserve,
 ];
 
-/// What a module may use beyond those.
+/// The optional features that a module may use, beyond [`CAPABILITIES`].
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Allowed {
     pub(crate) f64: bool,

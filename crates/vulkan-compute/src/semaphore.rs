@@ -7,7 +7,7 @@ use core_types::Result;
 
 use crate::context::Context;
 
-/// A counter that starts at zero and only rises.
+/// A timeline semaphore: a counter that starts at zero and only rises.
 pub(crate) struct Semaphore {
     context: Arc<Context>,
     pub(crate) raw: vk::Semaphore,

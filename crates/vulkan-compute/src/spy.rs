@@ -1,7 +1,8 @@
 //! Lets tests watch the calls that reach the driver.
 //!
 //! An emulator runs commands one at a time, has no watchdog and never uses fast maths, and the
-//! validation layer does not follow addresses. So results alone would not show most mistakes.
+//! validation layer cannot track accesses through buffer device addresses. So results alone would
+//! not show most mistakes.
 
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -30,13 +31,14 @@ static IS_RESET: AtomicBool = AtomicBool::new(false);
 static READ_COUNTER: OnceLock<vk::PFN_vkGetSemaphoreCounterValue> = OnceLock::new();
 static DRIVER: OnceLock<ash::DeviceFnV1_0> = OnceLock::new();
 
-/// While it lives, no other test is being watched.
+/// Records the driver calls of one test. It holds a global lock, so only one test is recorded at a
+/// time.
 pub(crate) struct Spy {
     _turn: MutexGuard<'static, ()>,
 }
 
 impl Spy {
-    /// Opens the first device; `None` if it is absent and may be.
+    /// Opens the first device; `None` if it is absent and the tests do not expect it.
     pub(crate) fn open() -> Option<(Self, Context)> {
         static TURN: Mutex<()> = Mutex::new(());
         let spy = Self { _turn: lock(&TURN) };
@@ -66,13 +68,14 @@ impl Spy {
         mem::take(&mut lock(&CALLS))
     }
 
-    /// Of the calls since the last time, the tick that each submission signals.
+    /// Takes the calls as `take_calls` does, and returns the tick that each submission among them
+    /// signals.
     pub(crate) fn take_submissions(&self) -> Vec<Option<u64>> {
         let tick = |call| if let Call::Submit { tick, .. } = call { Some(tick) } else { None };
         self.take_calls().into_iter().filter_map(tick).collect()
     }
 
-    /// Makes every semaphore read as its largest value.
+    /// Imitates a GPU reset: every semaphore then reads as its largest value.
     pub(crate) fn reset_gpu(&self) {
         IS_RESET.store(true, Ordering::Relaxed);
     }

@@ -25,9 +25,9 @@ pub(crate) const LINGER: Duration = Duration::from_millis(1);
 pub(crate) struct StreamList(Arc<Mutex<Vec<Weak<Mutex<Batcher>>>>>);
 
 pub(crate) struct VulkanStream {
-    /// Submits the open batch if nothing else does.
+    /// A timer that submits the open batch if nothing else has.
     deadline: Deadline,
-    /// Unique on the device.
+    /// The stream's index in the device's [`StreamList`].
     number: usize,
     siblings: StreamList,
     batcher: Arc<Mutex<Batcher>>,

@@ -18,7 +18,8 @@ pub(crate) struct Submitter {
     context: Arc<Context>,
     hardware_queue: usize,
     command_pool: vk::CommandPool,
-    /// Each with the tick after which it is free, oldest first.
+    /// The submitted command buffers, each with the tick after which it can be reused, oldest
+    /// first.
     submitted: VecDeque<(u64, Recording)>,
 }
 
@@ -57,7 +58,7 @@ impl Submitter {
         };
         let info = vk::CommandBufferBeginInfo::default()
             .flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
-        // SAFETY: the buffer is new or complete, and its pool lets a beginning reset it.
+        // SAFETY: the buffer is new or complete, and its pool lets `vkBeginCommandBuffer` reset it.
         unsafe { recording.begin(context, &info)? };
         Ok(recording)
     }

@@ -32,7 +32,8 @@ impl VulkanTimer {
         (timer as &dyn Any).downcast_ref().expect("commands name only this backend's timers")
     }
 
-    /// Notes when the work so far has ended, as the start (0) or the end (1).
+    /// Writes a timestamp once all earlier work has ended. `which` is 0 for the start and 1 for the
+    /// end.
     ///
     /// # Safety
     /// `commands` is recording.

@@ -1,4 +1,4 @@
-//! Estimating how long commands take, and dividing those that are too long for one submission.
+//! Estimating how long commands take, and splitting those that are too long for one submission.
 //!
 //! A driver resets a GPU whose submission has not ended after about two seconds. Work is counted in
 //! the unit of `Launch::work_per_thread`, which is roughly one arithmetic operation.
@@ -19,8 +19,9 @@ const WORK_PER_COMMAND: u64 = 1 << 12;
 ///
 /// Each value is about a fifth of a second on the slowest GPUs of its kind, and still milliseconds
 /// on the fastest, where a submission costs microseconds. Vulkan does not report a GPU's speed, but
-/// only fast cards have much memory. An emulator counts as a small GPU, so tests cover the division.
-pub(crate) fn most_in_a_submission(class: DeviceClass, memory_bytes: Option<u64>) -> u64 {
+/// only fast cards have much memory. An emulator counts as a small GPU, so that tests cover the
+/// splitting.
+pub(crate) fn max_submission_work(class: DeviceClass, memory_bytes: Option<u64>) -> u64 {
     match class {
         DeviceClass::DiscreteGpu if memory_bytes >= Some(10 << 30) => 1 << 38,
         DeviceClass::DiscreteGpu => 1 << 36,
@@ -28,7 +29,8 @@ pub(crate) fn most_in_a_submission(class: DeviceClass, memory_bytes: Option<u64>
     }
 }
 
-/// The work of `command`. It is not a replay, whose graph knows the work of its own parts.
+/// The estimated work of `command`, which must not be a replay: a graph stores the work of its own
+/// parts.
 pub(crate) fn estimate(command: &Command<'_>) -> u64 {
     let work = match *command {
         Command::Dispatch(dispatch) => dispatch.work,
@@ -50,7 +52,7 @@ pub(crate) fn estimate(command: &Command<'_>) -> u64 {
 
 /// Calls `take` with commands that together do `command`, and with the work of each. They may run
 /// in any order. Only a dispatch can exceed `most`: the runtime has already split it, if it can be.
-pub(crate) fn divide(
+pub(crate) fn split(
     command: &Command<'_>,
     most: u64,
     take: &mut impl FnMut(&Command<'_>, u64) -> Result<()>,
@@ -75,7 +77,7 @@ pub(crate) fn divide(
             rows.offsets().try_for_each(|[from, to]| {
                 let source = part(source, &(from..from + rows.bytes));
                 let destination = part(destination, &(to..to + rows.bytes));
-                divide(&Command::Copy { source, destination }, most, take)
+                split(&Command::Copy { source, destination }, most, take)
             })
         }
         _ => take(command, work),
@@ -87,7 +89,8 @@ fn work_per_byte(regions: &[Region<'_>]) -> u64 {
     if is_on_host { WORK_PER_HOST_BYTE } else { WORK_PER_BYTE }
 }
 
-/// Cuts `0..len` into ranges of about `bytes`. Each cut is between words, as a fill needs.
+/// Cuts `0..len` into ranges of about `bytes`. Each boundary is a multiple of 4 bytes, as a fill
+/// needs.
 fn ranges(len: usize, bytes: u64) -> impl Iterator<Item = Range<usize>> {
     let step = (bytes as usize).next_multiple_of(4);
     (0..len).step_by(step).map(move |start| start..len.min(start + step))

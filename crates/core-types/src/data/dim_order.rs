@@ -10,10 +10,10 @@ use crate::{Error, Result};
 pub struct DimOrder(pub(crate) Dims<usize>);
 
 impl DimOrder {
-    /// The order that lists `axes`.
+    /// The order of `axes`, which are given from the outermost to the innermost.
     ///
     /// # Errors
-    /// If `axes` does not hold each number below its length once, or is longer than
+    /// If `axes` is not a permutation of `0..axes.len()`, or is longer than
     /// [`MAX_RANK`](crate::MAX_RANK).
     pub fn new(axes: &[usize]) -> Result<Self> {
         check_rank("dim order", axes.len())?;

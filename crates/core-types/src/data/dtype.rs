@@ -24,7 +24,7 @@ pub enum DType {
     I64,
     /// IEEE 754 half precision.
     F16,
-    /// The upper half of an `f32`.
+    /// bfloat16: the upper 16 bits of an `f32`.
     BF16,
     /// IEEE 754 single precision.
     F32,
@@ -83,7 +83,7 @@ impl DType {
         matches!(self, Self::ComplexF16 | Self::ComplexF32 | Self::ComplexF64)
     }
 
-    /// The type of each part of a complex type; any other type itself.
+    /// The type of a complex type's real and imaginary parts. Any other type is returned unchanged.
     pub const fn real(self) -> Self {
         match self {
             Self::ComplexF16 => Self::F16,
@@ -93,7 +93,7 @@ impl DType {
         }
     }
 
-    /// The complex type with these parts, if there is one.
+    /// The complex type whose parts have this precision, if there is one.
     pub const fn complex(self) -> Option<Self> {
         match self.real() {
             Self::F16 => Some(Self::ComplexF16),
@@ -103,7 +103,7 @@ impl DType {
         }
     }
 
-    /// The name in Rust's spelling, such as `f32`; and `cf32` for its complex form.
+    /// The name in Rust's spelling, such as `f32`. A complex type has a `c` in front, as in `cf32`.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Bool => "bool",
@@ -154,7 +154,8 @@ impl DType {
             && (!is_unsigned(self) || is_unsigned(other))
     }
 
-    /// The narrowest type that [`holds`](Self::holds) both. `i64` and a float have none.
+    /// The narrowest type that [`holds`](Self::holds) both. There is no such type for `i64` and a
+    /// float.
     #[doc(hidden)]
     pub fn holding_both(self, other: Self) -> Option<Self> {
         Self::ALL.iter().copied().find(|wide| wide.holds(self) && wide.holds(other))
@@ -192,7 +193,8 @@ pub trait Element: sealed::Plain + fmt::Debug + PartialEq + Send + Sync {
     const DTYPE: DType;
 }
 
-/// An [`Element`] or a `bool`. Not every byte is a `bool`, so those are copied and never borrowed.
+/// An [`Element`] or a `bool`. Not every byte is a valid `bool`, so booleans are copied out of a
+/// tensor and never borrowed.
 pub trait Scalar: sealed::Stored + fmt::Debug + PartialEq + Send + Sync {}
 
 impl<T: Element> Scalar for T {}

@@ -38,7 +38,7 @@ pub enum Error {
     #[error("{operation}: the destination overlaps {with}")]
     Overlap { operation: &'static str, with: &'static str },
 
-    /// Waiting for a host guard would never end.
+    /// This thread holds a host guard on the buffer, so waiting for that guard would deadlock.
     #[error("{operation}: the buffer is held by a host guard on this thread; drop the guard first")]
     GuardHeld { operation: &'static str },
 
@@ -67,11 +67,11 @@ pub enum Error {
     #[error("{device}: {call} failed: {reason}")]
     Driver { device: String, call: &'static str, reason: String },
 
-    /// A kernel is in no pack, and the device's compiler is not installed.
+    /// A kernel is in no kernel pack, and the device's compiler is not installed.
     #[error("{device}: kernel {kernel} needs a compiler: {advice}")]
     NoCompiler { device: String, kernel: String, advice: String },
 
-    /// A kernel's text was rejected.
+    /// A kernel's source did not compile, or the driver refused its binary.
     #[error("kernel {kernel} did not compile:\n{log}")]
     Compile { kernel: String, log: String },
 

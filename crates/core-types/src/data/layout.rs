@@ -10,7 +10,8 @@ use crate::{DimOrder, Error, Result};
 /// The largest number of axes that a tensor can have.
 pub const MAX_RANK: usize = 16;
 
-/// Bounds counts and positions, so that they fit an `isize` as bytes of any dtype.
+/// The bound on element counts and positions. Multiplied by the size of the widest dtype, it still
+/// fits an `isize`.
 const MAX_ELEMENTS: usize = isize::MAX as usize / 16;
 
 pub(crate) type Dims<T> = SmallVec<[T; 5]>;
@@ -19,7 +20,7 @@ pub(crate) type Dims<T> = SmallVec<[T; 5]>;
 ///
 /// Every constructor upholds these invariants:
 /// 1. The product of the non-zero sizes, every stride and every element's position fit an
-///    `isize`, even as bytes.
+///    `isize`, even when counted in bytes.
 /// 2. No element has a negative position.
 /// 3. An empty layout has offset 0.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -43,7 +44,8 @@ impl Layout {
         if strides.len() != shape.len() {
             return Err(invalid("differ in rank"));
         }
-        // An empty layout has no positions to bound, yet its other axes are still stepped along.
+        // An empty layout has no positions to check, but views still compute offsets along its
+        // non-empty axes, so each axis is bounded on its own.
         let extent = |(&size, stride): (&usize, &isize)| {
             stride.unsigned_abs().saturating_mul(size.max(2) - 1)
         };
@@ -70,7 +72,7 @@ impl Layout {
         Self::with_dim_order(shape, &DimOrder((0..shape.len()).collect()))
     }
 
-    /// The layout of `shape` with no gaps and its axes in `order`.
+    /// The dense layout of `shape` whose axes lie in memory in `order`.
     ///
     /// # Errors
     /// If `order` has another rank, or the shape has too many axes or elements.
@@ -135,7 +137,7 @@ impl Layout {
         reach
     }
 
-    /// The axes by falling magnitude of stride; equal ones stay in their own order.
+    /// The axes sorted by decreasing absolute stride. Axes with equal strides keep their order.
     pub fn dim_order(&self) -> DimOrder {
         let mut axes: Dims<usize> = (0..self.rank()).collect();
         axes.sort_by_key(|&axis| Reverse(self.strides[axis].unsigned_abs()));
@@ -144,7 +146,7 @@ impl Layout {
 
     /// Whether the elements lie without gaps in `order`.
     ///
-    /// The stride of an axis of size 1 means nothing, so one layout can have several orders.
+    /// The stride of an axis of size 1 is never used, so one layout can have several dim orders.
     pub fn has_dim_order(&self, order: &DimOrder) -> bool {
         order.axes().len() == self.rank() && self.is_dense(order.axes().iter().copied())
     }
@@ -169,8 +171,9 @@ impl Layout {
             })
     }
 
-    /// Whether two indices may share a position. `false` is certain; `true` is also the answer
-    /// for hand-made strides that interleave two axes without colliding.
+    /// Whether two indices may share a position. The answer is conservative: `false` is always
+    /// right, but hand-made strides that interleave two axes give `true` even if no elements
+    /// collide.
     pub fn may_overlap_itself(&self) -> bool {
         let mut axes: Dims<(usize, usize)> = (self.strides.iter().zip(&self.shape))
             .filter(|&(_, &size)| size > 1)

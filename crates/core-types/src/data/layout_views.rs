@@ -1,4 +1,4 @@
-//! Layouts that show the same elements in another arrangement.
+//! Views: layouts that select or rearrange the elements of another without copying them.
 
 use std::ops::{Range, RangeBounds};
 
@@ -88,7 +88,7 @@ impl Layout {
     /// Inserts an axis of size 1, which becomes `axis` of the result.
     ///
     /// # Errors
-    /// If the axis is out of bounds, or the rank is already the highest.
+    /// If the axis is out of bounds, or the rank is already [`MAX_RANK`](crate::MAX_RANK).
     pub fn unsqueeze(&self, axis: isize) -> Result<Self> {
         let at = resolve_index(axis, self.rank() + 1)
             .ok_or_else(|| no_such_axis("unsqueeze", axis, self.shape()))?;
@@ -112,7 +112,8 @@ impl Layout {
         self.select(axis, 0)
     }
 
-    /// Broadcasts to `shape` by NumPy's rule: new leading axes, and axes of size 1, repeat.
+    /// Broadcasts to `shape` by NumPy's rule: new leading axes, and axes of size 1 that are
+    /// expanded, get stride 0.
     ///
     /// # Errors
     /// If this layout's shape does not broadcast to `shape`.
@@ -147,7 +148,8 @@ impl Layout {
             return Ok(Some(layout));
         }
         let mut old_axes = (self.shape.iter().zip(&self.strides).rev()).filter(|(s, _)| **s > 1);
-        // The evenly spaced run of old elements that the next new axis is cut from.
+        // Old axes are merged, from the innermost, into a run of evenly spaced elements. Each new
+        // axis is split off that run.
         let (mut run_size, mut run_stride) = (1_usize, 1_isize);
         for (&size, stride) in shape.iter().zip(&mut layout.strides).rev() {
             while !run_size.is_multiple_of(size) {

@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::{Error, Result};
 
-/// A bound, far above real use, on what a file or an argument may ask for. Beyond it the answer is
-/// [`Error::LimitExceeded`], before memory is spent. Each holds for the whole process.
+/// A bound, far above real use, on what a file or an argument may ask for. A request beyond it
+/// fails with [`Error::LimitExceeded`] before any memory is allocated. Each limit applies to the
+/// whole process.
 ///
 /// ```
 /// use core_types::Limit;
@@ -16,9 +17,11 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Limit {
-    /// The pixels of one picture, as stored or as resized. The default is 2^27, which holds 16K.
+    /// The pixels of one picture, as stored or as resized. The default is 2^27, which is enough for
+    /// 16K video.
     PicturePixels,
-    /// The frames of a video, or of a selection. The default is 2^24: six days at 30 a second.
+    /// The frames of a video, or of a selection. The default is 2^24: six days at 30 frames per
+    /// second.
     Frames,
     /// The bytes of one new tensor. The default is 128 GiB.
     TensorBytes,
@@ -26,7 +29,7 @@ pub enum Limit {
     FftLength,
 }
 
-/// In the order of the variants.
+/// The current value of each limit, in the order of the variants.
 static VALUES: [AtomicUsize; Limit::ALL.len()] = [
     AtomicUsize::new(1 << 27),
     AtomicUsize::new(1 << 24),
@@ -49,17 +52,17 @@ impl Limit {
         }
     }
 
-    /// The most that is allowed.
+    /// The largest value that is allowed.
     pub fn get(self) -> usize {
         VALUES[self as usize].load(Ordering::Relaxed)
     }
 
-    /// Raises or lowers it, for all later calls.
+    /// Raises or lowers the limit, for all later calls.
     pub fn set(self, most: usize) {
         VALUES[self as usize].store(most, Ordering::Relaxed);
     }
 
-    /// `what` describes the thing that needs `amount`.
+    /// Fails if `amount` is above the limit. `what` describes the request, for the error message.
     #[doc(hidden)]
     pub fn check(self, amount: usize, what: impl FnOnce() -> String) -> Result<()> {
         match self.get() {

@@ -1,7 +1,7 @@
-//! What a device crate implements.
+//! The traits that a device crate implements.
 //!
-//! A backend moves bytes and runs kernels. Everything is validated and ordered above it, so it
-//! checks nothing, and it knows no operation.
+//! A backend moves bytes and runs kernels. The runtime validates and orders every command first, so
+//! a backend checks nothing. It knows nothing of tensor operations.
 
 #![allow(missing_debug_implementations, reason = "commands borrow opaque driver objects")]
 #![allow(clippy::missing_errors_doc, reason = "any call into a driver can fail")]
@@ -23,27 +23,29 @@ pub const ALIGNMENT: usize = 64;
 /// Safe code relies on the promises that the methods of this module's traits document. Memory,
 /// streams, timers and kernels may outlive the backend, so each must keep alive what it needs.
 pub unsafe trait Backend: Any + Send + Sync {
-    /// What the device is.
+    /// The device's name, class and memory size.
     fn info(&self) -> &DeviceInfo;
 
-    /// What the device can do.
+    /// The device's limits and optional features.
     fn limits(&self) -> &DeviceLimits;
 
-    /// A block of at least `bytes`, which is not zero. Pinned and managed memory has a host
-    /// pointer, and needs no flushing. With `HostExecution`, all memory has a host pointer.
+    /// Allocates a block of at least `bytes`, which is not zero. Pinned and managed memory has a
+    /// host pointer, and is coherent, so it needs no flushing. On a device with the `HostExecution`
+    /// capability, all memory has a host pointer.
     fn allocate(&self, bytes: usize, kind: MemoryKind) -> Result<Box<dyn Memory>>;
 
-    /// An image within [`DeviceLimits::texture_extent`], whose address is 0.
+    /// Allocates an image, whose extent is within [`DeviceLimits::texture_extent`]. An image has no
+    /// device address, so it reports 0.
     fn allocate_image(&self, shape: ImageShape) -> Result<Box<dyn Memory>> {
         let _ = shape;
         Err(Error::unsupported("texture", self.info(), "textures"))
     }
 
-    /// Makes `steps` into one thing that [`Command::Replay`] runs.
+    /// Records `steps` as one graph, which [`Command::Replay`] runs.
     ///
     /// # Safety
-    /// Each is a copy, a fill, a dispatch or a matrix product, and is valid as for
-    /// [`Stream::submit`] whenever the graph is submitted.
+    /// Each step is a copy, a fill, a dispatch or a GEMM, and is valid as for [`Stream::submit`]
+    /// whenever the graph is submitted.
     unsafe fn record(&self, steps: &[GraphStep<'_>]) -> Result<Box<LoadedGraph>> {
         let _ = steps;
         Err(Error::unsupported("record", self.info(), "graphs"))
@@ -70,7 +72,8 @@ pub unsafe trait Backend: Any + Send + Sync {
         None
     }
 
-    /// The size of the workspace of a [`Command::Gemm`], if the device runs those for `dtype`.
+    /// The size of the workspace of a [`Command::Gemm`], or `None` if the device has no BLAS for
+    /// `dtype`.
     fn gemm_workspace_bytes(&self, dtype: DType) -> Result<Option<usize>> {
         let _ = dtype;
         Ok(None)
@@ -93,7 +96,8 @@ pub trait Memory: Any + Send + Sync {
     /// The address at which kernels see the block.
     fn address(&self) -> u64;
 
-    /// Where the host sees the block, if it does. All of those bytes are safe to read.
+    /// The block's address on the host, if it is mapped there. All of its bytes are then safe to
+    /// read.
     fn host_pointer(&self) -> Option<NonNull<u8>>;
 }
 
@@ -119,20 +123,21 @@ pub type LoadedGraph = dyn Any + Send + Sync;
 /// Where a stream comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StreamOrigin {
-    /// The backend makes it.
+    /// The backend creates the stream.
     Own(Priority),
-    /// Another library made it, and destroys it. Between two submissions its handle may come to
-    /// name another stream.
+    /// Another library created the stream, and will destroy it. Between two submissions its handle
+    /// may come to name another stream.
     Adopted(RawStream),
 }
 
 /// A sequence of asynchronous commands, numbered by ticks that count from 1.
 ///
-/// Commands are reported complete in order, but may overlap unless one waits for another. What a
-/// command waits for, all later ones wait for too.
+/// Commands are reported complete in order, but may overlap unless one waits for another. A
+/// command's waits also apply to all later commands on the stream.
 pub trait Stream: Any + Send + Sync {
-    /// Starts `command` as number `tick`, after `waits`, and seeing all that they wrote. `waits`
-    /// may name this stream. On an error nothing is left running, and the tick is used again.
+    /// Starts `command` as number `tick`, after the commands in `waits`, whose writes it sees.
+    /// `waits` may name this stream. On an error nothing is left running, and the tick is used
+    /// again.
     ///
     /// # Safety
     /// Calls on one stream do not overlap, and ticks rise by one. All handles come from this
@@ -164,12 +169,12 @@ pub trait Stream: Any + Send + Sync {
     }
 }
 
-/// A command that another must follow.
+/// A dependency: an earlier command that must complete before a new one starts.
 #[derive(Clone, Copy)]
 pub struct Wait<'a> {
     /// The stream that runs it.
     pub stream: &'a dyn Stream,
-    /// Its number there.
+    /// Its tick on that stream.
     pub tick: u64,
 }
 
@@ -182,10 +187,10 @@ pub trait Timer: Any + Send + Sync {
 /// A backend's own form of a kernel that is ready to run.
 pub type LoadedKernel = dyn Any + Send + Sync;
 
-/// What a compiled kernel asks of the device.
+/// The resources that a compiled kernel needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct KernelNeeds {
-    /// The size of work group, if the code fixes it.
+    /// The work-group size, if the code fixes it.
     pub group_size: Option<[u32; 3]>,
     /// The most threads in a work group, if the driver says.
     pub group_threads: Option<u32>,
@@ -195,18 +200,18 @@ pub struct KernelNeeds {
     pub shared_memory_bytes: u32,
 }
 
-/// Turns kernels into something that the device runs.
+/// Compiles kernels, and loads them on the device.
 pub trait Compiler: Send + Sync {
-    /// Whether the kernel is in a language that the device takes. No other method sees one that
-    /// is not.
+    /// Whether the kernel is in a language that the device takes. The other methods are called only
+    /// for kernels that are.
     fn accepts(&self, source: &KernelSource) -> bool;
 
-    /// Names the kernel in a pack: its complete text, the options and the family of the target.
-    /// It needs no compiler.
+    /// The kernel's key in a kernel pack: its complete text, the options and the family of the
+    /// target. It needs no compiler.
     fn pack_key(&self, source: &KernelSource) -> String;
 
-    /// What else decides the result of [`compile`](Self::compile): the compiler's version and the
-    /// exact target.
+    /// The rest of the disk cache's key, which is all else that decides the result of
+    /// [`compile`](Self::compile): the compiler's version and the exact target.
     fn identity(&self, source: &KernelSource) -> Result<String>;
 
     /// Compiles `source` to a binary that can be kept on disk.
@@ -223,7 +228,7 @@ pub trait Compiler: Send + Sync {
     ) -> Result<(Box<LoadedKernel>, KernelNeeds)>;
 }
 
-/// A driver's handles, as other libraries know them. Such a backend also runs
+/// A driver's handles, as other libraries know them. A backend that has them also runs
 /// [`Command::Native`] and [`Command::Follow`].
 pub trait Interop: Send + Sync {
     /// The context, where the driver has such a thing; otherwise 0.
@@ -232,16 +237,17 @@ pub trait Interop: Send + Sync {
     /// The handle of one of this backend's streams.
     fn raw_stream(&self, stream: &dyn Stream) -> RawStream;
 
-    /// Whether a command can follow all of the GPU's streams without blocking the host.
+    /// Whether a command can wait for all of the GPU's streams without blocking the host.
     fn follows_all_without_blocking(&self) -> bool;
 
-    /// What `address` points into.
+    /// The kind of memory that `address` points into.
     fn locate(&self, address: usize) -> Result<PointerKind>;
 
-    /// Memory at `address` that is never freed, and holds `owner` until it is dropped.
+    /// Wraps another library's memory at `address`. Dropping the result drops `owner`, and frees
+    /// nothing itself.
     ///
     /// # Safety
-    /// The memory is of this kind and within this device's reach, and lives as long as `owner`.
+    /// The memory is of this kind and accessible to this device, and lives as long as `owner`.
     unsafe fn adopt_memory(
         &self,
         address: usize,
@@ -249,9 +255,9 @@ pub trait Interop: Send + Sync {
         owner: Box<dyn Send + Sync>,
     ) -> Result<Box<dyn Memory>>;
 
-    /// Makes later work on `foreign` follow a command of this backend.
+    /// Makes later work on another library's stream, `foreign`, wait for a command of this backend.
     ///
     /// # Safety
     /// `foreign` is a live stream of this driver.
-    unsafe fn hold_back(&self, foreign: RawStream, wait: Wait<'_>) -> Result<()>;
+    unsafe fn make_wait(&self, foreign: RawStream, wait: Wait<'_>) -> Result<()>;
 }

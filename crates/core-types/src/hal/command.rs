@@ -10,15 +10,16 @@ use crate::hal::raw_handles::RawStream;
 /// One piece of work for a stream.
 #[derive(Clone, Copy)]
 pub enum Command<'a> {
-    /// Does nothing but wait.
+    /// Does no work. It completes once its waits have, and so marks a point on the stream.
     Marker,
     /// Completes only once the host opens the gate of this number. Numbers count from 1.
     Gate { number: u64 },
-    /// Copies between regions of one length.
+    /// Copies between two regions of equal length.
     Copy { source: Region<'a>, destination: Region<'a> },
     /// Copies rows between two regions, each of which starts at its first row.
     CopyRows { source: Region<'a>, destination: Region<'a>, rows: Rows },
-    /// Repeats four bytes. Unless they are all equal, the region is whole, aligned words.
+    /// Fills the region with a pattern of four bytes. Unless the four are equal, the region's
+    /// address and length are multiples of 4.
     Fill { destination: Region<'a>, word: [u8; 4] },
     /// Runs a kernel.
     Dispatch(Dispatch<'a>),
@@ -37,7 +38,8 @@ pub enum Command<'a> {
 #[derive(Clone, Copy)]
 pub struct GraphStep<'a> {
     pub command: Command<'a>,
-    /// Whether it and the later steps must follow all earlier ones. Otherwise steps may overlap.
+    /// Whether this step and the later ones must wait for all earlier steps. Otherwise steps may
+    /// overlap.
     pub needs_barrier: bool,
 }
 
@@ -63,14 +65,16 @@ impl Region<'_> {
     }
 }
 
-/// Rows of `bytes`, on a grid of two axes.
+/// The shape of a strided copy: contiguous rows of `bytes` each, repeated along an inner and an
+/// outer axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rows {
     pub bytes: usize,
     pub axes: [RowAxis; 2],
 }
 
-/// `count` steps, with the pitch in the source and in the destination. A pitch is at least a row.
+/// One axis of [`Rows`]: `count` steps, with the pitch in bytes in the source and in the
+/// destination. A pitch is at least the length of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RowAxis {
     pub count: usize,
@@ -99,13 +103,13 @@ pub struct Dispatch<'a> {
     pub kernel: &'a LoadedKernel,
     /// A C structure of the kernel's parameters, padded to a multiple of 8 bytes.
     pub arguments: &'a [u8],
-    /// Up to three that are read, and one that is written, in the order of the parameters.
+    /// Up to three images that are read, and one that is written, in the order of the parameters.
     pub images: &'a [ImageUse<'a>],
     pub groups: [u32; 3],
     pub group_size: [u32; 3],
-    /// Beyond the kernel's own.
+    /// Dynamic shared memory, in addition to what the kernel declares.
     pub shared_memory_bytes: u32,
-    /// An estimate for all threads together, in the unit of `Launch::work_per_thread`.
+    /// The estimated work of all threads together, in the unit of `Launch::work_per_thread`.
     pub work: u64,
     /// Whether the host may read what the kernel writes, without a copy.
     pub writes_host_memory: bool,

@@ -1,4 +1,4 @@
-//! What a device is, and what it can do.
+//! A device's description and its limits.
 
 use std::fmt;
 
@@ -12,7 +12,7 @@ pub enum DeviceClass {
     DiscreteGpu,
     /// A GPU that shares the host's memory.
     IntegratedGpu,
-    /// A GPU that a hypervisor shares out.
+    /// A GPU that a hypervisor shares among virtual machines.
     VirtualGpu,
     /// A GPU interface that software implements on the CPU.
     Emulator,
@@ -94,7 +94,7 @@ impl fmt::Display for DeviceInfo {
     }
 }
 
-/// The bounds of what a device can do.
+/// A device's limits and optional features.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeviceLimits {
@@ -111,11 +111,12 @@ pub struct DeviceLimits {
     pub dispatch_work: Option<u64>,
     /// The memory that the threads of a work group can share.
     pub shared_memory_bytes: u32,
-    /// The registers that the threads of a work group have among them, if the driver says.
+    /// The total number of registers for the threads of a work group, if the driver says.
     pub group_registers: Option<u32>,
     /// How many threads run in lockstep: a warp, a wavefront or a subgroup.
     pub subgroup_threads: u32,
-    /// The most loop iterations in one thread of a kernel, if the driver cuts loops short.
+    /// The most loop iterations in one thread of a kernel, if the driver silently ends longer
+    /// loops.
     pub loop_iterations: Option<u32>,
     /// Whether the device computes with `f64`. Every device can store and move it.
     pub computes_f64: bool,
@@ -127,12 +128,13 @@ pub struct DeviceLimits {
     pub matrix_units: Option<MatrixUnits>,
 }
 
-/// Hardware on which a subgroup multiplies two small matrices of `f16` at once, into sums of `f32`.
+/// Matrix hardware, such as tensor cores. On it a subgroup multiplies two small matrices of `f16`
+/// in one step, and accumulates in `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MatrixUnits {
-    /// The rows and the columns of the sums, and the terms of each.
+    /// The shape `[M, N, K]` of one multiplication: an M by K matrix times a K by N matrix.
     pub fragment: [u32; 3],
-    /// Whether they also take `bf16`.
+    /// Whether the inputs may also be `bf16`.
     pub multiplies_bf16: bool,
 }
 

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use crate::DeviceLimits;
 
-/// The limit that CUDA sets, and that every backend meets.
+/// The largest size of a kernel's arguments. CUDA sets this limit, and every backend supports it.
 pub const MAX_ARGUMENT_BYTES: usize = 4096;
-/// The first group, the offset and the end, along three axes.
+/// The length of a `Grid` parameter: the first group, the offset and the end, each along three
+/// axes.
 const GRID_INDICES: usize = 9;
 
 /// The type of a kernel's parameter.
@@ -28,10 +29,12 @@ pub enum ParameterType {
     I64,
     F32,
     F64,
-    /// Nine indices that the launch supplies, so they take no argument. Along x, y and z: the first
-    /// group of this part of the launch, then the global offset, then the offset plus the size.
+    /// Nine indices that the runtime supplies, so the caller passes no argument for them. Along x,
+    /// y and z: the first work group of this dispatch, since a launch may be split into several,
+    /// then the global offset, then the offset plus the size.
     ///
-    /// A native kernel needs this to take an offset, or a launch beyond the device's grid.
+    /// A native kernel needs this to take an offset, or to be launched with more work groups than
+    /// the device allows in one dispatch.
     Grid,
 }
 
@@ -141,7 +144,7 @@ impl KernelSource {
         Self::new(name.into(), Code::Spirv(module.into()))
     }
 
-    /// Adds a macro before a text that is compiled.
+    /// Adds a `#define` before the kernel's text, for the languages that are compiled from text.
     pub fn define(mut self, name: impl Into<String>, value: impl Display) -> Self {
         self.defines.push((name.into(), value.to_string()));
         self
@@ -161,7 +164,8 @@ impl KernelSource {
         self
     }
 
-    /// Fixes the size of a work group. Otherwise each launch gives one, or has one chosen.
+    /// Fixes the size of a work group. Otherwise each launch may give a size, or leave the choice
+    /// to the runtime.
     pub fn group_size(self, size: [u32; 3]) -> Self {
         Self { group_size: Some(size), ..self }
     }
@@ -204,13 +208,13 @@ impl KernelSource {
         self.parameter_bytes().last().map_or(0, |last| last.end.next_multiple_of(8))
     }
 
-    /// The caller's macros, as lines of text.
+    /// The caller's macros, as `#define` lines.
     #[doc(hidden)]
     pub fn macros(&self) -> String {
         self.defines.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect()
     }
 
-    /// The macros that a prelude of the dialect reads, as lines of text.
+    /// The macros that a prelude of the dialect reads, as `#define` lines.
     #[doc(hidden)]
     pub fn prelude_macros(&self) -> String {
         use ParameterType::*;
@@ -247,7 +251,7 @@ impl KernelSource {
     }
 
     /// What the kernel needs that a device with `limits` lacks.
-    pub(crate) fn lacking_feature(&self, limits: &DeviceLimits) -> Option<String> {
+    pub(crate) fn missing_feature(&self, limits: &DeviceLimits) -> Option<String> {
         if self.needs_f64() && !limits.computes_f64 {
             return Some("arithmetic in f64".into());
         }

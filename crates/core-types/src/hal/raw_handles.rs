@@ -7,7 +7,7 @@ use std::ptr;
 pub struct RawStream(usize);
 
 impl RawStream {
-    /// Wraps a handle. It is not used until an `unsafe` function is given it.
+    /// Wraps a handle. This is safe, because only `unsafe` functions use the handle.
     pub fn from_ptr<T>(handle: *mut T) -> Self {
         Self(handle.expose_provenance())
     }
@@ -18,7 +18,7 @@ impl RawStream {
     }
 }
 
-/// What a pointer points into.
+/// The kind of memory that a pointer points into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PointerKind {

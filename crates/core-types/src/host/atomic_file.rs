@@ -1,9 +1,9 @@
 //! Writing a file completely or not at all.
 //!
-//! The data goes to a file with no name, which the system removes however the process ends. Only
-//! when it is complete and flushed does it get a name. Some file systems, such as NFS, have no such
-//! files. There the draft has a hidden name, and the next write to the same path removes any
-//! that a killed process left.
+//! The data goes to an unnamed temporary file (`O_TMPFILE`), which the system removes however the
+//! process ends. Only when it is complete and flushed does it get a name. Some file systems, such
+//! as NFS, have no such files. There the temporary file has a hidden name, and the next write to
+//! the same path removes any that a killed process left behind.
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::ffi::OsStrExt;
@@ -19,15 +19,15 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::host::process_local::ProcessLocal;
 use crate::host::sync::lock;
 
-/// As many links as Linux follows.
-const MOST_LINKS: usize = 40;
+/// As many symbolic links as Linux follows in one path.
+const MAX_LINKS: usize = 40;
 
-/// The drafts that have a name.
+/// The temporary files that have a name, and so must be removed if the process is interrupted.
 static UNFINISHED: ProcessLocal<Mutex<Vec<PathBuf>>> = ProcessLocal::new();
 
 /// Lets `write` fill a temporary file, which is flushed to the disk and then takes the place of
-/// `path`. On any failure an older file stays as it was. A link is followed, and a pipe or a device
-/// is written directly.
+/// `path`. On any failure an older file stays as it was. A symbolic link is followed, and a pipe or
+/// a device is written directly.
 ///
 /// # Errors
 /// Those of `write`, and of making, flushing and renaming the file.
@@ -35,31 +35,35 @@ pub fn write_atomically(
     path: &Path,
     write: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<()> {
-    let Some(mut draft) = AtomicFile::create(path)? else { return write(&mut File::create(path)?) };
-    write(&mut draft.file)?;
-    draft.publish()
+    let Some(mut temporary) = AtomicFile::create(path)? else {
+        return write(&mut File::create(path)?);
+    };
+    write(&mut temporary.file)?;
+    temporary.publish()
 }
 
-/// Finds out, before long work, whether [`write_atomically`] could start. It changes nothing.
+/// Checks that [`write_atomically`] could start, so that a long job can fail before it begins. It
+/// changes nothing.
 ///
 /// # Errors
 /// If the folder is missing or cannot be written, or `path` is itself a folder.
 pub fn check_writable(path: &Path) -> io::Result<()> {
-    match older_file(path)? {
+    match existing_file(path)? {
         // Opening a pipe would wait for its reader, and closing it would end that reader's input.
         Some(older) if !older.is_file() => Ok(rustix::fs::access(path, Access::WRITE_OK)?),
         _ => AtomicFile::new(follow_links(path)?).map(drop),
     }
 }
 
-/// Removes the temporary files, and lets no write start or finish. The process must end next.
+/// Removes the temporary files, and blocks every other write before it can name a file. The process
+/// must exit right afterwards.
 pub fn abandon_writes() {
     let unfinished = lock(UNFINISHED.get());
     unfinished.iter().for_each(|name| drop(fs::remove_file(name)));
     mem::forget(unfinished);
 }
 
-fn older_file(path: &Path) -> io::Result<Option<fs::Metadata>> {
+fn existing_file(path: &Path) -> io::Result<Option<fs::Metadata>> {
     match fs::metadata(path) {
         Ok(older) if older.is_dir() => Err(Errno::ISDIR.into()),
         Ok(older) => Ok(Some(older)),
@@ -71,7 +75,7 @@ fn older_file(path: &Path) -> io::Result<Option<fs::Metadata>> {
 /// The absolute path that `path` leads to, which need not exist.
 fn follow_links(path: &Path) -> io::Result<PathBuf> {
     let mut path = std::path::absolute(path)?;
-    for _ in 0..MOST_LINKS {
+    for _ in 0..MAX_LINKS {
         let Ok(target) = fs::read_link(&path) else { return Ok(path) };
         path = folder_of(&path).join(target);
     }
@@ -82,8 +86,8 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-/// A file that is being written. It is locked, which tells other processes that its writer lives.
-/// Dropping it leaves nothing behind.
+/// A file that is being written. It holds a file lock, which tells other processes that its writer
+/// is still running. Dropping it leaves nothing behind.
 #[derive(Debug)]
 pub struct AtomicFile {
     file: File,
@@ -92,36 +96,38 @@ pub struct AtomicFile {
 }
 
 impl AtomicFile {
-    /// Starts the file that will take the place of `path`; `None` if that is a pipe or a device.
+    /// Starts the file that will take the place of `path`; returns `None` if `path` is a pipe or a
+    /// device.
     ///
     /// # Errors
     /// As for [`check_writable`].
     pub fn create(path: &Path) -> io::Result<Option<Self>> {
-        let older = older_file(path)?;
+        let older = existing_file(path)?;
         if older.as_ref().is_some_and(|older| !older.is_file()) {
             return Ok(None);
         }
-        let draft = Self::new(follow_links(path)?)?;
+        let temporary = Self::new(follow_links(path)?)?;
         if let Some(older) = older {
             // Some file systems have no permissions to keep.
-            let _ = draft.file.set_permissions(older.permissions());
+            let _ = temporary.file.set_permissions(older.permissions());
         }
-        Ok(Some(draft))
+        Ok(Some(temporary))
     }
 
-    /// It can be written, but not read.
+    /// The temporary file. It can be written, but not read.
     pub fn file(&self) -> &File {
         &self.file
     }
 
-    /// The folder in which it will appear.
+    /// The folder in which the finished file will appear.
     pub fn folder(&self) -> &Path {
         folder_of(&self.target)
     }
 
     fn new(target: PathBuf) -> io::Result<Self> {
         let Some(file) = unnamed_file(folder_of(&target)) else { return Self::named(target) };
-        // Where there are no locks, no draft is taken for abandoned either.
+        // Failure is harmless: on a file system without locks, `remove_if_abandoned` removes
+        // nothing either.
         let _ = file.try_lock();
         Ok(Self { file, target, name: None })
     }
@@ -130,7 +136,8 @@ impl AtomicFile {
         let mut unfinished = lock(UNFINISHED.get());
         let (name, file) = claim_hidden_name(&target, |name| {
             let file = File::create_new(name)?;
-            // Until it is locked, another writer may take it for abandoned and remove it.
+            // Until it is locked, another writer may mistake it for an abandoned file and remove
+            // it.
             let is_taken = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
             if is_taken || !is_named(&file, name) { Err(Errno::EXIST.into()) } else { Ok(file) }
         })?;
@@ -138,24 +145,25 @@ impl AtomicFile {
         Ok(Self { file, target, name: Some(name) })
     }
 
-    /// Flushes it to the disk, and gives it its name.
+    /// Flushes the file to the disk, and gives it its final name.
     ///
     /// # Errors
     /// If either fails. An older file then stays as it was.
     pub fn publish(mut self) -> io::Result<()> {
         flush(&self.file)?;
-        self.take_the_name()?;
+        self.move_into_place()?;
         // The new name survives a power cut only once the folder is flushed too. A folder may be
         // writable without being readable.
         File::open(folder_of(&self.target)).map_or(Ok(()), |folder| flush(&folder))
     }
 
-    fn take_the_name(&mut self) -> io::Result<()> {
+    fn move_into_place(&mut self) -> io::Result<()> {
         let mut unfinished = lock(UNFINISHED.get());
         let name = match &self.name {
             Some(name) => name,
             None => match link(&self.file, &self.target) {
-                // A link cannot replace a file, so the draft has a hidden name for a moment.
+                // `linkat` cannot replace a file, so the file is linked under a hidden name and
+                // then renamed.
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                     let (name, ()) =
                         claim_hidden_name(&self.target, |name| link(&self.file, name))?;
@@ -178,7 +186,8 @@ impl Drop for AtomicFile {
             unfinished.retain(|other| other != name);
             let _ = fs::remove_file(name);
         }
-        // A child that was forked meanwhile shares the lock, and would keep it.
+        // A child that was forked meanwhile shares the lock, and would keep it after we close the
+        // file.
         let _ = self.file.unlock();
     }
 }
@@ -239,7 +248,7 @@ fn is_named(file: &File, name: &Path) -> bool {
         .is_some_and(|named| Some(named) == identity(file.metadata()))
 }
 
-/// A file system that cannot flush is no reason to fail.
+/// Calls `fsync`. A file system that does not support it is not treated as an error.
 fn flush(file: &File) -> io::Result<()> {
     use io::ErrorKind::{InvalidInput, Unsupported};
     file.sync_all().or_else(|error| {
@@ -279,15 +288,15 @@ mod tests {
     }
 
     #[test]
-    fn a_named_draft_is_removed_by_the_next_write_only_if_its_writer_is_gone() {
+    fn a_named_temporary_file_is_removed_by_the_next_write_only_if_its_writer_is_gone() {
         let folder = tempfile::tempdir().unwrap();
         let target = folder.path().join("out");
         let files = || fs::read_dir(folder.path()).unwrap().count();
         claim_hidden_name(&target, |name| fs::write(name, "left by a killed process")).unwrap();
-        let mut drafts = [(); 2].map(|()| AtomicFile::named(target.clone()).unwrap());
+        let mut temporaries = [(); 2].map(|()| AtomicFile::named(target.clone()).unwrap());
         assert_eq!(files(), 2);
-        drafts[0].file.write_all(b"first").unwrap();
-        let [first, second] = drafts;
+        temporaries[0].file.write_all(b"first").unwrap();
+        let [first, second] = temporaries;
         first.publish().unwrap();
         drop(second);
         assert_eq!((files(), fs::read(&target).unwrap()), (1, b"first".to_vec()));

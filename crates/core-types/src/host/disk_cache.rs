@@ -1,4 +1,4 @@
-//! Compiled code, kept between runs.
+//! The cache on disk, which keeps compiled kernels between runs.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
@@ -12,10 +12,10 @@ use crate::{Error, Result};
 
 /// Part of every key, so that entries in another format are never opened.
 const FORMAT: &[u8] = b"framestride cache 1";
-/// Marks the files that are entries. No other file in the folder is ever deleted.
+/// The extension of the cache's entries. No other file in the folder is ever deleted.
 const EXTENSION: &str = "framestride-kernel";
-/// Beyond this size the entries that were used longest ago are deleted.
-const MOST_BYTES: u64 = 256 << 20;
+/// Beyond this size the least recently used entries are deleted.
+const MAX_BYTES: u64 = 256 << 20;
 /// An entry that has not been used for this long is deleted.
 const LONGEST_UNUSED: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// A process trims the folder when it first stores an entry, and again after storing this much.
@@ -30,7 +30,8 @@ pub fn clear_disk_cache() -> Result<()> {
     trim(&folder, 0).map_err(|cause| Error::File { path: folder, cause })
 }
 
-/// A folder of entries that can always be made again, so no failure here is an error.
+/// A folder of cache entries. Any entry can be computed again, so a failure to read or write one is
+/// never an error.
 ///
 /// An entry is a checksum of its key and contents, then the contents. One that another process is
 /// still writing, or that a crash cut short, fails the checksum and counts as absent. So entries are
@@ -55,7 +56,8 @@ impl DiskCache {
     pub fn load(&self, key: &[&[u8]]) -> Option<Vec<u8>> {
         let path = self.folder.as_ref()?.join(file_name(key));
         let entry = fs::read(&path).ok()?;
-        // A cache that cannot be written is still good to read.
+        // A cache that cannot be written can still be read, so a failure to update the time is
+        // ignored.
         let _ = fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
         let (checksum, contents) = entry.split_first_chunk()?;
         (u128::from_le_bytes(*checksum) == hash(key, contents)).then(|| contents.to_vec())
@@ -78,13 +80,13 @@ fn write_entry(folder: &Path, key: &[&[u8]], contents: &[u8]) -> io::Result<()> 
     static STORED_SINCE_TRIM: AtomicU64 = AtomicU64::new(BYTES_PER_TRIM);
     if STORED_SINCE_TRIM.fetch_add(contents.len() as u64, Ordering::Relaxed) >= BYTES_PER_TRIM {
         STORED_SINCE_TRIM.store(0, Ordering::Relaxed);
-        trim(folder, MOST_BYTES)?;
+        trim(folder, MAX_BYTES)?;
     }
     Ok(())
 }
 
-/// Keeps the most recently used entries that fit in `most_bytes`, unless they are too old.
-fn trim(folder: &Path, most_bytes: u64) -> io::Result<()> {
+/// Keeps the most recently used entries that fit in `max_bytes`, unless they are too old.
+fn trim(folder: &Path, max_bytes: u64) -> io::Result<()> {
     // The folder need not exist, and another process may be deleting the same entries.
     let unless_gone = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound => Ok(()),
@@ -104,7 +106,7 @@ fn trim(folder: &Path, most_bytes: u64) -> io::Result<()> {
     entries.sort_by_key(|&(used, ..)| Reverse(used));
     for (used, bytes, path) in entries {
         total += bytes.max(1);
-        if total > most_bytes || used.elapsed().is_ok_and(|age| age > LONGEST_UNUSED) {
+        if total > max_bytes || used.elapsed().is_ok_and(|age| age > LONGEST_UNUSED) {
             fs::remove_file(path).or_else(unless_gone)?;
         }
     }
@@ -164,8 +166,8 @@ mod tests {
         fs::write(&foreign, "not an entry").unwrap();
         cache.load(&[&[4]]).unwrap();
 
-        for (most_bytes, kept) in [(1000, &[1, 2, 3, 4][..]), (250, &[1, 4]), (0, &[])] {
-            trim(folder, most_bytes).unwrap();
+        for (max_bytes, kept) in [(1000, &[1, 2, 3, 4][..]), (250, &[1, 4]), (0, &[])] {
+            trim(folder, max_bytes).unwrap();
             assert_eq!(Vec::from_iter(ages.into_iter().filter(|&days| path(days).exists())), kept);
         }
         assert!(foreign.exists());

@@ -1,7 +1,8 @@
-//! Locks that a forked child can tell it must not wait for.
+//! Locks that detect when they were held at a `fork`, so that the child gets an error instead of a
+//! deadlock.
 //!
 //! A child has only the thread that forked. A lock that another thread held at that moment stays
-//! locked for good, and the data behind it may be half changed.
+//! locked for ever, and the data behind it may be half changed.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -13,32 +14,32 @@ use crate::{Error, Result};
 
 /// Counts the threads that are in a section of code, and remembers which process they belong to.
 #[derive(Debug, Default)]
-pub(crate) struct Occupancy {
+pub(crate) struct SectionCounter {
     /// The process is in the high half and the count in the low half, so they change together.
     state: AtomicU64,
 }
 
-/// One thread's stay in a section, which ends when this is dropped.
-pub(crate) struct Visit<'a>(&'a Occupancy);
+/// Counts one thread as being in the section, until it is dropped.
+pub(crate) struct SectionGuard<'a>(&'a SectionCounter);
 
-impl Occupancy {
+impl SectionCounter {
     pub(crate) const fn new() -> Self {
         Self { state: AtomicU64::new(0) }
     }
 
     /// Returns `None` if this process was forked while a thread was in the section.
-    pub(crate) fn enter(&self) -> Option<Visit<'_>> {
+    pub(crate) fn enter(&self) -> Option<SectionGuard<'_>> {
         let process = u64::from(process_id());
         let one_more = |state: u64| {
             let count = state & u64::from(u32::MAX);
             (count == 0 || state >> 32 == process).then_some(process << 32 | (count + 1))
         };
         let entered = self.state.fetch_update(Ordering::AcqRel, Ordering::Acquire, one_more);
-        entered.ok().map(|_| Visit(self))
+        entered.ok().map(|_| SectionGuard(self))
     }
 }
 
-impl Drop for Visit<'_> {
+impl Drop for SectionGuard<'_> {
     fn drop(&mut self) {
         self.0.state.fetch_sub(1, Ordering::AcqRel);
     }
@@ -48,24 +49,24 @@ impl Drop for Visit<'_> {
 #[derive(Default)]
 pub(crate) struct ForkAwareMutex<T> {
     data: Mutex<T>,
-    occupancy: Occupancy,
+    threads_inside: SectionCounter,
 }
 
 pub(crate) struct ForkAwareGuard<'a, T> {
-    // First, so that the mutex is unlocked before the visit ends.
+    // First, so that the mutex is unlocked before the thread stops being counted.
     data: MutexGuard<'a, T>,
-    _visit: Visit<'a>,
+    _counted: SectionGuard<'a>,
 }
 
 impl<T> ForkAwareMutex<T> {
     pub(crate) const fn new(data: T) -> Self {
-        Self { data: Mutex::new(data), occupancy: Occupancy::new() }
+        Self { data: Mutex::new(data), threads_inside: SectionCounter::new() }
     }
 
-    /// Returns `None` if the lock may belong to a thread that this process does not have.
+    /// Returns `None` if a thread of the parent process held or awaited the lock at the fork.
     pub(crate) fn lock(&self) -> Option<ForkAwareGuard<'_, T>> {
-        let visit = self.occupancy.enter()?;
-        Some(ForkAwareGuard { data: lock(&self.data), _visit: visit })
+        let counted = self.threads_inside.enter()?;
+        Some(ForkAwareGuard { data: lock(&self.data), _counted: counted })
     }
 }
 
@@ -90,17 +91,18 @@ impl<T> DerefMut for ForkAwareGuard<'_, T> {
     }
 }
 
-/// Guards the first use of a library that initialises itself behind a lock of its own.
+/// Guards the first use of a library that initialises itself behind a lock of its own, which a fork
+/// could leave locked.
 #[derive(Debug, Default)]
 pub struct FirstUse {
     is_done: AtomicBool,
-    occupancy: Occupancy,
+    threads_inside: SectionCounter,
 }
 
 impl FirstUse {
-    /// The library has not been used yet.
+    /// The state before the library's first use.
     pub const fn new() -> Self {
-        Self { is_done: AtomicBool::new(false), occupancy: Occupancy::new() }
+        Self { is_done: AtomicBool::new(false), threads_inside: SectionCounter::new() }
     }
 
     /// Calls `initialise`, unless a call of it has finished already.
@@ -109,7 +111,7 @@ impl FirstUse {
     /// If this process was forked while another thread was in `initialise`.
     pub fn ensure(&self, operation: &'static str, initialise: impl FnOnce()) -> Result<()> {
         if !self.is_done.load(Ordering::Acquire) {
-            let _visit = (self.occupancy.enter())
+            let _counted = (self.threads_inside.enter())
                 .ok_or_else(|| interrupted(operation, "detecting the processor"))?;
             initialise();
             self.is_done.store(true, Ordering::Release);
@@ -118,7 +120,7 @@ impl FirstUse {
     }
 }
 
-/// The error for what a thread of the parent left unfinished.
+/// The error for state that a thread of the parent process was using at the fork.
 pub(crate) fn interrupted(operation: &'static str, activity: &str) -> Error {
     let reason = format!(
         "another thread was {activity} when the process forked; fork while other threads are idle, \
@@ -136,7 +138,8 @@ mod tests {
 
     use super::*;
 
-    /// Runs `in_child` in a child that is forked while another thread is in the pause of `busy`.
+    /// Runs `in_child` in a child that is forked while another thread runs `busy`, and is blocked
+    /// in the callback that `busy` is given.
     fn fork_during(busy: impl FnOnce(&dyn Fn()) + Send, in_child: impl FnOnce()) -> bool {
         let barrier = Barrier::new(2);
         thread::scope(|scope| {

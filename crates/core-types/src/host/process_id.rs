@@ -1,4 +1,4 @@
-//! The identifier of this process, without a system call for each of the many times it is needed.
+//! The process ID, cached so that the frequent checks for `fork` need no system call.
 
 /// What `std::process::id` gives.
 #[cfg(unix)]

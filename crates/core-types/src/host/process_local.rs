@@ -28,7 +28,7 @@ impl<T: Default + Send + Sync> ProcessLocal<T> {
         Self { current: AtomicPtr::new(ptr::null_mut()), owns: PhantomData }
     }
 
-    /// This process's value.
+    /// This process's value, which is created on the first call.
     pub fn get(&self) -> &T {
         let process = process_id();
         loop {
@@ -44,7 +44,7 @@ impl<T: Default + Send + Sync> ProcessLocal<T> {
             let swap =
                 self.current.compare_exchange(seen, fresh, Ordering::AcqRel, Ordering::Acquire);
             if swap.is_err() {
-                // SAFETY: another thread won, so `fresh` was never published.
+                // SAFETY: another thread published its entry first, so `fresh` was never published.
                 drop(unsafe { Box::from_raw(fresh) });
             }
         }

@@ -1,17 +1,18 @@
-//! Each thread's own memory for tiles, rows and patches.
+//! Thread-local scratch memory, for the tiles, rows and patches of CPU routines.
 
 use std::cell::Cell;
 
-use super::room::{SPARE_BYTES, allocate_or_refuse, can_map};
+use super::memory_pressure::{HEADROOM_BYTES, allocate_or_refuse, can_map};
 use crate::Result;
 
-/// More than this is given back after each use.
-const MOST_KEPT_BYTES: usize = 4 << 20;
+/// A larger scratch buffer is freed after each use, instead of being kept for the next.
+const MAX_KEPT_BYTES: usize = 4 << 20;
 const ALIGNMENT: usize = 64;
 
 thread_local!(static KEPT: Cell<Vec<u64>> = Cell::default());
 
-/// Lends `bytes` that are aligned for any vector, and hold anything. A callback may use this too.
+/// Calls `body` with `bytes` of scratch memory, which is aligned for any SIMD vector and has
+/// unspecified contents. Calls may nest.
 ///
 /// # Errors
 /// If the system refuses the memory.
@@ -20,19 +21,19 @@ pub fn with_scratch<R>(bytes: usize, body: impl FnOnce(&mut [u8]) -> R) -> Resul
     if words.len() < needed {
         drop(words);
         words = allocate_or_refuse(bytes, || {
-            bytemuck::try_zeroed_vec(needed).ok().filter(|_| can_map(SPARE_BYTES))
+            bytemuck::try_zeroed_vec(needed).ok().filter(|_| can_map(HEADROOM_BYTES))
         })?;
     }
     let all: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
     let start = all.as_ptr().align_offset(ALIGNMENT);
     let result = body(&mut all[start..start + bytes]);
-    if bytes <= MOST_KEPT_BYTES {
+    if bytes <= MAX_KEPT_BYTES {
         KEPT.set(words);
     }
     Ok(result)
 }
 
-/// Frees what this thread keeps.
+/// Frees this thread's scratch buffer.
 pub(super) fn release_scratch() {
     drop(KEPT.take());
 }

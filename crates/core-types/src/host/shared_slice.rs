@@ -4,8 +4,9 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::slice;
 
-/// A slice whose parts go to several threads in a pattern that `split_at_mut` cannot express,
-/// such as the tiles of a strided tensor. Bounds are checked; disjointness is the caller's.
+/// A slice whose parts go to several threads in a pattern that `split_at_mut` cannot express, such
+/// as the tiles of a strided tensor. Bounds are checked, but the caller must keep the threads'
+/// parts disjoint.
 #[derive(Debug)]
 pub struct SharedSlice<'a, T> {
     elements: NonNull<[T]>,
@@ -14,7 +15,7 @@ pub struct SharedSlice<'a, T> {
 
 // SAFETY: threads reach only disjoint parts, as `part` and `scatter` require.
 unsafe impl<T: Send> Sync for SharedSlice<'_, T> {}
-// SAFETY: it stands for a `&mut [T]`.
+// SAFETY: it behaves as a `&mut [T]`.
 unsafe impl<T: Send> Send for SharedSlice<'_, T> {}
 
 impl<'a, T: bytemuck::Pod> SharedSlice<'a, T> {
@@ -23,7 +24,7 @@ impl<'a, T: bytemuck::Pod> SharedSlice<'a, T> {
         Self { elements: elements.into(), borrow: PhantomData }
     }
 
-    /// The same memory as elements of another type, to whose alignment it must conform.
+    /// The same memory as elements of another type, for which it must be aligned.
     pub fn cast<U: bytemuck::Pod>(&self) -> SharedSlice<'_, U> {
         let start = self.elements.cast::<U>();
         assert!(start.is_aligned());
@@ -39,7 +40,7 @@ impl<'a, T: bytemuck::Pod> SharedSlice<'a, T> {
     #[inline]
     pub unsafe fn part(&self, start: usize, len: usize) -> &mut [T] {
         assert!(start <= self.elements.len() && len <= self.elements.len() - start);
-        // SAFETY: the range is in bounds, and the caller has it alone.
+        // SAFETY: the range is in bounds, and the caller has exclusive access to it.
         unsafe { slice::from_raw_parts_mut(self.elements.cast::<T>().as_ptr().add(start), len) }
     }
 
@@ -53,7 +54,8 @@ impl<'a, T: bytemuck::Pod> SharedSlice<'a, T> {
         let bounds = 0..self.elements.len() as i128;
         assert!(values.is_empty() || bounds.contains(&(start as i128)) && bounds.contains(&last));
         for (step, &value) in values.iter().enumerate() {
-            // SAFETY: the position lies between the first and the last, and the caller has it alone.
+            // SAFETY: the position lies between the first and the last, and the caller has
+            // exclusive access to it.
             unsafe {
                 self.elements.cast::<T>().add(start).offset(step as isize * stride).write(value)
             }

@@ -1,7 +1,7 @@
 //! Locking.
 //!
-//! The locks are the standard library's. Each is one word of its own, whereas `parking_lot` keeps
-//! a global table of waiters that `fork` can copy in a locked state.
+//! The locks are the standard library's. Each keeps all its state in itself, whereas `parking_lot`
+//! keeps a global table of waiters that `fork` can copy in a locked state.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 

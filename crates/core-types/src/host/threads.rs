@@ -1,8 +1,8 @@
-//! The threads that all work on the host shares.
+//! The thread pool that all CPU work shares.
 //!
-//! The caller of a parallel loop always works on it, and waits only for helpers that have joined
-//! it. So loops nest, a busy pool never delays a small loop, and a waiting thread never runs
-//! unrelated work while it holds a host guard.
+//! The thread that starts a parallel loop always takes part in it, and waits only for the workers
+//! that have joined it. So loops nest, a busy pool never delays a small loop, and a waiting thread
+//! never runs unrelated work while it holds a host guard.
 
 use std::any::Any;
 use std::num::NonZeroUsize;
@@ -12,16 +12,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, OnceLock};
 use std::{mem, thread};
 
-use super::room::{SPARE_BYTES, can_map};
+use super::memory_pressure::{HEADROOM_BYTES, can_map};
 use super::scratch::release_scratch;
 use crate::Result;
 use crate::host::process_local::ProcessLocal;
 use crate::host::sync::{lock, wait};
 
-const MOST_THREADS: usize = 1024;
+const MAX_THREADS: usize = 1024;
 /// Several tasks for each thread even out the load when tasks, or cores, differ in speed.
 const TASKS_PER_THREAD: usize = 8;
-/// A thread's stack, and what it allocates as it starts. The C library ends the process if that fails.
+/// A thread's stack, and what it allocates as it starts. The C library aborts the process if that
+/// allocation fails.
 const THREAD_BYTES: usize = 4 << 20;
 
 /// Zero until it is set or first read.
@@ -32,7 +33,7 @@ static POOL: ProcessLocal<Pool> = ProcessLocal::new();
 /// Zero restores the default, which is one for each core that the process may use. More than
 /// 1024 are taken as 1024.
 pub fn set_num_threads(count: usize) {
-    THREAD_COUNT.store(count.min(MOST_THREADS), Ordering::Relaxed);
+    THREAD_COUNT.store(count.min(MAX_THREADS), Ordering::Relaxed);
 }
 
 /// How many threads each operation on the host may keep busy.
@@ -85,7 +86,7 @@ where
 /// As [`for_each`], but no further item starts once one has failed.
 ///
 /// # Errors
-/// The first that `body` returns.
+/// The first error that `body` returns.
 pub fn try_for_each<I>(items: I, body: impl Fn(I::Item) -> Result<()> + Sync) -> Result<()>
 where
     I: IntoIterator<IntoIter: ExactSizeIterator + Send>,
@@ -141,7 +142,8 @@ impl State {
 }
 
 impl Pool {
-    /// Runs `work` here, and on as many as `helpers` workers that are free before that ends.
+    /// Runs `work` on this thread, and on up to `helpers` workers that become free before this
+    /// thread finishes it.
     fn share(&'static self, helpers: usize, work: &(dyn Fn() + Sync)) {
         // SAFETY: workers call `work` only while counted in `active_helpers`, and this function
         // neither returns nor unwinds until that count is zero and the job is unlisted.
@@ -149,9 +151,9 @@ impl Pool {
             unsafe { mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(work) };
         let mut state = lock(&self.state);
         while state.workers < helpers {
-            // If the system refuses a thread, those that exist do the work.
+            // If the system cannot start another thread, the existing ones do the work.
             let builder = thread::Builder::new().name("framestride".into());
-            if !can_map(THREAD_BYTES + SPARE_BYTES) || builder.spawn(|| self.serve()).is_err() {
+            if !can_map(THREAD_BYTES + HEADROOM_BYTES) || builder.spawn(|| self.serve()).is_err() {
                 break;
             }
             state.workers += 1;

@@ -15,11 +15,11 @@ use crate::{Device, MemoryKind, Queue, Result};
 /// A range of bytes on a device. Clones and slices share the memory.
 ///
 /// Commands and host guards that touch the same bytes are ordered automatically, so safe code
-/// cannot race. Dropping a buffer is always safe: later uses of its memory follow the
-/// unfinished ones.
+/// cannot race. Dropping a buffer is always safe: later users of its memory wait for the commands
+/// that are still running.
 #[derive(Clone)]
 pub struct Buffer {
-    /// `None` for a buffer that was made empty, which never reaches the backend.
+    /// `None` for a buffer that was allocated with size zero, which never reaches the backend.
     allocation: Option<Arc<Allocation>>,
     range: Range<usize>,
     queue: Queue,
@@ -111,7 +111,7 @@ impl Buffer {
             || self.region().is_some_and(|region| region.memory.host_pointer().is_some())
     }
 
-    /// Waits for writes to these bytes, and lends them to the host.
+    /// Waits for pending writes to these bytes, and lets the host read them in place.
     ///
     /// # Errors
     /// If the host cannot see the memory (use [`Queue::download`]), or this thread holds a
@@ -120,7 +120,7 @@ impl Buffer {
         guard::acquire("read", [self], []).map(|([guard], [])| guard)
     }
 
-    /// Waits for all uses of these bytes, and lends them to the host.
+    /// Waits for all pending uses of these bytes, and lets the host write them in place.
     ///
     /// # Errors
     /// If the host cannot see the memory (use [`Queue::upload`]), or this thread holds a guard for
@@ -153,7 +153,8 @@ impl Buffer {
     }
 }
 
-/// A buffer that does not keep its device open, so that the device itself can keep it.
+/// A buffer that does not keep its device open, so that the device's own caches can hold it without
+/// a reference cycle.
 pub struct DetachedBuffer {
     allocation: Option<Arc<Allocation>>,
     range: Range<usize>,
@@ -185,7 +186,7 @@ impl DetachedBuffer {
         }
     }
 
-    /// Its size.
+    /// The size in bytes.
     pub fn bytes(&self) -> usize {
         self.range.len()
     }

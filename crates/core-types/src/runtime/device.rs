@@ -48,7 +48,7 @@ struct Shared {
     is_lost: AtomicBool,
 }
 
-/// Names a device without keeping it open.
+/// A weak reference, which does not keep the device open.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct WeakDevice(Weak<Shared>);
 
@@ -84,12 +84,12 @@ impl Device {
         WeakDevice(Arc::downgrade(&self.0))
     }
 
-    /// What the device is.
+    /// The device's name, class and memory size.
     pub fn info(&self) -> &DeviceInfo {
         self.0.backend.info()
     }
 
-    /// What the device can do.
+    /// The device's limits and optional features.
     pub fn limits(&self) -> &DeviceLimits {
         self.0.backend.limits()
     }
@@ -110,8 +110,8 @@ impl Device {
         Queue::new(self, options, None)
     }
 
-    /// Makes a kernel ready to [launch](Queue::launch) on this device. What the compiler makes is
-    /// kept on disk, so that a later process need not compile it again.
+    /// Makes a kernel ready to [launch](Queue::launch) on this device. The compiled binary is kept
+    /// on disk, so that a later process need not compile it again.
     ///
     /// # Errors
     /// If the device does not take the kernel's language, has no compiler or cannot meet the
@@ -126,7 +126,7 @@ impl Device {
         self.capability::<HostExecution>().is_some()
     }
 
-    /// Something that only some devices can do.
+    /// The optional capability of type `C`, if the backend has it.
     fn capability<C: Any>(&self) -> Option<&C> {
         self.0.backend.capability(TypeId::of::<C>())?.downcast_ref()
     }
@@ -149,7 +149,8 @@ impl Device {
     }
 
     /// Waits for the device, and frees all that it keeps for reuse: freed memory, cached FFT plans,
-    /// loaded kernels and the scratch of the CPU's threads. What you still hold stays valid.
+    /// loaded kernels and the scratch of the CPU's threads. Buffers, plans and kernels that you
+    /// still hold stay valid.
     ///
     /// # Errors
     /// If the device was lost.
@@ -164,7 +165,7 @@ impl Device {
         Ok(())
     }
 
-    /// The attachments go first, since their buffers return to the pool.
+    /// The attachments are dropped first, since their buffers return to the pool.
     fn release_attachments_and_pool(&self) {
         let attachments = mem::take(&mut *lock(self.0.attachments.get()));
         drop(attachments);
@@ -222,8 +223,9 @@ impl Device {
         self.is_cpu() || self.0.process == process_id()
     }
 
-    /// The host's streams are never locked, so `fork` cannot catch them locked.
-    /// A driver's threads and mappings do not survive `fork`, so a call into it could hang.
+    /// Refuses a GPU that was opened before a `fork`. A driver's threads and mappings do not
+    /// survive `fork`, so a call into it could hang. The CPU stays usable: it has no streams whose
+    /// locks a fork could leave locked.
     pub(crate) fn check_process(&self, operation: &'static str) -> Result<()> {
         if self.is_usable_in_this_process() {
             return Ok(());
@@ -254,7 +256,8 @@ impl Device {
             return Err(Error::unsupported("allocate", self, "managed memory; use pinned memory"));
         }
         let block = match self.take_block(request, stream) {
-            // Unfinished commands and the caches may hold what is needed.
+            // Unfinished commands and the caches may be holding enough memory, so free that and try
+            // again.
             Err(Error::OutOfMemory { .. }) => {
                 self.finish_all_uses()?;
                 self.release_attachments_and_pool();
@@ -275,7 +278,8 @@ impl Device {
             return pool.take(self.backend(), request, &|_| true);
         }
         loans.fence_if_due(self)?;
-        // On its own stream a command follows the earlier ones at no cost.
+        // A stream runs its commands in order, so an earlier use on the same stream costs no extra
+        // wait.
         let is_free =
             |at: Point| Some(at.stream) == stream || streams.get(at.stream).has_completed(at.tick);
         if !pool.has_free(self.backend(), request, &is_free) {
@@ -284,7 +288,8 @@ impl Device {
         pool.take(self.backend(), request, &is_free)
     }
 
-    /// Waits for our work, and for that of libraries which have given our memory back.
+    /// Waits for our work, and for the work of other libraries on memory that they have returned to
+    /// us.
     fn finish_all_uses(&self) -> Result<()> {
         if !self.is_cpu() {
             self.check_process("synchronize")?;
@@ -307,7 +312,7 @@ impl Device {
 impl Drop for Device {
     fn drop(&mut self) {
         if Arc::strong_count(&self.0) == 1 && self.check_process("drop").is_err() {
-            // Closing it would call the driver.
+            // Closing the device would call the driver, which can hang in a forked child.
             mem::forget(self.0.clone());
         }
     }

@@ -16,7 +16,7 @@ use crate::{Device, Error, Result};
 pub struct Event {
     /// `None` for work that was finished when its call returned.
     pub(crate) device: Option<Device>,
-    /// One command may be several on the device, and on several streams.
+    /// One call may submit several commands to the device, on several streams.
     pub(crate) points: WaitSet,
     /// `None` if the queue is not timed.
     pub(crate) timers: Option<Vec<Arc<dyn Timer>>>,
@@ -29,7 +29,8 @@ impl Timer for Duration {
 }
 
 impl Event {
-    /// Makes this the event of both, which are on one device.
+    /// Merges `other` into this event, which then completes when both have. They must be on the
+    /// same device.
     #[doc(hidden)]
     pub fn include(&mut self, other: Self) {
         self.device = other.device.or(self.device.take());

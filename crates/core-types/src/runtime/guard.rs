@@ -31,7 +31,7 @@ pub(crate) struct Lease {
     buffer: Buffer,
     pub(crate) mode: Mode,
     pub(crate) bytes: Bytes,
-    /// Keeps this on the thread that the allocation has on record.
+    /// A lease is `!Send`, because the allocation records which thread holds it.
     not_send: PhantomData<*const ()>,
 }
 
@@ -117,7 +117,7 @@ impl Deref for ReadGuard {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        // SAFETY: earlier writes are complete, and the lease keeps later ones out.
+        // SAFETY: earlier writes are complete, and the lease blocks later ones.
         unsafe { self.0.bytes.0.as_ref() }
     }
 }
@@ -126,7 +126,7 @@ impl Deref for WriteGuard {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        // SAFETY: earlier uses are complete, and the lease keeps later ones out.
+        // SAFETY: earlier uses are complete, and the lease blocks later ones.
         unsafe { self.0.bytes.0.as_ref() }
     }
 }

@@ -1,8 +1,9 @@
-//! Memory that another library has given back, and that its streams may still be using.
+//! Memory that was lent to another library and returned, and that its streams may still be using.
 //!
-//! PyTorch lets go of a tensor as soon as the last kernel on it is queued, and does not say on which
-//! streams that was. So the memory is held until a fence can stand for all the work on the GPU. The
-//! fence has a stream of its own, so that our other work goes on beside the other library's.
+//! PyTorch releases a tensor as soon as the last kernel that uses it is queued, and does not say on
+//! which streams. So the memory is held until we submit a fence, which is a command that waits for
+//! all the work on the GPU. Fences have a stream of their own, so that our other work still
+//! overlaps the other library's.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
@@ -14,13 +15,15 @@ use crate::schedule::allocation::{Access, Allocation};
 use crate::schedule::timeline::{Resources, Timeline};
 use crate::{Device, Priority, Result};
 
-/// Where a fence blocks the host, one fence serves up to this many blocks, or bytes.
-const MOST_HELD_BLOCKS: usize = 256;
-const MOST_HELD_BYTES: usize = 512 << 20;
+/// On a driver whose fence blocks the host, the fence is put off until this many blocks, or bytes,
+/// are held.
+const MAX_HELD_BLOCKS: usize = 256;
+const MAX_HELD_BYTES: usize = 512 << 20;
 
 #[derive(Default)]
 pub(crate) struct Loans {
-    /// Never locked across a call to the driver, since a thread that holds Python's lock takes it.
+    /// Never locked across a call to the driver, since a thread that holds Python's GIL takes this
+    /// lock.
     returned: Mutex<Returned>,
     /// The stream of the fences. It is locked while one is made.
     fences: Mutex<Option<Arc<Timeline>>>,
@@ -33,7 +36,8 @@ struct Returned {
 }
 
 impl Loans {
-    /// It calls no driver, since a library may let go at any moment, even while it captures a graph.
+    /// Notes that `allocation` was returned. This calls no driver, since a library may release
+    /// memory at any moment, even while it captures a graph.
     pub(crate) fn take_back(&self, allocation: &Arc<Allocation>) {
         let mut returned = lock(&self.returned);
         allocation.unfenced_returns.fetch_add(1, Ordering::Release);
@@ -46,16 +50,17 @@ impl Loans {
         let Some(interop) = device.backend().interop() else { return Ok(()) };
         let is_due = {
             let returned = lock(&self.returned);
-            returned.allocations.len() >= MOST_HELD_BLOCKS
-                || returned.bytes >= MOST_HELD_BYTES
+            returned.allocations.len() >= MAX_HELD_BLOCKS
+                || returned.bytes >= MAX_HELD_BYTES
                 || !returned.allocations.is_empty() && interop.follows_all_without_blocking()
         };
         if is_due { self.fence(device) } else { Ok(()) }
     }
 
-    /// Makes every later use of the returned memory follow the work that is now on the GPU.
+    /// Makes every later use of the returned memory wait for the work that is now on the GPU.
     pub(crate) fn fence(&self, device: &Device) -> Result<()> {
-        // Declared first, so that it is dropped after the locks: that can run an owner's code.
+        // Declared first, so that it is dropped after the locks: dropping an allocation can run the
+        // destructor of another library's memory.
         let allocations: Vec<_>;
         let mut fences = lock(&self.fences);
         allocations = lock(&self.returned).allocations.clone();
@@ -67,7 +72,7 @@ impl Loans {
             Some(stream) => stream,
             None => fences.insert(device.streams().claim(device.backend(), origin)?),
         };
-        stream.make_room()?;
+        stream.wait_for_capacity()?;
         let mut resources = Resources::default();
         allocations.iter().for_each(|allocation| resources.hold(allocation));
         // SAFETY: only a device with interop has loans, and the command touches no memory.
@@ -76,14 +81,15 @@ impl Loans {
             allocation.follow(point);
             allocation.unfenced_returns.fetch_sub(1, Ordering::Release);
         }
-        // What was given back meanwhile needs a later fence.
+        // Memory that was returned meanwhile needs a later fence.
         let mut returned = lock(&self.returned);
         returned.allocations.drain(..allocations.len());
         returned.bytes -= allocations.iter().map(|one| one.block().size()).sum::<usize>();
         Ok(())
     }
 
-    /// Comes before a command or the host uses the memory of `accesses`.
+    /// Submits a fence if any of `accesses` needs one. Call it before a command or the host uses
+    /// that memory.
     pub(crate) fn fence_before(&self, device: &Device, accesses: &[Access<'_>]) -> Result<()> {
         let is_returned =
             |access: &Access<'_>| access.allocation.unfenced_returns.load(Ordering::Acquire) > 0;

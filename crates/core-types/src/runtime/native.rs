@@ -21,7 +21,7 @@ pub struct NativeHandles<'a> {
 }
 
 impl Device {
-    /// The means to share streams and memory with other libraries, on CUDA and HIP.
+    /// The handles for sharing streams and memory with other libraries, on CUDA and HIP.
     pub fn native_handles(&self) -> Option<NativeHandles<'_>> {
         self.backend().interop().map(|interop| NativeHandles { device: self, interop })
     }
@@ -50,7 +50,8 @@ impl NativeHandles<'_> {
     pub fn pointer(&self, buffer: &Buffer) -> Result<*mut c_void> {
         self.device.expect_same("pointer", buffer.device())?;
         self.device.check_process("pointer")?;
-        // The caller cannot know of the commands that used this memory before it was allocated.
+        // The pool may have reused this block while its previous owner's commands are still
+        // running. The caller cannot know of those, so wait for them here.
         if let Some(access) = buffer.access(Mode::Read) {
             for wait in self.device.streams().all().waits(&access.allocation.block().earlier_uses) {
                 wait.stream.wait(wait.tick)?;
@@ -83,15 +84,16 @@ impl NativeHandles<'_> {
         Queue::new(self.device, QueueOptions::new(), Some(stream))
     }
 
-    /// A buffer on another library's memory. Its uses follow the work that is now on `queue`.
-    /// `owner` is dropped once the buffer is, and the commands that use it are seen to be complete.
+    /// Wraps another library's memory as a buffer. Its uses wait for the work that is now on
+    /// `queue`. `owner` is dropped once the buffer is, and the commands that use it are seen to be
+    /// complete.
     ///
     /// # Errors
     /// If the memory is plain host memory or another device's, or the queue is another device's.
     ///
     /// # Safety
-    /// The `len` bytes are one allocation that lives as long as `owner`. Any other use of them,
-    /// another adoption too, is ordered with the buffer's by the caller.
+    /// The `len` bytes are one allocation that lives as long as `owner`. The caller synchronises
+    /// any other use of them with the buffer's, including a use through another adopted buffer.
     pub unsafe fn adopt_memory(
         &self,
         queue: &Queue,
@@ -125,8 +127,9 @@ impl NativeHandles<'_> {
         let memory = unsafe { self.interop.adopt_memory(address, kind, Box::new(owner))? };
         let allocation = Allocation::new(Block::new(memory, kind, len, None), None);
         let buffer = Buffer::new(Some(allocation), len, queue.clone());
-        // This stands for whatever wrote the memory, so that other queues and the host follow it.
-        let writer = queue.after(&[queue.everything()?])?;
+        // Record a marker as the memory's last write, so that other queues and the host wait for
+        // whatever really wrote it.
+        let writer = queue.after(&[queue.all_submitted()?])?;
         // SAFETY: a marker touches nothing.
         unsafe {
             writer.submit("adopt_memory", &Command::Marker, buffer.access(Mode::Write), None)?
@@ -163,7 +166,7 @@ impl NativeHandles<'_> {
         unsafe { queue.submit("enqueue", &command, reads.chain(writes), None) }
     }
 
-    /// Makes all later commands on `queue` follow the work that is now on `stream`. The host does
+    /// Makes all later commands on `queue` wait for the work that is now on `stream`. The host does
     /// not wait.
     ///
     /// # Errors
@@ -176,12 +179,12 @@ impl NativeHandles<'_> {
         // SAFETY: the backend has interop, and the caller vouches for the stream.
         let event =
             unsafe { queue.submit("wait_for_stream", &Command::Follow(Some(stream)), [], None)? };
-        queue.hold_later_commands(&event);
+        queue.add_to_barrier(&event);
         Ok(event)
     }
 
     /// Takes back a buffer that another library may still be using, on streams that are not known.
-    /// Our later uses of its memory follow the work that is now on any stream of the GPU.
+    /// Our later uses of its memory wait for the work that is now on any stream of the GPU.
     ///
     /// # Errors
     /// If the buffer belongs to another device.
@@ -192,7 +195,7 @@ impl NativeHandles<'_> {
         Ok(())
     }
 
-    /// Makes all later work on `stream` follow `event`. The host does not wait.
+    /// Makes all later work on `stream` wait for `event`. The host does not wait.
     ///
     /// # Errors
     /// If the event belongs to another device, or the driver fails.
@@ -205,7 +208,7 @@ impl NativeHandles<'_> {
         device.check_process("make_stream_wait")?;
         for wait in device.streams().all().waits(&event.points) {
             // SAFETY: the caller vouches for the stream.
-            unsafe { self.interop.hold_back(stream, wait)? };
+            unsafe { self.interop.make_wait(stream, wait)? };
         }
         Ok(())
     }

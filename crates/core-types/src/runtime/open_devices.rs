@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::hal::backend::Backend;
-use crate::host::fork::Occupancy;
+use crate::host::fork::SectionCounter;
 use crate::host::process_id::process_id;
 use crate::host::sync::lock;
 use crate::runtime::device::WeakDevice;
@@ -19,20 +19,20 @@ pub struct OpenDevices {
     /// The process in which the driver first found a device, or 0.
     process: AtomicU32,
     /// The threads that are starting the driver, and so may hold its locks.
-    starting: Occupancy,
+    starting: SectionCounter,
 }
 
 impl OpenDevices {
-    /// None yet.
+    /// A record with no open devices.
     pub const fn new() -> Self {
         Self {
             devices: Mutex::new(BTreeMap::new()),
             process: AtomicU32::new(0),
-            starting: Occupancy::new(),
+            starting: SectionCounter::new(),
         }
     }
 
-    /// Runs `find`, which starts the driver. It comes before any other use of the driver.
+    /// Runs `find`, which starts the driver. Call this before any other use of the driver.
     ///
     /// # Errors
     /// Those of `find`; or if the process was forked from one that had started the driver.
@@ -40,11 +40,12 @@ impl OpenDevices {
         if ![0, process_id()].contains(&self.process.load(Ordering::Relaxed)) {
             return Err(forked("open", "a GPU"));
         }
-        let _visit = self.starting.enter().ok_or_else(|| forked("open", "a GPU"))?;
+        let _counted = self.starting.enter().ok_or_else(|| forked("open", "a GPU"))?;
         find().inspect(|_| self.process.store(process_id(), Ordering::Relaxed))
     }
 
-    /// The device with this ordinal, on the backend from `open` if it is not open.
+    /// The device with this ordinal. If it is not open already, `open` is called to create its
+    /// backend.
     ///
     /// # Errors
     /// Those of `open`.

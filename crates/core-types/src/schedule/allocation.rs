@@ -17,10 +17,11 @@ use crate::{Error, Result};
 pub(crate) struct Allocation {
     /// `None` only while dropping.
     block: Option<Block>,
-    /// Where the block goes back to; `None` if it is another library's.
+    /// The pool that the block returns to; `None` if another library owns the memory.
     pool: Option<Arc<Pool>>,
     is_read_only: AtomicBool,
-    /// How often another library has given it back since the last fence; see `loans.rs`.
+    /// How many times another library has returned this memory since the last fence; see
+    /// `runtime/loans.rs`.
     pub(crate) unfenced_returns: AtomicUsize,
     users: ForkAwareMutex<Users>,
     lease_ended: Condvar,
@@ -28,9 +29,9 @@ pub(crate) struct Allocation {
 
 #[derive(Default)]
 pub(crate) struct Users {
-    /// Commands on the device.
+    /// The device's commands that may still be using the memory.
     pub(crate) hazards: Hazards,
-    /// Guards on the host.
+    /// One lease for each host guard on the memory.
     leases: Vec<Lease>,
     /// The only thread that may use the memory, because it is recording a graph on it.
     recorder: Option<ThreadId>,
@@ -57,9 +58,10 @@ impl Allocation {
         Self { block: Some(block), pool, is_read_only, unfenced_returns, users, lease_ended }
     }
 
-    /// Makes every later use follow `point`.
+    /// Makes every later use of the memory wait for the command at `point`.
     pub(crate) fn follow(&self, point: Point) {
-        // If a fork cut the record off, every use of the memory is refused anyway.
+        // If a fork interrupted a thread that held this lock, every use of the memory is refused
+        // anyway.
         let Some(mut users) = self.users.lock() else { return };
         users.hazards.follow(self.block().size(), point);
     }
@@ -82,7 +84,8 @@ impl Allocation {
     }
 
     pub(crate) fn reserve_for_thread(&self, is_reserved: bool) {
-        // If a fork cut the record off, every use of the memory is refused anyway.
+        // If a fork interrupted a thread that held this lock, every use of the memory is refused
+        // anyway.
         let Some(mut users) = self.users.lock() else { return };
         let thread = thread::current().id();
         if is_reserved || users.recorder == Some(thread) {
@@ -104,7 +107,8 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         if let Some((pool, mut block)) = self.pool.as_ref().zip(self.block.take()) {
-            // Commands hold any other kind of block through its allocation, so those are complete.
+            // A command keeps the whole allocation alive for any other kind of block, so by now
+            // every command on such a block is complete.
             let users = self.users.lock().filter(|_| block.is_reused_in_stream_order());
             block.earlier_uses = users.map(|users| users.hazards.all()).unwrap_or_default();
             pool.give_back(block);
@@ -118,8 +122,8 @@ pub(crate) struct Access<'a> {
     pub(crate) used: Use,
 }
 
-/// The records of several allocations in the order of their addresses, all locked, with no lease in
-/// the way of the accesses.
+/// Holds the locks on the user records of several allocations, sorted by address. No host guard
+/// conflicts with the accesses that it was made for.
 pub(crate) struct Claim<'a>(SmallVec<[(&'a Allocation, ForkAwareGuard<'a, Users>); 4]>);
 
 impl<'a> Claim<'a> {
@@ -180,8 +184,9 @@ impl<'a> Claim<'a> {
         position.expect("the claim covers each of its accesses")
     }
 
-    /// Adds the unfinished commands that `access` must follow. `is_complete` must know every stream
-    /// that the hazards name, so take its snapshot of the device's streams after this claim.
+    /// Adds to `waits` the unfinished commands that `access` must wait for. `is_complete` must know
+    /// every stream that the hazards name, so take its snapshot of the device's streams after this
+    /// claim.
     pub(crate) fn collect_conflicts(
         &mut self,
         access: &Access<'_>,

@@ -1,4 +1,5 @@
-//! A piece of a driver's memory. It has one owner, and unfinished commands keep it from being freed.
+//! A block of memory from a driver. It has one owner, and unfinished commands keep it from being
+//! freed.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,7 +8,7 @@ use crate::MemoryKind;
 use crate::hal::backend::{ImageShape, Memory};
 use crate::schedule::hazards::WaitSet;
 
-/// The owner is either an allocation or the pool's cache.
+/// A block's owner is either an allocation or the pool's cache.
 pub(crate) struct Block {
     pub(crate) storage: Arc<Storage>,
     pub(crate) kind: MemoryKind,
@@ -37,8 +38,9 @@ impl Block {
         self.storage.size
     }
 
-    /// Whether a new owner may have it while commands still use it. The host would have to wait
-    /// before it touched memory that it can see, and an image's first use discards its contents.
+    /// Whether the pool may give the block to a new owner while commands still use it. Host-visible
+    /// memory is excluded, because the host would have to wait before touching it. Images are
+    /// excluded, because an image's first use discards its contents.
     pub(crate) fn is_reused_in_stream_order(&self) -> bool {
         self.kind == MemoryKind::Device && self.image.is_none()
     }
@@ -51,7 +53,8 @@ impl Drop for Block {
 }
 
 impl Storage {
-    /// Whether only unfinished commands hold it, so that it is freed when they end.
+    /// Whether its block has been dropped. Only unfinished commands then keep the memory alive, and
+    /// it is freed when they complete.
     pub(crate) fn is_abandoned(&self) -> bool {
         self.is_abandoned.load(Ordering::Relaxed)
     }

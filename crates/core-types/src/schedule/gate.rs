@@ -1,8 +1,8 @@
-//! Ordering a stream after a device that its driver knows nothing of.
+//! Making a stream wait for a device whose driver cannot synchronise with its own.
 //!
-//! The stream stops at a gate. A thread of ours waits for the other device, and opens it. A
-//! driver's own host callbacks would not do: they share one thread, so one that waits can hold up
-//! the work that it waits for.
+//! The stream stops at a gate, which is a wait for a value that the host sets. A thread of ours
+//! waits for the other device, and then opens the gate. A driver's own host callbacks cannot do
+//! this: they share one thread, so a callback that waits can block the very work that it waits for.
 
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
@@ -18,8 +18,9 @@ use crate::{Error, Result};
 pub(crate) struct Gatekeeper(Mutex<Option<Keeper>>);
 
 struct Keeper {
-    /// A stream and a tick for each gate. A whole device would not do: two keepers that each
-    /// closed the other's would wait for each other.
+    /// The stream and the tick that each gate waits for. The thread must not hold the other
+    /// `Device`: it could then be the one to close that device, and two such threads that each
+    /// closed the other's device would deadlock.
     awaited: Sender<(Arc<dyn Stream>, u64)>,
     thread: JoinHandle<()>,
     gates: u64,
@@ -40,7 +41,8 @@ impl Gatekeeper {
             Some(keeper) => keeper,
             None => slot.insert(Keeper::start(own.clone())?),
         };
-        // First, because a submission that fails may have to wait for its own gate.
+        // The thread is told before the gate is submitted, because a submission that fails may have
+        // to wait for its own gate.
         keeper.gates += 1;
         keeper.awaited.send((foreign, tick)).expect("the thread runs until the sender is dropped");
         submit_gate(keeper.gates)
@@ -52,7 +54,8 @@ impl Keeper {
         let (awaited, requests) = mpsc::channel::<(Arc<dyn Stream>, u64)>();
         let keep = move || {
             for (number, (foreign, tick)) in (1..).zip(requests) {
-                // The gate opens even if the other device was lost, which its own users are told.
+                // The gate opens even if the other device was lost. That device reports the loss to
+                // its own users.
                 if let Err(error) = foreign.wait(tick).and(own.open_gate(number)) {
                     tracing::warn!(%error, "a wait between two devices failed");
                 }

@@ -1,4 +1,4 @@
-//! Which earlier commands an access to memory must wait for.
+//! Hazard tracking: which earlier commands an access to memory must wait for.
 
 use std::ops::Range;
 
@@ -33,7 +33,8 @@ pub(crate) struct Point {
     pub(crate) tick: u64,
 }
 
-/// Commands to wait for. A stream completes in order, so only its newest is kept.
+/// Commands to wait for. A stream completes in order, so only the newest command of each stream is
+/// kept.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct WaitSet(SmallVec<[Point; 4]>);
 
@@ -67,7 +68,7 @@ impl Hazards {
         }
     }
 
-    /// Notes a command that has been ordered after all that it conflicts with.
+    /// Records a command, which must already be ordered after every command that it conflicts with.
     pub(crate) fn record(&mut self, new: Use, point: Point) {
         let mut remainders = SmallVec::<[(Use, Point); 2]>::new();
         self.pending.retain(|(old, old_point)| {
@@ -87,7 +88,8 @@ impl Hazards {
         self.pending.push((new, point));
     }
 
-    /// Makes every later use of `size` bytes follow `point`, besides what it conflicts with.
+    /// Makes every later use of the first `size` bytes wait for `point`, in addition to the
+    /// commands that are already recorded.
     pub(crate) fn follow(&mut self, size: usize, point: Point) {
         self.pending.push((Use { range: 0..size, mode: Mode::Write }, point));
     }

@@ -1,7 +1,8 @@
-//! Keeps freed memory for the next allocation of its size.
+//! The memory pool, which keeps freed memory for the next allocation of its size.
 //!
-//! Device memory comes back as soon as its last buffer is dropped, and its next owner follows the
-//! commands that still use it. So a loop needs no more blocks however far the host runs ahead.
+//! Device memory is reused in stream order: a block returns to the pool as soon as its last buffer
+//! is dropped, and its next owner's commands wait for those that still use it. So a loop needs no
+//! more blocks, however far the host runs ahead of the device.
 
 use std::mem;
 use std::sync::Mutex;
@@ -26,7 +27,7 @@ pub struct MemoryStats {
     pub used_bytes: usize,
     /// Bytes that are free and kept for reuse.
     pub cached_bytes: usize,
-    /// How many blocks have ever been asked of the driver.
+    /// How many blocks have ever been allocated from the driver.
     pub driver_allocations: u64,
 }
 
@@ -47,7 +48,7 @@ impl Request {
 pub(crate) struct Pool {
     cache: ProcessLocal<Mutex<PoolCache>>,
     cache_limit: usize,
-    /// The only process that may free blocks, if that takes a driver.
+    /// The only process that may free blocks, if freeing them calls a driver.
     driver_process: Option<u32>,
     used_bytes: AtomicUsize,
     driver_allocations: AtomicU64,
@@ -64,7 +65,7 @@ impl Pool {
         }
     }
 
-    /// Whether a block that fits is kept, which needs no wait.
+    /// Whether the cache has a block for `request` that can be used without waiting.
     pub(crate) fn has_free(
         &self,
         backend: &dyn Backend,
@@ -100,7 +101,7 @@ impl Pool {
         Ok(block)
     }
 
-    /// Takes back a block, which its `earlier_uses` may still be using.
+    /// Takes back a block, which the commands in its `earlier_uses` may still be using.
     pub(crate) fn give_back(&self, block: Block) {
         self.used_bytes.fetch_sub(block.size(), Ordering::Relaxed);
         if self.driver_process.is_some_and(|owner| owner != process_id()) {

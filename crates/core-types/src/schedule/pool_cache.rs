@@ -1,8 +1,9 @@
-//! Which freed blocks a pool keeps.
+//! The pool's eviction policy: which freed blocks it keeps.
 //!
-//! It keeps about as many bytes as were recently in use at once. A loop that goes through many sizes
-//! needs more than that, and shows it by asking again for a size that was just evicted. The cache
-//! then grows by that size, so from its third round such a loop allocates nothing.
+//! The cache keeps about as many bytes as were recently in use at once. A loop that goes through
+//! many sizes needs more than that, which shows when it asks again for a size that was just
+//! evicted. The cache then grows by that size, so from its third round such a loop allocates
+//! nothing.
 
 use std::collections::VecDeque;
 
@@ -11,22 +12,25 @@ use crate::hal::backend::ImageShape;
 use crate::schedule::block::Block;
 use crate::schedule::hazards::Point;
 
-/// So much is kept whatever was in use, since it is not worth giving back.
+/// The cache may always hold this much, however little was in use, because so little is not worth
+/// freeing.
 const ALWAYS_KEPT_BYTES: usize = 16 << 20;
 /// Bounds the search for a block that fits, and for a size that was evicted.
-const MOST_BLOCKS: usize = 1024;
+const MAX_BLOCKS: usize = 1024;
 /// Time is counted in requests. "Recently" is the current period of this many, and the one before.
 const PERIOD: u64 = 8192;
 
-/// To take a block that another stream still uses makes one stream wait for the other. That is
-/// chosen over new memory only once there are this many such blocks of a size, with this many bytes.
-const LEAST_BUSY_BLOCKS: usize = 2;
-const MOST_BUSY_BYTES: usize = 256 << 20;
+/// Taking a block that another stream still uses makes one stream wait for the other. The cache
+/// does that, instead of allocating, only once it has at least this many busy blocks of the size,
+/// and they total at least `MAX_BUSY_BYTES`.
+const MIN_BUSY_BLOCKS: usize = 2;
+const MAX_BUSY_BYTES: usize = 256 << 20;
 
-/// Whether a block's next owner can follow this command at no cost.
+/// Whether a block's next owner can be ordered after this command without waiting for another
+/// stream.
 pub(crate) type IsFree<'a> = &'a dyn Fn(Point) -> bool;
 
-/// Blocks with the same key can stand in for each other.
+/// Blocks with the same key are interchangeable.
 pub(crate) type Key = (usize, MemoryKind, Option<ImageShape>);
 
 fn key(block: &Block) -> Key {
@@ -35,7 +39,7 @@ fn key(block: &Block) -> Key {
 
 #[derive(Default)]
 pub(crate) struct PoolCache {
-    /// Each with the time at which it was freed, oldest first.
+    /// The free blocks, each with the time at which it was freed, oldest first.
     blocks: VecDeque<(Block, u64)>,
     bytes: usize,
     /// What was evicted for lack of room and when, oldest first.
@@ -55,18 +59,20 @@ impl PoolCache {
         self.bytes
     }
 
-    /// The newest is the most likely to be in the processor's caches still.
+    /// The position of the newest matching block that needs no wait. The newest is the most likely
+    /// to be in the processor's caches still.
     pub(crate) fn find_free(&self, wanted: Key, is_free: IsFree<'_>) -> Option<usize> {
         self.blocks.iter().rposition(|(block, _)| {
             key(block) == wanted && block.earlier_uses.points().iter().all(|&point| is_free(point))
         })
     }
 
-    /// The oldest of the blocks that other streams are using, if there are too many to add another.
+    /// The oldest of the blocks that other streams are using, if there are so many of them that
+    /// allocating another would waste memory.
     fn find_busy(&self, wanted: Key) -> Option<usize> {
         let fits = |(block, _): &(Block, u64)| key(block) == wanted;
         let count = self.blocks.iter().filter(|kept| fits(kept)).count();
-        let is_enough = count >= LEAST_BUSY_BLOCKS && count * wanted.0 >= MOST_BUSY_BYTES;
+        let is_enough = count >= MIN_BUSY_BLOCKS && count * wanted.0 >= MAX_BUSY_BYTES;
         self.blocks.iter().position(fits).filter(|_| is_enough)
     }
 
@@ -102,16 +108,16 @@ impl PoolCache {
         stale
     }
 
-    /// Keeps `block`, and returns those that make room for it. No more than `most_bytes` are kept,
-    /// but the newest block stays whatever its size, so that a loop over one huge tensor is steady.
-    pub(crate) fn insert(&mut self, block: Block, most_bytes: usize) -> Vec<Block> {
+    /// Caches `block`, and returns the blocks that were evicted to make room for it. No more than
+    /// `max_bytes` are kept, but the newest block stays whatever its size, so that a loop over one
+    /// huge tensor allocates nothing.
+    pub(crate) fn insert(&mut self, block: Block, max_bytes: usize) -> Vec<Block> {
         let peak = self.peaks[0].max(self.peaks[1]).max(ALWAYS_KEPT_BYTES);
-        let (limit, mut surplus) =
-            (peak.saturating_add(self.allowance).min(most_bytes), Vec::new());
-        while (self.bytes + block.size() > limit || self.blocks.len() >= MOST_BLOCKS)
+        let (limit, mut surplus) = (peak.saturating_add(self.allowance).min(max_bytes), Vec::new());
+        while (self.bytes + block.size() > limit || self.blocks.len() >= MAX_BLOCKS)
             && let Some((oldest, _)) = self.blocks.pop_front()
         {
-            if self.evicted.len() >= MOST_BLOCKS {
+            if self.evicted.len() >= MAX_BLOCKS {
                 self.evicted.pop_front();
             }
             self.evicted.push_back((key(&oldest), self.time));

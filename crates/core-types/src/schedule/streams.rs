@@ -14,7 +14,8 @@ use crate::schedule::timeline::Timeline;
 /// queue leaves its streams to the next one.
 #[derive(Default)]
 pub(crate) struct Streams {
-    /// Replaced whole when it grows, so that a submission takes a snapshot with one count.
+    /// The list is replaced, not changed, when it grows. So a submission takes a snapshot by
+    /// cloning one `Arc`.
     all: Mutex<Timelines>,
     unclaimed: Mutex<Vec<Arc<Timeline>>>,
 }
@@ -28,7 +29,7 @@ impl Timelines {
         self.0[point.stream].has_completed(point.tick)
     }
 
-    /// Those of `points` that may still be running.
+    /// A wait for each of `points` that may still be running.
     pub(crate) fn waits(&self, points: &WaitSet) -> SmallVec<[Wait<'_>; 4]> {
         (points.points().iter().filter(|&&point| !self.has_completed(point)))
             .map(|point| Wait { stream: &**self.0[point.stream].stream(), tick: point.tick })
@@ -37,7 +38,7 @@ impl Timelines {
 }
 
 impl Streams {
-    /// A stream that no queue has.
+    /// Takes a stream that no queue is using, or creates one.
     pub(crate) fn claim(
         &self,
         backend: &dyn Backend,
@@ -70,7 +71,7 @@ impl Streams {
         points.points().iter().try_for_each(|point| self.get(point.stream).wait(point.tick))
     }
 
-    /// Asks the driver what has completed, and releases what that held.
+    /// Asks the driver what has completed, and releases the resources of those commands.
     pub(crate) fn poll(&self) -> Result<()> {
         self.all().0.iter().try_for_each(|timeline| timeline.poll())
     }
@@ -82,7 +83,7 @@ impl Streams {
 
 impl Drop for Streams {
     fn drop(&mut self) {
-        // Streams wait on one another, so none may go until all are idle.
+        // Streams wait on one another, so none may be destroyed until all are idle.
         for timeline in &*self.all().0 {
             let _ = timeline.wait_idle();
         }

@@ -17,16 +17,20 @@ use crate::schedule::gate::Gatekeeper;
 use crate::schedule::hazards::Point;
 use crate::{Error, MemoryKind, Result};
 
-/// A host that outruns the device waits at these bounds, so that memory stays flat.
-const MOST_COMMANDS_IN_FLIGHT: usize = 64;
-const MOST_PINNED_BYTES_IN_FLIGHT: usize = 64 << 20;
-/// This bounds the memory that is freed when the commands end: another library's, and what the
-/// pool had no room for. Blocks may be any size, so the few largest are allowed whatever they take.
-const MOST_ABANDONED_BYTES: usize = 256 << 20;
+/// Backpressure: a host that runs ahead of the device waits at these bounds, so that memory use
+/// does not grow.
+const MAX_COMMANDS_IN_FLIGHT: usize = 64;
+const MAX_PINNED_BYTES_IN_FLIGHT: usize = 64 << 20;
+/// This bounds the memory that only unfinished commands keep alive: another library's, and blocks
+/// that the pool has evicted. A block may be of any size, so the bound is raised to
+/// `ABANDONED_BLOCKS_ALLOWED` times the largest of them.
+const MAX_ABANDONED_BYTES: usize = 256 << 20;
 const ABANDONED_BLOCKS_ALLOWED: usize = 4;
-/// Asking a driver what is complete costs a good part of a launch.
+/// Polling a driver costs a good part of a launch's time, so it is done only once in this many
+/// commands.
 const COMMANDS_PER_POLL: usize = 8;
-/// A full stream waits for this many commands, so that the host need not sleep for each.
+/// When a stream is full the host waits for this many commands at once, so that it need not sleep
+/// once for each.
 const COMMANDS_PER_WAIT: u64 = 16;
 
 /// What one command keeps alive.
@@ -72,7 +76,8 @@ pub(crate) struct Timeline {
 
 #[derive(Default)]
 struct InFlight {
-    /// The resources of the newest ticks, ending with `submitted`.
+    /// The resources of each unretired command, oldest first. The last is that of the tick
+    /// `submitted`.
     commands: VecDeque<Resources>,
     submitted: u64,
     pinned_bytes: usize,
@@ -87,8 +92,8 @@ impl InFlight {
 
     fn holds_too_much(&self) -> bool {
         self.commands.len() > 1
-            && (self.pinned_bytes > MOST_PINNED_BYTES_IN_FLIGHT
-                || self.storage_bytes > MOST_ABANDONED_BYTES && self.holds_too_much_abandoned())
+            && (self.pinned_bytes > MAX_PINNED_BYTES_IN_FLIGHT
+                || self.storage_bytes > MAX_ABANDONED_BYTES && self.holds_too_much_abandoned())
     }
 
     fn holds_too_much_abandoned(&self) -> bool {
@@ -96,12 +101,13 @@ impl InFlight {
         let mut blocks: SmallVec<[(usize, u64); 16]> = (held.filter(|one| one.is_abandoned()))
             .map(|storage| (storage.size, storage.memory.address()))
             .collect();
-        // Another library's tensor is adopted anew for each call.
+        // Another library's tensor is wrapped again for each call, so duplicates are removed by
+        // address.
         blocks.sort_unstable();
         blocks.dedup();
         let largest = blocks.last().map_or(0, |&(size, _)| size);
         let bytes: usize = blocks.iter().map(|&(size, _)| size).sum();
-        bytes > MOST_ABANDONED_BYTES.max(ABANDONED_BLOCKS_ALLOWED * largest)
+        bytes > MAX_ABANDONED_BYTES.max(ABANDONED_BLOCKS_ALLOWED * largest)
     }
 }
 
@@ -120,7 +126,7 @@ impl Timeline {
         Point { stream: self.number, tick: lock(&self.in_flight).submitted }
     }
 
-    /// Answers from what is known already, without asking the driver.
+    /// Whether `tick` is already known to be complete. This does not ask the driver.
     pub(crate) fn has_completed(&self, tick: u64) -> bool {
         self.completed.load(Ordering::Acquire) >= tick
     }
@@ -138,7 +144,7 @@ impl Timeline {
     ) -> Result<Point> {
         let mut in_flight = lock(&self.in_flight);
         let tick = in_flight.submitted + 1;
-        // SAFETY: the lock keeps calls apart and in order, and the resources are kept below.
+        // SAFETY: the lock serialises the calls, and the resources are kept below.
         unsafe { self.stream.submit(tick, command, waits, resources.timer.as_deref())? };
         in_flight.submitted = tick;
         in_flight.pinned_bytes += resources.pinned_bytes();
@@ -176,8 +182,9 @@ impl Timeline {
         self.wait(self.newest().tick)
     }
 
-    /// Waits until one more command is within the bounds.
-    pub(crate) fn make_room(&self) -> Result<()> {
+    /// Blocks until the stream can take one more command without exceeding the bounds on what is in
+    /// flight.
+    pub(crate) fn wait_for_capacity(&self) -> Result<()> {
         let mut has_polled = false;
         loop {
             let in_flight = lock(&self.in_flight);
@@ -188,7 +195,7 @@ impl Timeline {
             if !has_polled && count > 0 && count.is_multiple_of(COMMANDS_PER_POLL) {
                 has_polled = true;
                 self.poll()?;
-            } else if count >= MOST_COMMANDS_IN_FLIGHT {
+            } else if count >= MAX_COMMANDS_IN_FLIGHT {
                 self.wait(oldest + COMMANDS_PER_WAIT - 1)?;
             } else if holds_too_much {
                 self.wait(oldest)?;
@@ -199,7 +206,8 @@ impl Timeline {
     }
 
     fn retire(&self, completed: u64) {
-        // Dropped after the lock, because that can block in the driver, or run an owner's code.
+        // These are dropped after the lock is released, because dropping them can block in the
+        // driver, or run the destructor of another library's memory.
         let mut retired = SmallVec::<[Resources; 2]>::new();
         let mut in_flight = lock(&self.in_flight);
         while in_flight.oldest_tick() <= completed
@@ -216,7 +224,7 @@ impl Timeline {
 impl Drop for Timeline {
     fn drop(&mut self) {
         if !matches!(self.wait_idle(), Ok(()) | Err(Error::DeviceLost { .. })) {
-            // The device may still be using these.
+            // The device may still be using these resources, so they are leaked.
             mem::forget(mem::take(&mut lock(&self.in_flight).commands));
         }
     }

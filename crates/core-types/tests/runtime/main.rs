@@ -1,4 +1,5 @@
-//! What the runtime asks of a backend, which a real one would hide by finishing too soon.
+//! Checks the waits and allocations that the runtime asks of a backend. A real backend would hide
+//! mistakes by finishing its work too soon.
 
 mod scripted;
 
@@ -180,7 +181,8 @@ fn an_out_of_order_queue_spreads_what_is_independent_until_a_barrier() {
 fn a_wait_for_another_device_is_a_gate_that_opens_after_its_work() {
     let ((ours, [waiting]), (theirs, [awaited])) = (queues(), queues());
     awaited.fill(&awaited.allocate(8).unwrap(), 0).unwrap();
-    // While this is held, nothing can see their command end, so a host that waited would hang.
+    // While this is held, nothing can see the other device's command complete, so a host that
+    // waited would hang.
     let stalled = theirs.state();
     let event = waiting.wait_for(&awaited).unwrap();
     assert!(!event.is_done().unwrap() && ours.state().opened_gates.is_empty());

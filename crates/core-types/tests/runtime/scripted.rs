@@ -15,7 +15,7 @@ pub(crate) type Point = (usize, u64);
 pub(crate) struct State {
     /// What each submitted command was told to wait for.
     pub(crate) waits: Vec<Vec<Point>>,
-    /// By stream.
+    /// The newest complete tick of each stream.
     pub(crate) completed: Vec<u64>,
     pub(crate) opened_gates: Vec<u64>,
     pub(crate) allocated_bytes: usize,

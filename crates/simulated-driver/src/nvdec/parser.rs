@@ -8,18 +8,19 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, c_ulong};
 use std::slice;
 
-use super::pictures::{PICTURES, ReadyMade};
+use super::pictures::{PICTURES, Predecoded};
 use super::{AV1, CHROMA_420, H264, HEVC};
-use crate::calls::{code_of, exports, give, global};
+use crate::calls::{code_of, exports, global, write_out};
 use crate::fault;
 use crate::machine::{Outcome, code};
 use crate::settings::SETTINGS;
 
 const END_OF_STREAM: c_ulong = 1;
 const END_OF_PICTURE: c_ulong = 8;
-/// How many pictures of H.264 or HEVC wait for their turn, and how many surfaces any stream needs.
+/// How many pictures of H.264 or HEVC are held back for reordering, and how many surfaces any
+/// stream needs.
 const REORDERING: usize = 3;
-const LEAST_SURFACES: u8 = 5;
+const MIN_SURFACES: u8 = 5;
 
 thread_local!(static IS_STARTING_A_SEQUENCE: Cell<bool> = const { Cell::new(false) });
 
@@ -30,9 +31,9 @@ pub(super) fn is_starting_a_sequence() -> bool {
 #[derive(Clone, Copy)]
 pub(super) struct Picture {
     pub(super) codec: u32,
-    pub(super) ready_made: &'static ReadyMade,
+    pub(super) predecoded: &'static Predecoded,
     pub(super) is_damaged: bool,
-    pub(super) is_made_up: bool,
+    pub(super) is_corrupt: bool,
 }
 
 /// `CUVIDPICPARAMS`, with our own picture in the place of the codec's later fields.
@@ -58,7 +59,7 @@ struct Sequence {
     frame_rate: [u32; 2],
     is_progressive: u8,
     depths_above_8: [u8; 2],
-    least_surfaces: u8,
+    min_surfaces: u8,
     coded_size: [u32; 2],
     display_area: [u32; 4],
     chroma: u32,
@@ -95,10 +96,10 @@ struct Parser {
     parameters: Parameters,
     has_parameter_sets: bool,
     sequence: Option<Sequence>,
-    /// Where the last packet is among the ready-made pictures.
+    /// Where the last packet is among the pre-decoded pictures.
     last: Option<usize>,
     last_surface: c_int,
-    /// The surfaces that have not been displayed, by the order of their pictures.
+    /// The surfaces that have not been displayed, by the display order of their pictures.
     waiting: BTreeMap<usize, c_int>,
     has_met_damage: bool,
 }
@@ -127,34 +128,34 @@ impl Parser {
             .find(|&at| payload.ends_with(&PICTURES[at].end_of_packet));
         let at = found.or(self.last.map(|_| next).filter(|&next| next < PICTURES.len()));
         let Some(at) = at.filter(|_| self.understands(payload)) else { return Ok(()) };
-        let (Parameters { codec, listener, on_picture, .. }, ready_made) =
+        let (Parameters { codec, listener, on_picture, .. }, predecoded) =
             (self.parameters, &PICTURES[at]);
         self.last = Some(at);
         self.has_met_damage |= found.is_none();
-        self.start_sequence(ready_made)?;
+        self.start_sequence(predecoded)?;
         let surface = self.free_surface();
-        let (is_damaged, is_made_up) = (found.is_none(), self.has_met_damage);
+        let (is_damaged, is_corrupt) = (found.is_none(), self.has_met_damage);
         accepted(on_picture(
             listener,
             &PictureParameters {
-                size_in_macroblocks: ready_made.coded_size.map(|side| side.div_ceil(16) as c_int),
+                size_in_macroblocks: predecoded.coded_size.map(|side| side.div_ceil(16) as c_int),
                 surface,
                 unused: [0; 43],
-                own_size: ready_made.coded_size.map(|side| side as u32),
-                picture: Picture { codec, ready_made, is_damaged, is_made_up },
+                own_size: predecoded.coded_size.map(|side| side as u32),
+                picture: Picture { codec, predecoded, is_damaged, is_corrupt },
             },
         ))?;
-        self.waiting.insert(ready_made.order, surface);
+        self.waiting.insert(predecoded.order, surface);
         self.display_all_but(if matches!(codec, H264 | HEVC) { REORDERING } else { 0 })
     }
 
-    fn start_sequence(&mut self, picture: &ReadyMade) -> Outcome {
+    fn start_sequence(&mut self, picture: &Predecoded) -> Outcome {
         let sequence = Sequence {
             codec: self.parameters.codec,
             frame_rate: [0; 2],
             is_progressive: 1,
             depths_above_8: [picture.depth as u8 - 8; 2],
-            least_surfaces: LEAST_SURFACES,
+            min_surfaces: MIN_SURFACES,
             coded_size: picture.coded_size.map(|side| side as u32),
             display_area: picture.display_area.map(|edge| edge as u32),
             chroma: CHROMA_420,
@@ -170,13 +171,14 @@ impl Parser {
         if accepted(answer)? > 1 {
             self.parameters.decode_surfaces = answer as u32;
         }
-        if self.parameters.decode_surfaces < LEAST_SURFACES.into() {
+        if self.parameters.decode_surfaces < MIN_SURFACES.into() {
             fault("a parser has fewer surfaces than its stream needs");
         }
         Ok(())
     }
 
-    /// With an even seed a surface is reused as soon as it may be, and otherwise they take turns.
+    /// With an even seed a surface is reused as soon as it may be, and otherwise the surfaces are
+    /// used round-robin.
     fn free_surface(&mut self) -> c_int {
         let count = self.parameters.decode_surfaces as c_int;
         let first = if SETTINGS.seed.is_multiple_of(2) { 0 } else { self.last_surface + 1 };
@@ -210,7 +212,7 @@ exports! { code_of;
             waiting: BTreeMap::new(),
             has_met_damage: false,
         };
-        give(to, Ok(Box::into_raw(Box::new(parser))))
+        write_out(to, Ok(Box::into_raw(Box::new(parser))))
     }
     fn cuvidParseVideoData(parser: &mut Parser, packet: &Packet) {
         global(|_| Ok(()))?;

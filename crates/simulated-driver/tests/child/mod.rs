@@ -17,7 +17,8 @@ pub(crate) fn device(vendor: &str, ordinal: usize) -> core_types::Result<Device>
 pub(crate) struct Parent(TempDir);
 
 impl Parent {
-    /// In a child, this runs `body` with the child's word, and ends the process.
+    /// In a child, this runs `body` with the argument that the parent passed to `run`, and ends the
+    /// process.
     pub(crate) fn of(body: impl FnOnce(&str)) -> Self {
         if let Ok(word) = env::var("CHILD_WORD") {
             body(&word);
@@ -31,7 +32,8 @@ impl Parent {
         Self(folder)
     }
 
-    /// What a child printed on standard error; as an error if it failed.
+    /// Runs the current test again in a child process. Returns what the child printed on standard
+    /// error, as an `Err` if it failed.
     pub(crate) fn run(&self, word: &str, variables: &[(&str, &str)]) -> Result<String, String> {
         let output = Command::new(env::current_exe().unwrap())
             .args(["--exact", "--nocapture", thread::current().name().unwrap()])

@@ -1,17 +1,17 @@
-//! Clips whose pictures the simulated NVDEC can give.
+//! Clips whose pictures are decoded beforehand, for the simulated NVDEC to return.
 
 use std::fs;
 
 use test_support::Clips;
 
-/// A folder of clips, with the ready-made pictures of them all.
+/// A folder of clips, with the pre-decoded pictures of them all.
 #[derive(Default)]
 pub(crate) struct Library(pub(crate) Clips);
 
 /// How a clip is made.
 #[derive(Clone, Copy)]
 pub(crate) struct Recipe<'a> {
-    /// Its ending picks the container.
+    /// The file's name, whose extension picks the container.
     pub(crate) name: &'a str,
     pub(crate) frames: usize,
     pub(crate) size: [usize; 2],
@@ -67,7 +67,7 @@ impl Library {
     }
 }
 
-/// Each unit of `packet` follows its length in four bytes.
+/// The last NAL unit of `packet`, in which each unit follows its length in four bytes.
 fn last_unit(packet: &[u8]) -> &[u8] {
     let (length, rest) = packet.split_first_chunk().unwrap();
     match rest.split_at(u32::from_be_bytes(*length) as usize) {

@@ -1,4 +1,4 @@
-//! What a queue's commands become in the driver.
+//! Checks the driver calls that a queue's commands turn into.
 
 use std::slice;
 
@@ -10,7 +10,7 @@ use rspirv::spirv::ExecutionMode;
 use super::*;
 use crate::spy::{Call, Spy};
 
-/// A queue whose batches never wait for the clock, on a device that `adjust` has changed.
+/// A queue whose batches are never submitted by the timer, on a device that `adjust` has changed.
 fn watched_queue(adjust: impl FnOnce(&mut Adapter)) -> Option<(Spy, Queue)> {
     let (spy, mut context) = Spy::open()?;
     adjust(&mut context.adapter);

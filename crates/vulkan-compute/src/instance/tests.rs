@@ -12,7 +12,7 @@ use crate::context::create_device;
 use crate::context::tests::open_context;
 use crate::spy::address_of;
 
-/// Answers as a call that lists extensions does.
+/// Returns `names` in the manner of Vulkan's calls that enumerate extensions.
 unsafe fn offer(
     names: &[&CStr],
     count: *mut u32,

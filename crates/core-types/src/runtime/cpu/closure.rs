@@ -32,7 +32,7 @@ impl KernelSource {
 }
 
 /// One work group of a [closure](crate::KernelSource::closure), which runs its threads in a loop.
-/// So where a GPU's kernel has a barrier, a closure starts another loop.
+/// Where a GPU kernel has a barrier, a closure ends one loop over the threads and starts another.
 #[derive(Debug)]
 pub struct WorkGroup<'a> {
     index: [usize; 3],
@@ -42,7 +42,7 @@ pub struct WorkGroup<'a> {
     shared_memory: &'a mut [u8],
 }
 
-/// By argument: a buffer's leased bytes, and whether they are an output.
+/// For each argument that is a buffer: its leased bytes, and whether they are an output.
 #[derive(Debug)]
 struct Memories(Vec<Option<(NonNull<[u8]>, bool)>>);
 
@@ -50,7 +50,7 @@ struct Memories(Vec<Option<(NonNull<[u8]>, bool)>>);
 unsafe impl Sync for Memories {}
 
 impl<'a> WorkGroup<'a> {
-    /// The group's place among the groups, along x, y and z.
+    /// The group's index in the grid, along x, y and z.
     pub fn index(&self) -> [usize; 3] {
         self.index
     }
@@ -67,12 +67,13 @@ impl<'a> WorkGroup<'a> {
     }
 
     /// The arguments of the launch. Reach their buffers only through [`load`](Self::load) and
-    /// [`store`](Self::store): a guard or a command on one waits for this very launch.
+    /// [`store`](Self::store): a guard or a command on one of them would wait for this launch, and
+    /// so never start.
     pub fn arguments(&self) -> &'a [Argument<'a>] {
         self.arguments
     }
 
-    /// The memory that the launch gave each group. What it holds at first is unspecified.
+    /// The group's shared memory, whose size the launch sets. Its initial contents are unspecified.
     pub fn shared_memory<T: Element>(&mut self) -> &mut [T] {
         let whole = self.shared_memory.len() / size_of::<T>() * size_of::<T>();
         bytemuck::cast_slice_mut(&mut self.shared_memory[..whole])
@@ -81,7 +82,7 @@ impl<'a> WorkGroup<'a> {
     /// Element `at` of the buffer that is argument number `argument`.
     ///
     /// # Panics
-    /// If that is no buffer, or the element is beyond it.
+    /// If the argument is not a buffer, or the element is out of bounds.
     pub fn load<T: Element>(&self, argument: usize, at: usize) -> T {
         // SAFETY: the element is in bounds and leased, and the launch has no race.
         unsafe { self.element::<T>(argument, at).0.read_unaligned() }
@@ -90,7 +91,7 @@ impl<'a> WorkGroup<'a> {
     /// Sets element `at` of the buffer that is argument number `argument`.
     ///
     /// # Panics
-    /// If that is no output, or the element is beyond it.
+    /// If the argument is not an output, or the element is out of bounds.
     pub fn store<T: Element>(&self, argument: usize, at: usize, value: T) {
         let (element, is_output) = self.element::<T>(argument, at);
         assert!(is_output, "argument {argument} is not an output");
@@ -107,7 +108,7 @@ impl<'a> WorkGroup<'a> {
     }
 }
 
-/// `buffers` are those among `arguments`, in order.
+/// Runs `body` once for each work group. `buffers` are the buffers among `arguments`, in order.
 ///
 /// # Safety
 /// No group of `body` stores an element that another loads or stores.
@@ -123,12 +124,12 @@ pub(crate) unsafe fn run(
         |argument: &Argument<'_>| matches!(argument, Argument::Buffer(_)).then(|| leased.next())?;
     let memories = &Memories(arguments.iter().map(memory).collect());
 
-    let ([across, down, _], bytes) = (plan.groups, plan.shared_memory_bytes as usize);
+    let ([groups_x, groups_y, _], bytes) = (plan.groups, plan.shared_memory_bytes as usize);
     let count: usize = plan.groups.iter().product();
     try_for_each(split_work(count, 1, 1), |groups| {
         with_scratch(bytes, |shared_memory| {
             for at in groups {
-                let index = [at % across, at / across % down, at / across / down];
+                let index = [at % groups_x, at / groups_x % groups_y, at / groups_x / groups_y];
                 body(&mut WorkGroup { index, plan, arguments, memories, shared_memory });
             }
         })

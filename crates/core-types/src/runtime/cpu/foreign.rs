@@ -8,13 +8,13 @@ use crate::schedule::block::Block;
 use crate::{Buffer, MemoryKind, Queue};
 
 impl Buffer {
-    /// A buffer of the CPU on memory that `owner` keeps alive, and that is dropped with the last
-    /// handle.
+    /// Wraps host memory as a CPU buffer. `owner` keeps the memory alive, and is dropped with the
+    /// buffer's last handle.
     ///
     /// # Safety
-    /// The bytes are initialised, and live as long as `owner`. They are writable, unless the
-    /// buffer is made [read-only](Self::make_read_only) before any use. Any other use of them, through
-    /// another such buffer too, is ordered with this one's by the caller.
+    /// The bytes are initialised, and live as long as `owner`. They are writable, unless the buffer
+    /// is made [read-only](Self::make_read_only) before any use. The caller synchronises any other
+    /// use of them with this buffer's, including a use through another such buffer.
     pub unsafe fn from_host_memory(
         bytes: NonNull<[u8]>,
         owner: impl Send + Sync + 'static,

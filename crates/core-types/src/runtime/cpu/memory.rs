@@ -18,7 +18,8 @@ pub(super) fn allocate(bytes: usize) -> Option<Box<dyn Memory>> {
         return Some(Box::new(HeapBlock { start, layout }));
     }
     let map = MmapOptions::new().len(bytes.checked_add(HUGE_PAGE)?).map_anon().ok()?;
-    // Faulting in a large tensor 4 KiB at a time costs more than filling it. This is only advice.
+    // Faulting in a large tensor 4 KiB at a time costs more than filling it. Huge pages are only a
+    // hint, so a failure is ignored.
     #[cfg(target_os = "linux")]
     let _ = map.advise(memmap2::Advice::HugePage);
     Some(Box::new(MappedBlock(map.into())))
@@ -51,7 +52,7 @@ impl Drop for HeapBlock {
     }
 }
 
-/// A mapping with one huge page to spare, so that the block can start on a boundary.
+/// A mapping with one huge page to spare, so that the block can start on a huge-page boundary.
 struct MappedBlock(MmapRaw);
 
 impl MappedBlock {

@@ -10,7 +10,7 @@ use std::any::{Any, TypeId};
 use once_cell::race::OnceBox;
 
 use crate::hal::backend::{Backend, Memory, Stream, StreamOrigin};
-use crate::host::room;
+use crate::host::memory_pressure;
 use crate::{Device, DeviceClass, DeviceInfo, DeviceLimits, Error, MemoryKind, Result};
 
 impl Device {
@@ -19,7 +19,7 @@ impl Device {
         // This cell takes no lock, so a fork can never leave it locked.
         static CPU: OnceBox<Device> = OnceBox::new();
         let open = || {
-            room::set_memory_pressure_handler(|| Device::cpu().release_cached_memory());
+            memory_pressure::set_handler(|| Device::cpu().release_cached_memory());
             let name = std::env::consts::ARCH.to_owned();
             let info = DeviceInfo::new("cpu", 0, name, DeviceClass::Cpu, None);
             Box::new(Device::from_backend(CpuBackend { info }))
@@ -47,7 +47,7 @@ unsafe impl Backend for CpuBackend {
 
     fn allocate(&self, bytes: usize, _: MemoryKind) -> Result<Box<dyn Memory>> {
         memory::allocate(bytes)
-            .filter(|_| room::can_map(room::SPARE_BYTES))
+            .filter(|_| memory_pressure::can_map(memory_pressure::HEADROOM_BYTES))
             .ok_or_else(|| Error::OutOfMemory { device: self.info.to_string(), bytes })
     }
 

@@ -1,4 +1,5 @@
-//! The commands of the host, which a graph can record.
+//! Routines: closures over buffers' bytes. They are the CPU's commands, and a graph can record
+//! them.
 
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -12,17 +13,19 @@ use crate::{Buffer, Event, Queue, Result};
 
 pub(crate) type Routine = dyn Fn(&[Bytes]) -> Result<()> + Send + Sync;
 
-/// The bytes of one operand of a routine, which are lent for the call. Operands may overlap.
+/// The bytes of one operand of a routine, which are valid only during the call. Operands may
+/// overlap.
 #[derive(Clone, Copy, Debug)]
 pub struct Bytes(pub NonNull<[u8]>);
 
-// SAFETY: it is only an address; whoever reads or writes through it answers for races.
+// SAFETY: it is only an address; whoever reads or writes through it is responsible for avoiding
+// races.
 unsafe impl Send for Bytes {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Bytes {}
 
 impl Bytes {
-    /// Those of a buffer that the host can see.
+    /// The bytes of a buffer that the host can see.
     pub(crate) fn of(buffer: &Buffer) -> Self {
         let start = buffer.region().and_then(|region| {
             // SAFETY: a buffer's range lies within its block.
@@ -41,8 +44,8 @@ impl Bytes {
 }
 
 impl Queue {
-    /// Runs `routine` on the bytes of `operands`, each given with whether it is written. This is a
-    /// queue of the host.
+    /// Runs `routine` on the bytes of `operands`, each given with whether it is written. The queue
+    /// must be the CPU's.
     #[doc(hidden)]
     pub fn run_routine(
         &self,
@@ -74,7 +77,7 @@ impl Queue {
         let operands: SmallVec<[_; 4]> =
             inputs.into_iter().map(|input| (input, false)).chain([(output, true)]).collect();
         self.run_routine(operation, &operands, move |bytes| {
-            // SAFETY: the bytes are leased, and the output is apart from the inputs.
+            // SAFETY: the bytes are leased, and the output does not overlap the inputs.
             unsafe {
                 let inputs = std::array::from_fn(|at| bytes[at].0.as_ref());
                 routine(inputs, &mut *bytes[INPUTS].0.as_ptr());
@@ -103,7 +106,8 @@ impl Queue {
     ) -> Result<Event> {
         let accesses: Vec<_> =
             operands.iter().filter_map(|(buffer, mode)| buffer.access(*mode)).collect();
-        // Empty operands have no memory to log, so the routine gets them back here.
+        // The recording leaves out empty operands, which have no memory. This wrapper puts them
+        // back in their places for the routine.
         let fixed: Vec<_> = operands
             .iter()
             .map(|(buffer, _)| buffer.is_empty().then(|| Bytes::of(buffer)))

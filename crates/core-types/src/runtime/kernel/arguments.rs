@@ -64,7 +64,8 @@ pub(crate) fn pack(
     Ok(bytes)
 }
 
-/// Points packed arguments at other buffers, one for each that had an address or was an image.
+/// Replaces the buffer addresses in packed arguments. `buffers` has one entry for each argument
+/// that was a non-empty buffer or an image.
 pub(crate) fn write_addresses<'a>(
     source: &KernelSource,
     buffers: impl Iterator<Item = &'a Buffer>,

@@ -1,4 +1,5 @@
-//! Compiles each kernel once for a device, and once for a machine.
+//! The kernel cache. Each kernel is loaded once for a device and, through the disk cache, compiled
+//! once for a machine.
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
@@ -29,7 +30,7 @@ pub struct KernelStats {
 }
 
 /// How many specialisations of one kernel stay loaded.
-const MOST_OF_ONE_KIND: usize = 256;
+const MAX_SPECIALISATIONS: usize = 256;
 
 /// Locked while its kernel compiles: only threads that want the same kernel wait.
 type Slot = Arc<Mutex<Option<Kernel>>>;
@@ -41,7 +42,7 @@ struct Slots<S> {
 }
 
 impl<S: KernelSpec> Slots<S> {
-    /// The slot of `spec`, and the least recently used one if that had to make room.
+    /// The slot of `spec`, and the least recently used slot if it was evicted to make room.
     fn get(&mut self, spec: &S) -> (Slot, Option<Slot>) {
         self.time += 1;
         if let Some((slot, used)) = self.by_spec.get_mut(spec) {
@@ -49,7 +50,7 @@ impl<S: KernelSpec> Slots<S> {
             return (slot.clone(), None);
         }
         let oldest = (self.by_spec.iter().min_by_key(|(_, (_, used))| used))
-            .filter(|_| self.by_spec.len() >= MOST_OF_ONE_KIND)
+            .filter(|_| self.by_spec.len() >= MAX_SPECIALISATIONS)
             .map(|(oldest, _)| oldest.clone());
         let evicted = oldest.and_then(|oldest| self.by_spec.remove(&oldest));
         let slot = Slot::default();
@@ -97,7 +98,7 @@ impl KernelCache {
         let refuse = |feature: String| {
             Error::unsupported("compile", device, format!("{feature} (kernel {})", source.name))
         };
-        if let Some(feature) = source.lacking_feature(device.limits()) {
+        if let Some(feature) = source.missing_feature(device.limits()) {
             return Err(refuse(feature));
         }
         let cannot_launch = |cause: LaunchError| cause.of(&source);
@@ -131,7 +132,8 @@ impl KernelCache {
         };
         match &source.code {
             Code::Spirv(binary) => return load(binary),
-            // The driver would take it for a binary, and follow its offsets.
+            // The driver would mistake control characters for a binary's header, and read out of
+            // bounds.
             Code::Ptx(text) if text.contains(|c: char| c.is_control() && !c.is_whitespace()) => {
                 return Err(Error::Compile {
                     kernel: source.name.clone(),
@@ -144,7 +146,8 @@ impl KernelCache {
         }
         let pack_key = compiler.pack_key(source);
         match pack::find(&pack_key).map(|binary| counting(&self.read_from_pack, &binary)) {
-            // A pack may come from a later compiler than this driver knows.
+            // A pack may come from a newer compiler than this driver supports. The kernel is then
+            // compiled here.
             None | Some(Err(Error::Compile { .. })) => {}
             Some(outcome) => return outcome,
         }
@@ -185,7 +188,7 @@ mod tests {
     fn only_recently_used_kernels_stay_loaded_and_clearing_unloads_them() {
         let (cache, device) = (KernelCache::default(), Device::cpu());
         let load = |number| Arc::downgrade(&cache.get(&device, &Numbered(number)).unwrap().0);
-        let all = Vec::from_iter((0..MOST_OF_ONE_KIND + 10).map(|number| {
+        let all = Vec::from_iter((0..MAX_SPECIALISATIONS + 10).map(|number| {
             load(0);
             load(number)
         }));

@@ -5,20 +5,22 @@ use std::cmp::Reverse;
 use crate::DeviceLimits;
 use crate::hal::backend::KernelNeeds;
 
-/// Larger groups only make it harder for a GPU to keep several on each core.
+/// Larger groups only make it harder for a GPU to keep several resident on each multiprocessor.
 const PREFERRED_THREADS: u32 = 256;
 
-/// The registers of one group. GPUs hand them out to whole subgroups, 8 a thread at a time.
+/// The registers of one group. GPUs allocate registers for whole subgroups, in multiples of 8 for
+/// each thread.
 pub(crate) fn group_registers(threads: u32, limits: &DeviceLimits, needs: &KernelNeeds) -> u64 {
     u64::from(threads.next_multiple_of(limits.subgroup_threads))
         * u64::from(needs.registers.next_multiple_of(8))
 }
 
-/// The work group for a launch of `size` threads.
+/// The work-group size for a launch of `size` threads.
 ///
-/// It need not divide the size, because kernels check their bounds. In order of importance, it is
-/// as full as the launch allows, has a whole subgroup along x so that memory access coalesces,
-/// leaves the fewest threads idle, and is widest.
+/// It need not divide the launch's size, because kernels check their bounds. In order of
+/// importance, the group has as many threads as the launch can use, has a whole subgroup along x so
+/// that memory access coalesces, leaves the fewest threads idle, and is as wide as possible along
+/// x.
 pub(crate) fn choose(size: [usize; 3], limits: &DeviceLimits, needs: &KernelNeeds) -> [u32; 3] {
     let fits = |&bits: &u32| {
         let threads = 1 << bits;
@@ -27,20 +29,20 @@ pub(crate) fn choose(size: [usize; 3], limits: &DeviceLimits, needs: &KernelNeed
                 .group_registers
                 .is_none_or(|all| group_registers(threads, limits, needs) <= all.into())
     };
-    let most_bits = (0..=PREFERRED_THREADS.ilog2()).rfind(fits).unwrap_or(0);
-    let [most_x, most_y, most_z] = [0, 1, 2].map(|axis| {
-        let covering = size[axis].clamp(1, 1 << most_bits).next_power_of_two().ilog2();
+    let max_bits = (0..=PREFERRED_THREADS.ilog2()).rfind(fits).unwrap_or(0);
+    let [max_x, max_y, max_z] = [0, 1, 2].map(|axis| {
+        let covering = size[axis].clamp(1, 1 << max_bits).next_power_of_two().ilog2();
         covering.min(limits.group_size[axis].ilog2())
     });
-    let bits = most_bits.min(most_x + most_y + most_z);
+    let bits = max_bits.min(max_x + max_y + max_z);
     let shapes =
-        (0..=most_x).flat_map(|x| (0..=most_y.min(bits - x)).map(move |y| [x, y, bits - x - y]));
+        (0..=max_x).flat_map(|x| (0..=max_y.min(bits - x)).map(move |y| [x, y, bits - x - y]));
     let rank = |group: &[u32; 3]| {
         let covered = |axis: usize| (size[axis] as u128).next_multiple_of(group[axis].into());
         let all = covered(0).saturating_mul(covered(1)).saturating_mul(covered(2));
         (group[0].min(limits.subgroup_threads), Reverse(all), *group)
     };
-    (shapes.filter(|&[_, _, z]| z <= most_z).map(|shape| shape.map(|bits| 1 << bits)))
+    (shapes.filter(|&[_, _, z]| z <= max_z).map(|shape| shape.map(|bits| 1 << bits)))
         .max_by_key(rank)
         .expect("the three axes have room for this many bits")
 }

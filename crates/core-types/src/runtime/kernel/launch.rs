@@ -11,10 +11,11 @@ use crate::runtime::kernel::launch_plan::LaunchPlan;
 use crate::schedule::hazards::Mode;
 use crate::{Argument, Buffer, Event, Kernel, LaunchError, ParameterType, Queue, Result};
 
-/// Covers a thread that loads, computes and stores a few elements.
-const USUAL_WORK_PER_THREAD: usize = 256;
+/// The default estimate of work. It is enough for a thread that loads, computes and stores a few
+/// elements.
+const DEFAULT_WORK_PER_THREAD: usize = 256;
 
-/// The threads that run a kernel, in 1 to 3 dimensions with x first.
+/// The grid of threads that run a kernel, in 1 to 3 dimensions with x first.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Launch<'a> {
@@ -28,7 +29,7 @@ pub struct Launch<'a> {
 impl<'a> Launch<'a> {
     /// This many threads along each axis. A GPU runs whole work groups, so there may be more.
     pub fn new(size: &'a [usize]) -> Self {
-        let work_per_thread = USUAL_WORK_PER_THREAD;
+        let work_per_thread = DEFAULT_WORK_PER_THREAD;
         Self { size, offset: None, group_size: None, shared_memory_bytes: 0, work_per_thread }
     }
 
@@ -53,14 +54,14 @@ impl<'a> Launch<'a> {
     /// It never changes the result. Vulkan drivers reset a GPU that spends about two seconds on one
     /// submission, so a launch with much work is split into dispatches that are far shorter.
     pub fn work_per_thread(self, operations: usize) -> Self {
-        Self { work_per_thread: operations.max(USUAL_WORK_PER_THREAD), ..self }
+        Self { work_per_thread: operations.max(DEFAULT_WORK_PER_THREAD), ..self }
     }
 }
 
 impl Queue {
     /// Runs `kernel`, with an argument for each of its parameters. A launch beyond the device's
-    /// grid or [work limit](crate::DeviceLimits::dispatch_work) is split, and one of size zero only
-    /// orders its wait list.
+    /// grid or [work limit](crate::DeviceLimits::dispatch_work) is split, and one of size zero runs
+    /// nothing, but its event still follows the queue's wait list.
     ///
     /// ```
     /// use core_types::{KernelSource, Launch, ParameterType, Queue};
@@ -116,7 +117,7 @@ impl Queue {
             buffers.push((buffer, if is_output { Mode::Write } else { Mode::Read }));
         }
         if plan.groups.contains(&0) {
-            return self.nothing();
+            return self.no_op();
         }
         if let Some(body) = source.closure_body() {
             capture::refuse("launch of a closure", device)?;

@@ -1,4 +1,4 @@
-//! Checking a launch, and cutting it into dispatches.
+//! Checking a launch, and splitting it into dispatches.
 
 use std::array;
 
@@ -11,8 +11,9 @@ use crate::{DeviceLimits, Error, KernelSource, Launch, LaunchError, ParameterTyp
 /// Most GPUs compute with `f64` at a small fraction of their rate for `f32`.
 const F64_WORK_FACTOR: u64 = 16;
 /// A dispatch with fewer threads than the device runs at once ends no sooner, and only leaves part
-/// of the device idle. So work per thread beyond this does not make a dispatch any smaller.
-const MOST_COUNTED_WORK_PER_THREAD: u64 = 1 << 21;
+/// of the device idle. So when a launch is split, the work per thread is capped at this, which
+/// keeps enough threads in each dispatch.
+const MAX_COUNTED_WORK_PER_THREAD: u64 = 1 << 21;
 
 impl LaunchError {
     pub(crate) fn of(self, source: &KernelSource) -> Error {
@@ -75,9 +76,9 @@ impl LaunchPlan {
             if !source.wide_indices && needs_wide_indices(farthest) {
                 return Err(LaunchError::NarrowIndices { value: farthest as isize });
             }
-            if let Some(most_work) = limits.dispatch_work {
-                let counted = work_per_thread.min(MOST_COUNTED_WORK_PER_THREAD) * group_threads;
-                dispatch_groups = box_of_at_most(most_work / counted, groups, limit);
+            if let Some(max_work) = limits.dispatch_work {
+                let counted = work_per_thread.min(MAX_COUNTED_WORK_PER_THREAD) * group_threads;
+                dispatch_groups = box_of_at_most(max_work / counted, groups, limit);
             }
         } else if !matches!(source.code, Code::Closure(_)) {
             if offset != [0; 3] {
@@ -109,8 +110,8 @@ impl LaunchPlan {
         array::from_fn(|at| parts[at / 3][at % 3] as isize)
     }
 
-    /// Cuts the work groups into boxes within the device's limits, each given by its first group
-    /// and its size.
+    /// Splits the grid of work groups into boxes within the device's limits, each given by its
+    /// first group and its size.
     pub(crate) fn dispatches(&self) -> impl Iterator<Item = ([usize; 3], [u32; 3])> {
         let (groups, limit) = (self.groups, self.dispatch_groups);
         let starts = move |axis: usize| (0..groups[axis]).step_by(limit[axis] as usize);
@@ -145,7 +146,7 @@ fn in_three_dimensions<T: Copy>(
     Ok(array::from_fn(|axis| values.get(axis).copied().unwrap_or(rest)))
 }
 
-/// Returns the number of threads.
+/// Checks a work-group size against the device's limits, and returns its number of threads.
 pub(crate) fn check_group_on_device(
     size: [u32; 3],
     limits: &DeviceLimits,

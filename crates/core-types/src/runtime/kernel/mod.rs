@@ -22,8 +22,8 @@ pub trait KernelSpec: Clone + Eq + Hash + Send + Sync + 'static {
     fn source(&self) -> KernelSource;
 }
 
-/// Whether a kernel whose element positions and thread counts reach `largest` needs 64-bit
-/// indices. The margin covers the idle threads of the last work group.
+/// Whether a kernel whose element positions and thread counts reach `largest` needs 64-bit indices.
+/// The margin below `i32::MAX` covers the idle threads of the last work group.
 pub fn needs_wide_indices(largest: usize) -> bool {
     largest > i32::MAX as usize - (1 << 16)
 }

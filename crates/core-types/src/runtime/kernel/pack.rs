@@ -1,4 +1,4 @@
-//! Kernels that were compiled ahead of time.
+//! Kernel packs: files of kernels that were compiled ahead of time.
 //!
 //! A pack is [`MAGIC`], a checksum of the rest, and then entries: the hash of a key, the length of
 //! a binary, and the binary, deflated. Numbers are little-endian, of 128, 128 and 64 bits.
@@ -22,7 +22,7 @@ static LOADED: ForkAwareMutex<BTreeMap<u128, Vec<u8>>> = ForkAwareMutex::new(BTr
 /// needs no compiler for them. A kernel that is not in the pack, or has changed, is still compiled.
 ///
 /// # Errors
-/// If the file cannot be read, is no pack, or is damaged.
+/// If the file cannot be read, is not a kernel pack, or is damaged.
 ///
 /// # Safety
 /// A pack is machine code, so it must be as trusted as a library is.
@@ -41,7 +41,7 @@ pub(crate) fn find(key: &str) -> Option<Vec<u8>> {
     inflate::decompress_to_vec(LOADED.lock()?.get(&xxh3_128(key.as_bytes()))?).ok()
 }
 
-/// The pack of these binaries, each under its compiler's `pack_key`.
+/// Encodes a pack of these binaries, each under its compiler's `pack_key`.
 pub fn encode_kernel_pack(kernels: &[(String, Vec<u8>)]) -> Vec<u8> {
     let mut body = Vec::new();
     for (key, binary) in kernels {
@@ -87,7 +87,8 @@ mod tests {
     #[test]
     fn fuzz_the_kernel_pack() {
         let pack = encode_kernel_pack(&[("a".into(), b"ab".repeat(99)), ("b".into(), vec![])]);
-        // The checksum is made to fit, since it would refuse every mutation.
+        // The checksum is recomputed for each input, since otherwise it would reject every
+        // mutation.
         test_support::fuzz(&[pack[MAGIC.len() + 16..].to_vec()], |body| {
             decode(&[MAGIC, &xxh3_128(body).to_le_bytes(), body].concat()).is_ok_and(|entries| {
                 entries.iter().all(|(_, binary)| inflate::decompress_to_vec(binary).is_ok())

@@ -1,4 +1,4 @@
-//! Matrix products by the vendor's BLAS library, on the devices that have one.
+//! Matrix multiplication by the vendor's BLAS library, on the devices that have one.
 
 use crate::hal::command::Command;
 use crate::hal::gemm::Gemm;
@@ -20,8 +20,8 @@ impl Queue {
     ///
     /// # Safety
     /// [`Device::gemm_workspace_bytes`] gave the workspace's size for this dtype. The sizes are
-    /// positive, and the matrices lie in their buffers, which are this device's. Those of `c`
-    /// overlap neither each other nor any other buffer.
+    /// positive, and the matrices lie in their buffers, which are this device's. The matrices of
+    /// `c` overlap neither each other nor any other buffer.
     #[doc(hidden)]
     pub unsafe fn gemm(&self, gemm: Gemm, buffers: [&Buffer; 4]) -> Result<Event> {
         let regions = buffers.map(|buffer| buffer.region().expect("the sizes are positive"));

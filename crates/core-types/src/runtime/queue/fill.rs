@@ -11,7 +11,8 @@ use crate::runtime::queue::transfer::HOST_CHUNK_BYTES;
 use crate::schedule::hazards::Mode;
 use crate::{Buffer, Error, Event, Queue, Result};
 
-/// How much of a pattern that the device cannot repeat itself is uploaded; copies do the rest.
+/// A device fills only with patterns of up to four bytes. For another pattern this many bytes are
+/// uploaded, and copies on the device then double the filled part.
 const SEED_BYTES: usize = 256 << 10;
 
 impl Queue {
@@ -34,7 +35,7 @@ impl Queue {
             let reason = format!("{len} bytes are not a multiple of the pattern's {period}");
             return Err(Error::invalid("fill", reason));
         }
-        let Some(region) = destination.region() else { return self.nothing() };
+        let Some(region) = destination.region() else { return self.no_op() };
         let word: [u8; 4] = array::from_fn(|at| pattern[at % period]);
         let is_uniform = pattern.iter().all(|&byte| byte == word[0]);
         if self.is_host() {
@@ -47,7 +48,8 @@ impl Queue {
         let is_whole_words = region.address().is_multiple_of(4) && len.is_multiple_of(4);
         if is_uniform || 4_usize.is_multiple_of(period) && is_whole_words {
             let command = Command::Fill { destination: region, word };
-            // SAFETY: the region is that of the access, on this device, and fits the word.
+            // SAFETY: the region is that of the access, on this device, and is aligned for the
+            // pattern.
             return unsafe { self.submit("fill", &command, destination.access(Mode::Write), None) };
         }
 
@@ -65,7 +67,7 @@ impl Queue {
     }
 }
 
-/// `bytes` is a multiple of `pattern`, and not empty.
+/// Fills `bytes` with `pattern`. The length of `bytes` is a non-zero multiple of the pattern's.
 fn repeat(pattern: &[u8], bytes: &mut [u8]) {
     if let &[byte] = pattern {
         return bytes.fill(byte);

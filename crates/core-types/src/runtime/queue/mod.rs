@@ -40,15 +40,17 @@ const OUT_OF_ORDER_STREAMS: usize = 4;
 #[derive(Clone)]
 pub struct Queue {
     pub(crate) shared: Arc<Shared>,
-    /// What every command through this handle follows.
+    /// The commands that every command submitted through this handle waits for.
     pub(crate) wait_list: Option<Arc<WaitSet>>,
 }
 
 pub(crate) struct Shared {
-    /// None on the host, and several if the queue is out of order.
+    /// The queue's streams: none on the CPU, one for an in-order queue, and several for an
+    /// out-of-order queue.
     pub(crate) timelines: SmallVec<[Arc<Timeline>; 1]>,
-    /// What every later command follows, where one stream's own order does not see to that: on
-    /// several streams, and on the host.
+    /// The commands before the last barrier. One stream is ordered after them anyway, but the other
+    /// streams of an out-of-order queue, and work that the host does, must wait for them
+    /// explicitly.
     pub(crate) barrier: Mutex<WaitSet>,
     next_timeline: AtomicUsize,
     is_timed: bool,
@@ -61,7 +63,8 @@ type Allocator = dyn Fn(usize, MemoryKind) -> Result<Buffer> + Send + Sync;
 impl Drop for Shared {
     fn drop(&mut self) {
         if self.device.check_process("drop").is_err() {
-            // In a forked child the streams may be locked for good. The device keeps them.
+            // In a forked child the streams may be locked for ever, so they are left with the
+            // device.
             return;
         }
         for timeline in self.timelines.drain(..) {
@@ -107,9 +110,9 @@ impl Queue {
     /// conformance cases put their guard bytes in place this way.
     ///
     /// # Safety
-    /// Each buffer from `allocator` is memory of the kind that was asked for, and is no image.
+    /// Each buffer from `allocator` is memory of the kind that was asked for, and is not an image.
     /// While it lives, nothing else uses its bytes: operations write their results and their
-    /// scratch without checking that these are apart from their operands.
+    /// scratch without checking that these do not overlap their operands.
     #[doc(hidden)]
     pub unsafe fn with_allocator(
         device: &Device,
@@ -155,7 +158,8 @@ impl Queue {
         Ok(buffer)
     }
 
-    /// An image, as a buffer that is good for nothing but an argument of a kernel that uses images.
+    /// Allocates an image. The buffer that stands for it can only be an argument of a kernel that
+    /// uses images.
     ///
     /// # Safety
     /// The shape is within the device's limit. The buffer is put to no other use, and is written
@@ -186,7 +190,7 @@ impl Queue {
         self.shared.timelines.is_empty()
     }
 
-    /// Runs a command of the host.
+    /// Runs `work` on this thread as one command, and times it if the queue is timed.
     #[doc(hidden)]
     pub fn on_host(&self, work: impl FnOnce() -> Result<()>) -> Result<Event> {
         let start = self.shared.is_timed.then(Instant::now);
@@ -195,8 +199,8 @@ impl Queue {
         Ok(Event { timers, ..Event::default() })
     }
 
-    /// Runs a command that has nothing to do, except to order its wait list.
-    pub(crate) fn nothing(&self) -> Result<Event> {
+    /// Runs a command that does no work. Its event still follows the wait list.
+    pub(crate) fn no_op(&self) -> Result<Event> {
         if self.wait_list.is_none() { self.on_host(|| Ok(())) } else { self.marker() }
     }
 
@@ -225,7 +229,8 @@ impl Queue {
         })
     }
 
-    /// As [`submit`](Self::submit), outside any recording, for a command that runs `code`.
+    /// As [`submit`](Self::submit), outside any recording, for a command that keeps `code`, a
+    /// kernel or a graph, alive until it completes.
     pub(crate) unsafe fn submit_holding(
         &self,
         operation: &'static str,
@@ -251,11 +256,12 @@ impl Queue {
         Ok(event)
     }
 
-    /// Makes room for a command. Returns its event with no point yet, what it keeps alive, and
-    /// what it follows whatever its operands.
+    /// Waits until the streams can take another command. Returns the command's event, which has no
+    /// point yet; the resources that it keeps alive; and the commands that it must wait for
+    /// whatever its operands are.
     pub(crate) fn prepare(&self, accesses: &[Access<'_>]) -> Result<(Event, Resources, WaitSet)> {
         let Shared { timelines, barrier, is_timed, device, .. } = &*self.shared;
-        timelines.iter().try_for_each(|timeline| timeline.make_room())?;
+        timelines.iter().try_for_each(|timeline| timeline.wait_for_capacity())?;
         device.loans().fence_before(device, accesses)?;
         let timer = is_timed.then(|| device.backend().create_timer().map(Arc::from)).transpose()?;
         let timers = timer.clone().map(|timer| vec![timer]);
@@ -270,8 +276,9 @@ impl Queue {
         Ok((event, resources, waits))
     }
 
-    /// A chain of commands stays on one stream, where its order costs nothing. Any other command
-    /// takes an idle stream, or else the next in turn.
+    /// Picks the stream for a command. A chain of dependent commands stays on one stream, where it
+    /// needs no cross-stream waits. Any other command takes an idle stream, or else the next in
+    /// turn.
     pub(crate) fn choose_timeline(&self, waits: &WaitSet) -> &Arc<Timeline> {
         let timelines = &self.shared.timelines;
         if let [only] = &timelines[..] {

@@ -1,4 +1,4 @@
-//! The kinds of queue.
+//! The options for creating a queue.
 
 use crate::Priority;
 

@@ -49,15 +49,15 @@ impl Queue {
         Ok(Self { shared: self.shared.clone(), wait_list: Some(Arc::new(points)) })
     }
 
-    /// A command on this queue that completes after one of another device.
+    /// Submits a command on this queue that completes after `tick` of another device's stream.
     fn bridge(&self, foreign: &Timeline, tick: u64) -> Result<Point> {
         let own = self.choose_timeline(&WaitSet::default());
-        own.make_room()?;
+        own.wait_for_capacity()?;
         if !own.stream().can_wait_for(&**foreign.stream()) {
             return own.submit_gate(foreign.stream().clone(), tick);
         }
         let wait = Wait { stream: &**foreign.stream(), tick };
-        // SAFETY: a marker touches nothing, and the stream can wait for that one.
+        // SAFETY: a marker touches nothing, and our stream can wait for the foreign one.
         unsafe { own.submit(&Command::Marker, &[wait], Resources::default()) }
     }
 
@@ -75,12 +75,12 @@ impl Queue {
     /// # Errors
     /// If a device was lost.
     pub fn wait_for(&self, other: &Self) -> Result<Event> {
-        let event = self.after(slice::from_ref(&other.everything()?))?.nothing()?;
-        self.hold_later_commands(&event);
+        let event = self.after(slice::from_ref(&other.all_submitted()?))?.no_op()?;
+        self.add_to_barrier(&event);
         Ok(event)
     }
 
-    pub(crate) fn hold_later_commands(&self, event: &Event) {
+    pub(crate) fn add_to_barrier(&self, event: &Event) {
         if !self.is_host() {
             lock(&self.shared.barrier).extend(&event.points);
         }
@@ -91,18 +91,19 @@ impl Queue {
     /// # Errors
     /// If the device was lost.
     pub fn synchronize(&self) -> Result<()> {
-        self.everything()?.wait()
+        self.all_submitted()?.wait()
     }
 
-    /// The event of the wait list and all commands so far.
-    pub(crate) fn everything(&self) -> Result<Event> {
+    /// An event that completes after the wait list and all commands submitted so far.
+    pub(crate) fn all_submitted(&self) -> Result<Event> {
         self.device().check_process("wait")?;
         let mut points = self.wait_list.as_deref().cloned().unwrap_or_default();
         self.shared.timelines.iter().for_each(|timeline| points.insert(timeline.newest()));
         Ok(Event { device: (!self.is_host()).then(|| self.device().clone()), points, timers: None })
     }
 
-    /// Honours barriers and the wait list before the host does part of a command itself.
+    /// Blocks until the barriers and the wait list are complete. Call it before the host does part
+    /// of a command itself.
     pub(crate) fn wait_on_host(&self) -> Result<()> {
         if self.is_host() {
             return Ok(());

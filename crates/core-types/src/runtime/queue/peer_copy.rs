@@ -1,4 +1,4 @@
-//! A copy that one GPU makes from the memory of another.
+//! Peer-to-peer copies, in which one GPU reads the memory of another.
 
 use crate::hal::backend::Wait;
 use crate::hal::command::Command;
@@ -8,11 +8,11 @@ use crate::schedule::timeline::Resources;
 use crate::{Buffer, Event, Queue, Result};
 
 impl Queue {
-    /// The buffers have one size that is not zero, the destination is on this device, and this
-    /// device is connected to the source's.
+    /// The buffers have the same non-zero size, the destination is on this device, and this device
+    /// is connected to the source's.
     ///
-    /// A buffer's hazards name only its own device's streams. So a marker there, which follows the
-    /// copy, stands for the read.
+    /// A buffer's hazards name only its own device's streams. So the read is recorded as a marker
+    /// on the source's device, which waits for the copy.
     pub(crate) fn copy_from_peer(&self, source: &Buffer, destination: &Buffer) -> Result<Event> {
         let [(read, from), (write, to)] =
             [(source, Mode::Read), (destination, Mode::Write)].map(|(buffer, mode)| {
@@ -23,8 +23,8 @@ impl Queue {
         let accesses = [read, write];
         source.device().loans().fence_before(source.device(), &accesses[..1])?;
         let (mut event, resources, mut waits) = self.prepare(&accesses)?;
-        let stand_in = source.queue().choose_timeline(&WaitSet::default());
-        stand_in.make_room()?;
+        let source_timeline = source.queue().choose_timeline(&WaitSet::default());
+        source_timeline.wait_for_capacity()?;
 
         let [read, write] = &accesses;
         let mut claim = Claim::new("transfer", &accesses)?;
@@ -42,7 +42,7 @@ impl Queue {
 
         let wait = Wait { stream: &**timeline.stream(), tick: copy.tick };
         // SAFETY: a marker touches nothing, and the devices are connected.
-        match unsafe { stand_in.submit(&Command::Marker, &[wait], Resources::default()) } {
+        match unsafe { source_timeline.submit(&Command::Marker, &[wait], Resources::default()) } {
             Ok(marker) => claim.record(read, marker),
             // Nothing else would keep a later write from overtaking the copy.
             Err(error) => return wait.stream.wait(wait.tick).and(Err(error)),

@@ -6,7 +6,7 @@ use crate::hal::command::{Command, RowAxis, Rows};
 use crate::schedule::hazards::Mode;
 use crate::{Buffer, Error, Event, Queue, Result};
 
-/// A place in a buffer that is seen as rows, and perhaps as slices of rows.
+/// A position in a buffer that is viewed as a 2D array of rows, or as a 3D array of slices of rows.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Rect<'a> {
@@ -22,17 +22,17 @@ impl<'a> Rect<'a> {
         Self { buffer, origin: [0; 3], row_pitch, slice_pitch: None }
     }
 
-    /// Sets how many bytes apart the slices are. Without it there is only one.
+    /// Sets how many bytes apart the slices are. Without it there is only one slice.
     pub fn slice_pitch(self, slice_pitch: usize) -> Self {
         Self { slice_pitch: Some(slice_pitch), ..self }
     }
 
-    /// Moves to a byte, a row and a slice.
+    /// Sets the position, as a byte within a row, a row and a slice.
     pub fn origin(self, origin: [usize; 3]) -> Self {
         Self { origin, ..self }
     }
 
-    /// From the first byte of a box of `extent`, which is not empty, to its last.
+    /// The range from the first byte to the last of a non-empty box of `extent`.
     fn span(&self, extent: [usize; 3]) -> Result<Range<usize>, String> {
         let first = self.origin.map(|at| at as u128);
         let [x, y, z] = [0, 1, 2].map(|axis| first[axis] + extent[axis] as u128 - 1);
@@ -71,8 +71,8 @@ impl Queue {
     /// ```
     ///
     /// # Errors
-    /// If the box leaves a row, a slice or a buffer, the destination belongs to another device, or
-    /// memory runs out.
+    /// If the box extends beyond a row, a slice or a buffer, the destination belongs to another
+    /// device, or memory runs out.
     pub fn copy_rect(
         &self,
         source: Rect<'_>,
@@ -81,7 +81,7 @@ impl Queue {
     ) -> Result<Event> {
         self.device().expect_same("copy_rect", destination.buffer.device())?;
         if extent.contains(&0) {
-            return self.nothing();
+            return self.no_op();
         }
         let trim = |rect: &Rect<'_>, side: &str| {
             let refuse = |problem| {
@@ -97,25 +97,25 @@ impl Queue {
         let [from_pitches, to_pitches] =
             [source, destination].map(|rect| [rect.row_pitch, rect.slice_pitch.unwrap_or(0)]);
         if from.device() == self.device() && !from.overlaps(&to) {
-            return self.copy_rows(&from, &to, simplify(extent, from_pitches, to_pitches));
+            return self.copy_rows(&from, &to, merge_axes(extent, from_pitches, to_pitches));
         }
 
         let is_local = from.device() == self.device();
-        let reader =
-            if is_local { self.clone() } else { from.queue().after(&[self.nothing()?])? };
+        let reader = if is_local { self.clone() } else { from.queue().after(&[self.no_op()?])? };
         let (bytes, dense) = (extent.iter().product(), [extent[0], extent[0] * extent[1]]);
         let mut packed = reader.allocate(bytes)?;
-        let mut event = reader.copy_rows(&from, &packed, simplify(extent, from_pitches, dense))?;
+        let mut event =
+            reader.copy_rows(&from, &packed, merge_axes(extent, from_pitches, dense))?;
         if !is_local {
             let arrived = self.allocate(bytes)?;
             event = self.transfer(&packed, &arrived)?;
             packed = arrived;
         }
-        event.include(self.copy_rows(&packed, &to, simplify(extent, dense, to_pitches))?);
+        event.include(self.copy_rows(&packed, &to, merge_axes(extent, dense, to_pitches))?);
         Ok(event)
     }
 
-    /// The buffers are disjoint, on this device, and each starts with its rows.
+    /// The buffers are disjoint, on this device, and each starts at its first row.
     fn copy_rows(&self, source: &Buffer, destination: &Buffer, rows: Rows) -> Result<Event> {
         if rows.axes.iter().all(|axis| axis.count == 1) {
             return self.copy(source, destination);
@@ -133,7 +133,7 @@ impl Queue {
                 },
             );
         }
-        if rows.axes[0].count * rows.axes[1].count > MOST_ROWS {
+        if rows.axes[0].count * rows.axes[1].count > MAX_ROWS {
             let axis = usize::from(rows.axes[1].count > 1);
             let RowAxis { count, pitches: [from, to] } = rows.axes[axis];
             let part = |first: usize, count| {
@@ -157,11 +157,12 @@ impl Queue {
     }
 }
 
-/// In one command. A Vulkan driver keeps a record for each row.
-const MOST_ROWS: usize = 1 << 16;
+/// The most rows in one command. A Vulkan driver keeps a record for each row.
+const MAX_ROWS: usize = 1 << 16;
 
-/// Joins the axes that follow each other without gaps on both sides, since drivers pay by the row.
-fn simplify([mut bytes, rows, slices]: [usize; 3], from: [usize; 2], to: [usize; 2]) -> Rows {
+/// Merges the axes that are contiguous in both the source and the destination, since a driver's
+/// cost grows with the number of rows.
+fn merge_axes([mut bytes, rows, slices]: [usize; 3], from: [usize; 2], to: [usize; 2]) -> Rows {
     let mut kept: Vec<RowAxis> = Vec::new();
     for (axis, count) in [rows, slices].into_iter().enumerate().filter(|&(_, count)| count > 1) {
         let pitches = [from[axis], to[axis]];
@@ -184,7 +185,7 @@ mod tests {
     #[test]
     fn axes_without_gaps_are_joined() {
         let shape = |from, to| {
-            let rows = simplify([4, 3, 2], from, to);
+            let rows = merge_axes([4, 3, 2], from, to);
             (rows.bytes, rows.axes.map(|axis| axis.count))
         };
         assert_eq!(shape([4, 12], [4, 12]), (24, [1, 1]));

@@ -10,12 +10,13 @@ use crate::runtime::guard;
 use crate::schedule::hazards::Mode;
 use crate::{Buffer, Error, Event, MemoryKind, Queue, Result};
 
-/// Enough work for one thread to be worth waking.
+/// The size of one task of a copy or fill on the host. It is large enough to be worth waking a
+/// thread for.
 pub(crate) const HOST_CHUNK_BYTES: usize = 2 << 20;
-/// Transfers go in pieces, so that the host's copy of one overlaps the device's copy of the next,
-/// and staging memory is bounded.
-const PIECE_BYTES: usize = 8 << 20;
-const PIECES_AHEAD: usize = 2;
+/// Transfers are staged in chunks, so that the host's copy of one chunk overlaps the device's copy
+/// of the next, and staging memory is bounded.
+const STAGING_CHUNK_BYTES: usize = 8 << 20;
+const CHUNKS_AHEAD: usize = 2;
 
 impl Queue {
     /// Copies `source` to `destination`. Each may be in any kind of this device's memory.
@@ -30,7 +31,7 @@ impl Queue {
             return Err(Error::Overlap { operation: "copy", with: "the source" });
         }
         let (Some(from), Some(to)) = (source.region(), destination.region()) else {
-            return self.nothing();
+            return self.no_op();
         };
         if self.is_host() {
             return self
@@ -52,8 +53,8 @@ impl Queue {
 
     /// Copies `source`, which may be on any device, to `destination` on this one.
     ///
-    /// Between two GPUs that can reach each other it goes peer to peer, and the host does not
-    /// wait. Otherwise it is staged, and returns once the source has been read.
+    /// Between two GPUs that can reach each other it goes peer to peer, and the host does not wait.
+    /// Otherwise it is staged through host memory, and returns once the source has been read.
     ///
     /// # Errors
     /// If the buffers differ in size or overlap, the destination belongs to another device, or
@@ -65,7 +66,7 @@ impl Queue {
             return self.copy(source, destination);
         }
         if source.is_empty() {
-            return self.nothing();
+            return self.no_op();
         }
         source.device().check_process("transfer")?;
         capture::note_host_access("transfer", source, Mode::Read)?;
@@ -87,7 +88,7 @@ impl Queue {
             [true, false] => self.upload(&source.read()?, destination),
             [false, _] => {
                 let mut event = Event::default();
-                source.queue().fetch_pieces(source, |range, staging| {
+                source.queue().download_in_chunks(source, |range, staging| {
                     event.include(self.transfer(staging, &destination.slice(range)?)?);
                     Ok(())
                 })?;
@@ -104,7 +105,7 @@ impl Queue {
         self.device().expect_same("upload", destination.device())?;
         check_same_size("upload", source.len(), destination.len())?;
         if source.is_empty() {
-            return self.nothing();
+            return self.no_op();
         }
         if self.is_host() {
             return self
@@ -113,7 +114,7 @@ impl Queue {
         capture::note_host_access("upload", destination, Mode::Write)?;
         capture::unrecorded(|| {
             let mut event = Event::default();
-            for range in pieces(source.len()) {
+            for range in staging_chunks(source.len()) {
                 let staging = self.allocate_in(MemoryKind::Pinned, range.len())?;
                 copy_on_host(&source[range.clone()], &mut staging.write()?);
                 event.include(self.copy(&staging, &destination.slice(range)?)?);
@@ -137,21 +138,22 @@ impl Queue {
             return read(0..source.len(), source);
         }
         capture::note_host_access("download", source, Mode::Read)?;
-        capture::unrecorded(|| self.fetch_pieces(source, read))
+        capture::unrecorded(|| self.download_in_chunks(source, read))
     }
 
-    /// Starts the copy of each piece to pinned memory, and hands that over a few pieces later.
-    fn fetch_pieces(
+    /// Copies `source` to pinned memory in chunks, and calls `take` with each. The copies stay a
+    /// few chunks ahead of `take`, so that the two overlap.
+    fn download_in_chunks(
         &self,
         source: &Buffer,
         mut take: impl FnMut(Range<usize>, &Buffer) -> Result<()>,
     ) -> Result<()> {
         let mut started = VecDeque::new();
-        for range in pieces(source.len()) {
+        for range in staging_chunks(source.len()) {
             let staging = self.allocate_in(MemoryKind::Pinned, range.len())?;
             self.copy(&source.slice(range.clone())?, &staging)?;
             started.push_back((range, staging));
-            if started.len() > PIECES_AHEAD
+            if started.len() > CHUNKS_AHEAD
                 && let Some((range, staging)) = started.pop_front()
             {
                 take(range, &staging)?;
@@ -161,8 +163,10 @@ impl Queue {
     }
 }
 
-fn pieces(len: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..len).step_by(PIECE_BYTES).map(move |start| start..len.min(start + PIECE_BYTES))
+fn staging_chunks(len: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..len)
+        .step_by(STAGING_CHUNK_BYTES)
+        .map(move |start| start..len.min(start + STAGING_CHUNK_BYTES))
 }
 
 pub(crate) fn check_same_size(
