@@ -1,4 +1,4 @@
-//! Many files into one tensor, or into a list.
+//! Loading many files into one tensor, or into a list of tensors.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -30,12 +30,12 @@ enum Contents {
 }
 
 impl BatchRequest {
-    /// Frames of a file, which is open only while they are read.
+    /// Frames of a video file. The file is open only while its frames are read.
     pub fn new(source: impl Into<Source>, selection: impl Into<Selection>) -> Self {
         Self::with_options(source, VideoOptions::new(), selection)
     }
 
-    /// As [`new`](Self::new), for another stream or with a saved index.
+    /// Like [`new`](Self::new), with options such as the stream to read or a saved index.
     pub fn with_options(
         source: impl Into<Source>,
         options: VideoOptions,
@@ -52,7 +52,7 @@ impl BatchRequest {
         Self { contents: Contents::OpenVideo(video.clone(), selection.into()), format: None }
     }
 
-    /// An image, as [`load_images`](crate::load_images) reads it. Its row has no axis for frames.
+    /// An image, as [`load_images`](crate::load_images) reads it. Its row has no frame axis.
     pub fn image(source: impl Into<Source>) -> Self {
         Self {
             contents: Contents::Image { source: source.into(), keeps_alpha: false },
@@ -60,7 +60,7 @@ impl BatchRequest {
         }
     }
 
-    /// As [`image`](Self::image), with alpha as one more channel, which is never normalised.
+    /// Like [`image`](Self::image), with alpha as an extra channel, which is never normalised.
     pub fn image_with_alpha(source: impl Into<Source>) -> Self {
         Self {
             contents: Contents::Image { source: source.into(), keeps_alpha: true },
@@ -68,11 +68,11 @@ impl BatchRequest {
         }
     }
 
-    /// Gives this row a format of its own. In one tensor, it must have the dtype and the layout of
-    /// the batch's.
+    /// Gives this row its own format. When the rows share one tensor, it must have the same dtype
+    /// and layout as the batch's format.
     ///
-    /// Otherwise request `n` has the batch's format, with `n` added to the seeds of its random
-    /// resized crop and its random flips.
+    /// By default, request `n` uses the batch's format, with `n` added to the seeds of the random
+    /// resized crop and the random flips.
     pub fn format(self, format: FrameFormat) -> Self {
         Self { format: Some(format), ..self }
     }
@@ -84,13 +84,13 @@ impl BatchRequest {
         }
     }
 
-    /// Refuses a format that is wrong whatever the file holds.
+    /// Rejects a format that is invalid regardless of the file's contents.
     fn check_format(&self) -> Result<()> {
         let checked = self.format.iter().try_for_each(FrameFormat::check);
         checked.map_err(|error| Error::request(self.source(), error.to_string()))
     }
 
-    /// Refuses a format whose frames cannot be in one tensor with those of `usual`.
+    /// Rejects a format whose frames cannot be stacked with frames in the batch's format, `usual`.
     fn check_stacking(&self, usual: &FrameFormat) -> Result<()> {
         let format = self.format.as_ref().unwrap_or(usual);
         if format.storage() != usual.storage() {
@@ -100,7 +100,7 @@ impl BatchRequest {
         self.check_format()
     }
 
-    /// `at` is this request's number in the batch.
+    /// Opens the file and resolves the selection. `at` is this request's position in the batch.
     fn open(&self, at: usize, usual: &FrameFormat, threads: usize) -> Result<Row> {
         let format = self.format.clone().unwrap_or_else(|| usual.clone().reseeded(at as u64));
         let (source, (video, selection)) = (
@@ -138,17 +138,17 @@ impl BatchRequest {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OnError {
-    /// The batch fails, with the error of the first such request.
+    /// The whole batch fails, with the error of the first request that failed.
     #[default]
     Fail,
-    /// The tensor has no row for it.
+    /// The request is left out, and the tensor has no row for it.
     Skip,
-    /// Its row is zeros.
+    /// The request's row is filled with zeros.
     Zeros,
 }
 
 impl OnError {
-    /// The outer error ends the batch, and the inner one only a row.
+    /// Classifies an error: an outer error fails the whole batch, and an inner error only one row.
     fn sort<T>(self, outcome: Result<T>) -> Result<Result<T>> {
         let is_fatal = |error: &Error| {
             self == Self::Fail || matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Device)
@@ -160,30 +160,32 @@ impl OnError {
     }
 }
 
-/// What [`load_batch`] gives.
+/// The result of [`load_batch`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Batch {
-    /// A row for each request that was not skipped, in order. If no file opens, rows are empty.
+    /// One row for each request that was not skipped, in order. If no file opens, the rows have
+    /// zero size.
     pub data: Tensor,
-    /// For each request, a view of its row with the frames' times; or why it failed, which only
-    /// [`OnError::Skip`] and [`OnError::Zeros`] allow.
+    /// For each request, a view of its row with the frames' times, or its error. Errors appear only
+    /// with [`OnError::Skip`] and [`OnError::Zeros`].
     pub rows: Vec<Result<Frames>>,
-    /// If any row for a CUDA device was decoded on the CPU and uploaded: one such file, and why.
+    /// If any row for a CUDA device was decoded on the CPU and uploaded, this names one such file
+    /// and gives the reason.
     pub cpu_fallback: Option<String>,
 }
 
-/// What [`load_batch_list`] gives.
+/// The result of [`load_batch_list`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct BatchList {
-    /// For each request, its frames; or why it failed, which only [`OnError::Skip`] allows.
+    /// For each request, its frames or its error. Errors appear only with [`OnError::Skip`].
     pub rows: Vec<Result<Frames>>,
-    /// As [`Batch::cpu_fallback`].
+    /// The same as [`Batch::cpu_fallback`].
     pub cpu_fallback: Option<String>,
 }
 
-/// Reads all the requests into one tensor, on all threads.
+/// Reads all the requests into one tensor, in parallel.
 ///
 /// ```no_run
 /// use video_frame::{BatchRequest, FrameFormat, Queue, Selection, load_batch};
@@ -195,16 +197,18 @@ pub struct BatchList {
 /// ```
 ///
 /// # Errors
-/// That of the first request that fails, which names its file; and those of [`load_batch_with`].
+/// Returns the error of the first request that fails, which names its file. The errors of
+/// [`load_batch_with`] apply too.
 pub fn load_batch(requests: &[BatchRequest], format: &FrameFormat, queue: &Queue) -> Result<Batch> {
     load_batch_with(requests, format, queue, OnError::Fail)
 }
 
-/// As [`load_batch`], but a request that fails can be skipped, or get a row of zeros.
+/// Like [`load_batch`], but a request that fails can be skipped, or get a row of zeros.
 ///
 /// # Errors
-/// Whatever `on_error` is: if a format makes no sense, the device fails, the call is cancelled, or
-/// two rows differ in shape. Neither of those two files is at fault, so neither is left out.
+/// Regardless of `on_error`, the call fails if a format is invalid, the device fails, the call is
+/// cancelled, or two rows differ in shape. In the last case neither file is at fault, so neither is
+/// skipped.
 pub fn load_batch_with(
     requests: &[BatchRequest],
     format: &FrameFormat,
@@ -246,8 +250,8 @@ pub fn load_batch_with(
     Ok(Batch { data, rows, cpu_fallback: fallback.into_inner() })
 }
 
-/// Reads each request into a tensor of its own, on all threads. They may differ in size and in
-/// their number of frames.
+/// Reads each request into its own tensor, in parallel. The tensors may differ in frame size and in
+/// number of frames.
 ///
 /// ```no_run
 /// use video_frame::{BatchRequest, FrameFormat, OnError, Queue, Selection, load_batch_list};
@@ -261,8 +265,9 @@ pub fn load_batch_with(
 /// ```
 ///
 /// # Errors
-/// With [`OnError::Fail`], that of the first request that fails. In any case, if a format makes no
-/// sense, the device fails, or the call is cancelled. [`OnError::Zeros`] is refused.
+/// With [`OnError::Fail`], returns the error of the first request that fails. The call always fails
+/// if a format is invalid, the device fails, or the call is cancelled. [`OnError::Zeros`] is not
+/// allowed.
 pub fn load_batch_list(
     requests: &[BatchRequest],
     format: &FrameFormat,
@@ -287,8 +292,8 @@ pub fn load_batch_list(
     Ok(BatchList { rows, cpu_fallback: fallback.into_inner() })
 }
 
-/// Calls `load` with each of `inputs` and its number, on all threads. Its outer error ends the
-/// batch, and its inner one only a row.
+/// Calls `load` in parallel with the position and value of each input. An outer error from `load`
+/// fails the whole batch, and an inner error only one row.
 fn load_rows<Input: Send>(
     inputs: Vec<Input>,
     load: impl Fn(usize, Input, Effort) -> Result<Result<Frames>> + Sync,
@@ -298,13 +303,15 @@ fn load_rows<Input: Send>(
     let report = |done| watcher.report(Stage::Loading, done, total).map_err(|_| Error::Cancelled);
     let load = |at: usize, input: Input| {
         report(done.load(Ordering::Relaxed))?;
-        // Files share nothing, so threads help each other only with the last few.
+        // Files decode independently, so each gets one thread until fewer files than threads
+        // remain.
         let threads = threads.div_ceil(count - at);
         let effort = Effort { threads, later_frames: &[], later_requests: count - at - 1 };
         let frames = load(at, input, effort)?;
         report(done.fetch_add(1, Ordering::Relaxed) + 1).map(|()| frames)
     };
-    // Once a request has ended the batch, only an earlier one can change which error is returned.
+    // The batch returns the error of the earliest failing request, so requests after a known
+    // failure are not started.
     let first_fatal = AtomicUsize::new(usize::MAX);
     let mut rows: Vec<_> = inputs.iter().map(|_| Err(Error::Cancelled)).collect();
     for_each(rows.iter_mut().zip(inputs).enumerate(), |(at, (outcome, input))| {
@@ -318,7 +325,7 @@ fn load_rows<Input: Send>(
     rows.into_iter().collect()
 }
 
-/// Moves the rows that were read to the front of `data`, and gives that part of it.
+/// Moves the rows that loaded to the front of `data`, and returns the slice that holds them.
 fn close_gaps(data: &Tensor, rows: &mut [Result<Frames>]) -> Result<Tensor> {
     let mut kept = 0;
     for (at, row) in rows.iter_mut().enumerate() {
@@ -346,7 +353,8 @@ enum Opened {
 }
 
 impl Row {
-    /// `fallback` learns why a video for a CUDA device was decoded on the CPU, if it is the first.
+    /// Decodes the row into `data`. If a video for a CUDA device was decoded on the CPU, the reason
+    /// is stored in `fallback`, unless that already holds one.
     fn fill(self, data: Tensor, effort: Effort, fallback: &OnceLock<String>) -> Result<Frames> {
         match self.opened {
             Opened::Video(video, selected) => {
@@ -370,7 +378,7 @@ impl Row {
         }
     }
 
-    /// `shape` is that of the row of `model`.
+    /// Checks that this row has `shape`, which is the shape of the row from the file `model`.
     fn check_shape(&self, shape: &[usize], model: &Source) -> Result<()> {
         if self.shape == shape {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Choosing short runs of frames, as video models take them.
+//! Sampling short clips of frames, as input for video models.
 
 use std::ops::{Range, RangeBounds};
 
@@ -8,22 +8,22 @@ use crate::error::{Error, Result};
 use crate::selection::{Seconds, Selected, bounded, half_open};
 use crate::{Selection, VideoDecoder, nearby};
 
-/// What completes a clip that runs past the end of the video.
+/// How to pad a clip that runs past the end of the video.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PastEnd {
-    /// Its last frame, again and again.
+    /// Repeats the clip's last frame.
     #[default]
     RepeatLast,
-    /// Its own frames, from its first.
+    /// Repeats the clip's frames, starting again from its first.
     Wrap,
-    /// Nothing: it is an error.
+    /// Does not pad the clip, and returns an error.
     Fail,
 }
 
 /// Selects clips of equally spaced frames. Their tensor has two leading axes: clips, and frames.
 ///
-/// Unless told otherwise, a clip is of consecutive frames, and starts where it fits in the video.
+/// By default a clip has consecutive frames, and starts only where it fits in the video.
 ///
 /// ```
 /// use video_frame::{ClipSampler, PastEnd};
@@ -60,22 +60,22 @@ enum Span {
     Seconds(Seconds),
 }
 
-/// A clip's first frame, and a time at which that is on show.
+/// A clip's first frame, and a time at which that frame is displayed.
 type Start = (usize, f64);
 
 impl ClipSampler {
-    /// This many clips, which start on frames spread evenly from the first possible to the last.
+    /// Samples `clips` clips, whose first frames are spread evenly over the possible starts.
     pub fn regular(clips: usize) -> Self {
         Self::new(Starts::Regular { clips })
     }
 
-    /// This many clips that start at random: on any frame, or at any time if the stride or the
-    /// range of starts is in seconds. The same seed gives the same clips.
+    /// Samples `clips` clips at random starts. A start is a random frame, or a random time if the
+    /// stride or the range of starts is in seconds. The same seed gives the same clips.
     pub fn random(clips: usize, seed: u64) -> Self {
         Self::new(Starts::Random { clips, seed })
     }
 
-    /// A clip each time that this many seconds have passed.
+    /// Starts a clip every `seconds` seconds.
     pub fn every(seconds: f64) -> Self {
         Self::new(Starts::Every { seconds })
     }
@@ -95,17 +95,20 @@ impl ClipSampler {
         Self { stride: Stride::Frames(frames), ..self }
     }
 
-    /// Takes the frames that are on show this many seconds apart.
+    /// Spaces the frames of a clip `seconds` apart, taking the frame that is displayed at each
+    /// time.
     pub fn stride_seconds(self, seconds: f64) -> Self {
         Self { stride: Stride::Seconds(seconds), ..self }
     }
 
-    /// Starts clips on these frames, whether they fit or not. An open end keeps the default one.
+    /// Starts clips within this range of frames, even if they then run past the end of the video.
+    /// An unbounded end of the range keeps its default.
     pub fn starting_in(self, frames: impl RangeBounds<usize>) -> Self {
         Self { starts_in: Some(Span::Frames(half_open(frames))), ..self }
     }
 
-    /// Starts clips in this time, whether they fit or not. An open end keeps the default one.
+    /// Starts clips within this range of time, even if they then run past the end of the video. An
+    /// unbounded end of the range keeps its default.
     pub fn starting_during(self, seconds: impl RangeBounds<f64>) -> Self {
         Self { starts_in: Some(Span::Seconds(Seconds::new(seconds))), ..self }
     }
@@ -149,7 +152,8 @@ impl ClipSampler {
             indices = nearby::move_clips(video, seconds, &clips, |clip, frame, frames| {
                 let (first, time) = starts[clip];
                 let time = time + (timeline.start_time(frame) - timeline.start_time(first));
-                // Running further past the end would be cheap, but is no longer the same clip.
+                // A clip with more padding would be cheaper to decode, but would have fewer real
+                // frames than the one requested.
                 self.append_clip((frame, time), video, frames)
                     .is_ok_and(|real| real >= real_frames[clip])
             })?;
@@ -157,7 +161,7 @@ impl ClipSampler {
         Ok(Selected { indices, shape: vec![starts.len(), self.frames] })
     }
 
-    /// The frames and the time in which clips start; neither is empty.
+    /// The range of frames and the range of time in which clips may start. Neither is empty.
     fn window(&self, video: &VideoDecoder) -> Result<(Range<usize>, Seconds)> {
         let (frames, timeline) = (video.metadata().num_frames, video.timeline());
         let is_empty = || Error::request(video.source(), "the range in which clips start is empty");
@@ -223,7 +227,7 @@ impl ClipSampler {
         })
     }
 
-    /// Returns how many of its frames are before the end of the video.
+    /// Appends the clip's frames to `indices`, and returns how many of them are not padding.
     fn append_clip(
         &self,
         (first, time): Start,

@@ -9,8 +9,8 @@ use crate::Source;
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a file could not be read or written. Each message is complete, and one line. A `name` is
-/// that of the file, as [`Source`] displays it.
+/// Why a file could not be read or written. Each message is one self-contained line. A `name` field
+/// is the file's name, as [`Source`] displays it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the message of a variant describes its fields")]
@@ -20,7 +20,7 @@ pub enum Error {
     #[non_exhaustive]
     Io { name: String, cause: io::Error },
 
-    /// The file holds no stream of the kind that can be read.
+    /// The file has no readable stream of the requested kind.
     #[error("{name}: not a readable {kind}: {reason}")]
     #[non_exhaustive]
     Unreadable { name: String, kind: &'static str, reason: String },
@@ -35,17 +35,17 @@ pub enum Error {
     #[non_exhaustive]
     TimeOutOfRange { name: String, seconds: f64, duration: f64 },
 
-    /// The frame, or a picture that it is predicted from, is damaged or of an unsupported kind.
+    /// The frame, or a picture that it is predicted from, is damaged or unsupported.
     #[error("{name}: frame {index} cannot be decoded: {reason}")]
     #[non_exhaustive]
     Frame { name: String, index: usize, reason: String },
 
-    /// The sound is damaged within the time that was asked for.
+    /// The sound is damaged within the requested range of time.
     #[error("{name}: the sound at {seconds:.3} s cannot be decoded: {reason}")]
     #[non_exhaustive]
     Sound { name: String, seconds: f64, reason: String },
 
-    /// The file was cut short, and the request depends on where it ends.
+    /// The file is truncated, and the request depends on where it ends.
     #[error(
         "{name}: the file is cut short after {seconds:.3} s, and the request depends on its end; \
          allow truncated files to use what is there"
@@ -53,17 +53,17 @@ pub enum Error {
     #[non_exhaustive]
     Truncated { name: String, seconds: f64 },
 
-    /// A saved index is damaged, or is not that of this file and stream.
+    /// A saved index is damaged, or belongs to another file or stream.
     #[error("{name}: the saved index cannot be used: {reason}")]
     #[non_exhaustive]
     StaleIndex { name: String, reason: String },
 
-    /// The request makes no sense, at least for this file.
+    /// The request is invalid, either in itself or for this file.
     #[error("{name}: {reason}")]
     #[non_exhaustive]
     InvalidRequest { name: String, reason: String },
 
-    /// The file or the request is beyond a [`Limit`](crate::Limit).
+    /// The file or the request exceeds a [`Limit`](crate::Limit).
     #[error("{name}: {cause}")]
     #[non_exhaustive]
     LimitExceeded { name: String, cause: Box<core_types::Error> },
@@ -72,7 +72,7 @@ pub enum Error {
     #[error("cancelled")]
     Cancelled,
 
-    /// The format or the destination was refused, or the device failed.
+    /// The frame format or the destination tensor is invalid, or the device failed.
     #[error(transparent)]
     Tensor(#[from] core_types::Error),
 }
@@ -83,7 +83,7 @@ pub enum Error {
 pub enum ErrorKind {
     /// A frame or a time that the stream does not have.
     OutOfRange,
-    /// An argument that makes no sense.
+    /// An invalid argument.
     InvalidArgument,
     /// A file that does not exist.
     NotFound,
@@ -91,9 +91,9 @@ pub enum ErrorKind {
     Io,
     /// A file whose contents are damaged, or of the wrong kind.
     InvalidData,
-    /// More than a [`Limit`](crate::Limit) allows.
+    /// A [`Limit`](crate::Limit) was exceeded.
     LimitExceeded,
-    /// The caller's own wish.
+    /// The caller cancelled the work.
     Cancelled,
     /// A failure of the device, such as a lack of memory.
     Device,
@@ -136,7 +136,8 @@ impl Error {
     }
 }
 
-/// A problem that is found by code that does not know the file's name.
+/// An error from code that does not know the file's name. Adding the name turns it into an
+/// [`Error`].
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
     #[error(transparent)]
@@ -164,7 +165,7 @@ impl Fault {
         self.in_file(source, "image")
     }
 
-    /// `kind` is what the file should have been.
+    /// Adds the file's name. `kind` is what the file was expected to be, such as "video".
     pub(crate) fn in_file(self, source: &Source, kind: &'static str) -> Error {
         self.named(source.to_string(), kind)
     }
@@ -195,7 +196,8 @@ impl From<PictureError> for Fault {
 
 impl From<ffmpeg_next::Error> for Fault {
     fn from(error: ffmpeg_next::Error) -> Self {
-        // FFmpeg also says so of an absurd size in a damaged file, when memory is in fact plentiful.
+        // FFmpeg also reports "out of memory" when a damaged file states an absurd size. If this
+        // much can still be mapped, the file is at fault and not the system.
         const PLENTY: usize = 512 << 20;
         if error == crate::ffmpeg::OUT_OF_MEMORY && !core_types::internal::can_map(PLENTY) {
             return Self::Io(io::ErrorKind::OutOfMemory.into());
@@ -204,7 +206,8 @@ impl From<ffmpeg_next::Error> for Fault {
     }
 }
 
-/// The inner error is a fault in the file's contents. The other faults end all work.
+/// Separates damage from fatal faults. A fault in the file's contents becomes the inner error,
+/// which the caller may handle. Any other fault becomes the outer error, which ends the work.
 pub(crate) fn damage_or_end<T>(outcome: Result<T, Fault>) -> Result<Result<T, Fault>, Fault> {
     match outcome {
         Ok(_) | Err(Fault::Content(_)) => Ok(outcome),
@@ -212,7 +215,7 @@ pub(crate) fn damage_or_end<T>(outcome: Result<T, Fault>) -> Result<Result<T, Fa
     }
 }
 
-/// `None` for a fault in the file's contents.
+/// Turns a fault in the file's contents into `None`, and passes other faults on.
 pub(crate) fn unless_damaged<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
     damage_or_end(outcome).map(Result::ok)
 }

@@ -1,4 +1,4 @@
-//! Walking through a video in batches, while the next ones are decoded.
+//! Iterating over a video in batches, while the next batches decode in the background.
 
 use std::ops::ControlFlow;
 use std::panic;
@@ -17,13 +17,15 @@ use crate::selection::Selected;
 use crate::video_decoder::Effort;
 use crate::{FrameFormat, Frames, Selection, VideoDecoder};
 
-/// How often a caller that waits for a batch may cancel.
+/// How often a caller that is waiting for a batch checks for cancellation.
 const PATIENCE: Duration = Duration::from_millis(20);
 
-/// The frames of a selection, a batch at a time, in memory that does not grow with their number.
+/// An iterator over the frames of a selection, in batches. Its memory use does not grow with the
+/// number of frames.
 ///
-/// A batch with a damaged frame is an error, and the next one follows it. A cancelled call loses
-/// no batch. After `fork`, each process goes on from where the stream was.
+/// A batch with a damaged frame is returned as an error, and iteration continues with the next
+/// batch. A cancelled call loses no batch. After `fork`, each process continues from the stream's
+/// position at the fork.
 ///
 /// ```no_run
 /// use video_frame::{FrameFormat, Queue, VideoDecoder};
@@ -50,15 +52,16 @@ struct Batches {
     selected: Arc<Selected>,
     format: FrameFormat,
     queue: Queue,
-    /// This and `size` count along the selection's first axis.
+    /// `next` and `size` count along the selection's first axis, so in frames or in clips.
     next: usize,
     size: usize,
-    /// `None` for all that there are.
+    /// The number of decoding threads; `None` uses all of them.
     threads: Option<usize>,
 }
 
 impl VideoDecoder {
-    /// As [`frames`](Self::frames), in batches: of one frame or clip, unless that is changed.
+    /// Like [`frames`](Self::frames), but returns the frames in batches. By default a batch has one
+    /// frame or one clip.
     ///
     /// # Errors
     /// If the selection is out of range, or the format does not fit.
@@ -87,14 +90,15 @@ impl VideoDecoder {
 }
 
 impl FrameStream {
-    /// Sets how many frames, or clips, are in each batch but the last; at least one.
+    /// Sets the number of frames, or of clips, in a batch. It is at least one, and the last batch
+    /// may be smaller.
     pub fn batch_size(self, size: usize) -> Self {
         let batches = Batches { size: size.max(1), ..self.batches };
         Self { batches, reader: ProcessLocal::new(), ..self }
     }
 
-    /// Sets how many batches a thread decodes before they are asked for. The default is two; with
-    /// none, there is no thread.
+    /// Sets how many batches a background thread decodes in advance. The default is two. With zero,
+    /// no thread is started.
     pub fn read_ahead(self, batches: usize) -> Self {
         Self { read_ahead: batches, reader: ProcessLocal::new(), ..self }
     }
@@ -173,7 +177,7 @@ impl Batches {
     }
 }
 
-/// A thread that decodes batches until they are no longer wanted.
+/// A background thread that decodes batches until the stream ends or is dropped.
 #[derive(Debug)]
 struct Reader {
     batches: Option<Receiver<Result<Frames>>>,
@@ -182,9 +186,9 @@ struct Reader {
 }
 
 impl Reader {
-    /// `None` if the system refuses a thread.
+    /// Starts the thread, or returns `None` if the system cannot create one.
     fn start(mut batches: Batches, ahead: usize) -> Option<Self> {
-        // The thread holds one more while it waits to send it.
+        // The thread holds one more batch while it waits for room in the channel.
         let (sender, receiver) = mpsc::sync_channel(ahead - 1);
         let is_unwanted = Arc::new(AtomicBool::new(false));
         let flag = is_unwanted.clone();
@@ -207,7 +211,7 @@ impl Drop for Reader {
     fn drop(&mut self) {
         self.is_unwanted.store(true, Ordering::Relaxed);
         self.batches = None;
-        // A panic in a batch that nobody asked for has been printed, and harms nobody.
+        // A panic in a batch that was never requested has already been printed, and is ignored.
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }

@@ -9,17 +9,17 @@ use crate::selection::Selected;
 use crate::video_decoder::{Effort, Pictures};
 use crate::{FrameFormat, FrameLayout, Selection, VideoDecoder};
 
-/// Frames, and when they are shown. The lists have an entry for each frame, clip after clip.
+/// Frames with their indices and times. Each list has one entry for each frame, clip after clip.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Frames<Data = Tensor> {
     /// The pixels.
     pub data: Data,
-    /// Which frames they are.
+    /// The index of each frame in the video.
     pub indices: Vec<usize>,
-    /// When each appears, in seconds from the start of the video's first frame.
+    /// The presentation time of each frame, in seconds from the start of the video's first frame.
     pub pts_seconds: Vec<f64>,
-    /// How long each stays.
+    /// How long each frame is displayed, in seconds.
     pub duration_seconds: Vec<f64>,
 }
 
@@ -27,8 +27,8 @@ impl VideoDecoder {
     /// The selected frames, as a new contiguous tensor on the device of `queue`.
     ///
     /// # Errors
-    /// If the selection is out of range, the format does not fit, a frame cannot be decoded, or
-    /// the device has no room.
+    /// If the selection is out of range, the format does not fit, a frame cannot be decoded, or the
+    /// device is out of memory.
     pub fn frames(
         &self,
         selection: impl Into<Selection>,
@@ -38,7 +38,8 @@ impl VideoDecoder {
         self.read(selection.into().resolve(self)?, format, queue, Effort::default())
     }
 
-    /// The tensor of [`frames`](Self::frames) for these indices, in order and with any repeats.
+    /// Like [`frames`](Self::frames), but takes indices and returns only the tensor. The frames
+    /// come in the order given, and may repeat.
     ///
     /// # Errors
     /// As for [`frames`](Self::frames).
@@ -73,8 +74,9 @@ impl VideoDecoder {
     /// The shape of a tensor that holds `count` frames in `format`.
     ///
     /// # Errors
-    /// If the format makes no sense, has a crop that does not fit, or is too large; or if the
-    /// shape depends on proportions that only a picture tells, and none can be decoded.
+    /// If the format is invalid, has a crop that does not fit, or is too large. Also if the shape
+    /// depends on a pixel aspect ratio that only a decoded picture can give, and no picture
+    /// decodes.
     pub fn frames_shape(&self, count: usize, format: &FrameFormat) -> Result<[usize; 4]> {
         format.check()?;
         let shape = format.shape_for(self.first_picture(format)?);
@@ -83,11 +85,12 @@ impl VideoDecoder {
         Ok([count, first, second, third])
     }
 
-    /// The size and the proportions from which the geometry of `format` is worked out.
+    /// The upright size and pixel aspect ratio from which the geometry of `format` is computed.
     fn first_picture(&self, format: &FrameFormat) -> Result<Upright> {
         let pixel_aspect = match self.stated_aspect() {
             None if format.needs_proportions() => self.pixel_aspect()?,
-            // No other size depends on the proportions, and a letterbox follows each picture's own.
+            // No other output size depends on the pixel aspect ratio, and a letterbox uses each
+            // picture's own ratio.
             stated => self.orientation().displayed_size(stated.unwrap_or(SQUARE)),
         };
         Ok(Upright { size: [self.metadata().width, self.metadata().height], pixel_aspect })
@@ -100,7 +103,7 @@ impl VideoDecoder {
         }
     }
 
-    /// The proportions of an upright pixel of the first picture, which may have to be decoded.
+    /// The pixel aspect ratio of the first picture after rotation. This may decode that picture.
     pub(crate) fn pixel_aspect(&self) -> Result<[u32; 2]> {
         let stored = match self.stated_aspect() {
             None => self.picture_metadata()?.pixel_aspect,
@@ -125,7 +128,8 @@ impl VideoDecoder {
         self.fill(data, selected.indices, format, effort)
     }
 
-    /// `data` is contiguous, and has the shape of these frames, or of their clips.
+    /// Decodes `indices` into `data`, which must be contiguous and have the shape of these frames
+    /// or clips.
     pub(crate) fn fill(
         &self,
         data: Tensor,

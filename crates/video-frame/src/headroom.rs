@@ -1,7 +1,8 @@
-//! Refusing work for which the system would refuse the memory.
+//! Checking that enough memory is available before work starts.
 //!
-//! Rust aborts when a small allocation fails, and FFmpeg does not survive all such failures either.
-//! So before a file or a decoder is opened, a generous block is reserved and given back untouched.
+//! Rust aborts when a small allocation fails, and FFmpeg does not survive every such failure
+//! either. So before a file or a decoder is opened, a large block is mapped and released untouched,
+//! and a failure there becomes an ordinary error.
 
 use std::io;
 
@@ -18,7 +19,7 @@ pub(crate) fn check() -> Result<(), Fault> {
     if can_map(BASE_BYTES) { Ok(()) } else { Err(Fault::Io(io::ErrorKind::OutOfMemory.into())) }
 }
 
-/// `wanted` if there is room for that many threads, and otherwise one.
+/// Returns `wanted` if there is enough address space for that many threads, and otherwise 1.
 pub(crate) fn affordable_threads(wanted: usize) -> usize {
     if wanted > 1 && can_map(BASE_BYTES + wanted * THREAD_BYTES) { wanted } else { 1 }
 }

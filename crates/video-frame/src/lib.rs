@@ -1,8 +1,8 @@
 //! Video frames, sound and images as tensors on any framestride device, and tensors as files.
 //!
-//! A frame is the right one or an error, never a neighbour. Only the pictures that a request needs
-//! are decoded, in parallel, and one pass takes each from the decoder's planes to its final size,
-//! dtype and layout.
+//! A request returns exactly the frame that it names or an error, never a neighbouring frame. Only
+//! the pictures that it needs are decoded, in parallel, and one pass converts each from the
+//! decoder's planes to its final size, dtype and layout.
 //!
 //! ```no_run
 //! use video_frame::{DType, FrameFormat, Queue, Selection, VideoDecoder};

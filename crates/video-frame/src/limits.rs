@@ -1,4 +1,4 @@
-//! Holding pictures and frame counts to their limits.
+//! Checking picture sizes and frame counts against the configured limits.
 
 use core_types::Limit;
 
@@ -8,7 +8,7 @@ pub(crate) fn check_picture(size: [usize; 2]) -> Result<(), Fault> {
     Ok(media_picture::internal::check_picture(size)?)
 }
 
-/// `whose` is a video or a selection.
+/// `whose` is "video" or "selection", for the error message.
 pub(crate) fn check_frames(count: usize, whose: &str) -> Result<(), Fault> {
     Ok(Limit::Frames.check(count, || format!("the {whose}'s number of frames"))?)
 }

@@ -1,4 +1,4 @@
-//! What is known of a file, of its streams, and of their pictures.
+//! The metadata of a file, of its streams, and of their pictures.
 
 use std::collections::BTreeMap;
 
@@ -11,59 +11,64 @@ use crate::{Hdr, Source};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct VideoMetadata {
-    /// How many frames a player shows, whatever the header claims. There is at least one.
+    /// The number of frames that a player shows, which may differ from the header's count. It is at
+    /// least one.
     pub num_frames: usize,
     /// The width in pixels, after the container's crop and rotation.
     pub width: usize,
     /// The height in pixels, after the container's crop and rotation.
     pub height: usize,
-    /// The mean number of frames in a second; 25 if the file tells nothing.
+    /// The mean number of frames per second; 25 if the file has no timing information.
     pub frame_rate: f64,
-    /// From the start of the first frame to the end of the last.
+    /// The time from the start of the first frame to the end of the last.
     pub duration_seconds: f64,
-    /// The file's own time of the first frame. All other times count from there.
+    /// The timestamp of the first frame in the file, in seconds. All other times are relative to
+    /// it.
     pub start_seconds: f64,
-    /// The degrees by which stored pictures are turned clockwise: 0, 90, 180 or 270.
+    /// The clockwise rotation that is applied to the stored pictures, in degrees: 0, 90, 180 or
+    /// 270.
     pub rotation: u32,
-    /// Whether they are then mirrored left to right.
+    /// Whether the pictures are mirrored left to right after the rotation.
     pub is_mirrored: bool,
     /// FFmpeg's name for the codec, such as `h264`.
     pub codec: String,
-    /// The stream's number among all of the file's streams.
+    /// The stream's index among all of the file's streams.
     pub stream_index: usize,
-    /// Whether the file was cut short. The other fields then describe the part that is there.
+    /// Whether the file is truncated. The other fields then describe the part that is present.
     pub is_truncated: bool,
 }
 
-/// What only a decoded picture tells. Names are FFmpeg's, and `None` means untagged.
+/// Metadata that is known only after a picture is decoded. Names are FFmpeg's, and `None` means
+/// that the picture has no such tag.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct PictureMetadata {
-    /// Such as `yuv420p`.
+    /// The pixel format, such as `yuv420p`.
     pub pixel_format: String,
-    /// The bits of a sample.
+    /// The number of bits per sample.
     pub bit_depth: u32,
-    /// The colour matrix, such as `bt709`; or its number in ITU-T H.273, if we do not know it.
+    /// The colour matrix, such as `bt709`. A matrix that framestride does not know is given as its
+    /// number in ITU-T H.273.
     pub matrix: Option<String>,
     /// The primaries, such as `bt2020`.
     pub primaries: Option<String>,
     /// The transfer function, such as `smpte2084`.
     pub transfer: Option<String>,
-    /// Whether samples span all their bits, and not the studio range.
+    /// Whether the samples use the full range of values, rather than the limited (studio) range.
     pub is_full_range: bool,
-    /// The transfer function, if it is one of high dynamic range.
+    /// The HDR transfer function, if the picture has one.
     pub hdr: Option<Hdr>,
-    /// Whether a frame is two fields, which are left woven together.
+    /// Whether a frame consists of two interleaved fields. They are not deinterlaced.
     pub is_interlaced: bool,
-    /// A pixel's width over its height, before rotation: the container's, or else the stream's.
-    /// The sizes that keep proportions take it into account.
+    /// A pixel's width divided by its height, before rotation. The container's value overrides the
+    /// stream's. Output sizes that preserve the aspect ratio take it into account.
     pub pixel_aspect_ratio: Option<f64>,
-    /// The same ratio in whole numbers, from which sizes are computed exactly.
+    /// The same ratio as two integers, from which sizes are computed exactly.
     pub(crate) pixel_aspect: Option<[u32; 2]>,
 }
 
 impl PictureMetadata {
-    /// What an image is once it is decoded.
+    /// The metadata of a decoded image, which is always full-range RGB.
     pub(crate) fn of_image(bit_depth: u32) -> Self {
         Self {
             pixel_format: format!("rgb{}", 3 * bit_depth),
@@ -80,19 +85,19 @@ impl PictureMetadata {
     }
 }
 
-/// What a file says of itself. Nothing here is checked against its packets.
+/// The metadata in a file's headers. Nothing here is checked against the packets.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ContainerMetadata {
     /// FFmpeg's name for the format, such as `matroska,webm`.
     pub format: String,
-    /// The length of the whole file.
+    /// The duration of the whole file.
     pub duration_seconds: Option<f64>,
-    /// In bits for each second, over all streams.
+    /// The bit rate of all streams together, in bits per second.
     pub bit_rate: Option<u64>,
-    /// The title, the date and the like.
+    /// Tags such as the title and the date.
     pub tags: BTreeMap<String, String>,
-    /// Every stream, by its number.
+    /// All streams, in the order of their indices.
     pub streams: Vec<StreamMetadata>,
     /// FFmpeg's choice among the video streams; never cover art.
     pub best_video_stream: Option<usize>,
@@ -121,7 +126,7 @@ impl ContainerMetadata {
 pub enum StreamKind {
     /// Moving pictures.
     Video,
-    /// One picture that stands for the file.
+    /// A still picture that is attached to the file, such as an album cover.
     CoverArt,
     /// Sound.
     Audio,
@@ -144,39 +149,41 @@ impl StreamKind {
     }
 }
 
-/// What a file says of one stream. `None` is what it leaves out, or what does not apply.
+/// The metadata of one stream, from the file's headers. A field is `None` if the file omits it or
+/// if it does not apply.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct StreamMetadata {
-    /// Its number among all of the file's streams.
+    /// The stream's index among all of the file's streams.
     pub index: usize,
-    /// What it holds.
+    /// The kind of stream.
     pub kind: StreamKind,
     /// FFmpeg's name for the codec.
     pub codec: String,
-    /// The file's own time of its start.
+    /// The timestamp at which the stream starts, in seconds.
     pub start_seconds: Option<f64>,
-    /// Its length.
+    /// The stream's duration.
     pub duration_seconds: Option<f64>,
-    /// In bits for each second.
+    /// The bit rate, in bits per second.
     pub bit_rate: Option<u64>,
-    /// In stored pixels, before rotation.
+    /// The width in stored pixels, before rotation.
     pub width: Option<usize>,
-    /// In stored pixels, before rotation.
+    /// The height in stored pixels, before rotation.
     pub height: Option<usize>,
-    /// The mean number of frames in a second.
+    /// The mean number of frames per second.
     pub frame_rate: Option<f64>,
-    /// The samples of each channel in a second.
+    /// The number of samples per second in each channel.
     pub sample_rate: Option<u32>,
-    /// The channels of sound.
+    /// The number of audio channels.
     pub channels: Option<usize>,
-    /// The seconds in one unit of its timestamps, as a numerator and a denominator.
+    /// The unit of the stream's timestamps in seconds, as a numerator and a denominator.
     pub time_base: Option<[u32; 2]>,
     /// How many frames the header lists. An edit list may hide some of them.
     pub num_frames: Option<usize>,
-    /// The degrees by which stored pictures are turned clockwise: 0, 90, 180 or 270.
+    /// The clockwise rotation that is applied to the stored pictures, in degrees: 0, 90, 180 or
+    /// 270.
     pub rotation: Option<u32>,
-    /// A pixel's width and height, before rotation.
+    /// The pixel aspect ratio as width and height, before rotation.
     pub pixel_aspect: Option<[u32; 2]>,
     /// FFmpeg's name for the pixel format, such as `yuv420p`.
     pub pixel_format: Option<String>,
@@ -186,14 +193,14 @@ pub struct StreamMetadata {
     pub primaries: Option<String>,
     /// FFmpeg's name for the transfer function, such as `smpte2084`.
     pub transfer: Option<String>,
-    /// FFmpeg's name for the format in which sound is decoded, such as `fltp`.
+    /// FFmpeg's name for the format of the decoded samples, such as `fltp`.
     pub sample_format: Option<String>,
-    /// The language and the like.
+    /// Tags such as the language.
     pub tags: BTreeMap<String, String>,
 }
 
 impl StreamMetadata {
-    /// With the fields that a picture tells better than the container.
+    /// Replaces the fields for which a picture is more reliable than the container.
     pub(crate) fn with_picture(self, picture: PictureMetadata) -> Self {
         let PictureMetadata { pixel_format, matrix, primaries, transfer, pixel_aspect, .. } =
             picture;

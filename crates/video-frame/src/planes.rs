@@ -1,4 +1,4 @@
-//! Reading a decoder's samples as they are.
+//! Reading the decoder's raw planes, without conversion.
 
 use std::sync::Mutex;
 
@@ -11,8 +11,9 @@ use crate::video_decoder::Effort;
 use crate::{Frames, Selection, VideoDecoder};
 
 impl VideoDecoder {
-    /// The samples of the selected frames, with no conversion, no rotation and no container's crop:
-    /// a tensor of `[frames, height, width]` for each plane, at that plane's own size.
+    /// The raw samples of the selected frames, without colour conversion, rotation or the
+    /// container's crop. Each plane is a tensor of `[frames, height, width]` at that plane's own
+    /// size.
     ///
     /// The planes are Y, U and V; G, B and R for an RGB stream; or Y alone for a grey one. Samples
     /// of more than 8 bits are in the low bits of a `u16`. They are always decoded on the CPU.
@@ -26,7 +27,8 @@ impl VideoDecoder {
     ) -> Result<Frames<Vec<Tensor>>> {
         let selected = selection.into().resolve(self)?;
         let count = selected.indices.len();
-        // Only a picture tells the sizes, so one is decoded even for no frames.
+        // The sizes of the planes come from a decoded picture, so frame 0 is decoded even for an
+        // empty selection.
         let indices = if count == 0 { &[0][..] } else { &selected.indices };
         let allocated = Mutex::new(None);
         self.decode(indices, None, Effort::default(), &|frame, slots| {

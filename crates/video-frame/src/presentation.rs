@@ -1,4 +1,5 @@
-//! What a file's headers add to the description that each decoded picture carries.
+//! Display properties from a file's headers, which override or complete those of each decoded
+//! picture.
 
 use media_picture::internal::{ColourTags, Margins, PictureFormat, visible_part};
 
@@ -6,7 +7,8 @@ use crate::PictureMetadata;
 use crate::error::Fault;
 use crate::ffmpeg::Frame;
 
-/// It is read from the headers whenever a video is opened, so a saved index holds none of it.
+/// These are read from the headers whenever a video is opened, so a saved index does not store
+/// them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Presentation {
     /// The container's pixel aspect ratio, which overrides that of every picture.
@@ -15,7 +17,7 @@ pub(crate) struct Presentation {
     pub(crate) stream_aspect: Option<[u32; 2]>,
     /// The container's crop.
     pub(crate) margins: Margins,
-    /// For pictures that come out of the decoder without them.
+    /// The colour tags for pictures that the decoder returns untagged.
     pub(crate) default_tags: ColourTags,
     /// Whether an interlaced picture holds both fields. In HEVC, each field is a picture.
     pub(crate) weaves_fields: bool,
@@ -27,7 +29,7 @@ impl Presentation {
         self.container_aspect.or(self.stream_aspect)
     }
 
-    /// What the container's crop leaves of a stored picture of this size.
+    /// The size of a stored picture after the container's crop.
     pub(crate) fn visible_size(&self, size: [usize; 2]) -> Result<[usize; 2], Fault> {
         Ok(visible_part(size, self.margins).map_err(Fault::Content)?.map(|range| range.len()))
     }
@@ -43,7 +45,7 @@ impl Presentation {
         })
     }
 
-    /// The metadata of `frame`, with what the headers add.
+    /// The metadata of `frame`, combined with that of the headers.
     pub(crate) fn metadata(&self, frame: &Frame) -> Result<PictureMetadata, Fault> {
         let tagged = frame.with_default_tags(self.default_tags)?;
         let own = tagged.as_ref().unwrap_or(frame).metadata()?;

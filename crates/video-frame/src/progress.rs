@@ -1,4 +1,4 @@
-//! Following long work, and stopping it.
+//! Reporting the progress of long calls, and cancelling them.
 
 use std::cell::RefCell;
 use std::ops::ControlFlow;
@@ -7,41 +7,43 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::error::Fault;
 
-/// What is being done, and so what [`Progress`] counts.
+/// The kind of work in progress, which determines the unit of [`Progress`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Stage {
-    /// Numbering a file's frames. It counts bytes, and may pass over the file twice.
+    /// Building a file's frame index. The unit is bytes, and the file may be read twice.
     Indexing,
-    /// Decoding for one call. It counts the frames of the result, or the samples of the stream.
+    /// Decoding for one call. The unit is frames of the result, or samples of the audio stream.
     Decoding,
-    /// Loading a batch. It counts requests.
+    /// Loading a batch. The unit is requests.
     Loading,
-    /// Waiting for the network, an encoder, or frames that are being read ahead. It counts nothing.
+    /// Waiting for the network, an encoder, or frames that are being read ahead. Nothing is
+    /// counted.
     Waiting,
-    /// Writing a selection as a video, or a range as sound. It counts frames, or samples.
+    /// Writing a selection as a video, or a range as sound. The unit is frames, or samples.
     Writing,
-    /// Repacking videos. It counts the bytes of their sources.
+    /// Repacking videos. The unit is bytes of the source files.
     Repacking,
 }
 
-/// How far a call has come.
+/// The progress of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
-    /// What is being done.
+    /// The kind of work.
     pub stage: Stage,
-    /// How much of it is done.
+    /// The amount that is done, in the stage's unit.
     pub done: u64,
-    /// How much there is, if that is known.
+    /// The total amount, if it is known.
     pub total: Option<u64>,
 }
 
-/// Runs `work`, and tells `observer` how the calls that it makes into this crate proceed.
+/// Runs `work`, and reports to `observer` the progress of every call that `work` makes into this
+/// crate.
 ///
-/// The observer is called for about every packet, on the calling thread and on its helpers, so it
-/// should be quick. Once it breaks, those calls end with [`Error::Cancelled`](crate::Error), and
-/// their decoders stay usable.
+/// The observer is called about once per packet, on the calling thread and on worker threads, so it
+/// should be quick. Once it returns [`ControlFlow::Break`], those calls end with
+/// [`Error::Cancelled`](crate::Error), and their decoders stay usable.
 ///
 /// ```no_run
 /// use std::ops::ControlFlow;
@@ -103,7 +105,7 @@ impl Watcher {
     }
 }
 
-/// Tells this thread's observer.
+/// Reports progress to this thread's observer, and fails if the work has been cancelled.
 pub(crate) fn report(stage: Stage, done: u64, total: Option<u64>) -> Result<(), Fault> {
     Watcher::current().report(stage, done, total)
 }

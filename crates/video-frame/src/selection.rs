@@ -1,4 +1,4 @@
-//! Which frames to take, said without knowing the video.
+//! Describing which frames to read, independently of any particular video.
 
 use std::ops::{Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive};
 
@@ -6,9 +6,10 @@ use crate::error::{Error, Result};
 use crate::limits::check_frames;
 use crate::{ClipSampler, VideoDecoder, nearby};
 
-/// A list of frames. Times are in seconds from the start of the first frame.
+/// A choice of frames. Times are in seconds from the start of the first frame.
 ///
-/// An index, a list of indices, a range of them, `..` and a [`ClipSampler`] each convert to one.
+/// An index, a list of indices, a range of indices, `..` and a [`ClipSampler`] all convert to a
+/// `Selection`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Selection {
     kind: Kind,
@@ -39,7 +40,7 @@ impl Selection {
         Self::slice(None, None, 1)
     }
 
-    /// These frames, in this order and with any repeats.
+    /// The frames with these indices, in this order. Indices may repeat.
     pub fn indices(indices: impl IntoIterator<Item = usize>) -> Self {
         Self::of(Kind::Indices(indices.into_iter().collect()))
     }
@@ -55,29 +56,31 @@ impl Selection {
         Self::of(Kind::Uniform(count))
     }
 
-    /// The frames that decode without any other, which are the cheapest.
+    /// The key frames. They decode without any other frame, so they are the cheapest to read.
     pub fn key_frames() -> Self {
         Self::of(Kind::KeyFrames)
     }
 
-    /// The frame that is on show at each of these times.
+    /// The frame that is displayed at each of these times.
     pub fn times(seconds: impl IntoIterator<Item = f64>) -> Self {
         Self::of(Kind::Times(seconds.into_iter().collect()))
     }
 
-    /// Each frame that is on show at some time in the range. Its end is clipped to the video.
+    /// Every frame that is displayed at some time in the range. The end of the range is clipped to
+    /// the video.
     pub fn during(seconds: impl RangeBounds<f64>) -> Self {
         Self::of(Kind::During(Seconds::new(seconds)))
     }
 
-    /// The frames on show `rate` times a second, from the start of the range. They repeat where
-    /// the video is slower.
+    /// Samples the video at `rate` frames per second, from the start of the range. Frames repeat
+    /// where the video's own rate is lower.
     pub fn resampled(rate: f64, seconds: impl RangeBounds<f64>) -> Self {
         Self::resampled_between(rate, seconds, ..)
     }
 
-    /// As [`resampled`](Self::resampled), but if that would be fewer or more than `frames` allows,
-    /// the rate is raised or lowered to give the nearest number that it does allow.
+    /// Like [`resampled`](Self::resampled), but keeps the number of frames within `frames`. If
+    /// `rate` would give too few or too many, it is raised or lowered to give the nearest allowed
+    /// number.
     pub fn resampled_between(
         rate: f64,
         seconds: impl RangeBounds<f64>,
@@ -89,8 +92,8 @@ impl Selection {
     /// Lets each frame, or each clip as a whole, move by up to `seconds`, to where the selection is
     /// cheapest to decode. That is often many times faster.
     ///
-    /// Different frames stay different and keep their order, and the same file always gives the
-    /// same choice. [`Frames`](crate::Frames) has the indices and times that were taken.
+    /// Distinct frames stay distinct and keep their order, and the same file always gives the same
+    /// choice. [`Frames`](crate::Frames) has the indices and times that were actually read.
     ///
     /// ```
     /// let cover = video_frame::Selection::uniform(16).within(0.5);
@@ -108,7 +111,8 @@ impl Selection {
         }
         let indices: Vec<usize> = match self.kind {
             Kind::Indices(ref indices) => indices.clone(),
-            // One frame too many is enough for the error.
+            // One index beyond the end is enough to cause the error, so a huge range is never
+            // collected.
             Kind::Range(ref range) => range.clone().take(frames + 1).collect(),
             Kind::Slice(_, 0) => return refuse("the step of a range cannot be zero".into()),
             Kind::Slice(ends, step) => slice(ends, step, frames),
@@ -147,18 +151,19 @@ impl Selection {
         Ok(Selected { shape: vec![indices.len()], indices })
     }
 
-    /// The rate and the start of a resampled selection that has given `count` frames.
+    /// The effective rate and the start time of a resampled selection that resolved to `count`
+    /// frames.
     pub(crate) fn resampling(&self, video: &VideoDecoder, count: usize) -> Option<(f64, f64)> {
         let Kind::Resampled(rate, seconds, _) = self.kind else { return None };
         let span = seconds.end.min(video.timeline().duration()) - seconds.start;
-        // The rate gives way to a least or a greatest number of frames.
+        // The effective rate differs from `rate` if a minimum or maximum number of frames applied.
         let at_the_rate =
             resample(video, rate, seconds, &(0..count + 2)).is_ok_and(|all| all.len() == count);
         Some((if at_the_rate { rate } else { count as f64 / span }, seconds.start))
     }
 
-    /// Whether it would be other frames if the video went on. Frames that it names beyond the end
-    /// are refused one by one.
+    /// Whether the selection would give other frames if the video were longer. Explicit indices and
+    /// times do not count, because those beyond the end are rejected individually.
     fn depends_on_the_end(&self, video: &VideoDecoder) -> bool {
         let frames = video.metadata().num_frames as isize;
         match self.kind {
@@ -176,21 +181,21 @@ impl Selection {
     }
 }
 
-/// Frames that a video has.
+/// A selection that has been resolved to the frame indices of one video.
 #[derive(Debug)]
 pub(crate) struct Selected {
     pub(crate) indices: Vec<usize>,
-    /// How they are arranged: one axis, or clips and their frames.
+    /// The leading axes of the result: `[frames]`, or `[clips, frames]`.
     pub(crate) shape: Vec<usize>,
 }
 
-/// Refuses a count of frames that is beyond the limit.
+/// Converts a count of frames to an integer, and rejects it if it exceeds the limit.
 pub(crate) fn bounded(count: f64, video: &VideoDecoder) -> Result<usize> {
     check_frames(count as usize, "selection").map_err(|fault| fault.in_video(video.source()))?;
     Ok(count as usize)
 }
 
-/// An open end becomes the greatest number.
+/// Converts any range to a half-open one. An unbounded end becomes `usize::MAX`.
 pub(crate) fn half_open(range: impl RangeBounds<usize>) -> Range<usize> {
     let start = match range.start_bound() {
         Bound::Included(&start) => start,
@@ -272,13 +277,14 @@ impl Seconds {
         }
     }
 
-    /// The error is why it is no range.
+    /// Checks that the start is not after the end. The error is the message.
     pub(crate) fn check(self) -> Result<(), String> {
         let Self { start, end, .. } = self;
         (start <= end).then_some(()).ok_or_else(|| format!("{start} s to {end} s is not a range"))
     }
 
-    /// Whether it lasts until `time`. Either may have been rounded, and to `f32` too.
+    /// Whether the range extends to `time`. The comparison allows for rounding in either value,
+    /// including rounding to `f32`.
     pub(crate) fn reaches(self, time: f64) -> bool {
         let rounding = 1e-9 + time.abs() * f64::from(f32::EPSILON);
         match self.includes_end {
@@ -288,12 +294,12 @@ impl Seconds {
         }
     }
 
-    /// Whether it goes on after the video's last frame.
+    /// Whether the range extends beyond the video's last frame.
     pub(crate) fn outlasts(self, video: &VideoDecoder) -> bool {
         self.reaches(video.timeline().duration())
     }
 
-    /// `None` if it is empty.
+    /// The frame at the start of the range, or `None` if the range is empty.
     pub(crate) fn first_frame(self, video: &VideoDecoder) -> Result<Option<usize>> {
         self.check().map_err(|reason| Error::request(video.source(), reason))?;
         self.reaches(self.start).then(|| video.index_at(self.start)).transpose()
@@ -336,7 +342,7 @@ impl From<Vec<usize>> for Selection {
     }
 }
 
-/// Unlike a [slice](Selection::slice), it is an error if it goes beyond the video.
+/// Unlike a [slice](Selection::slice), a range that goes beyond the video is an error.
 impl From<Range<usize>> for Selection {
     fn from(indices: Range<usize>) -> Self {
         Self::of(Kind::Range(indices))

@@ -1,4 +1,4 @@
-//! An open video: what is known of it, and when its frames are shown.
+//! An open video: its metadata, its frame index and the times of its frames.
 
 use std::fmt;
 use std::io::{self, Write};
@@ -23,8 +23,8 @@ use crate::{PictureMetadata, Selection, Source, StreamMetadata, VideoMetadata, V
 
 /// An open video, from which frames can be read in any order.
 ///
-/// Frame `i` is the `i`th picture that a player shows, after edit lists and turned upright. A
-/// decoder can be shared among threads, and used again after `fork`. Clones share everything.
+/// Frame `i` is the `i`th picture that a player shows, with edit lists and rotation applied. A
+/// decoder can be shared among threads, and used again after `fork`. Clones share all state.
 #[derive(Clone)]
 pub struct VideoDecoder(Arc<Video>);
 
@@ -52,13 +52,13 @@ pub(crate) struct CodedStream {
     nvdec: NvdecPolicy,
 }
 
-/// How a request goes about its work.
+/// The threads that a request may use, and hints about the requests that will follow it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Effort<'a> {
     pub(crate) threads: usize,
     /// The frames that will be asked for next, if they are known.
     pub(crate) later_frames: &'a [usize],
-    /// How many requests like this one wait for a thread, as in a batch.
+    /// How many similar requests are waiting for a thread, as in a batch.
     pub(crate) later_requests: usize,
 }
 
@@ -69,7 +69,8 @@ impl Default for Effort<'_> {
 }
 
 impl VideoDecoder {
-    /// Opens the best video stream of a file, and indexes its frames. [`VideoOptions`] has more.
+    /// Opens the best video stream of a file, and indexes its frames. Use [`VideoOptions`] for more
+    /// control.
     ///
     /// # Errors
     /// If the file cannot be read, or holds no video that FFmpeg decodes.
@@ -144,7 +145,7 @@ impl VideoDecoder {
         })))
     }
 
-    /// What was opened.
+    /// The source that the video was opened from.
     pub fn source(&self) -> &Source {
         match &self.0.pictures {
             Pictures::Coded(stream) => stream.pool.media(),
@@ -157,15 +158,16 @@ impl VideoDecoder {
         &self.0.metadata
     }
 
-    /// What the headers say of the stream and of its first key picture. Nothing is decoded, so this
-    /// is far cheaper than [`ContainerMetadata::read`](crate::ContainerMetadata::read).
+    /// The metadata in the headers of the stream and of its first key frame. Nothing is decoded, so
+    /// this is far cheaper than [`ContainerMetadata::read`](crate::ContainerMetadata::read).
     ///
     /// # Errors
     /// If the file can no longer be read, or the frames are images.
     pub fn stream_metadata(&self) -> Result<StreamMetadata> {
         let (CodedStream { header, pool, presentation, .. }, index) = (self.coded()?, self.index());
         let key = index.packets().iter().position(|packet| packet.is_key);
-        // A container that was probed has told all of this already.
+        // If FFmpeg probed the streams when it opened the file, the header already has these
+        // fields.
         let Some(key) = key.filter(|_| header.pixel_format.is_none()) else {
             return Ok(header.clone());
         };
@@ -176,8 +178,8 @@ impl VideoDecoder {
         Ok(picture.flatten().into_iter().fold(header.clone(), StreamMetadata::with_picture))
     }
 
-    /// The pixel format, the colour tags and the dynamic range of the first sound picture, which
-    /// the first call decodes.
+    /// The pixel format, the colour tags and the dynamic range of the first undamaged picture. The
+    /// first call decodes that picture.
     ///
     /// # Errors
     /// If neither the first frame nor any of the first key frames decodes.
@@ -200,10 +202,10 @@ impl VideoDecoder {
         outcome.map(|()| self.0.picture.get().expect("a request that succeeds gives its picture"))
     }
 
-    /// The frame that is on show at this many seconds from the start of the first.
+    /// The index of the frame that is displayed at `seconds` after the start of the first frame.
     ///
     /// # Errors
-    /// If that is before the start, or at or beyond the end.
+    /// If the time is negative, or at or beyond the end of the video.
     pub fn index_at(&self, seconds: f64) -> Result<usize> {
         let frame = self.0.timeline.frame_at(seconds);
         if frame.is_none() && seconds > 0.0 {
@@ -216,7 +218,7 @@ impl VideoDecoder {
         })
     }
 
-    /// The seconds during which a frame is on show.
+    /// The range of time, in seconds, during which a frame is displayed.
     ///
     /// # Errors
     /// If the index is out of range.
@@ -225,23 +227,25 @@ impl VideoDecoder {
         Ok(self.0.timeline.start_time(index)..self.0.timeline.start_time(index + 1))
     }
 
-    /// The frames that `selection` stands for, clip after clip. Nothing is decoded.
+    /// The indices of the frames that `selection` chooses, clip after clip. Nothing is decoded.
     ///
     /// # Errors
-    /// If it makes no sense, or is out of range.
+    /// If the selection is invalid or out of range.
     pub fn indices(&self, selection: impl Into<Selection>) -> Result<Vec<usize>> {
         Ok(selection.into().resolve(self)?.indices)
     }
 
-    /// Why frames for a CUDA device are decoded on the CPU and uploaded, once any have been.
+    /// Why frames for a CUDA device were decoded on the CPU and uploaded. It is `None` until that
+    /// has happened.
     pub fn cpu_fallback(&self) -> Option<&str> {
         self.coded().ok()?.nvdec.cpu_fallback()
     }
 
-    /// The frame index, for [`VideoOptions::index_bytes`]. Images need none, so theirs is empty.
+    /// The serialised frame index, for [`VideoOptions::index_bytes`]. It is empty for a sequence of
+    /// images, which needs no index.
     ///
     /// # Errors
-    /// If the parts of the file by which the index knows it cannot be read.
+    /// If the parts of the file that the index uses as a fingerprint cannot be read.
     pub fn index_bytes(&self) -> Result<Vec<u8>> {
         let Pictures::Coded(CodedStream { pool, first, .. }) = &self.0.pictures else {
             return Ok(Vec::new());
@@ -257,7 +261,7 @@ impl VideoDecoder {
     /// Writes the frame index, for [`VideoOptions::index_file`].
     ///
     /// # Errors
-    /// If the file cannot be written, or is there already and is not an index.
+    /// If the file cannot be written, or if it already exists and is not an index.
     pub fn save_index(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, bytes) = (path.as_ref(), self.index_bytes()?);
         let written = match saved::may_replace(path) {
@@ -269,10 +273,10 @@ impl VideoDecoder {
         written.map_err(|cause| Error::Io { name: path.display().to_string(), cause })
     }
 
-    /// Call this before counting from the last frame.
+    /// Checks that the end of the video is known. Call this before counting from the last frame.
     ///
     /// # Errors
-    /// If the file was cut short, unless that is [allowed](VideoOptions::allow_truncated).
+    /// If the file is truncated, unless that is [allowed](VideoOptions::allow_truncated).
     pub fn check_end(&self) -> Result<()> {
         if !self.0.metadata.is_truncated || self.0.allows_truncated {
             return Ok(());
@@ -289,7 +293,8 @@ impl VideoDecoder {
         &self.0.timeline
     }
 
-    /// How its stored pictures are turned. Images each have their own way.
+    /// The rotation and mirroring of the stored pictures. In a sequence of images each image has
+    /// its own orientation, so this is the identity.
     pub(crate) fn orientation(&self) -> Orientation {
         self.coded().map_or(Orientation::default(), |stream| stream.orientation)
     }
@@ -320,13 +325,15 @@ impl VideoDecoder {
         Err(Error::FrameOutOfRange { name: self.source().to_string(), index, num_frames })
     }
 
-    /// The pictures of `packets`, which start with a key, if their headers leave no doubt.
+    /// The reference structure of `packets`, which start at a key frame. `None` if their headers do
+    /// not determine it.
     pub(crate) fn references(&self, packets: Range<usize>) -> Result<Option<Vec<Picture>>> {
         decode::references(&self.coded()?.pool, &self.0.index, packets)
             .map_err(|fault| fault.in_video(self.source()))
     }
 
-    /// Gives `sink` each of `frames`, which are in range. They may be on `device`, if there is one.
+    /// Decodes `frames`, which must be in range, and passes each picture to `sink`. If `device` is
+    /// given, the pictures may be in its memory.
     pub(crate) fn decode(
         &self,
         frames: &[usize],
@@ -337,7 +344,8 @@ impl VideoDecoder {
         let _span = tracing::debug_span!("frames", source = %self.source()).entered();
         let (Video { metadata, index, .. }, CodedStream { pool, nvdec, .. }) =
             (&*self.0, self.coded()?);
-        // A forked child must not call its parent's driver. The conversion reports that.
+        // A forked child must not call its parent's driver. It decodes on the CPU, and the
+        // conversion then reports the error.
         let cuda = device.filter(|device| {
             device.info().backend() == "cuda" && device.is_usable_in_this_process()
         });

@@ -15,8 +15,9 @@ use crate::{Nvdec, Source, VideoDecoder, headroom};
 
 /// Options for opening a video.
 ///
-/// A decoder is made again, in any process and without a scan, from its
-/// [source](VideoDecoder::source), its stream and its [index](VideoDecoder::index_bytes):
+/// Any process can recreate a decoder without scanning the file, from its
+/// [source](VideoDecoder::source), its stream index and its [frame
+/// index](VideoDecoder::index_bytes):
 ///
 /// ```no_run
 /// use video_frame::{VideoDecoder, VideoOptions};
@@ -43,38 +44,40 @@ enum SavedIndex {
 }
 
 impl VideoOptions {
-    /// The best video stream, indexed anew, and decoded by NVDEC where that is faster.
+    /// The defaults: read the best video stream, build a new index, and use NVDEC where it is
+    /// faster.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Takes the stream with this number among all of the file's streams.
+    /// Selects the stream with this index among all of the file's streams.
     pub fn stream(self, index: usize) -> Self {
         Self { stream: Some(index), ..self }
     }
 
-    /// Uses what [`VideoDecoder::index_bytes`] gave, instead of scanning the stream.
+    /// Uses an index from [`VideoDecoder::index_bytes`], instead of scanning the stream.
     pub fn index_bytes(self, bytes: impl Into<Arc<[u8]>>) -> Self {
         Self { index: Some(SavedIndex::Bytes(bytes.into())), ..self }
     }
 
-    /// Uses what [`VideoDecoder::save_index`] wrote, instead of scanning the stream.
+    /// Uses an index that [`VideoDecoder::save_index`] wrote, instead of scanning the stream.
     pub fn index_file(self, path: impl Into<PathBuf>) -> Self {
         Self { index: Some(SavedIndex::File(path.into())), ..self }
     }
 
-    /// The frames in a second of a folder or a list of images. The default is 25.
+    /// Sets the frame rate of a folder or a list of images. The default is 25.
     pub fn frame_rate(self, fps: f64) -> Self {
         Self { frame_rate: Some(fps), ..self }
     }
 
-    /// When frames for a CUDA device are decoded there: an [`Nvdec`], or whether it is allowed.
+    /// Sets when NVDEC decodes the frames for a CUDA device. Pass an [`Nvdec`], or a `bool` that
+    /// allows or forbids it.
     pub fn nvdec(self, when: impl Into<Nvdec>) -> Self {
         Self { nvdec: when.into(), ..self }
     }
 
-    /// Whether a file that was cut short counts as ending at its last frame. Otherwise a request
-    /// that depends on its end is [`Error::Truncated`].
+    /// Sets whether a truncated file is treated as ending at its last frame. If not, a request that
+    /// depends on the end fails with [`Error::Truncated`].
     pub fn allow_truncated(self, is_allowed: bool) -> Self {
         Self { allows_truncated: is_allowed, ..self }
     }

@@ -1,15 +1,15 @@
-//! Deciding whether the pictures of a run are the right ones.
+//! Verifying that the pictures from a run are the right ones.
 //!
-//! Decoders hide damage, and containers mislabel key frames. So a wanted picture counts only if
-//! the decoder confirmed a key picture for it, and every packet from there to its own gave a sound
-//! picture, in the order that the index predicts. Where the index has a picture's checksum, that
-//! decides instead.
+//! Decoders conceal damage, and containers mislabel key frames. So a wanted picture is accepted
+//! only if the decoder confirmed a key frame that it can be decoded from, and every packet from
+//! that key frame to its own gave an undamaged picture, in the order that the index predicts. If
+//! the index has the picture's checksum, the checksum decides instead.
 
 use std::collections::BTreeSet;
 
 use crate::index::FrameIndex;
 
-/// What a decoder reported of one picture.
+/// What a decoder reported about one picture.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Report {
     pub(crate) packet: usize,
@@ -18,29 +18,30 @@ pub(crate) struct Report {
     pub(crate) checksum: Option<u64>,
 }
 
-/// What has been seen since a decoder started.
+/// The packets sent to a decoder and the pictures received from it, since it started.
 #[derive(Debug, Default)]
 pub(crate) struct Evidence {
-    /// The first packet.
+    /// The first packet that was sent.
     start: usize,
     /// Packets that were sent, and whose picture has not come out.
     awaited: BTreeSet<usize>,
     confirmed_keys: BTreeSet<usize>,
-    /// Packets whose picture has another checksum than in the index.
+    /// Packets whose picture's checksum differs from the one in the index.
     differing: BTreeSet<usize>,
-    /// Packets whose picture refers to one that is missing. The index may have the checksum of what
-    /// the decoder makes of such a picture.
+    /// Packets whose picture refers to a missing picture. A matching checksum proves nothing for
+    /// these, because the index may hold the checksum of the concealed picture.
     orphans: BTreeSet<usize>,
     faults: Vec<(usize, String)>,
-    /// A fault that may be any packet's.
+    /// A fault that cannot be attributed to a particular packet.
     stray_fault: Option<String>,
     newest_order: Option<i64>,
 }
 
-/// Why a frame cannot be vouched for.
+/// Why a frame could not be verified.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Doubt {
-    /// The first packet proved to be no place to start.
+    /// The run's first packet turned out not to be a valid starting point, so decoding must start
+    /// earlier.
     LateStart,
     Fault(String),
 }
@@ -75,7 +76,7 @@ impl Evidence {
         self.stray_fault.as_deref()
     }
 
-    /// Returns whether this is a picture that was awaited.
+    /// Records a picture from the decoder, and returns whether it was awaited.
     pub(crate) fn received(&mut self, index: &FrameIndex, report: Report) -> bool {
         if !self.awaited.remove(&report.packet) {
             return false;
@@ -98,17 +99,18 @@ impl Evidence {
         true
     }
 
-    /// Whether the picture of `packet`, which was sent, may yet come out.
+    /// Whether `packet` was sent and its picture may still come out of the decoder.
     pub(crate) fn expects(&self, index: &FrameIndex, packet: usize) -> bool {
         self.awaited.contains(&packet) && index.packets()[packet].order >= self.newest_order
     }
 
-    /// Whether the picture of any packet before `end` may.
+    /// Whether the picture of any packet before `end` may still come out.
     pub(crate) fn expects_any_before(&self, index: &FrameIndex, end: usize) -> bool {
         self.awaited.range(..end).any(|&packet| self.expects(index, packet))
     }
 
-    /// Judges the picture of `wanted`, once the decoder has given all that precede it in the file.
+    /// Returns why the picture of `wanted` cannot be accepted, or `None` if it can. Call this once
+    /// the decoder has output the pictures of all earlier packets.
     pub(crate) fn doubt(&self, index: &FrameIndex, wanted: usize) -> Option<Doubt> {
         let has_checksum = index.packets()[wanted].checksum.is_some();
         let is_seen = !self.awaited.contains(&wanted) && !self.differing.contains(&wanted);
@@ -126,7 +128,8 @@ impl Evidence {
         if (has_checksum || key.is_none()) && self.start > 0 {
             return Some(Doubt::LateStart);
         }
-        // A picture that leads the key is expected to fail, and nothing after the key uses it.
+        // A leading picture (decoded after the key frame, but displayed before it) is expected to
+        // fail, and the pictures after the key frame do not refer to it.
         let basis = key.or(listed_key.filter(|&listed| listed == 0));
         let matters = |packet: usize| {
             (key.unwrap_or(0)..=wanted).contains(&packet)
@@ -149,8 +152,8 @@ mod tests {
     use super::*;
     use crate::index::{PacketEntry, index};
 
-    /// Sends the packets for `frame`, and receives `pictures`: packet numbers, after `K` if key and
-    /// `!` if damaged.
+    /// Sends the packets for `frame`, and receives `pictures`. These are packet numbers, with the
+    /// prefix `K` for a key frame and `!` for a damaged picture.
     fn judge(frame: usize, pictures: &str) -> Option<Doubt> {
         let index = index("K0 2 1 K4 3 6 5");
         let wanted = index.sound_packet(frame).unwrap();

@@ -1,8 +1,8 @@
-//! Closing costly decoders that nobody is using: those with threads, and those of NVDEC.
+//! Closing idle decoders that are costly to keep: multithreaded ones, and those on NVDEC.
 //!
-//! A caller that walks through a video needs its decoder again at once, but a data set may hold
-//! thousands of videos that it rarely reads. So one thread watches the videos that have such
-//! decoders, and ends when there are none.
+//! A caller that reads a video sequentially needs its decoder again at once, but a data set may
+//! hold thousands of videos that it rarely reads. So one background thread watches the videos that
+//! have such decoders, and exits when there are none.
 
 use std::sync::{Mutex, Weak};
 use std::time::Duration;
@@ -27,7 +27,8 @@ struct Watch {
 
 static WATCH: ProcessLocal<Mutex<Watch>> = ProcessLocal::new();
 
-/// Checks `sleeper` periodically while it has costly decoders. False if the system refuses a thread.
+/// Checks `sleeper` periodically while it has costly decoders. Returns false if the background
+/// thread cannot be started.
 pub(super) fn watch(sleeper: Weak<dyn Sleeper>) -> bool {
     let mut watch = lock(WATCH.get());
     if !watch.has_thread {

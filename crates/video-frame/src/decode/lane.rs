@@ -1,4 +1,5 @@
-//! A demuxer and a decoder, which serve one run at a time and are kept for the next.
+//! A lane is a demuxer paired with a decoder. It serves one run at a time, and is kept for the next
+//! run.
 
 use crate::bitstream::Role;
 use crate::error::{Fault, unless_damaged};
@@ -7,28 +8,28 @@ use crate::index::{FrameIndex, PacketEntry, hash};
 use crate::progress::{Stage, report};
 use crate::source::Media;
 
-/// How many key packets early each attempt at a seek aims.
+/// For each attempt at a seek, how many key frames before the target it aims.
 const SEEK_MARGINS: [usize; 4] = [0, 1, 2, 8];
 /// Up to this far ahead, reading on is cheaper than seeking.
 const PACKETS_WORTH_READING: usize = 4;
-/// After a seek, one of this many packets must be known.
+/// After a seek, one of the next this many packets must be identified in the index.
 const PACKETS_TO_LAND: usize = 64;
-/// A seek that lands further than this before its aim has failed.
+/// A seek that lands more than this many packets before its target has failed.
 const MOST_UNDERSHOOT: usize = 4096;
 
 pub(crate) struct Lane {
     media: Media,
     demuxer: Demuxer,
-    /// The number of the packet that `read` gives next, if that is known.
+    /// The number of the packet that `read` returns next, if it is known.
     next_packet: Option<usize>,
-    /// That packet, if it has left the demuxer already.
+    /// The next packet, if it has already been taken from the demuxer.
     unread: Option<Packet>,
-    /// The units that the next packet is given in front, if it is the first of a run.
+    /// The parameter sets and other units to prepend to the next packet, if it starts a run.
     preamble: Vec<u8>,
     decoder: Option<Decoder>,
-    /// What the decoder was opened with.
+    /// The threading that the decoder was opened with.
     threading: Threading,
-    /// Whether the decoder may hold state that a reset leaves behind.
+    /// Whether the decoder may hold state that a reset does not clear, so that it must be reopened.
     is_decoder_spent: bool,
 }
 
@@ -46,8 +47,8 @@ impl Lane {
         }
     }
 
-    /// Gets ready to read packet `start`. If `is_careful`, a packet that has parameter sets is not
-    /// trusted to have all that are needed.
+    /// Positions the lane so that it reads packet `start` next. If `is_careful`, earlier parameter
+    /// sets are sent again even if that packet has some of its own.
     pub(crate) fn move_to(
         &mut self,
         index: &FrameIndex,
@@ -60,7 +61,8 @@ impl Lane {
         let is_ready =
             self.next_packet.is_some_and(is_near) || may_seek && self.seek_before(index, start)?;
         if !is_ready {
-            // Counting packets from the start is always right, and decodes nothing.
+            // Reading from the start of the file always finds the right packet, and needs no
+            // decoding.
             self.demuxer = Demuxer::open(&self.media, Some(self.demuxer.info().index))?;
             (self.next_packet, self.unread) = (Some(0), None);
         }
@@ -79,12 +81,14 @@ impl Lane {
         Ok(())
     }
 
-    /// Whether the demuxer could be put at a known packet, at or before `target`.
+    /// Tries to seek to an identifiable packet at or before `target`, and returns whether it
+    /// succeeded.
     fn seek_before(&mut self, index: &FrameIndex, target: usize) -> Result<bool, Fault> {
         (self.next_packet, self.unread) = (None, None);
         let (packets, info) = (index.packets(), self.demuxer.info().clone());
         if target == 0 && packets[0].checksum.is_some() {
-            // Only a new demuxer is sure to repeat what it gives once, such as a palette.
+            // Some data, such as a palette, is delivered only once, and only a new demuxer is sure
+            // to deliver it again.
             return Ok(false);
         }
         let aims =
@@ -111,7 +115,8 @@ impl Lane {
         Ok(false)
     }
 
-    /// Reads until a packet can only be one of `packets`, and gives it unless it is after `last`.
+    /// Reads until a packet matches exactly one entry of `packets`. Returns that entry's position
+    /// and the packet, unless the position is after `last`.
     fn land(
         &mut self,
         packets: &[PacketEntry],
@@ -138,8 +143,9 @@ impl Lane {
     pub(crate) fn threading(&self, index: &FrameIndex, threads: usize) -> Threading {
         let first = self.unread.as_ref().and_then(Packet::data).unwrap_or_default();
         let (syntax, [width, _]) = (self.demuxer.syntax(), self.demuxer.info().size);
-        // Threads can lose the mark of damage on a picture that waits for its turn to come out.
-        // Counting its rows makes up for that, unless a row can be decoded in part.
+        // With threads, FFmpeg can lose the damage flag of a picture that is waiting to be
+        // reordered. Counting the decoded rows detects such damage, unless a slice can end within a
+        // row.
         let could_miss_damage =
             index.reorders() && syntax.is_some_and(|syntax| syntax.splits_a_row(first, width));
         if threads == 1 || could_miss_damage {
@@ -148,25 +154,26 @@ impl Lane {
         Threading { threads, starts_at_idr: syntax.is_some_and(|of| of.is_h264_idr(first)) }
     }
 
-    /// Its demuxer, and the first packet of the run that it has just been moved to.
+    /// The demuxer, and the first packet of the run that the lane has just been moved to.
     pub(crate) fn peek(&self) -> (&Demuxer, Result<Packet, Fault>) {
         let first = self.unread.clone().expect("a lane is moved before a run starts");
         (&self.demuxer, Demuxer::prepend(&self.preamble, first))
     }
 
-    /// Gets a decoder that behaves exactly as a new one would.
+    /// Resets or reopens the decoder, so that it behaves exactly like a new one.
     pub(crate) fn restart_decoder(&mut self, threading: Threading) -> Result<(), Fault> {
         match &mut self.decoder {
             Some(decoder) if !self.is_decoder_spent && self.threading == threading => {
                 decoder.reset()
             }
             _ => {
-                // The old one goes first, so that the memory of both is never held.
+                // The old decoder is freed first, so that two decoders' memory is never held at
+                // once.
                 self.decoder = None;
                 self.decoder = Some(Decoder::for_runs(&self.demuxer, threading)?);
                 self.threading = threading;
                 let (codec, info) = (self.demuxer.info().codec, self.demuxer.info());
-                // A key picture of these replaces all state but the parameter sets.
+                // In these codecs a key frame replaces all decoder state except the parameter sets.
                 self.is_decoder_spent = !info.is_intra_only
                     && ![CodecId::H264, CodecId::HEVC, CodecId::VP8, CodecId::VP9, CodecId::AV1]
                         .contains(&codec);
@@ -197,8 +204,9 @@ impl Lane {
         Demuxer::prepend(&std::mem::take(&mut self.preamble), packet)
     }
 
-    /// Whether no other picture depends on `packet`. Every packet of a run passes through here.
-    /// The headers of VP9 and AV1 let an unreferenced picture pass state on, so none is skipped.
+    /// Whether no other picture depends on `packet`. Every packet of a run must pass through here,
+    /// so that a change of parameter sets is noticed. In VP9 and AV1 even an unreferenced picture
+    /// can pass state on through its headers, so this is always false for them.
     pub(crate) fn is_unreferenced(&mut self, packet: &Packet) -> bool {
         let Some(syntax) = self.demuxer.syntax() else { return false };
         let role = syntax.contents(packet.data().unwrap_or_default()).role;
@@ -210,18 +218,19 @@ impl Lane {
         self.decoder.as_mut().expect("a lane is started before it decodes")
     }
 
-    /// Whether its decoder has threads of its own.
+    /// Whether the decoder is multithreaded.
     pub(crate) fn has_threads(&self) -> bool {
         self.decoder.as_ref().is_some_and(|decoder| decoder.threads() > 1)
     }
 
-    /// Ends its decoder, and keeps its demuxer.
+    /// Frees the decoder, and keeps the demuxer.
     pub(crate) fn close_decoder(&mut self) {
         self.decoder = None;
     }
 }
 
-/// After a seek a parser may give a packet other timestamps, but never other bytes.
+/// Whether `packet` is the one that `entry` describes. The hash is preferred, because after a seek
+/// a parser may give a packet other timestamps, but never other bytes.
 fn is_same(entry: &PacketEntry, packet: &Packet) -> bool {
     entry.size as usize == packet.size()
         && match entry.hash {

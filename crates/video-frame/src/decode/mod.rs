@@ -1,7 +1,9 @@
 //! Decoding the frames of one request.
 //!
-//! The first round takes every short cut. Frames that it leaves in doubt go through further rounds,
-//! which start earlier or take more care, and only a careful one can blame the file.
+//! The first round uses every optimisation: seeking, skipping pictures, threads and NVDEC. Frames
+//! that it cannot verify go through further rounds, which start at an earlier key frame or are
+//! "careful": a new single-threaded decoder that skips nothing. Only a careful round can report the
+//! file as damaged.
 
 mod evidence;
 mod idle;
@@ -34,21 +36,22 @@ use crate::headroom;
 use crate::index::FrameIndex;
 use crate::progress::Watcher;
 
-/// Takes a picture, and its places in the result. It may be given a better picture for them later.
+/// Receives a picture and its positions in the result. It may be called again for the same
+/// positions, if the first picture failed verification.
 pub(crate) type Sink<'a> = dyn Fn(&Frame, &[usize]) -> Result<(), Fault> + Sync + 'a;
 
 pub(crate) struct Request<'a> {
     pub(crate) index: &'a FrameIndex,
     pub(crate) pool: &'a Pool,
-    /// Of one picture.
+    /// The number of pixels in one picture.
     pub(crate) pixels: usize,
     pub(crate) threads: usize,
-    /// The device that the frames are for, if it is one that may have NVDEC.
+    /// The device that the frames are for, if it is a CUDA device.
     pub(crate) cuda: Option<&'a Device>,
     pub(crate) nvdec: &'a NvdecPolicy,
     /// The frames that will be asked for next, if they are known.
     pub(crate) later_frames: &'a [usize],
-    /// How many requests like this one wait for a thread.
+    /// How many similar requests are waiting for a thread.
     pub(crate) later_requests: usize,
     pub(crate) sink: &'a Sink<'a>,
 }
@@ -60,12 +63,12 @@ struct Shared<'a> {
     frames_done: AtomicU64,
     frames: u64,
     backlog: Backlog,
-    /// For the next round.
+    /// The frames that failed verification, to be decoded again in the next round.
     doubted: Mutex<Vec<plan::Wanted>>,
 }
 
 impl Request<'_> {
-    /// Gives the sink each of `frames`, which are all in range.
+    /// Decodes `frames`, which must be in range, and passes each picture to the sink.
     pub(crate) fn decode(&self, frames: &[usize]) -> Result<()> {
         headroom::check().map_err(|fault| fault.in_video(self.pool.media()))?;
         let mut wanted = plan::wanted(self.index, frames)
@@ -98,7 +101,7 @@ impl Request<'_> {
     }
 }
 
-/// The picture of the key packet `key`, as far as its headers describe it.
+/// Describes the picture in the key packet `key` from its headers, without decoding it.
 pub(crate) fn description(
     pool: &Pool,
     index: &FrameIndex,
@@ -113,7 +116,8 @@ pub(crate) fn description(
     Ok(description)
 }
 
-/// The pictures of `packets`, which start with a key, if their headers leave no doubt.
+/// The reference structure of `packets`, which start at a key frame. `None` if their headers do not
+/// determine it.
 pub(crate) fn references(
     pool: &Pool,
     index: &FrameIndex,

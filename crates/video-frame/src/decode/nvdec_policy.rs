@@ -1,4 +1,4 @@
-//! Which runs of a video are offered to NVDEC, and why the others are not.
+//! Deciding which runs of a video are offered to NVDEC, and recording why the others are not.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
@@ -15,18 +15,19 @@ use crate::ffmpeg::CodecId;
 use crate::index::FrameIndex;
 use crate::nvdec::{self, Demand, Estimate, Nvdec, Work};
 
-/// A walk keeps the side that it starts on, so it is judged as if it went on for this long.
+/// A sequential read stays on the decoder that it starts on, so its cost is estimated over this
+/// many packets.
 const PACKETS_OF_A_WALK: usize = 250;
 
-/// What one video has been told of NVDEC, and has learnt.
+/// One video's NVDEC setting, and the reasons that it has found for using the CPU instead.
 pub(crate) struct NvdecPolicy {
     codec: CodecId,
     is_forced: bool,
-    /// Why NVDEC is not tried, or not tried again.
+    /// Why NVDEC cannot be used for this video. Once this is set, NVDEC is not tried again.
     objection: OnceLock<String>,
-    /// Why the CPU first decoded frames for a CUDA device, if there was no objection then.
+    /// Why the CPU was first chosen for a CUDA device's frames, although NVDEC was usable.
     preference: OnceLock<&'static str>,
-    /// Whether the CPU has decoded such frames because of the objection.
+    /// Whether the CPU has decoded frames for a CUDA device because of `objection`.
     has_objected: AtomicBool,
 }
 
@@ -47,20 +48,20 @@ impl NvdecPolicy {
         }
     }
 
-    /// Why frames for a CUDA device were decoded on the CPU, once any have been.
+    /// Why frames for a CUDA device were decoded on the CPU. It is `None` until that has happened.
     pub(crate) fn cpu_fallback(&self) -> Option<&str> {
         let objection = self.objection.get().filter(|_| self.has_objected.load(Ordering::Relaxed));
         objection.map(String::as_str).or(self.preference.get().copied())
     }
 
-    /// Leaves the rest of the video to the CPU.
+    /// Stops using NVDEC for this video.
     pub(super) fn give_up(&self, reason: String) {
         tracing::debug!(reason, "decoding on the CPU");
         self.objection.get_or_init(|| reason);
     }
 
-    /// Notes that the CPU decodes a run for a CUDA device: because of the objection if there is
-    /// one, and otherwise for this reason.
+    /// Records that the CPU decodes a run for a CUDA device. The cause is `objection` if that is
+    /// set, and otherwise `reason`.
     fn note_cpu(&self, reason: &'static str) {
         match self.objection.get() {
             Some(_) => self.has_objected.store(true, Ordering::Relaxed),
@@ -69,8 +70,8 @@ impl NvdecPolicy {
     }
 }
 
-/// The time that one engine would need for the runs of a request that have not started, and for
-/// the requests that wait behind it.
+/// The seconds that one NVDEC engine would need for a request's runs that have not started, and for
+/// the requests that are queued behind it.
 #[derive(Default)]
 pub(super) struct Backlog(Mutex<f64>);
 
@@ -82,7 +83,7 @@ impl Backlog {
         }
     }
 
-    /// Takes out a run that is starting, and returns what is left.
+    /// Subtracts a run that is starting, and returns the seconds that remain.
     pub(super) fn start(&self, request: &Request<'_>, run: &Run) -> f64 {
         let own = request.nvdec_device().map_or(0.0, |_| request.estimate(run).on_engine);
         let mut seconds = lock(&self.0);
@@ -113,7 +114,7 @@ impl Request<'_> {
         work.estimate()
     }
 
-    /// Whether this request may go on with the decoder of an open session.
+    /// Whether this request may continue with the decoder of an open session.
     pub(super) fn allows(&self, session: &Session) -> bool {
         match &session.nvdec {
             Some(decoder) => self.nvdec_device() == Some(decoder.device()),
@@ -121,7 +122,8 @@ impl Request<'_> {
         }
     }
 
-    /// Notes which side a session that has started or resumed decodes on.
+    /// Records the reason if a session that has started or resumed decodes on the CPU for a CUDA
+    /// device.
     pub(super) fn note_side(&self, run: &Run, session: &Session) {
         if self.cuda.is_some() && session.nvdec.is_none() {
             self.nvdec.note_cpu(match run.is_careful {
@@ -140,7 +142,7 @@ impl Request<'_> {
     ) -> Result<Option<nvdec::Decoder>, Fault> {
         let Some(device) = self.nvdec_device().filter(|_| !run.is_careful) else { return Ok(None) };
         let (estimate, is_forced) = (self.estimate(run), self.nvdec.is_forced);
-        // A slow caller would lose its hardware decoder between requests.
+        // A slow caller's hardware decoder would be closed as idle between its requests.
         let is_slow_walk = run.goes_on && self.pool.is_read_slowly();
         if !is_forced && (is_slow_walk || !estimate.favours_nvdec()) {
             return Ok(None);

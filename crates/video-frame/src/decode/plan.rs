@@ -1,21 +1,25 @@
-//! Turns a request into runs: start at this packet, decode to that one, keep these.
+//! Turning a request into runs. A run is a range of packets to decode, and the frames to keep from
+//! it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::index::{FrameIndex, PacketEntry};
 
-/// How many key packets early each attempt at a frame starts.
+/// For each attempt at a frame, how many extra key frames earlier decoding starts.
 const KEYS_BACK: [usize; 4] = [0, 1, 8, usize::MAX];
-/// A decoder that is kept going decodes a gap of this many packets rather than seek.
+/// During a sequential read, a gap of up to this many packets is decoded rather than skipped by
+/// seeking.
 const PACKETS_WORTH_DECODING: usize = 8;
-/// A run that is planned for more frames than these would be too long to read ahead.
+/// The most upcoming frames that one run is planned for. More would make the run too long to read
+/// ahead.
 const MOST_LATER_FRAMES: usize = 4096;
-/// A codec has one picture in hand for each thread. These keep the cores busy while some wait for
-/// their references, and while a frame is converted.
+/// A codec has one picture in flight per thread. A sequential read gets these extra threads, which
+/// keep the cores busy while other threads wait for their references and while a frame is
+/// converted.
 const SPARE_THREADS_OF_A_WALK: usize = 4;
-/// The part of a picture's decoding time that does not depend on its packet's size equals that of
-/// one compressed byte for about this many pixels.
+/// A picture's decoding time has one part per compressed byte and one part per pixel. About this
+/// many pixels take as long as one byte.
 const PIXELS_PER_BYTE: usize = 128;
 
 /// A frame that the request asks for.
@@ -23,46 +27,48 @@ const PIXELS_PER_BYTE: usize = 128;
 pub(crate) struct Wanted {
     pub(crate) frame: usize,
     pub(crate) packet: usize,
-    /// Its places in the result.
+    /// The frame's positions in the result.
     pub(crate) slots: Vec<usize>,
-    /// How often its start has proved too late.
+    /// How many attempts have started too late, at a packet that was not a true key frame.
     pub(crate) late_starts: usize,
-    /// Whether short cuts have left it in doubt.
+    /// Whether the frame failed verification, so that it needs a careful run.
     pub(crate) needs_care: bool,
-    /// Whether the packets after a seek have proved not to be those of the index.
+    /// Whether the packets after a seek differed from the index, so that the file must be read from
+    /// its start.
     pub(crate) distrusts_seeks: bool,
 }
 
-/// Packets that decode without any others.
+/// Consecutive packets that can be decoded without any others.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Run {
     pub(crate) packets: Range<usize>,
-    /// By rising packet; never empty.
+    /// The frames to keep, sorted by packet; never empty.
     pub(crate) wanted: Vec<Wanted>,
     /// The sum of [`packet_cost`].
     pub(crate) cost: u64,
     pub(crate) codec_threads: usize,
-    /// Whether it has a new decoder, on one thread of the CPU, and skips nothing.
+    /// Whether the run uses a new, single-threaded CPU decoder, and skips no packets.
     pub(crate) is_careful: bool,
-    /// Whether its decoder is left ready for the frames that follow.
+    /// Whether the decoder is kept open afterwards, ready for the frames that follow.
     pub(crate) goes_on: bool,
-    /// The packets of those frames, if they are known and far apart.
+    /// The packets of the frames that follow, if they are known and far apart.
     pub(crate) later: Vec<usize>,
 }
 
-/// What the caller will ask for after a request.
+/// What the caller is expected to request next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sequel<'a> {
-    /// Nothing that a decoder could be kept for.
+    /// Nothing that would justify keeping a decoder open.
     None,
-    /// Most likely many of the frames that follow.
+    /// Most likely many of the following frames, in order.
     Walk,
     /// These frames, which are far apart.
     Frames(&'a [usize]),
 }
 
 impl<'a> Sequel<'a> {
-    /// After `frames`, given the `later` ones of a stream, and whether they follow the last request.
+    /// Predicts what follows a request for `frames`. `later` has the remaining frames of a stream,
+    /// if any, and `carries_on` says whether `frames` continue from the previous request.
     pub(crate) fn of(
         index: &FrameIndex,
         frames: &[usize],
@@ -85,12 +91,13 @@ impl<'a> Sequel<'a> {
 }
 
 impl Run {
-    /// The packets that its decoder will be asked for afterwards; `None` if those could be any.
+    /// The packets that the run's decoder will be asked for afterwards; `None` if they could be
+    /// any.
     pub(crate) fn later_packets(&self) -> Option<&[usize]> {
         (!self.goes_on || !self.later.is_empty()).then_some(&self.later)
     }
 
-    /// Where the frame of `packet` is among those that are wanted.
+    /// The position in `wanted` of the frame that `packet` holds.
     pub(crate) fn wanted_at(&self, packet: usize) -> Option<usize> {
         self.wanted.binary_search_by_key(&packet, |wanted| wanted.packet).ok()
     }
@@ -105,7 +112,8 @@ pub(crate) fn packet_cost(packet: &PacketEntry, pixels: usize) -> u64 {
     picture_cost(packet.size.into(), pixels)
 }
 
-/// Each of `frames` once; or one that is known not to decode, and why.
+/// Lists each distinct frame of `frames` once. The error is a frame that is known to be
+/// undecodable, and the reason.
 pub(crate) fn wanted(
     index: &FrameIndex,
     frames: &[usize],
@@ -126,8 +134,8 @@ pub(crate) fn wanted(
     slots.into_iter().map(wanted).collect()
 }
 
-/// The runs in the order of the file. The last is left open if the `sequel` can use it, and for a
-/// walk those that touch are joined.
+/// Groups the wanted frames into runs, in file order. The last run stays open if `sequel` can use
+/// it. For a sequential read, adjacent runs are merged.
 pub(crate) fn plan(
     index: &FrameIndex,
     wanted: Vec<Wanted>,
@@ -144,7 +152,7 @@ pub(crate) fn plan(
 
     let mut runs: Vec<Run> = Vec::new();
     for (start, wanted) in wanted {
-        // A packet with no picture may be the second field of this one.
+        // A following packet with no picture of its own may be this frame's second field.
         let next = index.packets().get(wanted.packet + 1);
         let end = wanted.packet + 1 + usize::from(next.is_some_and(|next| next.order.is_none()));
         let joins = |run: &Run| {
@@ -168,8 +176,8 @@ pub(crate) fn plan(
             index.packets()[run.packets.clone()].iter().map(|p| packet_cost(p, pixels)).sum();
     }
 
-    // Separate runs share nothing, whereas a codec's threads wait for each other's pictures. So a
-    // run gets those only if it is clearly more than one thread's share of the work.
+    // Separate runs are independent, whereas a codec's threads wait for each other's pictures. So a
+    // run gets codec threads only if it is clearly more than one thread's share of the work.
     let total: u64 = runs.iter().map(|run| run.cost).sum();
     for run in &mut runs {
         let share = threads as f64 * run.cost as f64 / total as f64;
@@ -188,7 +196,8 @@ pub(crate) fn plan(
     runs
 }
 
-/// The packets of the `later` frames, for as long as the decoder of `run` is their quickest way.
+/// The packets of the leading `later` frames that the decoder of `run` should serve: those that
+/// ascend and have the same key frame as the run.
 fn reachable(index: &FrameIndex, run: &Run, later: &[usize]) -> Vec<usize> {
     let mut previous = run.wanted.iter().map(|wanted| wanted.frame).max().unwrap_or(0);
     let packet = |&frame: &usize| {

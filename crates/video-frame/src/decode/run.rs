@@ -1,4 +1,4 @@
-//! Carrying out one run of a decode plan.
+//! Executing one run of a decode plan.
 
 use std::mem;
 use std::sync::atomic::Ordering;
@@ -19,7 +19,7 @@ use crate::progress::Stage;
 
 /// Opening a decoder costs about as much as decoding a few pictures.
 const PACKETS_WORTH_A_PAUSE: usize = 4;
-/// A decoder that still holds a picture back after this many more packets is drained.
+/// If the decoder still withholds a picture after this many extra packets, it is drained.
 const MOST_EXTRA_PACKETS: usize = 64;
 
 /// A run that is under way, or waiting to start.
@@ -29,9 +29,9 @@ pub(super) struct Decoding<'a> {
     run: Run,
     session: Option<Session>,
     remaining_cost: u64,
-    /// The order of the last picture that is wanted.
+    /// The display order of the last wanted picture.
     last_order: Option<i64>,
-    /// For each of the run's wanted frames, whether the sink has had it.
+    /// For each of the run's wanted frames, whether it has been passed to the sink.
     is_delivered: Vec<bool>,
     /// Why no more packets can be read.
     read_fault: Option<String>,
@@ -73,7 +73,8 @@ impl<'a> Decoding<'a> {
             lane.restart_decoder(lane.threading(index, threads))?;
             ahead = ReadAhead::for_run(&mut lane, index, &self.run)?;
         }
-        // Pictures are left out only of a run whose references have all been found.
+        // If pictures were dropped, all references have been found already, so they need no further
+        // check.
         let continuity =
             continuity.filter(|_| ahead.as_ref().is_none_or(|of| of.dead_end().is_none()));
         let (evidence, held) = (Evidence::new(start), Vec::new());
@@ -92,7 +93,8 @@ impl<'a> Decoding<'a> {
 
     fn needs_packet(&self, session: &Session) -> bool {
         let (index, end) = (self.request.index, self.run.packets.end);
-        // A decoder that goes on cannot be drained, so further packets push its pictures out.
+        // Draining would end a decoder that must stay open, so further packets are sent to push its
+        // delayed pictures out.
         let last =
             session.dead_end().unwrap_or(index.packets().len().min(end + MOST_EXTRA_PACKETS));
         let pushes = || {
@@ -115,7 +117,7 @@ impl<'a> Decoding<'a> {
         self.remaining_cost = self.remaining_cost.saturating_sub(cost).max(1);
         let Some(packet) = packet else { return Ok(()) };
         session.follow(index, number, &packet);
-        // Where packets are not pictures, one may hold part of a picture that is needed.
+        // If packets do not map one to one to pictures, a packet may hold part of a needed picture.
         let is_one_picture = entry.order.is_some() && entry.checksum.is_none();
         let may_skip = is_one_picture && !self.run.is_careful && session.dead_end().is_none();
         let may_be_wanted = self.run.wanted_at(number).is_some()
@@ -162,7 +164,7 @@ impl<'a> Decoding<'a> {
         Ok(())
     }
 
-    /// Gives the sink a picture that is wanted, and holds one that the next request may want.
+    /// Passes a wanted picture to the sink, and keeps a picture that the next request may want.
     fn deliver(&mut self, session: &mut Session, frame: Frame, packet: usize) -> Result<()> {
         if let Some(at) = self.run.wanted_at(packet) {
             let wanted = &self.run.wanted[at];
@@ -181,7 +183,8 @@ impl<'a> Decoding<'a> {
         Ok(())
     }
 
-    /// Gets the last pictures, passes on those in doubt, and keeps the decoder if there are none.
+    /// Collects the last pictures and verifies the wanted frames. Frames that fail go to the next
+    /// round; if none fails, the decoder is kept for reuse.
     fn conclude(&mut self, mut session: Session) -> Result<()> {
         let index = self.request.index;
         let must_drain = session.evidence.expects_any_before(index, self.run.packets.end);
@@ -208,7 +211,7 @@ impl<'a> Decoding<'a> {
             && let Some(reason) = nvdec_failure(&session, &doubts)
         {
             self.request.nvdec.give_up(reason);
-            // The CPU starts afresh, and reaches its own verdict.
+            // The CPU decodes the whole run again, and verifies it independently.
             self.remaining_cost = 0;
             lock(&self.shared.doubted).append(&mut self.run.wanted);
             return Ok(());
@@ -225,7 +228,8 @@ impl<'a> Decoding<'a> {
         self.pass_on(doubts)
     }
 
-    /// Ends the run. `doubts` has an entry for each wanted frame.
+    /// Ends the run, and queues its unverified frames for the next round. `doubts` has one entry
+    /// for each wanted frame.
     fn pass_on(&mut self, doubts: Vec<Option<Doubt>>) -> Result<()> {
         self.remaining_cost = 0;
         for (mut wanted, doubt) in mem::take(&mut self.run.wanted).into_iter().zip(doubts) {
@@ -233,7 +237,8 @@ impl<'a> Decoding<'a> {
             tracing::debug!(wanted.frame, ?doubt, "decoding again");
             match doubt {
                 Doubt::LateStart => wanted.late_starts += 1,
-                // After a seek a parser can cut other packets, and a demuxer can lose its place.
+                // After a seek a parser can split the packets differently, and a demuxer can lose
+                // its position.
                 Doubt::Fault(reason)
                     if !wanted.distrusts_seeks && self.read_fault.as_ref() == Some(&reason) =>
                 {
@@ -289,8 +294,9 @@ impl<'a> Decoding<'a> {
     }
 }
 
-/// Threads and hardware report an error some packets late, so then it counts against them all.
-/// A lack of memory on the CPU is not the file's fault, and is passed on.
+/// Records a decoder error in the evidence. Multithreaded and hardware decoders report errors some
+/// packets late, so their errors count against all packets. Running out of memory on the CPU is not
+/// the file's fault, and is returned instead.
 fn blame(session: &mut Session, fault: Fault) -> Result<(), Fault> {
     let is_on_cpu = session.nvdec.is_none();
     if is_on_cpu && !matches!(fault, Fault::Content(_)) {

@@ -1,8 +1,8 @@
-//! Shares long tasks among threads so that all finish together.
+//! Scheduling long tasks on threads, so that all threads finish at about the same time.
 //!
-//! Starting the longest first is not enough: two threads take 350 for tasks of 250, 250 and 100.
-//! A run of packets can pause, though. So a thread sets its task aside when a waiting one would
-//! otherwise end last, and those three take 300.
+//! Starting the longest task first is not enough: with tasks of length 250, 250 and 100, two
+//! threads take 350. But a run of packets can be paused. So a thread sets its task aside when a
+//! waiting task would otherwise finish last, and the same three tasks take 300.
 
 use std::sync::Mutex;
 
@@ -48,9 +48,9 @@ pub(crate) fn run_all<T: Task>(tasks: Vec<T>, threads: usize) -> Result<(), T::E
 }
 
 struct Board<T> {
-    /// Longest last.
+    /// Sorted so that the longest task is last.
     waiting: Vec<T>,
-    /// Over all tasks, running ones too.
+    /// The work that remains in all tasks, including the running ones.
     remaining: u64,
     threads: u64,
 }
@@ -61,7 +61,7 @@ impl<T: Task> Board<T> {
         Self { remaining: waiting.iter().map(T::remaining).sum(), waiting, threads: threads as u64 }
     }
 
-    /// What a thread does next, given its unfinished task and the work of its last step.
+    /// Chooses a thread's next task, given its unfinished task and the work done in its last step.
     fn next(&mut self, current: Option<T>, progress: u64) -> Option<T> {
         self.remaining = self.remaining.saturating_sub(progress);
         let Some(current) = current else { return self.waiting.pop() };
@@ -135,7 +135,7 @@ mod tests {
             let even_share = lengths.iter().sum::<u64>().div_ceil(threads as u64);
             let bound = even_share.max(*lengths.iter().max().unwrap());
             let (time, _) = simulate(&lengths, threads);
-            // A task may wait for the two steps that are not worth a pause, and one of rounding.
+            // The margin covers the two steps that are not worth a pause, and one step of rounding.
             assert!(time <= bound + 3, "{lengths:?} on {threads}: {time} for {bound}");
         }
     }

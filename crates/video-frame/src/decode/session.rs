@@ -1,4 +1,5 @@
-//! Decoders between runs: idle ones, and those that are left ready for the next frames.
+//! Keeping decoders between runs: idle lanes, and open sessions that can continue with the next
+//! frames.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -20,39 +21,42 @@ use crate::index::FrameIndex;
 use crate::nvdec;
 use crate::source::Media;
 
-/// So many readers can each walk through one video at full speed.
+/// This many readers can each read one video sequentially at full speed.
 const MOST_OPEN_SESSIONS: usize = 4;
-/// So many packets are decoded a second time to give a walk its threads back.
+/// Up to this many packets are decoded again in order to restart a sequential read with threads.
 const PACKETS_WORTH_REPEATING: usize = 32;
 /// A caller that pauses this long between requests gains nothing from a codec's threads.
 const SLOW_PAUSE: Duration = Duration::from_millis(200);
 
-/// A decoder, and all that is known of its work since it started.
+/// A running decoder, with the record of its work since it started.
 pub(super) struct Session {
     pub(super) lane: Lane,
-    /// The decoder that serves in place of the lane's own.
+    /// The hardware decoder that is used instead of the lane's own.
     pub(super) nvdec: Option<nvdec::Decoder>,
-    /// Packets that the lane has read, and that come before its next.
+    /// Packets that have been read from the lane, but not yet sent to the decoder.
     pub(super) ahead: Option<ReadAhead>,
-    /// While the headers can be followed, and no pictures are left out.
+    /// Detects missing reference pictures. It is `None` once a header cannot be parsed, or if
+    /// pictures were dropped.
     pub(super) continuity: Option<Box<dyn Continuity>>,
     pub(super) next_packet: usize,
     pub(super) evidence: Evidence,
-    /// Pictures that came out while an earlier one was awaited, and the last that was wanted.
+    /// The last wanted picture, and later pictures that came out while an earlier one was awaited.
     pub(super) held: Vec<Frame>,
-    /// Whether it has no threads only because its caller was slow.
+    /// Whether the decoder is single-threaded only because its caller was slow.
     pub(super) is_slow_walk: bool,
-    /// Whether [`idle`] has seen it since it was last used.
+    /// Whether the [`idle`] thread has checked this session since it was last used.
     pub(super) is_stale: bool,
 }
 
 impl Session {
-    /// Whether it holds what others may need: threads, or one of a card's few decoders.
+    /// Whether the session holds scarce resources: threads, or one of a GPU's few hardware
+    /// decoders.
     fn is_costly(&self) -> bool {
         self.nvdec.is_some() || self.lane.has_threads()
     }
 
-    /// Notes whether the picture of `packet`, which is the next, lacks a reference.
+    /// Records whether the picture of `packet`, the next one to be sent, refers to a missing
+    /// picture.
     pub(super) fn follow(&mut self, index: &FrameIndex, number: usize, packet: &Packet) {
         let is_known =
             !index.packets()[number].changes_configuration || number == self.evidence.start();
@@ -64,12 +68,12 @@ impl Session {
         }
     }
 
-    /// Where its packets end, if pictures were left out of them.
+    /// If pictures were dropped, the packet at which this session cannot continue.
     pub(super) fn dead_end(&self) -> Option<usize> {
         self.ahead.as_ref()?.dead_end()
     }
 
-    /// Whether sending it `packet` gives a picture, if that has one.
+    /// Whether the picture of `packet` will come out, and was not dropped.
     pub(super) fn gives(&self, packet: usize) -> bool {
         self.ahead.as_ref().is_none_or(|ahead| ahead.gives(packet))
     }
@@ -85,8 +89,8 @@ impl Session {
     }
 }
 
-/// The decoders of one video. A forked child abandons those that it inherits, whose threads it
-/// lacks.
+/// The decoders of one video. A forked child abandons the decoders that it inherits, because their
+/// threads do not exist in the child.
 pub(crate) struct Pool {
     media: Media,
     stream: usize,
@@ -98,13 +102,14 @@ struct State {
     idle: Vec<Lane>,
     /// Oldest first.
     open: VecDeque<Session>,
-    /// The latest frame of the last request.
+    /// The highest frame index of the previous request.
     last_frame: Option<usize>,
-    /// When a decoder was last put here.
+    /// When a decoder was last returned to the pool.
     last_use: Option<Instant>,
     /// Whether the latest request came long after the one before.
     is_read_slowly: bool,
-    /// Whether [`idle`] is watching this, and whether a decoder was used since it last looked.
+    /// Whether the [`idle`] thread is watching this pool, and whether a decoder was used since its
+    /// last check.
     is_watched: bool,
     was_used: bool,
 }
@@ -135,7 +140,8 @@ impl Sleeper for Mutex<State> {
         if !mem::take(&mut state.was_used) {
             state.close_costly_decoders();
         }
-        // A card has few decoders, so an abandoned walk loses its own even while the video is in use.
+        // A GPU has few hardware decoders, so an unused session releases its decoder even while
+        // other readers use the video.
         state.close_sessions(|session| {
             session.nvdec.is_some() && mem::replace(&mut session.is_stale, true)
         });
@@ -156,7 +162,8 @@ impl Pool {
         &self.media
     }
 
-    /// Whether a request for `frames` carries on from the last. Its caller is then likely to go on.
+    /// Records a request for `frames`, and returns whether it continues from the previous request.
+    /// If so, the caller is probably reading sequentially.
     pub(super) fn note_request(&self, index: &FrameIndex, frames: &[usize]) -> bool {
         let Some((&first, &last)) = frames.iter().min().zip(frames.iter().max()) else {
             return false;
@@ -167,14 +174,14 @@ impl Pool {
         previous.is_some_and(|previous| previous < last && index.carries_on(previous, first))
     }
 
-    /// Whether a costly decoder would be closed between this caller's requests. One on a single
-    /// thread is kept for as long as the caller likes.
+    /// Whether the caller pauses so long between requests that a costly decoder would be closed as
+    /// idle. A single-threaded decoder is never closed for that reason.
     pub(super) fn is_read_slowly(&self) -> bool {
         lock(self.state.get()).is_read_slowly
     }
 
-    /// The open session that can give all of a run's frames with the least work, among those whose
-    /// decoder `is_allowed`.
+    /// Takes the open session that can produce all of a run's frames with the least work, among
+    /// those that satisfy `is_allowed`.
     pub(super) fn resume(
         &self,
         index: &FrameIndex,
@@ -185,7 +192,8 @@ impl Pool {
         let fit =
             (0..open.len()).filter(|&at| is_allowed(&open[at]) && open[at].can_serve(index, run));
         let session = open.remove(fit.max_by_key(|&at| open[at].next_packet)?)?;
-        // A caller that has sped up gets threads again at the next key, where a restart is cheap.
+        // A caller that has sped up gets threads again at the next key frame, where a restart is
+        // cheap.
         let is_at_a_key = run.packets.start > session.evidence.start()
             && session.next_packet <= run.packets.start + PACKETS_WORTH_REPEATING;
         (!(session.is_slow_walk && !*is_read_slowly && is_at_a_key)).then_some(session)
@@ -201,8 +209,8 @@ impl Pool {
         self.note_use();
     }
 
-    /// Any lane. If none is idle, an open session that is behind `start` is given up: its reader
-    /// has most likely skipped ahead.
+    /// Takes an idle lane, or opens a new one. If none is idle, an open session that is behind
+    /// `start` gives up its lane first, since its reader has most likely skipped ahead.
     pub(super) fn take(&self, start: usize) -> Result<Lane, Fault> {
         let known = {
             let State { idle, open, .. } = &mut *lock(self.state.get());
@@ -213,7 +221,7 @@ impl Pool {
         known.map_or_else(|| self.open(), Ok)
     }
 
-    /// A lane with no history.
+    /// Opens a new lane at the start of the file.
     pub(super) fn open(&self) -> Result<Lane, Fault> {
         Ok(Lane::new(&self.media, Demuxer::open(&self.media, Some(self.stream))?, Some(0)))
     }
@@ -241,7 +249,8 @@ impl Pool {
 }
 
 impl Drop for Pool {
-    /// [`idle`] may hold the state a moment longer, and a hardware decoder keeps its device open.
+    /// Closes the sessions at once. The [`idle`] thread may hold the state a moment longer, and a
+    /// hardware decoder would keep its device open.
     fn drop(&mut self) {
         lock(self.state.get()).open.clear();
     }

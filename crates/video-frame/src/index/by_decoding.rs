@@ -1,5 +1,5 @@
-//! Numbering frames by decoding the whole stream once. Each picture's checksum is kept, so that
-//! what is decoded after a seek can be compared with it.
+//! Indexing by decoding the whole stream once. Each picture's checksum is stored, so that a picture
+//! that is decoded after a seek can be verified against it.
 
 use super::scan::Scan;
 use super::{FirstPicture, ordering};
@@ -7,7 +7,7 @@ use crate::error::{Fault, damage_or_end, unless_damaged};
 use crate::ffmpeg::{Decoder, Demuxer, PictureType, StreamInfo};
 use crate::progress::{Stage, Watcher};
 
-/// What one pass of a decoder gave for each packet.
+/// The results of decoding the whole stream once.
 #[derive(Default)]
 struct Pass {
     outcomes: Vec<Outcome>,
@@ -19,14 +19,14 @@ struct Pass {
 
 #[derive(Clone, Copy, Default)]
 struct Outcome {
-    /// Its picture's place in the output, and its checksum.
+    /// The position of the packet's picture in the decoder's output, and the picture's checksum.
     picture: Option<(i64, u64)>,
     is_predicted: bool,
-    /// If it failed or was concealed, how many pictures had come out by then.
+    /// If the packet failed or its damage was concealed, how many pictures had come out by then.
     failed_after: Option<i64>,
 }
 
-/// Gives an order and a checksum to each packet that has a picture.
+/// Gives a display order and a checksum to each packet that has a picture.
 pub(super) fn assign(
     scan: &mut Scan,
     info: &StreamInfo,
@@ -36,7 +36,7 @@ pub(super) fn assign(
     tracing::debug!("headers cannot number the frames, so the stream is decoded once");
     let mut pass = decode(scan, &mut reopen()?, threads)?;
     if threads > 1 && pass.has_failed() {
-        // Only one thread tells which packet is to blame.
+        // Only a single-threaded decoder reports which packet caused an error.
         pass = decode(scan, &mut reopen()?, 1)?;
     }
     if info.makes_up_references() && scan.packets.first().is_some_and(|first| !first.is_key) {
@@ -125,7 +125,7 @@ fn decode(scan: &Scan, demuxer: &mut Demuxer, threads: usize) -> Result<Pass, Fa
             break;
         }
     }
-    // Some decoders pass over such a packet without a word.
+    // Some decoders silently skip a malformed packet.
     for (packet, pictures) in malformed {
         let outcome = &mut pass.outcomes[packet];
         outcome.failed_after =
@@ -135,10 +135,11 @@ fn decode(scan: &Scan, demuxer: &mut Demuxer, threads: usize) -> Result<Pass, Fa
     Ok(pass)
 }
 
-/// Marks the packets that failed, and makes frames of those that lost their picture to damage, so
-/// that later frames keep their numbers.
+/// Marks the packets that failed. A packet that lost its picture to damage still counts as a frame,
+/// so that later frames keep their indices.
 fn place_damaged(scan: &mut Scan, info: &StreamInfo, pass: &Pass) {
-    // A stream that was cut starts with packets that fail and never were frames.
+    // A stream that was cut out of a longer one starts with packets that cannot be decoded, and
+    // these are not frames.
     let key = scan.packets.iter().position(|packet| packet.is_key).unwrap_or(0);
     let is_leading = |at: &usize| scan.headers[*at].kind == Some(PictureType::Bidirectional);
     let leading = key + 1..key + 1 + (key + 1..scan.packets.len()).take_while(is_leading).count();
@@ -149,7 +150,7 @@ fn place_damaged(scan: &mut Scan, info: &StreamInfo, pass: &Pass) {
         if outcome.picture.is_none() && (at < key || leading.contains(&at)) {
             continue;
         }
-        // The pictures that lead the next key are the last that damage can take.
+        // Damage reaches no further than the leading pictures of the next key frame.
         if has_failed {
             (is_spoiled, has_recovered) = (true, false);
         } else if outcome.picture.is_some() {
@@ -170,13 +171,14 @@ fn place_damaged(scan: &mut Scan, info: &StreamInfo, pass: &Pass) {
         pictures.iter().zip(orders).for_each(|(&at, order)| scan.packets[at].order = Some(order));
         return;
     }
-    // With no container, a damaged packet may hold what is left of any number of pictures.
+    // In an elementary stream, a damaged packet may hold the remains of any number of pictures.
     if let Some(first) = scan.packets.iter().position(|packet| packet.is_damaged)
         && info.is_bare
     {
         scan.after_skips.push(first);
     }
-    // A lost picture goes after all earlier ones. Any that had not come out may really follow it.
+    // A lost picture is ordered after the pictures of all earlier packets. Any of those that had
+    // not yet come out may really follow it, so they are marked as damaged.
     let (mut latest, mut unsure_from) = (-2, 0);
     for at in 0..scan.packets.len() {
         latest = latest.max(pass.outcomes[at].picture.map_or(-2, |(place, _)| 2 * place));

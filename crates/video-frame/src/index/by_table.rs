@@ -1,4 +1,4 @@
-//! Numbering frames from an MP4's sample table, which reads only the first packet.
+//! Indexing from an MP4's sample table. Only the first packet's data is read.
 
 use super::frame_index::shown;
 use super::{FirstPicture, PacketEntry, Survey, framing};
@@ -11,10 +11,11 @@ use crate::source::Media;
 
 /// Decoding one picture takes about as long as reading the headers in this many bytes.
 const BYTES_SCANNED_PER_DECODE: u64 = 32 << 20;
-/// Listing these takes about a millisecond.
+/// Listing this many packets takes about a millisecond.
 const PACKETS_PER_REPORT: usize = 1024;
 
-/// `None` if there is any sign that the timestamps do not number the frames that play.
+/// Builds the index from the table. Returns `None` at any sign that its timestamps do not match the
+/// frames that really play.
 pub(super) fn survey(media: &Media, demuxer: &mut Demuxer) -> Result<Option<Survey>, Fault> {
     let info = demuxer.info().clone();
     let Some(mut packets) = unless_damaged(list(demuxer))? else { return Ok(None) };
@@ -22,16 +23,17 @@ pub(super) fn survey(media: &Media, demuxer: &mut Demuxer) -> Result<Option<Surv
     let Some(first) = packets.first().copied() else { return Ok(None) };
     let is_sound = packets.iter().all(|packet| packet.timestamp.is_some() && packet.size > 0)
         && frames.is_sorted_by(|&a, &b| packets[a].order < packets[b].order)
-        // A stream that was cut within a group starts with pictures that may not decode.
+        // A stream that starts in the middle of a GOP has pictures that may not decode.
         && first.is_key
         && frames.iter().all(|&packet| packets[packet].order >= first.order);
-    // Muxing a bare stream gives timestamps that rise in decoding order, whatever the real order.
+    // Muxing an elementary stream gives timestamps that increase in decoding order, whatever the
+    // true display order is.
     let is_order_in_doubt = info.has_picture_counts() && frames.is_sorted();
     let file_size = info.file_size.unwrap_or(u64::MAX);
     if !is_sound || is_order_in_doubt && file_size <= BYTES_SCANNED_PER_DECODE {
         return Ok(None);
     }
-    // Each fragment has its own part of the table, which damage or a cut can take with it.
+    // Each fragment has its own part of the table, which can be lost to damage or truncation.
     let is_fragmented = info.listed.0 < packets.len();
     if is_fragmented && framing::first_break(media, &info, &packets, u64::MAX)?.is_some() {
         return Ok(None);
@@ -39,8 +41,8 @@ pub(super) fn survey(media: &Media, demuxer: &mut Demuxer) -> Result<Option<Surv
     let picture = unless_damaged(first_picture(demuxer, &first, is_order_in_doubt))?;
     let Some(first) = picture.flatten() else { return Ok(None) };
 
-    // The table of a file that was cut short still lists every packet. The video ends before the
-    // first frame that is missing.
+    // The table of a truncated file still lists every packet. The video ends before the first frame
+    // that is missing.
     let is_beyond = |packet: &PacketEntry| {
         (packet.position as u64).saturating_add(packet.size.into()) > file_size
     };
@@ -65,7 +67,7 @@ fn list(demuxer: &mut Demuxer) -> Result<Vec<PacketEntry>, Fault> {
     Ok(packets)
 }
 
-/// Whether the first picture can be taken to be as the container says, without decoding it.
+/// Whether the container's picture size can be trusted without decoding the first picture.
 pub(super) fn has_declared_size(info: &StreamInfo, headers: &Headers, contents: &Contents) -> bool {
     !info.is_intra_only
         && !contents.has_orientation

@@ -1,14 +1,15 @@
-//! The rhythm of a stream's timestamps, by which lost frames are counted.
+//! Analysing the steps between a stream's timestamps, in order to count lost frames.
 
 use super::{PacketEntry, REORDERING};
 use crate::ffmpeg::StreamInfo;
 
-/// A longer step is taken for a jump of the clock.
+/// A longer step is treated as a discontinuity of the clock, and not as a loss.
 pub(super) const MOST_LOST_SECONDS: f64 = 600.0;
-/// How much of a period a step may be off, by rounding and jitter, and still count as even.
+/// The fraction of a frame period by which rounding and jitter may change a step that still counts
+/// as regular.
 const TOLERANCE: f64 = 0.25;
 
-/// Room for `missing` frames between the pictures of two packets.
+/// A gap with room for `missing` frames, between the pictures of the packets `before` and `after`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Gap {
     pub(super) before: usize,
@@ -16,8 +17,8 @@ pub(super) struct Gap {
     pub(super) missing: u32,
 }
 
-/// How many pictures can be decoded before another and yet shown after it, in a stream that shows
-/// these packets in this order.
+/// The reordering depth: the most pictures that are decoded before some picture and displayed after
+/// it. `frames` has the packet numbers in display order.
 fn reordering_depth(frames: &[usize]) -> usize {
     let shown_later = |at: usize| {
         frames[at + 1..].iter().take(REORDERING).filter(|&&packet| packet < frames[at]).count()
@@ -25,23 +26,24 @@ fn reordering_depth(frames: &[usize]) -> usize {
     (0..frames.len()).map(shown_later).max().unwrap_or(0)
 }
 
-/// The steps between frames that are not the usual one.
+/// The irregular steps between consecutive frames.
 #[derive(Debug, Default)]
 pub(super) struct Cadence {
     /// Steps of several whole periods.
     pub(super) gaps: Vec<Gap>,
-    /// Steps that are too short, or no whole number of periods. They have nothing `missing`.
+    /// Steps that are too short, or not a whole number of periods. Their `missing` is zero.
     pub(super) uneven: Vec<Gap>,
     /// Steps at which the clock jumps.
     pub(super) jumps: Vec<Gap>,
-    /// Whether each frame has a timestamp, so that a gap is between neighbours.
+    /// Whether every frame has a timestamp, so that each gap lies between adjacent frames.
     pub(super) is_complete: bool,
-    /// How many pictures can be decoded before another and yet shown after it.
+    /// The stream's [`reordering_depth`].
     pub(super) depth: usize,
 }
 
 impl Cadence {
-    /// `frames` are the packets in the order of showing. `None` if they have no real timestamps.
+    /// `frames` has the packet numbers in display order. Returns `None` if the stream has no real
+    /// timestamps.
     pub(super) fn of(packets: &[PacketEntry], frames: &[usize], info: &StreamInfo) -> Option<Self> {
         let stamp_of = |frame: usize| Some((frame, packets[frames[frame]].timestamp?));
         let stamps = Vec::from_iter((0..frames.len()).filter_map(stamp_of));
@@ -52,7 +54,8 @@ impl Cadence {
         let period = usual_step(each.collect()).filter(|_| !info.is_bare)?;
         let (is_complete, depth) = (stamps.len() == frames.len(), reordering_depth(frames));
         if !is_complete && !info.is_broadcast {
-            // Such a container has none for showing, and these are the demuxer's guesses.
+            // Such a container stores no presentation timestamps, and the ones here are the
+            // demuxer's guesses.
             return None;
         }
         let mut cadence = Self { is_complete, depth, ..Self::default() };
@@ -72,11 +75,12 @@ impl Cadence {
     }
 }
 
-/// The period of a stream with these steps between its frames, in ticks.
+/// Estimates the frame period, in ticks, from the steps between frames.
 pub(super) fn usual_step(mut steps: Vec<f64>) -> Option<f64> {
     steps.sort_unstable_by(f64::total_cmp);
     let median = steps.get(steps.len().checked_sub(1)? / 2).copied().filter(|&step| step > 0.0)?;
-    // Steps are rounded to ticks, so their mean measures a long gap better.
+    // Steps are rounded to ticks, so their mean measures a long gap more accurately than their
+    // median.
     steps.retain(|step| (step / median - 1.0).abs() < TOLERANCE);
     Some(steps.iter().sum::<f64>() / steps.len() as f64)
 }

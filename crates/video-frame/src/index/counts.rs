@@ -1,28 +1,30 @@
-//! The numbers that H.264, HEVC, MPEG-1 and MPEG-2 give their pictures. They rise in the order of
-//! showing, and start again at some keys.
+//! Picture counts: the picture order count of H.264 and HEVC, and the temporal reference of MPEG-1
+//! and MPEG-2. They increase in display order, and restart at some key frames.
 
 use super::cadence::Gap;
 use super::scan::Scan;
 use crate::ffmpeg::PictureType;
 
-/// More pictures than this in a row are taken for a damaged count, and not for a loss.
+/// A gap of more pictures than this is treated as a damaged count, and not as a loss.
 const MOST_MISSING: i64 = 16;
-/// With more gaps than one in this many pictures, counts just do not go in even steps.
+/// With more than one gap per this many pictures, the stream's counts are considered irregular by
+/// design.
 const PICTURES_PER_GAP: usize = 32;
-/// An order has the count in these bits, and above them how often that has started again.
+/// An order holds the picture count in this many low bits, and the number of restarts above them.
 const COUNT_BITS: u32 = 33;
 
 pub(super) struct Counts {
-    /// For each picture.
+    /// The display order of each picture.
     pub(super) orders: Vec<i64>,
-    /// Where pictures are missing, but for the stream's end.
+    /// Where pictures are missing, except at the end of the stream.
     pub(super) gaps: Vec<Gap>,
-    /// Whether the stream stops before some pictures that are shown between its last few.
+    /// Whether pictures are missing between the last few, as when the stream stops in the middle of
+    /// a reordered group.
     pub(super) ends_in_a_gap: bool,
 }
 
-/// `None` unless the counts go in even steps, with few gaps: otherwise one is damaged, or was
-/// reset in a way that only a decoder sees.
+/// Returns `None` unless the counts increase in regular steps with few gaps. Otherwise a count is
+/// damaged, or was reset in a way that only a decoder can see.
 pub(super) fn read(scan: &Scan, pictures: &[usize]) -> Option<Counts> {
     let (mut orders, mut sequence, mut highest) = (Vec::new(), 0_i64, i32::MIN);
     for &at in pictures {
@@ -43,7 +45,7 @@ pub(super) fn read(scan: &Scan, pictures: &[usize]) -> Option<Counts> {
         let (step, after) = (pair[1].0 - pair[0].0, pair[1].1);
         match scan.contents[after].temporal_reference {
             _ if step < 1 << (COUNT_BITS - 1) => Some(step),
-            // A group starts from 0, unless an editor has dropped all that led its key.
+            // A GOP counts from 0, unless an editor has dropped all of its leading pictures.
             Some(count) if !scan.packets[after].is_key || pictures.ends_with(&[after]) => {
                 Some(i64::from(count) + 1)
             }

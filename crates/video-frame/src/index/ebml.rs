@@ -1,6 +1,6 @@
-//! The elements of which Matroska and WebM files are made.
+//! EBML elements, of which Matroska and WebM files are made.
 
-/// An identifier of four bytes, and a size of eight.
+/// An element's header has an ID of up to four bytes, and a size of up to eight.
 pub(super) const MOST_HEADER_BYTES: usize = 12;
 
 pub(super) const FILE_HEADER: u64 = 0x1a45_dfa3;
@@ -15,8 +15,8 @@ pub(super) const BLOCK: u64 = 0xa1;
 pub(super) const SIMPLE_BLOCK: u64 = 0xa3;
 pub(super) const VOID: u64 = 0xec;
 pub(super) const CRC: u64 = 0xbf;
-/// What a segment can have before, among and after its clusters: the seek head, cues, tags,
-/// chapters, attachments, padding and a checksum.
+/// The other children of a segment, which may come before, between or after its clusters: the seek
+/// head, cues, tags, chapters, attachments, padding and a checksum.
 pub(super) const BESIDE_CLUSTERS: [u64; 7] =
     [0x114d_9b74, 0x1c53_bb6b, 0x1254_c367, 0x1043_a770, 0x1941_a469, VOID, CRC];
 
@@ -25,23 +25,25 @@ pub(super) struct Element {
     pub(super) id: u64,
     /// Where its contents start.
     pub(super) start: u64,
-    /// A live recording leaves the end of a segment or a cluster open.
+    /// Where its contents end. It is `None` for an unknown size, which live recordings use for
+    /// segments and clusters.
     pub(super) end: Option<u64>,
 }
 
 impl Element {
-    /// From the bytes at `position`.
+    /// Parses `header`, which holds the file's bytes at `position`.
     pub(super) fn parse(header: [u8; MOST_HEADER_BYTES], position: u64) -> Option<Self> {
         let (id, id_len) = number(*header.first_chunk()?)?;
         let (size, size_len) = number(*header[id_len as usize..].first_chunk()?)?;
         let start = position + u64::from(id_len + size_len);
         let is_open = size + 1 == 1 << (7 * size_len);
-        // An identifier is known with the bit that marks its length.
+        // By convention an ID includes the bit that marks its length.
         Some(Self { id: id | 1 << (7 * id_len), start, end: (!is_open).then_some(start + size) })
     }
 }
 
-/// A number whose leading zeros count its further bytes, and how many bytes it has.
+/// Reads a variable-length integer, whose leading zero bits count its further bytes. Returns the
+/// value and its length in bytes.
 pub(super) fn number(bytes: [u8; 8]) -> Option<(u64, u32)> {
     let word = u64::from_be_bytes(bytes);
     let len = word.leading_zeros() + 1;

@@ -1,4 +1,4 @@
-//! The end of a stream that was cut short, or that cannot be read to its end.
+//! Handling the end of a stream that is truncated, or that cannot be read to its end.
 
 use super::cadence::MOST_LOST_SECONDS;
 use super::scan::Scan;
@@ -7,7 +7,7 @@ use crate::error::Fault;
 use crate::ffmpeg::{Demuxer, StreamInfo};
 use crate::source::Media;
 
-/// Whether the stream was cut short. A last packet that is incomplete is marked as damaged.
+/// Whether the stream is truncated. An incomplete last packet is marked as damaged.
 pub(super) fn is_cut(
     scan: &mut Scan,
     media: &Media,
@@ -18,7 +18,8 @@ pub(super) fn is_cut(
         return Ok(false);
     };
     let (last, is_framing_cut) = (scan.packets.len() - 1, framing::is_cut(media, &info.format)?);
-    // These demuxers do not flag a last packet that is incomplete, and a decoder may not miss its end.
+    // These demuxers do not flag an incomplete last packet, and a decoder may not notice that its
+    // end is missing.
     let PacketEntry { position, size, .. } = scan.packets[last];
     let reaches_the_end = Some((position as u64).saturating_add(size.into())) >= info.file_size;
     let is_last_cut = is_framing_cut
@@ -29,7 +30,8 @@ pub(super) fn is_cut(
     Ok(is_framing_cut || is_last_cut || scan.ends_early || scan.flagged.last() == Some(&last))
 }
 
-/// Frames beyond damage that the demuxer cannot pass are errors, and do not just vanish.
+/// Adds lost frames for the time after damage that the demuxer cannot get past, so that requesting
+/// them is an error and they do not silently vanish.
 pub(super) fn append_unread_frames(scan: &mut Scan, info: &StreamInfo, most: u64) {
     let seconds = scan.seconds_unread.min(MOST_LOST_SECONDS);
     let count = (seconds * info.frame_rate.unwrap_or(0.0)).round().min(most as f64) as u32;
@@ -43,8 +45,8 @@ pub(super) fn append_unread_frames(scan: &mut Scan, info: &StreamInfo, most: u64
     }));
 }
 
-/// A video that was cut ends at its last whole picture. If it `reorders` its pictures, it ends
-/// before that one, because the missing ones might have been shown earlier.
+/// Ends a truncated video at its last complete picture. If the stream `reorders` pictures, it ends
+/// just before that picture, because missing pictures might have been displayed earlier.
 pub(super) fn hide_unsure_frames(packets: &mut [PacketEntry], reorders: bool) {
     let is_whole = |packet: &PacketEntry| packet.order.is_some() && !packet.is_damaged;
     let Some(last) = packets.iter().rposition(is_whole) else { return };

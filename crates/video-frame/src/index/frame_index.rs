@@ -5,32 +5,32 @@ use serde::{Deserialize, Serialize};
 use super::parameters::Parameters;
 use crate::bitstream::ParameterLog;
 
-/// One packet of the stream. Packets are numbered in the order of the file, which is that of
-/// decoding.
+/// One packet of the stream. Packets are numbered in file order, which is also decoding order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PacketEntry {
-    /// In bytes; negative if unknown.
+    /// The byte offset in the file; negative if unknown.
     pub(crate) position: i64,
     pub(crate) timestamp: Option<i64>,
     pub(crate) decode_timestamp: Option<i64>,
     /// In ticks; zero if unknown.
     pub(crate) duration: u32,
     pub(crate) size: u32,
-    /// Of its bytes, if indexing read them all.
+    /// A hash of the packet's bytes, if indexing read all of them.
     pub(crate) hash: Option<u32>,
-    /// Of its picture, if indexing decoded it.
+    /// A checksum of the packet's picture, if indexing decoded it.
     pub(crate) checksum: Option<u64>,
-    /// Sorts its picture for presentation; `None` if it has no picture.
+    /// The sort key for display order; `None` if the packet has no picture.
     pub(crate) order: Option<i64>,
-    /// How many frames, shown just before its picture, are missing from the file.
+    /// How many frames are missing from the file just before this picture, in display order.
     pub(crate) lost_before: u32,
     pub(crate) is_key: bool,
-    /// Whether its picture is left out, as by an edit list.
+    /// Whether the picture is decoded but not displayed, for example because of an edit list.
     pub(crate) is_hidden: bool,
     pub(crate) is_damaged: bool,
-    /// Whether packets are missing between the one before and this.
+    /// Whether packets are missing between the previous packet and this one.
     pub(crate) follows_loss: bool,
-    /// Whether an unknown number of frames, shown before its picture, may be missing.
+    /// Whether an unknown number of earlier frames may be missing, so that this frame's true index
+    /// is unknown.
     pub(crate) is_unnumbered: bool,
     /// Whether the container gives the codec a new configuration with this packet.
     pub(crate) changes_configuration: bool,
@@ -39,17 +39,17 @@ pub(crate) struct PacketEntry {
 #[derive(Debug)]
 pub(crate) struct FrameIndex {
     packets: Vec<PacketEntry>,
-    /// The packet of each frame, unless that is lost.
+    /// The packet of each frame; `None` for a lost frame.
     frames: Vec<Option<usize>>,
-    /// The key packets that have a picture, rising.
+    /// The key packets that have a picture, in ascending order.
     keys: Vec<usize>,
-    /// The packets that are damaged, or follow a loss; rising.
+    /// The packets that are damaged or follow a loss, in ascending order.
     flaws: Vec<usize>,
     parameters: Parameters,
     reorders: bool,
 }
 
-/// The packets whose pictures are frames, in the order that they are shown.
+/// The packets whose pictures are displayed, in display order.
 pub(super) fn shown(packets: &[PacketEntry]) -> Vec<usize> {
     let is_shown = |&at: &usize| packets[at].order.is_some() && !packets[at].is_hidden;
     let mut shown: Vec<usize> = (0..packets.len()).filter(is_shown).collect();
@@ -76,7 +76,7 @@ impl FrameIndex {
         }
     }
 
-    /// For frames that each stand alone, as images do.
+    /// An index in which every frame is a key frame, as in a sequence of images.
     pub(crate) fn of_keys(frames: usize) -> Self {
         let key = |at: usize| PacketEntry {
             order: Some(at as i64),
@@ -99,25 +99,25 @@ impl FrameIndex {
         self.reorders
     }
 
-    /// The packet of each frame, unless that is lost.
+    /// The packet of each frame; `None` for a lost frame.
     pub(crate) fn frames(&self) -> &[Option<usize>] {
         &self.frames
     }
 
-    /// The frames whose packets are keys, rising.
+    /// The indices of the key frames, in ascending order.
     pub(crate) fn key_frames(&self) -> impl Iterator<Item = usize> {
         let is_key = |&frame: &usize| self.frames[frame].is_some_and(|at| self.packets[at].is_key);
         (0..self.frames.len()).filter(is_key)
     }
 
-    /// Whether a decoder that has given frame `last` reaches `next` without passing a key that it
-    /// could have skipped to.
+    /// Whether a decoder that has output frame `last` should simply continue to `next`, because
+    /// there is no key frame between them that it could seek to.
     pub(crate) fn carries_on(&self, last: usize, next: usize) -> bool {
         let key_of = |frame: usize| self.key_for(self.frames[frame]?);
         last <= next && (next - last <= 1 || key_of(last) == key_of(next))
     }
 
-    /// The packet of `frame`, or why it is known not to decode.
+    /// The packet of `frame`, or the reason why the frame is known to be undecodable.
     pub(crate) fn sound_packet(&self, frame: usize) -> Result<usize, &'static str> {
         let packet = self.frames[frame].ok_or("its data is missing from the file")?;
         if self.packets[packet].is_unnumbered {
@@ -146,13 +146,13 @@ impl FrameIndex {
         earlier.iter().copied().rfind(|&key| !self.leads(packet, key))
     }
 
-    /// Whether `packet` is shown before `key`. In an open group of pictures, such a packet comes
-    /// after the key, yet depends on the group before.
+    /// Whether `packet` is displayed before `key`. In an open GOP, such a leading picture comes
+    /// after the key frame in the file, but depends on the previous GOP.
     pub(crate) fn leads(&self, packet: usize, key: usize) -> bool {
         self.packets[packet].order < self.packets[key].order
     }
 
-    /// The key packet that is `count` keys before `key`.
+    /// The key packet that is `count` key frames before `key`.
     pub(crate) fn earlier_key(&self, key: usize, count: usize) -> Option<usize> {
         let at = self.keys.partition_point(|&other| other < key).checked_sub(count)?;
         self.keys.get(at).copied()
@@ -163,8 +163,9 @@ impl FrameIndex {
 pub(crate) mod tests {
     use super::*;
 
-    /// From words such as `K0 3 1 2`: each packet's order, after `K` if key, `-` if hidden, `!`
-    /// if damaged and `|` if it follows a loss.
+    /// Builds an index from text such as `K0 3 1 2`. Each word is a packet's display order, with
+    /// the prefix `K` if it is a key frame, `-` if hidden, `!` if damaged and `|` if it follows a
+    /// loss.
     pub(crate) fn index(packets: &str) -> FrameIndex {
         let entry = |word: &str| PacketEntry {
             size: 100,

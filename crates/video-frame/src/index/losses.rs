@@ -1,7 +1,7 @@
-//! Keeping frames under their true numbers where packets are missing from a file.
+//! Keeping the true frame indices when packets are missing from a file.
 //!
-//! At a constant rate the timestamps tell how many frames are lost. Where nothing tells, the frames
-//! that follow have no numbers.
+//! At a constant frame rate, the timestamps show how many frames are lost. Where the number cannot
+//! be determined, the frames that follow have no known index, and requesting them is an error.
 
 use super::cadence::{Cadence, Gap};
 use super::frame_index::shown;
@@ -12,10 +12,10 @@ use crate::error::Fault;
 use crate::ffmpeg::{Demuxer, StreamInfo};
 use crate::source::Media;
 
-/// Bounds the memory that a file can make its index take.
+/// Limits the memory that the index of a hostile file can take.
 pub(super) const MOST_LOST_FRAMES: u64 = 1 << 20;
 
-/// Marks what is lost among the packets, and returns whether the file was cut short.
+/// Marks the losses in the packets' entries, and returns whether the file is truncated.
 pub(super) fn account_for(
     scan: &mut Scan,
     media: &Media,
@@ -25,7 +25,7 @@ pub(super) fn account_for(
     if !info.is_broadcast {
         scan.flagged.iter().for_each(|&at| scan.packets[at].is_damaged = true);
     }
-    // A few pictures do not show yet whether a stream reorders them.
+    // A stream of only a few pictures may not have shown yet that it reorders them.
     let reorders =
         !shown(&scan.packets).is_sorted() || scan.packets.len() <= REORDERING && info.may_reorder();
     let mut is_cut = end::is_cut(scan, media, info, &reopen)?;
@@ -39,7 +39,7 @@ pub(super) fn account_for(
         is_cut = true;
         end::hide_unsure_frames(&mut scan.packets, reorders);
     }
-    // After a break these demuxers go on counting the time as if nothing were lost.
+    // After damage, these demuxers continue their timestamps as if nothing were lost.
     let is_blind = ["avi", "mxf", "ogg"].contains(&&*info.format) && signs.damaged_from.is_some();
     let mut unknown_loss = match &cadence {
         _ if is_blind => signs.breaks.first().copied(),
@@ -54,7 +54,8 @@ pub(super) fn account_for(
     Ok(is_cut)
 }
 
-/// Counts the lost frames. Returns the first packet before which an unknown number may be missing.
+/// Counts the lost frames from the timestamps. Returns the first packet before which an unknown
+/// number of frames may be missing.
 fn by_timestamps(
     scan: &mut Scan,
     cadence: &Cadence,
@@ -66,7 +67,7 @@ fn by_timestamps(
         && cadence.uneven.iter().all(|step| at_breaks(step).is_some());
     if !is_constant {
         spoil_after_breaks(scan, signs, info, &[]);
-        // The pictures' own counts are heeded at any rate.
+        // Gaps in the picture counts are losses even at a variable frame rate.
         let counted = scan.uncounted.iter().map(|gap| gap.before.min(gap.after));
         return signs.breaks.iter().chain(&scan.discarded).copied().chain(counted).min();
     }
@@ -75,7 +76,7 @@ fn by_timestamps(
     let mut unknown_loss = cadence.uneven.iter().chain(&cadence.jumps).filter_map(at_breaks).min();
     for gap in &cadence.gaps {
         total += u64::from(gap.missing);
-        // A damaged first picture may have a damaged timestamp, which nothing can be counted from.
+        // A damaged first picture may have a damaged timestamp, so no gap can be measured from it.
         let follows_a_bad_start = gap.before == 0 && signs.near.first() == Some(&0);
         if total > MOST_LOST_FRAMES / 2 || follows_a_bad_start {
             unknown_loss = unknown_loss.into_iter().chain([gap.before.min(gap.after)]).min();
@@ -83,7 +84,8 @@ fn by_timestamps(
         }
         scan.packets[gap.after].lost_before = gap.missing;
         explained.extend_from_slice(signs.around(gap));
-        // Otherwise a parser has joined a picture to its neighbour, or the demuxer dropped one.
+        // If the loss cannot be located, a parser has merged a picture with its neighbour, or the
+        // demuxer has dropped one.
         let is_located = [&scan.flagged, &scan.after_skips, &scan.discarded]
             .into_iter()
             .any(|packets| !signs.among(packets, gap).is_empty());
@@ -96,15 +98,16 @@ fn by_timestamps(
     unknown_loss
 }
 
-/// Marks the places where the demuxer noticed a loss. Frames are missing near those `explained`.
+/// Marks the packets at which the demuxer noticed a loss. `explained` has the packets near which
+/// frames are known to be missing.
 fn spoil_after_breaks(scan: &mut Scan, signs: &Signs, info: &StreamInfo, explained: &[usize]) {
     let (count, is_explained) =
         (scan.packets.len(), |at: &usize| explained.binary_search(at).is_ok());
     for &at in scan.after_skips.iter().filter(|&&at| at < count && is_explained(&at)) {
         scan.packets[at].follows_loss = true;
     }
-    // A parser passes the flag to the packet before the one that had it, and the break comes within
-    // or after that one.
+    // FFmpeg's parser moves the corruption flag to the previous packet. The loss is within or after
+    // the packet that originally had the flag.
     for &flagged in scan.flagged.iter().filter(|&&at| info.is_broadcast && at + 2 < count) {
         if is_explained(&flagged) {
             let step = |at: usize| {
@@ -127,7 +130,8 @@ fn by_counts(scan: &mut Scan, cadence: Option<&Cadence>, signs: &Signs) -> Optio
         scan.packets[gap.after].lost_before = gap.missing;
         spoil_group(&mut scan.packets, gap);
     }
-    // The timestamp of a lost picture passes to the next one, and the demuxer guesses on from there.
+    // A lost picture's timestamp is attached to the next picture, and the demuxer extrapolates from
+    // there. So timestamps near damage are discarded.
     for &sign in &signs.near {
         let misled = scan.packets.iter_mut().take(sign + MISLED_PACKETS);
         for packet in misled.skip(sign.saturating_sub(4).max(1)) {
@@ -135,7 +139,7 @@ fn by_counts(scan: &mut Scan, cadence: Option<&Cadence>, signs: &Signs) -> Optio
         }
     }
     let Some(cadence) = cadence else { return signs.breaks.first().copied() };
-    // For the same reason, a gap can show well after the loss.
+    // Because of those extrapolated timestamps, a gap can appear well after the loss.
     let is_left_over = |step: &&Gap| {
         if !signs.explain(step) {
             return false;
@@ -150,24 +154,28 @@ fn by_counts(scan: &mut Scan, cadence: Option<&Cadence>, signs: &Signs) -> Optio
     first(&cadence.gaps).into_iter().chain(first(&cadence.uneven)).min()
 }
 
-/// Nothing tells where in its group a missing picture was, so all that is predicted there is lost.
+/// Marks all predicted pictures in the GOP of `gap` as undecodable, because the missing picture's
+/// position in decoding order is unknown.
 fn spoil_group(packets: &mut [PacketEntry], gap: &Gap) {
     let earliest = gap.before.min(gap.after);
     let is_start = |key: &PacketEntry| key.is_key && key.order <= packets[gap.before].order;
     let key = packets[..=earliest].iter().rposition(is_start).unwrap_or(0);
-    // Those that lead the key depend on the group before, and nothing in this one on them.
+    // Leading pictures are skipped: they depend on the previous GOP, and nothing in this GOP
+    // depends on them.
     let key_order = packets[key].order;
     let mut later = packets[key + 1..].iter_mut().filter(|packet| packet.order > key_order);
     later.next().into_iter().for_each(|packet| packet.follows_loss = true);
 }
 
-/// Marks the frames that could be shown after pictures which are missing before packet `start`.
+/// Marks as unnumbered every frame that might be displayed after the pictures that are missing
+/// before packet `start`.
 fn unnumber_from(packets: &mut [PacketEntry], start: usize, reorders: bool) {
     let from = start.saturating_sub(reorders.into());
     let Some(earliest) = packets[from..].iter().filter_map(|packet| packet.order).min() else {
         return;
     };
-    // A picture that is decoded after a key may be shown before it, unless that key is the first.
+    // A picture that is decoded after a key frame may be displayed before it, unless that key frame
+    // is the first.
     let is_safe = |at: usize| at == 0 && start > 0;
     for (at, packet) in packets.iter_mut().enumerate() {
         packet.is_unnumbered |= packet.order >= Some(earliest) && !is_safe(at);

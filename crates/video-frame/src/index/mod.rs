@@ -1,5 +1,5 @@
-//! Numbering a stream's frames, by the cheapest means that can be trusted: the container's table,
-//! the pictures' headers, or decoding them.
+//! Building a stream's frame index by the cheapest method that can be trusted: the container's
+//! sample table, the pictures' headers, or a full decode.
 
 mod by_decoding;
 mod by_table;
@@ -35,18 +35,20 @@ use crate::error::{Fault, unless_damaged};
 use crate::ffmpeg::{Decoder, Demuxer, Frame, Packet, StreamInfo};
 use crate::source::Media;
 
-/// A key picture comes out of a decoder within this many packets.
+/// A decoder outputs a key frame within this many packets.
 const MOST_DELAY: usize = 64;
-/// A picture is shown within this many packets of where it is decoded.
+/// A picture's positions in display order and in decoding order differ by at most this many
+/// packets.
 const REORDERING: usize = 16;
 
-/// All that indexing learns.
+/// The result of indexing a stream, which is also what a saved index stores.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Survey<Packets = Vec<PacketEntry>, Log = ParameterLog> {
     pub(crate) packets: Packets,
     pub(crate) first: FirstPicture,
     pub(crate) is_truncated: bool,
-    /// Empty unless indexing read the headers of every packet, and so hashed the first.
+    /// The stream's parameter sets. This is empty unless indexing read every packet's headers, in
+    /// which case the first packet has a hash.
     pub(crate) parameters: Log,
 }
 
@@ -54,7 +56,7 @@ pub(crate) struct Survey<Packets = Vec<PacketEntry>, Log = ParameterLog> {
 pub(crate) struct FirstPicture {
     /// The stored width and height.
     pub(crate) size: [usize; 2],
-    /// What the picture asks for, as opposed to its container.
+    /// The orientation that the picture's own metadata states, as opposed to the container's.
     pub(crate) orientation: Option<Orientation>,
 }
 
@@ -64,12 +66,13 @@ impl From<&Frame> for FirstPicture {
     }
 }
 
-/// Tells a packet from the others.
+/// A hash of the packet's bytes, which identifies the packet after a seek.
 pub(crate) fn hash(packet: &Packet) -> u32 {
     xxh3_64(packet.data().unwrap_or_default()) as u32
 }
 
-/// Indexes the stream of `demuxer`, which has not read yet, and leaves it at any position.
+/// Indexes the stream of `demuxer`, which must not have read a packet yet. The demuxer is left at
+/// an unspecified position.
 pub(crate) fn build(media: &Media, demuxer: &mut Demuxer, threads: usize) -> Result<Survey, Fault> {
     let _span = tracing::debug_span!("index").entered();
     if demuxer.info().has_sample_table {
@@ -110,8 +113,9 @@ fn survey(
     Ok(Survey { packets: scan.packets, first, is_truncated, parameters: scan.parameters })
 }
 
-/// Finds which pictures a stream that starts within a group really shows, and the first one's
-/// size. `None` if decoding its start contradicts the headers.
+/// Decodes the start of the stream, if necessary, to find the first picture's size and which
+/// leading pictures the decoder really outputs. Returns `None` if the result contradicts the
+/// headers.
 fn check_start(
     scan: &mut Scan,
     info: &StreamInfo,

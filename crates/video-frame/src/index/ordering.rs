@@ -1,4 +1,4 @@
-//! The order in which pictures are shown, from their headers or their timestamps.
+//! Finding the display order of the pictures, from their headers or their timestamps.
 
 use super::counts::{self, Counts};
 use super::scan::Scan;
@@ -6,10 +6,11 @@ use crate::ffmpeg::{CodecId, PictureType, StreamInfo};
 
 /// An MPEG-4 packet this small may be a placeholder that shows nothing.
 pub(super) const MOST_PLACEHOLDER_BYTES: u32 = 20;
-/// No picture is shown this many seconds before one that is decoded earlier.
+/// No picture is displayed this many seconds before a picture that is decoded earlier.
 const MOST_REORDERING_SECONDS: f64 = 5.0;
 
-/// Gives an order to each picture from the first key on. False if only decoding can tell.
+/// Gives a display order to each picture from the first key frame on. Returns false if only
+/// decoding can determine the order.
 pub(super) fn assign(scan: &mut Scan, info: &StreamInfo) -> bool {
     let start = scan.packets.iter().position(|packet| packet.is_key).unwrap_or(0);
     let pictures: Vec<usize> =
@@ -31,7 +32,8 @@ pub(super) fn assign(scan: &mut Scan, info: &StreamInfo) -> bool {
         _ if info.is_intra_only => Some((0..pictures.len() as i64).collect()),
         _ => return false,
     };
-    // Headers order a picture by its neighbours, so they mislead where some are missing.
+    // Headers order a picture relative to its neighbours, so they are unreliable where pictures are
+    // missing.
     let orders = match by_headers {
         Some(orders) if scan.seems_whole() => Some(orders),
         by_headers => by_timestamps(scan, &pictures, info).or(by_headers),
@@ -47,8 +49,8 @@ pub(super) fn assign(scan: &mut Scan, info: &StreamInfo) -> bool {
     true
 }
 
-/// Notes what the counts say is missing, where that can only be a loss. H.264 and HEVC may skip
-/// counts on purpose, so theirs are heeded only if there are no timestamps.
+/// Orders the pictures by their counts, and records the gaps that can only be losses. H.264 and
+/// HEVC may skip counts on purpose, so their gaps count as losses only if there are no timestamps.
 fn by_counts(scan: &mut Scan, pictures: &[usize], info: &StreamInfo) -> Option<Vec<i64>> {
     let Counts { orders, gaps, ends_in_a_gap } = counts::read(scan, pictures)?;
     if !info.is_bare && info.has_picture_counts() {
@@ -59,11 +61,12 @@ fn by_counts(scan: &mut Scan, pictures: &[usize], info: &StreamInfo) -> Option<V
     Some(orders)
 }
 
-/// In MPEG-1, 2 and 4 a B-picture is shown at once, and any other when the next such arrives.
+/// Orders the pictures by their types. In MPEG-1, 2 and 4 a B-picture is displayed at once, and an
+/// I- or P-picture when the next I- or P-picture arrives.
 fn by_types(scan: &Scan, pictures: &[usize]) -> Option<Vec<i64>> {
     let (mut orders, mut next_anchor) = (vec![0; pictures.len()], pictures.len() as i64);
     for (number, &at) in pictures.iter().enumerate().rev() {
-        // A parser that fails repeats the last type.
+        // When FFmpeg's parser fails, it reports the previous picture's type.
         let is_readable = scan.contents[at].is_well_formed;
         orders[number] = match scan.headers[at].kind.filter(|_| is_readable)? {
             PictureType::Bidirectional => 2 * number as i64,
@@ -73,8 +76,8 @@ fn by_types(scan: &Scan, pictures: &[usize]) -> Option<Vec<i64>> {
     Some(orders)
 }
 
-/// `None` if they are missing, repeat or jump back, or merely count the packets of a stream that
-/// reorders its pictures.
+/// Orders the pictures by their timestamps. Returns `None` if timestamps are missing, repeat or
+/// jump back, or if they follow decoding order in a stream that reorders its pictures.
 pub(super) fn by_timestamps(
     scan: &Scan,
     pictures: &[usize],
@@ -100,8 +103,9 @@ pub(super) fn by_timestamps(
     (is_usable && !(reorders && sorted == stamps)).then_some(stamps)
 }
 
-/// An editor that drops whole groups leaves every picture its time. A decoder that runs through such
-/// a splice shows the pictures around it out of order, so it cannot number them.
+/// Orders a spliced stream by its timestamps, which an editor that drops whole GOPs preserves.
+/// Decoding is no help here, because a decoder outputs the pictures around such a splice out of
+/// order.
 fn by_timestamps_of_an_edit(
     scan: &Scan,
     pictures: &[usize],
@@ -113,8 +117,8 @@ fn by_timestamps_of_an_edit(
         .filter(|_| is_one_stream && info.has_picture_counts() && !info.is_broadcast)
 }
 
-/// Whether a later part of the stream starts with an open group. Its leading pictures refer to
-/// ones that are not there, and whether a decoder shows them is for it to say.
+/// Whether a later part of the stream was spliced on at an open GOP. Its leading pictures refer to
+/// pictures that are absent, and it depends on the decoder whether they are output.
 fn is_spliced(scan: &Scan, pictures: &[usize], orders: &[i64]) -> bool {
     (1..pictures.len().saturating_sub(1)).any(|number| {
         let [before, key] = [number - 1, number].map(|number| &scan.headers[pictures[number]]);

@@ -10,18 +10,20 @@ use crate::error::Fault;
 use crate::progress::{Stage, report};
 use crate::source::Media;
 
-/// Enough for the units that usually come before a packet's first slice.
+/// Enough for the NAL units that usually come before a packet's first slice.
 const USUAL_HEAD_BYTES: usize = 128;
-/// No parameter set follows this many bytes of other data.
+/// Parameter sets are searched for only within this many bytes of a packet's start.
 const MOST_HEAD_BYTES: usize = 1 << 20;
-/// A server is asked for the heads of this many keys side by side.
+/// The first bytes of this many key packets are requested together, so that a server can be asked
+/// in parallel.
 const KEYS_AT_ONCE: usize = 128;
 
 #[derive(Debug, Default)]
 pub(crate) struct Parameters {
-    /// Those of all packets, if indexing read their headers. Then the first packet has a hash.
+    /// The parameter sets of all packets, if indexing read their headers. In that case the first
+    /// packet has a hash.
     scanned: ParameterLog,
-    /// Otherwise those of the key packets, as far as seeks have needed them.
+    /// Otherwise, the parameter sets of the key packets, which are read as seeks need them.
     of_keys: ProcessLocal<Mutex<KeyHeads>>,
 }
 
@@ -40,8 +42,8 @@ impl Parameters {
         &self.scanned
     }
 
-    /// What a decoder must be given before packet `start`. Without `with_sets`, that packet has its
-    /// own parameter sets.
+    /// The NAL units that a decoder must receive before packet `start`. If `with_sets` is false,
+    /// that packet carries its own parameter sets.
     pub(crate) fn preamble(
         &self,
         media: &Media,
@@ -73,7 +75,7 @@ impl Parameters {
     }
 }
 
-/// The start of each of these packets of a sample table, up to its first slice.
+/// Reads each of these packets up to its first slice, at the position that the sample table gives.
 fn read_heads(media: &Media, keys: &[PacketEntry], syntax: Syntax) -> Result<Vec<Vec<u8>>, Fault> {
     let (mut heads, mut unfinished) = (vec![Vec::new(); keys.len()], Vec::from_iter(0..keys.len()));
     let mut file = if keys.is_empty() { return Ok(heads) } else { media.connect()? };

@@ -1,7 +1,8 @@
-//! An index as bytes.
+//! Serialising a frame index.
 //!
-//! They are the magic word; the format's version, as a little-endian `u32`; the [`Identity`] and
-//! the [`Survey`] in postcard's encoding; and a little-endian XXH3 of all that.
+//! The format is: the magic string; the format version, as a little-endian `u32`; the [`Identity`]
+//! and the [`Survey`] in postcard's encoding; and a little-endian XXH3 hash of everything before
+//! it.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -19,16 +20,16 @@ use crate::source::Media;
 
 const MAGIC: &[u8] = b"framestride index\n";
 const VERSION: u32 = 2;
-/// Its entries do not say what is cut short or lost, so the stream is scanned again.
+/// This version does not record truncation or losses, so the stream is scanned again.
 const VERSION_WITHOUT_LOSSES: u32 = 1;
-/// The file is known by its size, and by this many pieces from its start to its end. Every packet
+/// A file is identified by its size and by a hash of this many evenly spaced pieces. Every packet
 /// is also compared with the index when it is read.
 const PIECES: u64 = 9;
 const PIECE_BYTES: usize = 32 << 10;
 /// FFmpeg decodes nothing that is wider or taller.
 const LARGEST_SIDE: usize = i32::MAX as usize;
 
-/// What an index is valid for.
+/// The file, the stream and the FFmpeg version that an index is valid for.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Identity {
     file_size: Option<u64>,
@@ -52,7 +53,7 @@ impl Identity {
         Ok(Self { file_size, pieces: hasher.digest(), stream, ffmpeg: ffmpeg::versions() })
     }
 
-    /// A word that tells the file from others, and from its earlier states.
+    /// A string that distinguishes the file from other files, and from its own earlier versions.
     pub(crate) fn fingerprint(&self) -> String {
         format!("{}-{:016x}", self.file_size.unwrap_or(0), self.pieces)
     }
@@ -69,7 +70,8 @@ pub(crate) fn encode(
     bytes
 }
 
-/// Whether writing an index there would destroy nothing else, such as the video itself.
+/// Whether an index can be written to `path` without destroying another kind of file, such as the
+/// video itself.
 pub(crate) fn may_replace(path: &Path) -> bool {
     let mut start = [0; MAGIC.len()];
     fs::metadata(path).map_or(true, |metadata| {
@@ -80,8 +82,9 @@ pub(crate) fn may_replace(path: &Path) -> bool {
     })
 }
 
-/// The error is why the bytes will not do. `None` is for a sound index that must be made anew:
-/// one of an earlier format, or from another FFmpeg, which may cut the file into other packets.
+/// Deserialises an index; the error says why it is unusable. Returns `None` for a valid index that
+/// must be rebuilt, because it has an earlier format or comes from another FFmpeg version, which
+/// may split the file into different packets.
 pub(crate) fn decode(bytes: &[u8], expected: &Identity) -> Result<Option<Survey>, String> {
     const DAMAGED: &str = "it is damaged";
     let rest = bytes.strip_prefix(MAGIC).ok_or("it is not an index")?;

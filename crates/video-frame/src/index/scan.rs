@@ -1,4 +1,4 @@
-//! Reading every packet once, and decoding none.
+//! Scanning a stream: reading every packet once, without decoding.
 
 use super::cadence::Gap;
 use super::{PacketEntry, framing, hash};
@@ -11,13 +11,14 @@ use crate::ffmpeg::{CodecId, Crc, Demuxer, HeaderParser, Headers, Packet, Pictur
 use crate::progress::{Stage, Watcher};
 use crate::source::Media;
 
-/// What the checksum of a sound FFV1 slice starts from and comes to, before and since version 4.
+/// The initial CRC value of an FFV1 slice, before and since version 4. The CRC of an intact slice
+/// equals that value.
 const FFV1_CHECKSUMS: [u32; 2] = [0, 0x7a8c_4079];
 
-/// The three lists have an entry for each packet.
+/// The result of a scan. `packets`, `headers` and `contents` have one entry for each packet.
 #[derive(Debug, Default)]
 pub(super) struct Scan {
-    /// As yet with no order.
+    /// Their `order` is not assigned yet.
     pub(super) packets: Vec<PacketEntry>,
     pub(super) headers: Vec<Headers>,
     pub(super) contents: Vec<Contents>,
@@ -25,23 +26,24 @@ pub(super) struct Scan {
     pub(super) flagged: Vec<usize>,
     /// The packets before which the demuxer skipped damaged bytes.
     pub(super) after_skips: Vec<usize>,
-    /// Where the container's framing cannot be checked: packets before which the demuxer passed
-    /// over bytes, and how many.
+    /// For a container whose framing cannot be checked: each packet before which the demuxer
+    /// skipped bytes, and how many.
     pub(super) overheads: Vec<(usize, u64)>,
-    /// The packets before which the container lists a picture that has become part of another.
+    /// The packets before which the container lists a picture that the parser has merged into
+    /// another packet.
     pub(super) swallowed: Vec<usize>,
-    /// The packets that were pictures, but are too damaged to tell when they are shown.
+    /// The packets that held a picture, but are too damaged to give its display order.
     pub(super) discarded: Vec<usize>,
     pub(super) parameters: ParameterLog,
-    /// Where the pictures' own counts show that some are missing.
+    /// The gaps in the picture counts, where pictures are missing.
     pub(super) uncounted: Vec<Gap>,
-    /// Whether there is a sign that the file was cut short.
+    /// Whether there is a sign that the file is truncated.
     pub(super) ends_early: bool,
-    /// The time that the header gives to data which the demuxer could not get to.
+    /// How many seconds of the header's stated duration the demuxer could not reach.
     pub(super) seconds_unread: f64,
 }
 
-/// Makes a [`Scan`] of the packets that it is given in order.
+/// Builds a [`Scan`] from packets that are added in file order.
 pub(super) struct Scanner {
     scan: Scan,
     codec: CodecId,
@@ -65,10 +67,12 @@ impl Scanner {
         self.scan.packets.len()
     }
 
-    /// Only the headers in `packet` are looked at. All else that is known of it is in `entry`.
+    /// Adds the next packet. Only the headers in `packet` are read, and all other facts come from
+    /// `entry`.
     pub(super) fn add(&mut self, packet: &Packet, mut entry: PacketEntry) {
         let (scan, data) = (&mut self.scan, packet.data().unwrap_or_default());
-        // Muxers flag only a key that is shown at once, and frames count from the first key.
+        // Muxers flag an AV1 key frame only if it is displayed at once. Frames are counted from the
+        // first key frame, so an unflagged one at the start must be recognised here.
         entry.is_key |=
             scan.packets.is_empty() && self.codec == CodecId::AV1 && starts_with_av1_key(data);
         let is_shown = match self.codec {
@@ -88,7 +92,7 @@ impl Scanner {
                 ..Contents::default()
             },
         };
-        // Of the other codecs' headers, only the first picture's size is of use.
+        // For the other codecs, the only useful header field is the first picture's size.
         let parser =
             self.parser.as_mut().filter(|_| self.syntax.is_some() || scan.packets.is_empty());
         scan.headers.push(parser.map(|parser| parser.parse(packet)).unwrap_or_default());
@@ -98,7 +102,7 @@ impl Scanner {
         if entry.changes_configuration {
             scan.parameters.record_configuration(scan.packets.len());
         }
-        // This spares nearly all packets a second look.
+        // This condition avoids parsing nearly all packets a second time.
         if let Some(syntax) = self.syntax.filter(|_| contents.parameters.is_some() || entry.is_key)
         {
             scan.parameters.record(scan.packets.len(), syntax, data);
@@ -147,7 +151,8 @@ impl Scan {
             let damage = framing::first_break(media, info, &scan.packets, u64::MAX)?;
             scan.keep_skips_from(damage, &soundness.skips);
         }
-        // FFmpeg checks these checksums too, but conceals a wrong slice without a mark.
+        // FFmpeg verifies these checksums too, but conceals a bad slice without flagging the
+        // picture.
         if has_its_checksum.contains(&true) {
             for (packet, is_sound) in scan.packets.iter_mut().zip(has_its_checksum) {
                 packet.is_damaged |= !is_sound && packet.size > 0;
@@ -156,7 +161,8 @@ impl Scan {
         Ok(scan)
     }
 
-    /// Skips before the first `damage` in the framing were only padding, an index or the like.
+    /// Records the skips from the first `damage` in the framing onwards. Earlier skips were only
+    /// padding, an index or the like.
     fn keep_skips_from(&mut self, damage: Option<u64>, skips: &[(usize, u64)]) {
         let Some(damage) = damage else { return };
         let count = self.packets.len();
@@ -169,20 +175,20 @@ impl Scan {
         self.ends_early |= first == count;
     }
 
-    /// Makes the picture of a packet count as lost.
+    /// Marks the picture of a packet as lost.
     pub(super) fn discard_picture(&mut self, packet: usize) {
         self.contents[packet].picture_units = 0;
         (self.packets[packet].is_damaged, self.packets[packet].is_key) = (true, false);
         self.discarded.push(packet);
     }
 
-    /// Whether the demuxer, and the packets' own syntax, show no loss.
+    /// Whether neither the demuxer nor the packets' syntax shows a loss.
     pub(super) fn seems_whole(&self) -> bool {
         self.flagged.is_empty() && self.after_skips.is_empty() && self.discarded.is_empty()
     }
 
-    /// The packet before which the pictures that belong in `gap` were most likely lost: the one
-    /// after the longest step in the times of decoding.
+    /// The packet that most likely follows the pictures missing from `gap`: the one after the
+    /// longest nearby step in the decoding timestamps.
     pub(super) fn first_after_loss(&self, gap: &Gap) -> usize {
         let step = |&at: &usize| {
             let [from, to] = [at - 1, at].map(|at| self.packets[at].decode_timestamp);
@@ -197,8 +203,9 @@ impl Scan {
         self.contents[packet].picture_units > 0
     }
 
-    /// Containers also call these keys: the start of an intra refresh, which is predicted; and a
-    /// picture that relies on parameters which changed earlier, unless those can be restated.
+    /// Clears the key flag of packets where decoding cannot start, though containers flag them.
+    /// These are the start of an intra refresh, which is a predicted picture, and a picture that
+    /// relies on parameters which changed earlier, unless those can be sent again.
     fn demote_false_keys(&mut self, can_restate: bool) {
         let original = self.contents.iter().find_map(|contents| contents.parameters);
         let mut has_changed = false;

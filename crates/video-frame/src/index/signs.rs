@@ -1,7 +1,7 @@
-//! The signs that a stream has lost packets.
+//! Collecting the signs that a stream has lost packets.
 //!
-//! A gap in the timestamps alone may be a variable rate. It counts as lost frames only beside one
-//! of these signs.
+//! A gap in the timestamps alone may just be a variable frame rate. It counts as lost frames only
+//! if one of these signs is nearby.
 
 use super::cadence::{Cadence, Gap};
 use super::scan::Scan;
@@ -10,13 +10,15 @@ use crate::error::Fault;
 use crate::ffmpeg::{CodecId, Demuxer, StreamInfo};
 use crate::source::Media;
 
-/// Each trial decodes a group of pictures. More doubtful places than this are the stream's habit.
+/// Each trial decodes a whole GOP. If more places than this look suspicious, the irregularity is
+/// taken to be normal for the stream.
 const MOST_TRIALS: usize = 4;
-/// A stream that is ended among reordered pictures has its gaps before this many last ones.
+/// If a stream is ended in the middle of a reordered group, its gaps fall within this many pictures
+/// of the end.
 const LAST_PICTURES: usize = 3;
 const MOST_SKIPPED_PICTURE_BYTES: u32 = 256;
 
-/// Each list has packet numbers, rising.
+/// Each list has packet numbers in ascending order.
 #[derive(Debug, Default)]
 pub(super) struct Signs {
     /// Packets near which something is wrong.
@@ -25,7 +27,8 @@ pub(super) struct Signs {
     pub(super) breaks: Vec<usize>,
     /// The packet from which the container is known to be damaged, so that any gap is a loss.
     pub(super) damaged_from: Option<usize>,
-    /// How many packets can lie between a sign and the frames around its gap.
+    /// The largest distance, in packets, between a sign and the frames around the gap that it
+    /// explains.
     reach: usize,
 }
 
@@ -42,18 +45,19 @@ impl Signs {
         let exact = cadence.filter(|cadence| cadence.is_complete);
         let reach = exact.map_or(REORDERING, |cadence| 2 * cadence.depth + 4);
         let mut signs = Self { breaks: scan.after_skips.clone(), reach, ..Self::default() };
-        // A parser passes the flag to the packet before the one that had it. Where two files were
-        // joined, a key follows, and nothing is lost.
+        // FFmpeg's parser moves the corruption flag to the previous packet. Where two files were
+        // concatenated, a key frame follows the flag, and nothing is lost.
         let is_join = |at: usize| scan.packets.get(at + 2).is_none_or(|packet| packet.is_key);
         let flagged = scan.flagged.iter().filter(|&&at| info.is_broadcast && !is_join(at));
         signs.breaks.extend(flagged.map(|at| at + 1));
 
         let odd_steps = cadence.map(|cadence| [&cadence.gaps[..], &cadence.uneven].concat());
-        // In these the timestamps need not show a loss, or the demuxer stops at it.
+        // In these containers the timestamps may not show a loss, or the demuxer stops at the loss.
         let may_have_lost = ["asf", "avi", "mov", "mxf", "ogg"].contains(&info.format_name())
             || info.format == "mpegts" && framing::may_end_within_a_picture(media, info)?
             || odd_steps.as_ref().is_some_and(|steps| !steps.is_empty());
-        // The scan has checked these, unless bytes were taken out and none was skipped.
+        // The scan has already checked the framing of an audited container, unless bytes were
+        // removed from the file without making the demuxer skip any.
         let is_checked = info.is_audited() && !(is_cut && scan.after_skips.is_empty());
         if may_have_lost && !is_checked {
             let position = framing::first_break(media, info, &scan.packets, u64::MAX)?;
@@ -79,7 +83,8 @@ impl Signs {
         signs.breaks.retain(|&at| at < count);
         signs.breaks.sort_unstable();
 
-        // Windows Media's decoders take a picture of zeros for one that is skipped, which is tiny.
+        // Windows Media's decoders treat a zero-filled picture as a skipped one, but a truly
+        // skipped picture is tiny.
         let is_blank = |packet: &PacketEntry| {
             info.format == "asf"
                 && packet.order.is_none()
@@ -96,7 +101,7 @@ impl Signs {
         signs.near.extend([&scan.flagged[..], &scan.swallowed, &signs.breaks].concat());
         signs.near.extend(scan.uncounted.iter().map(|gap| gap.after));
         signs.near.extend(outsized_skips(scan, cadence));
-        // The marks that a cut leaves on the last packets explain no earlier gap.
+        // Truncation marks the last packets as damaged, which explains no earlier gap.
         signs.near.retain(|&at| !is_cut || at + 2 < count);
         signs.near.sort_unstable();
         Ok(signs)
@@ -107,7 +112,7 @@ impl Signs {
         self.among(&self.near, step)
     }
 
-    /// Those of the rising `packets` that are near enough to have caused it.
+    /// Those of `packets` that are near enough to have caused `step`. `packets` must be ascending.
     pub(super) fn among<'a>(&self, packets: &'a [usize], step: &Gap) -> &'a [usize] {
         within(self.reach, packets, step)
     }
@@ -118,7 +123,7 @@ impl Signs {
     }
 }
 
-/// Those of the rising `packets` that are decoded near a step between two frames.
+/// Those of `packets` that are decoded near a step between two frames. `packets` must be ascending.
 pub(super) fn within_reach<'a>(packets: &'a [usize], step: &Gap) -> &'a [usize] {
     within(REORDERING, packets, step)
 }
@@ -130,8 +135,9 @@ fn within<'a>(reach: usize, packets: &'a [usize], step: &Gap) -> &'a [usize] {
     &packets[start..end]
 }
 
-/// A transport stream's counter has four bits, so it misses a loss of 16 packets, and a program
-/// stream and NUT have none. But a loss also skips picture counts, or leaves half of a picture.
+/// Finds the losses that the demuxer does not flag. A transport stream's continuity counter has
+/// four bits, so it misses a loss of 16 packets; program streams and NUT have no counter. But a
+/// loss also skips picture counts, or leaves a picture incomplete.
 fn unflagged_losses(
     scan: &Scan,
     info: &StreamInfo,
@@ -140,7 +146,7 @@ fn unflagged_losses(
 ) -> Result<Vec<usize>, Fault> {
     let count_step = |before: usize, after: usize| {
         let [from, to] = [before, after].map(|at| scan.headers[at].picture_order);
-        // The count starts again at a key.
+        // The count restarts at a key frame.
         Some(i64::from(to?) - i64::from(from?))
             .filter(|&step| step > 0 || !scan.packets[after].is_key)
     };
@@ -149,8 +155,9 @@ fn unflagged_losses(
     let usual = super::cadence::usual_step(steps.map(|step| step as f64).collect());
     let mut places = vec![0; scan.packets.len()];
     shown.iter().enumerate().for_each(|(place, &packet)| places[packet] = place);
-    // An editor that ends a stream, or a part of it, among reordered pictures skips counts too. Then
-    // only a trial tells, but HEVC's decoder may not miss half of a picture, and NUT drops it whole.
+    // An editor that cuts a stream in the middle of a reordered group also skips counts. Only a
+    // trial decode tells that from a loss, but HEVC's decoder may not notice an incomplete picture,
+    // and NUT drops such a picture entirely.
     let can_be_tried = info.is_broadcast && info.codec != CodecId::HEVC;
     let may_be_edited = |step: &Gap| {
         let later = &shown[places[step.after] + 1..];
@@ -182,7 +189,7 @@ fn unflagged_losses(
     let mut losses = Vec::from_iter(sure.iter().map(|step| scan.first_after_loss(step)));
     for step in unsure.into_iter().take(MOST_TRIALS).chain(others) {
         let after = scan.first_after_loss(step);
-        // A demuxer guesses the timestamps that are left out, so a gap can show after the loss.
+        // A demuxer extrapolates missing timestamps, so a gap can appear after the loss.
         let earliest = step.before.min(step.after).min(after).saturating_sub(4);
         if within_reach(&scan.flagged, step).is_empty()
             && after > 0
@@ -194,8 +201,8 @@ fn unflagged_losses(
     Ok(losses)
 }
 
-/// A stream with no container shows no gap where the last pictures of a group are lost. But if its
-/// groups are of one length, that one is shorter, and its last picture has the damage.
+/// An elementary stream shows no gap when the last pictures of a GOP are lost. But if its GOPs all
+/// have the same length, the affected GOP is shorter, and its last picture is damaged.
 fn short_groups_that_end_in_damage(
     scan: &Scan,
     reopen: impl Fn() -> Result<Demuxer, Fault>,
@@ -216,8 +223,8 @@ fn short_groups_that_end_in_damage(
     Ok(losses)
 }
 
-/// For NUT, whose framing is not checked: packets near a gap, before which the demuxer
-/// passed over far more bytes than it does anywhere else.
+/// For NUT, whose framing is not checked: the packets near a gap before which the demuxer skipped
+/// far more bytes than anywhere else.
 fn outsized_skips(scan: &Scan, cadence: Option<&Cadence>) -> Vec<usize> {
     let Some(Cadence { gaps, .. }) = cadence.filter(|of| of.gaps.len() <= 4 * MOST_TRIALS) else {
         return Vec::new();

@@ -1,31 +1,34 @@
-//! Choosing one place for each frame or clip, so that they stay in order and cost the least.
+//! Choosing one candidate position for each frame or clip, so that they stay in order at the least
+//! total cost. This is a dynamic programme over the lists of candidates.
 
 use std::collections::HashMap;
 
-/// Somewhere that a frame or a clip could be.
+/// A candidate position for a frame or a clip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Place {
     /// Its first frame.
     pub(super) frame: usize,
-    /// The first frame at which the next may start. It rises with `frame`.
+    /// The earliest frame at which the next frame or clip may start. It increases with `frame`.
     pub(super) next_from: usize,
-    /// How far it is from the one that was asked for.
+    /// The distance in frames from the requested position.
     pub(super) distance: u64,
-    /// Of decoding it alone.
+    /// The cost of decoding this candidate alone.
     pub(super) cost: u64,
-    /// The groups of pictures in which it starts and ends.
+    /// The groups of pictures (GOPs) in which it starts and ends.
     pub(super) groups: [usize; 2],
-    /// The part of its cost that the next one is spared, if that starts where this ends.
+    /// The part of `cost` that the next choice shares, if it starts in the GOP where this one ends.
     pub(super) spares: u64,
 }
 
-/// The cost of the places so far, and then their distance, which breaks ties.
+/// The total cost of the choices so far, and their total distance, which breaks ties.
 type Total = (u128, u64);
 
-/// The first frame of the place that is chosen from each list. The lists are by rising frame, and
-/// allow a rising choice. Time and memory grow with the number of places.
+/// Returns the first frame of the candidate that is chosen from each list. Each list is sorted by
+/// frame, and an ascending choice must exist. Time and memory are linear in the number of
+/// candidates.
 pub(super) fn cheapest(lists: impl Iterator<Item = Vec<Place>>) -> Vec<usize> {
-    // For each list: each place that can be reached, and the best one before it in the last list.
+    // Back pointers: for each list, each reachable candidate's frame, and its best predecessor in
+    // the previous list.
     let mut trails: Vec<Vec<(usize, usize)>> = Vec::new();
     let mut previous: Vec<(Place, Total)> = Vec::new();
     for places in lists {

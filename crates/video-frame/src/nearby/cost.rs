@@ -1,7 +1,8 @@
 //! What the frames of a group of pictures cost to decode, alone and together.
 //!
-//! The pictures that the group's last one depends on are its trunk. Every other picture is on a
-//! branch, which leaves the trunk somewhere. Frames that are decoded together walk the trunk once.
+//! The trunk is the set of pictures that the group's last picture depends on. Every other picture
+//! is on a branch, which leaves the trunk at some point. Frames that are decoded together pay for
+//! the trunk only once.
 
 use crate::bitstream::references::{Picture, closure};
 use crate::decode::picture_cost;
@@ -10,12 +11,13 @@ use crate::index::PacketEntry;
 /// The cost of one frame, in the unit of [`picture_cost`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Cost {
-    /// Of the trunk, as far as the frame needs it.
+    /// The cost of the part of the trunk that the frame needs.
     pub(super) trunk: u64,
     pub(super) branch: u64,
 }
 
-/// The cost of each packet's frame. The first picture is a key, and counts as having `key_bytes`.
+/// The cost of each packet's frame. The first picture is a key frame, whose size is taken to be
+/// `key_bytes`.
 pub(super) fn of_packets(pictures: &[Picture], key_bytes: usize, pixels: usize) -> Vec<Cost> {
     let last = pictures.last().map(|picture| picture.packet);
     let is_trunk = closure(pictures, |picture| picture.is_shown && Some(picture.packet) == last);
@@ -38,8 +40,8 @@ pub(super) fn of_packets(pictures: &[Picture], key_bytes: usize, pixels: usize) 
     pictures.iter().zip(costs).filter(|(picture, _)| picture.is_shown).map(|pair| pair.1).collect()
 }
 
-/// The references that the order of the pictures suggests, where their headers are not read: each
-/// needs its nearest neighbours in time among those that are decoded before it.
+/// Guesses the references without reading headers. Each picture is assumed to need its nearest
+/// neighbours in display order, among the pictures that are decoded before it.
 pub(super) fn guess_pictures(packets: &[PacketEntry]) -> Vec<Picture> {
     let mut decoded = std::collections::BTreeMap::new();
     let guess = |(packet, entry): (usize, &PacketEntry)| {

@@ -1,7 +1,8 @@
 //! Moving frames and clips to nearby ones that are cheaper to decode.
 //!
-//! The first choice is made from the index alone. Where it needs more than the start of a group of
-//! pictures, that group's headers are read, and the choice is made again with the true references.
+//! A first choice is made from the index alone. Where it needs more than the first few packets of a
+//! group of pictures (GOP), that GOP's headers are read, and the choice is made again with the true
+//! references.
 
 mod choice;
 mod cost;
@@ -16,20 +17,25 @@ use crate::bitstream::references::Picture;
 use crate::error::{Error, Result};
 use crate::index::FrameIndex;
 
-/// The search is narrowed so that it weighs no more frames than this, which takes a tenth of a second.
+/// The search radius is reduced so that at most this many frames are considered, which takes a
+/// tenth of a second.
 const MOST_CANDIDATES: usize = 1 << 21;
-/// So few packets of a group are cheap whatever their references are.
+/// This many packets at the start of a GOP are cheap, whatever their references are.
 const PACKETS_OF_A_START: usize = 8;
-/// Headers are read this far beyond the first choice. The usual hierarchies are no longer.
+/// Headers are read this many packets beyond the first choice, which covers the usual B-frame
+/// hierarchies.
 const PACKETS_OF_A_HIERARCHY: usize = 32;
-/// What a frame costs that is known not to decode, so that it stays only if nothing else will do.
+/// The cost of a frame that is known to be undecodable. It is so high that the frame is chosen only
+/// if there is no alternative.
 const UNSOUND: u64 = 1 << 48;
-/// A difference of two times may be off by this much.
+/// The allowance for rounding in a difference of two times.
 const ROUNDING: f64 = 1e-9;
 
-/// Moves each of `clips`, which have the same number of frames, by at most `seconds`.
-/// `starting_at(clip, frame, frames)` appends the frames that a clip has if it starts at `frame`, or
-/// returns false if it cannot start there. Clips that start on the same frame stay together.
+/// Moves each of `clips` by at most `seconds`. All clips have the same number of frames, and clips
+/// that start on the same frame stay together.
+///
+/// `starting_at(clip, frame, frames)` appends the frames that a clip has if it starts at `frame`,
+/// or returns false if it cannot start there.
 pub(crate) fn move_clips(
     video: &VideoDecoder,
     seconds: f64,
@@ -69,7 +75,7 @@ pub(crate) fn move_clips(
 struct Search<'a> {
     video: &'a VideoDecoder,
     seconds: f64,
-    /// The most frames by which a clip moves.
+    /// The farthest that a clip may move, in frames.
     reach: usize,
     clips: &'a [&'a [usize]],
     starting_at: &'a dyn Fn(usize, usize, &mut Vec<usize>) -> bool,
@@ -81,7 +87,8 @@ impl Search<'_> {
         (timeline.start_time(asked) - timeline.start_time(frame)).abs() <= self.seconds
     }
 
-    /// Appends the frames of `clip` if it starts at `start`, and says whether it may.
+    /// Appends the frames that `clip` has if it starts at `start`, and returns whether that start
+    /// is allowed.
     fn append(&self, clip: usize, start: usize, frames: &mut Vec<usize>) -> bool {
         let (asked, before) = (self.clips[clip], frames.len());
         if start == asked[0] {
@@ -92,7 +99,8 @@ impl Search<'_> {
             && asked.iter().zip(&frames[before..]).all(|(&asked, &to)| self.is_near(asked, to))
     }
 
-    /// Where the clips that start on the `same` frame could be. The next clip was asked for at `next`.
+    /// The candidate positions for the clips `same`, which all start on one frame. `next` is the
+    /// requested start of the next clip.
     fn places(&self, same: &[usize], next: usize, costs: &mut Costs<'_>) -> Vec<Place> {
         let asked = self.clips[same[0]][0];
         let is_near = |&frame: &usize| self.is_near(asked, frame);
@@ -107,7 +115,7 @@ impl Search<'_> {
             frames.dedup();
             let mut place = costs.place(&frames);
             place.distance = start.abs_diff(asked) as u64;
-            // Clips never come to overlap, or to overlap more.
+            // Moving never makes clips overlap, and never increases an existing overlap.
             place.next_from =
                 if overlaps { start + (next - asked) } else { frames[frames.len() - 1] + 1 };
             Some(place)
@@ -116,13 +124,13 @@ impl Search<'_> {
     }
 }
 
-/// The costs of the frames in the groups of pictures that have been looked at.
+/// The costs of the frames in each GOP that has been examined so far.
 struct Costs<'a> {
     video: &'a VideoDecoder,
-    /// Every key counts as one of the mean size. Otherwise the choice would fall on black and
-    /// empty pictures, which are the smallest.
+    /// The mean size of a key frame, which is used for all of them. With true sizes the choice
+    /// would favour black and empty pictures, which are the smallest.
     key_bytes: usize,
-    /// By the group's key, and then for each packet from there.
+    /// For each GOP, by its key packet: the cost of each packet from that key on.
     groups: BTreeMap<usize, Vec<Cost>>,
 }
 
@@ -138,7 +146,8 @@ impl<'a> Costs<'a> {
         cost::of_packets(pictures, self.key_bytes, metadata.width * metadata.height)
     }
 
-    /// The key of a frame's group, and its packet; `None` if it is known not to decode.
+    /// The key packet of a frame's GOP, and the frame's own packet; `None` if the frame is known to
+    /// be undecodable.
     fn locate(&self, frame: usize) -> Option<(usize, usize)> {
         let packet = self.video.index().sound_packet(frame).ok()?;
         Some((self.video.index().key_for(packet).unwrap_or(0), packet))
@@ -153,7 +162,7 @@ impl<'a> Costs<'a> {
         Some((key, *self.groups[&key].get(packet - key)?))
     }
 
-    /// For `frames` that rise.
+    /// The candidate that consists of `frames`, which must be ascending.
     fn place(&mut self, frames: &[usize]) -> Place {
         let mut place = Place {
             frame: frames[0],
@@ -173,15 +182,15 @@ impl<'a> Costs<'a> {
             place.spares = cost.trunk.max(walked);
             place.groups = [place.groups[0].min(key), key];
         }
-        // Sharing a key earns nothing. Otherwise two frames that could each have their own would
-        // crowd around one, and show nearly the same picture.
+        // Sharing a key frame counts as no saving. Otherwise two frames that could each use their
+        // own key frame would crowd around one, and show nearly the same picture.
         let key_cost = self.groups.get(&place.groups[1]).map_or(0, |costs| costs[0].trunk);
         place.spares = place.spares.saturating_sub(key_cost);
         place
     }
 
-    /// Replaces guesses by what the headers say, where `frames` need much of a group. Returns
-    /// whether any was replaced.
+    /// Replaces the guessed references with those from the headers, in each GOP that `frames` reach
+    /// deeply into. Returns whether any were replaced.
     fn read_references(&mut self, frames: &[usize]) -> Result<bool> {
         let mut ends = BTreeMap::<usize, usize>::new();
         for (key, packet) in frames.iter().filter_map(|&frame| self.locate(frame)) {
@@ -200,7 +209,7 @@ impl<'a> Costs<'a> {
     }
 }
 
-/// The packets up to the next key, and those after it that are shown before it.
+/// The packets of a GOP: those up to the next key frame, and that key frame's leading pictures.
 fn group(index: &FrameIndex, key: usize) -> Range<usize> {
     let packets = index.packets();
     let is_key = |&at: &usize| packets[at].is_key && packets[at].order.is_some();

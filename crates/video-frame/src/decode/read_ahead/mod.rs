@@ -1,4 +1,4 @@
-//! Reading a run's packets before they are decoded, so as to leave out the pictures that no wanted
+//! Reading a run's packets before they are decoded, in order to drop the pictures that no wanted
 //! frame depends on.
 
 #[cfg(test)]
@@ -15,27 +15,28 @@ use crate::ffmpeg::{CodecId, Packet, with_data};
 use crate::index::{FrameIndex, PacketEntry};
 use crate::progress::{Stage, report};
 
-/// A longer run is decoded whole, so that memory stays flat.
+/// A larger run is decoded in full without reading ahead, which bounds memory use.
 const MOST_BYTES: u64 = 64 << 20;
-/// About what a packet and its parsed headers take beside its data.
+/// The approximate overhead of a packet and its parsed headers, in addition to its data.
 const BYTES_PER_PACKET: u64 = 2048;
 
-/// Consecutive packets from a key, in memory.
+/// Consecutive packets in memory, starting at a key frame.
 pub(super) struct ReadAhead {
     codec: CodecId,
     configuration: Vec<u8>,
     numbers: Range<usize>,
-    /// Those not yet taken; `None` for one that is dropped.
+    /// The packets not yet taken; `None` stands for a dropped packet.
     packets: VecDeque<Option<Packet>>,
-    /// Why the packet after them cannot be read.
+    /// The error that ended reading early, if any.
     fault: Option<Fault>,
-    /// For each of `numbers`, whether it still gives its picture; `None` if nothing was left out.
+    /// For each of `numbers`, whether the packet still outputs its picture; `None` if nothing was
+    /// dropped.
     gives: Option<Vec<bool>>,
 }
 
 impl ReadAhead {
-    /// `lane` has been moved to the first of `numbers`. It is `None`, and nothing is read, unless
-    /// their headers could tell the references.
+    /// Reads the packets `numbers`, at the first of which `lane` must be positioned. Returns `None`
+    /// without reading if their references cannot be parsed or they are too large.
     pub(super) fn read(
         lane: &mut Lane,
         index: &FrameIndex,
@@ -78,7 +79,8 @@ impl ReadAhead {
             return Ok(None);
         }
         let Some(mut ahead) = Self::read(lane, index, numbers.clone())? else { return Ok(None) };
-        // Keys are kept, because the decoder's word that one is a key is what vouches for a frame.
+        // Key frames are always kept, because verifying a frame needs the decoder to confirm its
+        // key frame.
         let mut is_wanted = Vec::from_iter(numbers.map(|packet| index.packets()[packet].is_key));
         for packet in run.wanted.iter().map(|wanted| wanted.packet).chain(later.iter().copied()) {
             is_wanted[packet - run.packets.start] = true;
@@ -101,29 +103,32 @@ impl ReadAhead {
         references::read(self.codec, &self.configuration, &data)
     }
 
-    /// What each picture needs, if the headers leave no doubt.
+    /// The references of each picture, if the headers determine them.
     pub(super) fn pictures(&self) -> Option<Vec<Picture>> {
         Some(self.headers()?.pictures().into())
     }
 
-    /// The next packet, unless it is dropped. The outer `None` means that the lane has the next.
+    /// The next packet; the inner `None` is a dropped packet. The outer `None` means that the
+    /// buffer is empty, and the next packet must be read from the lane.
     pub(super) fn take(&mut self) -> Option<Result<Option<Packet>, Fault>> {
         self.packets.pop_front().map(Ok).or_else(|| self.fault.take().map(Err))
     }
 
-    /// The packet that a decoder cannot go on to, because pictures that it may need were left out.
+    /// If pictures were dropped, the first packet after the buffered ones. The decoder cannot
+    /// continue there, because that packet may refer to dropped pictures.
     pub(super) fn dead_end(&self) -> Option<usize> {
         self.gives.as_ref().map(|_| self.numbers.end)
     }
 
-    /// Whether a decoder that is sent these packets can give the picture of `packet`.
+    /// Whether a decoder that is sent these packets can output the picture of `packet`.
     pub(super) fn gives(&self, packet: usize) -> bool {
         let at = packet.wrapping_sub(self.numbers.start);
         self.gives.as_ref().is_none_or(|gives| gives.get(at) == Some(&true))
     }
 }
 
-/// For each packet, its edit and whether it still gives its picture. `None` if all are needed.
+/// Drops the pictures that no wanted packet needs. Returns each packet's edit, and whether the
+/// packet still outputs its picture; `None` if all pictures are needed.
 fn thin(headers: &dyn Headers, is_wanted: &[bool]) -> Option<(Vec<Edit>, Vec<bool>)> {
     let pictures = headers.pictures();
     let kept = references::closure(pictures, |of| of.is_shown && is_wanted[of.packet]);

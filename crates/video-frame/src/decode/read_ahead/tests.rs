@@ -1,4 +1,5 @@
-//! A thinned run against a sequential decode, with nothing to fall back on.
+//! Compares runs with dropped pictures to a sequential decode. There is no second round here, so a
+//! retry cannot hide a mistake.
 
 use test_support::Clips;
 
@@ -9,7 +10,8 @@ use crate::ffmpeg::{Demuxer, Threading};
 use crate::source::{Media, Source};
 
 const FRAMES: usize = 70;
-/// In place of a share, for headers that are not followed, such as those with frame identifiers.
+/// Stands in for the share of needed pictures when the headers are not parsed, such as AV1 headers
+/// with frame IDs.
 const UNREAD: f64 = f64::INFINITY;
 const X265: &str = "-c:v libx265 -x265-params log-level=none:keyint=48:scenecut=0:b-adapt=0";
 
@@ -78,7 +80,8 @@ impl Stream {
         sent as f64 / all as f64
     }
 
-    /// The share of the pictures that the last frame of the first group needs, if the headers tell.
+    /// The share of the first GOP's pictures that its last frame needs, if the headers can be
+    /// parsed.
     fn share_needed(&self) -> Option<f64> {
         let index = self.video.index();
         let last = index.key_frames().nth(1).unwrap_or(index.frames().len()) - 1;
@@ -91,7 +94,8 @@ impl Stream {
     }
 }
 
-/// Each case has a file's name, its options, and the greatest share of pictures that is needed.
+/// Each case has a file name, encoder options, and the largest share of pictures that may be
+/// needed.
 fn check_all(cases: &[(&str, &str, f64)]) {
     let clips = Clips::default();
     for &(name, options, most) in cases.iter().filter(|of| !clips.lacks_optional_encoder(of.1)) {

@@ -4,7 +4,8 @@ use super::{File, PIECE_BYTES};
 use crate::endian::little_endian;
 use crate::error::Fault;
 
-/// The start of the identifier of the object that states the sizes of the file and its packets.
+/// The start of the GUID of the File Properties object, which states the sizes of the file and of
+/// its packets.
 const FILE_PROPERTIES: &[u8] = b"\xa1\xdc\xab\x8c\x47\xa9\xcf\x11";
 const DATA_HEADER_BYTES: u64 = 50;
 
@@ -19,14 +20,14 @@ pub(super) fn is_cut(file: &mut File) -> Result<bool, Fault> {
     Ok(!is_live && u64::from_le_bytes(file.bytes(start + 40)?) > file.size)
 }
 
-/// `id` is the stream's number.
+/// The position of the first damaged packet before byte `end`. `id` is the stream's number.
 pub(super) fn first_break(file: &mut File, id: i32, end: u64) -> Result<Option<u64>, Fault> {
     let Some(properties) = file_properties(file)? else { return Ok(None) };
     let packet_bytes = u64::from(u32::from_le_bytes(file.bytes(properties + 92)?));
     let data = u64::from_le_bytes(file.bytes(16)?).min(file.size);
     let (mut position, data_bytes) = (data + DATA_HEADER_BYTES, file.bytes(data + 16)?);
     let data_end = data.saturating_add(u64::from_le_bytes(data_bytes));
-    // Without a size there is no telling where the packets end and the index starts.
+    // Without a stated size, the end of the packets cannot be told from the start of the index.
     let is_live = file.bytes::<1>(properties + 88)?[0] & 1 != 0;
     if is_live || !(1..=1 << 20).contains(&packet_bytes) {
         return Ok(None);
@@ -41,8 +42,8 @@ pub(super) fn first_break(file: &mut File, id: i32, end: u64) -> Result<Option<u
     Ok(None)
 }
 
-/// `None` if the packet is malformed, or a part of one of the stream's pictures does not start at
-/// `next_offset`, where the part before it ended.
+/// Checks one packet. Returns `None` if it is malformed, or if a fragment of one of the stream's
+/// pictures does not start at `next_offset`, where the previous fragment ended.
 fn follow(packet: &[u8], id: i32, next_offset: &mut Option<usize>) -> Option<()> {
     // The two lowest bits of `kind` tell whether a number has 0, 1, 2 or 4 bytes.
     let number = |rest: &mut &[u8], kind: u8| {
@@ -63,7 +64,7 @@ fn follow(packet: &[u8], id: i32, next_offset: &mut Option<usize>) -> Option<()>
         let mut header = rest.split_off(..header_len)?;
         let len = several.map_or(Some(rest.len()), |flags| number(rest, flags >> 6))?;
         rest.split_off(..len)?;
-        // A shorter header stands for several whole pictures.
+        // A shorter header marks a compressed payload, which holds several whole pictures.
         if i32::from(stream) == id && header_len >= 8 {
             let size = number(&mut header, 3)?;
             if next_offset.is_some_and(|expected| expected != offset) || offset >= size.max(1) {

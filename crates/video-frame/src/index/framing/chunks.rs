@@ -1,5 +1,5 @@
-//! The boxes of MP4, the chunks of AVI, the items of MXF and the tags of FLV, which each state
-//! their size.
+//! Checking containers that consist of length-prefixed units: MP4 boxes, AVI chunks, MXF items and
+//! FLV tags.
 
 use super::File;
 use crate::endian::big_endian;
@@ -8,7 +8,7 @@ use crate::error::Fault;
 const FLV_HEADER_BYTES: u32 = 11;
 const FLV_VIDEO: u8 = 9;
 const MXF_FOOTER: &[u8] = b"\x06\x0e\x2b\x34\x02\x05\x01\x01\x0d\x01\x02\x01\x01\x04";
-/// More than this after the last packet is taken for the remains of packets.
+/// More trailing bytes than this are treated as the remains of packets, and not as junk.
 const MOST_JUNK_BYTES: usize = 4096;
 
 fn is_name(name: &[u8]) -> bool {
@@ -26,7 +26,8 @@ fn mp4_box(file: &mut File, position: u64) -> Result<Option<([u8; 4], u64)>, Fau
     Ok((size >= 8 && is_name(&name)).then(|| (name, position.saturating_add(size))))
 }
 
-/// Each fragment lists its own samples, so one with a damaged header loses them.
+/// Finds the first damaged fragment. Each fragment lists its own samples, so damage to its header
+/// loses them.
 pub(super) fn first_break_in_fragments(file: &mut File, end: u64) -> Result<Option<u64>, Fault> {
     let (mut position, mut is_fragmented, mut has_samples) = (0, false, true);
     while position < end && position + 8 <= file.size {
@@ -36,7 +37,7 @@ pub(super) fn first_break_in_fragments(file: &mut File, end: u64) -> Result<Opti
         match &name {
             b"mvex" => is_fragmented = true,
             b"trun" => has_samples = true,
-            // The index of fragments is the last box, and other bytes may follow it.
+            // The fragment index is the last box, and unrelated bytes may follow it.
             b"mfra" => break,
             b"mdat" if is_fragmented && !std::mem::take(&mut has_samples) => {
                 return Ok(Some(position));
@@ -59,14 +60,15 @@ pub(super) fn is_mp4_cut(file: &mut File) -> Result<bool, Fault> {
         awaits_data = &name == b"moof" || awaits_data && &name != b"mdat";
         position = next;
     }
-    // A box's size is small, so a header that is cut short starts with a zero.
+    // The top byte of a box's size is normally zero, so a truncated header starts with a zero.
     let is_in_a_header = (1..8).contains(&(file.size - position))
         && file.bytes(position)? == [0]
         && file.bytes(position)? != [0; 8];
     Ok(awaits_data || is_in_a_header)
 }
 
-/// A whole file has an index, by which the demuxer finds every chunk whatever is damaged.
+/// Finds the first damaged chunk. A complete file needs no check, because its index lets the
+/// demuxer find every chunk despite damage.
 pub(super) fn first_break_in_avi(file: &mut File, end: u64) -> Result<Option<u64>, Fault> {
     let stated = u64::from(u32::from_le_bytes(file.bytes(4)?));
     if stated > 0 && stated + 8 <= file.size {
@@ -78,7 +80,7 @@ pub(super) fn first_break_in_avi(file: &mut File, end: u64) -> Result<Option<u64
         let len = u64::from(u32::from_le_bytes(file.bytes(position + 4)?));
         let is_list = matches!(&name, b"RIFF" | b"LIST");
         if !is_name(&name) || !is_list && len > file.size {
-            // Bytes that were added to the file are not followed by any more pictures.
+            // Junk that was appended to the file has no more video chunks after it.
             let more = file.find_all(b"0dc", position, MOST_JUNK_BYTES)?;
             let is_junk = more.is_empty() && file.size - position <= MOST_JUNK_BYTES as u64;
             return Ok((!is_junk).then_some(position));
@@ -88,7 +90,8 @@ pub(super) fn first_break_in_avi(file: &mut File, end: u64) -> Result<Option<u64
     Ok(None)
 }
 
-/// A file that was written to a pipe has all ones for a size, and then its children tell.
+/// A file that was written to a pipe has a size of all ones, so its child chunks are checked
+/// instead.
 pub(super) fn is_avi_cut(file: &mut File) -> Result<bool, Fault> {
     let (mut position, mut is_open) = (0, false);
     while position < file.size {
@@ -117,7 +120,8 @@ pub(super) fn first_break_in_mxf(file: &mut File, end: u64) -> Result<Option<u64
     const ESSENCE: [u8; 4] = [0x0d, 1, 3, 1];
     let Some(&(mut position)) = file.find_all(KEY_START, 0, 4)?.first() else { return Ok(None) };
     while position < end && position + 25 <= file.size {
-        // A key of 16 bytes; and a length, or the number of bytes that the length has.
+        // An item starts with a 16-byte key and a BER length: either the length itself, or the
+        // number of length bytes that follow.
         let header: [u8; 25] = file.bytes(position)?;
         if header.starts_with(MXF_FOOTER) {
             break;
@@ -133,7 +137,7 @@ pub(super) fn first_break_in_mxf(file: &mut File, end: u64) -> Result<Option<u64
         }
         let header_len = if header[16] < 0x80 { 17 } else { 17 + digits.len() as u64 };
         let next = (position + header_len).saturating_add(len);
-        // A damaged length shows at the next key, but it is this item that is lost.
+        // A damaged length is noticed only at the next key, but it is this item that is lost.
         if next.saturating_add(4) <= file.size && file.slice(next, 4)? != KEY_START {
             return Ok(Some(if header[8..12] == ESSENCE { position } else { next }));
         }
@@ -142,7 +146,8 @@ pub(super) fn first_break_in_mxf(file: &mut File, end: u64) -> Result<Option<u64
     Ok(None)
 }
 
-/// The header tells where the footer is, unless the file was written to a pipe.
+/// A complete file has a footer. The header states its position, unless the file was written to a
+/// pipe.
 pub(super) fn is_mxf_cut(file: &mut File) -> Result<bool, Fault> {
     let [first_of_length] = file.bytes(16)?;
     let header = 17 + u64::from(first_of_length.saturating_sub(0x80));
@@ -151,7 +156,8 @@ pub(super) fn is_mxf_cut(file: &mut File) -> Result<bool, Fault> {
     Ok(!is_there && file.find_in_tail(MXF_FOOTER, 4 << 20)?.is_empty())
 }
 
-/// `found` has the position of each tag that the demuxer gave for the stream, rising.
+/// `found` has the position of each tag that the demuxer returned for the stream, in ascending
+/// order.
 pub(super) fn first_break_in_flv(
     file: &mut File,
     found: &[u64],
@@ -164,7 +170,8 @@ pub(super) fn first_break_in_flv(
         let next = position + u64::from(FLV_HEADER_BYTES + len) + 4;
         let has_no_picture = len <= 1
             || match [header[11], header[12]] {
-                // H.264's and HEVC's configuration and end; commands; and the same in enhanced FLV.
+                // These tags hold no picture: the configuration and end of sequence of H.264 and
+                // HEVC, command frames, and their equivalents in enhanced FLV.
                 [0x17 | 0x1c | 0x27 | 0x2c, 0 | 2] | [0x50..=0x5f, _] => true,
                 [first, _] => first >= 0x80 && matches!(first & 15, 0 | 2 | 4 | 5 | 6),
             };

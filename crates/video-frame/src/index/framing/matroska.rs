@@ -1,4 +1,4 @@
-//! The framing of Matroska and WebM.
+//! Checking the element structure of Matroska and WebM.
 
 use super::File;
 use crate::endian::big_endian;
@@ -34,7 +34,7 @@ fn element(file: &mut File, position: u64) -> Result<Option<Element>, Fault> {
     Ok(Element::parse(file.bytes(position)?, position))
 }
 
-/// Of the block whose contents start at `position`.
+/// The track number of the block whose contents start at `position`.
 fn track_number(file: &mut File, position: u64) -> Result<Option<u64>, Fault> {
     Ok(ebml::number(file.bytes(position)?).map(|(number, _)| number))
 }
@@ -43,7 +43,8 @@ fn starts_a_file(file: &mut File, position: u64) -> Result<bool, Fault> {
     Ok(big_endian(file.slice(position, 4)?) == FILE_HEADER)
 }
 
-/// `found` has the position of each block that the demuxer gave for the stream, rising.
+/// `found` has the position of each block that the demuxer returned for the stream, in ascending
+/// order.
 pub(super) fn first_break(file: &mut File, found: &[u64], end: u64) -> Result<Option<u64>, Fault> {
     let Some(&first) = found.first() else { return Ok(None) };
     let our_track = track_number(file, first)?;
@@ -55,7 +56,8 @@ pub(super) fn first_break(file: &mut File, found: &[u64], end: u64) -> Result<Op
             return Ok((position + 12 <= file.size).then_some(position));
         };
         if element.id == CLUSTER {
-            // Bytes were taken out of the cluster before if this one starts within it.
+            // If this cluster starts inside the previous one, bytes are missing from the previous
+            // one.
             if let Some((start, _)) = cluster.filter(|&(_, end)| position < end) {
                 return Ok(Some(start));
             }
@@ -114,7 +116,8 @@ pub(super) fn is_cut(file: &mut File) -> Result<bool, Fault> {
     let mut position = 0;
     while position < file.size {
         let Some(element) = element(file, position)? else {
-            // Either other bytes follow the file, or it ends within a cluster's or a block's header.
+            // Either junk follows the end of the data, or the file ends within a cluster's or a
+            // block's header.
             return Ok(
                 position + 12 > file.size && matches!(file.bytes(position)?, [0x1f | 0x80..])
             );

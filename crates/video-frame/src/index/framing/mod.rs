@@ -1,4 +1,5 @@
-//! Checking a container's own framing, because demuxers pass over damage without reporting it.
+//! Checking a container's framing, which is the structure of headers and sizes around its packets.
+//! FFmpeg's demuxers skip damage without reporting it.
 
 mod asf;
 mod chunks;
@@ -18,8 +19,8 @@ use crate::source::{Media, ReadAt};
 /// Headers are small and often close together, so the file is read in pieces of this size.
 const PIECE_BYTES: usize = 4096;
 
-/// The position of the first damage before byte `end` that can have cost the stream packets. The
-/// end of a file that was cut short is not such damage. `packets` are those that the demuxer found.
+/// The position of the first damage before byte `end` that may have lost packets of the stream.
+/// Truncation does not count as such damage. `packets` are those that the demuxer found.
 pub(super) fn first_break(
     media: &Media,
     info: &StreamInfo,
@@ -47,7 +48,8 @@ pub(super) fn first_break(
     }
 }
 
-/// Whether the file can have been cut from a longer one at any byte of a picture.
+/// Whether the file may have been cut out of a longer one at an arbitrary byte, so that its first
+/// picture is incomplete.
 pub(super) fn may_start_within_a_picture(media: &Media, info: &StreamInfo) -> Result<bool, Fault> {
     match File::open(media)? {
         Some(mut file) if info.format == "mpeg" => Ok(!mpeg::starts_at_time_zero(&mut file)?),
@@ -55,7 +57,7 @@ pub(super) fn may_start_within_a_picture(media: &Media, info: &StreamInfo) -> Re
     }
 }
 
-/// A file whose headers are being read.
+/// A buffered reader for a file's headers.
 struct File {
     reader: Box<dyn ReadAt>,
     size: u64,
@@ -64,13 +66,13 @@ struct File {
 }
 
 impl File {
-    /// `None` if its size is unknown.
+    /// Returns `None` if the file's size is unknown.
     fn open(media: &Media) -> Result<Option<Self>, Fault> {
         let mut reader = media.connect()?;
         Ok(reader.size().map(|size| Self { reader, size, piece: Vec::new(), piece_start: 0 }))
     }
 
-    /// Zeros stand for what is beyond the end.
+    /// The `len` bytes at `position`. Bytes beyond the end of the file read as zeros.
     fn slice(&mut self, position: u64, len: usize) -> Result<&[u8], Fault> {
         let offset = position.checked_sub(self.piece_start).and_then(|at| usize::try_from(at).ok());
         if let Some(offset) = offset.filter(|at| at.saturating_add(len) <= self.piece.len()) {

@@ -4,15 +4,17 @@ use super::{File, PIECE_BYTES};
 use crate::error::Fault;
 
 const SYNC: u8 = 0x47;
-/// The distance between packets of 188 bytes, which may each come with a time or with parity.
+/// The possible distances between 188-byte packets: plain, with a timecode, or with parity bytes.
 const TRANSPORT_STRIDES: [u64; 3] = [188, 192, 204];
 const PACK_START: [u8; 4] = [0, 0, 1, 0xba];
-/// A program stream's packet is no longer.
+/// The largest size of a pack in a program stream.
 const MOST_PACK_BYTES: u64 = 0x1_0020;
 
-/// Packets that are missing whole leave the framing sound, and show in their counters instead.
+/// Finds the first malformed transport packet. Packets that are missing entirely leave the framing
+/// intact, and show in the continuity counters instead.
 ///
-/// `id` is the stream's, and `found` has the position of each packet that the demuxer gave for it.
+/// `id` is the stream's PID, and `found` has the position of each packet that the demuxer returned
+/// for it.
 pub(super) fn first_break_in_transport_stream(
     file: &mut File,
     id: i32,
@@ -20,7 +22,8 @@ pub(super) fn first_break_in_transport_stream(
     end: u64,
 ) -> Result<Option<u64>, Fault> {
     let Some((mut position, stride)) = first_transport_packet(file)? else { return Ok(None) };
-    // A recording that joined a broadcast within a picture has no first frame to lose.
+    // A recording may join a broadcast in the middle of a picture, and that partial picture is not
+    // a lost frame.
     let end = last_transport_packet(file)?.map_or(end, |(last, _)| end.min(last + 1));
     let (mut has_joined, second) = (None, found.get(1).copied().unwrap_or(0));
     while position < end && position + 188 <= file.size {
@@ -58,12 +61,12 @@ fn first_transport_packet(file: &mut File) -> Result<Option<(u64, u64)>, Fault> 
 
 pub(super) fn is_transport_stream_cut(file: &mut File) -> Result<bool, Fault> {
     let Some((last, stride)) = last_transport_packet(file)? else { return Ok(true) };
-    // Whatever else follows the last whole packet was added to the file.
+    // Anything other than a sync byte after the last whole packet is appended junk.
     Ok(last + stride < file.size && file.bytes(last + stride)? == [SYNC])
 }
 
-/// Whether a transport stream may have been cut between two of its packets, within a picture. The
-/// last packet of a whole picture nearly always has room to spare, and fills it with stuffing.
+/// Whether a transport stream may be truncated at a packet boundary in the middle of a picture. The
+/// last packet of a complete picture nearly always has spare room, which is filled with stuffing.
 pub(super) fn may_end_within_a_picture(file: &mut File, id: i32) -> Result<bool, Fault> {
     const MOST_PACKETS_BACK: u64 = 4096;
     let Some((last, stride)) = last_transport_packet(file)? else { return Ok(true) };
@@ -71,7 +74,8 @@ pub(super) fn may_end_within_a_picture(file: &mut File, id: i32) -> Result<bool,
     let tail = file.slice(last - count * stride, (count * stride) as usize + 5)?;
     let is_ours =
         |header: &&[u8]| header[0] != SYNC || stream_id(header) == id && header[3] & 0x10 != 0;
-    // An adaptation field of 1 or of 7 bytes has only flags, or those and the clock.
+    // An adaptation field of 1 or 7 bytes holds only flags, or flags and the clock reference, so it
+    // has no stuffing.
     Ok(tail.chunks(stride as usize).rfind(is_ours).is_none_or(|header| {
         header[0] != SYNC || header[3] & 0x20 == 0 || [1, 7].contains(&header[4])
     }))
@@ -90,7 +94,8 @@ fn last_transport_packet(file: &mut File) -> Result<Option<(u64, u64)>, Fault> {
     Ok(candidates.into_iter().find(ends_a_row))
 }
 
-/// Follows a program stream's packets from `position` to `end`. The error is where they break off.
+/// Follows a program stream's packets from `position` to `end`. The inner error is the position
+/// where the chain of packets breaks.
 fn follow(file: &mut File, mut position: u64, end: u64) -> Result<Result<u64, u64>, Fault> {
     while position < end {
         position += match file.bytes::<14>(position)? {
@@ -99,7 +104,7 @@ fn follow(file: &mut File, mut position: u64, end: u64) -> Result<Result<u64, u6
             [0, 0, 1, 0xba, ..] => 12,
             [0, 0, 1, 0xbb..=0xff, high, low, ..] => 6 + u64::from(u16::from_be_bytes([high, low])),
             _ => {
-                // A video disc has 20 zeros after some packets, and whole sectors of them.
+                // Video CDs have 20 zero bytes after some packets, and whole sectors of zeros.
                 let mut zeros = 0;
                 while position + zeros < file.size && file.bytes(position + zeros)? == [0] {
                     zeros += 1;
@@ -125,7 +130,7 @@ pub(super) fn first_break_in_program_stream(
 
 /// Whether a program stream's clock is at zero in its first pack, as it is where a muxer starts.
 pub(super) fn starts_at_time_zero(file: &mut File) -> Result<bool, Fault> {
-    // The ones among the zeros are the marker bits of MPEG-1 and of MPEG-2.
+    // The set bits are the marker bits of MPEG-1 and of MPEG-2.
     Ok(matches!(file.bytes(0)?, [0, 0, 1, 0xba, 0x21, 0, 1, 0] | [0, 0, 1, 0xba, 0x44, 0, 4, 0]))
 }
 

@@ -20,7 +20,7 @@ fn page(file: &mut File, position: u64) -> Result<Page, Fault> {
     let sizes = file.slice(position + HEADER_BYTES as u64, header[26].into())?;
     let len = HEADER_BYTES + sizes.len() + sizes.iter().map(|&size| size as usize).sum::<usize>();
     let bytes = file.slice(position, len)?;
-    // The checksum is taken with zeros in its own place.
+    // The checksum is computed with its own field set to zero.
     let checksum = Crc::Bits32.of(0, &[&bytes[..22], &[0; 4], &bytes[26..]]);
     let has_its_checksum = header.starts_with(MAGIC) && checksum.to_be_bytes() == header[22..26];
     Ok(Page { end: position + len as u64, flags: header[5], has_its_checksum })
@@ -31,7 +31,7 @@ pub(super) fn first_break(file: &mut File, end: u64) -> Result<Option<u64>, Faul
     while position < end {
         let page = page(file, position)?;
         if !page.has_its_checksum {
-            // With no page after it, this is the cut end of the file, or other bytes after its end.
+            // With no valid page after it, this is the truncated end of the file or appended junk.
             let is_last = last_page(file)?.is_none_or(|last| last.end <= position);
             return Ok((!is_last).then_some(position));
         }
@@ -40,7 +40,7 @@ pub(super) fn first_break(file: &mut File, end: u64) -> Result<Option<u64>, Faul
     Ok(None)
 }
 
-/// The last sound page, unless it is far from the end.
+/// The last page with a valid checksum, unless it is far from the end.
 fn last_page(file: &mut File) -> Result<Option<Page>, Fault> {
     for position in file.find_in_tail(MAGIC, 2 * MOST_PAGE_BYTES)?.into_iter().rev() {
         let page = page(file, position)?;

@@ -1,4 +1,4 @@
-//! Whether a container's own framing shows that the file was cut short.
+//! Detecting from a container's framing that the file is truncated.
 
 use super::{File, PIECE_BYTES, asf, chunks, matroska, mpeg, ogg};
 use crate::error::Fault;
@@ -8,7 +8,8 @@ use crate::source::Media;
 const NUT_INDEX: &[u8] = b"NX\xdd\x67\x2f\x23\xe6\x4e";
 const GIF_TRAILER: &[u8] = b"\0;";
 
-/// `format` is FFmpeg's name. False for one whose framing is not known here.
+/// `format` is FFmpeg's name for the container. Returns false for a container that is not checked
+/// here.
 pub(crate) fn is_cut(media: &Media, format: &str) -> Result<bool, Fault> {
     let Some(mut file) = File::open(media)? else { return Ok(false) };
     let file = &mut file;
@@ -28,7 +29,7 @@ pub(crate) fn is_cut(media: &Media, format: &str) -> Result<bool, Fault> {
     })
 }
 
-/// Whether only decoding can tell that the stream's last picture is whole.
+/// Whether the last picture may be incomplete in a way that only decoding can detect.
 pub(in crate::index) fn may_end_within_a_picture(
     media: &Media,
     info: &StreamInfo,
@@ -41,7 +42,8 @@ pub(in crate::index) fn may_end_within_a_picture(
     }
 }
 
-/// The file ends with an index, and then that index's length. Other bytes may have been added.
+/// A complete NUT file ends with an index and that index's length, though junk may have been
+/// appended.
 fn is_nut_cut(file: &mut File) -> Result<bool, Fault> {
     let len = u64::from_be_bytes(file.bytes(file.size.saturating_sub(12))?);
     let ends_with_it = len < file.size && file.slice(file.size - len, 8)? == NUT_INDEX;
