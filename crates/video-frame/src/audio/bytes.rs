@@ -1,10 +1,10 @@
-//! A file's bytes by position, through a buffer.
+//! Buffered random access to a file's bytes.
 
 use crate::error::Fault;
 use crate::source::{Media, ReadAt};
 
 const BUFFER_BYTES: usize = 64 << 10;
-/// No packet of sound is larger. It bounds what a damaged size can make us allocate.
+/// No audio packet is larger. This limits the allocation that a damaged size field can cause.
 const MOST_BYTES_AT_ONCE: usize = 64 << 20;
 
 pub(super) struct Bytes {
@@ -12,7 +12,7 @@ pub(super) struct Bytes {
     buffer: Vec<u8>,
     /// The position in the file of the buffer's first byte.
     start: u64,
-    /// How many bytes of the buffer are the file's.
+    /// How many bytes of the buffer hold data from the file.
     filled: usize,
     size: Option<u64>,
 }
@@ -27,8 +27,7 @@ impl Bytes {
         self.size
     }
 
-    /// All that the buffer has from `position` on. That is at least `len` bytes, unless the file
-    /// ends first.
+    /// All buffered bytes from `position` on. There are at least `len`, unless the file ends first.
     pub(super) fn at_least(&mut self, position: u64, len: usize) -> Result<&[u8], Fault> {
         let left = self.size.unwrap_or(i64::MAX as u64).saturating_sub(position);
         let len = left.min(len.min(MOST_BYTES_AT_ONCE) as u64) as usize;
@@ -39,7 +38,8 @@ impl Bytes {
         if offset + len <= self.filled {
             return Ok(&self.buffer[offset..self.filled]);
         }
-        // Keeping the overlap means that reading in order never goes back in the file.
+        // The overlapping bytes are kept, so that sequential reading never seeks backwards in the
+        // file.
         self.buffer.copy_within(offset..self.filled, 0);
         (self.start, self.filled) = (position, self.filled - offset);
         let room = len.max(BUFFER_BYTES);
@@ -54,14 +54,14 @@ impl Bytes {
         self.at_least(position, len).map(|bytes| &bytes[..len.min(bytes.len())])
     }
 
-    /// Zeros stand for what is beyond the end.
+    /// The bytes at `position`. Bytes beyond the end of the file read as zeros.
     pub(super) fn array<const LEN: usize>(&mut self, position: u64) -> Result<[u8; LEN], Fault> {
         let (mut array, bytes) = ([0; LEN], self.get(position, LEN)?);
         array[..bytes.len()].copy_from_slice(bytes);
         Ok(array)
     }
 
-    /// Whether the file has all the bytes before `end`.
+    /// Whether the file has at least `end` bytes.
     pub(super) fn reaches(&mut self, end: u64) -> Result<bool, Fault> {
         match self.size {
             Some(size) => Ok(end <= size),
@@ -69,7 +69,8 @@ impl Bytes {
         }
     }
 
-    /// The next byte from `position` on that `search` picks, or else the end of the file.
+    /// The position of the first byte from `position` on that `search` finds, or the end of the
+    /// file.
     pub(super) fn find(
         &mut self,
         mut position: u64,

@@ -1,32 +1,34 @@
-//! Where each packet's samples go: after the last packet's, unless the timestamps really disagree.
+//! Placing each packet's samples in time. A packet directly follows the previous one, unless the
+//! timestamps clearly disagree.
 //!
-//! A timestamp may be rounded, or may jitter about the true time. What tells a gap, an overlap or
-//! drift from those is that the packets which follow stay off in the same direction.
+//! A timestamp may be rounded, or may jitter around the true time. A real gap, overlap or drift
+//! differs from those in that the following packets stay offset in the same direction.
 
 use super::scan::Record;
 
 /// How many later packets are looked at.
 pub(super) const LOOKAHEAD: usize = 32;
-/// Timestamps have often been rounded to this many seconds, if only by an earlier container.
+/// Timestamps are often rounded to this many seconds, possibly by an earlier container that the
+/// stream was copied from.
 const USUAL_TICK: f64 = 0.001;
-/// A clock that drifts smoothly is followed once it is off by this many seconds.
+/// A smooth drift is corrected once it reaches this many seconds.
 const MOST_DRIFT: f64 = 0.015;
-/// Larger steps than this many seconds are never taken for jitter.
+/// Steps of more than this many seconds are never treated as jitter.
 const MOST_JITTER: f64 = 0.05;
-/// How much of the jitter seen so far is remembered from one timestamp to the next.
+/// The factor by which the estimate of the jitter decays at each timestamp.
 const JITTER_MEMORY: f64 = 0.97;
 
-/// All times are in samples.
+/// Compares the packets' timestamps with their positions on the timeline. All times are in samples.
 pub(super) struct Clock {
     rate: f64,
     tick: f64,
-    /// The file's own time of time 0.
+    /// The file's timestamp that corresponds to time 0.
     zero: f64,
-    /// Where the next packet goes if it follows the last.
+    /// The position of the next packet, if it directly follows the previous one.
     pub(super) next: f64,
-    /// How far the last timestamp was from its packet's place.
+    /// The offset of the last timestamp from its packet's position.
     last_offset: f64,
-    /// The mean of that offset over recent timestamps, and their number.
+    /// The running mean of that offset, and the number of timestamps that it averages.
     mean_offset: f64,
     stamps: usize,
     /// The greatest common divisor of the packets' lengths.
@@ -36,9 +38,9 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    /// `start` is the file's own time of the first sample, and `zero` that of time 0.
+    /// `start` is the file's timestamp of the first sample, and `zero` is its timestamp of time 0.
     pub(super) fn new(rate: f64, tick: f64, start: f64, zero: f64) -> Self {
-        // Sound and video that start together may have had their timestamps rounded apart.
+        // Sound and video that start together may have timestamps that were rounded differently.
         let next = if (start - zero).abs() < tick.min(USUAL_TICK * rate) {
             0.0
         } else {
@@ -57,7 +59,7 @@ impl Clock {
         }
     }
 
-    /// How far two timestamps can seem to be apart through rounding alone.
+    /// The largest difference between two timestamps that rounding alone can cause.
     fn rounding(&self) -> f64 {
         2.0 * self.tick.max(USUAL_TICK * self.rate)
     }
@@ -67,7 +69,7 @@ impl Clock {
         Some(stamp + record.skip - self.zero - place)
     }
 
-    /// The offsets of the packets after `record`, up to the next break in the stream.
+    /// The timestamp offsets of the packets after `record`, up to the next restart or loss.
     fn later_offsets<'a>(
         &self,
         record: &Record,
@@ -85,8 +87,8 @@ impl Clock {
         self.steps[0].min(self.steps[1]).min(MOST_JITTER * self.rate)
     }
 
-    /// How much sound is lost before `record`. `None` unless the next timestamp confirms its own,
-    /// since the damage may have reached that too.
+    /// How many samples are lost before `record`. Returns `None` if the next timestamp contradicts
+    /// that of `record`, which may itself be damaged.
     pub(super) fn amount_lost<'a>(
         &self,
         record: &Record,
@@ -98,7 +100,8 @@ impl Clock {
         if !later.peek().is_none_or(agrees) {
             return None;
         }
-        // Means are more precise than a rounded timestamp, and whole packets were lost.
+        // A mean is more precise than one rounded timestamp, and the loss must be a whole number of
+        // packets.
         let (sum, count) = later
             .take_while(agrees)
             .fold((offset, 1.0), |(sum, count), next| (sum + next, count + 1.0));
@@ -107,7 +110,8 @@ impl Clock {
         Some(if agrees(&whole) { whole } else { offset.round() })
     }
 
-    /// Undoes the rounding of a shift, where it can be a number of packets like this one.
+    /// Snaps a shift to a whole number of packets like `record`, if rounding can explain the
+    /// difference.
     fn in_whole_packets(&self, shift: f64, record: &Record) -> f64 {
         let whole = (shift / record.length).round() * record.length;
         if (shift - whole).abs() <= 1.5 * self.tick && self.tick > 1.01 {
@@ -117,13 +121,14 @@ impl Clock {
         }
     }
 
-    /// Whether the timestamp of `record` is further off than rounding and jitter explain.
+    /// Whether the timestamp of `record` is further off than rounding and jitter can explain.
     pub(super) fn jumps_at(&self, record: &Record) -> Option<bool> {
         let step = self.offset(record, self.next)? - self.last_offset;
         Some(step.abs() > self.rounding() + 2.0 * self.jitter())
     }
 
-    /// The gap before `record`, or the overlap as a negative number. `later` are the next packets.
+    /// The gap before `record`, or the overlap as a negative number. `later` has the packets that
+    /// follow it.
     pub(super) fn shift<'a>(
         &mut self,
         record: &Record,
@@ -158,7 +163,7 @@ impl Clock {
         let (mut lasting, [mut up, mut down]) = (offset.abs(), self.steps);
         for next in self.later_offsets(record, later) {
             lasting = lasting.min(next * offset.signum());
-            // A timestamp that is off by exactly one packet leaves the others as precise as ever.
+            // A timestamp that is off by exactly one packet does not count as jitter.
             if ((next - last).abs() - record.length).abs() >= 0.5 {
                 (up, down) = (up.max(next - last), down.max(last - next));
             }

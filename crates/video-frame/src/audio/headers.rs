@@ -1,4 +1,4 @@
-//! What the first bytes of a frame of sound say about it.
+//! Parsing the headers of audio frames.
 
 use crate::endian::big_endian;
 use crate::ffmpeg::CodecId;
@@ -15,10 +15,10 @@ pub(super) enum Framing {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct FrameHeader {
     pub(super) size: u32,
-    /// Zero for a frame that only adds channels to the one before it.
+    /// Zero for a frame that only adds channels to the previous frame.
     pub(super) samples: u32,
     pub(super) rate: u32,
-    /// The bits that stay the same throughout one encoding.
+    /// The header bits that stay constant throughout one encoded stream.
     pub(super) kind: u32,
 }
 
@@ -118,7 +118,8 @@ fn ac3(bytes: [u32; 7]) -> Option<FrameHeader> {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct FlacHeader {
-    /// It counts samples if the blocks' size varies, and otherwise frames.
+    /// The number of the frame's first sample if the block size is variable, and otherwise the
+    /// frame's number.
     pub(super) number: u64,
     pub(super) is_variable: bool,
     pub(super) samples: u32,
@@ -130,7 +131,7 @@ impl FlacHeader {
     pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
         let &[0xff, sync @ (0xf8 | 0xf9), codes, layout, lead, ..] = bytes else { return None };
         let (size_code, rate_code) = (codes >> 4, codes & 15);
-        // The number is written as UTF-8 would write it.
+        // The number has the same variable-length encoding as UTF-8.
         let ones = lead.leading_ones() as usize;
         if rate_code == 15 || layout >> 4 > 10 || layout & 1 != 0 || ones == 1 || ones == 8 {
             return None;
@@ -157,7 +158,7 @@ impl FlacHeader {
     }
 }
 
-/// The samples of an Opus packet, at 48 kHz.
+/// The number of samples in an Opus packet, at 48 kHz.
 pub(super) fn opus_samples(packet: &[u8]) -> Option<u32> {
     let first = *packet.first()?;
     let each = match usize::from(first >> 3) {
@@ -173,7 +174,8 @@ pub(super) fn opus_samples(packet: &[u8]) -> Option<u32> {
     Some(each * frames).filter(|samples| (1..=5760).contains(samples))
 }
 
-/// The samples of an ALAC packet. Only one that is shorter than usual states them itself.
+/// The number of samples in an ALAC packet. Only a packet that is shorter than usual states its own
+/// length.
 pub(super) fn alac_samples(packet: &[u8], extradata: &[u8]) -> Option<u32> {
     let usual = big_endian(extradata.get(12..16)?) as u32;
     if packet.get(2)? & 0x10 == 0 {

@@ -1,4 +1,5 @@
-//! The place of every packet on the file's clock. It grows only as far as requests reach.
+//! The position of every audio packet on the timeline. The index is built lazily, only as far as
+//! requests need.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -12,25 +13,27 @@ use crate::error::Fault;
 use crate::ffmpeg::sound::CodecSetup;
 use crate::progress::{Stage, Watcher};
 
-/// Damage is found up to this many packets after the first one that it spoils.
+/// Damage may be detected up to this many packets after the first packet that it affects.
 const MOST_SPOILED: usize = 64;
 const PACKETS_PER_REPORT: usize = 64;
-/// `f64` counts samples exactly far beyond this, and no recording is as long.
+/// The largest position allowed. `f64` counts samples exactly far beyond this, and no recording is
+/// this long.
 const FARTHEST_SAMPLE: f64 = (1_u64 << 44) as f64;
 
-/// A packet and its place. Places are in samples from time 0, at the stream's first rate.
+/// A packet and its position. Positions are in samples from time 0, at the stream's initial rate.
 #[derive(Clone)]
 pub(super) struct Entry {
     pub(super) location: Location,
     pub(super) setup: Arc<CodecSetup>,
-    /// The place of the first sample that it decodes to.
+    /// The position of the first sample that the packet decodes to.
     pub(super) start: f64,
     pub(super) length: f64,
-    /// What is left without padding and overlap. These spans are in order, and may be empty.
+    /// The part that remains after padding and overlap are trimmed. These ranges are in order, and
+    /// may be empty.
     pub(super) kept: Range<f64>,
-    /// The number of the packet from which decoding must start, for this one to be right.
+    /// The packet at which decoding must start for this packet to decode correctly.
     pub(super) first_needed: usize,
-    /// How many packets before this one damage can be, and still spoil it.
+    /// How many earlier packets can affect this packet's samples if they are damaged.
     pub(super) memory: u32,
     pub(super) restarts: bool,
     pub(super) follows_loss: bool,
@@ -41,28 +44,30 @@ pub(super) struct Index {
     pub(super) entries: Vec<Entry>,
     /// The spans whose sound is lost.
     pub(super) losses: Vec<Range<f64>>,
-    /// From the first sample to the end of the last packet so far.
+    /// The range from the first sample to the end of the last indexed packet.
     pub(super) span: Range<f64>,
-    /// The file's own time of time 0, in seconds.
+    /// The file's timestamp of time 0, in seconds.
     pub(super) zero_seconds: f64,
-    /// Whether there is more than one encoding, or a packet whose length is no whole number.
+    /// Whether the sample rate may change: the stream has several encodings, or a packet whose
+    /// length is not a whole number of samples.
     pub(super) may_change_rate: bool,
     rate: f64,
-    /// The scanner, or what it found at the end.
+    /// The scanner, or how the stream ended once the scanner has finished.
     source: Result<Box<dyn Scanner>, Ending>,
     /// The packets that are scanned and not yet placed.
     waiting: VecDeque<Record>,
     clock: Clock,
-    /// It waits for a packet with a timestamp.
+    /// A loss whose length is unknown until a packet with a timestamp arrives.
     loss: Option<Loss>,
-    /// The last gap that was taken for silence.
+    /// The last gap that was treated as silence.
     last_gap: Option<Range<f64>>,
-    /// The first packet of the current encoding, and what its codec needs.
+    /// The first packet of the current encoding, and its codec's pre-roll.
     part: (usize, PreRoll),
 }
 
 impl Index {
-    /// `zero` is the file's own time of time 0 in seconds, unless that is the first sample's.
+    /// `zero` is the file's timestamp of time 0 in seconds. With `None`, time 0 is the first
+    /// sample.
     pub(super) fn new(
         opening: &Opening,
         mut scanner: Box<dyn Scanner>,
@@ -97,7 +102,7 @@ impl Index {
         if clock.next.abs() > FARTHEST_SAMPLE {
             return Err(Fault::content("its sound and its video are years apart"));
         }
-        // Sound that starts late after damage may have started earlier.
+        // If the sound starts late and follows damage, its real start may be lost.
         let first_loss = waiting.iter().find_map(|record| record.loss);
         let has_lost_start =
             clock.next > 0.0 && first_loss.is_some_and(|loss| loss.extent != Extent::Suspected);
@@ -124,7 +129,7 @@ impl Index {
         Some(if ends_in_loss && ending == Ending::Whole { Ending::Lost(0) } else { ending })
     }
 
-    /// Places packets until all is known of the sound before `end`. After an error other than a
+    /// Indexes packets until the sound before `end` is fully known. After an error other than a
     /// cancellation, the index must not be used again.
     pub(super) fn extend_to(&mut self, end: f64, total: Option<u64>) -> Result<(), Fault> {
         let watcher = Watcher::current();
@@ -153,8 +158,8 @@ impl Index {
         Ok(())
     }
 
-    /// The packets that have samples within `span`. If it starts in a gap, they include the packet
-    /// before that: should that one be damaged, the gap may be a loss.
+    /// The packets that have samples within `span`. If `span` starts in a gap, the packet before
+    /// the gap is included: if that packet is damaged, the gap may be a loss.
     pub(super) fn packets_in(&self, span: &Range<f64>) -> Range<usize> {
         let first = self.entries.partition_point(|entry| entry.kept.end <= span.start);
         let end = self.entries.partition_point(|entry| entry.kept.start < span.end).max(first);
@@ -168,7 +173,8 @@ impl Index {
         last.for_each(|entry| entry.is_damaged = true);
     }
 
-    /// How far `record` is from the end of the last packet, and the loss that explains it.
+    /// The distance of `record` from the end of the previous packet, and the loss that explains it,
+    /// if any.
     fn shift(&mut self, record: &mut Record) -> (f64, Option<Loss>) {
         let waiting = self.loss.take();
         let loss =
@@ -185,7 +191,7 @@ impl Index {
             Some(_) => {
                 let amount = self.clock.amount_lost(record, self.waiting.iter());
                 if amount.is_none() {
-                    // A packet whose place is in doubt counts as lost too.
+                    // A packet whose position is uncertain counts as lost too.
                     self.loss = Some(Loss { extent: Extent::UntilStamp, spoiled: 0 });
                     record.skip = record.length;
                 }
@@ -201,7 +207,8 @@ impl Index {
             (self.source, self.waiting) = (Err(Ending::Lost(0)), VecDeque::new());
             return;
         }
-        // The sound of packets that went back in time, and were dropped, belongs in the next gap.
+        // If packets were dropped because their timestamps went back, their sound belongs in the
+        // next gap, so that gap is a loss.
         let has_dropped = self.clock.next < end
             || self.entries.iter().rev().take(2).any(|entry| entry.follows_loss);
         if place > end && (loss.is_some() || has_dropped) {
@@ -211,7 +218,8 @@ impl Index {
         } else if let Some(gap) =
             self.last_gap.take_if(|gap| place + record.length < gap.end && shift < 0.0)
         {
-            // The timestamps have come back to before a gap, so those after the gap were wrong.
+            // The timestamps have returned to before the end of a gap, so the timestamps after that
+            // gap were wrong.
             self.losses.push(gap.start..end);
         }
         self.spoil(loss.map_or(0, |loss| loss.spoiled));

@@ -1,4 +1,5 @@
-//! One decoder, which turns a run of packets into a range of samples.
+//! A lane is one audio decoder with its resampler. It turns a run of packets into a range of
+//! samples.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -12,12 +13,13 @@ use crate::error::{Fault, damage_or_end};
 use crate::ffmpeg::sound::{CodecSetup, SoundDecoder, SoundFrame};
 use crate::ffmpeg::{CodecId, Destination, Resampler};
 
-/// FFmpeg's Opus decoder resamples speech, and holds back fewer samples than this to do so.
+/// FFmpeg's Opus decoder resamples speech (SILK) frames, which delays its output by fewer samples
+/// than this.
 const MOST_OPUS_LAG: f64 = 120.0;
 
 /// Why a range could not be decoded.
 pub(super) enum Failure {
-    /// The place of the first sample that is damaged, and the reason.
+    /// The position of the first damaged sample, and the reason.
     Damage(f64, String),
     Fault(Fault),
 }
@@ -28,17 +30,17 @@ impl From<Fault> for Failure {
     }
 }
 
-/// The work for one range, with all that it needs of the index.
+/// The plan for decoding one range, with a copy of the index entries that it needs.
 pub(super) struct Run {
     /// The packets that have samples for the range.
     wanted: Range<usize>,
-    /// The first packet that a range which follows this one needs.
+    /// The first packet that a directly following range would need.
     keep_from: usize,
-    /// The number of the first of `entries`, which is the first to decode.
+    /// The packet number of `entries[0]`, which is the first packet to decode.
     first: usize,
-    /// They go one beyond the wanted ones, unless the stream ends.
+    /// These extend one packet beyond `wanted`, unless the stream ends there.
     entries: Vec<Entry>,
-    /// Whether the decoder goes on from its last packet.
+    /// Whether the decoder continues from its previous packet, without a restart.
     continues: bool,
 }
 
@@ -49,9 +51,9 @@ pub(super) struct Lane {
     decoder: Option<(SoundDecoder, Arc<CodecSetup>)>,
     /// The number of the packet that follows the last one decoded.
     next: usize,
-    /// Whether the decoder must forget its packets before it gets another.
+    /// Whether the decoder must be restarted before it gets another packet.
     is_stale: bool,
-    /// The samples that the decoder holds back.
+    /// The number of samples by which the decoder's output is delayed.
     lag: f64,
     /// The packet after the last damage, and the reason.
     damage: Option<(usize, String)>,
@@ -61,7 +63,7 @@ pub(super) struct Lane {
 
 struct Decoded {
     frames: Vec<SoundFrame>,
-    /// The place of the first frame.
+    /// The position of the first frame.
     start: f64,
     kept: Range<f64>,
     damage: Option<String>,
@@ -82,7 +84,7 @@ impl Lane {
         }
     }
 
-    /// Whether going on gets to this packet at least as soon as starting afresh.
+    /// Whether continuing reaches `packet` at least as quickly as a restart would.
     pub(super) fn leads_to(&self, index: &Index, packet: usize) -> bool {
         let first_needed = index.entries.get(packet).map_or(packet, |entry| entry.first_needed);
         self.decoder.is_some()
@@ -90,7 +92,8 @@ impl Lane {
             && self.next - self.recent.len() <= packet
     }
 
-    /// Plans the decoding of `span`. A range that follows would need the packets from `resume` on.
+    /// Plans the decoding of `span`. `resume` is the position from which a following range would
+    /// need packets.
     pub(super) fn plan(&self, index: &Index, span: &Range<f64>, resume: f64) -> Run {
         let is_opus = |entry: &Entry| entry.setup.codec() == CodecId::OPUS;
         let mut wanted = index.packets_in(span);
@@ -145,7 +148,7 @@ impl Lane {
         Ok(self.resampler.finish(is_at_end, output)?)
     }
 
-    /// Readies the decoder for a packet that does not follow its last.
+    /// Prepares the decoder for a packet that does not follow its previous one.
     fn restart(&mut self, entry: &Entry) -> Result<(), Fault> {
         match &mut self.decoder {
             Some((decoder, setup))
@@ -153,7 +156,8 @@ impl Lane {
             {
                 decoder.flush();
             }
-            // A flush would leave the noise generator as it is, and results would not repeat.
+            // A flush does not reset the decoder's noise generator, so results would not be
+            // reproducible.
             _ => {
                 let open = if entry.restarts {
                     SoundDecoder::open
@@ -167,7 +171,7 @@ impl Lane {
         Ok(())
     }
 
-    /// Decodes packet `self.next`. `is_last` says that its encoding ends with it.
+    /// Decodes packet `self.next`. `is_last` says that it is the last packet of its encoding.
     fn decode(&mut self, entry: &Entry, is_wanted: bool, is_last: bool) -> Result<Decoded, Fault> {
         let (number, codec) = (self.next, entry.setup.codec());
         self.next += 1;
@@ -191,12 +195,14 @@ impl Lane {
         let (lag, next_lag) = (self.lag, self.lag + entry.length - length);
         let most_lag = if codec == CodecId::OPUS { MOST_OPUS_LAG } else { 0.0 };
         let has_its_length = (-0.5..most_lag + 0.5).contains(&next_lag);
-        // A decoder that has just started may give too little, where nobody needs the samples.
+        // A decoder that has just started may output too few samples, which is harmless if they are
+        // not needed.
         let may_differ = entry.length == 0.0
             || is_cold && (!is_wanted || self.damage.as_ref().is_some_and(is_spoiled));
         let reason = match outcome {
             _ if entry.is_damaged => Some("the data around it is damaged".into()),
-            // A FLAC frame has proved itself by its checksum, whatever bytes come after it.
+            // A FLAC frame is verified by its checksum, so an error in the bytes after it does not
+            // matter.
             Err(_) if codec == CodecId::FLAC && has_its_length || entry.length == 0.0 => None,
             Err(fault) => Some(fault.to_string()),
             Ok(()) if has_its_length || may_differ => None,
@@ -231,7 +237,7 @@ impl Decoded {
         }
         let mut start = self.start;
         for frame in &self.frames {
-            // The bias keeps errors of `f64` from deciding which way a half is rounded.
+            // The bias keeps `f64` errors from deciding which way a half is rounded.
             let own = |place: f64| (place * f64::from(frame.rate()) / rate + 0.501).floor() as i64;
             let [first, end] = [self.kept.start, self.kept.end]
                 .map(|place| (own(place) - own(start)).clamp(0, frame.samples() as i64) as usize);

@@ -1,7 +1,7 @@
 //! Sound as a tensor of samples.
 //!
-//! A scanner lists the packets, the index gives each its place on the file's clock, and lanes
-//! decode the packets of a range. Places never depend on where decoding started.
+//! A scanner lists the packets, the index gives each packet its position on the timeline, and lanes
+//! decode the packets of a range. Positions never depend on where decoding started.
 
 mod bytes;
 mod clock;
@@ -46,34 +46,36 @@ pub struct AudioOptions {
 }
 
 impl AudioOptions {
-    /// The best audio stream, at its own rate and with its own channels.
+    /// The defaults: the best audio stream, at its own rate and with its own channels.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Takes the stream with this number among all of the file's streams.
+    /// Selects the stream with this index among all of the file's streams.
     pub fn stream(self, index: usize) -> Self {
         Self { stream: Some(index), ..self }
     }
 
-    /// Resamples to this many samples in a second.
+    /// Resamples to this many samples per second.
     pub fn sample_rate(self, rate: u32) -> Self {
         Self { sample_rate: Some(rate), ..self }
     }
 
-    /// Mixes to this many channels. Stereo becomes its mean, and mono is repeated.
+    /// Mixes to this many channels. Stereo is mixed to mono by averaging, and mono is copied to
+    /// every channel.
     pub fn channels(self, count: usize) -> Self {
         Self { channels: Some(count), ..self }
     }
 
-    /// Mixes with FFmpeg's own weights, which keep the power of unrelated channels: stereo becomes
-    /// its sum over √2, and mono goes to the middle. A sample can then exceed full scale.
+    /// Mixes with FFmpeg's own weights, which preserve the power of uncorrelated channels: stereo
+    /// becomes the sum of its channels divided by √2, and mono goes to the centre. A sample can
+    /// then exceed full scale.
     pub fn keep_power(self, is_kept: bool) -> Self {
         Self { keeps_power: is_kept, ..self }
     }
 
-    /// Takes a file that was cut short as ending where its data does. Otherwise a range that goes
-    /// beyond the cut is [`Error::Truncated`].
+    /// Sets whether a truncated file is treated as ending where its data ends. If not, a range that
+    /// goes beyond the data fails with [`Error::Truncated`].
     pub fn allow_truncated(self, allow: bool) -> Self {
         Self { allows_truncated: allow, ..self }
     }
@@ -81,7 +83,8 @@ impl AudioOptions {
     /// Opens an audio stream, and decodes its first packet.
     ///
     /// # Errors
-    /// If the file cannot be read or has no such stream, or the rate or the channels make no sense.
+    /// If the file cannot be read or has no such stream, or the rate or the number of channels is
+    /// invalid.
     pub fn open(&self, source: impl Into<Source>) -> Result<AudioDecoder> {
         let (source, most) = (source.into(), Resampler::MOST_CHANNELS);
         if let Some(rate) = self.sample_rate.filter(|rate| !(1..=HIGHEST_RATE).contains(rate)) {
@@ -100,46 +103,46 @@ impl AudioOptions {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct AudioMetadata {
-    /// The samples of each channel in a second, after any resampling.
+    /// The number of samples per second in each channel, after any resampling.
     pub sample_rate: u32,
     /// The number of channels, after any mixing.
     pub channels: usize,
-    /// The stream's own rate.
+    /// The stream's sample rate before resampling.
     pub source_sample_rate: u32,
-    /// The stream's own channels.
+    /// The stream's number of channels before mixing.
     pub source_channels: usize,
-    /// The length that the file claims.
+    /// The duration that the file's header states.
     pub duration_seconds: Option<f64>,
-    /// The file's own time of time 0, from which all other times count. That is the first frame of
-    /// the file's default video, or the first sample if it has no video.
+    /// The file's timestamp of time 0, to which all other times are relative. Time 0 is the first
+    /// frame of the file's default video, or the first sample if the file has no video.
     pub start_seconds: f64,
     /// The time of the first sample. It is negative if the sound starts before the video.
     pub first_sample_seconds: f64,
     /// FFmpeg's name for the codec, such as `aac`.
     pub codec: String,
-    /// The stream's number among all of the file's streams.
+    /// The stream's index among all of the file's streams.
     pub stream_index: usize,
-    /// Whether the file was cut short.
+    /// Whether the file is truncated.
     pub is_truncated: bool,
 }
 
-/// A stretch of sound.
+/// Decoded samples, with their time and their rate.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Samples {
-    /// Contiguous `f32` of `[channels, samples]`, with full scale at 1.
+    /// A contiguous `f32` tensor of `[channels, samples]`, with full scale at 1.
     pub data: Tensor,
     /// The time of the first sample.
     pub pts_seconds: f64,
-    /// The time that all of them take.
+    /// The duration of the samples.
     pub duration_seconds: f64,
-    /// The samples of each channel in a second.
+    /// The number of samples per second in each channel.
     pub sample_rate: u32,
 }
 
-/// An open audio stream. Its seconds are those of the file's video.
+/// An open audio stream. Its times are on the same clock as the frames of the file's video.
 ///
-/// It can be shared among threads, and used again after `fork`. Clones share everything.
+/// It can be shared among threads, and used again after `fork`. Clones share all state.
 ///
 /// ```no_run
 /// use video_frame::{AudioOptions, Queue};
@@ -152,7 +155,7 @@ pub struct Samples {
 pub struct AudioDecoder(Arc<Track>);
 
 impl AudioDecoder {
-    /// Opens the best audio stream of a file. [`AudioOptions`] has more.
+    /// Opens the best audio stream of a file. Use [`AudioOptions`] for more control.
     ///
     /// # Errors
     /// If the file cannot be read, or holds no sound that FFmpeg decodes.
@@ -160,7 +163,7 @@ impl AudioDecoder {
         AudioOptions::new().open(source)
     }
 
-    /// What was opened.
+    /// The source that the stream was opened from.
     pub fn source(&self) -> &Source {
         self.0.media()
     }
@@ -170,24 +173,24 @@ impl AudioDecoder {
         &self.0.metadata
     }
 
-    /// What the file's header says of the stream.
+    /// The stream's metadata, from the file's header.
     pub fn stream_metadata(&self) -> &StreamMetadata {
         &self.0.info().stream
     }
 
-    /// The length that the header claims for the whole file, which may be another stream's.
+    /// The duration that the header states for the whole file, which may be that of another stream.
     pub fn file_seconds(&self) -> Option<f64> {
         self.0.info().file_seconds
     }
 
     /// The samples from `round(start * rate)` up to `round(end * rate)`, or to the stream's end.
     ///
-    /// Only the range is decoded, after the few packets that the codec needs before it. The values
-    /// are those of a whole decode, except where the codec fills in noise of its own.
+    /// Only the range is decoded, after the few packets of pre-roll that the codec needs. The
+    /// values equal those from decoding the whole stream, except where the codec synthesises noise.
     ///
     /// # Errors
-    /// If the range starts outside the stream, holds damage, or goes beyond the end of a file that
-    /// was cut short; or if the device has no room.
+    /// If the range starts outside the stream, contains damage, or goes beyond the end of a
+    /// truncated file; or if the device is out of memory.
     pub fn samples(&self, seconds: impl RangeBounds<f64>, queue: &Queue) -> Result<Samples> {
         self.read(self.resolve(Seconds::new(seconds))?, queue)
     }
@@ -195,12 +198,13 @@ impl AudioDecoder {
     /// The same samples in batches, so that a range of any length needs little memory.
     ///
     /// # Errors
-    /// As for [`samples`](Self::samples). Damage that only decoding shows is the error of a batch.
+    /// As for [`samples`](Self::samples). Damage that is found only by decoding is returned as the
+    /// error of a batch.
     pub fn stream(&self, seconds: impl RangeBounds<f64>, queue: &Queue) -> Result<SampleStream> {
         Ok(SampleStream::new(self, self.resolve(Seconds::new(seconds))?, queue))
     }
 
-    /// The numbers of the samples that the stream has within these seconds.
+    /// The indices of the samples that the stream has within this range of time.
     fn resolve(&self, seconds: Seconds) -> Result<Range<i64>> {
         seconds.check().map_err(|reason| Error::request(self.source(), reason))?;
         let rate = f64::from(self.metadata().sample_rate);

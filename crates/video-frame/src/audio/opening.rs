@@ -11,9 +11,10 @@ use crate::ffmpeg::{CodecId, Container, Packet, Resampler};
 use crate::progress::{Stage, report};
 use crate::source::Media;
 
-/// A stream in which this many packets give no samples has none.
+/// If this many packets decode to no samples, the stream is considered to have none.
 const MOST_SILENT_PACKETS: u64 = 1024;
-/// The packets of other streams that are kept while the first sound is sought.
+/// The most bytes of other streams' packets that are buffered while searching for the first audio
+/// packet.
 const MOST_BYTES_AHEAD: usize = 8 << 20;
 
 /// What is known of a stream before it is scanned.
@@ -21,23 +22,23 @@ pub(super) struct Opening {
     pub(super) media: Media,
     pub(super) info: SoundInfo,
     pub(super) setup: Arc<CodecSetup>,
-    /// The rate of the first samples. Places in the stream are counted at this rate.
+    /// The rate of the first samples. All positions in the stream are counted at this rate.
     pub(super) rate: u32,
     pub(super) channels: usize,
     /// The length of the first packet that decodes.
     pub(super) frame_length: f64,
-    /// The samples at the start that are the encoder's delay.
+    /// The number of samples at the start that are encoder delay.
     pub(super) delay: f64,
     /// How many packets at the start fail to decode.
     pub(super) undecodable: u64,
-    /// The byte of the first packet, within the container.
+    /// The position of the first packet, relative to the start of the container.
     pub(super) first_packet: Option<u64>,
     /// The first bytes of the first packet that decodes.
     head: Vec<u8>,
 }
 
 impl Opening {
-    /// Opens the audio stream with this number, or the best.
+    /// Opens the audio stream with this index, or the best one for `None`.
     pub(super) fn new(
         media: &Media,
         stream: Option<usize>,
@@ -47,7 +48,8 @@ impl Opening {
         Ok((opening, scanner))
     }
 
-    /// Also gives the demuxer, and the packets that were read from it.
+    /// Opens the stream in `container`. Also returns the demuxer, and the packets that were read
+    /// from it.
     pub(super) fn of(
         media: &Media,
         container: Container,
@@ -76,7 +78,7 @@ impl Opening {
                     undecodable = count;
                 }
             } else if count == 0 && bytes_ahead > MOST_BYTES_AHEAD {
-                // The first packet stays, to show that the file's start is intact.
+                // The first packet is kept, to show that the start of the file is intact.
                 ahead.truncate(1);
                 bytes_ahead = 0;
             }
@@ -85,7 +87,7 @@ impl Opening {
         }
         let (first, data) = (&frames[0], ahead.last().and_then(Packet::data).unwrap_or_default());
         Resampler::check(first)?;
-        // ADTS describes an unusual layout of channels in its first frame alone.
+        // ADTS describes a non-standard channel layout only in its first frame.
         if setup.codec() == CodecId::AAC
             && Framing::Adts.parse(data).is_some()
             && data[2] & 1 == 0
@@ -94,7 +96,7 @@ impl Opening {
             setup.primer = Some(data.to_vec());
         }
         let delay = match first.delay() {
-            // The delay of Vorbis is its first packet, which is counted as empty.
+            // The delay of Vorbis is its first packet, which already counts as having no samples.
             _ if setup.codec() == CodecId::VORBIS => 0,
             // Older versions of FFmpeg read Matroska's delay, but do not pass it to the decoder.
             0 if demuxer.info().format.starts_with("matroska,") => setup.stated_delay(),
@@ -121,7 +123,7 @@ impl Opening {
         framing.parse(&self.head)
     }
 
-    /// Another demuxer of the stream, for the container that starts at `first_byte`.
+    /// Opens another demuxer for the stream, in the container that starts at `first_byte`.
     pub(super) fn demuxer(&self, first_byte: u64) -> Result<SoundDemuxer, Fault> {
         let container = Container::open_at(&self.media, first_byte)?;
         let mut demuxer = SoundDemuxer::new(container, Some(self.info.stream.index))?;
@@ -130,7 +132,7 @@ impl Opening {
     }
 }
 
-/// Looks past any junk at the start, if FFmpeg finds no signature there.
+/// Opens the container, and skips junk at the start of the file if FFmpeg finds no signature there.
 fn open_container(media: &Media) -> Result<Container, Fault> {
     let whole = damage_or_end(Container::open(media))?;
     let may_follow_junk = |container: &Container| {

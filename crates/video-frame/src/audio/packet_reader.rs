@@ -1,4 +1,4 @@
-//! Getting the packets that the index lists.
+//! Reading the data of the packets that the index lists.
 
 use std::io;
 use std::ops::Range;
@@ -12,7 +12,7 @@ use crate::ffmpeg::sound::SoundDemuxer;
 use crate::ffmpeg::{Landmark, Packet};
 use crate::progress::{Stage, report};
 
-/// Reading on through this many packets is about as quick as a seek.
+/// Reading through this many packets takes about as long as a seek.
 const PACKETS_PER_SEEK: u64 = 64;
 /// How far before a packet each attempt to seek aims, in seconds and in bytes.
 const SEEK_MARGINS: [(f64, i64); 3] = [(0.0, 0), (1.0, 64 << 10), (20.0, 4 << 20)];
@@ -29,7 +29,7 @@ impl PacketReader {
         Self { opening: Arc::clone(opening), bytes: None, demuxer: None }
     }
 
-    /// `None` stands for the end of the stream.
+    /// Reads the packet at `location`. Returns `None` for the end of the stream.
     pub(super) fn read(&mut self, location: &Location) -> Result<Option<Packet>, Fault> {
         Ok(Some(match location {
             Location::Bytes(range) => Packet::copy(self.bytes(range)?),
@@ -40,7 +40,8 @@ impl PacketReader {
                 }
                 Packet::copy(&data)
             }
-            // A copy has none of the container's marks, which would make the decoder trim it.
+            // A copy has none of the container's flags and side data, which would make the decoder
+            // trim it.
             Location::Demuxed(wanted) => {
                 Packet::copy(self.demux(wanted)?.data().unwrap_or_default())
             }
@@ -88,7 +89,7 @@ fn changed() -> Fault {
     io::Error::other("the file has changed since it was opened").into()
 }
 
-/// The packet after the next `distance`, if it is the wanted one.
+/// Skips `distance` packets, and returns the next packet if it is the wanted one.
 fn read_on(
     demuxer: &mut SoundDemuxer,
     distance: u64,
@@ -101,7 +102,8 @@ fn read_on(
     Ok(unless_damaged(demuxer.read())?.flatten().filter(|packet| wanted.has_bytes_of(packet)))
 }
 
-/// `None` if the seek lands beyond the wanted packet.
+/// Seeks to a margin before the wanted packet, and reads up to it. Returns `None` if the seek lands
+/// beyond it.
 fn seek(
     demuxer: &mut SoundDemuxer,
     wanted: &Fingerprint,

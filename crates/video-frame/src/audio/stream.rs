@@ -7,10 +7,11 @@ use core_tensor::Queue;
 use super::{AudioDecoder, Samples};
 use crate::error::Result;
 
-/// The values in a batch, over all its channels, unless the caller says otherwise.
+/// The default size of a batch, in values over all channels.
 const USUAL_BATCH_VALUES: usize = 1 << 18;
 
-/// The consecutive batches of a range, from [`AudioDecoder::stream`]. It ends after an error.
+/// An iterator over consecutive batches of a range, from [`AudioDecoder::stream`]. It ends after an
+/// error.
 ///
 /// ```no_run
 /// use video_frame::{AudioDecoder, Queue};
@@ -36,8 +37,8 @@ impl SampleStream {
         Self { decoder: decoder.clone(), queue: queue.clone(), left: samples, batch_size }
     }
 
-    /// Gives this many samples of each channel at a time, and at least one. The last batch may
-    /// have fewer.
+    /// Sets the number of samples per channel in a batch. It is at least one, and the last batch
+    /// may be smaller.
     pub fn batch_size(self, samples: usize) -> Self {
         Self { batch_size: samples.max(1), ..self }
     }
@@ -47,7 +48,7 @@ impl SampleStream {
         self.left.start as f64 / f64::from(self.decoder.metadata().sample_rate)
     }
 
-    /// The channels, and the samples of each that are still to come.
+    /// The number of channels, and the number of samples per channel that remain.
     pub fn shape(&self) -> [usize; 2] {
         [self.decoder.metadata().channels, self.left.end.abs_diff(self.left.start) as usize]
     }

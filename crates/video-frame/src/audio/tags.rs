@@ -1,9 +1,9 @@
-//! The tags that programs put before, after and between sound.
+//! The ID3 and APE tags that programs put before, after and between audio frames.
 
 use crate::endian::little_endian;
 use crate::error::Fault;
 
-/// Enough to tell any tag's length.
+/// Enough bytes to determine any tag's length.
 pub(super) const HEADER_BYTES: usize = 32;
 
 /// The length of the ID3 or APE tag that starts with these bytes.
@@ -24,7 +24,7 @@ pub(super) fn tag_len(bytes: &[u8; HEADER_BYTES]) -> Option<u64> {
     }
 }
 
-/// The first byte after the tags that a file starts with. `read` fills a buffer from a position.
+/// The position after the tags at the start of a file. `read` fills a buffer from a position.
 pub(crate) fn end_of_leading_tags(
     mut read: impl FnMut(&mut [u8], u64) -> Result<usize, Fault>,
 ) -> Result<u64, Fault> {

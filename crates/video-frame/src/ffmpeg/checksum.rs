@@ -5,14 +5,14 @@ use ffmpeg_next::ffi;
 /// An unreflected CRC.
 #[derive(Clone, Copy)]
 pub(crate) enum Crc {
-    /// That of a FLAC frame's header.
+    /// The CRC-8 of a FLAC frame's header.
     Bits8,
-    /// That of an Ogg page or an FFV1 slice. FFmpeg gives its bytes in reverse order.
+    /// The CRC-32 of an Ogg page or an FFV1 slice. FFmpeg returns it with the bytes reversed.
     Bits32,
 }
 
 impl Crc {
-    /// The checksum of `parts`, one after the other, from the value `initial`.
+    /// The checksum of the concatenated `parts`, starting from the value `initial`.
     pub(crate) fn of(self, initial: u32, parts: &[&[u8]]) -> u32 {
         let id = match self {
             Self::Bits8 => ffi::AVCRCId::AV_CRC_8_ATM,

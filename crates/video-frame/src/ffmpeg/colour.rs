@@ -7,7 +7,7 @@ use media_picture::internal::{ColourTags, Matrix};
 
 use super::text;
 
-/// The number of a colour tag that says nothing.
+/// The value of a colour tag that means "unspecified".
 pub(crate) const UNSPECIFIED: u32 = 2;
 
 /// Whether ITU-T H.273 reserves this number, or gave it a meaning that FFmpeg 5.1 lacks.
@@ -15,7 +15,7 @@ pub(super) fn is_unknown_matrix(tag: u32) -> bool {
     tag == 3 || tag > 14
 }
 
-/// The tags, with "unspecified" for each number that Rust's enums cannot hold.
+/// Replaces with "unspecified" each tag value that the Rust enums of FFmpeg's bindings cannot hold.
 pub(super) fn known_tags([matrix, primaries, transfer]: ColourTags) -> ColourTags {
     let or_unspecified = |tag, is_known| if is_known { tag } else { UNSPECIFIED };
     [
@@ -25,7 +25,7 @@ pub(super) fn known_tags([matrix, primaries, transfer]: ColourTags) -> ColourTag
     ]
 }
 
-/// FFmpeg's names for the tags that say something.
+/// FFmpeg's names for the tags; `None` for a tag that is unspecified or reserved.
 pub(super) fn tag_names(tags: ColourTags) -> [Option<String>; 3] {
     let [matrix, primaries, transfer] = known_tags(tags);
     // SAFETY: the enums have these values. The names are static, or null.
@@ -41,7 +41,7 @@ pub(super) fn tag_names(tags: ColourTags) -> [Option<String>; 3] {
     names.map(|name| name.filter(|name| name != "unknown" && name != "reserved"))
 }
 
-/// The matrix of luma and chroma that a tag names, if we can convert it.
+/// The luma and chroma matrix that a tag names, if it is one that can be converted.
 pub(crate) fn chroma_matrix(tag: u32) -> Option<Matrix> {
     Some(match tag {
         1 => Matrix::BT709,

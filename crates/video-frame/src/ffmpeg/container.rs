@@ -14,11 +14,13 @@ use crate::audio::end_of_leading_tags;
 use crate::error::{Fault, damage_or_end, unless_damaged};
 use crate::source::{Media, ReadAt};
 
-/// FFmpeg probes 1 MiB, and wants to see more of the contents than of the tag.
+/// An ID3 or APE tag of this size can defeat format detection: FFmpeg probes 1 MiB, and needs most
+/// of that to be contents.
 const LARGE_TAG_BYTES: u64 = 256 << 10;
 
 pub(crate) struct Container {
-    // Before `io`, which it reads through until it is closed.
+    // Declared before `io` so that it is dropped first, because it reads through `io` until it is
+    // closed.
     pub(super) input: Input,
     pub(super) io: Io,
     /// The file's size in bytes, if it is known.
@@ -28,10 +30,11 @@ pub(crate) struct Container {
 }
 
 impl Container {
-    /// Reads only the header.
+    /// Opens the file, and reads only its header.
     pub(crate) fn open(media: &Media) -> Result<Self, Fault> {
         let mut whole = damage_or_end(Self::open_at(media, 0))?;
-        // FFmpeg does not look far beyond a leading tag, and takes what it cannot see for MP3.
+        // FFmpeg does not probe far beyond a large leading tag, and then guesses that the file is
+        // MP3.
         let end_of_tags = match &mut whole {
             Ok(whole) if whole.is_format_sure() => 0,
             Ok(whole) => end_of_leading_tags(|buffer, at| whole.io.peek(buffer, at))?,
@@ -63,7 +66,7 @@ impl Container {
         self.input.probe_score() > ffi::AVPROBE_SCORE_EXTENSION
     }
 
-    /// Whether FFmpeg saw next to no evidence for the format, as happens with random bytes.
+    /// Whether FFmpeg had almost no evidence for the format, as happens with random bytes.
     pub(crate) fn is_format_a_wild_guess(&self) -> bool {
         self.input.probe_score() < ffi::AVPROBE_SCORE_EXTENSION / 2
     }
@@ -91,7 +94,7 @@ impl Container {
         Ok(Self { input, io, size, first_byte })
     }
 
-    /// Learns what the header leaves out, by decoding the start of each stream.
+    /// Fills in what the header omits, by decoding the start of each stream.
     pub(crate) fn probe_streams(&mut self) -> Result<(), Fault> {
         // SAFETY: the context is open and ours.
         let status =
@@ -99,7 +102,8 @@ impl Container {
         self.outcome(check(status))
     }
 
-    /// Prefers the cause that our reader saw to FFmpeg's code for it.
+    /// Converts the result of an FFmpeg call. A fault that our reader recorded takes precedence,
+    /// because FFmpeg reduces it to an error code.
     pub(super) fn outcome<T>(&mut self, outcome: Result<T, Error>) -> Result<T, Fault> {
         match (self.io.take_fault(), outcome) {
             (Some(fault), _) => Err(fault),
@@ -118,7 +122,8 @@ impl Container {
         unsafe { (*self.input.format().as_ptr()).flags & flag != 0 }
     }
 
-    /// The stream with this number or, for `None`, FFmpeg's choice unless that is cover art.
+    /// The stream of this kind with index `number`. For `None`, it is FFmpeg's best stream, or the
+    /// first suitable one if the best is cover art.
     pub(super) fn stream(
         &self,
         kind: media::Type,
@@ -135,7 +140,7 @@ impl Container {
             .ok_or_else(|| Fault::content(format!("it has no {name} stream")))
     }
 
-    /// Skips the packets of all other streams, or for `None` those of none.
+    /// Makes the demuxer skip all streams except `number`. With `None`, it reads all streams.
     pub(super) fn read_only(&mut self, number: Option<usize>) {
         use ffi::AVDiscard::{AVDISCARD_ALL, AVDISCARD_DEFAULT};
         for mut stream in self.input.streams_mut() {
@@ -153,7 +158,7 @@ impl Container {
             let outcome = match packet.read(&mut self.input) {
                 Ok(()) => Ok(Some(packet)),
                 Err(Error::Eof) => Ok(None),
-                // A transport stream asks for this while it looks for its place.
+                // The transport stream demuxer asks for a retry while it resynchronises.
                 Err(Error::Other { errno: ffi::EAGAIN }) => {
                     self.outcome(Ok(()))?;
                     continue;
@@ -169,7 +174,7 @@ pub(super) fn is_cover_art(stream: &Stream<'_>) -> bool {
     stream.disposition().contains(Disposition::ATTACHED_PIC)
 }
 
-/// A file without its first bytes.
+/// A view of a file from `first_byte` on.
 struct Tail {
     reader: Box<dyn ReadAt>,
     first_byte: u64,

@@ -1,4 +1,4 @@
-//! What a container says of itself and of its streams.
+//! Reading the metadata of a container and of its streams.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -37,7 +37,7 @@ impl Demuxer {
     }
 }
 
-/// FFmpeg leaves zero, or a negative number, for what it does not know.
+/// Converts a positive value. FFmpeg uses zero or a negative number for an unknown one.
 fn known<T: TryFrom<i64>>(value: impl Into<i64>) -> Option<T> {
     Some(value.into()).filter(|&value| value > 0)?.try_into().ok()
 }
@@ -91,7 +91,8 @@ pub(super) fn describe(stream: &Stream<'_>) -> StreamMetadata {
     }
 }
 
-/// The formats are searched, because Rust's enum may not hold a number that it has no name for.
+/// Searches the list of formats, because converting an unknown number to the Rust enum would be
+/// undefined behaviour.
 fn pixel_format_name(number: c_int) -> Option<String> {
     // SAFETY: descriptors and their names are static, and null asks for the first.
     unsafe {
@@ -108,7 +109,7 @@ fn sample_format_name(number: c_int) -> Option<String> {
     NAMES.get(usize::try_from(number).ok()?).map(|&name| name.into())
 }
 
-/// `DictionaryRef::iter` would assume that they are UTF-8.
+/// Reads the tags with lossy conversion, because `DictionaryRef::iter` assumes valid UTF-8.
 fn tags(dictionary: &DictionaryRef<'_>) -> BTreeMap<String, String> {
     let (mut tags, mut entry) = (BTreeMap::new(), ptr::null());
     // SAFETY: the dictionary is alive and unchanged, and its entries are C strings.

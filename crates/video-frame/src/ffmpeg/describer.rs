@@ -1,8 +1,9 @@
-//! Learning how FFmpeg would describe a picture, without decoding it.
+//! Getting the metadata that FFmpeg would give a picture, without decoding it.
 //!
-//! A picture's size, colour tags and proportions come from the stream's headers and from the
-//! container, by rules that differ between codecs and between versions of FFmpeg. So its decoder is
-//! given the packet, and stopped when it asks for the picture's memory: by then it has applied them.
+//! A picture's size, colour tags and pixel aspect ratio come from the stream's headers and from the
+//! container, by rules that differ between codecs and between versions of FFmpeg. So FFmpeg's
+//! decoder is given the packet, and is aborted when it asks for the picture's buffer. By then it
+//! has applied those rules.
 
 use std::ffi::c_int;
 use std::ptr;
@@ -20,7 +21,7 @@ use crate::error::Fault;
 use crate::limits::check_picture;
 use crate::nvdec;
 
-/// A picture without its samples.
+/// A picture's metadata, without its samples.
 pub(crate) struct Description(frame::Video);
 
 impl Description {
@@ -28,7 +29,7 @@ impl Description {
         [self.0.width(), self.0.height()].map(|side| side as usize)
     }
 
-    /// The subsampling of chroma and the bits of a sample, if the picture is three plain planes.
+    /// The chroma subsampling and the bit depth, if the picture has three plain planes.
     pub(crate) fn sampling(&self) -> Option<([u32; 2], u32)> {
         let layout = PixelLayout::of(self.0.format()).ok()?;
         (layout.is_planar() && !layout.is_grey()).then(|| (layout.chroma_shift(), layout.depth()))
@@ -38,12 +39,12 @@ impl Description {
         PixelLayout::of(self.0.format()).map_or("an unknown pixel format", PixelLayout::name)
     }
 
-    /// A frame that can be asked only for its metadata.
+    /// Converts to a frame that has metadata but no samples.
     pub(crate) fn into_frame(self) -> Frame {
         Frame::new(self.0, None)
     }
 
-    /// The frame that has this description, and the samples of `picture`.
+    /// Combines this metadata with the samples that NVDEC decoded.
     pub(crate) fn frame(&self, picture: nvdec::Picture) -> Result<Frame, Fault> {
         // SAFETY: the description is a live frame.
         Ok(Frame::new(unsafe { copy_properties(self.0.as_ptr())? }, Some(picture)))
@@ -54,11 +55,12 @@ type Noted = Mutex<Option<frame::Video>>;
 
 pub(crate) enum Describer {
     Decoder {
-        // Before `noted`, to which it points.
+        // Declared before `noted` so that it is dropped first, because it points to `noted`.
         opened: Opened,
         noted: Box<Noted>,
     },
-    /// FFmpeg's decoder for AV1 is a library that finds its own memory, but its parser tells enough.
+    /// FFmpeg's AV1 decoder is an external library that allocates its own buffers, so the parser is
+    /// used instead.
     Parser(HeaderParser),
 }
 
@@ -82,11 +84,13 @@ impl Describer {
         Ok(Self::Decoder { opened: context.decoder().open_as(codec)?, noted })
     }
 
-    /// `None` if the packet has no picture that can be described without the pictures before it.
+    /// Describes the picture in `packet`. Returns `None` if it has none, or if that would need
+    /// earlier pictures.
     pub(crate) fn describe(&mut self, packet: &Packet) -> Result<Option<Description>, Fault> {
         let video = match self {
             Self::Decoder { opened, noted } => {
-                // These fail by design.
+                // These calls are expected to fail, because the callback refuses to allocate a
+                // buffer.
                 let _ = opened.send_packet(packet);
                 let _ = opened.receive_frame(&mut frame::Video::empty());
                 opened.flush();
@@ -108,7 +112,7 @@ unsafe extern "C" fn note_and_refuse(
     // SAFETY: FFmpeg passes a live frame, and a context with our `opaque`.
     unsafe {
         if let Ok(mut video) = copy_properties(picture) {
-            // The frame still has its coded size, and the context has the size that is shown.
+            // The frame still has its coded size, whereas the context has the display size.
             let raw = &mut *video.as_mut_ptr();
             (raw.width, raw.height) = ((*context).width, (*context).height);
             *lock(&*(*context).opaque.cast::<Noted>()) = Some(video);

@@ -20,7 +20,7 @@ use crate::error::Fault;
 use crate::nvdec;
 use crate::{Hdr, PictureMetadata};
 
-/// A frame with the size, the pixel format and the tags of `source`, but without samples.
+/// Creates a frame with the size, the pixel format and the tags of `source`, but without samples.
 ///
 /// # Safety
 /// `source` is a live frame.
@@ -40,12 +40,14 @@ pub(crate) struct Frame {
     pub(super) video: frame::Video,
     /// The picture, if NVDEC decoded it. `video` then has no samples.
     on_gpu: Option<nvdec::Picture>,
-    /// The number of its colour matrix, if that is unknown. `video` then says "unspecified".
+    /// The value of the colour matrix tag, if it is not a known one. `video` then says
+    /// "unspecified".
     unknown_matrix: Option<u32>,
 }
 
 impl Frame {
-    /// Some decoders pass on any number as a colour tag, and Rust's enums may hold only their own.
+    /// Wraps a decoded frame, and sanitises its colour tags. Some decoders pass any number through
+    /// as a tag, but a Rust enum must hold only its declared values.
     pub(super) fn new(mut video: frame::Video, on_gpu: Option<nvdec::Picture>) -> Self {
         // SAFETY: the frame is ours, and these fields are C enums, which are read as numbers.
         let matrix = unsafe {
@@ -62,7 +64,8 @@ impl Frame {
         Self { video, on_gpu, unknown_matrix: Some(matrix).filter(|&tag| is_unknown_matrix(tag)) }
     }
 
-    /// The same picture with `defaults` for the colour tags that it lacks; `None` if they add nothing.
+    /// The same picture, with `defaults` in place of its unspecified colour tags; `None` if that
+    /// changes nothing.
     pub(crate) fn with_default_tags(&self, defaults: ColourTags) -> Result<Option<Self>, Fault> {
         let raw = self.raw();
         let matrix = self.unknown_matrix.unwrap_or(raw.colorspace as u32);
@@ -88,7 +91,7 @@ impl Frame {
         Ok(Some(Self::new(video, self.on_gpu.clone())))
     }
 
-    /// The number that its packet was sent under.
+    /// The number of the packet that this picture was decoded from.
     pub(crate) fn packet(&self) -> Option<usize> {
         match &self.on_gpu {
             Some(picture) => Some(picture.packet),
@@ -112,7 +115,7 @@ impl Frame {
         }
     }
 
-    /// Whether the decoder had to make up any of it.
+    /// Whether the decoder had to conceal any part of the picture.
     pub(crate) fn is_damaged(&self) -> bool {
         match &self.on_gpu {
             Some(picture) => picture.is_damaged,
@@ -125,7 +128,7 @@ impl Frame {
         self.on_gpu.as_ref().is_none_or(|picture| picture.planes.is_some())
     }
 
-    /// Its samples, if they are on a GPU.
+    /// The picture's samples, if they are on a GPU.
     pub(crate) fn surface(&self) -> Result<Option<Surface>, Fault> {
         let Some(planes) = self.on_gpu.as_ref().and_then(|picture| picture.planes.as_ref()) else {
             return Ok(None);
@@ -142,7 +145,7 @@ impl Frame {
         self.layout().is_ok_and(|layout| layout.has(ffi::AV_PIX_FMT_FLAG_PAL))
     }
 
-    /// How the picture itself asks to be turned.
+    /// The orientation in the picture's own side data.
     pub(crate) fn orientation(&self) -> Option<Orientation> {
         Orientation::from_matrix(self.video.side_data(side_data::Type::DisplayMatrix)?.data())
     }
@@ -156,14 +159,15 @@ impl Frame {
         PixelLayout::of(self.video.format())
     }
 
-    /// Of the pixels, and of nothing between the rows. The frame is in host memory.
+    /// A checksum of the pixels, without the padding between rows. The frame must be in host
+    /// memory.
     pub(crate) fn checksum(&self) -> u64 {
         let (raw, mut hasher) = (self.raw(), Xxh3Default::new());
         let Ok(layout) = self.layout() else { return 0 };
         for plane in 0..layout.planes() {
             let (bytes, rows) = layout.plane_extent(plane, self.size());
             for row in 0..rows as isize {
-                // SAFETY: the plane has rows of this size, at this signed distance.
+                // SAFETY: the plane has rows of this size, with this signed stride.
                 hasher.update(unsafe {
                     let start = raw.data[plane].offset(row * raw.linesize[plane] as isize);
                     slice::from_raw_parts(start, bytes)
@@ -185,7 +189,8 @@ impl Frame {
         Ok(match self.video.color_space() {
             _ if layout.is_rgb() => Matrix::Gbr,
             _ if layout.is_grey() => Matrix::Grey,
-            // RGB is zero, which is what a careless writer leaves in the tag of a YUV stream.
+            // The tag for RGB is zero, so in a YUV stream it means that the encoder left the tag
+            // unset.
             Space::Unspecified | Space::RGB => Matrix::BT601,
             other => chroma_matrix(self.raw().colorspace as u32).ok_or_else(|| {
                 Fault::content(format!("colour matrix {other:?} is not supported"))
@@ -193,7 +198,7 @@ impl Frame {
         })
     }
 
-    /// What the samples mean once they are in planes, if `layout` is how they are stored.
+    /// The format of the picture as planes, given the `layout` in which the decoder stores it.
     fn format(&self, layout: PixelLayout, matrix: Matrix) -> Result<PictureFormat, Fault> {
         if self.size().contains(&0) {
             return Err(Fault::content("it has no pixels"));
@@ -233,7 +238,7 @@ impl Frame {
         }
     }
 
-    /// Lends the picture as three planes. The frame is in host memory.
+    /// Calls `read` with the picture as three planes. The frame must be in host memory.
     pub(crate) fn with_picture<T>(
         &self,
         read: impl FnOnce(&Picture<'_>) -> Result<T, Fault>,
@@ -241,7 +246,8 @@ impl Frame {
         self.lend(self.matrix(self.layout()?)?, read)
     }
 
-    /// As [`with_picture`](Self::with_picture), for a caller to whom the matrix is nothing.
+    /// Like [`with_picture`](Self::with_picture), for a caller that ignores the colour matrix. An
+    /// unsupported matrix is not an error.
     pub(crate) fn with_samples<T>(
         &self,
         read: impl FnOnce(&Picture<'_>) -> Result<T, Fault>,

@@ -1,4 +1,4 @@
-//! FFmpeg's input, through a reader of ours.
+//! A custom `AVIOContext`, through which FFmpeg reads from one of our readers.
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
@@ -25,22 +25,22 @@ unsafe impl Send for Io {}
 struct Reader {
     bytes: Box<dyn ReadAt>,
     position: u64,
-    /// Reads that start here succeed without touching the file or their buffer.
+    /// Reads that start in this range succeed without touching the file or their buffer.
     skipped: Range<u64>,
     staging: Vec<u8>,
     latch: Arc<Latch>,
-    /// What FFmpeg may open besides, if this is a playlist.
+    /// If this is a playlist, the segments that FFmpeg may open.
     segments: Option<Arc<Segments>>,
 }
 
-/// Keeps the cause of a failed read, which FFmpeg reduces to a number or ignores. A playlist and
-/// its segments share one.
+/// Stores the cause of a failed read, which FFmpeg would reduce to an error code or ignore. A
+/// playlist and its segments share one latch.
 #[derive(Default)]
 pub(super) struct Latch(Mutex<Option<Fault>>);
 
 impl Latch {
-    /// Runs `call`, and keeps its fault unless an earlier one is waiting. A caller's reader or
-    /// observer may panic, which must not unwind through FFmpeg.
+    /// Runs `call`, and stores its fault unless an earlier fault is stored. Panics are caught,
+    /// because a caller's reader or observer must not unwind through FFmpeg.
     pub(super) fn catch<T>(&self, call: impl FnOnce() -> Result<T, Fault>) -> Option<T> {
         panic::catch_unwind(AssertUnwindSafe(call))
             .unwrap_or_else(|_| Err(io::Error::other("the reader panicked").into()))
@@ -99,7 +99,7 @@ impl Io {
         unsafe { &mut *self.0.as_ref().opaque.cast() }
     }
 
-    /// The reader's fault behind FFmpeg's last failure, if there was one.
+    /// Takes the reader's fault that caused FFmpeg's last failure, if there was one.
     pub(super) fn take_fault(&mut self) -> Option<Fault> {
         let reader = self.reader();
         let mut latched = lock(&reader.latch.0);
@@ -135,18 +135,19 @@ impl Io {
         NonNull::new(context).map(Self)
     }
 
-    /// Reads beside FFmpeg, which keeps its own position.
+    /// Reads from the file without moving FFmpeg's position.
     pub(super) fn peek(&mut self, buffer: &mut [u8], position: u64) -> Result<usize, Fault> {
         self.reader().bytes.fill_at(buffer, position)
     }
 
-    /// Pretends to read `bytes` from now on; an empty range ends that.
+    /// From now on, reads within `bytes` succeed without fetching any data. An empty range restores
+    /// normal reads.
     ///
     /// # Safety
-    /// Nothing looks at the contents of a packet that lies there.
+    /// The contents of a packet in that range are uninitialised, so nothing may read them.
     pub(super) unsafe fn skip(&mut self, bytes: Range<u64>) {
         // SAFETY: FFmpeg allows a change of mode between calls. Direct reads bypass its buffer, so
-        // that holds only real data.
+        // the buffer only ever holds real data.
         unsafe { self.0.as_mut().direct = c_int::from(!bytes.is_empty()) };
         self.reader().skipped = bytes;
     }
@@ -173,7 +174,8 @@ unsafe extern "C" fn read(reader: *mut c_void, buffer: *mut u8, len: c_int) -> c
     let count = if reader.skipped.contains(&position) {
         Some((reader.skipped.end - position).min(len as u64) as usize)
     } else {
-        // FFmpeg's buffer may be uninitialised, and must keep its bytes if there are no more.
+        // The read goes through a staging buffer, because FFmpeg's buffer may be uninitialised, and
+        // must stay unchanged at the end of the file.
         let mut staging = mem::take(&mut reader.staging);
         staging.resize(len.min(MOST_BYTES_AT_ONCE).max(staging.len()), 0);
         let room = len.min(staging.len());
@@ -197,7 +199,8 @@ unsafe extern "C" fn read(reader: *mut c_void, buffer: *mut u8, len: c_int) -> c
 unsafe extern "C" fn seek(reader: *mut c_void, offset: i64, whence: c_int) -> i64 {
     // SAFETY: FFmpeg passes our reader back.
     let reader = unsafe { &mut *reader.cast::<Reader>() };
-    // FFmpeg makes relative seeks absolute, and seeks from the end only if the size is refused.
+    // FFmpeg turns relative seeks into absolute ones, and seeks from the end only if `AVSEEK_SIZE`
+    // fails.
     let result = match whence & !ffi::AVSEEK_FORCE {
         ffi::AVSEEK_SIZE => reader.call(|bytes| Ok(bytes.size())).flatten(),
         ffi::SEEK_SET => u64::try_from(offset).ok().inspect(|&position| reader.position = position),

@@ -41,14 +41,15 @@ use ffmpeg_next::{Dictionary, Error, ffi, log};
 
 pub(crate) const OUT_OF_MEMORY: Error = Error::Other { errno: ffi::ENOMEM };
 
-/// The versions of the libraries that decide which packets and pictures a file has.
+/// The versions of libavformat and libavcodec, which determine the packets and pictures that a file
+/// yields.
 pub(crate) fn versions() -> [u32; 2] {
     [ffmpeg_next::format::version(), ffmpeg_next::codec::version()]
 }
 
-/// The first number of FFmpeg's release, such as 7.
+/// The major version of FFmpeg, such as 7.
 pub fn ffmpeg_major_version() -> u32 {
-    // Since release 4, whose libavcodec was 58, the two have risen together.
+    // Since FFmpeg 4, which had libavcodec 58, the two major versions have increased together.
     (ffmpeg_next::codec::version() >> 16) - 54
 }
 
@@ -57,7 +58,7 @@ fn check(status: c_int) -> Result<(), Error> {
     if status < 0 { Err(status.into()) } else { Ok(()) }
 }
 
-/// A file's own text need not be UTF-8.
+/// Copies a C string. The conversion is lossy, because text from a file need not be UTF-8.
 ///
 /// # Safety
 /// `text` is null or a C string.
@@ -66,7 +67,8 @@ unsafe fn text(text: *const c_char) -> Option<String> {
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
 }
 
-/// Lends `call` a dictionary of `options`, which FFmpeg may replace.
+/// Calls `call` with a dictionary of `options`, which FFmpeg may replace, and frees the dictionary
+/// afterwards.
 fn with_options<T>(
     options: &[(&str, &str)],
     call: impl FnOnce(&mut *mut ffi::AVDictionary) -> T,

@@ -14,11 +14,11 @@ use crate::source::ReadAt;
 /// A server that is silent for this many microseconds has failed.
 const TIMEOUT: (&str, &str) = ("rw_timeout", "30000000");
 
-/// FFmpeg's TLS does not verify certificates before version 9, and its HTTP takes a broken response
-/// for a whole one. This list also applies within other protocols, as in `cache:https://`.
+/// FFmpeg's TLS does not verify certificates before version 9, and its HTTP accepts a truncated
+/// response as complete. This list also applies to nested protocols, as in `cache:https://`.
 const REFUSED_PROTOCOLS: &str = "http,https,tls,dtls,rtmps,rtmpts";
 
-/// Lets the thread's observer end a wait for the network.
+/// Lets the thread's observer cancel a wait for the network.
 const INTERRUPT: ffi::AVIOInterruptCB = {
     extern "C" fn is_cancelled(_: *mut c_void) -> c_int {
         // An observer's panic must not unwind through FFmpeg.
@@ -69,7 +69,7 @@ impl ReadAt for Connection {
             return Ok(0);
         }
         let position = i64::try_from(position).map_err(io::Error::other)?;
-        // A server that knows no ranges can still go forwards from the start.
+        // If the server cannot seek, a new connection can still read forwards from the start.
         if self.seek(position).is_err() {
             *self = Self::open(&self.url)?;
             match self.seek(position) {

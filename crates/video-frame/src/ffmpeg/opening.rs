@@ -12,8 +12,8 @@ use super::segments::Segments;
 use super::{OUT_OF_MEMORY, check, with_options};
 use crate::source::{Media, Playlist, PlaylistKind};
 
-/// Demuxers that open other files or sockets without asking `io_open`. In some versions of FFmpeg,
-/// that of DASH even ignores the list of allowed protocols, so none of them may run.
+/// Demuxers that open other files or sockets without going through `io_open`. In some versions of
+/// FFmpeg the DASH demuxer even ignores the protocol whitelist, so none of these may run.
 const REFUSED_FORMATS: [&str; 10] =
     ["dash", "concat", "imf", "sdp", "rtp", "rtsp", "sap", "vobsub", "avisynth", "vapoursynth"];
 
@@ -35,7 +35,7 @@ pub(super) fn open_input(io: &mut Io, media: &Media) -> Result<Input, Error> {
     });
     let input = read_header(io, segments.as_deref());
     if segments.is_some() && latch.has_fault() {
-        // FFmpeg carries on without a variant or a segment that fails.
+        // FFmpeg would silently continue without a variant or a segment that fails.
         return Err(Error::External);
     }
     input
@@ -57,7 +57,7 @@ fn read_header(io: &Io, segments: Option<&Segments>) -> Result<Input, Error> {
         if let Some(segments) = segments {
             segments.serve(context);
             options.extend(Segments::OPTIONS);
-            // The HLS demuxer needs some name to resolve those of the parts against.
+            // The HLS demuxer needs a base name against which to resolve the names of the segments.
             name = c"playlist.m3u8";
             format = ffi::av_find_input_format(c"hls".as_ptr());
         }
@@ -65,7 +65,8 @@ fn read_header(io: &Io, segments: Option<&Segments>) -> Result<Input, Error> {
             ffi::avformat_open_input(&mut raw, name.as_ptr(), format, options)
         }))?;
         if let Some(segments) = segments {
-            // FFmpeg leaves this at zero for a format that it was told, as if that were a guess.
+            // When the format is specified, FFmpeg leaves the score at zero, which would look like
+            // a guess.
             (*raw).probe_score = ffi::AVPROBE_SCORE_MAX;
             if !segments.can_seek() {
                 (*raw).ctx_flags |= ffi::AVFMTCTX_UNSEEKABLE;

@@ -6,7 +6,7 @@ use ffmpeg_next::{Packet, ffi};
 use super::check;
 use crate::error::Fault;
 
-/// A packet like `original`, but for its `data`.
+/// A copy of `original` with `data` as its contents.
 pub(crate) fn with_data(original: &Packet, data: &[u8]) -> Result<Packet, Fault> {
     let mut packet = Packet::copy(data);
     // SAFETY: the new packet is ours, and the other is only read.

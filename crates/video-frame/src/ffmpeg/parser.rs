@@ -26,16 +26,16 @@ pub(crate) enum PictureType {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Headers {
-    /// Zero if the codec's parser does not tell.
+    /// Zero if the codec's parser does not report a size.
     pub(crate) size: [usize; 2],
     /// Whether the packet starts with a field, and so may be half a frame.
     pub(crate) is_field: bool,
-    /// Whether it says that one of its fields is shown before the other.
+    /// Whether the headers say which field is displayed first.
     pub(crate) has_field_order: bool,
     pub(crate) is_key: bool,
     pub(crate) kind: Option<PictureType>,
-    /// For H.264 and HEVC, rises in presentation order until the next key picture. `None` if the
-    /// headers cannot be read.
+    /// The picture order count of H.264 and HEVC, which increases in display order until the next
+    /// key frame. `None` if the headers cannot be read.
     pub(crate) picture_order: Option<c_int>,
 }
 
@@ -61,7 +61,7 @@ impl HeaderParser {
         use ffi::AVPictureType::{AV_PICTURE_TYPE_B, AV_PICTURE_TYPE_I};
         // SAFETY: a packet's data has the padding that parsers need, and the output is not used.
         let parser = unsafe {
-            // A parser that fails leaves these as they are.
+            // A parser that fails leaves these fields unchanged, so they are reset first.
             self.parser.as_mut().output_picture_number = c_int::MIN;
             self.parser.as_mut().pict_type = 0;
             if let Some(data) = packet.data() {

@@ -1,4 +1,4 @@
-//! Reading from a stream's headers how its pictures are to be shown.
+//! Reading a stream's display properties from its headers.
 
 use std::slice;
 
@@ -31,18 +31,20 @@ impl Demuxer {
             _ => None,
         };
         let stream_aspect = match codec {
-            // These codecs cannot state a ratio.
+            // These codecs cannot store a pixel aspect ratio.
             CodecId::VP8 | CodecId::VP9 => Some(SQUARE),
             // If the sizes differ, the headers describe a later part of the stream.
             _ if self.info().size != first_size => None,
             _ => vui.map(|vui| vui.pixel_aspect).or(positive_ratio(probed_aspect.into())),
         };
-        // Other containers have no tags, and FFmpeg reports those of some picture in their place.
+        // Other containers store no colour tags, and FFmpeg reports the tags of some picture
+        // instead.
         let has_tags =
             ["mov,", "matroska,"].iter().any(|name| self.info().format.starts_with(name));
         let [matrix, primaries, transfer] =
             if has_tags { colour_tags(&stream) } else { [UNSPECIFIED; 3] };
-        // The decoders of H.264 and HEVC give "unspecified" for a matrix that they do not know.
+        // The H.264 and HEVC decoders report a matrix that they do not know as "unspecified", so it
+        // is read from the VUI.
         let unknown_matrix = vui.and_then(|vui| vui.matrix).filter(|&tag| is_unknown_matrix(tag));
         Presentation {
             container_aspect: positive_ratio(container_aspect.into()),
@@ -54,7 +56,7 @@ impl Demuxer {
     }
 }
 
-/// FFmpeg gives zero for a ratio that is not stated.
+/// The numerator and the denominator, if both are positive. FFmpeg uses zero for an unknown ratio.
 pub(super) fn positive_ratio(ratio: Rational) -> Option<[u32; 2]> {
     let sides = [ratio.numerator(), ratio.denominator()];
     sides.iter().all(|&side| side > 0).then(|| sides.map(i32::unsigned_abs))
@@ -73,8 +75,8 @@ pub(super) fn colour_tags(stream: &Stream<'_>) -> ColourTags {
     }
 }
 
-/// The crop that FFmpeg reports from version 7.1 on. Earlier headers lack the constant
-/// `AV_PKT_DATA_FRAME_CROPPING`, so the side data is recognised by its name.
+/// The container's crop, which FFmpeg reports from version 7.1 on. Earlier versions lack the
+/// constant `AV_PKT_DATA_FRAME_CROPPING`, so the side data is recognised by its name.
 fn margins(stream: &Stream<'_>) -> Option<Margins> {
     let crop = stream.side_data().find(|data| {
         // SAFETY: this gives a static name, or null.

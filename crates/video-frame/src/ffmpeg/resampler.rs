@@ -1,7 +1,8 @@
-//! Decoded sound as planes of floats, at one rate and with one number of channels.
+//! Converting decoded sound to planes of floats, at a fixed rate and number of channels.
 //!
-//! Input and output samples are both numbered from time 0, and the filter always starts where the
-//! two grids meet. So an output sample has the same value wherever the work began.
+//! Input and output samples are both numbered from time 0, and the filter always starts at a time
+//! where an input and an output sample coincide. So an output sample has the same value wherever
+//! decoding started.
 
 use std::ffi::c_int;
 use std::mem;
@@ -14,9 +15,9 @@ use super::sound::SoundFrame;
 use super::{OUT_OF_MEMORY, check};
 use crate::error::Fault;
 
-/// The filter spreads a sample over fewer than this many of the lower rate, to each side.
+/// An upper bound on the filter's half-width, in samples of the lower rate.
 const REACH: f64 = 32.0;
-/// The samples of each channel that are converted at once. They stay in the processor's cache.
+/// How many samples per channel are converted at once. A block fits in the processor's cache.
 const BLOCK: usize = 4096;
 
 pub(crate) struct Resampler {
@@ -24,7 +25,7 @@ pub(crate) struct Resampler {
     channels: usize,
     /// Whether channels are mixed with FFmpeg's own weights, and not as a mean.
     keeps_power: bool,
-    /// For the last frame's format, which can change within a stream.
+    /// The conversion for the last frame's format, which can change within a stream.
     current: Option<Conversion>,
     /// The numbers of the next input sample and of the next output sample, while the filter runs.
     next: Option<[i64; 2]>,
@@ -41,7 +42,7 @@ struct Conversion {
 // SAFETY: the context belongs to this value alone.
 unsafe impl Send for Conversion {}
 
-/// Room for consecutive output samples, which is filled in order.
+/// A buffer for consecutive output samples, which is filled in order.
 pub(crate) struct Destination<'a> {
     /// The part of each channel that is not filled yet.
     planes: Vec<&'a mut [f32]>,
@@ -50,7 +51,7 @@ pub(crate) struct Destination<'a> {
 }
 
 impl<'a> Destination<'a> {
-    /// There is at least one plane, and all have one length.
+    /// There must be at least one plane, and all planes must have the same length.
     pub(crate) fn new(planes: Vec<&'a mut [f32]>, position: i64) -> Self {
         Self { planes, position }
     }
@@ -77,10 +78,10 @@ impl<'a> Destination<'a> {
 impl Resampler {
     /// The most channels that FFmpeg mixes.
     pub(crate) const MOST_CHANNELS: usize = 64;
-    /// Beyond any sound, and low enough that one packet's samples fit in memory.
+    /// Higher than any real sample rate, and low enough that one packet's samples fit in memory.
     pub(crate) const HIGHEST_RATE: u32 = 3_072_000;
 
-    /// The rate and the channels are within the limits above.
+    /// `rate` and `channels` must be within the limits above.
     pub(crate) fn new(rate: u32, channels: usize, keeps_power: bool) -> Self {
         Self {
             rate,
@@ -92,12 +93,13 @@ impl Resampler {
         }
     }
 
-    /// The seconds to each side of an output sample within which input samples affect it.
+    /// The filter's half-width in seconds: how far from an output sample an input sample can affect
+    /// it.
     pub(crate) fn reach(from: u32, to: u32) -> f64 {
         if from == to { 0.0 } else { REACH / f64::from(from.min(to)) }
     }
 
-    /// Refuses a frame that is beyond the limits.
+    /// Rejects a frame whose rate or number of channels exceeds the limits.
     pub(crate) fn check(frame: &SoundFrame) -> Result<(), Fault> {
         let (rate, channels) = (frame.rate(), frame.channels());
         if rate > Self::HIGHEST_RATE || channels > Self::MOST_CHANNELS {
@@ -108,8 +110,8 @@ impl Resampler {
         Ok(())
     }
 
-    /// Takes `part` of a frame whose first sample has the number `position` at the frame's own
-    /// rate. Anything between the last part and this one is silence.
+    /// Converts the samples `part` of a frame. `position` is the index of the frame's first sample,
+    /// at the frame's own rate. Any gap since the previous part becomes silence.
     pub(crate) fn push(
         &mut self,
         frame: &SoundFrame,
@@ -150,7 +152,8 @@ impl Resampler {
         }
     }
 
-    /// Fills the rest of `output`. Silence follows the last frame, unless the stream ends there.
+    /// Fills the rest of `output`. The filter is fed silence after the last frame, unless the
+    /// stream ends there.
     pub(crate) fn finish(
         &mut self,
         is_at_end: bool,
@@ -161,7 +164,7 @@ impl Resampler {
         Ok(())
     }
 
-    /// The filter's reach, in input samples.
+    /// The filter's half-width, in input samples.
     fn margin(&self) -> i64 {
         let from = self.current.as_ref().map_or(self.rate, |current| current.input[1] as u32);
         (Self::reach(from, self.rate) * f64::from(from)).ceil() as i64
@@ -177,18 +180,18 @@ impl Resampler {
         }
         // SAFETY: this is only arithmetic.
         let common = unsafe { ffi::av_gcd(from, to) };
-        // At time 0 the filter mirrors the sound, which keeps its start free of a click.
+        // At time 0 the filter mirrors the signal, which avoids a click at the start.
         let earliest = if first == 0 { 0 } else { first - self.margin() };
         let periods = earliest.div_euclid(from / common);
         Ok(*self.next.insert([from, to].map(|rate| periods.saturating_mul(rate / common))))
     }
 
-    /// Writes what the filter holds back.
+    /// Flushes the samples that the filter has buffered.
     fn stop(&mut self, before_silence: bool, output: &mut Destination<'_>) -> Result<(), Fault> {
         if self.next.is_some() && self.margin() > 0 {
             match before_silence {
                 true => self.push_silence(2 * self.margin(), output)?,
-                // SAFETY: no input asks for the rest.
+                // SAFETY: null planes flush the converter.
                 false => unsafe { self.convert(ptr::null_mut(), 0, output)? },
             }
         }

@@ -1,7 +1,8 @@
-//! The callbacks through which FFmpeg's HLS demuxer opens the parts of a playlist.
+//! The callbacks through which FFmpeg's HLS demuxer opens the segments and other parts of a
+//! playlist.
 //!
-//! That demuxer skips a segment that fails. So every fault goes into the latch of the playlist's
-//! own input, where it interrupts FFmpeg and becomes the error of the call.
+//! That demuxer silently skips a segment that fails. So every fault is stored in the playlist's
+//! [`Latch`], which interrupts FFmpeg and makes the fault the error of the call.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::{Arc, Mutex};
@@ -21,8 +22,8 @@ pub(super) struct Segments {
 }
 
 impl Segments {
-    /// FFmpeg sees only names that [`Playlist`] made up, and opens nothing itself. Its checks of
-    /// their extensions would only make it skip segments.
+    /// FFmpeg sees only names that [`Playlist`] generates, and opens nothing itself. Its checks of
+    /// file extensions would only make it skip segments.
     pub(super) const OPTIONS: [(&str, &str); 4] = [
         ("allowed_extensions", "ALL"),
         ("extension_picky", "0"),

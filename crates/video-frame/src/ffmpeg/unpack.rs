@@ -1,4 +1,4 @@
-//! Any of FFmpeg's pixel formats as planes of 8 to 16 bits, with no loss.
+//! Unpacking any of FFmpeg's pixel formats into planes of 8 to 16 bits, without loss.
 
 use std::ffi::c_int;
 
@@ -33,7 +33,7 @@ impl PixelLayout {
         self.raw.flags & flags as u64 != 0
     }
 
-    /// Whether RGB has to be computed: from a mosaic, or from CIE XYZ.
+    /// Whether RGB has to be computed, from a Bayer mosaic or from CIE XYZ.
     fn is_developed(self) -> bool {
         self.has(ffi::AV_PIX_FMT_FLAG_BAYER) || self.name.starts_with("xyz")
     }
@@ -59,14 +59,14 @@ impl PixelLayout {
         self.components().iter().map(|component| component.depth as u32).max().unwrap_or(0)
     }
 
-    /// Whether samples are stretched to 16 bits, because they are not integers of 8 to 16.
+    /// Whether samples are rescaled to 16 bits, because they are not integers of 8 to 16 bits.
     pub(super) fn is_rescaled(self) -> bool {
         !(8..=16).contains(&self.stored_depth())
             || self.has(ffi::AV_PIX_FMT_FLAG_FLOAT)
             || self.is_developed()
     }
 
-    /// The bits of a sample in the planes.
+    /// The bit depth of the unpacked planes.
     pub(super) fn depth(self) -> u32 {
         if self.is_rescaled() { 16 } else { self.stored_depth() }
     }
@@ -76,7 +76,7 @@ impl PixelLayout {
         if self.is_rgb() { [1, 2, 0] } else { [0, 1, 2] }
     }
 
-    /// Whether the frame's own planes will do.
+    /// Whether the frame's own planes can be used without unpacking.
     pub(super) fn is_planar(self) -> bool {
         let is_native =
             self.depth() == 8 || self.has(ffi::AV_PIX_FMT_FLAG_BE) == cfg!(target_endian = "big");
@@ -96,7 +96,7 @@ impl PixelLayout {
         self.components().iter().map(|component| component.plane as usize + 1).max().unwrap_or(0)
     }
 
-    /// The bytes in each row of one of the frame's own planes, and its rows.
+    /// The number of bytes per row and the number of rows, for one of the frame's own planes.
     pub(super) fn plane_extent(self, plane: usize, [width, height]: [usize; 2]) -> (usize, usize) {
         // SAFETY: it only computes.
         let bytes =
@@ -106,13 +106,14 @@ impl PixelLayout {
     }
 }
 
-/// The planes of `format` without gaps; only the first if it is grey. `u16` aligns them.
+/// Unpacks a frame into the planes of `format`, without row padding. A grey frame has only one
+/// plane. The vectors hold `u16` so that they are aligned for either sample size.
 pub(super) fn planes(
     video: &frame::Video,
     layout: PixelLayout,
     format: &PictureFormat,
 ) -> Result<Vec<Vec<u16>>, Fault> {
-    // FFmpeg's description of the first is not exact.
+    // FFmpeg's descriptor of UYYVYY411 is inaccurate.
     if layout.format == Pixel::UYYVYY411 || layout.has(ffi::AV_PIX_FMT_FLAG_HWACCEL) {
         return Err(Fault::content(format!("pixel format {} is not supported", layout.name)));
     }
@@ -177,7 +178,7 @@ fn unpack(
     samples
 }
 
-/// Takes black to 0, and white to the greatest `u16`.
+/// Rescales a sample so that black is 0 and white is `u16::MAX`.
 fn stretch(layout: PixelLayout, component: usize, sample: u32) -> u32 {
     let depth = layout.raw.comp[component].depth;
     let level = match layout.has(ffi::AV_PIX_FMT_FLAG_FLOAT) {

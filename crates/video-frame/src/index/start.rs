@@ -1,7 +1,8 @@
-//! Telling a stream whose start is damaged from one that was cut within a group.
+//! Distinguishing a stream whose start is damaged from one that was cut out in the middle of a GOP.
 //!
-//! Both begin with pictures that cannot be shown. The second has lost nothing of its own, and its
-//! frames count from its first key. In the first, that would give every frame another's number.
+//! Both begin with pictures that cannot be displayed. A stream that was cut out has lost nothing of
+//! its own, so its frames are counted from its first key frame. In a damaged stream, that would
+//! give every frame the wrong index.
 
 use super::scan::Scan;
 use super::{REORDERING, framing};
@@ -9,7 +10,7 @@ use crate::error::Fault;
 use crate::ffmpeg::{Demuxer, StreamInfo};
 use crate::source::Media;
 
-/// Whether damage may have taken frames that came before the first one that is left.
+/// Whether damage may have destroyed frames before the first remaining one.
 pub(super) fn is_lost(
     scan: &Scan,
     media: &Media,
@@ -38,7 +39,8 @@ pub(super) fn is_lost(
     })
 }
 
-/// The first packet gives no frame, and packet `first_frame` is the first that does.
+/// Whether the first packet, which gives no frame, is a damaged key frame. `first_frame` is the
+/// first packet that does give a frame.
 fn starts_with_a_ruined_key(
     scan: &Scan,
     media: &Media,
@@ -46,11 +48,12 @@ fn starts_with_a_ruined_key(
     first_frame: usize,
 ) -> Result<bool, Fault> {
     let contents = &scan.contents[0];
-    // Some writers give the parameter sets a packet of their own.
+    // Some muxers put the parameter sets in a packet of their own.
     if first_frame == 1 && contents.picture_units == 0 && !scan.packets[0].is_damaged {
         return Ok(false);
     }
-    // Only H.264 and HEVC in a container also repeat their parameter sets between keys.
+    // Parameter sets mark a key frame, except for H.264 and HEVC in a container, which may also
+    // repeat them between key frames.
     let has_headers_of_a_key =
         contents.parameters.is_some() && (info.is_bare || !info.has_picture_counts());
     let is_malformed = contents.has_lost_picture || !contents.is_well_formed;

@@ -1,7 +1,7 @@
-//! Packets that damage has made to look like something else.
+//! Finding packets that damage has made to look like something else.
 //!
-//! A packet with a damaged timestamp would be shown at another place, and one with a damaged header
-//! can look like no picture at all. Either would give other frames new numbers.
+//! A packet with a damaged timestamp would be displayed at the wrong position, and a packet with a
+//! damaged header can appear to hold no picture. Either would shift the indices of other frames.
 
 use super::cadence::{is_even, usual_step};
 use super::scan::Scan;
@@ -25,7 +25,7 @@ pub(super) fn examine(scan: &mut Scan, info: &StreamInfo) {
     let Some(period) = usual_step(steps.clone().collect()) else { return };
     let is_steady = steps.clone().all(|step| is_even(step, period));
 
-    // Where the clock starts again, timestamps repeat and tell nothing.
+    // If the clock restarts, timestamps repeat and cannot be used for this check.
     for at in suspects.into_iter().filter(|_| stamps.is_sorted_by(|a, b| a < b)).take(1 << 16) {
         let Some(stamp) = scan.packets[at].timestamp else { continue };
         let place = stamps.partition_point(|&other| other < stamp);
@@ -51,7 +51,8 @@ pub(super) fn examine(scan: &mut Scan, info: &StreamInfo) {
     }
 }
 
-/// A picture that is only a reference has the time of a neighbour, and never a time of its own.
+/// Marks as damaged the VP8 and VP9 packets that look hidden but have a time slot of their own. A
+/// truly hidden reference picture shares a neighbour's timestamp.
 fn find_pictures_that_look_hidden(scan: &mut Scan, shown: &[i64], period: f64) {
     for (packet, contents) in scan.packets.iter_mut().zip(&mut scan.contents) {
         let Some(stamp) = packet.timestamp.filter(|_| contents.picture_units == 0) else {
@@ -66,7 +67,8 @@ fn find_pictures_that_look_hidden(scan: &mut Scan, shown: &[i64], period: f64) {
     }
 }
 
-/// For codecs that never reorder. One wrong timestamp would shift the time of all later frames.
+/// Discards timestamps that are out of order, for codecs that never reorder. One wrong timestamp
+/// would shift the times of all later frames.
 fn forget_timestamps_out_of_order(packets: &mut [PacketEntry]) {
     for at in 2..packets.len() {
         if let [Some(before), Some(own), Some(after)] =

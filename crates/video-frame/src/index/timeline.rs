@@ -1,40 +1,44 @@
-//! When each frame is shown, in seconds from the first.
+//! The presentation time of each frame, in seconds from the first frame.
 
 use super::{FrameIndex, PacketEntry};
 use crate::ffmpeg::{CodecId, StreamInfo};
 
-/// FFmpeg's own guess, for a stream that tells nothing.
+/// FFmpeg's default frame rate, for a stream with no timing information.
 const DEFAULT_RATE: f64 = 25.0;
-/// A broadcast stream's clock has jumped if it advances by more between two frames.
+/// In a broadcast stream, a step of more than this many seconds between two frames is a
+/// discontinuity of the clock.
 const MOST_BROADCAST_GAP: f64 = 10.0;
-/// Covers arithmetic in `f64`, and a time that was printed with six decimals.
+/// The allowance in seconds for `f64` arithmetic, and for a time that was printed with six
+/// decimals.
 const ROUNDING: f64 = 1e-6;
-/// A time that was stored or computed in `f32` is off by less than this part of itself.
+/// The relative error of a time that was stored or computed in `f32`.
 const F32_ROUNDING: f64 = f32::EPSILON as f64;
-/// Matroska and FLV round timestamps to this.
+/// Matroska and FLV round timestamps to milliseconds.
 const COARSEST_ROUNDED_TICK: f64 = 1e-3;
 
 #[derive(Debug)]
 pub(crate) struct Timeline {
-    /// The start of each frame, and then the end of the last; strictly rising from 0.
+    /// The start of each frame, followed by the end of the last. The times increase strictly from
+    /// 0.
     times: Vec<f64>,
-    /// The file's own time of the first frame.
+    /// The timestamp of the first frame in the file, in seconds.
     pub(crate) start: f64,
     /// The mean rate at which frames start.
     rate: f64,
     /// How far rounding may have moved a timestamp.
     tick: f64,
-    /// A clock in which the file's own times are whole numbers.
+    /// A clock rate at which the file's timestamps are whole numbers.
     pub(crate) ticks_per_second: u32,
 }
 
 impl Timeline {
-    /// `index` has at least one frame.
+    /// `index` must have at least one frame.
     pub(crate) fn new(index: &FrameIndex, info: &StreamInfo) -> Self {
         let (stamps, header_rate) = (stamps(index, info), info.frame_rate.unwrap_or(DEFAULT_RATE));
         let most_gap = if info.is_broadcast { MOST_BROADCAST_GAP } else { f64::INFINITY };
         let mut times: Vec<f64> = Vec::with_capacity(stamps.len() + 1);
-        // A frame's time is known in the file's clock and in ours; and so is another's in ours.
+        // `clock` pairs a timestamp of the file with its time on the timeline. `anchor` is the last
+        // frame that was timed by its timestamp, and that time.
         let (mut clock, mut anchor) = (None::<(i64, f64)>, (0, 0.0));
         for (frame, &stamp) in stamps.iter().enumerate() {
             let previous = times.last().copied().unwrap_or(0.0);
@@ -52,7 +56,8 @@ impl Timeline {
 
         let last = times.len() - 1;
         let measured = (last > 0).then(|| last as f64 / times[last]);
-        // The header's rate is exact where timestamps are rounded, but only if the two agree.
+        // The header's rate is more exact than one measured from rounded timestamps, but is used
+        // only if the two agree.
         let rate = measured.filter(|rate| (header_rate / rate - 1.0).abs() >= 0.01);
         let rate = rate.unwrap_or(header_rate);
         let tick = info.seconds(1.0).min(COARSEST_ROUNDED_TICK);
@@ -61,8 +66,8 @@ impl Timeline {
         let end = times[last] + stated.unwrap_or(1.0 / rate);
         let even_end = times.len() as f64 / rate;
         times.push(if (end - even_end).abs() <= 2.0 * tick { even_end } else { end });
-        // The stamps may be those of decoding, which come earlier. A broadcast container gives some
-        // pictures their time of showing too, and sound is on that clock.
+        // `stamps` may be decoding timestamps, which are earlier. A broadcast container also gives
+        // some pictures a presentation timestamp, and the sound uses that clock.
         let shown_at = |frame: usize| {
             let stamp = index.packets()[index.frames()[frame]?].timestamp?;
             Some(info.seconds(stamp as f64) - times[frame])
@@ -74,15 +79,16 @@ impl Timeline {
         Self { times, start, rate, tick, ticks_per_second: (info.time_base[1] as u32).max(1) }
     }
 
-    /// For at least one frame, at a steady rate.
+    /// A timeline with a constant rate, for at least one frame.
     pub(crate) fn even(frames: usize, rate: Option<f64>) -> Self {
         let rate = rate.unwrap_or(DEFAULT_RATE);
         let times = (0..=frames).map(|frame| frame as f64 / rate).collect();
         Self { times, start: 0.0, rate, tick: 0.0, ticks_per_second: 1 }
     }
 
-    /// The mean number of frames in a second. The last frame counts if it is held for long: a small
-    /// difference there comes from how a muxer ends a file, and is no change of the rate.
+    /// The mean number of frames per second. The last frame's duration counts only if it is
+    /// unusually long. A small difference there comes from how the muxer ends a file, and is not a
+    /// change of rate.
     pub(crate) fn mean_rate(&self) -> f64 {
         let frames = self.times.len() - 1;
         let is_held = self.span(frames - 1).1 * self.rate > 1.5;
@@ -93,7 +99,7 @@ impl Timeline {
         self.times[self.times.len() - 1]
     }
 
-    /// The start of a frame; or the end, for the number of frames.
+    /// The start time of a frame. If `frame` is the number of frames, this is the end of the video.
     pub(crate) fn start_time(&self, frame: usize) -> f64 {
         self.times[frame]
     }
@@ -103,8 +109,8 @@ impl Timeline {
         (self.times[frame], self.times[frame + 1] - self.times[frame])
     }
 
-    /// The earliest and the latest time that stand for the start of `frame`: its timestamp, and
-    /// `frame / rate` if the timestamp is only that rounded.
+    /// The earliest and the latest time that count as the start of `frame`. The range covers its
+    /// timestamp, and also `frame / rate` if the timestamp is just that value rounded.
     fn start_of(&self, frame: usize) -> [f64; 2] {
         let (stamped, even) = (self.times[frame], frame as f64 / self.rate);
         let even = if (stamped - even).abs() <= self.tick { even } else { stamped };
@@ -112,7 +118,8 @@ impl Timeline {
         [stamped.min(even) - rounding, stamped.max(even) + rounding]
     }
 
-    /// How many frames, counting the end as one more, satisfy `test`, which holds for the first.
+    /// The number of leading frames whose start satisfies `test`, found by binary search. The end
+    /// of the video counts as one more frame.
     fn count_while(&self, test: impl Fn([f64; 2]) -> bool) -> usize {
         let (mut low, mut high) = (0, self.times.len());
         while low < high {
@@ -134,19 +141,19 @@ impl Timeline {
     }
 }
 
-/// Ogg cannot number a frame below zero. If a cut without re-encoding starts there, the number
-/// wraps around at a power of two, which is 2^32 or more. This gives the number that was meant.
+/// Recovers a negative Ogg timestamp. Ogg cannot store one, so when a cut without re-encoding
+/// starts below zero, the value wraps around at a power of two, which is 2^32 or more.
 pub(crate) fn wrapped_below_zero(ticks: i64) -> Option<i32> {
     let low_bits = ticks as i32;
     (ticks > i32::MAX.into() && low_bits < 0).then_some(low_bits)
 }
 
-/// How many ticks the file gives its last frame; zero if it does not say.
+/// The duration of the last frame in ticks; zero if the file does not state it.
 fn last_duration(index: &FrameIndex, info: &StreamInfo) -> f64 {
     let packets = index.packets();
     let Some(&Some(last)) = index.frames().last() else { return 0.0 };
     let own = f64::from(packets[last].duration);
-    // The second field of a pair can be a packet of its own, which has no picture.
+    // The second field of a pair can be a separate packet, which has no picture of its own.
     let is_second_field = |next: &&PacketEntry| {
         next.order.is_none() && !next.is_damaged && packets[last].checksum.is_some()
     };
@@ -155,14 +162,14 @@ fn last_duration(index: &FrameIndex, info: &StreamInfo) -> f64 {
     {
         return own + f64::from(field.duration);
     }
-    // A sample table gives reordered pictures no durations, but it states the length of them all.
+    // A sample table gives no durations for reordered pictures, but it states the total duration.
     let (count, length) = info.listed;
     let is_all_shown = count == packets.len() && count == index.frames().len();
     let first = index.frames()[0].and_then(|first| packets[first].timestamp);
     match first.zip(packets[last].timestamp) {
         Some((first, last)) if info.format.starts_with("mov,") && is_all_shown && own == 0.0 => {
             let (span, steps) = (last as f64 - first as f64, (count - 1).max(1) as f64);
-            // Muxers differ by a frame or two in how they count the delay of reordering.
+            // Muxers differ by a frame or two in how they count the reordering delay.
             Some(length as f64 - span).filter(|&rest| rest > 3.5 * span / steps).unwrap_or(0.0)
         }
         _ => own,
@@ -172,7 +179,7 @@ fn last_duration(index: &FrameIndex, info: &StreamInfo) -> f64 {
 /// The best timestamp that the file has for each frame.
 fn stamps(index: &FrameIndex, info: &StreamInfo) -> Vec<Option<i64>> {
     let shown: Vec<usize> = index.frames().iter().flatten().copied().collect();
-    // A picture that is hidden at the end still took its turn in the order of decoding.
+    // A picture that is hidden at the end still has a position in decoding order.
     let (packets, mut decoded) = (index.packets(), shown.clone());
     let last_order = shown.last().and_then(|&last| packets[last].order);
     let last_decoded = shown.iter().copied().max().unwrap_or(0);
@@ -185,7 +192,8 @@ fn stamps(index: &FrameIndex, info: &StreamInfo) -> Vec<Option<i64>> {
     let own = list(&shown, |packet| packet.timestamp);
     let in_file_order = list(&decoded, |packet| packet.timestamp);
     let of_decoding = list(&decoded, |packet| packet.decode_timestamp);
-    // Timestamps that follow the order of decoding still tell when each next frame is due.
+    // Timestamps in decoding order can still serve as the times at which consecutive frames are
+    // due.
     let stamps = if known(&of_decoding[..own.len()]) > known(&own) {
         of_decoding
     } else if in_file_order.is_sorted() {

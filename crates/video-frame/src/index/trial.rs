@@ -1,4 +1,4 @@
-//! Decoding one group of pictures, to learn whether a packet that is in doubt is damaged.
+//! Trial decoding of one GOP, to find out whether a suspect packet is damaged.
 
 use super::hash;
 use super::scan::Scan;
@@ -6,8 +6,8 @@ use crate::error::{Fault, unless_damaged};
 use crate::ffmpeg::{Decoder, Demuxer, Landmark, Threading};
 use crate::progress::{Stage, report};
 
-/// Whether the decoder finds fault with packet `last`, or with any from `first` to there. The
-/// container can be sought by bytes, and `demuxer` has not read yet.
+/// Whether the decoder finds damage in any packet from `first` to `last`, inclusive. The container
+/// must support seeking by bytes, and `demuxer` must not have read a packet yet.
 pub(super) fn finds_damage(
     scan: &Scan,
     first: usize,
@@ -23,7 +23,7 @@ pub(super) fn finds_damage(
     };
     let is_start = |&at: &usize| packets[at].is_key && packets[at].order <= Some(earliest);
     let Some(key) = (0..=first).rfind(is_start) else { return Ok(false) };
-    // From an earlier packet, because a parser's first may be cut.
+    // Seek to an earlier packet, because the parser's first packet after a seek may be incomplete.
     let earlier = packets[..key.saturating_sub(1)].iter().rfind(|packet| packet.position > 0);
     if let Some(earlier) = earlier {
         unless_damaged(demuxer.seek(Landmark::Byte(earlier.position)))?;
@@ -39,11 +39,12 @@ pub(super) fn finds_damage(
     };
     let mut decoder = Decoder::for_runs(&demuxer, Threading::NONE)?;
     let mut unproven = Vec::from_iter((first..=last).filter(|&at| packets[at].order.is_some()));
-    // `None` stands for the end, at which the decoder gives the pictures that it holds back.
+    // The final `None` drains the decoder of its delayed pictures.
     for (number, entry) in (key..).zip(packets[key..=last].iter().map(Some).chain([None])) {
         report(Stage::Waiting, 0, None)?;
         match next.take().zip(entry) {
-            // After a seek a parser can cut other packets, which then prove nothing.
+            // After a seek a parser can split the packets differently, and then the trial proves
+            // nothing.
             Some((packet, entry)) if number > key && Some(hash(&packet)) != entry.hash => {
                 return Ok(false);
             }

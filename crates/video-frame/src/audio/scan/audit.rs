@@ -1,4 +1,4 @@
-//! Whether a demuxer has passed over damage. It does not say, so the file's bytes must.
+//! Checking a file's bytes for damage that the demuxer has skipped without reporting it.
 
 use std::ops::Range;
 
@@ -13,11 +13,12 @@ const MOST_FRAMING_BYTES: u64 = 48;
 const MATROSKA_TRAILERS: [&[u8]; 2] = [b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67"];
 const MATROSKA_SIGNATURE: &[u8] = b"\x1a\x45\xdf\xa3";
 const TRANSPORT_SYNC: u8 = 0x47;
-/// The distance between a transport stream's packets, and from a packet's position to its sync byte.
-/// Blu-ray puts four bytes before each packet, and some receivers put sixteen after it.
+/// The possible layouts of a transport stream: the distance between packets, and the offset from a
+/// packet's position to its sync byte. Blu-ray puts four bytes before each packet, and some
+/// receivers put sixteen after it.
 const TRANSPORT_LAYOUTS: [(usize, u64); 4] = [(188, 0), (192, 4), (192, 0), (204, 0)];
 
-/// Accounts for every byte of a format whose packets lie close together.
+/// Detects skipped bytes, in a format whose packets are tightly packed.
 #[derive(Default)]
 pub(super) struct ByteCount {
     next_byte: Option<u64>,
@@ -28,7 +29,8 @@ impl ByteCount {
         ["matroska,webm", "flv", "nut"].contains(&format)
     }
 
-    /// Takes each packet of every stream, and tells whether bytes were skipped before it.
+    /// Records a packet, and returns whether bytes were skipped before it. Call this for every
+    /// packet of every stream.
     pub(super) fn skips_to(&mut self, packet: &Packet) -> bool {
         let Ok(position) = u64::try_from(packet.position()) else { return false };
         let expected = self.next_byte.unwrap_or(position);
@@ -39,7 +41,7 @@ impl ByteCount {
         position > expected + MOST_FRAMING_BYTES
     }
 
-    /// The byte after the last packet, within the container.
+    /// The position after the last packet, relative to the start of the container.
     pub(super) fn end(&self) -> Option<u64> {
         self.next_byte
     }
@@ -51,7 +53,7 @@ impl ByteCount {
         first_byte: u64,
     ) -> Result<bool, Fault> {
         let Some(position) = self.next_byte else { return Ok(false) };
-        // The count may be ahead by the side data of the last packet.
+        // The position may be too large by the size of the last packet's side data.
         let start = (first_byte + position).saturating_sub(MOST_FRAMING_BYTES);
         let around = bytes.get(start, 2 * MOST_FRAMING_BYTES as usize)?;
         Ok(around.len() as u64 == 2 * MOST_FRAMING_BYTES
@@ -59,8 +61,8 @@ impl ByteCount {
     }
 }
 
-/// Whether the elements of the Matroska file at `position` lead to the packet at `first_packet`
-/// with no damage, and with no other packet before it.
+/// Whether the packet at `first_packet` is the first in the Matroska file at `position`: the
+/// elements must lead to it with no damage and no other packet.
 pub(super) fn is_first_in_matroska(
     bytes: &mut Bytes,
     mut position: u64,
@@ -76,7 +78,7 @@ pub(super) fn is_first_in_matroska(
             0x10..0x20 => head.split_at(4),
             _ => break,
         };
-        // The leading zeros of a size count its further bytes.
+        // The leading zero bits of a size count its further bytes.
         let width = rest[0].leading_zeros().min(7) as usize + 1;
         position += (id.len() + width) as u64;
         match id {
@@ -110,8 +112,8 @@ pub(super) fn next_matroska_file(
     Ok(None)
 }
 
-/// Follows an AVI's chunks from the one at `chunk` to the one that holds `position`, and gives
-/// that one. `None` if their chain is broken.
+/// Follows an AVI's chunks from the one at `chunk`, and returns the start of the chunk that
+/// contains `position`. Returns `None` if the chain of chunks is broken.
 pub(super) fn chunk_at(
     bytes: &mut Bytes,
     mut chunk: u64,
@@ -132,7 +134,7 @@ pub(super) fn chunk_at(
     }
 }
 
-/// Whether these bytes can name a chunk or a box.
+/// Whether these bytes are a plausible name for a chunk or a box.
 pub(super) fn is_name(bytes: &[u8]) -> bool {
     bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b' ')
 }
@@ -155,8 +157,8 @@ pub(super) fn is_intact(
     Ok(false)
 }
 
-/// Whether a transport stream is damaged after the packet of stream `id` at `start`. Bytes that no
-/// further packets follow are not damage, but junk or the place of a cut.
+/// Whether a transport stream is damaged after the packet of stream `id` at `start`. Bad bytes with
+/// no packets after them are junk or a truncated end, and not damage.
 pub(super) fn breaks_after(bytes: &mut Bytes, id: i32, start: u64) -> Result<bool, Fault> {
     let (size, mut ends_with_packets) = (bytes.size().unwrap_or(0), false);
     for (stride, lead) in TRANSPORT_LAYOUTS {
@@ -172,8 +174,9 @@ pub(super) fn breaks_after(bytes: &mut Bytes, id: i32, start: u64) -> Result<boo
     Ok(ends_with_packets)
 }
 
-/// Whether another transport stream was joined on between two packets of stream `id`. Its muxer
-/// starts with the table of programs, and counts the packets of that table and of `id` from zero.
+/// Whether another transport stream was concatenated between two packets of stream `id`. A muxer
+/// starts with the program association table, and starts the continuity counters of that table and
+/// of `id` at zero.
 pub(super) fn has_join(bytes: &mut Bytes, id: i32, span: Range<u64>) -> Result<bool, Fault> {
     for (stride, lead) in TRANSPORT_LAYOUTS {
         let mut has_new_table = false;
@@ -214,7 +217,8 @@ fn has_unbroken_counter(
     Ok(span.end.saturating_sub(span.start).is_multiple_of(stride as u64))
 }
 
-/// Each unit of a program stream states its size, and so leads to the next.
+/// Whether the units of a program stream, which each state their size, form an unbroken chain over
+/// `span`.
 fn has_unbroken_packs(bytes: &mut Bytes, span: Range<u64>) -> Result<bool, Fault> {
     let mut position = span.start;
     while position < span.end {

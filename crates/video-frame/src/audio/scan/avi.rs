@@ -1,4 +1,5 @@
-//! Finding where bytes were removed from an AVI. Its chunks have no timestamps to show that.
+//! Finding where bytes were removed from an AVI, whose chunks have no timestamps that would show
+//! it.
 
 use crate::audio::bytes::Bytes;
 use crate::endian::little_endian;
@@ -6,8 +7,8 @@ use crate::error::Fault;
 
 const INDEX_ENTRY_BYTES: usize = 16;
 
-/// The first chunk that may be affected, if the file is shorter than it states and yet ends with
-/// its index. The index still lists each chunk where it was before the removal.
+/// The first chunk that a removal may affect, if the file is shorter than its header states but
+/// still ends with its index. The index lists each chunk at its position before the removal.
 pub(super) fn first_displaced_chunk(bytes: &mut Bytes) -> Result<Option<u64>, Fault> {
     let stated_size = 8 + little_endian(&bytes.array::<4>(4)?);
     let Some(removed) = bytes.size().and_then(|size| stated_size.checked_sub(size)) else {
@@ -29,7 +30,7 @@ pub(super) fn first_displaced_chunk(bytes: &mut Bytes) -> Result<Option<u64>, Fa
         if head[..4] != entry[..4] || head[4..] != entry[12..] {
             break;
         }
-        // Among chunks of one stream and one size, any could be the one that is missing.
+        // In a run of chunks with the same stream and size, any one could be the missing chunk.
         if head != last_head {
             (run_start, last_head) = (position, head);
         }

@@ -1,29 +1,33 @@
-//! Closing up the jumps of a file's clock, in step with its video.
+//! Removing discontinuities from a file's clock, consistently with its video.
 //!
-//! The clock of a broadcast may jump, and that of files which were joined starts again. Frames then
-//! simply follow each other, so the sound must move by as much as they do.
+//! The clock of a broadcast may jump, and in concatenated files it restarts. The video's frames
+//! then simply follow each other, so the sound must be shifted by the same amount.
 
 use crate::ffmpeg::Packet;
 use crate::ffmpeg::sound::SoundInfo;
 
-/// A broadcast's clock has jumped if it advances by more than this many seconds, as for frames.
+/// In a broadcast, a step of more than this many seconds is a discontinuity. The video uses the
+/// same threshold.
 const MOST_BROADCAST_GAP: f64 = 10.0;
-/// It has also jumped if it goes back by more than jitter and the reordering of pictures explain.
+/// A step back by more than this many seconds is a discontinuity too, since jitter and picture
+/// reordering cannot explain it.
 const MOST_STEP_BACK: f64 = 0.5;
-/// Segments on one clock that were encoded apart overlap by their padding, which is shorter than this.
+/// Separately encoded segments on a shared clock overlap by their padding, which is shorter than
+/// this many seconds.
 const MOST_OVERLAP_AT_JOIN: f64 = 0.1;
 
 /// All times are in seconds.
 #[derive(Default)]
 pub(super) struct ClockJumps {
-    /// The latest time of a picture since the video's last jump, and of the last one decoded.
+    /// The latest presentation time since the video's last jump, and the decoding time of its last
+    /// picture.
     video: Option<[f64; 2]>,
-    /// From the file's clock to the one without jumps.
+    /// The offsets that convert the file's timestamps to the continuous clock.
     video_offset: f64,
     sound_offset: f64,
-    /// The offset before the last timestamp, if that one made the clock jump.
+    /// The previous `sound_offset`, if the last timestamp caused a jump.
     earlier_offset: Option<f64>,
-    /// Whether each has had a jump that the other has not matched yet.
+    /// Whether the video, or the sound, has had a jump that the other has not matched yet.
     video_has_jumped: bool,
     sound_has_jumped: bool,
 }
@@ -40,7 +44,7 @@ impl ClockJumps {
         };
         let decoded = packet.dts().map_or(shown, |ticks| ticks as f64 * tick);
         let [mut latest, last] = self.video.unwrap_or([shown, decoded]);
-        // A broadcast states the times of decoding, which no reordering turns back.
+        // A broadcast has decoding timestamps, which never go back because of reordering.
         let most_step_back =
             if info.is_broadcast && packet.dts().is_some() { 0.0 } else { MOST_STEP_BACK };
         if decoded < last - most_step_back
@@ -52,18 +56,20 @@ impl ClockJumps {
         self.video = Some([latest.max(shown), decoded]);
     }
 
-    /// How far the timestamp of a packet of sound is after `due`, if the clock has not jumped.
+    /// How far an audio timestamp is after `due`, assuming that the clock has not jumped.
     pub(super) fn step(&self, stamp: f64, due: f64) -> f64 {
         stamp + self.sound_offset - due
     }
 
-    /// Whether the clock starts again in a transport stream that is joined on with this step.
+    /// Whether the clock restarts at a join of two transport streams, given the `step` in its
+    /// timestamps.
     pub(super) fn restarts_at_join(&self, step: f64) -> bool {
         self.video_has_jumped || step < -MOST_OVERLAP_AT_JOIN
     }
 
-    /// The time of a packet of sound, and whether the clock jumped before it. `due` is when the
-    /// last packet ended. `starts_file` says that it is the first of a file that was joined on.
+    /// Returns the corrected time of an audio packet, and whether the clock jumped before it. `due`
+    /// is when the previous packet ended. `starts_file` says that the packet is the first of a
+    /// concatenated file.
     pub(super) fn correct(
         &mut self,
         stamp: f64,
@@ -71,7 +77,7 @@ impl ClockJumps {
         info: &SoundInfo,
         starts_file: bool,
     ) -> (f64, bool) {
-        // A single timestamp that is far off is damage, and the clock has not jumped after all.
+        // If only one timestamp was far off, it was damaged, and the jump that it caused is undone.
         let fits =
             |offset: &f64| (-MOST_STEP_BACK..MOST_BROADCAST_GAP).contains(&(stamp + offset - due));
         if let Some(earlier) = self.earlier_offset.take().filter(fits)

@@ -1,4 +1,4 @@
-//! How many samples a demuxer's packet holds, by the cheapest means that its codec allows.
+//! Counting the samples in a demuxed packet, by the cheapest method that its codec allows.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ pub(super) struct Counter {
 }
 
 enum Means {
-    /// Plain samples of this many bytes.
+    /// PCM, with this many bytes for one sample of all channels.
     Size(u32),
     Frames(Framing),
     Constant(f64),
@@ -59,7 +59,8 @@ impl Counter {
         &self.setup
     }
 
-    /// In samples at the stream's first rate. `None` if the packet is malformed.
+    /// The packet's length in samples, at the stream's initial rate. `None` if the packet is
+    /// malformed.
     pub(super) fn length(&mut self, packet: &Packet) -> Result<Option<f64>, Fault> {
         let data = packet.data().unwrap_or_default();
         Ok(match &mut self.means {
@@ -79,13 +80,13 @@ impl Counter {
         })
     }
 
-    /// The length of what the decoder still holds at the end.
+    /// Drains the decoder at the end of the stream, and returns the length of its remaining output.
     pub(super) fn drain(&mut self) -> Result<f64, Fault> {
         let Means::Decoding(decoder) = &mut self.means else { return Ok(0.0) };
         Ok(decoded_length(decoder, None, self.rate)?.unwrap_or(0.0))
     }
 
-    /// Prepares for a packet that does not follow the last.
+    /// Prepares for a packet that does not follow the previous one.
     pub(super) fn restart(&mut self) {
         if let Means::Vorbis(parser) = &mut self.means {
             parser.restart();
@@ -93,7 +94,7 @@ impl Counter {
     }
 }
 
-/// Whether a format states the samples of each packet, and of the whole file.
+/// Whether a format states the exact number of samples in each packet and in the whole file.
 pub(super) fn states_exact_lengths(format: &str) -> bool {
     ["wv", "tta", "ape"].contains(&format)
 }
@@ -108,7 +109,7 @@ fn decoded_length(
     Ok(outcome.map(|()| frames.iter().map(|frame| frame.length_at(rate)).sum()))
 }
 
-/// `None` unless `data` is whole frames and nothing else.
+/// The total length of the frames in `data`; `None` unless it consists entirely of whole frames.
 fn length_of_frames(framing: Framing, mut data: &[u8], rate: f64) -> Option<f64> {
     let mut length = 0.0;
     // A tag at the end of an MP3 file gets copied into containers along with the frames.

@@ -1,4 +1,4 @@
-//! Any other container, through FFmpeg's demuxer.
+//! Scanning any container that has no scanner of its own, through FFmpeg's demuxer.
 
 use std::mem;
 use std::ops::Range;
@@ -16,27 +16,28 @@ use crate::error::{Fault, damage_or_end, unless_damaged};
 use crate::ffmpeg::sound::{SoundDemuxer, is_hidden, new_extradata, padding};
 use crate::ffmpeg::{CodecId, Container, Packet};
 
-/// A timestamp that is off by more than this many seconds is worth a look at the bytes before it.
+/// If a timestamp is off by more than this many seconds, the bytes before its packet are checked
+/// for damage.
 const LEAST_SUSPECT_STEP: f64 = 0.002;
-/// How many seconds the packets may end before the length that the header gives.
+/// The packets may end this many seconds before the header's duration without counting as early.
 const MOST_SHORTFALL: f64 = 0.01;
 
-/// What lies between a packet and the one before it.
+/// The kind of discontinuity between a packet and the previous one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Seam {
     None,
-    /// The clock starts again with another transport stream, which may continue the same encoding.
+    /// The clock restarts with another transport stream, which may continue the same encoding.
     Segment,
     /// Any other jump of the clock.
     Jump,
 }
 
 pub(super) struct Demuxed {
-    /// That of the current file, if several were joined.
+    /// The opening of the current file, if several files were concatenated.
     opening: Arc<Opening>,
     /// The rate of the first file.
     rate: f64,
-    /// Whether the next packet is the first of a file that was joined on.
+    /// Whether the next packet is the first of a concatenated file.
     starts_file: bool,
     demuxer: SoundDemuxer,
     /// The packets that were read to open the stream.
@@ -45,12 +46,12 @@ pub(super) struct Demuxed {
     counter: Counter,
     limits: Limits,
     is_cut: bool,
-    /// Whether one timestamp serves a run of packets, and FFmpeg counts on from it.
+    /// Whether one timestamp covers a run of packets, for which FFmpeg extrapolates the others.
     is_packetized: bool,
     byte_count: Option<ByteCount>,
-    /// The chunk of an AVI, or the box of an MP4, up to which their chain has been followed.
+    /// The position up to which the chain of AVI chunks or MP4 boxes has been checked.
     chain: u64,
-    /// The byte of an AVI from which on packets may be missing.
+    /// The position in an AVI from which packets may be missing.
     displaced: Option<u64>,
     mxf_items: Option<mxf::Items>,
     /// The timestamp and the length of the last packet that was listed.
@@ -58,15 +59,16 @@ pub(super) struct Demuxed {
     jumps: ClockJumps,
     /// How many of the stream's packets have been read.
     count: u64,
-    /// The byte of the last packet that had one, and the packets listed from that one on.
+    /// The last known packet position, and the number of packets that were listed since, including
+    /// that one.
     run: (i64, usize),
     /// The time at which the last listed packet ends, in seconds.
     due: Option<f64>,
-    /// The latest time in any stream.
+    /// The latest time seen in any stream.
     latest: f64,
-    /// What is left of the encoder's delay.
+    /// The encoder delay that remains to be skipped.
     delay: Option<f64>,
-    /// It waits for the next packet.
+    /// A loss to attach to the next packet.
     loss: Option<Loss>,
     ending: Option<Ending>,
 }
@@ -150,7 +152,8 @@ impl Demuxed {
             if skips {
                 self.loss.get_or_insert(Loss { extent: Extent::Suspected, spoiled: 1 });
             }
-            // A time far beyond the header's is damage, and no proof that the file was read to its end.
+            // A time far beyond the header's duration is damaged, and does not prove that the file
+            // was read to its end.
             let most = self
                 .opening
                 .info
@@ -167,8 +170,8 @@ impl Demuxed {
         }
     }
 
-    /// Goes on with a Matroska file that starts within these bytes, if there is one. FFmpeg would
-    /// stop there, or read on with the first file's codec parameters.
+    /// Switches to a concatenated Matroska file that starts within `skipped`, and returns whether
+    /// there is one. FFmpeg would stop there, or continue with the first file's codec parameters.
     fn enter_next_file(&mut self, skipped: Range<u64>) -> Result<bool, Fault> {
         let Opening { media, info, .. } = &*Arc::clone(&self.opening);
         if !info.format.starts_with("matroska,") {
@@ -190,7 +193,7 @@ impl Demuxed {
         Ok(true)
     }
 
-    /// Whether bytes follow the last packet that should have held more of them.
+    /// Whether the last packet is followed by bytes that should have held more packets.
     fn ends_in_unread_bytes(&mut self) -> Result<bool, Fault> {
         let info = &self.opening.info;
         if self.limits.is_fragmented {
@@ -218,7 +221,8 @@ impl Demuxed {
 
     fn ending(&mut self, has_failed: bool) -> Result<Ending, Fault> {
         let (has_unread_bytes, info) = (self.ends_in_unread_bytes()?, &self.opening.info);
-        // These formats have no end of their own, so a broken last packet means a cut.
+        // These formats have no end marker, so a broken last packet means that the file is
+        // truncated.
         let ends_within_packet = (info.is_broadcast || info.is_bare) && self.is_lost();
         let lacks_samples = self.is_early() && states_exact_lengths(&info.format);
         Ok(if self.is_cut || ends_within_packet || lacks_samples {
@@ -230,7 +234,8 @@ impl Demuxed {
         })
     }
 
-    /// The time of a packet in seconds, if the file gives it one, and how it follows the last.
+    /// The time of a packet in seconds, if the file has one for it, and the kind of discontinuity
+    /// before it.
     fn stamp(&mut self, packet: &Packet) -> Result<(Option<f64>, Seam), Fault> {
         let (opening, position) = (Arc::clone(&self.opening), packet.position() as i64);
         let info = &opening.info;
@@ -238,12 +243,13 @@ impl Demuxed {
         let stamp = packet.pts().filter(|_| !is_made_up).map(|ticks| ticks as f64 * info.tick);
         let (Some(stamp), Some(due)) = (stamp, self.due) else { return Ok((stamp, Seam::None)) };
         let starts_file = mem::take(&mut self.starts_file);
-        // The delay of a file that is joined on overlaps the end of the one before it.
+        // The encoder delay of a concatenated file overlaps the end of the previous file.
         let due = if starts_file { due - opening.delay / f64::from(opening.rate) } else { due };
         let span = (0..position)
             .contains(&self.run.0)
             .then(|| info.first_byte + self.run.0 as u64..info.first_byte + position as u64);
-        // A join breaks the counters as a loss does, but no loss turns the clock back.
+        // A join breaks the continuity counters just as a loss does, but only a join turns the
+        // clock back.
         let step = self.jumps.step(stamp, due);
         let is_join = match span.clone() {
             Some(span) if info.format == "mpegts" && step < -LEAST_SUSPECT_STEP => {
@@ -270,7 +276,7 @@ impl Demuxed {
         Ok((Some(stamp), seam))
     }
 
-    /// Notes a loss if damage between two packets explains why their timestamps are `gap` apart.
+    /// Records a loss if damage between two packets explains the `gap` in their timestamps.
     fn audit(&mut self, span: Range<u64>, gap: f64) -> Result<(), Fault> {
         let Opening { info, frame_length, rate, .. } = &*self.opening;
         let is_intact = if self.is_packetized {
@@ -278,7 +284,7 @@ impl Demuxed {
         } else if self.limits.is_fragmented {
             matches!(fragments_in(&mut self.bytes, &mut self.chain, span, info.id)?, Some(0 | 1))
         } else if info.format == "mxf" {
-            // MXF has no means to state a gap.
+            // MXF cannot represent a gap, so any gap is a loss.
             false
         } else {
             // ASF's demuxer drops damaged packets and leaves no trace, so its gaps count as losses.
@@ -292,13 +298,13 @@ impl Demuxed {
         Ok(())
     }
 
-    /// Whether the framing breaks before the packet at `position`, in a format whose demuxer passes
-    /// over damage and counts time as if nothing were lost.
+    /// Whether the framing is broken before the packet at `position`. This is for formats whose
+    /// demuxer skips damage and continues its timestamps as if nothing were lost.
     fn follows_uncounted_loss(&mut self, position: u64) -> Result<bool, Fault> {
         if let Some(items) = &mut self.mxf_items {
             return Ok(!items.lead_past(&mut self.bytes, position)?);
         }
-        // The demuxer finds the chunks of a whole AVI by its index.
+        // In a complete AVI, the demuxer finds the chunks through the index.
         if !self.is_cut || self.opening.info.format != "avi" {
             return Ok(false);
         }
@@ -309,7 +315,7 @@ impl Demuxed {
         Ok(self.displaced.is_some_and(|displaced| chunk >= displaced))
     }
 
-    /// `None` for a packet that cannot be used.
+    /// Builds the record of a packet, or returns `None` if the packet cannot be used.
     fn record(&mut self, packet: &Packet) -> Result<Option<Record>, Fault> {
         let (opening, mut restarts) = (Arc::clone(&self.opening), false);
         let (info, rate) = (&opening.info, f64::from(opening.rate));
@@ -327,7 +333,7 @@ impl Demuxed {
             self.ending = Some(Ending::Lost(1));
             return Ok(None);
         }
-        // A recording that starts within a packet has nothing before it to lose.
+        // A recording may start in the middle of a packet, and that partial packet is not a loss.
         if self.count <= opening.undecodable && (info.is_broadcast || info.is_bare) {
             return Ok(None);
         }
@@ -341,7 +347,8 @@ impl Demuxed {
             if info.is_bare && length.is_some() {
                 self.ending = Some(Ending::Lost(1));
             }
-            // A parser joins the bytes on both sides of a hole, so a run is spoiled as a whole.
+            // A parser joins the bytes on both sides of a hole, so the whole run of packets is
+            // affected.
             self.lose(if self.is_packetized { self.run.1 } else { 0 });
             if let (None, Some(stamp)) = (self.due, stamp) {
                 return Ok(Some(self.empty_start(stamp)));
@@ -374,10 +381,11 @@ impl Demuxed {
         self.due = stamp.or(self.due).map(|start| start + (length - trim) / rate);
         let (last_timestamp, last_length) =
             mem::replace(&mut self.last_packet, (packet.pts(), length));
-        // FFmpeg also hides a packet whose fragment repeats the timestamp before it. That is only
-        // jitter if the later timestamps leave room for the packet, which the clock decides.
+        // FFmpeg also hides a packet whose fragment repeats the previous timestamp. That is mere
+        // jitter if the later timestamps leave room for the packet, which `Clock` decides.
         let is_repeat = self.limits.is_fragmented && last_timestamp == packet.pts();
-        // A segment is decoded on from the last one, unless the length shows another encoding.
+        // The decoder continues across segments, unless a different packet length shows a new
+        // encoding.
         restarts |= seam == Seam::Jump || seam == Seam::Segment && length != last_length;
         let mut record = Record {
             stamp: stamp.map(|stamp| stamp * rate),
@@ -391,7 +399,8 @@ impl Demuxed {
         Ok(Some(record))
     }
 
-    /// Whether damage has taken the first packets of a Matroska file, whose clock starts at 0.
+    /// Whether damage has destroyed the first packets of a Matroska file, whose clock normally
+    /// starts at 0.
     fn has_lost_its_start(&mut self) -> Result<bool, Fault> {
         let info = &self.opening.info;
         let Some(first) = self.ahead.as_slice().first().filter(|first| first.pts() > Some(0))
@@ -416,7 +425,8 @@ impl Demuxed {
         }
     }
 
-    /// Holds the place of a first packet that is damaged, so that the stream keeps its start.
+    /// An empty record that stands in for a damaged first packet, so that the stream keeps its
+    /// start time.
     fn empty_start(&mut self, stamp: f64) -> Record {
         let start = stamp * f64::from(self.opening.rate);
         let start = start + self.limits.delay(start).unwrap_or(self.opening.delay);

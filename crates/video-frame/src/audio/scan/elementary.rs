@@ -1,7 +1,7 @@
-//! MP3, ADTS and AC-3 files: frames with no container, and so with no timestamps.
+//! Scanning MP3, ADTS and AC-3 files, whose frames have no container and so no timestamps.
 //!
-//! Bytes between frames are either harmless junk, or the remains of frames. Taking the second for
-//! the first would move all later sound, so junk counts as harmless only with evidence.
+//! Bytes between frames are either harmless junk or the remains of lost frames. Mistaking remains
+//! for junk would shift all later sound, so junk counts as harmless only with evidence.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -26,24 +26,24 @@ pub(super) struct Frames {
     setup: Arc<CodecSetup>,
     rate: f64,
     position: u64,
-    /// The last frame, and its first byte.
+    /// The position and the header of the previous frame.
     last: Option<(u64, FrameHeader)>,
     part: Part,
-    /// These two wait for the next packet.
+    /// `restarts` and `loss` are attached to the next packet.
     restarts: bool,
     loss: Option<Loss>,
 }
 
-/// One of the files that were joined.
+/// One file of a concatenation.
 #[derive(Default)]
 struct Part {
     start: u64,
     stated: Xing,
-    /// The frames so far, with those that are known to be lost.
+    /// The number of frames so far, including those that are known to be lost.
     frames: u64,
     /// The sizes of the smallest and of the largest frame, and the sum of all.
     sizes: Option<[u64; 3]>,
-    /// Whether the stated number of frames is known to be there, whatever junk lies between them.
+    /// Whether all the stated frames are known to be present, whatever junk lies between them.
     is_complete: bool,
 }
 
@@ -84,7 +84,7 @@ impl Frames {
         self.part.stated.frames.unwrap_or(0).saturating_sub(self.part.frames)
     }
 
-    /// The padding at the start and at the end of the part's next `samples`.
+    /// The padding at the start and at the end of the part's next `samples` samples.
     fn padding(&self, header: &FrameHeader, samples: u64) -> [u64; 2] {
         let (each, [lead, tail]) = (u64::from(header.samples), self.part.stated.padding);
         let skip = lead.saturating_sub(self.part.frames * each).min(samples);
@@ -100,7 +100,8 @@ impl Frames {
         self.part.frames += frames;
     }
 
-    /// How many frames the junk before `next` stands for, by the count that the part states.
+    /// How many frames the junk before `next` has replaced, judging by the frame count that the
+    /// part states.
     fn frames_lost_before(&mut self, mut next: (u64, FrameHeader)) -> Result<Option<u64>, Fault> {
         let (due, mut count, mut has_more_junk) = (self.frames_due(), 0, false);
         let stated_end = self.part.stated.bytes.map(|bytes| self.part.start + bytes);
@@ -113,7 +114,8 @@ impl Frames {
             }
             let found = self.find(end, Some(next.1.kind))?;
             match found.frame {
-                // A file without a header may follow the part, and must not make up its count.
+                // A file without a Xing header may follow, and its frames must not be counted
+                // towards this part.
                 Some(_) if count == due => return Ok(None),
                 Some(frame) if self.xing(frame)?.is_none() => next = frame,
                 _ => return Ok(None),
@@ -122,7 +124,8 @@ impl Frames {
         }
     }
 
-    /// Whether the part has just its stated frames and bytes, apart from junk, from `next` on.
+    /// Whether the frames from `next` on complete the part with exactly its stated frames and
+    /// bytes, ignoring junk.
     fn is_complete_from(&mut self, mut next: (u64, FrameHeader)) -> Result<bool, Fault> {
         let mut bytes = self.part.sizes.map_or(0, |[.., sum]| sum);
         for due in (0..self.frames_due()).rev() {
@@ -136,7 +139,8 @@ impl Frames {
         Ok(self.part.stated.bytes == Some(bytes))
     }
 
-    /// Whether there is evidence that `junk` took the place of no frame, where no count tells.
+    /// Whether there is evidence that `junk` replaced no frame. This is used when no frame count is
+    /// available.
     fn is_harmless(
         &mut self,
         junk: Range<u64>,
@@ -147,7 +151,7 @@ impl Frames {
             return Ok(true);
         };
         let last = self.bytes.get(start, header.size as usize)?.to_vec();
-        // Damage that reaches a header has nearly always reached the frame before it.
+        // Damage that hits a header has nearly always hit the previous frame too.
         if !SoundDecoder::accepts(&self.setup, &last)? {
             return Ok(false);
         }
@@ -157,7 +161,7 @@ impl Frames {
                 Xing::parse(first).is_some()
                     || (uses_reservoir(&last), uses_reservoir(first)) == (Some(true), Some(false))
             }
-            // FFmpeg's encoder signs its first frame.
+            // FFmpeg's encoder puts its name in its first frame.
             Framing::Adts => first.windows(4).take(16).any(|bytes| bytes == b"Lavc"),
             Framing::Ac3 => false,
         };
@@ -172,7 +176,8 @@ impl Frames {
         Ok(!could_be_frames && (is_filler || self.framing == Framing::Ac3))
     }
 
-    /// Accounts for whatever lies before `next`. False if an unknown amount of sound is lost.
+    /// Accounts for the junk or the missing frames before `next`. Returns false if an unknown
+    /// amount of sound is lost.
     fn bridge(
         &mut self,
         found: &Found,
@@ -196,7 +201,8 @@ impl Frames {
         Ok(self.frames_lost_before(next)?.map(|frames| self.lose(frames, &last)).is_some())
     }
 
-    /// Whether the part would end too early here. Some encoders count their header as a frame.
+    /// Whether the part would lack frames if it ended here. Some encoders count their header as a
+    /// frame.
     fn lacks_frames(&self, found: &Found) -> bool {
         let has_all_bytes = match self.part.stated.bytes {
             Some(bytes) => self.position >= self.part.start + bytes,
@@ -240,7 +246,7 @@ impl Scanner for Frames {
             if xing.is_some() || header.samples == 0 {
                 continue;
             }
-            // The frames that add channels to this one are part of its packet.
+            // Dependent frames, which add channels to this frame, belong to its packet.
             while self.framing == Framing::Ac3
                 && let Some(more) =
                     self.framing.parse(self.bytes.get(self.position, Framing::HEADER_BYTES)?)
@@ -270,7 +276,7 @@ impl Scanner for Frames {
         if let Some(first) = self.find(self.position, None)?.frame
             && let Some(Xing { bytes, .. }) = self.xing(first)?
         {
-            // Only a tag of the oldest kind is too short to be another file.
+            // 128 extra bytes are an ID3v1 tag. Anything else might be another file.
             let extra = bytes.and_then(|bytes| size.checked_sub(first.0 + bytes));
             return Ok(if matches!(extra, Some(0 | 128)) { Tail::Whole } else { Tail::Doubtful });
         }

@@ -1,4 +1,5 @@
-//! FLAC files. A frame states its number but not its size, so it ends where the next one starts.
+//! Scanning FLAC files. A frame states its number but not its size, so it ends where the next frame
+//! starts.
 
 use std::sync::Arc;
 
@@ -20,27 +21,27 @@ pub(super) struct Flac {
     first_byte: u64,
     /// `None` before the first packet.
     state: Option<(Part, Option<Mark>)>,
-    /// These two wait for the next packet.
+    /// `restarts` and `loss` are attached to the next packet.
     restarts: bool,
     loss: Option<Loss>,
 }
 
-/// One of the files that were joined.
+/// One file of a concatenation.
 #[derive(Clone)]
 struct Part {
     setup: Arc<CodecSetup>,
     rate: f64,
-    /// The samples of a usual frame.
+    /// The number of samples in a full frame.
     block: u64,
     /// The size of a frame that is not compressed at all.
     most_frame_bytes: u64,
-    /// The samples of the whole part, if it states them.
+    /// The number of samples in the whole part, if its header states it.
     total: Option<u64>,
-    /// The byte after its metadata.
+    /// The position after its metadata blocks.
     start: u64,
 }
 
-/// What a search finds, and at which byte.
+/// A frame or the start of a file, with the position where it was found.
 #[derive(Clone, Copy)]
 enum Mark {
     Frame(u64, FlacHeader),
@@ -102,7 +103,7 @@ impl Flac {
     }
 
     /// The next frame or file from `position` on. Compressed data can look like a header, so a
-    /// frame that does not have the `expected` number must prove itself by its checksum.
+    /// frame without the `expected` number is accepted only if it decodes with a valid checksum.
     fn search(
         &mut self,
         part: &Part,
@@ -130,13 +131,14 @@ impl Flac {
             Some(Loss { extent: Extent::Known(earlier), .. }) => earlier,
             _ => 0.0,
         };
-        // A frame that the damage has reached fails its own checksum.
+        // No earlier frame needs marking, because a damaged frame fails its own checksum.
         let extent = Extent::Known(earlier + samples as f64 * self.rate / part.rate);
         self.loss = (samples > 0).then_some(Loss { extent, spoiled: 0 }).or(self.loss);
     }
 
     fn enter(&mut self, part: Part) -> Result<(Part, Option<Mark>), Fault> {
-        // A part that was copied out of a longer file starts at once, but not with frame 0.
+        // A part that was copied out of a longer file has a frame right after its metadata, but not
+        // frame 0.
         let first = match FlacHeader::parse(self.bytes.get(part.start, FlacHeader::MOST_BYTES)?) {
             Some(header) => Some(Mark::Frame(part.start, header)),
             None => self.search(&part, part.start, Some(0))?,
@@ -187,7 +189,8 @@ impl Scanner for Flac {
         };
         let resumes = match next {
             Some(Mark::Frame(_, next)) if next.number == next_number(&header) => 0,
-            // Without damage, other numbers only mean that frames were copied from several files.
+            // A frame number that goes back is not damage. It means that frames were copied from
+            // several files.
             Some(Mark::Frame(_, next)) if next.number < header.number => {
                 part.total = None;
                 0

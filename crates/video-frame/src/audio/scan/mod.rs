@@ -1,7 +1,8 @@
 //! Listing a stream's packets in order, with their lengths, and where possible without decoding.
 //!
-//! FFmpeg's demuxers pass over damage and joins in silence, and their versions differ in what they
-//! trim. So the formats that hold only sound are walked here, and the others are audited.
+//! FFmpeg's demuxers silently skip damage and joins between files, and their versions differ in
+//! what they trim. So the audio-only formats are parsed here, and for the other formats the
+//! demuxer's output is checked against the file's bytes.
 
 mod audit;
 mod avi;
@@ -29,21 +30,22 @@ use crate::ffmpeg::sound::{CodecSetup, SoundDemuxer};
 use crate::ffmpeg::{CodecId, Packet};
 use crate::index::framing;
 
-/// A packet as its file describes it. Times and lengths are in samples at the stream's first rate.
+/// A packet as its file describes it. Times and lengths are in samples at the stream's initial
+/// rate.
 pub(super) struct Record {
     pub(super) location: Location,
     pub(super) setup: Arc<CodecSetup>,
-    /// The file's own time of its first sample, if the file gives one.
+    /// The timestamp of the packet's first sample, if the file has one.
     pub(super) stamp: Option<f64>,
-    /// All that it decodes to.
+    /// The number of samples that it decodes to, including padding.
     pub(super) length: f64,
     /// The padding at its start.
     pub(super) skip: f64,
     /// The padding at its end.
     pub(super) trim: f64,
-    /// Whether it starts another encoding, which owes nothing to the packets before it.
+    /// Whether it starts a new encoding, which is independent of the earlier packets.
     pub(super) restarts: bool,
-    /// What is missing before it.
+    /// The loss just before it, if any.
     pub(super) loss: Option<Loss>,
 }
 
@@ -71,7 +73,7 @@ impl Record {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Loss {
     pub(super) extent: Extent,
-    /// How many of the packets before the loss the same damage may have reached.
+    /// How many of the packets before the loss may be affected by the same damage.
     pub(super) spoiled: usize,
 }
 
@@ -85,14 +87,14 @@ pub(super) enum Extent {
     Suspected,
 }
 
-/// How to get a packet again.
+/// Where to find a packet's data.
 #[derive(Clone, Debug)]
 pub(super) enum Location {
     Bytes(Range<u64>),
-    /// It spans pages of an Ogg file.
+    /// The packet is split across pages of an Ogg file.
     Pieces(Arc<[Range<u64>]>),
     Demuxed(Fingerprint),
-    /// No packet, but the samples that a decoder still holds at the end.
+    /// Not a packet, but the samples that the decoder still holds at the end of the stream.
     Drain,
 }
 
@@ -107,14 +109,14 @@ impl Location {
     }
 }
 
-/// What tells a demuxer's packet from the others.
+/// Identifies one of a demuxer's packets, so that it can be found again.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Fingerprint {
     /// Where its container starts in the file.
     pub(super) first_byte: u64,
-    /// How many of the stream's packets come before it there.
+    /// How many of the stream's packets come before it in that container.
     pub(super) number: u64,
-    /// Its own byte, or else that of the last packet that had one.
+    /// Its position, or else the position of the last packet that had one.
     pub(super) position: i64,
     pub(super) timestamp: Option<i64>,
     size: u32,
@@ -135,9 +137,9 @@ impl Fingerprint {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Ending {
     Whole,
-    /// The file was cut short.
+    /// The file is truncated.
     Cut,
-    /// Damage follows, and how much sound it took is not known. It may have reached this many of
+    /// Damage follows, and an unknown amount of sound is lost. The damage may affect this many of
     /// the last packets.
     Lost(usize),
 }
@@ -151,7 +153,8 @@ pub(super) enum Step {
 pub(super) trait Scanner: Send {
     fn next(&mut self) -> Result<Step, Fault>;
 
-    /// What a quick look shows of the file's end. This is asked before the first packet.
+    /// A quick check of whether the file is truncated. It must be called before the first packet is
+    /// read.
     fn tail(&mut self) -> Result<Tail, Fault>;
 }
 
@@ -163,7 +166,7 @@ pub(super) enum Tail {
     Doubtful,
 }
 
-/// The best scanner for the stream. `ahead` has the packets that `demuxer` has given so far.
+/// The best scanner for the stream. `ahead` has the packets that were already read from `demuxer`.
 pub(super) fn open(
     opening: &Arc<Opening>,
     demuxer: SoundDemuxer,

@@ -1,4 +1,4 @@
-//! MP4 files: the padding that their boxes state, and their table of packets.
+//! Scanning MP4 files: the padding that their boxes state, and their sample table.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,8 +13,8 @@ use crate::error::Fault;
 use crate::ffmpeg::CodecId;
 use crate::ffmpeg::sound::SoundDemuxer;
 
-/// Where the sound starts and ends, in samples of the file's own time. FFmpeg gives the end only
-/// rounded, and trims to it only in some versions.
+/// Where the sound starts and ends, in samples on the file's clock. FFmpeg reports only a rounded
+/// end, and only some of its versions trim to it.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Limits {
     start: Option<f64>,
@@ -74,7 +74,7 @@ fn contents<'a>(bytes: &'a mut Bytes, parent: &Range<u64>, path: &str) -> Result
     bytes.get(range.start, range.end.saturating_sub(range.start) as usize)
 }
 
-/// The field after the two dates of a header box: a timescale, or a track's number.
+/// The field after the creation and modification times in a header box: a timescale or a track ID.
 fn field_after_dates(header: &[u8]) -> Option<u64> {
     let at = if *header.first()? == 1 { 20 } else { 12 };
     header.get(at..at + 4).map(big_endian).filter(|&field| field > 0)
@@ -113,7 +113,7 @@ impl Limits {
             false => runs.sum::<f64>() * tick,
         };
 
-        // Each edit has a length, and a start in the media that is negative for a pause.
+        // Each edit has a duration and a media start time, which is negative for an empty edit.
         let list = contents(bytes, track, "edts/elst")?;
         let width = if list.first() == Some(&1) { 8 } else { 4 };
         let edits = Vec::from_iter(
@@ -153,16 +153,19 @@ impl Limits {
         })
     }
 
-    /// The encoder's delay in a stream whose first packet has this stamp, if the boxes state it.
+    /// The encoder delay, if the boxes state it. `stamp` is the timestamp of the stream's first
+    /// packet.
     pub(super) fn delay(&self, stamp: f64) -> Option<f64> {
         self.start.map(|start| (start - stamp).round().max(0.0))
     }
 
-    /// Trims the part of a packet that is beyond the end. `is_last` says that no more are listed.
+    /// Trims the part of a packet that is beyond the end. `is_last` says that it is the last listed
+    /// packet.
     pub(super) fn trim(&self, record: &mut Record, is_last: bool) {
         if let (Some(end), Some(stamp)) = (self.end, record.stamp) {
             let excess = (stamp + record.length - end).round();
-            // The length of a recording that was still growing says nothing of later fragments.
+            // The duration of a recording that was still growing does not cover its later
+            // fragments.
             if !self.is_fragmented || is_last && excess < record.length {
                 record.trim = excess.clamp(0.0, record.length);
             }
@@ -170,8 +173,9 @@ impl Limits {
     }
 }
 
-/// How many fragments that start within `span` may have packets of the track. `None` if the chain
-/// of boxes is broken there. `next_box` is where the walk has got to, and is not after the span.
+/// How many fragments that start within `span` may have packets of the track; `None` if the chain
+/// of boxes is broken there. `next_box` is the position that the traversal has reached, and must
+/// not be after the span.
 pub(super) fn fragments_in(
     bytes: &mut Bytes,
     next_box: &mut u64,
@@ -185,7 +189,7 @@ pub(super) fn fragments_in(
             1 => big_endian(&head[8..]),
             len => len,
         };
-        // The index of fragments is a file's last box, and so is one of open size.
+        // The fragment index is a file's last box, and so is a box whose size is zero.
         if &head[4..8] == b"mfra" || len == 0 && &head[4..8] == b"mdat" {
             break;
         } else if len < 8 || !is_name(&head[4..8]) {
@@ -195,7 +199,7 @@ pub(super) fn fragments_in(
         if &head[4..8] == b"moof" && start >= span.start {
             let mut tracks = Vec::new();
             for part in children(bytes, &(start + 8..*next_box), b"traf", usize::MAX)? {
-                // No track has the number 0, so it stands for a part that is damaged.
+                // No track has the ID 0, so 0 stands for a damaged track fragment.
                 let has_table = descend(bytes, &part, "trun")?.is_some();
                 let number = contents(bytes, &part, "tfhd")?.get(4..8).filter(|_| has_table);
                 tracks.push(number.map_or(0, big_endian));
@@ -208,13 +212,13 @@ pub(super) fn fragments_in(
     Ok(Some(count))
 }
 
-/// The delay and the true length, from iTunes' tag of hexadecimal numbers.
+/// The encoder delay and the true length, from the hexadecimal fields of an `iTunSMPB` tag.
 fn gapless(tag: &str) -> Option<[f64; 2]> {
     let field = |number| u64::from_str_radix(tag.split_whitespace().nth(number)?, 16).ok();
     Some([field(1)? as f64, field(3).filter(|&length| length > 0)? as f64])
 }
 
-/// Lists packets from the sample table, and reads none of them.
+/// Lists packets from the sample table, without reading their data.
 pub(super) struct Table {
     opening: Arc<Opening>,
     demuxer: SoundDemuxer,
@@ -222,15 +226,16 @@ pub(super) struct Table {
     size: u64,
     is_cut: bool,
     next: usize,
-    /// What is left of the encoder's delay.
+    /// The encoder delay that remains to be skipped.
     delay: Option<f64>,
 }
 
 impl Table {
-    /// Whether a packet's length follows from its entry.
+    /// Whether a packet's length can be computed from its entry in the table.
     pub(super) fn suits(opening: &Opening, demuxer: &SoundDemuxer) -> bool {
         let codec = opening.setup.codec();
-        // Frames of MP3 and AC-3 have one length too, but some files put several in an entry.
+        // MP3 and AC-3 frames have a constant length too, but some files put several frames in one
+        // entry.
         let frame = Framing::of(codec).and_then(|framing| opening.first_header(framing));
         let is_one_frame = (frame.zip(demuxer.table_entry(0)))
             .is_some_and(|(frame, (bytes, ..))| u64::from(frame.size) == bytes.end - bytes.start);

@@ -1,17 +1,18 @@
-//! Following the items of an MXF file. FFmpeg passes over damaged ones, and then counts time as if
-//! nothing were lost.
+//! Checking the chain of KLV items in an MXF file. FFmpeg skips damaged items, and then continues
+//! its timestamps as if nothing were lost.
 
 use crate::audio::bytes::Bytes;
 use crate::endian::big_endian;
 use crate::error::Fault;
 
 const KEY_START: [u8; 4] = [6, 0x0e, 0x2b, 0x34];
-/// Bytes 8 to 13 of the key of the partition that follows the last packet.
+/// Bytes 8 to 13 of the key of the footer partition, which follows the last packet.
 const FOOTER: [u8; 6] = [0x0d, 1, 2, 1, 1, 4];
-/// Bytes 8 to 14 of the key of the item that starts each frame's items, and numbers the frame.
+/// Bytes 8 to 14 of the key of the system item, which starts each frame's items and holds the
+/// frame's number.
 const SYSTEM_ITEM: [u8; 7] = [0x0d, 1, 3, 1, 4, 1, 1];
 
-/// Each item has a key and a length, and so leads to the next.
+/// A cursor over the items. Each item has a key and a length, which gives the position of the next.
 pub(super) struct Items {
     /// The first byte of the next item.
     next: u64,
@@ -31,9 +32,9 @@ impl Items {
         Ok(Some(Self { next: 0, has_changed_size, frame_number: None }))
     }
 
-    /// Whether the items are unbroken up to the end of the one that holds the byte `position`.
+    /// Whether the chain of items is unbroken up to the end of the item that contains `position`.
     pub(super) fn lead_past(&mut self, bytes: &mut Bytes, position: u64) -> Result<bool, Fault> {
-        // The end of a file that was cut short is no break.
+        // The end of a truncated file does not count as a break.
         while bytes.reaches(self.next.saturating_add(HEADER_BYTES as u64))? {
             let Some((key, value, end)) = item(bytes, self.next)? else { return Ok(false) };
             if self.next > position || key[8..14] == FOOTER {

@@ -1,4 +1,5 @@
-//! Opus, Vorbis and FLAC in Ogg. Each page has a checksum, a number, and the time at its end.
+//! Scanning Opus, Vorbis and FLAC in Ogg. Each page has a checksum, a sequence number, and the time
+//! at its end.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -26,11 +27,12 @@ const SIGNATURES: [&[u8]; 4] = [b"OpusHead", b"\x01vorbis", b"\x7fFLAC", b"Speex
 struct Page {
     bytes: Range<u64>,
     flags: u8,
-    /// The samples up to the end of the last packet that ends on this page.
+    /// The granule position: the number of samples up to the end of the last packet that ends on
+    /// this page.
     granule: i64,
     serial: u64,
     number: u64,
-    /// The sizes of its segments. One below 255 ends a packet.
+    /// The sizes of its segments. A size below 255 ends a packet.
     lacing: Vec<u8>,
 }
 
@@ -79,9 +81,9 @@ struct Link {
     pieces: Vec<Range<u64>>,
     headers: Vec<Vec<u8>>,
     codec: Option<Codec>,
-    /// The link's own time at the end of the last packet, in its own samples.
+    /// The end of the previous packet, in samples on the link's own clock.
     end: Option<i64>,
-    /// From the link's own time to the file's.
+    /// The offset from the link's clock to the file's.
     offset: Option<f64>,
     has_lost_pages: bool,
     has_ended: bool,
@@ -96,7 +98,7 @@ struct Codec {
 }
 
 impl Codec {
-    /// `None` until all the headers are there.
+    /// Returns `None` until all of the codec's header packets have arrived.
     fn new(headers: &[Vec<u8>]) -> Result<Option<Self>, Fault> {
         let (id, extradata, rate, delay) = match headers {
             [head, _] if head.starts_with(b"OpusHead") && head.len() >= 19 => {
@@ -120,7 +122,7 @@ impl Codec {
         Ok(Some(Self { setup, rate: rate.max(1) as f64, delay, vorbis }))
     }
 
-    /// `None` for a packet that holds no sound.
+    /// The number of samples in the packet that starts with `head`; `None` if it holds no sound.
     fn samples(&mut self, head: &[u8]) -> Option<u32> {
         match self.setup.codec() {
             CodecId::OPUS => opus_samples(head),
@@ -133,15 +135,15 @@ impl Codec {
 pub(super) struct Ogg {
     bytes: Bytes,
     rate: f64,
-    /// Which of each link's audio streams is ours.
+    /// The position of our stream among the audio streams of each link.
     rank: usize,
     position: u64,
     link: Option<Link>,
     /// How many audio streams have started in the current run of first pages.
     started: Option<usize>,
-    /// Whether bytes that are no page came after the last page of our stream.
+    /// Whether bytes that are not a valid page were skipped since the last page of our stream.
     has_skipped: bool,
-    /// The file's time at which the sound so far ends.
+    /// The end of the sound so far, on the file's clock.
     end: Option<f64>,
     ready: VecDeque<Record>,
     /// The streams of the current link that are not ours.
@@ -164,7 +166,7 @@ impl Ogg {
         }
     }
 
-    /// Takes the next page of any stream, or tells why there is no more sound.
+    /// Processes the next page of any stream. Returns how the stream ends, if it has no more sound.
     fn advance(&mut self) -> Result<Option<Ending>, Fault> {
         let has_ended = self.link.as_ref().is_none_or(|link| link.has_ended);
         let Some(page) = Page::find(&mut self.bytes, self.position)? else {
@@ -229,7 +231,8 @@ impl Ogg {
         Ok(())
     }
 
-    /// Takes the packet that has just ended. Gives its place and its samples, if it holds sound.
+    /// Processes the packet that has just been completed. Returns its location and its number of
+    /// samples, if it holds sound.
     fn packet(&mut self, link: &mut Link) -> Result<Option<(Location, i64)>, Fault> {
         let mut data = Vec::new();
         let most = if link.codec.is_some() { FlacHeader::MOST_BYTES } else { usize::MAX };
@@ -250,14 +253,15 @@ impl Ogg {
         Ok(codec.samples(&data).map(|samples| (location, samples.into())))
     }
 
-    /// Gives times to the packets that end on `page`.
+    /// Assigns times to the packets that end on `page`.
     fn place(&mut self, link: &mut Link, page: &Page, packets: Vec<(Location, i64)>) {
         let Some(codec) = link.codec.as_ref().filter(|_| !packets.is_empty()) else { return };
         let (total, scale) =
             (packets.iter().map(|(_, samples)| samples).sum::<i64>(), self.rate / codec.rate);
         let is_after_loss = mem::take(&mut link.has_lost_pages);
         let granule = Some(page.granule).filter(|granule| (0..1 << 53).contains(granule));
-        // The last page ends before its padding, so its packets are counted from their start.
+        // The last page's granule position excludes the end padding, so its packets are counted
+        // forwards from their start.
         let mut time = match (granule, link.end) {
             (Some(granule), _) if link.has_ended && is_after_loss => granule,
             (Some(granule), None) if link.has_ended => (granule - total).max(0),

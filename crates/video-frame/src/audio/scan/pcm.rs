@@ -1,4 +1,5 @@
-//! WAV, AIFF and their like: one run of plain samples, in which any sample's byte can be computed.
+//! Scanning WAV, AIFF and similar files. They hold one run of PCM samples, so any sample's position
+//! can be computed.
 
 use std::sync::Arc;
 
@@ -14,20 +15,21 @@ use crate::ffmpeg::sound::{CodecSetup, SoundDemuxer};
 use crate::source::Media;
 
 const PACKET_SAMPLES: u64 = 4096;
-/// Programs that write to a pipe put one of these, or zero, for a size that they do not know yet.
+/// Programs that write to a pipe store a value in these ranges, or zero, for a size that they do
+/// not know yet.
 const UNKNOWN_SIZES: [std::ops::RangeInclusive<u64>; 2] =
     [0x7eff_0000..=0x8000_0000, 0xffff_ff00..=0xffff_ffff];
 
-/// The bytes of a file's samples.
+/// The range of bytes that holds a file's samples.
 #[derive(Clone, Copy)]
 pub(super) struct DataChunk {
     start: u64,
-    /// `None` if the header leaves it open.
+    /// `None` if the header does not state the size.
     pub(super) end: Option<u64>,
 }
 
-/// `None` unless the container at `first_byte` is one that has its sound in a single chunk.
-/// `first_packet` counts from there.
+/// Returns `None` unless the container at `first_byte` has all its sound in a single chunk.
+/// `first_packet` is relative to `first_byte`.
 pub(super) fn data_chunk(
     bytes: &mut Bytes,
     format: &str,
@@ -58,7 +60,7 @@ pub(super) fn data_chunk(
         _ => return Ok(None),
     };
     let is_placeholder = is_short && UNKNOWN_SIZES.iter().any(|sizes| sizes.contains(&len));
-    // A real size can be among the placeholders, but then little follows the samples.
+    // A real size can equal a placeholder, but then the file ends soon after the samples.
     let fits = |size: u64| size.checked_sub(start + len).is_some_and(|rest| rest < 1 << 16);
     let is_open = len == 0 || len >= 1 << 62 || is_placeholder && !bytes.size().is_some_and(fits);
     Ok(Some(DataChunk { start, end: (!is_open).then(|| start + len) }))
@@ -76,7 +78,7 @@ pub(super) struct Pcm {
 }
 
 impl Pcm {
-    /// The file's size is known.
+    /// The file's size must be known.
     pub(super) fn new(opening: &Opening, bytes: Bytes, data: DataChunk) -> Self {
         Self {
             media: opening.media.clone(),
@@ -89,7 +91,8 @@ impl Pcm {
         }
     }
 
-    /// The start of a WAV file that was joined to this one, whose samples end at `position`.
+    /// The start of a concatenated WAV file after `position`, which is where the current file's
+    /// samples end.
     fn next_file(&mut self, mut position: u64) -> Result<Option<u64>, Fault> {
         while self.is_wav && position < self.size {
             let head = self.bytes.array(position)?;
@@ -106,7 +109,7 @@ impl Pcm {
         Ok(None)
     }
 
-    /// False if the file at `start` does not hold plain samples.
+    /// Switches to the WAV file at `start`. Returns false if it does not hold PCM.
     fn enter(&mut self, start: u64) -> Result<bool, Fault> {
         let mut demuxer = SoundDemuxer::new(Container::open_at(&self.media, start)?, None)?;
         let first_packet = demuxer.read()?.and_then(|packet| packet.position().try_into().ok());
@@ -142,7 +145,7 @@ impl Scanner for Pcm {
     }
 
     fn tail(&mut self) -> Result<Tail, Fault> {
-        // A scan reads only what follows the samples.
+        // A scan to the end is cheap here, because it reads only what follows the samples.
         Ok(if self.data.end.is_none_or(|end| end == self.size) {
             Tail::Whole
         } else {

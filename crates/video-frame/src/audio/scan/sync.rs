@@ -8,15 +8,15 @@ use crate::audio::headers::{FrameHeader, Framing};
 use crate::audio::tags::tag_len;
 use crate::error::Fault;
 
-/// Junk can look like one header, but hardly like this many in a row.
+/// Junk can look like one frame header, but is very unlikely to look like this many in a row.
 const FRAMES_TO_CONFIRM: usize = 4;
-/// A file with more junk than this before any sound is taken to be no sound file.
+/// A file with more junk than this before its first frame is not considered a sound file.
 const MOST_LEADING_JUNK: u64 = 4 << 20;
 
-/// What follows a frame.
+/// The result of searching for the next frame.
 #[derive(Default)]
 pub(super) struct Found {
-    /// The next whole frame and its first byte, or `None` at the end.
+    /// The position and the header of the next whole frame; `None` at the end of the file.
     pub(super) frame: Option<(u64, FrameHeader)>,
     /// The span of the bytes before it that are neither frames nor tags.
     pub(super) junk: Option<Range<u64>>,
@@ -25,7 +25,8 @@ pub(super) struct Found {
     pub(super) is_cut: bool,
 }
 
-/// The next frame from `start` on. `kind` is that of the frame which ends there.
+/// The next frame from `start` on. `kind` is the [`FrameHeader::kind`] of the frame that ends
+/// there.
 pub(super) fn next_frame(
     bytes: &mut Bytes,
     framing: Framing,
@@ -58,8 +59,8 @@ pub(super) fn next_frame(
     }
 }
 
-/// Whether a run of frames starts here. A short run counts if it starts with an encoder's header,
-/// or if a tag or the file's end follows it.
+/// Whether a run of frames starts at `position`. A short run counts if it starts with a Xing
+/// header, or if a tag or the end of the file follows it.
 fn is_confirmed(
     bytes: &mut Bytes,
     framing: Framing,
@@ -101,7 +102,8 @@ pub(super) fn starts_wav(bytes: &[u8]) -> bool {
 /// The byte at which a sound file starts, if tags or junk come before it.
 pub(in crate::audio) fn start_after_junk(bytes: &mut Bytes) -> Result<Option<u64>, Fault> {
     let (mut position, mut junk) = (0, 0);
-    // The frames within a container whose header is damaged are no file of their own.
+    // The frames inside a container with a damaged header must not be mistaken for a file of their
+    // own.
     let head = bytes.array::<8>(0)?;
     if head.ends_with(b"ftyp") || head.starts_with(b"\x1a\x45\xdf\xa3") || head.starts_with(b"RIFF")
     {

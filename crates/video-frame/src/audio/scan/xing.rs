@@ -1,4 +1,4 @@
-//! The frame in which an MP3 encoder states the length of its file, and the padding.
+//! The Xing header: a frame in which an MP3 encoder states the file's length and padding.
 
 use crate::endian::big_endian;
 
@@ -8,9 +8,9 @@ const DECODER_DELAY: u64 = 529;
 /// A Xing, Info or VBRI header. Its frame holds no sound.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Xing {
-    /// The frames that follow it.
+    /// The number of frames that follow it.
     pub(super) frames: Option<u64>,
-    /// The bytes of those frames and of its own.
+    /// The size of those frames in bytes, including its own frame.
     pub(super) bytes: Option<u64>,
     /// The decoded samples that are padding, at the start and at the end.
     pub(super) padding: [u64; 2],
@@ -42,7 +42,7 @@ impl Xing {
     }
 }
 
-/// `None` unless the frame is of layer III.
+/// The size of a frame's side information; `None` unless the frame is of layer III.
 fn side_information_bytes(frame: &[u8]) -> Option<usize> {
     let &[_, version, _, mode] = frame.first_chunk()?;
     let (is_mpeg1, is_mono) = (version & 0x18 == 0x18, mode >> 6 == 3);

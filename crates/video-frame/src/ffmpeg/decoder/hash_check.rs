@@ -1,4 +1,4 @@
-//! Comparing HEVC pictures with the hashes that FFmpeg does not verify.
+//! Verifying HEVC pictures against the kinds of picture hash that FFmpeg does not check.
 
 use std::collections::BTreeMap;
 use std::slice;
@@ -18,7 +18,7 @@ pub(super) struct HashCheck {
 }
 
 impl HashCheck {
-    /// A hash covers the picture's margins too, so the decoder must leave the cropping to us.
+    /// A hash covers the uncropped picture, so this turns off the decoder's own cropping.
     pub(super) fn new(syntax: Syntax, context: &mut ffi::AVCodecContext) -> Self {
         context.apply_cropping = 0;
         Self { syntax, expected: BTreeMap::new(), has_film_grain: false }
@@ -31,7 +31,7 @@ impl HashCheck {
         }
     }
 
-    /// Crops a picture in host memory, and tells whether it had the hash that its packet gave.
+    /// Crops a picture in host memory, and returns whether it matched the hash in its packet.
     pub(super) fn crop_and_verify(&mut self, picture: &mut frame::Video) -> Result<bool, Fault> {
         let hash = picture.pts().and_then(|number| self.expected.remove(&number));
         let is_right = match hash.filter(|_| !self.has_film_grain) {
@@ -54,7 +54,7 @@ fn has_hash(picture: &frame::Video, hash: &PictureHash) -> Result<bool, Fault> {
     let size = [picture.width(), picture.height()].map(|side| side as usize);
     Ok((0..layout.planes()).all(|plane| {
         let (row_bytes, rows) = layout.plane_extent(plane, size);
-        // SAFETY: the plane has rows of this size, at this distance.
+        // SAFETY: the plane has rows of this size, with this stride.
         let row = |y: usize| unsafe {
             let raw = picture.as_ptr();
             let start = (*raw).data[plane].offset(y as isize * (*raw).linesize[plane] as isize);

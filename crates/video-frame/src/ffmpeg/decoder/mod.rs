@@ -17,29 +17,31 @@ use super::{CodecId, Demuxer, Frame, OUT_OF_MEMORY, silence_ffmpeg};
 use crate::error::Fault;
 use crate::headroom;
 
-/// FFmpeg's decoders gain nothing from more.
+/// FFmpeg's decoders gain nothing from more threads.
 const MOST_THREADS: usize = 16;
-/// When others decode several pictures at once, the mark of a damaged one can get lost.
+/// The codecs that may use frame threading. In other codecs it can lose a picture's damage flag.
 const FRAME_THREADED_CODECS: [CodecId; 5] =
     [CodecId::H264, CodecId::HEVC, CodecId::VP8, CodecId::VP9, CodecId::AV1];
 
-/// Codecs that fail on a wrong checksum only if they are told to fail on every fault.
+/// Codecs that report a wrong checksum only with `AV_EF_EXPLODE`, which makes every error fatal.
 const CHECKSUMMED_CODECS: [CodecId; 3] = [CodecId::HEVC, CodecId::PNG, CodecId::APNG];
 
 pub(crate) struct Decoder {
-    // Before `rows`, which its threads use until it is closed.
+    // Declared before `rows` so that it is dropped first, because its threads use `rows` until it
+    // is closed.
     opened: Opened,
     rows: Option<Box<RowCount>>,
     hashes: Option<HashCheck>,
     threads: usize,
 }
 
-/// How a decoder uses threads of its own.
+/// How a decoder uses FFmpeg's threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Threading {
     pub(crate) threads: usize,
-    /// Whether H.264 starts at an IDR picture, and so can be told to fail on every fault. After any
-    /// other key it would object to the sound pictures that mention ones from before that key.
+    /// Whether H.264 decoding starts at an IDR picture, so that every error can be made fatal.
+    /// After any other key frame the decoder would reject valid pictures that mention pictures from
+    /// before that key frame.
     pub(crate) starts_at_idr: bool,
 }
 
@@ -47,7 +49,8 @@ impl Threading {
     pub(crate) const NONE: Self = Self { threads: 1, starts_at_idr: false };
 }
 
-/// Refuses a picture that grows beyond the limit within the stream. FFmpeg counts its padding too.
+/// Makes the decoder reject pictures that grow beyond the size limit in mid-stream. FFmpeg's count
+/// includes padding, so the limit is doubled.
 pub(super) fn limit_pixels(context: &mut ffi::AVCodecContext) {
     let most = Limit::PicturePixels.get().saturating_mul(2).max(1 << 16);
     context.max_pixels = context.max_pixels.min(most.try_into().unwrap_or(i64::MAX));
@@ -59,20 +62,21 @@ pub(super) fn find(id: CodecId) -> Result<Codec, Fault> {
 }
 
 impl Decoder {
-    /// Gives only the pictures that a player would show.
+    /// Opens a decoder that outputs only the pictures that a player would show.
     pub(crate) fn for_indexing(demuxer: &Demuxer, threads: usize) -> Result<Self, Fault> {
         Self::open(demuxer, Threading { threads, starts_at_idr: true }, 0)
     }
 
-    /// Gives every picture, and leaves it to the caller to tell the sound ones. When a run in an
-    /// open group ends early, H.264 would otherwise withhold pictures that follow its key.
+    /// Opens a decoder that outputs every picture, and leaves verification to the caller.
+    /// Otherwise, when a run in an open GOP ends early, H.264 would withhold pictures that follow
+    /// its key frame.
     pub(crate) fn for_runs(demuxer: &Demuxer, threading: Threading) -> Result<Self, Fault> {
         let is_h264 = demuxer.info().codec == CodecId::H264;
         let flags2 = if is_h264 { ffi::AV_CODEC_FLAG2_SHOW_ALL as c_int } else { 0 };
         Self::open(demuxer, threading, flags2)
     }
 
-    /// Decodes a picture that stands alone, outside any container. `configuration` is the codec's
+    /// Decodes a single picture that has no container. `configuration` is the codec's configuration
     /// record, such as an `hvcC`.
     pub(crate) fn still(id: CodecId, configuration: &[u8], data: &[u8]) -> Result<Frame, Fault> {
         headroom::check()?;
@@ -135,11 +139,12 @@ impl Decoder {
             }
         }
         if id == CodecId::H264 {
-            // Otherwise it guesses how far pictures are reordered, and drops one at each surprise.
+            // Otherwise the decoder guesses the reordering depth, and drops a picture each time
+            // that its guess is too low.
             context.compliance(Compliance::Strict);
         }
         let mut decoder = context.decoder();
-        // On one thread, H.264 marks its damaged pictures reliably.
+        // H.264 needs this only with threads. On one thread it flags damaged pictures reliably.
         let fails_on_faults = CHECKSUMMED_CODECS.contains(&id) || rows.is_some() && starts_at_idr;
         decoder.check(if fails_on_faults { Check::CRC | Check::EXPLODE } else { Check::CRC });
         Ok(Self { opened: decoder.open_as(codec)?, rows, hashes, threads })
@@ -149,14 +154,14 @@ impl Decoder {
         self.threads
     }
 
-    /// Whether the pictures so far came from a stream that may show them out of order.
+    /// Whether the stream so far may reorder its pictures.
     pub(crate) fn may_reorder(&self) -> bool {
         // SAFETY: the context is alive.
         unsafe { (*self.opened.as_ptr()).has_b_frames > 0 }
     }
 
-    /// Sends packet `number`. Its picture comes back under that number, so that no timestamp is
-    /// needed to tell which it is.
+    /// Sends packet `number`. The number replaces the timestamp, so the picture that comes out can
+    /// be matched to its packet even if timestamps are unreliable.
     pub(crate) fn send(&mut self, mut packet: Packet, number: usize) -> Result<(), Fault> {
         if packet.size() == 0 {
             // An empty packet would mean the end of the stream.
@@ -167,12 +172,13 @@ impl Decoder {
         }
         packet.set_pts(Some(number as i64));
         packet.set_dts(None);
-        // This clears the flag that hides a picture: we want to see that each one decodes.
+        // This clears the discard flag, because hidden pictures must be verified too.
         packet.set_flags(packet.flags() & packet::Flags::KEY);
         Ok(self.opened.send_packet(&packet)?)
     }
 
-    /// Asks for the pictures that are being held back. Only [`reset`](Self::reset) undoes it.
+    /// Drains the decoder of its delayed pictures. It accepts no more packets until
+    /// [`reset`](Self::reset).
     pub(crate) fn finish(&mut self) -> Result<(), Fault> {
         match self.opened.send_eof() {
             Err(Error::Eof) => Ok(()),
@@ -180,7 +186,7 @@ impl Decoder {
         }
     }
 
-    /// The next picture, or `None` if that takes another packet, or there are no more.
+    /// The next picture; `None` if the decoder needs another packet or has no more pictures.
     pub(crate) fn receive(&mut self) -> Result<Option<Frame>, Fault> {
         let mut video = frame::Video::empty();
         match self.opened.receive_frame(&mut video) {
@@ -205,8 +211,8 @@ impl Decoder {
         Ok(())
     }
 
-    /// The pictures that are ready, and the faults among them. A decoder that keeps failing
-    /// without taking a packet is left alone.
+    /// The pictures that are ready, with any errors between them. The iterator ends if the decoder
+    /// keeps failing without consuming a packet.
     pub(crate) fn ready(&mut self) -> impl Iterator<Item = Result<Frame, Fault>> {
         const MOST_FAULTS: usize = 64;
         let mut faults = 0;
@@ -216,7 +222,7 @@ impl Decoder {
         })
     }
 
-    /// Forgets all pictures, and keeps their memory for the next run.
+    /// Flushes the decoder, and keeps its picture buffers for the next run.
     pub(crate) fn reset(&mut self) {
         self.opened.flush();
         self.rows.iter().for_each(|rows| rows.clear());

@@ -1,8 +1,9 @@
-//! Noticing an incomplete H.264 picture when several pictures are decoded at once.
+//! Detecting an incomplete H.264 picture when the decoder uses frame threading.
 //!
-//! FFmpeg marks a picture as damaged once its thread has finished. By then another thread may have
-//! copied the picture for output, without the mark. But FFmpeg also announces each row of
-//! macroblocks that it decodes, and no row that it makes up. So the rows are counted.
+//! FFmpeg flags a picture as damaged only when its thread finishes. By then another thread may have
+//! copied the picture for output, without the flag. But FFmpeg calls `draw_horiz_band` for each row
+//! of macroblocks that it really decodes, and not for concealed rows. So this module counts the
+//! rows.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -15,7 +16,8 @@ use ffmpeg_next::ffi;
 /// FFmpeg's number for a picture that is a whole frame, and not one field.
 const WHOLE_FRAME: c_int = 3;
 
-/// For the packet of each picture that has not come out, twice the number of its decoded rows.
+/// For each picture that has not come out yet, by packet number: twice the number of its decoded
+/// rows.
 #[derive(Default)]
 pub(super) struct RowCount(Mutex<BTreeMap<i64, i64>>);
 
@@ -28,7 +30,7 @@ impl RowCount {
         context.slice_flags = ffi::SLICE_FLAG_ALLOW_FIELD;
     }
 
-    /// Whether every row of a picture that has come out was decoded. It then forgets the picture.
+    /// Whether every row of an output picture was decoded. This also removes the picture's count.
     pub(super) fn is_complete(&self, packet: i64, height: u32) -> bool {
         lock(&self.0).remove(&packet).unwrap_or(0) >= 2 * i64::from(height)
     }
@@ -48,7 +50,7 @@ unsafe extern "C" fn count_rows(
 ) {
     // SAFETY: FFmpeg passes the picture that this thread decodes, and a context with our `opaque`.
     let (counts, packet) = unsafe { (&*(*context).opaque.cast::<RowCount>(), (*picture).pts) };
-    // Each of two fields announces the rows of the whole frame.
+    // Each of two fields reports the rows of the whole frame, so a field counts half.
     let weight = if structure == WHOLE_FRAME { 2 } else { 1 };
     *lock(&counts.0).entry(packet).or_default() += weight * i64::from(rows.max(0));
 }

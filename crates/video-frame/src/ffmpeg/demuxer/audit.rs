@@ -1,4 +1,5 @@
-//! Reading a whole file, and accounting for its bytes and its time.
+//! Reading a whole file, and checking that its packets account for all its bytes and its stated
+//! duration.
 
 use ffmpeg_next::{Packet, ffi};
 use memchr::memmem;
@@ -10,29 +11,30 @@ use crate::limits::check_frames;
 
 /// A container puts fewer bytes than this between most packets.
 const MOST_FRAMING_BYTES: i64 = 48;
-/// What follows the last packet: Matroska's cues or its tags, or the end of H.264 in FLV.
+/// The first bytes of what normally follows the last packet: Matroska's cues or tags, or FLV's end
+/// of an H.264 sequence.
 const TRAILERS: [&[u8]; 3] = [b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67", b"\x17\x02\0\0"];
 const MATROSKA_START: &[u8] = b"\x1a\x45\xdf\xa3";
 
-/// What reading every packet shows of the file as a whole.
+/// What reading every packet reveals about the integrity of the file.
 #[derive(Debug, Default)]
 pub(crate) struct Soundness {
-    /// The packets before which the demuxer passed over more bytes than usual, and how many.
+    /// Each packet before which the demuxer skipped more bytes than usual, and how many bytes.
     pub(crate) skips: Vec<(usize, u64)>,
-    /// Whether the streams end before the header says.
+    /// Whether the streams end before the duration that the header states.
     pub(crate) ends_early: bool,
-    /// By how much, if the file still has the bytes for that time.
+    /// The missing duration, if the file has enough unread bytes to hold it; otherwise zero.
     pub(crate) seconds_unread: f64,
 }
 
 impl Demuxer {
-    /// Shows `visit` every packet, on a demuxer that has not read yet. Data that FFmpeg cannot get
-    /// past ends the stream.
+    /// Calls `visit` for every packet of the stream. The demuxer must not have read a packet yet.
+    /// Damage that FFmpeg cannot get past ends the stream.
     pub(crate) fn scan(
         &mut self,
         mut visit: impl FnMut(&Self, &Packet) -> Result<(), Fault>,
     ) -> Result<Soundness, Fault> {
-        // Skipped damage shows only if the bytes of all other streams are accounted for.
+        // Skipped bytes can be detected only if the packets of all other streams are counted too.
         let is_audited = self.info.is_audited();
         let counts_bytes = is_audited || self.info.format == "nut";
         self.container.read_only((!counts_bytes).then_some(self.info.index));
@@ -72,7 +74,8 @@ impl Demuxer {
         self.container.read_only(Some(self.info.index));
         let unread = next_byte.zip(self.info.file_size).map(|(read, size)| size as i64 - read);
         match (self.container.format().as_str(), next_byte) {
-            // Then no packet is missing, and a longer duration is simply wrong.
+            // With the trailer in place no packet is missing, and a longer stated duration is
+            // simply wrong.
             (_, Some(read)) if is_audited && self.has_trailer_at(read as u64)? => {}
             (_, Some(read)) if is_audited => {
                 if let Some(bytes) = unread.filter(|&bytes| bytes > 4) {
@@ -85,8 +88,8 @@ impl Demuxer {
                     soundness.ends_early = true;
                 }
             }
-            // These drop a last picture that is incomplete. A packet's position is that of its
-            // header, so it ends that much later.
+            // These demuxers drop an incomplete last picture. A packet's position is that of its
+            // header, so the header's size is added to find the packet's end.
             (format @ ("yuv4mpegpipe" | "ivf"), Some(read)) => {
                 let mut rest = [0; 16];
                 let end = read as u64 + if format == "ivf" { 12 } else { 6 };
@@ -100,8 +103,9 @@ impl Demuxer {
         Ok(soundness)
     }
 
-    /// The packets before which an AVI's index lists a chunk that has lost its start code, so that
-    /// the parser has joined it to the packet before. `packets` are those that were read.
+    /// Finds the chunks in an AVI's index that have lost their start code, so that the parser
+    /// merged them into the previous packet. `packets` are those that were read, and the result has
+    /// the packet that follows each such chunk.
     pub(crate) fn ruined_chunks(&mut self, packets: &[PacketEntry]) -> Result<Vec<usize>, Fault> {
         const HEADER_BYTES: u64 = 8;
         let mut ruined = Vec::new();
@@ -117,19 +121,19 @@ impl Demuxer {
         Ok(ruined)
     }
 
-    /// Whether [`Self::scan`] could find that the streams end before the header says, if their
-    /// last packet ends at this byte and they last for at least these seconds.
+    /// Whether [`Self::scan`] could find that the streams end early, given that their last packet
+    /// ends at `last_byte` and that they last at least `seconds`.
     pub(crate) fn may_end_early(&mut self, last_byte: u64, seconds: f64) -> Result<bool, Fault> {
         Ok(self.seconds_missing(seconds).is_some() && !self.has_trailer_at(last_byte)?)
     }
 
-    /// How much later than `end` the header says that the streams end, if by more than a frame.
+    /// How many seconds the header's duration exceeds `end`, if that is more than a frame.
     fn seconds_missing(&self, end: f64) -> Option<f64> {
         let declared = self.container.input.duration() as f64 / f64::from(ffi::AV_TIME_BASE);
         Some(declared - end).filter(|&missing| missing > 1.5 / self.info.frame_rate.unwrap_or(1.0))
     }
 
-    /// Whether the file's trailer follows, and no other Matroska file that was joined to it.
+    /// Whether the file's trailer is at `position`, with no other Matroska file appended after it.
     fn has_trailer_at(&mut self, position: u64) -> Result<bool, Fault> {
         const MOST_TRAILER_BYTES: u64 = 4 << 20;
         let unread = self.info.file_size.unwrap_or(0).saturating_sub(position);

@@ -1,4 +1,4 @@
-//! FFmpeg's list of the keys that it can seek to, which starts as the container's own index.
+//! FFmpeg's seek index of key frames, which is loaded from the container's own index.
 
 use ffmpeg_next::ffi;
 
@@ -6,12 +6,12 @@ use super::{Demuxer, Landmark};
 use crate::error::{Fault, unless_damaged};
 
 impl Demuxer {
-    /// The position and the timestamp of the first key in the container's own index.
+    /// The position and the timestamp of the first key frame in the container's own index.
     pub(crate) fn first_listed_key(&mut self) -> Result<Option<(i64, i64)>, Fault> {
         Ok(self.listed_keys()?.next())
     }
 
-    /// Where a Matroska file's cues say that clusters start, rising.
+    /// The positions of the clusters in a Matroska file's cues, in ascending order.
     pub(crate) fn cued_clusters(&mut self) -> Result<Vec<u64>, Fault> {
         let positions = self.listed_keys()?.filter_map(|(position, _)| position.try_into().ok());
         let mut positions = Vec::from_iter(positions);
@@ -19,8 +19,8 @@ impl Demuxer {
         Ok(positions)
     }
 
-    /// Tells the demuxer the positions of Matroska clusters, and the timestamp of a key in each.
-    /// Where the cues lack them, it would read the file as far as the target of its first seek.
+    /// Adds Matroska clusters to the seek index, each with the timestamp of a key frame in it.
+    /// Without cues, the demuxer would otherwise read the file up to the target of its first seek.
     pub(crate) fn learn_keys(&mut self, keys: &[(u64, i64)]) {
         for &(position, timestamp) in keys {
             // SAFETY: the stream is alive and ours. A failure only makes a seek slower.
@@ -32,7 +32,7 @@ impl Demuxer {
     }
 
     fn listed_keys(&mut self) -> Result<impl Iterator<Item = (i64, i64)>, Fault> {
-        // Some demuxers load their index only for a seek, and not for one to time 0.
+        // Some demuxers load their index only on a seek, and only if the target is not time 0.
         unless_damaged(self.seek(Landmark::Timestamp(1)))?;
         let stream = self.stream();
         // SAFETY: the stream is alive, and each entry is read before any other call.

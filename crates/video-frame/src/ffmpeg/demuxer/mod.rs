@@ -19,10 +19,11 @@ use crate::index::PacketEntry;
 use crate::limits::check_picture;
 use crate::source::Media;
 
-/// The codecs for which MP4 and Matroska hold one picture in each packet, under its own timestamp.
+/// The codecs for which MP4 and Matroska store exactly one picture per packet, with its own
+/// timestamp.
 const WELL_FRAMED_CODECS: [CodecId; 4] = [CodecId::H264, CodecId::HEVC, CodecId::VP9, CodecId::AV1];
-/// Codecs whose every packet is one picture that stands alone. FFmpeg's own list has some that
-/// skip pictures, or carry state.
+/// Codecs in which every packet is one independent picture. FFmpeg's own list of intra-only codecs
+/// includes some that skip pictures or carry state.
 const INTRA_CODECS: [CodecId; 11] = [
     CodecId::MJPEG,
     CodecId::PRORES,
@@ -36,14 +37,14 @@ const INTRA_CODECS: [CodecId; 11] = [
     CodecId::MAGICYUV,
     CodecId::JPEG2000,
 ];
-/// Not every version of FFmpeg marks these as having no timestamps.
+/// Elementary stream formats that not every version of FFmpeg flags as having no timestamps.
 const BARE_FORMATS: [&str; 7] = ["h264", "hevc", "mpegvideo", "h261", "h263", "dirac", "dnxhd"];
 
-/// What the container's header says of the stream.
+/// The properties of a video stream, from the container's header.
 #[derive(Clone, Debug)]
 pub(crate) struct StreamInfo {
     pub(crate) index: usize,
-    /// The container's own number for the stream.
+    /// The container's own ID for the stream, such as a track number or a PID.
     pub(crate) id: i32,
     /// FFmpeg's name for the container's format.
     pub(crate) format: String,
@@ -53,7 +54,8 @@ pub(crate) struct StreamInfo {
     pub(crate) orientation: Option<Orientation>,
     pub(crate) time_base: [i32; 2],
     pub(crate) frame_rate: Option<f64>,
-    /// How many packets the header lists, and their time in ticks; zero if it does not.
+    /// The number of packets that the header lists, and their total duration in ticks; zero if not
+    /// stated.
     pub(crate) listed: (usize, i64),
     /// The size of the whole file in bytes.
     pub(crate) file_size: Option<u64>,
@@ -61,25 +63,26 @@ pub(crate) struct StreamInfo {
     pub(crate) is_intra_only: bool,
     /// Whether the header lists every packet, and each is one picture.
     pub(crate) has_sample_table: bool,
-    /// Whether this is a bare stream, whose timestamps FFmpeg makes up.
+    /// Whether this is an elementary stream, which has no container. FFmpeg invents its timestamps.
     pub(crate) is_bare: bool,
-    /// Whether this is a broadcast stream, whose clock may jump and whose packets a parser cuts.
+    /// Whether this is a broadcast format, such as an MPEG transport or program stream. Its clock
+    /// may jump, and a parser splits its data into packets.
     pub(crate) is_broadcast: bool,
 }
 
 impl StreamInfo {
-    /// Whether its decoder shows the pictures before the first key, as predicted from grey. That of
-    /// H.264 shows only those that an intra refresh has made whole.
+    /// Whether the decoder outputs the pictures before the first key frame, predicting them from
+    /// grey. The H.264 decoder outputs only those that an intra refresh has completed.
     pub(crate) fn makes_up_references(&self) -> bool {
         self.codec != CodecId::H264
     }
 
-    /// Whether each picture has a number that tells its place in the order of showing.
+    /// Whether each picture has a picture order count, which gives its position in display order.
     pub(crate) fn has_picture_counts(&self) -> bool {
         matches!(self.codec, CodecId::H264 | CodecId::HEVC)
     }
 
-    /// Whether the codec can show pictures in another order than it decodes them.
+    /// Whether the codec's display order can differ from its decoding order.
     pub(crate) fn may_reorder(&self) -> bool {
         !self.is_intra_only && !matches!(self.codec, CodecId::VP8 | CodecId::VP9 | CodecId::AV1)
     }
@@ -89,7 +92,8 @@ impl StreamInfo {
         self.format.split(',').next().unwrap_or_default()
     }
 
-    /// Whether the container packs its packets so tightly that any skipped bytes are suspect.
+    /// Whether a scan accounts for every byte. These containers pack their packets so tightly that
+    /// any skipped bytes suggest damage.
     pub(crate) fn is_audited(&self) -> bool {
         self.format.starts_with("matroska,") || self.format == "flv"
     }
@@ -99,7 +103,7 @@ impl StreamInfo {
     }
 }
 
-/// Something by which a container can be asked for a packet.
+/// The target of a seek: a timestamp or a byte offset.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Landmark {
     Timestamp(i64),
@@ -109,13 +113,13 @@ pub(crate) enum Landmark {
 pub(crate) struct Demuxer {
     container: Container,
     info: StreamInfo,
-    /// The codec configuration in force, if the stream has changed it. The container announces
-    /// only changes, and the decoder that starts after a seek may have missed the last.
+    /// The current codec configuration, if it has changed within the stream. The container signals
+    /// only the changes, and a decoder that starts after a seek may have missed the last one.
     changed_configuration: Option<Vec<u8>>,
 }
 
 impl Demuxer {
-    /// Opens the video stream with this number, or the best.
+    /// Opens the video stream with this index, or the best video stream for `None`.
     pub(crate) fn open(media: &Media, stream: Option<usize>) -> Result<Self, Fault> {
         let mut container = Container::open(media)?;
         let format = container.format();
@@ -129,7 +133,7 @@ impl Demuxer {
             // SAFETY: the context is open and ours.
             unsafe { (*container.input.as_mut_ptr()).flags |= flags };
         } else {
-            // Probing decodes pictures.
+            // Probing decodes pictures, so the size limit is checked first.
             if let Ok(stream) = container.stream(media::Type::Video, stream) {
                 check_picture(declared_size(&stream))?;
             }
@@ -154,7 +158,8 @@ impl Demuxer {
         self.stream().parameters()
     }
 
-    /// The codec's configuration record that is in force. It is empty if the container has none.
+    /// The codec's current configuration record (FFmpeg's extradata). It is empty if the container
+    /// has none.
     pub(crate) fn configuration(&self) -> &[u8] {
         // SAFETY: the parameters live as long as the container, and their extradata is null or has
         // this size. Only reading a packet can change it, which takes a mutable borrow.
@@ -167,7 +172,7 @@ impl Demuxer {
         self.changed_configuration.as_deref().or(original).unwrap_or_default()
     }
 
-    /// `None` if we cannot look inside this codec's packets.
+    /// The bitstream syntax of the packets; `None` for a codec whose packets are not parsed here.
     pub(crate) fn syntax(&self) -> Option<Syntax> {
         let record = self.configuration();
         match self.info.codec {
@@ -189,7 +194,7 @@ impl Demuxer {
         Ok(None)
     }
 
-    /// Whether `packet` is of our stream.
+    /// Whether `packet` belongs to our stream. If it does, any new configuration in it is recorded.
     fn accept(&mut self, packet: &Packet) -> bool {
         let is_ours = packet.stream() == self.info.index;
         if is_ours && let Some(record) = packet.side_data().find(is_configuration) {
@@ -198,7 +203,7 @@ impl Demuxer {
         is_ours
     }
 
-    /// `packet`, with `units` before its own data.
+    /// Returns `packet` with `units` inserted before its data.
     pub(crate) fn prepend(units: &[u8], packet: Packet) -> Result<Packet, Fault> {
         if units.is_empty() {
             return Ok(packet);
@@ -206,7 +211,8 @@ impl Demuxer {
         with_data(&packet, &[units, packet.data().unwrap_or_default()].concat())
     }
 
-    /// Lets `packet`, which was read last, be the first that a decoder sees.
+    /// Attaches the current configuration to `packet`, the one read last, so that a decoder can
+    /// start at it.
     pub(crate) fn restate_configuration(&self, packet: &mut Packet) -> Result<(), Fault> {
         let Some(record) = &self.changed_configuration else { return Ok(()) };
         let kind = ffi::AVPacketSideDataType::AV_PKT_DATA_NEW_EXTRADATA;
@@ -221,10 +227,12 @@ impl Demuxer {
         Ok(())
     }
 
-    /// The entry of packet `number` of a sample table, which is the next to be read.
+    /// The index entry of packet `number` of a sample table. That packet must be the next to be
+    /// read.
     ///
-    /// The table lacks only the presentation times, which FFmpeg works out, edit lists and all, as
-    /// it reads. So it is made to read, but the sample is never fetched.
+    /// The table lacks only the presentation timestamps, which FFmpeg computes while reading, with
+    /// edit lists applied. So FFmpeg is made to read the packet, but our reader does not fetch the
+    /// sample's bytes.
     pub(crate) fn list_packet(&mut self, number: usize) -> Result<Option<PacketEntry>, Fault> {
         let sample = self.sample_bytes(number);
         // SAFETY: only the packet's entry leaves this function, and FFmpeg does not parse it.
@@ -247,7 +255,8 @@ impl Demuxer {
         Some(start..start + u64::try_from(entry.size()).ok()?)
     }
 
-    /// Asks for a packet at or before `landmark`. Where it really lands is not to be trusted.
+    /// Seeks to a packet at or before `landmark`. The caller must check where the demuxer really
+    /// lands.
     pub(crate) fn seek(&mut self, landmark: Landmark) -> Result<(), Fault> {
         let (target, flags) = match landmark {
             Landmark::Timestamp(ticks) => (ticks, ffi::AVSEEK_FLAG_BACKWARD),
@@ -260,7 +269,7 @@ impl Demuxer {
     }
 }
 
-/// The entry that a packet has if its timestamp can be trusted.
+/// The index entry of a packet, with its timestamp as the display order.
 pub(crate) fn entry_of(packet: &Packet) -> PacketEntry {
     // SAFETY: the packet is alive. `Packet::flags` leaves this one out.
     let is_hidden = unsafe { (*packet.as_ptr()).flags } & ffi::AV_PKT_FLAG_DISCARD != 0;
@@ -288,13 +297,13 @@ pub(super) fn positive(ratio: Rational) -> Option<f64> {
 
 fn declared_size(stream: &Stream<'_>) -> [usize; 2] {
     let parameters = stream.parameters();
-    // SAFETY: the parameters are alive. Only these fields are read, because the others include C
-    // enums, which can hold numbers that Rust's may not.
+    // SAFETY: the parameters are alive. Only these fields are read, because other fields are C
+    // enums, which can hold values that are invalid for the Rust enums.
     let (width, height) = unsafe { ((*parameters.as_ptr()).width, (*parameters.as_ptr()).height) };
     [width, height].map(|size| size.max(0) as usize)
 }
 
-/// How the container asks for the stream's pictures to be turned.
+/// The rotation and mirroring that the container specifies for the stream's pictures.
 pub(super) fn orientation(stream: &Stream<'_>) -> Option<Orientation> {
     let matrix = stream.side_data().find(|data| data.kind() == side_data::Type::DisplayMatrix);
     Orientation::from_matrix(matrix?.data())
@@ -304,14 +313,15 @@ fn describe(container: &Container, stream: &Stream<'_>, has_sample_table: bool) 
     let parameters = stream.parameters();
     let is_bare = container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS)
         || BARE_FORMATS.contains(&container.format().as_str());
-    // The mean rate of a bare stream is a default, whereas this asks the codec.
+    // An elementary stream's mean rate is only a default, whereas this function asks the codec.
     // SAFETY: the context and its stream are alive, and are only read.
     let guessed = unsafe {
         let (input, stream) = (container.input.as_ptr().cast_mut(), stream.as_ptr().cast_mut());
         positive(ffi::av_guess_frame_rate(input, stream, ptr::null_mut()).into())
     };
     let mean = positive(stream.avg_frame_rate());
-    // A container with a coarse clock has only the nearest simple ratio to an NTSC rate.
+    // A container with a millisecond clock stores only an approximation of an NTSC rate, so the
+    // exact rate is restored.
     let unrounded = |rate: f64| {
         let ntsc = (rate * 1.001).round() * 1000.0 / 1001.0;
         let is_coarse = f64::from(stream.time_base()) == 1e-3;

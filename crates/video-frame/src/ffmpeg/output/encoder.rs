@@ -1,4 +1,4 @@
-//! What the encoders of video and of sound share.
+//! Code that the video and audio encoders share.
 
 use std::ffi::{CString, c_int};
 use std::ops::Deref;
@@ -13,7 +13,7 @@ use super::StreamSetup;
 use crate::error::Fault;
 use crate::ffmpeg::{check, silence_ffmpeg};
 
-/// FFmpeg's options, by name. A later one overrides an earlier one.
+/// FFmpeg options as names and values. A later option overrides an earlier one.
 pub(crate) type Options = Vec<(String, String)>;
 
 /// An encoder that FFmpeg has.
@@ -31,8 +31,8 @@ impl Deref for Codec {
     }
 }
 
-/// The first of `names` that this FFmpeg has. The error lists those that it has, and calls the
-/// missing one `wanted`.
+/// Finds the first of the encoders `names` that this FFmpeg has. The error names `wanted` as
+/// missing, and lists the available encoders.
 pub(crate) fn find_encoder(
     kind: EncoderKind,
     wanted: &str,
@@ -67,8 +67,8 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    /// `describe` states what the frames will be. It comes after the options, so that none of them
-    /// can make the encoder expect other frames than it gets.
+    /// Opens the encoder. `describe` sets the format of the frames. It runs after the options are
+    /// applied, so that no option can make the encoder expect a different format.
     pub(super) fn open(
         codec: Codec,
         options: &Options,
@@ -87,7 +87,7 @@ impl Encoder {
         Ok(encoder)
     }
 
-    /// An encoder that has its options, and is not yet open.
+    /// Creates an encoder with its options applied, without opening it.
     pub(super) fn configure(codec: Codec, options: &Options) -> Result<Self, Fault> {
         let mut context = Context::new_with_codec(*codec);
         for (name, value) in options {
@@ -119,7 +119,7 @@ impl Encoder {
         Ok(Self { context, codec })
     }
 
-    /// The numbers of the colour matrix and the range that its options ask for.
+    /// The colour matrix and the colour range that the options specify, as numbers.
     pub(super) fn colour(&self) -> (u32, u32) {
         // SAFETY: the context is alive. Options can put any number in these C enums, so they are
         // read as numbers.
@@ -143,7 +143,8 @@ impl Encoder {
         Ok(StreamSetup { parameters, time_base: self.raw().time_base.into(), frame_rate })
     }
 
-    /// Takes a frame as it was described, or `None` at the end, and gives the packets that are ready.
+    /// Encodes a frame in the format given to `open`, or drains the encoder for `None`. Returns the
+    /// packets that are ready.
     pub(super) fn encode(&mut self, frame: Option<&Frame>) -> Result<Vec<Packet>, Fault> {
         let name = self.codec.name();
         let failed = |error: Error| match Fault::from(error) {

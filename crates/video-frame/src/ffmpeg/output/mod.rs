@@ -18,10 +18,10 @@ pub(crate) use self::sound_copy::SoundCopy;
 pub(crate) use self::video::{PixelFormat, VideoEncoder, VideoSetup};
 pub(crate) use ffmpeg_next::Rational;
 
-/// What a muxer must know of a stream.
+/// The parameters that a muxer needs for one stream.
 pub(crate) struct StreamSetup {
     parameters: ffmpeg_next::codec::Parameters,
-    /// The seconds of one tick in its packets' times.
+    /// The unit of the packets' timestamps, in seconds.
     pub(crate) time_base: Rational,
     frame_rate: Option<Rational>,
 }

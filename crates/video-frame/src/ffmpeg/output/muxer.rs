@@ -1,4 +1,4 @@
-//! Writing packets to a container, in a file of ours.
+//! Muxing packets into a container, in a file that we own.
 
 use std::ffi::{CString, c_int, c_void};
 use std::fs::File;
@@ -15,13 +15,13 @@ use crate::error::Fault;
 use crate::ffmpeg::{OUT_OF_MEMORY, check, silence_ffmpeg, with_options};
 
 const BUFFER_BYTES: usize = 128 << 10;
-/// From this release of libavformat on, Matroska's muxer allows for an audio codec's delay.
+/// From this version of libavformat on, the Matroska muxer compensates for an audio codec's delay.
 const FIRST_TO_ALLOW_FOR_DELAY: u32 = 60 << 16;
 
 pub(crate) struct Muxer {
     context: *mut ffi::AVFormatContext,
     writer: *mut Writer,
-    /// Of the packets that each stream is given.
+    /// For each stream, the time base of the packets that it receives.
     time_bases: Vec<Rational>,
 }
 
@@ -31,15 +31,15 @@ unsafe impl Send for Muxer {}
 struct Writer {
     file: File,
     position: u64,
-    /// The cause of a failed write, which FFmpeg reduces to a number or ignores.
+    /// The cause of a failed write, which FFmpeg would reduce to an error code or ignore.
     fault: Option<io::Error>,
 }
 
 impl Muxer {
-    /// `format` is FFmpeg's name. `file` is empty, and can seek.
+    /// `format` is FFmpeg's name for the container. `file` must be empty and seekable.
     pub(crate) fn new(format: &str, file: File) -> Result<Self, Fault> {
         silence_ffmpeg();
-        // An MP4 that moves its table to the front opens the file again, to read it.
+        // To move its sample table to the front, the MP4 muxer reopens the file by this name.
         let url = CString::new(format!("/dev/fd/{}", file.as_raw_fd())).unwrap_or_default();
         let writer = Box::into_raw(Box::new(Writer { file, position: 0, fault: None }));
         let mut muxer = Self { context: ptr::null_mut(), writer, time_bases: Vec::new() };
@@ -86,12 +86,12 @@ impl Muxer {
         unsafe { &*(*self.context).oformat }
     }
 
-    /// Whether a codec's parameters go in the header, and not among its packets.
+    /// Whether a codec's parameter sets go in the container's header, rather than in its packets.
     pub(crate) fn has_global_header(&self) -> bool {
         self.format().flags & ffi::AVFMT_GLOBALHEADER != 0
     }
 
-    /// False if the container is known not to take the codec.
+    /// False if the container is known not to support the codec.
     pub(crate) fn may_hold(&self, codec: Codec) -> bool {
         // SAFETY: this only looks at a table.
         unsafe {
@@ -106,12 +106,13 @@ impl Muxer {
         unsafe { has_option(self.context.cast(), name) }
     }
 
-    /// Whether Matroska's muxer adds the delay of Opus to its times, as the format asks.
+    /// Whether the Matroska muxer adds the Opus delay to the timestamps, as the specification
+    /// requires.
     pub(crate) fn allows_for_delay() -> bool {
         ffmpeg_next::format::version() >= FIRST_TO_ALLOW_FOR_DELAY
     }
 
-    /// Writes the header. Options that this version lacks are left out.
+    /// Writes the header. Options that this version of FFmpeg lacks are ignored.
     pub(crate) fn start(
         &mut self,
         streams: &[StreamSetup],
@@ -151,7 +152,7 @@ impl Muxer {
         self.outcome(status, "the container does not take these streams")
     }
 
-    /// Packets come in the order of their times of decoding, over all streams.
+    /// Writes a packet. The caller must interleave the streams in order of decoding time.
     pub(crate) fn write(&mut self, stream: usize, mut packet: Packet) -> Result<(), Fault> {
         let from = self.time_bases[stream];
         packet.set_stream(stream);

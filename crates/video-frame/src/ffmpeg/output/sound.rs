@@ -13,17 +13,17 @@ use super::encoder::{Codec, Encoder, Options};
 use crate::error::Fault;
 use crate::ffmpeg::{CodecId, OUT_OF_MEMORY, check};
 
-/// For an encoder that takes frames of any size.
+/// The frame size for an encoder that accepts any size.
 const USUAL_FRAME_SAMPLES: c_int = 4096;
 
 pub(crate) struct SoundEncoder {
     encoder: Encoder,
     converter: Converter,
-    /// Of the sound that it is given.
+    /// The number of channels in the input.
     given_channels: usize,
     /// Converted samples that do not yet fill a frame.
     queue: SampleQueue,
-    /// The number of the first of them.
+    /// The index of the first queued sample.
     next_sample: i64,
 }
 
@@ -45,13 +45,14 @@ impl Drop for SampleQueue {
     }
 }
 
-/// The arrangement of speakers for this many channels. It holds no memory of its own.
+/// The default speaker layout for this many channels. It owns no memory, so it need not be freed.
 fn usual_layout(channels: c_int) -> ffi::AVChannelLayout {
     // SAFETY: zeros are an empty layout, and these calls make it a plain mask or a count.
     unsafe {
         let mut layout = mem::zeroed();
         ffi::av_channel_layout_default(&mut layout, channels);
-        // FFmpeg's usual three have a subwoofer, of which a lossy codec keeps only the bass.
+        // FFmpeg's default for three channels is 2.1, and a lossy codec would keep only the bass of
+        // the third channel.
         if channels == 3 {
             ffi::av_channel_layout_from_string(&mut layout, c"3.0".as_ptr());
         }
@@ -63,8 +64,9 @@ fn usual_layout(channels: c_int) -> ffi::AVChannelLayout {
 unsafe impl Send for SoundEncoder {}
 
 impl SoundEncoder {
-    /// Takes sound of `rate` and `given_channels`, and stores `channels` at `stored_rate`. Without
-    /// that, a rate that the codec lacks becomes the next above it, or else the highest.
+    /// Opens an encoder for input with `rate` and `given_channels`, which it stores with `channels`
+    /// at `stored_rate`. If `stored_rate` is `None` and the codec does not support `rate`, the next
+    /// higher supported rate is used, or else the highest.
     pub(crate) fn open(
         codec: Codec,
         options: &Options,
@@ -73,7 +75,8 @@ impl SoundEncoder {
         has_global_header: bool,
     ) -> Result<Self, Fault> {
         let audio = codec.audio()?;
-        // Opus is always decoded at its highest rate, and muxers state its delay wrongly at another.
+        // Opus is always decoded at its highest rate, and at any other rate muxers state its delay
+        // wrongly.
         let least =
             if codec.id() == CodecId::OPUS { c_int::MAX } else { stored_rate.unwrap_or(rate) };
         let rates = || audio.rates().into_iter().flatten();
@@ -139,12 +142,12 @@ impl SoundEncoder {
         self.encoder.stream(None)
     }
 
-    /// How many samples of its own the codec puts before the first.
+    /// The encoder delay: how many samples the codec inserts before the first input sample.
     pub(crate) fn delay(&self) -> i64 {
         self.encoder.raw().initial_padding.into()
     }
 
-    /// `samples` has all those of one channel, and then all of the next.
+    /// `samples` is planar: all samples of one channel, followed by all of the next.
     pub(crate) fn encode(&mut self, samples: &[f32]) -> Result<Vec<Packet>, Fault> {
         let count = samples.len() / self.given_channels;
         let mut planes =
@@ -155,7 +158,7 @@ impl SoundEncoder {
     }
 
     pub(crate) fn finish(&mut self) -> Result<Vec<Packet>, Fault> {
-        // SAFETY: no planes ask for the samples that the converter has held back.
+        // SAFETY: null planes flush the samples that the converter has buffered.
         unsafe { self.convert(ptr::null_mut(), 0) }?;
         let mut packets = self.drain(1)?;
         packets.extend(self.encoder.encode(None)?);
@@ -165,8 +168,8 @@ impl SoundEncoder {
         Ok(packets)
     }
 
-    /// LAME's padding can be longer than a packet, and an MP3's header takes only what the last
-    /// packet states. So that one is made to state all of it.
+    /// Attaches the total end padding to the last packet. LAME's padding can span several packets,
+    /// but the MP3 muxer puts only the last packet's value in its header.
     fn state_padding(&self, last_packets: &mut [Packet]) -> Result<(), Fault> {
         const BYTES: usize = 10;
         let unused = |packet: &Packet| i64::from(self.frame_samples()) - packet.duration();
@@ -201,7 +204,7 @@ impl SoundEncoder {
         }
     }
 
-    /// Encodes frames for as long as the queue has `least` samples.
+    /// Encodes frames while the queue has at least `least` samples.
     fn drain(&mut self, least: c_int) -> Result<Vec<Packet>, Fault> {
         let (mut packets, queue) = (Vec::new(), self.queue.0.as_ptr());
         // SAFETY: the queue is ours.

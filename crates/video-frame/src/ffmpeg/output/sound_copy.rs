@@ -1,4 +1,4 @@
-//! Taking the packets of an MP4's sound as they are, for another MP4.
+//! Copying the audio packets of an MP4 into another MP4, without re-encoding.
 
 use std::ops::Range;
 
@@ -14,13 +14,14 @@ use crate::source::Media;
 pub(crate) struct SoundCopy {
     container: Container,
     stream: usize,
-    /// The file's own times that are kept, in ticks. The start becomes time 0.
+    /// The range of the file's timestamps to keep, in ticks. Its start becomes time 0.
     ticks: Range<i64>,
 }
 
 impl SoundCopy {
-    /// `seconds` are the file's own. It is `None` unless the packets alone give the same samples
-    /// at the same times: they are AAC, follow each other without a gap, and no edit hides any.
+    /// `seconds` is a range on the file's own clock. Returns `None` unless copying gives the same
+    /// samples at the same times: the packets must be AAC, have no gaps, and not be hidden by an
+    /// edit list.
     pub(crate) fn open(
         media: &Media,
         stream: usize,
@@ -66,7 +67,7 @@ impl SoundCopy {
         Ok(StreamSetup { parameters, time_base, frame_rate: None })
     }
 
-    /// The next packet, with its new times.
+    /// The next packet, with its timestamps shifted to the new start.
     pub(crate) fn read(&mut self) -> Result<Option<Packet>, Fault> {
         while let Some(mut packet) = self.container.read()? {
             if packet.stream() != self.stream || packet.pts() >= Some(self.ticks.end) {

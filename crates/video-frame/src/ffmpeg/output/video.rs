@@ -16,7 +16,7 @@ use crate::ffmpeg::colour::{UNSPECIFIED, chroma_matrix};
 use crate::ffmpeg::unpack::PixelLayout;
 use crate::ffmpeg::{CodecId, check};
 
-/// A pixel format that an encoder takes, and that we can fill.
+/// A pixel format that an encoder accepts, and that this module can write.
 #[derive(Clone, Copy)]
 pub(crate) struct PixelFormat {
     pixel: Pixel,
@@ -27,7 +27,8 @@ pub(crate) struct PixelFormat {
 unsafe impl Send for PixelFormat {}
 
 impl PixelFormat {
-    /// Those of `codec`, in its own order. One that lists none takes the usual one.
+    /// The usable formats of `codec`, in its order of preference. A codec that lists none gets
+    /// `yuv420p`.
     pub(crate) fn all_of(codec: Codec) -> Vec<Self> {
         let listed = codec.video().ok().and_then(|video| video.formats());
         let listed = listed.map_or(vec![Pixel::YUV420P], Vec::from_iter);
@@ -35,7 +36,7 @@ impl PixelFormat {
         listed.into_iter().filter_map(format).filter(|format| format.can_be_filled()).collect()
     }
 
-    /// Whether each sample is a byte or a native word of its own, and none is alpha.
+    /// Whether each sample occupies its own byte or native-endian word, and there is no alpha.
     fn can_be_filled(self) -> bool {
         let (layout, bytes) = (self.layout, self.layout.depth().div_ceil(8) as c_int);
         let is_whole = |part: &ffi::AVComponentDescriptor| {
@@ -89,7 +90,7 @@ pub(crate) struct VideoEncoder {
     pixel_format: PixelFormat,
     format: PictureFormat,
     frame_rate: Rational,
-    /// Of the pictures that are in the encoder, by their times.
+    /// The durations of the pictures that are still in the encoder, by timestamp.
     durations: BTreeMap<i64, i64>,
 }
 
@@ -109,7 +110,7 @@ impl VideoEncoder {
     pub(crate) fn open(setup: &VideoSetup) -> Result<Self, Fault> {
         use ffi::AVColorSpace::{AVCOL_SPC_BT470BG, AVCOL_SPC_BT709, AVCOL_SPC_RGB};
         let &VideoSetup { codec, pixel_format, size: [width, height], .. } = setup;
-        // A player assumes BT.601 for a codec that has nowhere to say otherwise.
+        // If a codec cannot store colour tags, players assume BT.601.
         let has_tags = [CodecId::H264, CodecId::HEVC, CodecId::VP9, CodecId::AV1, CodecId::PRORES]
             .contains(&codec.id());
         let (asked_matrix, asked_range) = Encoder::configure(codec, &setup.options)?.colour();
@@ -172,7 +173,7 @@ impl VideoEncoder {
         })
     }
 
-    /// What the planes of a picture must mean.
+    /// The format that the input planes must have.
     pub(crate) fn format(&self) -> &PictureFormat {
         &self.format
     }
@@ -181,7 +182,7 @@ impl VideoEncoder {
         self.encoder.stream(Some(self.frame_rate))
     }
 
-    /// `planes` are the three of [`Self::format`], one after another. Times are in ticks.
+    /// `planes` holds the three planes of [`Self::format`], one after another. Times are in ticks.
     pub(crate) fn encode(
         &mut self,
         planes: &[u8],

@@ -25,10 +25,10 @@ const CHECKED_CODECS: [CodecId; 10] = [
     CodecId::TAK,
 ];
 
-/// It trims no padding, because the versions of FFmpeg differ in what they would trim.
+/// An audio decoder. It trims no padding, because versions of FFmpeg differ in what they trim.
 pub(crate) struct SoundDecoder(Opened);
 
-/// At least one decoded sample.
+/// A decoded frame, which has at least one sample.
 pub(crate) struct SoundFrame(pub(in crate::ffmpeg) frame::Audio);
 
 impl SoundDecoder {
@@ -50,7 +50,7 @@ impl SoundDecoder {
         Ok(Self(decoder.open_as(codec)?))
     }
 
-    /// Opens a decoder for a packet that may be anywhere in the stream.
+    /// Opens a decoder that can start at any packet of the stream.
     pub(crate) fn open_within_stream(setup: &CodecSetup) -> Result<Self, Fault> {
         let mut decoder = Self::open(setup)?;
         if let Some(primer) = &setup.primer {
@@ -68,8 +68,8 @@ impl SoundDecoder {
         Ok(!frames.is_empty())
     }
 
-    /// Appends the frames of `packet`, or for `None` those that the decoder still holds. After an
-    /// error, `frames` has those that did decode.
+    /// Appends the frames of `packet`, or drains the decoder for `None`. After an error, `frames`
+    /// has the frames that did decode.
     pub(crate) fn decode(
         &mut self,
         packet: Option<&Packet>,
@@ -86,7 +86,7 @@ impl SoundDecoder {
                 Ok(()) if frame.is_corrupt() => outcome = outcome.and(Err(Error::InvalidData)),
                 Ok(()) if frame.samples() == 0 || frame.rate() == 0 => faults += 1,
                 Ok(()) => {
-                    // This decoder labels a frame before it notices that the rate has changed.
+                    // This decoder sets a frame's rate before it notices that the rate has changed.
                     if matches!(self.0.id(), CodecId::MP1 | CodecId::MP2 | CodecId::MP3) {
                         // SAFETY: the context is open and ours.
                         frame.set_rate(unsafe { (*self.0.as_ptr()).sample_rate }.max(1) as u32);
@@ -100,7 +100,7 @@ impl SoundDecoder {
         Ok(outcome?)
     }
 
-    /// Forgets the packets so far.
+    /// Resets the decoder's state.
     pub(crate) fn flush(&mut self) {
         self.0.flush();
     }
@@ -120,12 +120,13 @@ impl SoundFrame {
         unsafe { (*self.0.as_ptr()).ch_layout.nb_channels }.max(0) as usize
     }
 
-    /// Its length, in samples at `rate`.
+    /// The frame's length, in samples at `rate`.
     pub(crate) fn length_at(&self, rate: f64) -> f64 {
         self.samples() as f64 * rate / f64::from(self.rate())
     }
 
-    /// How many samples from its start on are the encoder's delay, by the container or the codec.
+    /// How many samples from the frame's start are encoder delay, according to the container or the
+    /// codec.
     pub(crate) fn delay(&self) -> u32 {
         let stated = self.0.side_data(Type::SkipSamples);
         stated.and_then(|side| side.data().first_chunk().copied()).map_or(0, u32::from_le_bytes)

@@ -1,4 +1,4 @@
-//! Reading the packets of a container for the sake of one audio stream.
+//! Demuxing one audio stream from a container.
 
 use std::ffi::c_int;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use crate::ffmpeg::demuxer::positive;
 use crate::ffmpeg::describe::describe;
 use crate::ffmpeg::{Container, Landmark, check};
 
-/// What the container's header says.
+/// The properties of an audio stream and its file, from the container's header.
 #[derive(Clone)]
 pub(crate) struct SoundInfo {
     pub(crate) stream: StreamMetadata,
@@ -21,21 +21,21 @@ pub(crate) struct SoundInfo {
     pub(crate) format: String,
     /// The byte of the file at which the container starts. Packets' positions count from there.
     pub(crate) first_byte: u64,
-    /// The container's own name for the stream, such as a track number.
+    /// The container's own ID for the stream, such as a track number.
     pub(crate) id: i32,
     /// How many audio streams come before this one.
     pub(crate) rank: usize,
-    /// The seconds in one unit of the stream's timestamps.
+    /// The unit of the stream's timestamps, in seconds.
     pub(crate) tick: f64,
-    /// The default video stream, and its tick.
+    /// The default video stream, and the unit of its timestamps in seconds.
     pub(crate) video: Option<(StreamMetadata, f64)>,
     /// The length of the whole file in seconds.
     pub(crate) file_seconds: Option<f64>,
     /// Whether this is a broadcast stream, whose clock may jump.
     pub(crate) is_broadcast: bool,
-    /// Whether FFmpeg makes the timestamps up, by counting what it finds.
+    /// Whether the file has no timestamps, so that FFmpeg derives them by counting packets.
     pub(crate) is_bare: bool,
-    /// The tag in which iTunes states the padding.
+    /// The `iTunSMPB` tag, in which iTunes states the padding for gapless playback.
     pub(crate) gapless_tag: Option<String>,
 }
 
@@ -45,7 +45,8 @@ pub(crate) struct SoundDemuxer {
 }
 
 impl SoundDemuxer {
-    /// For the audio stream with this number, or the best. It gives the packets of all streams.
+    /// Selects the audio stream with this index, or the best one for `None`. No stream is skipped
+    /// yet.
     pub(crate) fn new(mut container: Container, number: Option<usize>) -> Result<Self, Fault> {
         container.probe_streams()?;
         let stream = container.stream(media::Type::Audio, number)?;
@@ -111,7 +112,8 @@ impl SoundDemuxer {
         Some((packet.pts()? as f64 + packet.duration() as f64) * tick)
     }
 
-    /// The bytes and the timestamp of an entry of the sample table, and whether an edit hides it.
+    /// The byte range and the timestamp of an entry of the sample table, and whether an edit list
+    /// hides it.
     pub(crate) fn table_entry(&self, number: usize) -> Option<(Range<u64>, i64, bool)> {
         let number = number.try_into().ok()?;
         // SAFETY: the stream is alive, and the entry is read before any other call.
@@ -128,12 +130,13 @@ impl SoundDemuxer {
         unsafe { ffi::avformat_index_get_entries_count(self.stream().as_ptr()) }.max(0) as usize
     }
 
-    /// Asks for a packet at or before `landmark`. Where it really lands is not to be trusted.
+    /// Seeks to a packet at or before `landmark`. The caller must check where the demuxer really
+    /// lands.
     pub(crate) fn seek(&mut self, landmark: Landmark) -> Result<(), Fault> {
         let ours = self.info.stream.index;
         let (stream, target, flags) = match (landmark, &self.info.video) {
             (Landmark::Byte(position), _) => (ours, position, ffi::AVSEEK_FLAG_BYTE),
-            // Beside a video, only the video has entries in Matroska's index.
+            // In a Matroska file with video, only the video has entries in the index.
             (Landmark::Timestamp(ticks), Some((video, tick)))
                 if self.info.format.starts_with("matroska,") =>
             {
@@ -150,7 +153,7 @@ impl SoundDemuxer {
     }
 }
 
-/// How many samples the container says are padding, from the packet's start and up to its end.
+/// The padding that the container states for a packet, in samples at its start and at its end.
 pub(crate) fn padding(packet: &Packet) -> [u32; 2] {
     let stated = packet.side_data().find(|side| side.kind() == side_data::Type::SkipSamples);
     let count = |at: usize| stated.as_ref()?.data().get(at..)?.first_chunk().copied();

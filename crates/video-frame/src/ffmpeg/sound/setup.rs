@@ -1,4 +1,4 @@
-//! What a sound decoder must know before its first packet.
+//! The parameters that an audio decoder needs before its first packet.
 
 use std::ptr::{self, NonNull};
 use std::slice;
@@ -8,7 +8,7 @@ use ffmpeg_next::{Stream, ffi};
 use crate::error::Fault;
 use crate::ffmpeg::{CodecId, OUT_OF_MEMORY, check};
 
-/// A codec and its parameters. Each of several files that were joined has its own.
+/// A codec and its parameters. In a concatenation of files, each file has its own.
 pub(crate) struct CodecSetup {
     raw: NonNull<ffi::AVCodecParameters>,
     /// A packet with parameters that later packets rely on and do not repeat.
@@ -21,7 +21,7 @@ unsafe impl Send for CodecSetup {}
 unsafe impl Sync for CodecSetup {}
 
 impl CodecSetup {
-    /// For a codec whose `extradata` tells everything.
+    /// For a codec whose `extradata` holds all of its parameters.
     pub(crate) fn new(codec: CodecId, extradata: &[u8]) -> Result<Self, Fault> {
         let mut setup = Self::empty()?;
         // SAFETY: the parameters are ours, and not shared yet.
@@ -84,7 +84,7 @@ impl CodecSetup {
         self.raw().profile
     }
 
-    /// The samples of delay that the container's header states.
+    /// The encoder delay that the container's header states, in samples.
     pub(crate) fn stated_delay(&self) -> u32 {
         self.raw().initial_padding.max(0) as u32
     }

@@ -26,8 +26,8 @@ impl VorbisParser {
         Some(Self { context: NonNull::new(context)?, has_started: false })
     }
 
-    /// The samples that the next packet completes. The first completes none, because a block needs
-    /// the one before it.
+    /// The number of samples that the next packet yields. The first packet yields none, because
+    /// each block is overlapped with the previous one.
     pub(crate) fn samples(&mut self, packet: &[u8]) -> Option<u32> {
         let first = [*packet.first()?];
         // SAFETY: the context is ours, and the parser reads one byte.
@@ -36,7 +36,7 @@ impl VorbisParser {
         Some(if mem::replace(&mut self.has_started, true) { count } else { 0 })
     }
 
-    /// Makes the next packet a first one.
+    /// Treats the next packet as the first of a stream.
     pub(crate) fn restart(&mut self) {
         self.has_started = false;
     }

@@ -1,7 +1,8 @@
-//! Listing one track's blocks in a stretch of a Matroska file.
+//! Listing one track's blocks in a stretch of a Matroska file, which is a range of consecutive
+//! clusters.
 //!
-//! Every byte must belong to an element that is expected at its place. So no block can be missed,
-//! and FFmpeg's demuxer, which skips what it cannot read, finds the same ones.
+//! Every byte must belong to an element that is expected at its position. So no block can be
+//! missed, and FFmpeg's demuxer, which skips what it cannot read, finds the same blocks.
 
 use std::ops::Range;
 
@@ -15,7 +16,8 @@ use crate::index::ebml::{
 use crate::limits::check_frames;
 
 const TIMESTAMP: u64 = 0xe7;
-/// What else can come before a cluster's blocks: its position, and the size of the one before.
+/// The other elements that can come before a cluster's blocks: its position, the previous cluster's
+/// size, a checksum and padding.
 const CLUSTER_FIELDS: [u64; 4] = [0xa7, 0xab, CRC, VOID];
 const BLOCK_DURATION: u64 = 0x9b;
 const REFERENCE_BLOCK: u64 = 0xfb;
@@ -32,7 +34,7 @@ const LACING_FLAGS: u8 = 0x06;
 /// FFmpeg skips a larger block.
 const MOST_BLOCK_BYTES: u64 = 256 << 20;
 
-/// The track whose blocks are listed, and its file.
+/// The track whose blocks are listed, and the header of its file.
 pub(super) struct Target<'a> {
     pub(super) header: &'a Header,
     pub(super) track: u64,
@@ -40,17 +42,17 @@ pub(super) struct Target<'a> {
 }
 
 pub(super) struct Block {
-    /// Of its track number, which FFmpeg takes for that of its packet.
+    /// The position of the block's track number, which FFmpeg reports as the packet's position.
     pub(super) position: u64,
     /// The position of its cluster.
     pub(super) cluster: u64,
     pub(super) timestamp: i64,
-    /// In ticks; zero if it has none of its own.
+    /// In ticks; zero if the block states no duration.
     pub(super) duration: u64,
-    /// Of its packet.
+    /// The size of its packet.
     pub(super) size: u32,
     pub(super) is_key: bool,
-    /// Where its abridged packet is among the heads.
+    /// The range of [`Stretch::heads`] that holds its abridged packet.
     pub(super) head: Range<usize>,
 }
 
@@ -60,7 +62,7 @@ pub(super) struct Stretch {
     pub(super) heads: Vec<u8>,
     /// Where the next stretch starts.
     pub(super) end: u64,
-    /// The end of the last block, and the latest timestamp, among all tracks.
+    /// The end of the last block and the latest timestamp, over all tracks.
     pub(super) last_byte: u64,
     pub(super) latest: i64,
     /// Whether every byte was read, because that was faster.
@@ -71,7 +73,8 @@ pub(super) struct Stretch {
 type Cluster = (u64, i64);
 
 impl Stretch {
-    /// Reads the segment's elements that start within `bytes`. One starts at the first byte.
+    /// Reads the segment's children that start within `bytes`. An element must start at the first
+    /// byte of that range.
     pub(super) fn read(
         reader: &mut Reader<'_>,
         target: &Target<'_>,
@@ -91,7 +94,7 @@ impl Stretch {
         Ok(Self { was_read_through: reader.reads_through(), ..stretch })
     }
 
-    /// Reads the cluster at the end of the stretch so far, and returns its own end.
+    /// Reads the cluster that starts at `self.end`, and returns where that cluster ends.
     fn read_cluster(
         &mut self,
         reader: &mut Reader<'_>,
@@ -111,12 +114,13 @@ impl Stretch {
                     self.read_group(reader, target, child, (self.end, time))?;
                     has_blocks = true;
                 }
-                // FFmpeg computes with these in `f64`.
+                // FFmpeg computes with timestamps in `f64`, so they must fit in 53 bits.
                 (TIMESTAMP, None) => {
                     time = Some(reader.unsigned(child)? as i64).filter(|&time| time >> 53 == 0);
                 }
                 (id, _) if CLUSTER_FIELDS.contains(&id) && !has_blocks => {}
-                // Only the children of a segment have identifiers of four bytes.
+                // Only the children of a segment have four-byte IDs, so such an ID ends a cluster
+                // of unknown size.
                 (id, _) if id >> 24 != 0 && cluster.end.is_none() => break,
                 _ => return Err(unexpected(child)),
             }
@@ -175,7 +179,7 @@ impl Stretch {
             let is_known = target.header.tracks.iter().any(|other| other.number == track);
             return if is_known { Ok(()) } else { Err(unexpected(block)) };
         }
-        // FFmpeg makes several packets of a laced block, and none of an empty one.
+        // FFmpeg splits a laced block into several packets, and drops an empty block.
         if flags & LACING_FLAGS != 0 || start == end || timestamp < 0 {
             return Err(unexpected(block));
         }
@@ -194,7 +198,8 @@ impl Stretch {
     }
 }
 
-/// They hold such things as an alpha plane, and FFmpeg drops a block whose additions are malformed.
+/// Validates a block's additions, such as an alpha plane, because FFmpeg drops a block whose
+/// additions are malformed.
 fn check_additions(reader: &mut Reader<'_>, additions: Element) -> Result<(), Fault> {
     reader.children(additions, |reader, more| match more.id {
         BLOCK_MORE => reader.children(more, |reader, field| match field.id {

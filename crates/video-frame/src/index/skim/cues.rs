@@ -1,15 +1,16 @@
 //! Dividing a Matroska file among threads at the clusters that its cues point to.
 //!
-//! Cues list only keys, and nothing in a file says how many frames lie between two of them. So they
-//! number nothing. One is trusted as a place to start once the stretch before it has ended there.
+//! Cues list only key frames, and do not say how many frames lie between them, so they cannot
+//! replace a scan. A cue is trusted as a starting point only once the previous stretch has ended
+//! exactly there.
 
 use std::ops::Range;
 
-/// A stretch is not made more than this many times as long as usual to end at a cue.
+/// To end at a cue, a stretch may grow to at most this many times the usual length.
 const MOST_LENGTHS: u64 = 4;
 
-/// Up to `count` stretches of about `len` bytes, which follow each other from the start of `rest`.
-/// Each but the last ends at one of the rising `cues`.
+/// Returns up to `count` consecutive stretches of about `len` bytes, from the start of `rest`. Each
+/// but the last ends at one of `cues`, which must be ascending.
 pub(super) fn divide(rest: Range<u64>, cues: &[u64], len: u64, count: usize) -> Vec<Range<u64>> {
     let (mut stretches, mut start) = (Vec::new(), rest.start);
     while start < rest.end && stretches.len() < count {

@@ -1,4 +1,4 @@
-//! What a Matroska file says before its first cluster.
+//! Reading the part of a Matroska file that comes before its first cluster.
 
 use super::reader::{Reader, end_of, unexpected};
 use crate::error::Fault;
@@ -21,7 +21,8 @@ pub(super) struct Header {
     pub(super) first_cluster: u64,
     /// The size of the file.
     pub(super) end: u64,
-    /// Whether the segment's end is open, which allows that of its clusters to be.
+    /// Whether the segment's size is unknown, in which case the sizes of its clusters may be
+    /// unknown too.
     pub(super) is_live: bool,
     pub(super) tracks: Vec<Track>,
 }
@@ -29,14 +30,15 @@ pub(super) struct Header {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Track {
     pub(super) number: u64,
-    /// In nanoseconds; zero if it has none.
+    /// In nanoseconds; zero if the track states none.
     pub(super) default_duration: u64,
-    /// Whether the demuxer changes the bytes or the times that its blocks have.
+    /// Whether the demuxer changes the bytes or the timestamps of this track's blocks.
     pub(super) is_transformed: bool,
 }
 
 impl Header {
-    /// Refuses a file of `size` bytes that is cut short, or has anything after its segment.
+    /// Reads the header of a file of `size` bytes. Fails if the file is truncated, or has anything
+    /// after its segment.
     pub(super) fn read(reader: &mut Reader<'_>, size: u64) -> Result<Self, Fault> {
         let first = reader.element(0, size)?;
         let segment = reader.element(end_of(first)?, size)?;

@@ -1,6 +1,7 @@
-//! Cutting a packet down to the bytes that a scan looks at.
+//! Abridging a packet to the bytes that a scan examines.
 //!
-//! What is left is still a packet, of which the parsers say just what they say of the whole one.
+//! The result is still a well-formed packet, and the parsers report the same for it as for the
+//! whole packet.
 
 use std::ops::Range;
 
@@ -9,25 +10,26 @@ use crate::endian::big_endian;
 use crate::error::Fault;
 use crate::ffmpeg::{CodecId, Demuxer};
 
-/// These hold a picture's type and its count.
+/// This many bytes are enough for a picture's type and its picture order count.
 const HEAD_BYTES: u64 = 64;
-/// An H.264 reference picture can reset the counts at the end of its slice header. FFmpeg's parser
-/// looks this far for that.
+/// An H.264 reference picture can reset the picture order count at the end of its slice header.
+/// FFmpeg's parser reads this many bytes to find out.
 const H264_REFERENCE_BYTES: u64 = 1000;
-/// Bounds the memory that the heads of one stretch of the file take.
+/// Limits the memory that the abridged packets of one stretch take.
 const MOST_KEPT_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Abridgement {
-    /// Each unit of H.264 or HEVC follows its length, which has this many bytes.
+    /// Keeps the start of each H.264 or HEVC NAL unit. Each unit has a length prefix of
+    /// `length_bytes` bytes.
     Units { codec: CodecId, length_bytes: usize },
-    /// The first bytes, and the last one, which marks a superframe of VP9.
+    /// Keeps the packet's first bytes, and its last byte, which marks a VP9 superframe.
     Ends,
 }
 
 impl Abridgement {
-    /// `None` for a stream of whose packets a scan needs every byte, to find start codes or to
-    /// verify checksums; and for ProRes, to whose packets the demuxer adds a header.
+    /// Returns `None` if a scan needs every byte of the packets, to find start codes or to verify
+    /// checksums. It is also `None` for ProRes, because the demuxer adds a header to those packets.
     pub(super) fn of(demuxer: &Demuxer) -> Option<Self> {
         match demuxer.info().codec {
             codec @ (CodecId::H264 | CodecId::HEVC) => {
@@ -39,7 +41,7 @@ impl Abridgement {
         }
     }
 
-    /// Adds to `heads` what is left of the packet that has these bytes of the file.
+    /// Appends to `heads` the abridged form of the packet in this range of the file.
     pub(super) fn append(
         self,
         reader: &mut Reader<'_>,
@@ -67,7 +69,8 @@ impl Abridgement {
     }
 }
 
-/// Slices and filler data are cut. Parameter sets and messages are kept whole.
+/// How many bytes of a NAL unit to keep. Slices and filler data are shortened; parameter sets and
+/// SEI messages are kept whole.
 fn bytes_needed(codec: CodecId, header: u8) -> u64 {
     match codec {
         CodecId::H264 => match header & 0x1f {

@@ -1,8 +1,9 @@
-//! Scanning a Matroska file without a pass: only the header of each block and of its picture is
-//! read, on several threads.
+//! Skimming a Matroska file: a fast scan that reads only the header of each block and of its
+//! picture, on several threads.
 //!
-//! The result is that of [`Scan::read`], less the hashes of all packets but the first. Anything
-//! unusual is a [`Fault::Content`] here, and leaves the file to that pass, which alone judges damage.
+//! The result equals that of [`Scan::read`], except that only the first packet has a hash. Anything
+//! unusual causes a [`Fault::Content`] here, and the file then gets the full scan, which alone
+//! diagnoses damage.
 
 mod clusters;
 mod cues;
@@ -30,18 +31,19 @@ use crate::source::Media;
 
 /// A thread reads about this much of the file at a time.
 pub(super) const STRETCH_BYTES: u64 = 8 << 20;
-/// The headers are parsed in order, and one thread cannot keep up with more readers than this.
+/// The headers are parsed in order on one thread, which cannot keep up with more readers than this.
 const MOST_STRETCHES_AT_ONCE: usize = 8;
 
-/// A scan whose suspects have been examined. With `None`, `demuxer` has still not read.
+/// Skims the file, and applies [`suspects::examine`] to the result. Returns `None` if the file
+/// needs a full scan; `demuxer` is then still at the start.
 pub(super) fn scan(
     media: &Media,
     demuxer: &mut Demuxer,
     threads: usize,
     stretch_bytes: u64,
 ) -> Result<Option<Scan>, Fault> {
-    // A block's position follows from the header of the one before, so a server would need a
-    // request for each. A caller's reader may have a server behind it.
+    // A block's position is known only from the previous block's header, so a remote file would
+    // need one request for each block. A caller's own reader may be remote too.
     let is_local = media.as_path().is_some() || media.as_bytes().is_some();
     let is_suitable = is_local && demuxer.info().format_name() == "matroska";
     let (Some(abridgement), Some(size), true) =
@@ -55,7 +57,7 @@ pub(super) fn scan(
     let Some(header) = unless_in_doubt(Header::read(&mut reader, size))? else { return Ok(None) };
     let skimmed = Skimming::start(demuxer, &mut reader, &header).and_then(|mut skimming| {
         let target = Target { header: &header, track: skimming.track, abridgement };
-        // The first stretch is read alone, so cues are of use only from the third.
+        // The first stretch is read alone, so cues help only if there are at least three stretches.
         let has_use_for_cues = threads > 1 && size > 2 * stretch_bytes;
         let cues = if has_use_for_cues { demuxer.cued_clusters()? } else { Vec::new() };
         skimming.read_all(media, &target, cues, threads, stretch_bytes)?;
@@ -73,18 +75,20 @@ fn unless_in_doubt<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
     Ok(damage_or_end(outcome)?.inspect_err(note).ok())
 }
 
-/// A scan that stretches are being added to.
+/// A scan in progress, to which stretches are added in order.
 struct Skimming {
     scanner: Scanner,
     info: StreamInfo,
-    /// As the demuxer gives it. The first block must agree.
+    /// The first packet, as the demuxer returns it. The first block must match it.
     first: Packet,
     track: u64,
     /// In ticks.
     default_duration: u64,
-    /// The position and the first key's timestamp of each cluster that has a key.
+    /// For each cluster that has a key frame: its position, and the timestamp of its first key
+    /// frame.
     landmarks: Vec<(u64, i64)>,
-    /// The end of the last block of any track, and the time until which they are sure to last.
+    /// The end of the last block of any track, and a lower bound for the time at which the tracks
+    /// end.
     last_byte: u64,
     latest: i64,
 }
@@ -116,7 +120,8 @@ impl Skimming {
         })
     }
 
-    /// Some stretches are read side by side, while those before them are added.
+    /// Reads all stretches. Each step reads several in parallel, while it adds those of the
+    /// previous step to the scan.
     fn read_all(
         &mut self,
         media: &Media,
@@ -128,7 +133,7 @@ impl Skimming {
         let (watcher, size) = (Watcher::current(), target.header.end);
         let (mut position, mut ready) = (target.header.first_cluster, Vec::<Stretch>::new());
         while position < size {
-            // A disk that is being read from end to end is slowed by a second reader.
+            // A second reader slows down a disk that is being read sequentially.
             let is_cached = ready.iter().any(|stretch| !stretch.was_read_through);
             let count = if is_cached && threads > 1 { MOST_STRETCHES_AT_ONCE } else { 1 };
             let places = cues::divide(position..size, &cues, stretch_bytes, count);
@@ -188,9 +193,9 @@ impl Skimming {
         check_frames(self.scanner.len(), "video")
     }
 
-    /// The entry of the packet that the demuxer makes of `block`.
+    /// The index entry of the packet that the demuxer would return for `block`.
     fn entry_of(&self, block: &Block, head: &[u8]) -> Result<PacketEntry, Fault> {
-        // For these codecs FFmpeg corrects the container's flag, and fills in what times it lacks.
+        // For these codecs FFmpeg corrects the container's key flag, and fills in missing times.
         let is_key = match self.info.codec {
             CodecId::VP8 => head[0] & 1 == 0,
             _ => block.is_key || self.info.is_intra_only,
@@ -217,7 +222,8 @@ impl Skimming {
         }
         let mut scan = self.scanner.finish();
         suspects::examine(&mut scan, &self.info);
-        // The timestamps near damage are forgotten, and then only its hash identifies a packet.
+        // Timestamps near damage are discarded. Only a hash can identify a packet then, and
+        // skimming computes no hashes.
         let is_sound = !scan.packets.is_empty()
             && scan.packets.iter().all(|packet| !packet.is_damaged)
             && scan.contents.iter().all(|of| of.is_well_formed && !of.has_lost_picture);

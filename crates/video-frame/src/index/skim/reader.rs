@@ -1,8 +1,8 @@
 //! Reading a few bytes of each block, in whichever way is faster for the storage.
 //!
-//! A small read costs about a microsecond if the file is cached. Otherwise it waits for the disk,
-//! and keeps the system from reading ahead, so that hopping from block to block takes several
-//! times as long as reading everything. The reads are timed to tell which is the case.
+//! A small read costs about a microsecond if the file is cached. Otherwise it waits for the disk
+//! and defeats the system's read-ahead, so that hopping from block to block takes several times as
+//! long as reading everything. The reads are timed to find out which case applies.
 
 use std::time::{Duration, Instant};
 
@@ -11,23 +11,23 @@ use crate::error::Fault;
 use crate::index::ebml::Element;
 use crate::source::ReadAt;
 
-/// This holds a few blocks of sound, and the head of the picture after them.
+/// Enough for a few audio blocks and the start of the picture after them.
 const HOP_BYTES: usize = 2 << 10;
 const THROUGH_BYTES: usize = 128 << 10;
-/// Hopping must cover the file at least as fast as a pass over a cached file does.
+/// Hopping must advance through the file at least as fast as a full read of a cached file would.
 const LEAST_BYTES_PER_SECOND: f64 = 2e9;
-/// The first few reads may be slower than that.
+/// Extra time that is allowed, because the first few reads may be slower.
 const GRACE: Duration = Duration::from_micros(100);
 /// On any storage it is faster to seek than to read this much.
 const MOST_BYTES_READ_THROUGH: u64 = 4 << 20;
 
 pub(super) struct Reader<'a> {
     file: Box<dyn ReadAt>,
-    /// Is called before each read, and can cancel it.
+    /// Called before each read; an error cancels the read.
     report: &'a (dyn Fn() -> Result<(), Fault> + Sync),
     piece: Vec<u8>,
     piece_start: u64,
-    /// Where the first hop started, and the time that all have taken.
+    /// The position where hopping started, and the total time that it has taken.
     hops: (u64, Duration),
     reads_through: bool,
 }
@@ -47,7 +47,7 @@ impl<'a> Reader<'a> {
         self.reads_through
     }
 
-    /// Zeros stand for what is beyond the end.
+    /// The `len` bytes at `position`. Bytes beyond the end of the file read as zeros.
     pub(super) fn slice(&mut self, position: u64, len: usize) -> Result<&[u8], Fault> {
         let piece_end = self.piece_start + self.piece.len() as u64;
         if position < self.piece_start || position + len as u64 > piece_end {
@@ -71,7 +71,8 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// The system reads ahead only for a reader that leaves nothing out.
+    /// Reads every byte from `from` on, because the system's read-ahead works only for sequential
+    /// reads.
     fn read_through(&mut self, from: u64, position: u64, len: usize) -> Result<(), Fault> {
         (self.report)()?;
         if position.saturating_sub(from) < MOST_BYTES_READ_THROUGH {
@@ -96,14 +97,14 @@ impl<'a> Reader<'a> {
         Ok(self.slice(position, LEN)?.try_into().expect("the slice has this length"))
     }
 
-    /// The element at `position`, which ends by `limit` unless its end is open.
+    /// The element at `position`. Unless its size is unknown, it must end by `limit`.
     pub(super) fn element(&mut self, position: u64, limit: u64) -> Result<Element, Fault> {
         Element::parse(self.bytes(position)?, position)
             .filter(|element| element.end.unwrap_or(element.start) <= limit)
             .ok_or_else(|| Fault::content(format!("no element fits at byte {position}")))
     }
 
-    /// Shows `visit` each child of `parent`. All have a known end.
+    /// Calls `visit` for each child of `parent`. The parent and its children must have known sizes.
     pub(super) fn children(
         &mut self,
         parent: Element,
@@ -118,7 +119,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// The value of an element that holds an unsigned integer, or the bits of another number.
+    /// The value of an unsigned integer element, or the raw bits of another numeric element.
     pub(super) fn unsigned(&mut self, element: Element) -> Result<u64, Fault> {
         match end_of(element)? - element.start {
             len @ ..=8 => Ok(big_endian(self.slice(element.start, len as usize)?)),

@@ -1,4 +1,4 @@
-//! A file that is skimmed has the index that a full pass gives it.
+//! Checks that skimming a file gives the same index as a full scan.
 
 use std::fs;
 use std::ops::ControlFlow;
@@ -17,10 +17,10 @@ const VP8: &str = "-c:v libvpx -g 12 -b:v 300k";
 const VP9: &str = "-c:v libvpx-vp9 -g 12 -cpu-used 5";
 const AV1: &str = "-c:v libaom-av1 -g 12 -cpu-used 8";
 const VARIABLE: &str = "-vf setpts=(N+N*N/40)/25/TB -fps_mode vfr";
-/// This divides even these small files at each of their cues.
+/// Short enough to divide even these small files at each of their cues.
 const SHORT_STRETCH_BYTES: u64 = 3000;
 
-/// Whether the file is skimmed. Panics if that gives another result than the pass.
+/// Whether the file can be skimmed. Panics if skimming gives a different result from a full scan.
 fn is_skimmed(bytes: &[u8], stream: Option<usize>) -> bool {
     let media = Media::open(&Source::bytes(bytes.to_vec())).unwrap();
     let open = || Demuxer::open(&media, stream);
@@ -123,8 +123,8 @@ fn open_element(id: u64, contents: &[u8]) -> Vec<u8> {
     [&(id as u32).to_be_bytes()[..], &[0xff], contents].concat()
 }
 
-/// A live VP9 file with these further `fields` in its track, as FFmpeg never writes one. `block`
-/// makes an element of a packet's number and a simple block's contents.
+/// Builds a live VP9 file of a kind that FFmpeg never writes, with the extra `fields` in its track.
+/// `block` builds an element from a packet's number and the contents of a simple block.
 fn handmade(
     packets: &[&[u8]],
     fields: &[u8],
@@ -136,7 +136,7 @@ fn handmade(
     let info = element(INFO, &element(0x2a_d7b1, &500_000_u32.to_be_bytes()));
     let mut segment = [info, element(TRACKS, &entry)].concat();
     for (group, packets) in packets.chunks(6).enumerate() {
-        // The first blocks come before their cluster's own time.
+        // The first blocks have negative timestamps relative to their cluster.
         let mut cluster = element(0xe7, &(group as u16 * 480 + 160).to_be_bytes());
         for (at, packet) in packets.iter().enumerate() {
             let [high, low] = (at as i16 * 80 - 160).to_be_bytes();
@@ -224,7 +224,8 @@ fn fuzz_skimming_against_the_pass() {
     fuzz(&samples, |bytes| is_skimmed(bytes, None));
 }
 
-/// Random places are mostly within pictures, where skimming does not look.
+/// Mutates the block headers. Random positions would mostly fall inside pictures, which skimming
+/// does not read.
 #[test]
 fn fuzz_the_headers_of_blocks() {
     let (clips, mut random) = (Clips::default(), fastrand::Rng::with_seed(0));
