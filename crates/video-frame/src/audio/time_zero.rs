@@ -1,4 +1,4 @@
-//! The time of a video's first frame, without indexing all of the video.
+//! Finding the time of a video's first frame, without indexing the whole video.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
@@ -9,7 +9,7 @@ use crate::progress::{Stage, report};
 use crate::source::{Media, ReadAt};
 use crate::{Source, VideoOptions};
 
-/// No codec shows a picture before one that is decoded this many packets earlier.
+/// No codec displays a picture before another that is decoded this many packets earlier.
 const MOST_REORDERING: usize = 18;
 
 /// `VideoMetadata::start_seconds` of the default video. `None` if that video cannot be read.
@@ -45,12 +45,13 @@ fn find(media: &Media) -> Result<Option<f64>, Fault> {
     {
         return Ok(Some(info.seconds(ticks.into())));
     }
-    // A stream that starts with a key picture, and has none to show before that, shows them all.
+    // If a stream starts with a key frame and has no leading pictures, all its pictures are
+    // displayed, so the earliest timestamp is the start.
     if is_plain && !info.is_bare {
         return Ok(earliest.map(|ticks| info.seconds(ticks as f64)));
     }
-    // Otherwise the indexer decides. It needs only the start, unless the header may be elsewhere.
-    // MXF keeps the times of its pictures in an index at its end.
+    // Otherwise the video must be indexed. The start of the file is enough for that, unless the
+    // header may be elsewhere. MXF keeps its pictures' times in an index at its end.
     let is_self_contained =
         !["mov,", "hls", "dash", "mxf"].iter().any(|name| info.format.starts_with(name));
     if is_self_contained && shown == MOST_REORDERING {

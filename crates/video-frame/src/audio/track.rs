@@ -1,4 +1,4 @@
-//! Serving ranges of one stream: extending its index, and sharing the decoding among lanes.
+//! Reading ranges of one audio stream: extending its index, and dividing the decoding among lanes.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -28,9 +28,9 @@ pub(super) struct Track {
     pub(super) metadata: AudioMetadata,
     keeps_power: bool,
     allows_truncated: bool,
-    /// The file's own time of the first frame of its video.
+    /// The file's timestamp of its first video frame, in seconds.
     video_start: Option<f64>,
-    /// A forked child builds its own, and so does the call after a failed scan.
+    /// The index is rebuilt in a forked child, and by the next call after a failed scan.
     index: ProcessLocal<Mutex<Option<Index>>>,
     idle: ProcessLocal<Mutex<Vec<Lane>>>,
 }
@@ -85,7 +85,7 @@ impl Track {
         fault.in_file(self.media(), "audio file")
     }
 
-    /// The places in the stream that these output samples are computed from.
+    /// The range of positions in the stream that these output samples are computed from.
     fn span_of(&self, samples: &Range<i64>) -> Range<f64> {
         let (from, to) = (self.opening.rate, self.metadata.sample_rate);
         let reach = Resampler::reach(from, to) * f64::from(from);
@@ -93,7 +93,7 @@ impl Track {
         place(samples.start) - reach..place(samples.end) + reach
     }
 
-    /// The output sample at a place in the stream.
+    /// The index of the output sample at a position in the stream.
     fn sample_at(&self, place: f64) -> i64 {
         (place * f64::from(self.metadata.sample_rate) / f64::from(self.opening.rate)).round() as i64
     }
@@ -104,7 +104,7 @@ impl Track {
         Error::Sound { name: self.media().to_string(), seconds, reason }
     }
 
-    /// Lends `work` the index, once it covers everything before the place `end`.
+    /// Extends the index to cover everything before the position `end`, and calls `work` with it.
     fn with_index<T>(&self, end: f64, work: impl FnOnce(&Index) -> T) -> Result<T> {
         let mut slot = lock(self.index.get());
         let build = || {
@@ -119,7 +119,8 @@ impl Track {
         Ok(work(slot.insert(index)))
     }
 
-    /// Those of the `wanted` samples that the stream has. `seconds` is the start as it was given.
+    /// Clips `wanted` to the samples that the stream has. `seconds` is the start as the caller gave
+    /// it, for error messages.
     pub(super) fn resolve(&self, wanted: Range<i64>, seconds: f64) -> Result<Range<i64>> {
         let (span, name) = (self.span_of(&wanted), || self.media().to_string());
         self.with_index(span.end, |index| {
@@ -154,10 +155,11 @@ impl Track {
         })?
     }
 
-    /// Into how many pieces to divide these packets. Each thread decodes one.
+    /// How many pieces to divide these packets into. Each thread decodes one piece.
     fn pieces(&self, index: &Index, packets: Range<usize>) -> usize {
         let entries = &index.entries[packets];
-        // Pieces must not change the result, nor open the container or a connection again.
+        // Dividing must not change the result, nor need the container or a connection to be opened
+        // again.
         let is_divisible = |entry: &super::index::Entry| {
             !matches!(entry.location, Location::Demuxed(_)) && PreRoll::of(&entry.setup).is_exact()
         };
@@ -170,7 +172,7 @@ impl Track {
         }
     }
 
-    /// Decodes `samples`, which [`resolve`](Self::resolve) gave, into one plane for each channel.
+    /// Decodes `samples`, a range from [`resolve`](Self::resolve), into one plane for each channel.
     pub(super) fn read(&self, samples: &Range<i64>, output: &mut [f32]) -> Result<()> {
         let (count, whole) = ((samples.end - samples.start) as usize, self.span_of(samples));
         let mut planes = Vec::from_iter(output.chunks_mut(count));
@@ -223,9 +225,10 @@ impl Track {
         Ok(())
     }
 
-    /// Adds the resampler's reach for packets that may have another rate than the stream's first.
+    /// Widens `span` by the resampling filter's half-width, if packets may have another rate than
+    /// the initial one.
     fn widen(&self, index: &Index, span: Range<f64>) -> Range<f64> {
-        /// The resampler's reach at the lowest rate that a stream changes to.
+        /// The filter's half-width at the lowest rate that a stream can change to.
         const SECONDS: f64 = 32.0 / 7350.0;
         let margin =
             if index.may_change_rate { SECONDS * f64::from(self.opening.rate) } else { 0.0 };

@@ -1,5 +1,6 @@
-//! Rewriting H.264 and HEVC for a hardware decoder, which takes units after start codes (annex B of
-//! both standards). An error names something that only FFmpeg's own decoder handles as we promise.
+//! Rewriting H.264 and HEVC packets for a hardware decoder, which takes NAL units with start codes
+//! (Annex B of both standards). An error names a feature for which only FFmpeg's own decoder gives
+//! the frames that we promise.
 
 use memchr::memmem;
 
@@ -10,9 +11,9 @@ use super::vui::{h264_record_units, hevc_record_units};
 use super::{Codec, START_CODE, Syntax};
 
 const MALFORMED: &str = "a malformed packet";
-/// The type of the SEI message that marks a place to start in H.264.
+/// The type of the recovery point SEI message, which marks a place where H.264 decoding can start.
 const RECOVERY_POINT: usize = 6;
-/// FFmpeg imitates a fault in the direct prediction of x264 up to this build.
+/// Up to this build, x264 had a bug in direct prediction, which FFmpeg's decoder imitates.
 const LAST_X264_BUILD_WITH_FAULTY_PREDICTION: u32 = 33;
 
 impl Syntax {
@@ -30,7 +31,7 @@ impl Syntax {
         units.into_iter().try_for_each(|unit| self.append_unit(unit, stream))
     }
 
-    /// Appends the units of a packet.
+    /// Appends the NAL units of a packet.
     pub(crate) fn packet_to_annex_b(
         self,
         mut packet: &[u8],
@@ -44,12 +45,14 @@ impl Syntax {
         Ok(())
     }
 
-    /// Whether the pictures after this intra picture need none from before it. In H.264 that takes
-    /// an IDR picture, or a recovery point with no frames to wait.
+    /// Whether decoding can start at this intra picture, because later pictures need none from
+    /// before it. In H.264 it must be an IDR picture, or a recovery point whose
+    /// `recovery_frame_cnt` is zero.
     pub(crate) fn allows_a_start(self, packet: &[u8]) -> bool {
         let recovers_at_once = |unit: &[u8]| {
             let messages = unescaped(self.sei_body(unit).unwrap_or_default());
-            // The count of frames comes first, and the code for zero is one set bit.
+            // The frame count is the first field, and the Exp-Golomb code for zero is a single set
+            // bit.
             sei_messages(&messages)
                 .any(|message| matches!(message, (RECOVERY_POINT, [0x80..=0xff, ..])))
         };
@@ -59,7 +62,8 @@ impl Syntax {
     }
 
     fn append_unit(self, unit: &[u8], stream: &mut Vec<u8>) -> Result<(), &'static str> {
-        // Zeros may pad a unit, but within one they are escaped. Zeroed data breaks that rule.
+        // Zeros may pad the end of a unit, but runs of zeros within it are escaped. Data that
+        // damage has zeroed breaks that rule.
         let unit = &unit[..unit.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
         let is_unescaped = |at: usize| unit[at + 2] < 3;
         if unit.first().is_none_or(|header| header & 0x80 != 0)
@@ -70,7 +74,8 @@ impl Syntax {
         let is_of_base_layer = match (self.codec, unit) {
             (Codec::H264, [header, rest @ ..]) => match header & 0x1f {
                 2..=4 => return Err("partitioned slices"),
-                // Old builds of x264 wrote these in a way of their own, which FFmpeg imitates.
+                // Old builds of x264 encoded these profiles in a non-standard way, which FFmpeg
+                // imitates.
                 7 if rest.first().is_some_and(|profile| PROFILES_OF_444.contains(profile)) => {
                     return Err("lossless or 4:4:4 H.264");
                 }
@@ -101,7 +106,7 @@ impl Syntax {
         })
     }
 
-    /// What follows the header, if this is an SEI unit.
+    /// The bytes after the NAL header, if this is an SEI unit.
     fn sei_body(self, unit: &[u8]) -> Option<&[u8]> {
         match (self.codec, unit) {
             (Codec::H264, [header, body @ ..]) if header & 0x1f == 6 => Some(body),
@@ -117,7 +122,7 @@ mod tests {
 
     const RECORD: &[u8] = &[1, 100, 0, 31, 0xfc, 0xe1, 0, 2, 0x67, 100, 1, 0, 2, 0x68, 7];
 
-    /// Each unit of `packet` follows its length in one byte.
+    /// Each unit of `packet` has a one-byte length prefix.
     fn rewritten(syntax: Syntax, packet: &[u8]) -> Result<Vec<u8>, &'static str> {
         let mut stream = Vec::new();
         syntax.packet_to_annex_b(packet, &mut stream).map(|()| stream)

@@ -1,20 +1,21 @@
-//! The units of AV1, and the start of their headers (sections 5.3, 5.5 and 5.9 of its specification).
+//! Parsing AV1's units (OBUs) and the start of their headers (sections 5.3, 5.5 and 5.9 of its
+//! specification).
 
 use super::bits::{Bits, refuse_if};
 
 pub(super) const SEQUENCE_HEADER: u8 = 1;
 pub(super) const FRAME_HEADER: u8 = 3;
 pub(super) const FRAME: u8 = 6;
-/// No header that is read here is longer.
+/// The longest header that is parsed here.
 const MOST_HEADER_BYTES: usize = 256;
 
-/// What a sequence header says of the fields in a frame's header.
+/// The parts of a sequence header that determine which fields a frame header has.
 pub(super) struct Sequence {
-    /// Of the width and the height together.
+    /// The number of bits for the width and the height together.
     size_bits: usize,
     pub(super) frame_id_bits: usize,
     pub(super) order_hint_bits: usize,
-    /// `None` if each frame says whether it uses the tools for screen content.
+    /// `None` if each frame says whether it uses the screen content tools.
     uses_screen_tools: Option<bool>,
     frames_choose_integer_motion: bool,
     allows_super_resolution: bool,
@@ -31,10 +32,11 @@ impl Sequence {
     }
 }
 
-/// Whether a packet starts with a sequence header of one layer, and a key frame that is rendered at
-/// its own size. It is also false for the rare headers that are not read here.
+/// Whether a packet starts with a single-layer sequence header, and a key frame whose render size
+/// equals its frame size. It is also false for the rare headers that are not parsed here.
 ///
-/// FFmpeg's decoder turns another render size into the proportions of a pixel, but its parser does not.
+/// FFmpeg's decoder turns a different render size into a pixel aspect ratio, but its parser does
+/// not.
 pub(crate) fn is_plain_av1_key(mut packet: &[u8]) -> bool {
     let mut sequence = None;
     while let Some((kind, body)) = next_unit(&mut packet) {
@@ -55,11 +57,12 @@ pub(crate) fn starts_with_av1_key(mut packet: &[u8]) -> bool {
     let mut units = std::iter::from_fn(|| next_unit(&mut packet));
     units.any(|(kind, _)| kind == SEQUENCE_HEADER)
         && (units.find(|(kind, _)| matches!(*kind, FRAME | FRAME_HEADER)))
-            // The first bits say that it is a new picture, and of what kind.
+            // The first three bits are `show_existing_frame` and `frame_type`, which are all zero
+            // for a new key frame.
             .is_some_and(|(_, body)| body.first().is_some_and(|first| first >> 5 == 0))
 }
 
-/// Takes the type and the body of the packet's next unit.
+/// Splits off the packet's next OBU, and returns its type and its body.
 pub(super) fn next_unit<'a>(packet: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
     let header = *packet.split_off_first()?;
     let (has_extension, has_size) = (header & 4 != 0, header & 2 != 0);
@@ -109,7 +112,8 @@ pub(super) fn read_sequence(bits: &mut Bits) -> Option<Sequence> {
     })
 }
 
-/// `None` unless this is the header of a key frame that is shown.
+/// Whether the frame has a separate render size. `None` unless this is the header of a key frame
+/// that is displayed.
 fn has_render_size(sequence: &Sequence, bits: &mut Bits) -> Option<bool> {
     refuse_if(bits.take(4)? != 0b0001)?;
     sequence.skip_tools(bits)?;
@@ -127,7 +131,7 @@ mod tests {
 
     use super::*;
 
-    /// FFmpeg's trace of the headers says where the flag is, so that the test can set it.
+    /// FFmpeg's trace of the headers gives the flag's position, so that the test can set it.
     #[test]
     fn a_render_size_is_found_where_ffmpeg_reads_it() {
         let clips = Clips::default();

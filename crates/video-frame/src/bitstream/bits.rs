@@ -1,6 +1,7 @@
-//! Reading and writing the fields of a unit of H.264, HEVC or AV1.
+//! Reading and writing the bit fields of H.264, HEVC and AV1.
 
-/// The unit's bytes without those that the encoder inserted to prevent false start codes.
+/// The unit's bytes without the emulation prevention bytes, which an encoder inserts to prevent
+/// false start codes.
 pub(super) fn unescaped(unit: &[u8]) -> Vec<u8> {
     let mut zeros = 0;
     let is_data = |&byte: &u8| {
@@ -25,7 +26,7 @@ pub(super) fn escaped(bytes: &[u8]) -> Vec<u8> {
     unit
 }
 
-/// Where the byte that follows `len` unescaped ones is in `unit`.
+/// The offset in the escaped `unit` that follows its first `len` unescaped bytes.
 pub(super) fn escaped_len(unit: &[u8], len: usize) -> Option<usize> {
     let (mut zeros, mut left) = (0, len);
     unit.iter().position(|&byte| {
@@ -37,12 +38,13 @@ pub(super) fn escaped_len(unit: &[u8], len: usize) -> Option<usize> {
     })
 }
 
-/// Ends the reading of a header, with `?`, at something that the reader does not handle.
+/// Returns `None` if `is_unusual`, so that `?` abandons a header with a feature that the parser
+/// does not handle.
 pub(super) fn refuse_if(is_unusual: bool) -> Option<()> {
     (!is_unusual).then_some(())
 }
 
-/// The bits of a unit. Each method gives `None` if they run out.
+/// A bit reader over one unit. Each method returns `None` if the bits run out.
 pub(super) struct Bits {
     bytes: Vec<u8>,
     position: usize,
@@ -53,7 +55,7 @@ impl Bits {
         Self { bytes: unescaped(payload), position: 0 }
     }
 
-    /// For AV1, which inserts no bytes.
+    /// For AV1, which has no emulation prevention bytes.
     pub(super) fn without_escapes(payload: &[u8]) -> Self {
         Self { bytes: payload.into(), position: 0 }
     }
@@ -73,7 +75,8 @@ impl Bits {
         (self.position <= 8 * self.bytes.len()).then_some(())
     }
 
-    /// An unsigned Exp-Golomb code. A signed one has the same length.
+    /// Reads an unsigned Exp-Golomb code. A signed code has the same length, so this can skip one
+    /// too.
     pub(super) fn code(&mut self) -> Option<u32> {
         let mut zeros = 0;
         while !self.flag()? {
@@ -98,7 +101,7 @@ impl Bits {
     }
 }
 
-/// Fields on their way into a unit. The last byte is filled up with zeros.
+/// A bit writer for one unit. The last byte is padded with zeros.
 #[derive(Default)]
 pub(super) struct BitWriter {
     bytes: Vec<u8>,
@@ -116,25 +119,26 @@ impl BitWriter {
         (0..count).rev().for_each(|bit| self.flag(number >> bit & 1 == 1));
     }
 
-    /// An unsigned Exp-Golomb code.
+    /// Writes an unsigned Exp-Golomb code.
     pub(super) fn code(&mut self, number: u32) {
         let zeros = (number + 1).ilog2();
         self.put(0, zeros);
         self.put(number + 1, zeros + 1);
     }
 
-    /// Copies bits that `source` has read.
+    /// Copies a range of bits that `source` has already read.
     pub(super) fn copy(&mut self, source: &Bits, positions: std::ops::Range<usize>) {
         positions.for_each(|at| self.flag(source.bytes[at / 8] & (0x80 >> (at % 8)) != 0));
     }
 
-    /// Not yet escaped.
+    /// The bytes so far, without emulation prevention.
     pub(super) fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 }
 
-/// The type and the payload of each message in an unescaped SEI unit, after its header.
+/// The type and the payload of each message in an SEI unit. `rest` is the unescaped data after the
+/// NAL header.
 pub(super) fn sei_messages(mut rest: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     std::iter::from_fn(move || {
         let (kind, after_kind) = split_number(rest)?;
@@ -145,7 +149,8 @@ pub(super) fn sei_messages(mut rest: &[u8]) -> impl Iterator<Item = (usize, &[u8
     })
 }
 
-/// SEI writes a number as a sum of bytes, which ends with the first byte below 255.
+/// Splits off an SEI type or size. It is coded as a sum of bytes, which ends with the first byte
+/// below 255.
 fn split_number(bytes: &[u8]) -> Option<(usize, &[u8])> {
     let last = bytes.iter().position(|&byte| byte != 0xff)?;
     Some((255 * last + usize::from(bytes[last]), &bytes[last + 1..]))

@@ -12,7 +12,7 @@ pub(super) struct Sequence {
     pub(super) id: u32,
     pub(super) has_chroma: bool,
     pub(super) has_separate_planes: bool,
-    /// The bit depth of luma, less 8.
+    /// The bit depth of luma, minus 8.
     pub(super) extra_depth: u32,
     pub(super) frame_num_bits: u32,
     pub(super) order_count: OrderCount,
@@ -21,19 +21,19 @@ pub(super) struct Sequence {
     pub(super) has_only_frames: bool,
 }
 
-/// How a picture's order count is found (`pic_order_cnt_type`).
+/// How the picture order count is derived (`pic_order_cnt_type`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum OrderCount {
-    /// Each slice states this many of its low bits.
+    /// Each slice states this many low bits of the count.
     LowBits(u32),
     /// From `frame_num` and a cycle of offsets.
     Cycle,
-    /// From `frame_num` alone, so pictures are shown in the order of decoding.
+    /// From `frame_num` alone, so pictures are displayed in decoding order.
     FrameNum,
 }
 
 impl Sequence {
-    /// Reads from after the unit's header up to the video usability information.
+    /// Reads the fields from after the NAL header up to the video usability information (VUI).
     pub(super) fn read(bits: &mut Bits) -> Option<Self> {
         let profile = bits.take(8)?;
         bits.skip(16)?; // the constraints and the level

@@ -6,36 +6,37 @@ use super::bits::{Bits, refuse_if};
 const MOST_REFERENCES: u32 = 16;
 const MOST_SETS: u32 = 64;
 
-/// What decides the fields in a slice's header.
+/// The parts of a sequence parameter set that determine which fields a slice header has.
 #[derive(Clone, Debug)]
 pub(super) struct Sequence {
     pub(super) id: u32,
     pub(super) has_separate_planes: bool,
     pub(super) has_chroma: bool,
-    /// The coding tree blocks in a picture.
+    /// The number of coding tree blocks in a picture.
     pub(super) blocks: u32,
     pub(super) order_count_bits: u32,
     pub(super) has_sample_offsets: bool,
     pub(super) reference_sets: Vec<ReferenceSet>,
-    /// How many it lists, if it allows any.
+    /// How many long-term references it lists; `None` if they are not allowed.
     pub(super) long_term_references: Option<u32>,
     pub(super) has_temporal_motion: bool,
 }
 
-/// The pictures that a decoder keeps: those shown earlier, and then those shown later; the nearest
-/// of each come first.
+/// A short-term reference picture set: the pictures that a decoder keeps. Those displayed before
+/// the current picture come first, then those displayed after it, each with the nearest first.
 pub(super) type ReferenceSet = Vec<Reference>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Reference {
-    /// Its order count, less that of the current picture.
+    /// Its picture order count minus that of the current picture.
     pub(super) distance: i32,
-    /// Whether the current picture's lists may have it. Otherwise it is only kept for later ones.
+    /// Whether the current picture's reference lists may include it. Otherwise it is only kept for
+    /// later pictures.
     pub(super) is_used: bool,
 }
 
 impl Sequence {
-    /// Starts after the unit's header.
+    /// Reads from after the NAL header.
     pub(super) fn read(bits: &mut Bits) -> Option<Self> {
         let sub_layers = skip_hevc_profiles(bits)?;
         let (id, chroma_format) = (bits.code()?, bits.code()?);
@@ -83,7 +84,8 @@ impl Sequence {
     }
 }
 
-/// Skips all that precedes the number of an HEVC set, and returns how many sub-layers it has.
+/// Skips the fields before the ID of a sequence parameter set, and returns
+/// `sps_max_sub_layers_minus1`.
 pub(super) fn skip_hevc_profiles(bits: &mut Bits) -> Option<u32> {
     const PROFILE_BITS: usize = 88;
     const LEVEL_BITS: usize = 8;
@@ -100,7 +102,8 @@ pub(super) fn skip_hevc_profiles(bits: &mut Bits) -> Option<u32> {
 }
 
 pub(super) fn skip_scaling_lists(bits: &mut Bits) -> Option<()> {
-    // For each size of block: how many lists there are, and the codes in one that is written.
+    // For each block size: the number of lists, and the number of codes in a list that is written
+    // out.
     for (lists, codes) in [(6, 16), (6, 64), (6, 65), (2, 65)] {
         for _ in 0..lists {
             let is_written = bits.flag()?;
@@ -110,7 +113,8 @@ pub(super) fn skip_scaling_lists(bits: &mut Bits) -> Option<()> {
     Some(())
 }
 
-/// A set is either listed, or picked from one of the `earlier` sets and shifted (section 7.3.7).
+/// Reads a reference picture set. It is either listed explicitly, or predicted from one of the
+/// `earlier` sets (section 7.3.7).
 pub(super) fn read_reference_set(
     bits: &mut Bits,
     earlier: &[ReferenceSet],

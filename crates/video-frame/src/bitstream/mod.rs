@@ -1,4 +1,5 @@
-//! Telling from the first bytes of its units what a packet is for.
+//! Classifying a packet by the first bytes of its units: NAL units in H.264 and HEVC, and the data
+//! between start codes in MPEG-1, 2 and 4.
 
 mod annex_b;
 mod av1;
@@ -21,13 +22,13 @@ pub(crate) use self::vui::Vui;
 use crate::endian::big_endian;
 
 const START_CODE: [u8; 3] = [0, 0, 1];
-/// The type of the SEI message that turns a picture.
+/// The type of the SEI message that rotates or mirrors a picture.
 const DISPLAY_ORIENTATION: usize = 47;
 
-/// How the packets of a stream are made of units.
+/// How the packets of a stream are divided into units.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Syntax {
-    /// The size of the length before each unit; `None` if start codes part them.
+    /// The size of each unit's length prefix; `None` if start codes separate the units.
     length_bytes: Option<usize>,
     codec: Codec,
 }
@@ -43,10 +44,11 @@ enum Codec {
     Mpeg4,
 }
 
-/// Ordered so that a packet has the greatest role among its units.
+/// What a unit means for decoding. The variants are ordered, and a packet has the greatest role
+/// among its units.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
-    /// Says nothing about pictures' samples.
+    /// Has no effect on any picture's samples.
     #[default]
     Auxiliary,
     /// A picture that no other depends on.
@@ -62,14 +64,14 @@ pub(crate) struct Contents {
     pub(crate) role: Role,
     /// How many units may be a picture, or a slice of one.
     pub(crate) picture_units: usize,
-    /// A hash of the parameter sets, if it has any.
+    /// A hash of the packet's parameter sets, if it has any.
     pub(crate) parameters: Option<u64>,
-    /// The number within its group that MPEG-1 and 2 give its first picture.
+    /// For MPEG-1 and 2, the display position of the packet's first picture within its GOP.
     pub(crate) temporal_reference: Option<u16>,
     pub(crate) has_orientation: bool,
     pub(crate) is_well_formed: bool,
-    /// Whether it has the remains of a picture: two delimiters with no slice between them, or an
-    /// MPEG-1 or 2 slice before any picture's header.
+    /// Whether the packet has the remains of a lost picture: two access unit delimiters with no
+    /// slice between them, or an MPEG-1 or 2 slice before any picture header.
     pub(crate) has_lost_picture: bool,
 }
 
@@ -95,7 +97,8 @@ impl Syntax {
         }
     }
 
-    /// A malformed packet could hold anything, so it has the greatest role.
+    /// Summarises the units of a packet. A malformed packet could hold anything, so it gets the
+    /// greatest role.
     pub(crate) fn contents(self, mut packet: &[u8]) -> Contents {
         let (mut contents, mut awaits_slice) = (Contents::default(), false);
         while !packet.is_empty() {
@@ -128,17 +131,18 @@ impl Syntax {
         Contents { is_well_formed: true, ..contents }
     }
 
-    /// Whether this is H.264 or HEVC, whose parameter sets can be restated after a seek.
+    /// Whether this is H.264 or HEVC, whose parameter sets can be sent again after a seek.
     pub(crate) fn has_parameter_sets(self) -> bool {
         matches!(self.codec, Codec::H264 | Codec::Hevc { .. })
     }
 
-    /// The size of the length before each unit; `None` if start codes part them.
+    /// The size of each unit's length prefix; `None` if start codes separate the units.
     pub(crate) fn length_bytes(self) -> Option<usize> {
         self.length_bytes
     }
 
-    /// How long a packet's start must at least be to show its first slice; `None` if `head` does.
+    /// The least number of a packet's first bytes that could reach its first slice; `None` if
+    /// `head` already does.
     pub(crate) fn bytes_to_first_slice(self, head: &[u8]) -> Option<usize> {
         let Some(length_bytes) = self.length_bytes else {
             return (!self.units(head).any(|unit| self.is_slice(unit))).then_some(head.len());
@@ -159,7 +163,8 @@ impl Syntax {
         self.codec == Codec::H264 && self.units(packet).any(is_idr)
     }
 
-    /// Whether a slice of an H.264 picture of this width starts within a row of macroblocks.
+    /// Whether any slice of an H.264 picture of this width starts in the middle of a row of
+    /// macroblocks.
     pub(crate) fn splits_a_row(self, packet: &[u8], width: usize) -> bool {
         let starts_within = |unit: &[u8]| {
             let first_macroblock =
@@ -179,7 +184,7 @@ impl Syntax {
         })
     }
 
-    /// The bytes that hold `unit` in a packet.
+    /// `unit` with the length prefix or the start code that it needs in a packet.
     fn framed(self, unit: &[u8]) -> Vec<u8> {
         match self.length_bytes {
             Some(count) => [&(unit.len() as u32).to_be_bytes()[4 - count..], unit].concat(),
@@ -187,7 +192,8 @@ impl Syntax {
         }
     }
 
-    /// As [`framed`](Self::framed), for a unit that may have outgrown the length before it.
+    /// Like [`framed`](Self::framed), but returns `None` if the unit is too long for the length
+    /// prefix.
     fn reframed(self, unit: &[u8]) -> Option<Vec<u8>> {
         let fits = self.length_bytes.is_none_or(|count| unit.len() as u64 >> (8 * count) == 0);
         fits.then(|| self.framed(unit))
@@ -225,7 +231,8 @@ impl Syntax {
                 _ => Role::Needed,
             },
             (Codec::Hevc { temporal_layers }, &[first, second, ..]) => match first >> 1 {
-                // These types promise only that their own temporal layer does not refer to them.
+                // These types promise only that their own temporal layer does not refer to them, so
+                // they are unreferenced only in the top layer.
                 0 | 2 | 4 | 6 | 8 if temporal_layers > 0 && second & 7 == temporal_layers => {
                     Role::Unreferenced
                 }
@@ -236,11 +243,12 @@ impl Syntax {
             (Codec::Mpeg2, &[0, _, fields, ..]) if fields >> 3 & 7 == 3 => Role::Unreferenced,
             // The sequence header, and the extension that loads quantiser matrices.
             (Codec::Mpeg2, [0xb3, ..] | [0xb5, 0x30..=0x3f, ..]) => Role::Parameters,
-            // A picture's header speaks for its slices.
+            // Slices count as auxiliary, because the picture header already gives their role.
             (Codec::Mpeg2, [1..=0xff, ..]) => Role::Auxiliary,
             (Codec::Mpeg4, [0xb6, 0x80..=0xbf, ..]) => Role::Unreferenced,
             (Codec::Mpeg4, [0xb6, ..]) => Role::Needed,
-            // The layer's header; and user data, by which FFmpeg picks its inverse transform.
+            // The video object layer header, and user data, from which FFmpeg chooses its inverse
+            // transform.
             (Codec::Mpeg4, [0x20..=0x2f | 0xb2, ..]) => Role::Parameters,
             (Codec::Mpeg4, [_, ..]) => Role::Auxiliary,
             _ => Role::Needed,
@@ -257,12 +265,12 @@ impl Syntax {
     }
 }
 
-/// Whether a VP8 packet is a picture that is shown, and not only a reference.
+/// Whether a VP8 packet is a picture that is displayed, and not only a reference.
 pub(crate) fn is_shown_vp8(packet: &[u8]) -> bool {
     packet.first().is_some_and(|tag| tag & 0x10 != 0)
 }
 
-/// Likewise for VP9. A superframe ends with a picture that is shown.
+/// Whether a VP9 packet has a picture that is displayed. A superframe always ends with one.
 pub(crate) fn is_shown_vp9(packet: &[u8]) -> bool {
     let (Some(&first), Some(&last)) = (packet.first(), packet.last()) else { return false };
     // Profile 3 has one more bit before `show_existing_frame`, the type and `show_frame`.
@@ -270,11 +278,12 @@ pub(crate) fn is_shown_vp9(packet: &[u8]) -> bool {
     last & 0xe0 == 0xc0 || first >> 6 != 2 || flags & 0b1010 != 0
 }
 
-/// Whether a VP9 packet starts with the frame marker, and a key with its sync code too.
+/// Whether a VP9 packet starts with the frame marker, and also has the sync code if it is a key
+/// frame.
 pub(crate) fn is_well_formed_vp9(packet: &[u8]) -> bool {
     match *packet {
         [] => true,
-        // A key in profiles 0 to 2.
+        // A key frame in profiles 0 to 2.
         [first, ..] if first & 0xcc == 0x80 && first & 0x30 != 0x30 => {
             packet[1..].starts_with(&[0x49, 0x83, 0x42])
         }
@@ -282,7 +291,7 @@ pub(crate) fn is_well_formed_vp9(packet: &[u8]) -> bool {
     }
 }
 
-/// Whether an AV1 packet starts with the header of a known kind of unit.
+/// Whether an AV1 packet starts with the header of a known type of OBU.
 pub(crate) fn is_well_formed_av1(packet: &[u8]) -> bool {
     packet.first().is_none_or(|header| matches!(header >> 3, 1..=8 | 15))
 }

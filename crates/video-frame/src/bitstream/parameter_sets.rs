@@ -1,8 +1,10 @@
-//! What an H.264 or HEVC decoder remembers from the packets that a seek skips.
+//! Restoring the state that an H.264 or HEVC decoder would have had from the packets that a seek
+//! skips.
 //!
 //! Parameter sets that arrive within the stream stay in force until they are replaced, and a key
-//! picture need not repeat them. So they are logged, and sent again before the first packet after a
-//! seek. The same goes for x264's version note, by which FFmpeg imitates that encoder's old faults.
+//! frame need not repeat them. So they are logged, and sent again before the first packet after a
+//! seek. The same applies to x264's version note, an SEI message that makes FFmpeg imitate the bugs
+//! of old x264 builds.
 
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
@@ -20,7 +22,7 @@ pub(super) const PROFILES_OF_444: [u8; 2] = [44, 244];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Kind {
     EncoderNote,
-    /// Not a unit: the container gave a new configuration, which replaces all parameter sets.
+    /// Not a NAL unit: the container gave a new configuration, which replaces all parameter sets.
     Configuration,
     Video,
     Sequence,
@@ -31,12 +33,13 @@ enum Kind {
 struct Change {
     packet: usize,
     kind: Kind,
-    /// A unit replaces the last one of its kind and its identifier.
+    /// A unit replaces the previous unit with the same kind and ID.
     id: u32,
     unit: Vec<u8>,
 }
 
-/// Each change to what a decoder remembers. Units that merely repeat themselves take no room.
+/// A log of the changes to a decoder's parameter sets. Units that merely repeat an earlier one are
+/// not stored.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ParameterLog {
     changes: Vec<Change>,
@@ -46,7 +49,8 @@ pub(crate) struct ParameterLog {
 }
 
 impl ParameterLog {
-    /// Packets are recorded in rising order. `data` may be only the packet's start.
+    /// Records the parameter sets in a packet. Packets must be recorded in ascending order, and
+    /// `data` may be only the packet's start.
     pub(crate) fn record(&mut self, packet: usize, syntax: Syntax, data: &[u8]) {
         for unit in syntax.units(data) {
             let Some((kind, id)) = syntax.identify(unit) else { continue };
@@ -61,7 +65,8 @@ impl ParameterLog {
         }
     }
 
-    /// Notes that the container gives a new configuration with this packet, before its units.
+    /// Records that the container gives a new configuration with this packet, which applies before
+    /// the packet's units.
     pub(crate) fn record_configuration(&mut self, packet: usize) {
         let packet = packet.saturating_sub(1);
         self.push(Change { packet, kind: Kind::Configuration, id: 0, unit: Vec::new() });
@@ -72,7 +77,7 @@ impl ParameterLog {
         apply(&self.changes, self.changes.len() - 1, &mut self.current);
     }
 
-    /// The units that a decoder which starts at `packet` must be given first, framed as a packet's.
+    /// The units that a decoder must receive before it starts at `packet`, framed as in a packet.
     pub(crate) fn preamble(&self, packet: usize, syntax: Syntax, with_sets: bool) -> Vec<u8> {
         let mut in_force = Vec::new();
         for at in 0..self.changes.partition_point(|change| change.packet < packet) {
@@ -90,7 +95,8 @@ impl ParameterLog {
 fn apply(changes: &[Change], at: usize, in_force: &mut Vec<usize>) {
     let Change { kind, id, .. } = changes[at];
     let is_replaced = |&other: &usize| (changes[other].kind, changes[other].id) == (kind, id);
-    // A stream must send the dependent sets again, and they must come after this one.
+    // Replacing a set invalidates the sets that depend on it, which the stream must send again
+    // after it.
     let ends_dependents = kind == Kind::Configuration
         || kind != Kind::EncoderNote && in_force.iter().any(is_replaced);
     in_force
@@ -99,8 +105,8 @@ fn apply(changes: &[Change], at: usize, in_force: &mut Vec<usize>) {
 }
 
 impl Syntax {
-    /// Whether a key packet brings its own parameter sets, so that no earlier one matters but the
-    /// stream's first, which may have x264's note.
+    /// Whether a key packet carries its own parameter sets, so that no earlier packet matters. The
+    /// exception is the stream's first packet, which may have x264's version note.
     pub(crate) fn stands_alone(self, packet: &[u8]) -> bool {
         let unit_of = |wanted| {
             self.units(packet).find(|unit| self.identify(unit).is_some_and(|of| of.0 == wanted))
@@ -125,7 +131,7 @@ impl Syntax {
         str::from_utf8(digits).ok()?.parse().ok()
     }
 
-    /// The kind and the identifier of a unit that a decoder remembers.
+    /// The kind and the ID of a unit that a decoder retains; `None` for any other unit.
     fn identify(self, unit: &[u8]) -> Option<(Kind, u32)> {
         let (kind, header_bits) = match (self.codec, unit) {
             (Codec::H264, [header, ..]) => match header & 0x1f {

@@ -1,6 +1,7 @@
 //! The hashes of decoded pictures that an HEVC stream can carry.
 //!
-//! FFmpeg verifies only the MD5 kind. The two others, from annex D of ITU-T H.265, are here.
+//! FFmpeg verifies only the MD5 kind. This module verifies the two others, from annex D of ITU-T
+//! H.265.
 
 use super::bits::{sei_messages, unescaped};
 use super::{Codec, Syntax};
@@ -9,7 +10,7 @@ use crate::endian::big_endian;
 pub(super) const DECODED_PICTURE_HASH: usize = 132;
 pub(super) const FILM_GRAIN: usize = 19;
 
-/// What a packet says of each plane of its picture, before cropping.
+/// The expected hash of each plane of a picture, before cropping.
 #[derive(Debug)]
 pub(crate) enum PictureHash {
     Crc(Vec<u32>),
@@ -28,7 +29,8 @@ impl Syntax {
         })
     }
 
-    /// Whether the packet asks for grain, which a decoder adds to the picture that was hashed.
+    /// Whether the packet specifies film grain, which the decoder adds after the picture was
+    /// hashed.
     pub(crate) fn adds_film_grain(self, packet: &[u8]) -> bool {
         self.find_in_hevc_sei(packet, FILM_GRAIN, |_| Some(())).is_some()
     }
@@ -50,7 +52,7 @@ impl Syntax {
 }
 
 impl PictureHash {
-    /// Whether these rows are those of plane number `plane`. Samples are little-endian.
+    /// Whether `rows` match the hash of plane number `plane`. Samples are little-endian.
     pub(crate) fn matches<'a>(
         &self,
         plane: usize,
@@ -59,7 +61,8 @@ impl PictureHash {
     ) -> bool {
         match self {
             Self::Crc(expected) => expected.get(plane).is_none_or(|&expected| {
-                // For chroma, x265 takes the CRC of only the last row of blocks.
+                // For chroma, x265 computes the CRC over only the last row of blocks, so that is
+                // accepted too.
                 let heights = if plane == 0 { &[][..] } else { &[8, 16, 32, 64] };
                 let last_rows = heights.iter().map(|height| (rows.len() - 1) / height * height);
                 let is_right = |first| u32::from(crc(rows.clone().skip(first))) == expected;

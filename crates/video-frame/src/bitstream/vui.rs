@@ -1,7 +1,7 @@
 //! Reading the video usability information (VUI) from a sequence parameter set of H.264 or HEVC.
 //!
-//! FFmpeg gives the pixel aspect ratio only with a decoded picture, and it replaces a colour matrix
-//! that is newer than itself by "unspecified". The parameter set has both, in a few bytes.
+//! FFmpeg reports the pixel aspect ratio only with a decoded picture, and replaces a colour matrix
+//! that it does not know by "unspecified". The parameter set has both within a few bytes.
 
 use media_picture::internal::SQUARE;
 use memchr::memmem;
@@ -15,7 +15,7 @@ const ASPECT_RATIOS: [[u32; 2]; 16] = [
     [1, 1], [12, 11], [10, 11], [16, 11], [40, 33], [24, 11], [20, 11], [32, 11],
     [80, 33], [18, 11], [15, 11], [64, 33], [160, 99], [4, 3], [3, 2], [2, 1],
 ];
-/// The `aspect_ratio_idc` after which the ratio is written out.
+/// The `aspect_ratio_idc` that is followed by an explicit ratio.
 const EXTENDED_RATIO: u32 = 255;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,7 +97,7 @@ pub(super) fn h264_record_units(record: &[u8]) -> Option<Vec<&[u8]>> {
     Some(units)
 }
 
-/// Likewise for an `hvcC` record.
+/// The parameter sets in an `hvcC` record, or the units after start codes.
 pub(super) fn hevc_record_units(record: &[u8]) -> Option<Vec<&[u8]>> {
     if record.first() != Some(&1) {
         return Some(delimited_units(record));
@@ -111,7 +111,7 @@ pub(super) fn hevc_record_units(record: &[u8]) -> Option<Vec<&[u8]>> {
     Some(units)
 }
 
-/// Takes `count` units, each of which follows its length in two bytes.
+/// Splits off `count` units, each with a two-byte length prefix.
 fn sized_units<'a>(bytes: &mut &'a [u8], count: u16) -> Option<Vec<&'a [u8]>> {
     let unit = |_| {
         let len = u16::from_be_bytes(bytes.split_off(..2)?.try_into().ok()?);
@@ -156,7 +156,8 @@ mod tests {
         }
     }
 
-    /// x265 writes none of these. FFmpeg's `trace_headers` reads the same values from this unit.
+    /// x265 writes none of these fields. FFmpeg's `trace_headers` reads the same values from this
+    /// unit.
     #[test]
     fn scaling_lists_pcm_and_sets_of_references_are_skipped_in_hevc() {
         let unit = b"\

@@ -12,16 +12,17 @@ use crate::error::{Fault, Result};
 use crate::source::Media;
 use crate::{BatchRequest, FrameFormat, Source, load_batch};
 
-/// No image takes more for each pixel than 16-bit RGBA does without compression.
+/// An upper bound for any image: uncompressed 16-bit RGBA takes 8 bytes per pixel.
 const MOST_BYTES_PER_PIXEL: u64 = 9;
-/// For profiles, thumbnails and the like.
+/// An allowance for colour profiles, thumbnails and the like.
 const MOST_OTHER_BYTES: u64 = 64 << 20;
 
-/// Reads images on all threads, into one tensor whose first axis has a row for each.
+/// Reads images in parallel into one tensor, with one row for each image.
 ///
-/// Each is a JPEG, PNG, WebP, GIF, AVIF or HEIC, whatever its name, and is turned as its EXIF asks.
-/// For alpha, bad files and different sizes, give [`BatchRequest::image`] to
-/// [`load_batch_with`](crate::load_batch_with) or [`load_batch_list`](crate::load_batch_list).
+/// An image can be a JPEG, PNG, WebP, GIF, AVIF or HEIC, whatever its file name, and its EXIF
+/// orientation is applied. To keep alpha, skip bad files or allow different sizes, give
+/// [`BatchRequest::image`] to [`load_batch_with`](crate::load_batch_with) or
+/// [`load_batch_list`](crate::load_batch_list).
 ///
 /// ```no_run
 /// use video_frame::{FrameFormat, Queue, load_images};
@@ -32,7 +33,7 @@ const MOST_OTHER_BYTES: u64 = 64 << 20;
 /// ```
 ///
 /// # Errors
-/// If an image cannot be read, is damaged or cut short, or has another shape than the first.
+/// If an image cannot be read, is damaged or truncated, or has a different shape from the first.
 pub fn load_images(
     sources: impl IntoIterator<Item: Into<Source>>,
     format: &FrameFormat,
@@ -50,15 +51,15 @@ pub(crate) fn open(source: &Source) -> Result<Image> {
     })
 }
 
-/// The kind of image that these bytes start as, such as `jpeg`.
+/// The image format that these first bytes indicate, such as `jpeg`.
 pub fn image_format(bytes: &[u8]) -> Option<&'static str> {
     heif::format(bytes).or_else(|| Image::format_of(bytes))
 }
 
-/// What the headers of an image say.
+/// The metadata in an image's headers.
 ///
 /// # Errors
-/// If it cannot be read, or they are damaged.
+/// If the file cannot be read, or its headers are damaged.
 pub fn image_metadata(source: &Source) -> Result<ImageMetadata> {
     with_bytes(source, |bytes| match heif::format(&bytes) {
         Some(format) => heif::metadata(&bytes, format),
@@ -66,11 +67,12 @@ pub fn image_metadata(source: &Source) -> Result<ImageMetadata> {
     })
 }
 
-/// Every frame of an image, upright and with its own channels and depth, as `[frames, height,
-/// width, channels]` of `u8` or `u16`. CMYK becomes RGB, unless it `keeps_inks`.
+/// Every frame of an image, upright and with its own channels and depth, as
+/// `[frames, height, width, channels]` of `u8` or `u16`. CMYK is converted to RGB, unless
+/// `keeps_inks` is true.
 ///
 /// # Errors
-/// If it cannot be read, or is damaged or cut short.
+/// If the file cannot be read, or is damaged or truncated.
 pub fn image_frames(source: &Source, keeps_inks: bool) -> Result<Tensor> {
     with_bytes(source, |bytes| match heif::format(&bytes) {
         Some(_) => heif::frames(&bytes),

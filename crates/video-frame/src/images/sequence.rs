@@ -17,7 +17,7 @@ const EXTENSIONS: [&str; 8] = ["jpg", "jpeg", "png", "webp", "gif", "avif", "hei
 pub(crate) struct Sequence {
     pub(crate) source: Source,
     pub(crate) images: Vec<Source>,
-    /// Of the first image, upright.
+    /// The size of the first image, after rotation.
     pub(crate) size: [usize; 2],
     pub(crate) bit_depth: u32,
 }
@@ -48,7 +48,8 @@ impl Sequence {
         }))
     }
 
-    /// Writes the images at `indices` to the rows of `frames`, which are clips of `clip_frames`.
+    /// Decodes the images at `indices` into the rows of `frames`. If the rows form clips,
+    /// `clip_frames` is the length of a clip.
     pub(crate) fn write(
         &self,
         indices: &[usize],
@@ -59,7 +60,8 @@ impl Sequence {
         let (watcher, done, total) =
             (Watcher::current(), AtomicU64::new(0), Some(indices.len() as u64));
         if frames.buffer().is_host_visible() {
-            // Other threads would wait for a guard of this one's, while this one waits for them.
+            // This fails early if the calling thread holds a guard on `frames`. Otherwise the
+            // workers would wait for that guard while this thread waits for them.
             frames.trimmed()?.buffer().write()?;
         }
         let write = |slot: usize| {
@@ -82,7 +84,8 @@ impl Sequence {
     }
 }
 
-/// Hidden files are left out, since macOS leaves one beside each that it copies.
+/// Lists the images in a folder. Hidden files are left out, since macOS leaves one beside each file
+/// that it copies.
 fn images_in(folder: &Path) -> io::Result<Vec<Source>> {
     let is_image = |path: &Path| {
         let extension = path.extension().unwrap_or_default();

@@ -22,7 +22,7 @@ pub(super) const NOT_SUPPORTED: Status = 801;
 pub(super) const CHROMA_420: u32 = 1;
 pub(super) const CHROMA_444: u32 = 3;
 
-/// The `cudaVideoCodec` of each codec whose standard fixes every bit of a picture, so that hardware
+/// The `cudaVideoCodec` of each codec whose standard specifies bit-exact decoding, so that hardware
 /// and software agree.
 pub(super) fn codec_number(codec: CodecId) -> Option<u32> {
     match codec {
@@ -90,14 +90,14 @@ pub(super) struct Reconfiguration {
     pub(super) unused: [u32; 13],
 }
 
-/// The start of `CUVIDPICPARAMS`. The parser owns the whole, and we only pass it on.
+/// The start of `CUVIDPICPARAMS`. The parser owns the whole structure, and we only pass it on.
 #[repr(C)]
 pub(super) struct PictureParameters {
     size_in_macroblocks: [c_int; 2],
     pub(super) surface: c_int,
     pub(super) is_field: c_int,
     unused: [u64; 21],
-    /// The first of the codec's own fields. In VP8, VP9 and AV1 they are the picture's size.
+    /// The first codec-specific fields. In VP8, VP9 and AV1 they are the picture's size.
     pub(super) own_size: [u32; 2],
 }
 
@@ -125,7 +125,7 @@ pub(super) struct Sequence {
     pub(super) codec: u32,
     frame_rate: [u32; 2],
     pub(super) is_progressive: u8,
-    /// Of luma, and of chroma.
+    /// The bit depths of luma and of chroma, minus 8.
     pub(super) depths_above_8: [u8; 2],
     pub(super) least_surfaces: u8,
     pub(super) coded_size: [u32; 2],
@@ -157,7 +157,7 @@ pub(super) type Callback<T> = unsafe extern "C" fn(*mut c_void, *const T) -> c_i
 pub(super) struct ParserParameters {
     pub(super) codec: u32,
     pub(super) decode_surfaces: u32,
-    /// The clock's rate, the tolerance of errors, the delay before display, and flags.
+    /// The clock rate, the error threshold, the display delay, and flags.
     pub(super) options: [u32; 8],
     pub(super) listener: *mut c_void,
     pub(super) on_sequence: Callback<Sequence>,
@@ -209,7 +209,7 @@ macro_rules! functions {
 
         impl Functions {
             /// # Safety
-            /// Libraries with these names are NVIDIA's.
+            /// The libraries with these names must be NVIDIA's.
             unsafe fn load() -> Result<Self, libloading::Error> {
                 $(
                     // SAFETY: the caller's promise. The library is never unloaded.
@@ -282,7 +282,8 @@ impl Context {
         unsafe {
             check("cuCtxPushCurrent", (self.functions.cuCtxPushCurrent_v2)(self.handle))?;
             let outcome = call(self.functions);
-            // The outcome may be a new handle, which would leak if a failure here replaced it.
+            // A failure to pop is ignored, because the outcome may be a new handle that would
+            // otherwise leak.
             (self.functions.cuCtxPopCurrent_v2)(&mut 0);
             Ok(outcome)
         }

@@ -1,7 +1,8 @@
 //! The hardware decoders of one GPU, which all videos share.
 //!
-//! They are kept from run to run, and their number and memory are bounded by the card's engines and
-//! size. The idle ones are freed with the device's other caches, and when it closes.
+//! Decoders are kept from run to run. The GPU's number of engines and its memory limit how many
+//! exist, and how much memory they use. Idle decoders are freed with the device's other caches, and
+//! when the device closes.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
@@ -18,15 +19,18 @@ use super::shape::{Coding, Shape};
 use crate::error::Fault;
 use crate::progress::{Stage, report};
 
-/// Decoders take at most one part in this many of the card's memory, unless one alone needs more.
+/// Decoders use at most `1 / PARTS_OF_MEMORY` of the GPU's memory, unless a single decoder needs
+/// more.
 const PARTS_OF_MEMORY: usize = 8;
-/// Each engine serves one run at a time, and this many walks, which pause between requests.
+/// Each engine serves one run at a time, and also this many sequential reads, which pause between
+/// requests.
 const WALKS_PER_ENGINE: usize = 2;
-/// Idle ones count too.
+/// This limit includes idle decoders.
 const DECODERS_PER_ENGINE: usize = 1 + WALKS_PER_ENGINE;
-/// A decoder's room is rounded up to the largest block of any codec, so that more streams fit it.
+/// A decoder's capacity is rounded up to the largest block size of any codec, so that more streams
+/// fit it.
 const BLOCK_SIDE: usize = 128;
-/// A run that waits for a decoder asks this often whether it is cancelled.
+/// How often a run that is waiting for a decoder checks for cancellation.
 const PATIENCE: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
@@ -42,9 +46,10 @@ struct State {
     capabilities: HashMap<Coding, Capabilities>,
     /// The leases that end with their run.
     runs: Leases,
-    /// The leases that may be kept between requests. Nobody waits for these, as they need not end.
+    /// The leases of sequential reads, which are kept between requests. No run waits for these,
+    /// because they may never end.
     walks: Leases,
-    /// These three are as in [`Load`].
+    /// These three fields are described in [`Load`].
     making: usize,
     backlog: f64,
     forgone: f64,
@@ -63,7 +68,7 @@ struct Limits {
 }
 
 impl State {
-    /// The smallest idle decoder that has room for `shape`.
+    /// The smallest idle decoder that is large enough for `shape`.
     fn best_idle(&self, shape: Shape) -> Option<usize> {
         let fitting = (0..self.idle.len()).rev().filter(|&at| self.idle[at].room().holds(shape));
         fitting.min_by_key(|&at| self.idle[at].room().size.iter().product::<usize>())
@@ -86,7 +91,7 @@ impl State {
         if is_walk { &mut self.walks } else { &mut self.runs }
     }
 
-    /// Takes out the idle decoders that the limits no longer allow.
+    /// Removes and returns the idle decoders that exceed the limits.
     fn surplus(&mut self, limits: Limits) -> Vec<HardwareDecoder> {
         let (mut count, mut bytes) =
             (self.runs.count + self.walks.count, self.runs.bytes + self.walks.bytes);
@@ -100,7 +105,7 @@ impl State {
 }
 
 impl Card {
-    /// The right to one of the device's decoders, or `None` if the CPU should decode the run.
+    /// Leases one of the device's decoders, or returns `None` if the CPU should decode the run.
     pub(super) fn lend(
         device: &Device,
         shape: Shape,
@@ -134,7 +139,8 @@ impl Card {
             let choice = match (demand.is_forced, load.has_room) {
                 (true, true) => Choice::Nvdec,
                 (true, false) => Choice::Wait,
-                // Without a decoder to keep, each of its requests would start again from a key.
+                // A sequential read that cannot keep its decoder would restart from a key frame at
+                // each request.
                 (false, _) if demand.is_walk && !is_walk => return Ok(None),
                 (false, _) => cost::choose(demand.estimate, demand.later_seconds, load),
             };
@@ -144,7 +150,8 @@ impl Card {
                     state.forgone += forgone;
                     return Ok(None);
                 }
-                // The library is loaded only now that it is needed. The choice is then made again.
+                // The library is loaded only now that it is needed. The loop then chooses again,
+                // with the real capabilities.
                 (_, None) => {
                     drop(state);
                     let capabilities = shape.coding.capabilities(Context::of(device)?)?;
@@ -166,7 +173,7 @@ impl Card {
                         (state.making, state.forgone) = (state.making + 1, 0.0);
                     }
                     let surplus = state.surplus(limits);
-                    // Destroying a decoder takes long, so nobody should wait for it.
+                    // Destroying a decoder is slow, so the lock is released first.
                     drop((state, surplus));
                     return Ok(Some(Lease {
                         card: Arc::downgrade(&card),
@@ -184,7 +191,7 @@ impl Card {
     }
 }
 
-/// The room of a new decoder for `shape`. It also takes the pictures of one that proved too small,
+/// The capacity of a new decoder for `shape`. It also covers an idle decoder that proved too small,
 /// so that files of many sizes soon need no more decoders.
 fn room_for(shape: Shape, idle: &[HardwareDecoder], capabilities: &Capabilities) -> Shape {
     let rounded = shape.size.map(|side| side.next_multiple_of(BLOCK_SIDE));
@@ -194,7 +201,7 @@ fn room_for(shape: Shape, idle: &[HardwareDecoder], capabilities: &Capabilities)
     rooms.find(|room| room.check_support(capabilities).is_ok()).unwrap_or(shape)
 }
 
-/// What a lease counts for in its card's state.
+/// A lease's contribution to the totals in its card's state.
 #[derive(Clone, Copy)]
 struct Account {
     is_walk: bool,
@@ -216,8 +223,8 @@ impl Account {
     }
 }
 
-/// The right to one decoder, which goes back to the card when this is dropped. The device must
-/// still be open then.
+/// The exclusive use of one decoder, which returns to the card when the lease is dropped. The
+/// device must still be open then.
 pub(super) struct Lease {
     /// Weak, so that releasing the device's memory frees the idle decoders at once.
     card: Weak<Card>,
@@ -226,9 +233,9 @@ pub(super) struct Lease {
     limits: Limits,
     account: Account,
     room: Shape,
-    /// A new one is made only when the parser has told what the stream needs.
+    /// A new decoder is created only after the parser has reported what the stream needs.
     decoder: Option<HardwareDecoder>,
-    /// Whether the card counts it as being made.
+    /// Whether the card counts this lease's decoder as still being created.
     is_making: bool,
 }
 
@@ -245,7 +252,7 @@ impl Lease {
         self.decoder.as_ref()
     }
 
-    /// Gets its decoder ready for a sequence of this shape.
+    /// Creates or reconfigures the decoder for a sequence of this shape.
     pub(super) fn configure(&mut self, shape: Shape) -> Result<(), Fault> {
         shape.check_support(&self.capabilities)?;
         if let Some(decoder) = self.decoder.as_mut().filter(|of| of.room().holds(shape))
@@ -253,7 +260,7 @@ impl Lease {
         {
             return Ok(());
         }
-        // The old one goes first, so that the memory of both is never held.
+        // The old decoder is freed first, so that two decoders' memory is never held at once.
         self.decoder = None;
         let room = if self.room.holds(shape) { self.room.size } else { shape.size };
         self.decoder = Some(HardwareDecoder::new(self.context, shape, room)?);
@@ -266,7 +273,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        // A broken decoder is destroyed before its place is given to another.
+        // A broken decoder is destroyed before its slot is given to another run.
         let decoder = self.decoder.take().filter(|decoder| !decoder.has_failed());
         let Some(card) = self.card.upgrade() else { return };
         let mut state = lock(&card.state);

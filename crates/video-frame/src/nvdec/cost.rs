@@ -2,28 +2,31 @@
 //!
 //! An engine's rates follow NVIDIA's figures for 1080p on Turing, whose engines the A100 and the
 //! H100 share: 771 pictures a second for H.264, and 1316 for HEVC. A core's rates are FFmpeg's on a
-//! server. They need only be roughly right: where the two sides are close, a wrong choice costs
-//! little.
+//! server. They need only be roughly right, because where NVDEC and the CPU are close, a wrong
+//! choice costs little.
 
 use crate::ffmpeg::CodecId;
 
-/// Making a hardware decoder, as TorchCodec's authors report it for an H100. Several that are made at
-/// once are taken to wait for each other.
+/// The time to create a hardware decoder, as TorchCodec's authors report it for an H100. Decoders
+/// that are created at the same time are assumed to wait for each other.
 pub(super) const MAKING: f64 = 60e-3;
-/// Reading a run's headers, making its parser, and waiting for its last picture.
+/// The fixed cost of a run: reading its headers, creating its parser, and waiting for its last
+/// picture.
 const ENGINE_PER_RUN: f64 = 2e-3;
 const ENGINE_PER_PICTURE: f64 = 0.2e-3;
-/// Mapping a surface and copying it.
+/// The cost of mapping a surface and copying it.
 const ENGINE_PER_KEPT_PICTURE: f64 = 0.05e-3;
-/// The published rates are an engine's best, and many cores beat ours. A near tie goes to the CPU.
+/// A factor on an engine's time, so that a near tie goes to the CPU. The published rates are an
+/// engine's best case, and many cores are faster than the rates here.
 const HANDICAP_OF_AN_ENGINE: f64 = 1.5;
-/// Packing a picture's planes, and starting their upload.
+/// The cost of packing a picture's planes and starting their upload.
 const UPLOAD_PER_PIXEL: f64 = 0.2e-9;
-/// A codec's threads wait for each other's pictures, so each further one adds this much of a core.
+/// A codec's threads wait for each other's pictures, so each extra thread adds only this fraction
+/// of a core.
 const GAIN_OF_A_THREAD: f64 = 0.5;
 const MOST_USEFUL_THREADS: usize = 16;
 
-/// How long a decoder takes.
+/// The decoding time per pixel and per compressed byte.
 #[derive(Clone, Copy)]
 struct Rate {
     per_pixel: f64,
@@ -35,7 +38,7 @@ impl Rate {
         Self { per_pixel: per_pixel * 1e-9, per_compressed_byte: per_compressed_byte * 1e-9 }
     }
 
-    /// Of one core, and of one engine.
+    /// The rates of one CPU core and of one NVDEC engine.
     fn of(codec: CodecId) -> [Self; 2] {
         match codec {
             CodecId::HEVC => [Self::in_nanoseconds(2.0, 150.0), Self::in_nanoseconds(0.25, 5.0)],
@@ -53,7 +56,7 @@ impl Rate {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Work {
     pub(crate) codec: CodecId,
-    /// Of one picture.
+    /// The number of pixels in one picture.
     pub(crate) pixels: usize,
     pub(crate) pictures: usize,
     pub(crate) compressed_bytes: u64,
@@ -63,7 +66,8 @@ pub(crate) struct Work {
     pub(crate) cores: usize,
 }
 
-/// How long a run takes on each side, if it need not wait, and a hardware decoder is at hand.
+/// How long a run takes on the CPU and on NVDEC, assuming no waiting and an existing hardware
+/// decoder.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Estimate {
     pub(crate) on_cpu: f64,
@@ -85,45 +89,47 @@ impl Work {
 }
 
 impl Estimate {
-    /// Whether NVDEC wins at its best.
+    /// Whether NVDEC is faster in its best case.
     pub(crate) fn favours_nvdec(self) -> bool {
         self.on_engine < self.on_cpu
     }
 }
 
-/// What a card is doing when a run asks for it.
+/// The load on a GPU's decoders when a run asks for one.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Load {
     pub(super) engines: usize,
     /// How many runs have a decoder.
     pub(super) running: usize,
-    /// Whether the card's limits allow one more.
+    /// Whether the GPU's limits allow one more decoder in use.
     pub(super) has_room: bool,
     /// Whether an idle decoder fits the run.
     pub(super) is_warm: bool,
-    /// How many decoders are being made.
+    /// How many decoders are being created.
     pub(super) making: usize,
     /// The engine time of the runs that have a decoder or wait for one.
     pub(super) backlog: f64,
-    /// The time that runs have lost for want of a decoder, since the last was made.
+    /// The time that runs have lost for lack of a decoder, since the last one was created.
     pub(super) forgone: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Choice {
-    /// With the time that an idle decoder would have saved.
+    /// Decode on the CPU. `forgone` is the time that an idle hardware decoder would have saved.
     Cpu {
         forgone: f64,
     },
     Nvdec,
-    /// NVDEC wins even after the runs that are ahead of this one.
+    /// Wait for a decoder, because NVDEC is faster even after the runs that are ahead of this one.
     Wait,
 }
 
-/// `later` is the engine time of the caller's runs that have not started.
+/// Chooses where to decode a run. `later` is the engine time of the caller's runs that have not
+/// started.
 pub(super) fn choose(run: Estimate, later: f64, load: Load) -> Choice {
-    // When the engines are busy, a run on the CPU spares the later runs its turn. So the CPU is
-    // right unless the engines would finish all the work before it finished this run.
+    // When the engines are busy, decoding this run on the CPU also shortens the wait of later runs.
+    // So the CPU is better unless the engines would finish all the work before the CPU finished
+    // this run.
     let is_engine_free = load.has_room && load.running < load.engines;
     let delay = if is_engine_free { 0.0 } else { (load.backlog + later) / load.engines as f64 };
     let saving = run.on_cpu - (delay + run.on_engine);
@@ -133,8 +139,9 @@ pub(super) fn choose(run: Estimate, later: f64, load: Load) -> Choice {
     if !load.has_room {
         return Choice::Wait;
     }
-    // A new decoder may repay its cost within this run. Otherwise it is made once the lack of it has
-    // cost as much, so that a steady workload gets it, and a brief one never pays more than double.
+    // A new decoder may repay its cost within this run. Otherwise it is created once the lack of
+    // one has cost as much as creating it (the ski rental rule). A steady workload then gets a
+    // decoder, and a brief one never pays more than double.
     let repays_now = saving > MAKING * (1 + load.making) as f64;
     let is_overdue = load.making == 0 && load.forgone >= MAKING;
     if load.is_warm || repays_now || is_overdue {
@@ -212,7 +219,8 @@ mod tests {
         assert_eq!(choose(run, 0.0, Load { engines: 1, ..busy }), CPU);
     }
 
-    /// When `count` equal runs are done, if `threads` threads take them in turn and follow `choose`.
+    /// The time at which `count` equal runs are done, if `threads` threads take them in turn and
+    /// follow `choose`.
     fn finishing_time(run: Estimate, count: usize, threads: usize, engines: usize) -> f64 {
         let (mut thread_ends, mut engine_ends) = (vec![0.0; threads], vec![0.0; engines]);
         let earliest = |ends: &[f64]| (0..ends.len()).min_by(|&a, &b| ends[a].total_cmp(&ends[b]));

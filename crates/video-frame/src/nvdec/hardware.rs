@@ -12,13 +12,13 @@ use super::api::{
 use super::shape::{OUTPUT_SURFACES, Shape};
 use crate::error::Fault;
 
-/// What the hardware says of the last picture that was decoded into a surface.
+/// The hardware's decode status for the last picture in a surface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
     InProgress,
     Sound,
     Damaged,
-    /// It reports nothing for this codec.
+    /// The hardware reports no status for this codec.
     Unknown,
 }
 
@@ -28,13 +28,13 @@ pub(super) struct HardwareDecoder {
     handle: Handle,
     room: Shape,
     shape: Shape,
-    /// Whether a call has failed, so that it is not worth keeping.
+    /// Whether a call has failed, so that the decoder must not be reused.
     has_failed: Cell<bool>,
 }
 
 impl HardwareDecoder {
-    /// A decoder for `shape`, which can later take pictures of up to `largest_size`. The card
-    /// supports both.
+    /// Creates a decoder for `shape`, which can later be reconfigured for pictures of up to
+    /// `largest_size`. The GPU must support both.
     pub(super) fn new(
         context: Context,
         shape: Shape,
@@ -82,9 +82,10 @@ impl HardwareDecoder {
         self.shape
     }
 
-    /// Its room [holds](Shape::holds) `shape`. The parser is starting a sequence.
+    /// Reconfigures the decoder when the parser starts a sequence. Its capacity must
+    /// [hold](Shape::holds) `shape`.
     pub(super) fn reconfigure(&mut self, shape: Shape) -> Result<(), Fault> {
-        // Surfaces are never given back, so a sequence that needs fewer changes nothing.
+        // A decoder never releases surfaces, so a sequence that needs fewer changes nothing.
         let shape = Shape { surfaces: shape.surfaces.max(self.room.surfaces), ..shape };
         if shape == self.shape {
             return Ok(());
@@ -137,10 +138,11 @@ impl HardwareDecoder {
         self.with_mapped(surface, queue, |_| Ok(()))
     }
 
-    /// Waits likewise, and starts a copy of the picture, without the padding of its rows.
+    /// Waits until the picture in `surface` is decoded, and starts copying it to a buffer without
+    /// row padding.
     ///
-    /// The copy takes microseconds. It frees the surface, however long the picture is
-    /// held, and however far behind the queue is that converts it.
+    /// The copy takes microseconds. It frees the surface for reuse, however long the picture is
+    /// kept and however far behind the converting queue is.
     pub(super) fn copy(&self, surface: c_int, queue: &Queue) -> Result<(Buffer, Event), Fault> {
         let handles = queue.device().native_handles().expect("CUDA has native handles");
         let [row_bytes, rows] = self.shape.surface_extent();
@@ -161,7 +163,8 @@ impl HardwareDecoder {
         Ok((buffer, copied))
     }
 
-    /// Mapping waits for the engine, and has the stream of `queue` write an output surface.
+    /// Maps `surface` during `read`. Mapping waits for the engine, and enqueues a write of an
+    /// output surface on the stream of `queue`.
     fn with_mapped<T>(
         &self,
         surface: c_int,
@@ -187,7 +190,8 @@ impl HardwareDecoder {
     /// Waits until nothing on `queue` uses the output surfaces, so that another queue may.
     pub(super) fn leave(&self, queue: &Queue) {
         let handles = queue.device().native_handles().expect("CUDA has native handles");
-        // Mapping puts work on the stream that the queue knows nothing of, so a command must follow.
+        // Mapping adds work to the stream that the queue does not track, so an empty command is
+        // added to wait on.
         // SAFETY: this command does nothing.
         let last = unsafe { handles.enqueue(queue, &[], &[], |_| ()) };
         if last.and_then(|last| last.wait()).is_err() {

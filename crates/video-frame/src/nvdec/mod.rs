@@ -1,10 +1,11 @@
 //! NVIDIA's hardware decoder, driven through `libnvcuvid`.
 //!
-//! FFmpeg can use NVDEC too, but it makes a new hardware decoder at each seek, which takes longer
-//! than most runs, and it never asks whether a picture was damaged. Here the hardware decoders
+//! FFmpeg can use NVDEC too, but it creates a new hardware decoder at each seek, which takes longer
+//! than most runs, and it never checks whether a picture was damaged. Here the hardware decoders
 //! belong to the [`card`], and a run borrows one if [`cost`] expects it to finish sooner that way.
 //!
-//! NVDEC never blames a file. Whatever it cannot vouch for is decoded again on the CPU.
+//! NVDEC never reports a file as damaged. Any frame that it cannot verify is decoded again on the
+//! CPU.
 
 mod api;
 mod card;
@@ -27,8 +28,8 @@ use self::shape::{Coding, Shape};
 use crate::error::Fault;
 use crate::ffmpeg::{CodecId, Demuxer, Frame, Packet};
 
-/// When frames for a CUDA device are decoded by its NVDEC engines. The frames are the same
-/// whichever side decodes them. `true` converts to `WhenFaster`, and `false` to `Never`.
+/// When the frames for a CUDA device are decoded by its NVDEC engines. The frames are identical
+/// whether NVDEC or the CPU decodes them. `true` converts to `WhenFaster`, and `false` to `Never`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Nvdec {
@@ -38,8 +39,8 @@ pub enum Nvdec {
     /// to finish sooner.
     #[default]
     WhenFaster,
-    /// NVDEC decodes all that it can, which leaves the CPU free for other work. That includes VP8,
-    /// VP9 and AV1, in which it does not report damage.
+    /// NVDEC decodes everything that it can, which leaves the CPU free for other work. That
+    /// includes VP8, VP9 and AV1, for which it does not report damage.
     Always,
 }
 
@@ -50,7 +51,7 @@ impl From<bool> for Nvdec {
 }
 
 impl Nvdec {
-    /// Why NVDEC is not even tried for a stream of this codec.
+    /// Why NVDEC is not tried for a stream of this codec; `None` if it can be tried.
     pub(crate) fn objection(self, codec: CodecId) -> Option<String> {
         let name = codec.name();
         match self {
@@ -66,27 +67,28 @@ impl Nvdec {
     }
 }
 
-/// What a run asks of the card.
+/// A run's request for a hardware decoder.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Demand {
     pub(crate) estimate: Estimate,
     /// The seconds that one engine would need for the caller's runs that have not started yet.
     pub(crate) later_seconds: f64,
-    /// Whether it takes NVDEC whatever the estimate says.
+    /// Whether the run must use NVDEC, whatever the estimate says.
     pub(crate) is_forced: bool,
-    /// Whether it would keep the decoder for the caller's next request.
+    /// Whether the run would keep the decoder for the caller's next request.
     pub(crate) is_walk: bool,
 }
 
-/// Turns the packets of one run into pictures on a GPU. After a fault it is of no further use.
+/// Decodes the packets of one run into pictures on a GPU. It must not be used after a fault.
 pub(crate) struct Decoder {
     screening: Screening,
     parser: Parser<Pipeline>,
 }
 
 impl Decoder {
-    /// A decoder for the run that starts with packet `first`, which is still to be sent. It is
-    /// `None` if the CPU is expected to finish sooner. This may wait for an engine to come free.
+    /// Claims a decoder for the run that starts with packet `first`, which the caller must still
+    /// send. Returns `None` if the CPU is expected to finish sooner. This may wait for an engine to
+    /// become free.
     pub(crate) fn claim(
         device: &Device,
         demuxer: &Demuxer,
@@ -106,12 +108,13 @@ impl Decoder {
         self.parser.listener().device()
     }
 
-    /// Whether the card lets it be kept between requests.
+    /// Whether this decoder's lease allows it to be kept between requests.
     pub(crate) fn may_be_kept(&self) -> bool {
         self.parser.listener().is_walk()
     }
 
-    /// Sends packet `number`. Its picture comes without planes unless it `may_be_wanted`.
+    /// Sends packet `number`. Unless `may_be_wanted` is true, its picture is returned without
+    /// planes.
     pub(crate) fn send(
         &mut self,
         packet: &Packet,
@@ -126,13 +129,13 @@ impl Decoder {
         self.parser.parse(screened.payload, number)
     }
 
-    /// Asks for the pictures that are being held back. No packet can follow.
+    /// Drains the decoder of its delayed pictures. No more packets can be sent.
     pub(crate) fn finish(&mut self) -> Result<(), Fault> {
         self.parser.finish()?;
         self.parser.listener_mut().flush()
     }
 
-    /// Takes the pictures that are ready, in the order that they are shown.
+    /// Takes the pictures that are ready, in display order.
     pub(crate) fn ready(&mut self) -> Vec<Frame> {
         self.parser.listener_mut().take_ready()
     }

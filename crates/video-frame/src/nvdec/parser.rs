@@ -15,22 +15,23 @@ const HAS_TIMESTAMP: c_ulong = 2;
 const END_OF_PICTURE: c_ulong = 8;
 
 pub(super) trait Listener {
-    /// A sequence starts. This returns how many surfaces the parser may decode into.
+    /// Called when a sequence starts. Returns how many surfaces the parser may decode into.
     fn start_sequence(&mut self, sequence: &Sequence) -> Result<u8, Fault>;
 
-    /// A picture is ready to be decoded.
+    /// Called when a picture is ready to be decoded.
     ///
     /// # Safety
     /// `picture` points to the parser's whole `CUVIDPICPARAMS`.
     unsafe fn decode(&mut self, picture: *const PictureParameters) -> Result<(), Fault>;
 
-    /// The picture in this surface is the next to be shown. The parser may then reuse the surface.
+    /// Called when the picture in this surface is next in display order. The parser may then reuse
+    /// the surface.
     fn display(&mut self, surface: c_int) -> Result<(), Fault>;
 }
 
 struct Shared<L> {
     listener: L,
-    /// The listener's first fault, which C cannot carry back to us.
+    /// The listener's first fault, which cannot be returned through the C library.
     fault: Option<Fault>,
 }
 
@@ -78,12 +79,12 @@ impl<L: Listener> Parser<L> {
         unsafe { &mut self.shared.as_mut().listener }
     }
 
-    /// `payload` is all of packet `number`.
+    /// `payload` must be the whole of packet `number`.
     pub(super) fn parse(&mut self, payload: &[u8], number: usize) -> Result<(), Fault> {
         self.submit(HAS_TIMESTAMP | END_OF_PICTURE, payload, number)
     }
 
-    /// Has all remaining pictures displayed.
+    /// Ends the stream, so that the parser displays all remaining pictures.
     pub(super) fn finish(&mut self) -> Result<(), Fault> {
         self.submit(END_OF_STREAM, &[], 0)
     }
@@ -107,7 +108,7 @@ impl<L: Listener> Parser<L> {
 
 impl<L> Drop for Parser<L> {
     fn drop(&mut self) {
-        // SAFETY: both are ours, and the parser that points to the listener goes first.
+        // SAFETY: both are ours, and the parser is destroyed before the listener that it points to.
         unsafe {
             if self.handle != 0 {
                 (self.functions.cuvidDestroyVideoParser)(self.handle);

@@ -1,8 +1,8 @@
 //! Following each picture from its packet, through a surface, to a frame.
 //!
-//! The engines work in the background, and asking for a picture waits for them. So a picture that
-//! the parser has displayed is left in its surface until a few more have followed, or until the
-//! parser wants that surface back.
+//! The engines work asynchronously, and fetching a picture waits for them. So a picture that the
+//! parser has displayed stays in its surface until a few more have followed, or until the parser
+//! needs that surface again.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::c_int;
@@ -21,10 +21,10 @@ use super::shape::{Coding, SPARE_SURFACES, Shape};
 use crate::error::Fault;
 use crate::ffmpeg::{CodecId, Description, Frame};
 
-/// How many displayed pictures are left to the engines.
+/// How many displayed pictures stay in their surfaces, so that the engines can work ahead.
 const PICTURES_AHEAD: usize = SPARE_SURFACES as usize - 1;
 
-/// What NVDEC gives for a packet.
+/// NVDEC's output for one packet.
 #[derive(Clone)]
 pub(crate) struct Picture {
     pub(crate) packet: usize,
@@ -34,17 +34,17 @@ pub(crate) struct Picture {
     pub(crate) planes: Option<Planes>,
 }
 
-/// The copy of a surface.
+/// A decoded surface, copied to a device buffer.
 #[derive(Clone)]
 pub(crate) struct Planes {
     buffer: Buffer,
     shape: Shape,
-    /// The first column and row that are shown.
+    /// The first column and the first row of the visible area.
     origin: [usize; 2],
 }
 
 impl Planes {
-    /// `format` has the size that is shown.
+    /// `format` must have the visible size.
     pub(crate) fn surface(&self, format: PictureFormat) -> Surface {
         let ([width, height], [left, top]) = (self.shape.size, self.origin);
         let (luma, plane) = (top * width + left, width * height);
@@ -70,22 +70,25 @@ struct Sent {
 }
 
 pub(super) struct Pipeline {
-    // Before `queue`, which keeps the device open for the lease's decoder.
+    // Declared before `queue` so that it is dropped first, because `queue` keeps the device open
+    // for the lease's decoder.
     lease: Lease,
     queue: Queue,
     codec: CodecId,
-    /// The left, top, right and bottom of what is shown, once a sequence has started.
+    /// The left, top, right and bottom of the visible area, once a sequence has started.
     display_area: Option<[usize; 4]>,
-    /// The packet that the parser has now.
+    /// The packet that the parser is processing.
     current: Option<Sent>,
-    /// The packet of each surface whose picture waits for its turn. Only H.264 and HEVC have such.
+    /// For each surface whose picture is waiting to be displayed, its packet. This is used only for
+    /// H.264 and HEVC.
     waiting: BTreeMap<c_int, Sent>,
-    /// The surface and the packet of each picture without a verdict, in the order of decoding.
+    /// The surface and the packet of each picture whose status has not been checked, in decoding
+    /// order.
     unchecked: VecDeque<(c_int, usize)>,
     damaged: BTreeSet<usize>,
     /// The pictures that the parser has displayed, and that are still in their surfaces.
     displayed: VecDeque<(c_int, Sent)>,
-    /// The end of the last copy from each surface.
+    /// For each surface, the event that completes its last copy.
     copies: BTreeMap<c_int, Event>,
     ready: Vec<Frame>,
 }
@@ -115,7 +118,7 @@ impl Pipeline {
         self.lease.is_walk()
     }
 
-    /// Announces the packet that the parser is given next.
+    /// Records the packet that the parser is given next.
     pub(super) fn expect(&mut self, packet: usize, screened: &Screened<'_>, may_be_wanted: bool) {
         let (is_key, description) = (screened.is_key, screened.description.clone());
         self.current = Some(Sent { packet, is_key, may_be_wanted, description });
@@ -144,11 +147,12 @@ impl Pipeline {
         self.current.clone().ok_or_else(|| Fault::content("NVDEC found a picture without a packet"))
     }
 
-    /// Turns the first displayed picture into a frame.
+    /// Turns the oldest displayed picture into a frame.
     fn fetch_oldest(&mut self) -> Result<(), Fault> {
         let Some((surface, sent)) = self.displayed.pop_front() else { return Ok(()) };
         let planes = sent.may_be_wanted.then(|| self.copy(surface, &sent)).transpose()?;
-        // A packet of VP9 or AV1 can hold hidden pictures too, whose damage counts against it.
+        // A VP9 or AV1 packet can also hold hidden pictures, and damage in those counts against the
+        // packet.
         while self.unchecked.front().is_some_and(|&(_, packet)| packet <= sent.packet) {
             self.check_oldest()?;
         }
@@ -169,7 +173,7 @@ impl Pipeline {
         Ok(Planes { buffer, shape, origin: [left, top] })
     }
 
-    /// Waits for the verdict on the first picture that has none.
+    /// Waits for the decode status of the oldest unchecked picture.
     fn check_oldest(&mut self) -> Result<(), Fault> {
         let Some((surface, packet)) = self.unchecked.pop_front() else { return Ok(()) };
         let hardware = self.hardware()?;
@@ -212,7 +216,7 @@ impl Listener for Pipeline {
         }
         match self.display_area.replace(area) {
             None => self.lease.configure(shape)?,
-            // The header of a sequence can be repeated, or change in ways that do not matter.
+            // A sequence header can be repeated, or change in ways that do not matter.
             Some(earlier) => {
                 let configured = self.hardware()?.shape();
                 let is_same = earlier == area && configured.size == shape.size;
@@ -243,7 +247,8 @@ impl Listener for Pipeline {
         while self.unchecked.iter().any(|&(used, _)| used == surface) {
             self.check_oldest()?;
         }
-        // The engines follow no stream, and a GPU that is busy may not have read the surface yet.
+        // The engines are not ordered by any stream, and a busy GPU may not have finished copying
+        // from the surface yet.
         self.copies.remove(&surface).iter().try_for_each(Event::wait)?;
         // SAFETY: the caller's promise; and the decoder was configured for the current sequence.
         unsafe { self.hardware()?.decode(picture) }?;
@@ -253,8 +258,9 @@ impl Listener for Pipeline {
     }
 
     fn display(&mut self, surface: c_int) -> Result<(), Fault> {
-        // In VP8, VP9 and AV1 a packet shows one picture at once, maybe one that an earlier packet
-        // decoded. The parser's own timestamps are of no use: it hands them out in sorted order.
+        // In VP8, VP9 and AV1 a packet displays one picture immediately, possibly one that an
+        // earlier packet decoded. The parser's timestamps cannot identify packets, because it hands
+        // them out in sorted order.
         let sent = match self.reorders() {
             true => self.waiting.remove(&surface),
             false => Some(self.current()?),

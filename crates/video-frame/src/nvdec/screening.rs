@@ -1,7 +1,8 @@
 //! Reading each packet's headers on the CPU, before NVDEC gets it.
 //!
-//! The frames must not depend on which side decodes. So FFmpeg says what a picture's size, colours
-//! and proportions are, and a stream is left to the CPU if FFmpeg would do more with it than decode.
+//! The frames must not depend on whether NVDEC or the CPU decodes them. So FFmpeg determines a
+//! picture's size, colour tags and pixel aspect ratio, and a stream is left to the CPU if FFmpeg
+//! would do more than plain decoding.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use crate::ffmpeg::{
     CodecId, Demuxer, Describer, Description, HeaderParser, Packet, PictureType, entry_of,
 };
 
-/// The unit that starts a temporal unit of AV1. MP4 and Matroska leave it out.
+/// The OBU that starts an AV1 temporal unit. MP4 and Matroska omit it.
 const TEMPORAL_DELIMITER: [u8; 2] = [0x12, 0];
 
 pub(super) struct Screening {
@@ -21,7 +22,8 @@ pub(super) struct Screening {
     headers: HeaderParser,
     describer: Describer,
     description: Arc<Description>,
-    /// Whether no packet has passed yet. `payload` then holds the container's parameter sets.
+    /// Whether no packet has been screened yet. `payload` then holds the container's parameter
+    /// sets.
     is_at_start: bool,
     payload: Vec<u8>,
 }
@@ -40,7 +42,8 @@ impl Screening {
         let (syntax, mut payload) = (demuxer.syntax(), Vec::new());
         if let Some(syntax) = syntax {
             syntax.record_to_annex_b(demuxer.configuration(), &mut payload).map_err(refusal)?;
-            // A stream that is refused should not cost a hardware decoder first.
+            // This check comes early, so that a rejected stream does not first pay for a hardware
+            // decoder.
             let data = first.data().unwrap_or_default();
             syntax.packet_to_annex_b(data, &mut Vec::new()).map_err(refusal)?;
         }
@@ -51,7 +54,8 @@ impl Screening {
         Ok(Self { codec, syntax, headers, describer, description, is_at_start: true, payload })
     }
 
-    /// That of the latest packet, or at first that of the first.
+    /// The description of the latest packet, or of the run's first packet if none has been
+    /// screened.
     pub(super) fn description(&self) -> &Description {
         &self.description
     }
@@ -73,7 +77,7 @@ impl Screening {
         if self.codec == CodecId::AV1 && is_key && !is_plain_av1_key(data) {
             return Err(refusal("AV1 with layers, a render size or other unusual headers"));
         }
-        // Each decoder has its own way to make up the references that such a start lacks.
+        // Decoders differ in how they synthesise the references that such a start lacks.
         if self.is_at_start && !is_key {
             return Err(refusal("a stream whose key frames depend on earlier pictures"));
         }

@@ -1,19 +1,20 @@
-//! What a stream needs of a hardware decoder, what that costs, and whether a card supports it.
+//! What a stream needs from a hardware decoder, how much memory that takes, and whether a GPU
+//! supports it.
 
 use super::api::{self, CHROMA_420, CHROMA_444, Capabilities, Context, check};
 use crate::error::Fault;
 use crate::ffmpeg::{CodecId, Description};
 
-/// Beyond those that the codec needs, so that an engine can work ahead of us.
+/// Surfaces in addition to those that the codec needs, so that an engine can work ahead.
 pub(super) const SPARE_SURFACES: u8 = 4;
 /// The most that any codec needs is 16 for references and one for the current picture.
 const MOST_SURFACES: u8 = 17 + SPARE_SURFACES;
 /// A surface is mapped only while its copy is enqueued.
 pub(super) const OUTPUT_SURFACES: u8 = 2;
-/// What a decoder takes besides its surfaces.
+/// The memory that a decoder uses in addition to its surfaces.
 const FIXED_BYTES: usize = 16 << 20;
 
-/// What a decoder cannot change once it is made.
+/// The properties that cannot change once a decoder is created.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Coding {
     pub(super) codec: u32,
@@ -41,7 +42,7 @@ impl Coding {
         self.depth.div_ceil(8) as usize
     }
 
-    /// NV12, P016, or their planar likes for 4:4:4.
+    /// The surface format: NV12, P016, or their planar equivalents for 4:4:4.
     pub(super) fn surface_format(self) -> u32 {
         2 * u32::from(self.chroma == CHROMA_444) + u32::from(self.depth > 8)
     }
@@ -56,42 +57,42 @@ impl Coding {
     }
 }
 
-/// What a sequence needs of a decoder, or the most that a decoder has room for.
+/// What a sequence needs from a decoder, or a decoder's capacity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Shape {
     pub(super) coding: Coding,
-    /// The coded width and height, which include the margins that are not shown. A mapped surface
-    /// has this size too, so that the driver neither crops nor scales.
+    /// The coded width and height, which include the cropped margins. A mapped surface has this
+    /// size too, so that the driver neither crops nor scales.
     pub(super) size: [usize; 2],
     pub(super) surfaces: u8,
 }
 
 impl Shape {
-    /// The shape to plan for, before the parser has seen a stream whose pictures show this size.
+    /// The shape to plan for before the parser has seen the stream, given its visible size.
     pub(super) fn expected(coding: Coding, size: [usize; 2]) -> Self {
         Self { coding, size, surfaces: MOST_SURFACES }
     }
 
-    /// Whether a decoder with room for `self` can be reconfigured for `other`.
+    /// Whether a decoder with the capacity `self` can be reconfigured for `other`.
     pub(super) fn holds(self, other: Self) -> bool {
         self.coding == other.coding && (0..2).all(|axis| other.size[axis] <= self.size[axis])
     }
 
-    /// The bytes in a row of a surface, without padding, and its rows of luma and chroma together.
+    /// The bytes per row of a surface without padding, and its total rows of luma and chroma.
     pub(super) fn surface_extent(self) -> [usize; 2] {
         let [width, height] = self.size;
         let rows = if self.coding.chroma == CHROMA_444 { 3 * height } else { height / 2 * 3 };
         [width * self.coding.sample_bytes(), rows]
     }
 
-    /// An estimate of the memory that a decoder of this size may come to hold, as it can be given
-    /// more surfaces. A quarter is added for padding and motion vectors.
+    /// An estimate of the most memory that a decoder of this size may use, since it can be given
+    /// more surfaces later. A quarter is added for padding and motion vectors.
     pub(super) fn bytes(self) -> usize {
         let surface: usize = self.surface_extent().iter().product();
         FIXED_BYTES + surface * usize::from(MOST_SURFACES + OUTPUT_SURFACES) / 4 * 5
     }
 
-    /// Refuses a shape that a card with these capabilities cannot decode.
+    /// Rejects a shape that a GPU with these capabilities cannot decode.
     pub(super) fn check_support(self, card: &Capabilities) -> Result<(), Fault> {
         let Self { coding, size: [width, height], .. } = self;
         if card.is_supported == 0 || card.surface_formats & (1 << coding.surface_format()) == 0 {

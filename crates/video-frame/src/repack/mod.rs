@@ -19,12 +19,15 @@ use crate::{
     VideoOptions, VideoWriter,
 };
 
-/// The start of the comment by which a copy is known. The rest names its source and its settings.
+/// The prefix of the comment tag that identifies a repacked copy. The rest of the tag records its
+/// source and its settings.
 const MARK: &str = "framestride repack";
 
-/// How videos are rewritten: smaller, in short groups, and tuned for the speed of decoding.
+/// Options for repacking, which rewrites videos smaller, with frequent key frames, and tuned for
+/// fast decoding.
 ///
-/// Frames keep their numbers and their times, and the sound its samples' times, so labels hold.
+/// Frames keep their indices and their times, and samples keep their times, so existing labels stay
+/// valid.
 ///
 /// ```no_run
 /// use video_frame::{RepackJob, RepackOptions};
@@ -45,7 +48,7 @@ pub struct RepackOptions {
     allows_truncated: bool,
 }
 
-/// What became of a video that could be repacked.
+/// The outcome for a video that was repacked successfully.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Repacked {
@@ -62,7 +65,8 @@ impl Default for RepackOptions {
 }
 
 impl RepackOptions {
-    /// H.264 at quality 55, with a shorter side of 256 and a key every 16 frames.
+    /// The defaults: H.264 at quality 55, with a shorter side of 256 and a key frame every 16
+    /// frames.
     pub fn new() -> Self {
         Self {
             shorter_side: 256,
@@ -73,13 +77,13 @@ impl RepackOptions {
         }
     }
 
-    /// The most pixels of the shorter side. A smaller video is not enlarged. Both sides are
-    /// rounded to even numbers.
+    /// Sets the largest length of the shorter side, in pixels. A smaller video is not enlarged.
+    /// Both sides are rounded to even numbers.
     pub fn shorter_side(self, pixels: usize) -> Self {
         Self { shorter_side: pixels, ..self }
     }
 
-    /// The most frames from one key frame to the next.
+    /// Sets the largest number of frames from one key frame to the next.
     pub fn key_interval(self, frames: usize) -> Self {
         Self { key_interval: frames, ..self }
     }
@@ -94,18 +98,20 @@ impl RepackOptions {
         Self { codec: name.into(), ..self }
     }
 
-    /// Whether a file that was cut short is repacked as far as it goes. Otherwise it is a bad file.
+    /// Sets whether a truncated file is repacked as far as it goes. If not, its job fails.
     pub fn allow_truncated(self, is_allowed: bool) -> Self {
         Self { allows_truncated: is_allowed, ..self }
     }
 
-    /// Does the jobs on all threads, and gives the outcome of each. A bad file stops no other.
+    /// Runs the jobs in parallel, and returns the outcome of each. A bad file does not stop the
+    /// other jobs.
     ///
-    /// A copy appears only when it is complete, so a run that was stopped can be repeated. It is
-    /// written again if its source or the settings have changed. No other file is ever replaced.
+    /// A copy appears only when it is complete, so an interrupted run can simply be repeated. A
+    /// copy is written again if its source or the settings have changed. No other file is ever
+    /// replaced.
     ///
     /// # Errors
-    /// If the settings make no sense, the disk is full, or the call is cancelled.
+    /// If the settings are invalid, the disk is full, or the call is cancelled.
     pub fn run(&self, jobs: &[RepackJob]) -> Result<Vec<Result<Repacked>>> {
         self.check()?;
         let sizes = Vec::from_iter(
@@ -132,7 +138,7 @@ impl RepackOptions {
                 let threads = num_threads().div_ceil(jobs.len() - at);
                 *outcome = watcher.enter(|| self.repack(job, threads, &progress));
                 is_stopped.fetch_or(outcome.as_ref().is_err_and(ends_the_run), Ordering::Relaxed);
-                // If this is cancelled, so is the next job.
+                // A cancellation here can be ignored, because the next job sees it too.
                 let _ = progress(1, 1);
             }
         });
@@ -158,7 +164,8 @@ impl RepackOptions {
         encoding
     }
 
-    /// A wrong setting must not pass for a data set of bad files.
+    /// Validates the settings first, so that a wrong setting is not reported as an error in every
+    /// file.
     fn check(&self) -> Result<()> {
         let reason = match VideoWriter::create(Destination::bytes("mp4"), 25.0, &self.encoding()) {
             _ if self.shorter_side < 2 => "the shorter side is at least 2".into(),
@@ -221,7 +228,7 @@ impl RepackOptions {
         ))
     }
 
-    /// In the displayed proportions, with square pixels.
+    /// The size of the copy, which has the source's display aspect ratio and square pixels.
     fn size(&self, video: &VideoDecoder) -> Result<[usize; 2]> {
         let (metadata, aspect) = (video.metadata(), video.pixel_aspect()?);
         let extent = [(metadata.width, aspect[0]), (metadata.height, aspect[1])]

@@ -23,8 +23,8 @@ pub(crate) struct Media {
     pub(super) http: Option<Arc<HttpSource>>,
 }
 
-/// Bytes that are read by position. That lets all demuxers of a video share one descriptor, across
-/// `fork` too.
+/// Positional reads, like `pread`. They let all demuxers of a video share one descriptor, even
+/// across `fork`.
 pub(crate) trait ReadAt: Send {
     /// Returns 0 at the end.
     fn read_at(&mut self, buffer: &mut [u8], position: u64) -> Result<usize, Fault>;
@@ -43,7 +43,8 @@ pub(crate) trait ReadAt: Send {
         Ok(filled)
     }
 
-    /// Reads a few bytes from each of some places that are far apart. A piece may come up short.
+    /// Reads several small ranges that are far apart. A piece is shorter than requested if the file
+    /// ends within it.
     fn read_pieces(&mut self, pieces: &[Range<u64>]) -> Result<Vec<Vec<u8>>, Fault> {
         let read = |piece: &Range<u64>| {
             let mut bytes = vec![0; (piece.end - piece.start) as usize];
@@ -54,7 +55,7 @@ pub(crate) trait ReadAt: Send {
         pieces.iter().map(read).collect()
     }
 
-    /// Reads a whole image, playlist or segment, which may have up to `most` bytes.
+    /// Reads a whole image, playlist or segment. It fails if that has more than `most` bytes.
     fn read_all(&mut self, most: u64) -> Result<Vec<u8>, Fault> {
         let size = self.size().filter(|&size| size <= most).ok_or_else(|| {
             io::Error::other(format!("a file that is read whole has more than {most} bytes"))
@@ -113,7 +114,7 @@ impl ReadAt for Media {
             (_, Place::Reader { reader, process }) => {
                 let mut reader = take_turn(reader, *process)?;
                 reader.seek(SeekFrom::Start(position))?;
-                // A reader is free to claim more than it was given room for.
+                // A faulty reader may report more bytes than the buffer holds.
                 reader.read(buffer).map(|count| count.min(buffer.len()))
             }
             _ => {
@@ -140,7 +141,8 @@ impl ReadAt for Media {
     }
 }
 
-/// Looks before opening, because opening a pipe would wait for its writer.
+/// Checks the file's type before opening it, because opening a pipe would block until it has a
+/// writer.
 fn open_regular_file(path: &Path) -> Result<File, Fault> {
     let metadata = fs::metadata(path)?;
     if metadata.is_dir() {
@@ -156,7 +158,7 @@ fn take_turn(
     reader: &Mutex<Box<dyn ReadSeek>>,
     owner: u32,
 ) -> io::Result<MutexGuard<'_, Box<dyn ReadSeek>>> {
-    // This comes before the lock, which a thread of the parent may have held at the fork.
+    // This check comes before the lock, which a thread of the parent may have held at the fork.
     if process::id() != owner {
         return Err(io::Error::other(
             "a reader or file object cannot be used after a fork, because the processes would \

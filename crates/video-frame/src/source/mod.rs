@@ -15,8 +15,8 @@ use std::{fmt, process};
 
 /// A media file: on disk, on the network, in memory, or behind a reader. Clones share it.
 ///
-/// A string or a path converts to a file on disk, and is never taken for a URL or a pattern. Only
-/// [`Source::url`] uses the network.
+/// A string or a path converts to a file on disk, and is never interpreted as a URL or a pattern.
+/// Only [`Source::url`] uses the network.
 #[derive(Clone)]
 pub struct Source(Arc<Place>);
 
@@ -55,8 +55,8 @@ impl Source {
         Self(Arc::new(Place::Bytes(Box::new(bytes))))
     }
 
-    /// A whole file from position 0 of `reader`. Threads take turns with it. In a forked child,
-    /// reading it is an error, because the processes might share its position.
+    /// A whole file, starting at position 0 of `reader`. Threads access the reader one at a time.
+    /// In a forked child, reading it is an error, because the processes might share its position.
     pub fn reader(reader: impl Read + Seek + Send + 'static) -> Self {
         Self(Arc::new(Place::Reader {
             reader: Mutex::new(Box::new(reader)),
@@ -114,7 +114,7 @@ impl From<std::ffi::OsString> for Source {
     }
 }
 
-/// The name in errors. A URL loses its password and its query, which may be secret.
+/// The name in errors. A URL is shown without its password and its query, which may be secret.
 impl fmt::Display for Source {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.0 {

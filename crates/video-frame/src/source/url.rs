@@ -6,7 +6,7 @@ use oxiri::IriRef;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use ureq::http::Uri;
 
-/// Characters that people and playlists leave in URLs, but that a request may not hold.
+/// Characters that appear unescaped in real URLs and playlists, but are not allowed in a request.
 const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
 pub(super) fn is_http(url: &str) -> bool {
@@ -19,7 +19,8 @@ pub(super) fn is_http(url: &str) -> bool {
 pub(super) fn without_secrets(url: &str) -> String {
     let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-    // A password with an unescaped slash or question mark looks like a port that is no number.
+    // A password with an unescaped slash or question mark makes the URL seem to have a non-numeric
+    // port.
     let port = authority.rsplit([']', '@']).next().and_then(|host| host.split_once(':'));
     let is_malformed = port.is_some_and(|(_, port)| port.parse::<u16>().is_err());
     let user = if is_malformed { rest } else { authority }.rfind('@');
@@ -32,13 +33,14 @@ pub(super) fn resolve(base: &str, reference: &str) -> String {
     IriRef::parse_unchecked(escape(base)).resolve_unchecked(&escape(reference)).into_inner()
 }
 
-/// The form in which a URL is requested. The errors do not quote it.
+/// Converts a URL to the form in which it is requested. The errors do not quote it, because it may
+/// hold secrets.
 pub(super) fn to_uri(url: &str) -> io::Result<Uri> {
     let invalid = |reason| io::Error::new(io::ErrorKind::InvalidInput, reason);
     if !is_http(url) {
         return Err(invalid("a playlist or a redirect may lead only to HTTP and HTTPS"));
     }
-    // A port that is no number would be taken for the default one.
+    // A non-numeric port would silently be treated as the default port.
     let has_valid_port = |uri: &Uri| {
         uri.port().is_some()
             || uri

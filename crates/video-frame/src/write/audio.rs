@@ -14,7 +14,7 @@ use crate::ffmpeg::output::{Muxer, SoundEncoder};
 use crate::ffmpeg::{CodecId, Packet, Resampler};
 use crate::progress::{Stage, report};
 
-/// The samples of each channel that are converted at once.
+/// How many samples per channel are converted at once.
 const BLOCK: usize = 1 << 15;
 
 /// The sound of a file that is being written.
@@ -22,7 +22,7 @@ pub(super) struct SoundTrack {
     encoder: SoundEncoder,
     stream: usize,
     channels: usize,
-    /// What is added to the times of its packets.
+    /// The offset that is added to the timestamps of its packets.
     shift: i64,
     is_empty: bool,
 }
@@ -55,7 +55,8 @@ impl SoundTrack {
                 codec.name()
             )));
         }
-        // An older muxer would move the video to keep the times above zero, and put it out of step.
+        // An older muxer would shift the video to keep all timestamps non-negative, which would put
+        // it out of sync.
         let needs_shift = output.container.is_matroska()
             && codec.id() == CodecId::OPUS
             && !Muxer::allows_for_delay();
@@ -65,7 +66,7 @@ impl SoundTrack {
         Ok(Self { encoder, stream, channels, shift, is_empty: true })
     }
 
-    /// `samples` as `[channels, samples]`, if they are sound that this track takes.
+    /// Validates `samples`, and returns them as `[channels, samples]`.
     pub(super) fn check(&self, samples: &Tensor) -> Result<Tensor, Fault> {
         let (shape, dtype, channels) = (samples.shape(), samples.dtype(), self.channels);
         let planar = if shape.len() == 1 { samples.unsqueeze(0)? } else { samples.clone() };
@@ -81,7 +82,7 @@ impl SoundTrack {
         Ok(planar)
     }
 
-    /// `samples` have been checked.
+    /// `samples` must come from [`check`](Self::check).
     pub(super) fn write(&mut self, output: &mut Output, samples: &Tensor) -> Result<(), Fault> {
         let count = samples.shape()[1];
         for start in (0..count).step_by(BLOCK) {
@@ -134,7 +135,8 @@ fn check_sound(rate: u32, channels: usize) -> Result<(), Fault> {
 
 /// Writes sound in any number of calls, in memory that does not grow with its length.
 ///
-/// The file appears at [`finish`](Self::finish). A writer that is dropped before leaves nothing.
+/// The file appears at [`finish`](Self::finish). A writer that is dropped before that leaves no
+/// file.
 ///
 /// ```no_run
 /// use video_frame::{AudioEncoding, AudioWriter, DType, Queue, Tensor};
@@ -148,10 +150,12 @@ fn check_sound(rate: u32, channels: usize) -> Result<(), Fault> {
 pub struct AudioWriter(Guarded<(SoundTrack, Output)>);
 
 impl AudioWriter {
-    /// Starts a file. If its codec lacks this rate, the sound is resampled to the next above it.
+    /// Starts a file. If the codec does not support this rate, the sound is resampled to the next
+    /// higher rate that it does support.
     ///
     /// # Errors
-    /// If the file cannot be made, or FFmpeg lacks the encoder, or that refuses the settings.
+    /// If the file cannot be created, FFmpeg lacks the encoder, or the encoder rejects the
+    /// settings.
     pub fn create(
         destination: impl Into<Destination>,
         sample_rate: u32,
@@ -170,13 +174,14 @@ impl AudioWriter {
     /// with full scale at 1, or `i16`.
     ///
     /// # Errors
-    /// If their shape or dtype is wrong, the writer stays as it was. Any other error ends it.
+    /// If the shape or the dtype is wrong, the writer stays usable. Any other error abandons the
+    /// file.
     pub fn write(&mut self, samples: &Tensor) -> Result<()> {
         let samples = self.0.inspect(|(track, _)| track.check(samples))?;
         self.0.change(|(track, output)| track.write(output, &samples))
     }
 
-    /// Completes the file. It gives the file's bytes for [`Destination::bytes`].
+    /// Completes the file. For [`Destination::bytes`], it returns the file's bytes.
     ///
     /// # Errors
     /// If there are no samples, or the file cannot be written.
@@ -194,7 +199,7 @@ impl fmt::Debug for AudioWriter {
 /// Writes `samples` as one file, with an [`AudioWriter`].
 ///
 /// # Errors
-/// Those of the writer.
+/// The same as for an [`AudioWriter`].
 pub fn save_audio(
     destination: impl Into<Destination>,
     samples: &Tensor,
@@ -208,7 +213,7 @@ pub fn save_audio(
 }
 
 impl AudioDecoder {
-    /// Writes these seconds as a new file, in memory that does not grow with them.
+    /// Writes a range of time as a new file, in memory that does not grow with its length.
     ///
     /// # Errors
     /// Those of [`samples`](Self::samples) and of an [`AudioWriter`], and if the destination is

@@ -1,7 +1,7 @@
-//! The packets of one stream that wait for those of the other.
+//! Buffering the packets of one stream until those of the other streams arrive.
 //!
-//! A caller may give all the frames before any sound. Players need the two side by side, so the
-//! packets wait, and beyond a few megabytes their data waits on disk.
+//! A caller may write all the frames before any sound. Players need the streams interleaved, so the
+//! packets are buffered, and beyond a few megabytes their data is spilled to disk.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -14,11 +14,11 @@ use crate::ffmpeg::{Packet, with_data};
 const MOST_BYTES_IN_MEMORY: usize = 8 << 20;
 
 pub(super) struct Backlog {
-    /// Each with the place and the length of its data, if that is on disk.
+    /// Each packet, with the offset and the length of its data if that is on disk.
     packets: VecDeque<(Packet, Option<(u64, usize)>)>,
     bytes_in_memory: usize,
     folder: PathBuf,
-    /// The file, and how much of it is used.
+    /// The spill file, and how many of its bytes are used.
     spill: Option<(File, u64)>,
 }
 

@@ -1,13 +1,15 @@
-//! When the frames that are written are shown, in the ticks of their stream.
+//! The timestamps of the frames that are written, in the ticks of their stream.
 
 use crate::ffmpeg::output::Rational;
 
-/// The ticks in a second of MPEG's clock, which all usual rates divide.
+/// The ticks per second of MPEG's clock, which all usual frame rates divide.
 pub(super) const USUAL_TICKS: u32 = 90_000;
 pub(super) const TICKS_OF_MATROSKA: u32 = 1000;
-/// This finds 30000/1001 and its like from a float.
+/// The largest numerator or denominator when a rate is converted to a fraction. It recovers rates
+/// such as 30000/1001.
 const LARGEST_TERM: i32 = 65_535;
-/// Matroska counts milliseconds, so two frames must be that far apart.
+/// The allowed frame rates. Matroska counts milliseconds, so two frames must be at least that far
+/// apart.
 const RATES: std::ops::RangeInclusive<f64> = 1e-3..=1e3;
 /// An MP4 holds the time from one frame to the next in 31 bits.
 const LONGEST_STEP: i64 = i32::MAX as i64;
@@ -15,11 +17,12 @@ const LONGEST_STEP: i64 = i32::MAX as i64;
 #[derive(Clone, Debug)]
 pub(super) struct Clock {
     pub(super) rate: Rational,
-    /// `None` while frames have no times of their own, and a tick is a frame.
+    /// `None` while the frames have no explicit times; one tick is then one frame.
     ticks_per_second: Option<u32>,
     /// The start of the last frame.
     latest: Option<i64>,
-    /// The last frame that was given a time, and how many have followed it.
+    /// The start of the last frame that had an explicit time, and the number of frames from that
+    /// one on.
     anchor: (i64, u64),
     end: Option<i64>,
 }
@@ -46,7 +49,7 @@ impl Clock {
         (seconds / f64::from(self.time_base())).round() as i64
     }
 
-    /// The starts of `count` more frames, each one step of the rate after the last.
+    /// The starts of `count` more frames, each one frame period after the previous one.
     pub(super) fn step(&mut self, count: usize) -> Vec<i64> {
         let start = |_| {
             let start = self.anchor.0 + self.ticks(self.anchor.1 as f64 / f64::from(self.rate));
@@ -57,7 +60,7 @@ impl Clock {
         (0..count).map(start).collect()
     }
 
-    /// The starts of frames at these times. The first call sets the `ticks_per_second`.
+    /// The starts of frames with these explicit times. The first call sets `ticks_per_second`.
     pub(super) fn place(
         &mut self,
         seconds: &[f64],
@@ -103,7 +106,7 @@ impl Clock {
         }
     }
 
-    /// When the last frame ends: as it was set, or else after one step of the rate.
+    /// When the last frame ends: at the time that was set, or else after one frame period.
     pub(super) fn end(&self) -> i64 {
         self.end.unwrap_or_else(|| self.clone().step(1)[0])
     }

@@ -9,12 +9,15 @@ const USUAL_QUALITY: u32 = 60;
 const USUAL_KEY_INTERVAL: usize = 120;
 /// FFmpeg's unit for a fixed quantiser.
 const LAMBDA_PER_STEP: f64 = 118.0;
-/// OpenH264 has no mode without a bit rate, so it gets one that a fixed quantiser never reaches.
+/// libvpx and OpenH264 need a bit rate even at a constant quality, so they get one that is never
+/// reached.
 const UNBOUNDED_BIT_RATE: u64 = 200_000_000;
-/// These keep an odd size with subsampled chroma. Others refuse it, or change it in silence.
+/// These encoders support an odd size with subsampled chroma. Others reject it, or silently change
+/// it.
 const KEEP_ODD_SIZES: [&str; 6] = ["libvpx", "libvpx-vp9", "libaom-av1", "ffv1", "mjpeg", "mpeg4"];
 
-/// The encoders of a codec, the best first. Any other name is taken for that of an encoder.
+/// The encoders of a codec, best first. A name that is not a known codec is treated as the name of
+/// an encoder.
 fn encoders_of(codec: &str, is_lossless: bool) -> Vec<&str> {
     match (codec, is_lossless) {
         ("h264", false) => vec!["libx264", "libopenh264"],
@@ -49,14 +52,14 @@ pub(super) fn audio(
     };
     let mut options =
         vec![("b", encoding.bit_rate.unwrap_or(each_channel * channels as u64).to_string())];
-    // For other counts FFmpeg refuses Opus's arrangements of speakers, or mixes their order up.
+    // For other channel counts FFmpeg rejects Opus's speaker layouts, or mixes up their order.
     if codec.name() == "libopus" && !matches!(channels, 1 | 2 | 6 | 8) {
         options.push(("mapping_family", "255".into()));
     }
     Ok((codec, owned(options, &encoding.options)))
 }
 
-/// All that is known of the video's encoder before the first frame.
+/// The encoder, the pixel format and the options, which are chosen before the first frame.
 pub(super) struct VideoChoice {
     pub(super) codec: Codec,
     pub(super) pixel_format: PixelFormat,
@@ -132,13 +135,14 @@ fn pixel_format(encoding: &VideoEncoding, codec: Codec) -> Result<PixelFormat, F
                     is_named(format, name)
                         && encoding.bit_depth.is_none_or(|bits| bits == format.depth())
                 }
-                // ProRes has nothing as low as 8 bits.
+                // Without a requested depth any depth is allowed, because ProRes has no 8-bit
+                // format.
                 None => {
                     !format.is_grey() && (format.depth() == depth || encoding.bit_depth.is_none())
                 }
             }
     };
-    // Players all take 4:2:0.
+    // The lowest depth is preferred, and then 4:2:0, which all players support.
     let rank =
         |format: &&PixelFormat| (format.depth(), format.chroma_shift() != [1, 1], format.is_rgb());
     all.iter().filter(fits).min_by_key(rank).copied().ok_or_else(|| {
@@ -157,7 +161,8 @@ fn pixel_format(encoding: &VideoEncoding, codec: Codec) -> Result<PixelFormat, F
     })
 }
 
-/// Our settings in the words of `encoder`. The error is why it has none for one of them.
+/// Translates our settings into the options of `encoder`. The error names a setting that it cannot
+/// support.
 fn tuning(
     encoder: &str,
     encoding: &VideoEncoding,
@@ -171,7 +176,7 @@ fn tuning(
     let is_intra = encoder == "ffv1";
     let key_interval =
         encoding.key_interval.unwrap_or(if is_intra { 1 } else { USUAL_KEY_INTERVAL });
-    // x264's threads often wait for each other, so its own default is this many too.
+    // x264's threads often wait for each other, so its own default is also 1.5 threads per core.
     let threads = if encoder.starts_with("libx264") { threads * 3 / 2 } else { threads };
     let mut options = vec![("g", key_interval.to_string()), ("threads", threads.to_string())];
     options.extend(fixed(&[("color_primaries", "bt709"), ("color_trc", "bt709")]));
@@ -217,7 +222,8 @@ fn tuning(
             _ => return Err(format!("the encoder {encoder} is not lossless; ffv1 and vp9 are")),
         }),
         (_, Some(bit_rate)) => vec![("b", bit_rate.to_string())],
-        // The caller's own choice of a rate or a quantiser must not be overruled by ours.
+        // If the caller's options set a rate or a quantiser, the default quality must not override
+        // them.
         _ if encoding.quality.is_none() && encoding.sets_any(&["b", "qp", "crf", "cq", "qmin", "qmax"]) => Vec::new(),
         ("libx264" | "libx264rgb" | "libx265", _) => vec![("crf", up_to(51.0))],
         ("libvpx-vp9" | "libaom-av1" | "libsvtav1", _) => vec![("crf", up_to(63.0)), ("b", "0".into())],

@@ -1,4 +1,4 @@
-//! The kinds of file that are written, by their extensions.
+//! The container formats that can be written, by file extension.
 
 use crate::error::Fault;
 use crate::ffmpeg::CodecId;
@@ -7,16 +7,17 @@ use crate::ffmpeg::output::Muxer;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Container {
     pub(super) extension: &'static str,
-    /// FFmpeg's name.
+    /// FFmpeg's name for the muxer.
     pub(super) muxer: &'static str,
-    /// The usual codec; `None` if it holds only sound.
+    /// The default video codec; `None` if the container holds only sound.
     pub(super) video: Option<&'static str>,
     pub(super) audio: &'static str,
-    /// Whether this file has a video.
+    /// Whether the file that is being written has a video stream.
     has_video: bool,
 }
 
-/// Each has the codecs that ordinary players expect in it.
+/// The extension, the muxer, and the video and audio codecs that ordinary players expect in that
+/// container.
 const CONTAINERS: [(&str, &str, Option<&str>, &str); 12] = [
     ("mp4", "mp4", Some("h264"), "aac"),
     ("m4v", "mp4", Some("h264"), "aac"),
@@ -58,7 +59,8 @@ impl Container {
         matches!(self.muxer, "matroska" | "webm")
     }
 
-    /// Whether a reader can tell where the sound starts, if its codec puts `delay` samples before it.
+    /// Whether a reader can tell where the sound starts, given that the encoder inserts `delay`
+    /// samples before it.
     pub(super) fn keeps_start_of(self, codec: CodecId, delay: i64) -> bool {
         match self.muxer {
             // Vorbis has a delay too, which its encoder reports only later.
@@ -72,13 +74,14 @@ impl Container {
         }
     }
 
-    /// AVI has one rate, and no times.
+    /// Whether frames can have explicit times. AVI has only a constant rate.
     pub(super) fn has_times(self) -> bool {
         self.muxer != "avi"
     }
 }
 
-/// Whether a file with this extension is written as a video; `None` if it is not written at all.
+/// Whether a file with this extension can hold video; `None` if the extension cannot be written at
+/// all.
 pub fn holds_video(extension: &str) -> Option<bool> {
     Container::of(extension, false).ok().map(|container| container.video.is_some())
 }

@@ -22,7 +22,7 @@ enum Place {
 }
 
 impl Destination {
-    /// A file on disk. An older one stays whole until the new one replaces it.
+    /// A file on disk. An existing file stays intact until the new one replaces it.
     pub fn path(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
         let extension = path.extension().unwrap_or_default().to_string_lossy().into();
@@ -34,12 +34,13 @@ impl Destination {
         Self { place: Place::Bytes, extension: format.into() }
     }
 
-    /// Any writer, which need not seek. The file waits in the temporary folder until it is complete.
+    /// Any writer, which need not be seekable. The file is kept in the temporary folder until it is
+    /// complete.
     pub fn writer(writer: impl Write + Send + 'static, format: &str) -> Self {
         Self { place: Place::Writer(Box::new(writer)), extension: format.into() }
     }
 
-    /// Takes the container of this extension, whatever a path's own is.
+    /// Uses the container for this extension, regardless of the path's own extension.
     #[must_use]
     pub fn format(self, format: &str) -> Self {
         Self { extension: format.into(), ..self }
@@ -93,10 +94,11 @@ impl fmt::Debug for Destination {
     }
 }
 
-/// A file that can seek, as muxers need. Dropping it leaves nothing behind.
+/// The temporary file that is being written. It is seekable, as muxers need, and dropping it leaves
+/// nothing behind.
 pub(super) enum Draft {
     InPlace(AtomicFile),
-    /// It is copied at the end.
+    /// A temporary file that is copied to the destination at the end.
     Elsewhere(File, Destination),
 }
 
@@ -116,7 +118,8 @@ impl Draft {
         }
     }
 
-    /// Gives the file's bytes, if they are the destination.
+    /// Moves or copies the file to its destination. For [`Destination::bytes`], it returns the
+    /// bytes.
     pub(super) fn publish(self) -> io::Result<Option<Vec<u8>>> {
         let (mut file, destination) = match self {
             Self::InPlace(draft) => return draft.publish().map(|()| None),

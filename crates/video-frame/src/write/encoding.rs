@@ -25,56 +25,59 @@ pub struct VideoEncoding {
     pub(super) layout: Option<FrameLayout>,
     pub(super) audio: AudioEncoding,
     pub(super) is_mute: bool,
-    /// Whether the speed of decoding counts for more than the size.
+    /// Whether decoding speed matters more than file size.
     pub(crate) is_for_sampling: bool,
-    /// Whether the last frame has a duration of its own, which an MP4 of reordered pictures loses.
+    /// Whether the last frame has an irregular duration, which an MP4 with reordered pictures
+    /// cannot store.
     pub(super) ends_unevenly: bool,
 }
 
 impl VideoEncoding {
-    /// The container's usual codec, in 8-bit 4:2:0, at quality 60, with a key every 120 frames.
+    /// The defaults: the container's usual codec, in 8-bit 4:2:0, at quality 60, with a key frame
+    /// every 120 frames.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// `h264`, `hevc`, `vp9`, `av1`, `ffv1`, or the name of any encoder of FFmpeg's.
+    /// Sets the codec: `h264`, `hevc`, `vp9`, `av1`, `ffv1`, or the name of any FFmpeg encoder.
     pub fn codec(self, name: impl Into<String>) -> Self {
         Self { codec: Some(name.into()), ..self }
     }
 
-    /// From 0 to 100, which is the best. The size of the file then follows from its contents.
+    /// Sets a constant quality, from 0 (worst) to 100 (best). The size of the file then depends on
+    /// its contents.
     pub fn quality(self, quality: u32) -> Self {
         Self { quality: Some(quality), ..self }
     }
 
-    /// Aims at this many bits in a second, in place of a quality.
+    /// Sets a target bit rate in bits per second, instead of a quality.
     pub fn bit_rate(self, bits: u64) -> Self {
         Self { bit_rate: Some(bits), ..self }
     }
 
-    /// The most frames from one key frame to the next.
+    /// Sets the largest number of frames from one key frame to the next.
     pub fn key_interval(self, frames: usize) -> Self {
         Self { key_interval: Some(frames), ..self }
     }
 
-    /// FFmpeg's name for it, such as `yuv444p`.
+    /// Sets the pixel format by its FFmpeg name, such as `yuv444p`.
     pub fn pixel_format(self, name: impl Into<String>) -> Self {
         Self { pixel_format: Some(name.into()), ..self }
     }
 
-    /// The bits of a sample, such as 10.
+    /// Sets the number of bits per sample, such as 10.
     pub fn bit_depth(self, bits: u32) -> Self {
         Self { bit_depth: Some(bits), ..self }
     }
 
-    /// Whether frames of `u8` come back exactly. They are stored as RGB: in FFV1, VP9 or PNG,
-    /// as the container allows, unless a codec is named.
+    /// Sets whether `u8` frames are stored without loss. They are then stored as RGB, in FFV1, VP9
+    /// or PNG as the container allows, unless a codec is named.
     pub fn lossless(self, is_lossless: bool) -> Self {
         Self { is_lossless, ..self }
     }
 
-    /// Whether the GPU that holds the frames encodes them. They must be on a CUDA device. This has
-    /// not been tested on hardware.
+    /// Sets whether NVENC encodes the frames, on the CUDA device that holds them. This has not been
+    /// tested on hardware.
     pub fn nvenc(self, is_used: bool) -> Self {
         Self { uses_nvenc: is_used, ..self }
     }
@@ -85,7 +88,7 @@ impl VideoEncoding {
         self
     }
 
-    /// Says where the channels of the frames are, which is otherwise told by their shape.
+    /// Sets the layout of the frames. By default it is inferred from their shape.
     pub fn layout(self, layout: FrameLayout) -> Self {
         Self { layout: Some(layout), ..self }
     }
@@ -104,7 +107,7 @@ impl VideoEncoding {
         self.options.iter().any(|(name, _)| names.contains(&name.as_str()))
     }
 
-    /// The error is why no encoder could follow it.
+    /// Checks that the settings are consistent. The error is the message.
     pub(super) fn check(&self) -> Result<(), String> {
         let rates = [self.quality.is_some(), self.bit_rate.is_some(), self.is_lossless];
         if let Some(quality) = self.quality.filter(|&quality| quality > 100) {
@@ -136,17 +139,19 @@ impl AudioEncoding {
         Self::default()
     }
 
-    /// `aac`, `opus`, `mp3`, `flac`, or the name of any encoder of FFmpeg's, such as `pcm_f32le`.
+    /// Sets the codec: `aac`, `opus`, `mp3`, `flac`, or the name of any FFmpeg encoder, such as
+    /// `pcm_f32le`.
     pub fn codec(self, name: impl Into<String>) -> Self {
         Self { codec: Some(name.into()), ..self }
     }
 
-    /// The bits in a second, over all channels. The default is 96,000 for each, and 64,000 in Opus.
+    /// Sets the bit rate of all channels together, in bits per second. The default is 96,000 per
+    /// channel, or 64,000 per channel for Opus.
     pub fn bit_rate(self, bits: u64) -> Self {
         Self { bit_rate: Some(bits), ..self }
     }
 
-    /// Resamples the sound to this rate. If the codec lacks it, that is an error.
+    /// Resamples the sound to this rate. It is an error if the codec does not support the rate.
     pub fn sample_rate(self, rate: u32) -> Self {
         Self { sample_rate: Some(rate), ..self }
     }

@@ -22,18 +22,20 @@ use crate::{
     Selection, Source, VideoDecoder,
 };
 
-/// Enough for the decoder to stay busy, and little beside its own pictures.
+/// The size of a batch: enough to keep the decoder busy, and small compared with the decoder's own
+/// pictures.
 const BATCH_BYTES: usize = 16 << 20;
 const MOST_BATCH_FRAMES: usize = 64;
-/// A reader takes a time for a frame's start if it is this near.
+/// The finest clock that is used, in ticks per second. A reader matches a time to a frame's start
+/// within one such tick.
 const FINEST_TICKS: u32 = 1_000_000;
 
 impl VideoDecoder {
     /// Writes the selected frames as a new video, in memory that does not grow with their number.
     ///
     /// Consecutive frames keep their times, and a [resampled](Selection::resampled) selection has
-    /// its own rate. Those are a span of time, and come with its sound. Other frames, and clips,
-    /// follow each other at the video's mean rate, without sound.
+    /// its own rate. Both cover a span of time, and are written with the sound of that span. Other
+    /// selections, including clips, are written at the video's mean rate, without sound.
     ///
     /// # Errors
     /// Those of [`frames`](Self::frames) and of a [`VideoWriter`]; and if the format normalises, or
@@ -68,29 +70,29 @@ pub(crate) struct Excerpt<'a> {
     pub(crate) encoding: &'a VideoEncoding,
     pub(crate) threads: usize,
     pub(crate) comment: Option<String>,
-    /// Whether it stands for the whole file in an MP4. All the sound is then kept, and its packets
-    /// are copied if they can be.
+    /// Whether this is a copy of the whole file into an MP4. All the sound is then kept, without
+    /// re-encoding if possible.
     pub(crate) is_whole: bool,
 }
 
-/// When the frames of an excerpt are shown.
+/// The timing of an excerpt's frames.
 struct Pace {
     fps: f64,
-    /// The ticks in a second that hold the frames' own times, if those do not follow the rate.
+    /// If the frames do not have a constant rate, a clock rate that can represent their times.
     own_ticks: Option<u32>,
-    /// The source's seconds that it shows, if it is a span of time.
+    /// The range of the source's time that the excerpt covers, if it is a continuous span.
     span: Option<Range<f64>>,
 }
 
 enum Sound {
     None,
     Decoded(AudioDecoder, SampleStream),
-    /// With the seconds of its tick.
+    /// Packets that are copied without re-encoding, and the unit of their timestamps in seconds.
     Copied(SoundCopy, f64),
 }
 
 impl Excerpt<'_> {
-    /// `progress` is told how many frames are done, and how many there are.
+    /// `progress` receives the number of frames that are done, and the total.
     pub(crate) fn save(
         &self,
         destination: Destination,
@@ -158,7 +160,7 @@ impl Excerpt<'_> {
         };
         let candidates = [timeline.ticks_per_second.min(FINEST_TICKS), USUAL_TICKS];
         let ticks = candidates.into_iter().find(holds_all).unwrap_or(FINEST_TICKS);
-        // A rate that the writer would round is no more exact than the times are.
+        // If the writer would have to round the rate, explicit times are used instead.
         let is_rate_exact = super::clock::Clock::new(fps).is_ok_and(|clock| {
             is_near(indices.len() as f64 / f64::from(clock.rate), span.end - span.start)
         });
@@ -178,11 +180,13 @@ impl Excerpt<'_> {
         {
             return Ok(Sound::None);
         }
-        // A span within a file that was cut short ends before the cut, or its frames were refused.
+        // A span of a truncated file ends before the truncation, or else its frames were already
+        // rejected.
         let audio = AudioOptions::new()
             .allow_truncated(!self.is_whole || self.video.check_end().is_ok())
             .open(source.clone())?;
-        // The clock of the sound is that of the default video, which this may not be.
+        // The sound's times are relative to the default video stream, and this may be another
+        // stream.
         let metadata = audio.metadata().clone();
         let offset = self.video.metadata().start_seconds - metadata.start_seconds;
         let (start, end) =
@@ -249,7 +253,8 @@ impl Excerpt<'_> {
         Guarded::new(destination, open).map(VideoWriter)
     }
 
-    /// Writes the sound a little beyond `until`, which counts from the source's time `start`.
+    /// Writes the sound up to slightly beyond `until`, which is relative to the source's time
+    /// `start`.
     fn pass_sound(
         &self,
         sound: &mut Sound,
@@ -282,7 +287,7 @@ impl Excerpt<'_> {
     }
 }
 
-/// What is the same for all the names of one file.
+/// A file's device and inode numbers, which are the same under all its names.
 pub(crate) fn identity(path: &Path) -> Option<[u64; 2]> {
     fs::metadata(path).ok().map(|file| [file.dev(), file.ino()])
 }

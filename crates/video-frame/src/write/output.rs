@@ -1,4 +1,4 @@
-//! A file that is being written: its container, and the order of its streams' packets.
+//! A file that is being written: its muxer, and the interleaving of its streams' packets.
 
 use std::mem::ManuallyDrop;
 use std::{io, process};
@@ -16,10 +16,11 @@ pub(super) struct Output {
     draft: Draft,
     /// A stream's setup is known once its encoder is open.
     setups: Vec<Option<StreamSetup>>,
-    /// For each stream: its packets that wait, and the seconds of its tick.
+    /// For each stream: its buffered packets, and the unit of its timestamps in seconds.
     backlogs: Vec<(Backlog, f64)>,
     has_header: bool,
-    /// The ticks in a second of an MP4's own clock, in which it says where streams start and end.
+    /// An MP4's movie timescale: the ticks per second in which it states where streams start and
+    /// end.
     pub(super) movie_rate: u32,
     pub(super) comment: Option<String>,
     /// The container's own options, which override ours.
@@ -89,7 +90,7 @@ impl Output {
         Ok(())
     }
 
-    /// False if no packet waits.
+    /// Writes the buffered packet with the earliest decoding time. Returns false if there is none.
     fn write_the_earliest(&mut self) -> Result<bool, Fault> {
         let time = |(stream, (backlog, tick)): (usize, &(Backlog, f64))| {
             Some((backlog.first()?.dts().unwrap_or(i64::MIN) as f64 * tick, stream))
@@ -108,7 +109,8 @@ impl Output {
     }
 }
 
-/// The state of a writer, which is lost at a failure that may have left a gap in the file.
+/// Holds the state of a writer, and discards it after any failure that may have left a gap in the
+/// file.
 pub(super) struct Guarded<State> {
     name: String,
     state: ManuallyDrop<Option<State>>,
@@ -133,7 +135,7 @@ impl<State> Guarded<State> {
         &self.name
     }
 
-    /// For checks, whose refusal leaves the writer as it was.
+    /// Runs a read-only check, whose failure leaves the writer usable.
     pub(super) fn inspect<T>(&self, check: impl FnOnce(&State) -> Result<T, Fault>) -> Result<T> {
         self.check_usable()?;
         check(self.state.as_ref().expect("it is usable")).map_err(|fault| self.error(fault))
@@ -177,7 +179,8 @@ impl<State> Guarded<State> {
 
 impl<State> Drop for Guarded<State> {
     fn drop(&mut self) {
-        // A forked child has none of the encoders' threads to wait for, and the file is its parent's.
+        // A forked child leaks the state: the encoders' threads do not exist there, and the file
+        // belongs to the parent.
         if self.process == process::id() {
             *self.state = None;
         }

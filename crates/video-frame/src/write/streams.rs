@@ -12,11 +12,11 @@ use crate::error::{Fault, Result};
 use crate::ffmpeg::CodecId;
 use crate::ffmpeg::output::VideoEncoder;
 
-/// What one stream of a [`StreamWriter`] is given, and how that is encoded.
+/// The input of one stream of a [`StreamWriter`], and its encoding.
 #[derive(Clone, Debug)]
 pub enum StreamPlan {
-    /// Frames at this rate. Options that the container has, such as `movflags`, go to it. Any
-    /// encoder takes `crf` and `preset`.
+    /// Frames at this rate. Options that the muxer knows, such as `movflags`, are passed to the
+    /// muxer. `crf` and `preset` are accepted for any encoder.
     Video(f64, VideoEncoding),
     /// Sound with this rate and this many channels.
     Audio(u32, usize, AudioEncoding),
@@ -27,7 +27,7 @@ enum Track {
     Sound(SoundTrack),
 }
 
-/// As a [`VideoWriter`](super::VideoWriter), with any number of streams.
+/// Like a [`VideoWriter`](super::VideoWriter), with any number of streams.
 #[expect(missing_debug_implementations, reason = "it is not part of the public interface")]
 pub struct StreamWriter(Guarded<(Vec<Track>, Output)>);
 
@@ -35,7 +35,7 @@ impl StreamWriter {
     /// Starts a file with these streams, in this order.
     ///
     /// # Errors
-    /// If the file cannot be made, or FFmpeg lacks an encoder, or the settings make no sense.
+    /// If the file cannot be created, FFmpeg lacks an encoder, or the settings are invalid.
     pub fn create(destination: Destination, plans: &[StreamPlan]) -> Result<Self> {
         let open = |destination: Destination| {
             let has_video = plans.iter().any(|plan| matches!(plan, StreamPlan::Video(..)));
@@ -53,7 +53,7 @@ impl StreamWriter {
     /// # Errors
     /// As for [`VideoWriter::write`](super::VideoWriter::write).
     pub fn write(&mut self, stream: usize, data: &Tensor) -> Result<()> {
-        // Data that is refused must leave the writer usable, which a failed change does not.
+        // The data is validated first, because a failure inside `change` would abandon the file.
         self.0.inspect(|(tracks, output)| match tracks.get(stream) {
             Some(Track::Video(video)) => video.accept(output, data, None).map(drop),
             Some(Track::Sound(sound)) => sound.check(data).map(drop),
@@ -68,7 +68,7 @@ impl StreamWriter {
         })
     }
 
-    /// Completes the file. It gives the file's bytes for [`Destination::bytes`].
+    /// Completes the file. For [`Destination::bytes`], it returns the file's bytes.
     ///
     /// # Errors
     /// If a stream is empty, or the file cannot be written.
@@ -94,7 +94,7 @@ impl Track {
                 let of_container =
                     encoding.options.iter().filter(|(name, _)| output.muxer.has_option(name));
                 output.options.extend(of_container.cloned());
-                // Encoders have `strict` too.
+                // `strict` is an option of both muxers and encoders, so it goes to both.
                 encoding
                     .options
                     .retain(|(name, _)| name == "strict" || !output.muxer.has_option(name));
@@ -108,8 +108,9 @@ impl Track {
     }
 }
 
-/// Programs give x264's `crf` and `preset` without naming an encoder, and ours may be another. One
-/// that lacks them takes `crf` as a quality if it has the same scale, and does without otherwise.
+/// Adapts x264's `crf` and `preset`, which programs pass without naming an encoder. If the chosen
+/// encoder lacks them, `crf` becomes a quality where the codec has the same scale, and the rest is
+/// dropped.
 fn follow_x264_options(encoding: &mut VideoEncoding, container: Container) -> Result<(), Fault> {
     const WORST_CRF: f64 = 51.0;
     let codec = VideoChoice::new(encoding, container, 1)?.codec;

@@ -16,8 +16,8 @@ pub(super) const SOUND_STREAM: usize = 1;
 
 /// Writes a video in any number of calls, in memory that does not grow with its length.
 ///
-/// The file appears at [`finish`](Self::finish). A writer that is dropped before leaves nothing,
-/// and an older file stays whole.
+/// The file appears at [`finish`](Self::finish). A writer that is dropped before that leaves no new
+/// file, and an existing file stays intact.
 ///
 /// ```no_run
 /// use video_frame::{FrameFormat, Queue, VideoDecoder, VideoEncoding, VideoWriter};
@@ -40,10 +40,10 @@ pub(super) struct Writing {
 }
 
 impl VideoWriter {
-    /// Starts a video of `fps` frames in a second, without sound.
+    /// Starts a video of `fps` frames per second, without sound.
     ///
     /// # Errors
-    /// If the file cannot be made, or FFmpeg lacks the encoder, or the settings make no sense.
+    /// If the file cannot be created, FFmpeg lacks the encoder, or the settings are invalid.
     pub fn create(
         destination: impl Into<Destination>,
         fps: f64,
@@ -78,22 +78,24 @@ impl VideoWriter {
         Guarded::new(destination.into(), open).map(Self)
     }
 
-    /// Adds frames, each one step of the rate after the last.
+    /// Adds frames, each one frame period after the previous one.
     ///
     /// They are NCHW or NHWC, or one frame without the first axis, on any device and with any
     /// strides. They are RGB or grey, as `u8`, `u16`, or floats from 0 to 1.
     ///
     /// # Errors
-    /// If their shape, dtype or values are wrong, or their size differs from the first frame's,
-    /// the writer stays as it was. Any other error ends it.
+    /// If the shape, the dtype or the values are wrong, or the size differs from the first frame's,
+    /// the writer stays usable. Any other error abandons the file.
     pub fn write(&mut self, frames: &Tensor) -> Result<()> {
         self.write_timed(frames, None)
     }
 
-    /// As [`write`](Self::write), with the time at which each frame appears, for a variable rate.
+    /// Like [`write`](Self::write), with a presentation time for each frame, for a variable frame
+    /// rate.
     ///
     /// # Errors
-    /// Also if the times do not rise from 0 or more, or the first frames had none.
+    /// As for [`write`](Self::write). Also if the times are negative or do not increase, or if the
+    /// first frames were written without times.
     pub fn write_at(&mut self, frames: &Tensor, pts_seconds: &[f64]) -> Result<()> {
         self.write_timed(frames, Some(pts_seconds))
     }
@@ -105,10 +107,10 @@ impl VideoWriter {
         self.0.change(|Writing { video, output, .. }| video.write(output, accepted))
     }
 
-    /// Holds the last frame until this time. Otherwise it stays for one step of the rate.
+    /// Displays the last frame until this time. By default it lasts for one frame period.
     ///
     /// # Errors
-    /// If the frames have no times, or this one is not after the last.
+    /// If the frames were written without times, or `seconds` is not after the last frame's time.
     pub fn end_at(&mut self, seconds: f64) -> Result<()> {
         let mut clock = self.0.inspect(|writing| Ok(writing.video.clock.clone()))?;
         self.0.inspect(|_| clock.end_at(seconds).map_err(Fault::Request))?;
@@ -135,7 +137,7 @@ impl VideoWriter {
         })
     }
 
-    /// Completes the file. It gives the file's bytes for [`Destination::bytes`].
+    /// Completes the file. For [`Destination::bytes`], it returns the file's bytes.
     ///
     /// # Errors
     /// If there are no frames, or the file cannot be written.

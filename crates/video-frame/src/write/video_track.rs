@@ -14,7 +14,7 @@ use crate::ffmpeg::CodecId;
 use crate::ffmpeg::output::{Codec, VideoEncoder, VideoSetup};
 use crate::progress::{Stage, report};
 
-/// MPEG-4 part 2 holds the ticks in a second in 16 bits.
+/// MPEG-4 part 2 stores its clock rate in 16 bits.
 const MOST_TICKS_OF_MPEG4: u32 = 60_000;
 
 pub(super) struct VideoTrack {
@@ -22,9 +22,10 @@ pub(super) struct VideoTrack {
     choice: VideoChoice,
     layout: Option<FrameLayout>,
     pub(super) clock: Clock,
-    /// It opens with the first frame, which tells the size.
+    /// It is opened at the first frame, which determines the size.
     encoder: Option<VideoEncoder>,
-    /// The planes and the start of the last frame, whose duration the next one tells.
+    /// The planes and the start of the last frame. It is held back because its duration depends on
+    /// the next frame.
     pending: Option<(Tensor, i64)>,
     pub(super) ticks_per_second: u32,
     pub(super) pixel_aspect: [u32; 2],
@@ -32,7 +33,7 @@ pub(super) struct VideoTrack {
 
 /// Frames that a track has checked, and their times.
 pub(super) struct Accepted {
-    /// In NCHW.
+    /// The frames, as NCHW.
     frames: Tensor,
     starts: Vec<i64>,
     /// The track's clock once they are written.
@@ -66,7 +67,7 @@ impl VideoTrack {
         self.choice.codec
     }
 
-    /// Checks frames and any times of theirs, and changes nothing.
+    /// Validates frames and their optional times, without changing the track.
     pub(super) fn accept(
         &self,
         output: &Output,
@@ -95,7 +96,7 @@ impl VideoTrack {
         self.choice.pixel_format.depth()
     }
 
-    /// The frames as NCHW.
+    /// Validates the frames, and returns them as NCHW.
     fn check_frames(&self, frames: &Tensor) -> Result<Tensor, Fault> {
         let planar = channels_first("write", frames, self.layout, &[1, 3])?;
         let size @ [width, height] = [planar.shape()[3], planar.shape()[2]];
@@ -151,7 +152,7 @@ impl VideoTrack {
             None => self.open_encoder(output, frame)?,
         };
         let planes = separate(frame, self.encoder.insert(encoder).format())?.to(&Queue::cpu())?;
-        // A GPU converts this frame while the last one is encoded.
+        // A GPU converts this frame while the previous one is encoded.
         self.encode_pending(output, start)?;
         self.pending = Some((planes, start));
         Ok(())

@@ -1,5 +1,6 @@
-//! The references of AV1. A picture names seven of eight slots, and the slots that it then fills.
-//! All else that it inherits, such as probabilities and film grain, is in those seven too.
+//! The references of AV1 pictures. A picture refers to seven of the eight reference slots, and
+//! names the slots that it then overwrites. All other state that it inherits, such as probabilities
+//! and film grain, also comes from those seven slots.
 
 use std::ops::Range;
 
@@ -14,13 +15,15 @@ const TILE_GROUP: u8 = 4;
 const METADATA: u8 = 5;
 const REPEATED_FRAME_HEADER: u8 = 7;
 const PADDING: u8 = 15;
-/// The kinds of metadata that stay in force for later pictures: light levels, and the display.
+/// The kinds of metadata that stay in force for later pictures: content light level and mastering
+/// display.
 const LASTING_METADATA: [u8; 2] = [1, 2];
 const KEY_PICTURE: u32 = 0;
 const INTER_PICTURE: u32 = 1;
-/// The fields that are read here end sooner.
+/// The fields that are parsed here all lie within this many bytes.
 const HEAD_BYTES: usize = 24;
-/// Zeroed data reads as a picture that fills no slot, so this many zeros in a row are suspect.
+/// Zeroed data parses as a picture that fills no slot, so this many zero bytes in a row are treated
+/// as damage.
 const SUSPECT_ZEROS: usize = 8;
 
 #[derive(Default)]
@@ -43,9 +46,9 @@ struct Unit {
 #[derive(Clone, Copy)]
 enum Owner {
     Picture(usize),
-    /// It stays if any picture of its packet does.
+    /// The unit is kept if any picture of its packet is kept.
     Packet,
-    /// It always stays.
+    /// The unit is always kept.
     Stream,
 }
 
@@ -62,7 +65,8 @@ pub(super) fn read<'a>(
     let header = first_sequence(&mut &**packets.first()?);
     let header = header.or_else(|| first_sequence(&mut configured))?;
     let sequence = read_sequence(&mut Bits::without_escapes(&header))?;
-    // Without order hints nothing would show that a header is damaged, and there is no hierarchy.
+    // Without order hints a damaged header could not be detected, and the stream has no hierarchy
+    // to exploit.
     refuse_if(sequence.frame_id_bits > 0 || sequence.order_hint_bits == 0)?;
 
     let mut stream = Av1 { packets: packets.into(), ..Av1::default() };
@@ -94,7 +98,7 @@ pub(super) fn read<'a>(
 }
 
 impl Av1<'_> {
-    /// Reads section 5.9.2 as far as the references.
+    /// Parses a frame header (section 5.9.2) as far as its references.
     fn add_picture(
         &mut self,
         sequence: &Sequence,
@@ -145,7 +149,8 @@ impl Av1<'_> {
         if is_shown { self.show(hint, hint_bits) } else { refuse_if(filled == 0) }
     }
 
-    /// Encoders number the pictures that are shown one by one, and a damaged header breaks that.
+    /// Checks the order hint of a displayed picture. Encoders number those consecutively, so a
+    /// break means a damaged header.
     fn show(&mut self, hint: u32, hint_bits: u32) -> Option<()> {
         refuse_if(hint != self.next_shown)?;
         self.next_shown = (hint + 1) % (1 << hint_bits);

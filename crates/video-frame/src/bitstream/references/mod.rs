@@ -1,8 +1,9 @@
-//! Which pictures each picture is predicted from, and how to take the others out of a stream.
+//! Finding which pictures each picture is predicted from, and thinning a stream, which means
+//! removing the pictures that are not needed.
 //!
-//! What is left is a valid stream, so any decoder gives its pictures bit for bit as before, and
-//! still reports a reference that is missing. A reader gives `None` for anything that it does not
-//! fully understand, or that no sound stream has; then every picture is decoded.
+//! A thinned stream is still valid, so any decoder outputs its pictures bit for bit as before, and
+//! still reports a missing reference. A parser returns `None` for anything that it does not fully
+//! understand, or that no valid stream has. Every picture is then decoded.
 
 mod av1;
 mod h264;
@@ -11,20 +12,20 @@ mod hevc;
 use super::Syntax;
 use crate::ffmpeg::CodecId;
 
-/// One coded picture. Pictures are numbered in the order of decoding.
+/// One coded picture. Pictures are numbered in decoding order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Picture {
-    /// Counted from the first packet that was read.
+    /// Its packet, counted from the first packet that was parsed.
     pub(crate) packet: usize,
     /// The earlier pictures that it cannot be decoded without.
     pub(crate) needs: Vec<usize>,
-    /// Of its coded samples; zero if it only shows an earlier picture.
+    /// The size of its coded samples; zero if it only displays an earlier picture.
     pub(crate) bytes: usize,
-    /// Whether it is the picture that its packet gives.
+    /// Whether it is the picture that its packet outputs.
     pub(crate) is_shown: bool,
 }
 
-/// What becomes of a packet.
+/// What thinning does to a packet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Edit {
     Keep,
@@ -32,22 +33,23 @@ pub(crate) enum Edit {
     Replace(Vec<u8>),
 }
 
-/// The headers of consecutive packets, of which the first is a key.
+/// The parsed headers of consecutive packets, of which the first is a key frame.
 pub(crate) trait Headers {
     fn pictures(&self) -> &[Picture];
 
-    /// An edit for each packet, which leaves a stream of the pictures that are `kept`. Those
-    /// include the first, and all that any of them needs.
+    /// An edit for each packet, which leaves a stream of only the `kept` pictures. Those must
+    /// include the first picture, and every picture that a kept one needs.
     fn thin(&self, kept: &[bool]) -> Option<Vec<Edit>>;
 }
 
-/// Whether [`read`] knows this codec. A picture of VP9 takes motion vectors from the one decoded
-/// before it, whatever its references are, so next to nothing could be dropped.
+/// Whether [`read`] supports this codec. A VP9 picture takes motion vectors from the previously
+/// decoded picture, whatever its references are, so almost nothing could be dropped.
 pub(crate) fn can_read(codec: CodecId) -> bool {
     matches!(codec, CodecId::AV1 | CodecId::H264 | CodecId::HEVC)
 }
 
-/// `configuration` is the container's record, and the first packet has any later parameter sets.
+/// Parses the headers of `packets`. `configuration` is the container's record, and the first packet
+/// must carry any newer parameter sets.
 pub(crate) fn read<'a>(
     codec: CodecId,
     configuration: &[u8],
@@ -61,14 +63,16 @@ pub(crate) fn read<'a>(
     }
 }
 
-/// Follows a run packet by packet, to notice a picture whose reference is not in the stream, as
-/// after a splice in an open group. FFmpeg makes such a reference up, and reports nothing.
+/// Follows a run packet by packet, to detect a picture whose reference is not in the stream, as
+/// after a splice in an open GOP. FFmpeg synthesises such a reference, and reports nothing.
 pub(crate) trait Continuity: Send {
-    /// Whether the picture of the next packet lacks one. After `None`, nothing more is known.
+    /// Whether the picture of the next packet lacks a reference. After `None`, this must not be
+    /// relied on again.
     fn lacks_a_reference(&mut self, packet: &[u8]) -> Option<bool>;
 }
 
-/// `configuration` is as for [`read`]. AV1 needs no such help, since its decoder refuses.
+/// `configuration` is as for [`read`]. AV1 needs no such check, because its decoder reports a
+/// missing reference.
 pub(crate) fn continuity(codec: CodecId, configuration: &[u8]) -> Option<Box<dyn Continuity>> {
     match codec {
         CodecId::H264 => h264::continuity(Syntax::h264(configuration), configuration),

@@ -1,6 +1,7 @@
-//! Bringing subsampled chroma to the size of the picture by linear interpolation.
+//! Upsampling chroma to the size of the picture by linear interpolation.
 //!
-//! The conversion of video repeats each sample instead, which leaves steps at the edges of colours.
+//! The conversion for video repeats each chroma sample instead, which leaves visible steps at
+//! colour edges.
 
 use media_picture::internal::{Matrix, Picture, PictureFormat, Plane};
 
@@ -48,7 +49,8 @@ where
     work(&Picture { format, planes: [picture.planes[0], blue, red] })
 }
 
-/// The nearer and the further of `count` samples, each of which lies between its two pixels.
+/// The indices of the nearer and the farther chroma sample for `pixel`. There are `count` samples,
+/// each sited midway between its two pixels.
 fn neighbours(pixel: usize, count: usize) -> [usize; 2] {
     let near = pixel / 2;
     [near, if pixel.is_multiple_of(2) { near.saturating_sub(1) } else { (near + 1).min(count - 1) }]

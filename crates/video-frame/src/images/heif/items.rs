@@ -28,13 +28,14 @@ impl<'a> Fields<'a> {
         Some((self.number(1)?, self.number(3)?))
     }
 
-    /// An item's number, or a count of items, which later versions of a box make longer.
+    /// An item ID or a count of items. Later versions of a box use four bytes for these instead of
+    /// two.
     fn id(&mut self, is_long: bool) -> Option<usize> {
         self.number(if is_long { 4 } else { 2 })
     }
 }
 
-/// The boxes in `bytes`, up to the first that is cut short.
+/// The boxes in `bytes`, up to the first that is truncated.
 pub(super) fn boxes(bytes: &[u8]) -> impl Iterator<Item = Boxed<'_>> {
     let mut rest = Fields(bytes);
     let next = move || {
@@ -59,7 +60,7 @@ pub(super) struct Item<'a> {
     pub(super) is_hidden: bool,
     /// The pieces of its data; `None` for one that is not in the file.
     extents: Vec<Option<&'a [u8]>>,
-    /// In the order in which they apply.
+    /// The item's properties, in the order in which they apply.
     pub(super) properties: Vec<Boxed<'a>>,
     /// The kind of each reference, and the item that it leads to.
     references: Vec<(&'a [u8; 4], usize)>,
@@ -74,7 +75,7 @@ impl<'a> Item<'a> {
         self.references.iter().filter(move |(own, _)| *own == kind).map(|&(_, to)| to)
     }
 
-    /// `None` if any of it is missing, or it has more than `most` bytes.
+    /// The item's data; `None` if any of it is missing, or it has more than `most` bytes.
     pub(super) fn data(&self, most: usize) -> Option<Vec<u8>> {
         let pieces = self.extents.iter().copied().collect::<Option<Vec<_>>>()?;
         let size = pieces.iter().map(|piece| piece.len()).sum();
@@ -117,7 +118,8 @@ impl<'a> Items<'a> {
         Some(())
     }
 
-    /// An item's data is in the `file`, or among the `inline` bytes of the `meta` box.
+    /// Reads the `iloc` box. An item's data is in `file`, or in the `inline` bytes of the `meta`
+    /// box.
     fn read_places(&mut self, list: &[u8], file: &'a [u8], inline: &'a [u8]) -> Option<()> {
         let mut list = Fields(list);
         let ((version, _), sizes) = (list.version()?, list.number(2)?);
@@ -129,7 +131,7 @@ impl<'a> Items<'a> {
             let is_in_this_file = list.number(2)? == 0;
             let store = [file, inline].get(method).copied().filter(|_| is_in_this_file);
             let (base, count) = (list.number(base_bytes)?, list.number(2)?);
-            // Extents that take no bytes to list could be listed without end.
+            // Extents whose entries have no size could be listed in huge numbers by a tiny box.
             if count > 1 && length_bytes == 0 {
                 return None;
             }

@@ -1,7 +1,7 @@
 //! AVIF and HEIC, which keep pictures of AV1 and HEVC in the same container, HEIF.
 //!
-//! What FFmpeg makes of that container depends on its version, and none joins tiles or alpha. So
-//! the boxes are read here, and FFmpeg is given only the coded pictures.
+//! FFmpeg's support for that container depends on its version, and no version assembles tiles or
+//! alpha. So the boxes are parsed here, and FFmpeg is given only the coded pictures.
 
 mod chroma;
 mod items;
@@ -43,7 +43,7 @@ pub(super) fn first_frame(file: &[u8]) -> Result<Tensor, Fault> {
     }
 }
 
-/// `[frames, height, width, channels]` of an animation or a burst, with the signal as it is coded.
+/// Decodes an animation or a burst to `[frames, height, width, channels]`, without tone mapping.
 pub(super) fn frames(file: &[u8]) -> Result<Tensor, Fault> {
     let items = Items::parse(file);
     if has_tracks(file) {
@@ -65,7 +65,7 @@ pub(super) fn frames(file: &[u8]) -> Result<Tensor, Fault> {
     Ok(all)
 }
 
-/// Describes what [`frames`] gives.
+/// The metadata of the tensor that [`frames`] returns.
 pub(super) fn metadata(file: &[u8], format: &'static str) -> Result<ImageMetadata, Fault> {
     let items = Items::parse(file);
     let cover = items.as_ref().map(primary);
@@ -89,9 +89,11 @@ fn primary<'a>(items: &'a Items<'a>) -> &'a Item<'a> {
     &items.all[&items.primary]
 }
 
-/// The main image and all the others of its shape, but for thumbnails, tiles and the like.
+/// The main image and all other images of the same shape, except for thumbnails, tiles and
+/// auxiliary images.
 fn burst<'a>(items: &'a Items<'a>) -> Result<Vec<Still<'a>>, Fault> {
-    /// Each image searches all the items for its alpha, so their number has to be bounded.
+    /// Each image searches all items for its alpha, which is quadratic, so the number of images is
+    /// limited.
     const MOST_IMAGES: usize = 4096;
     let parts = BTreeSet::from_iter(items.all.values().flat_map(|item| item.references(b"dimg")));
     let stands_alone = |&(id, item): &(&usize, &Item<'_>)| {
@@ -116,7 +118,7 @@ fn burst<'a>(items: &'a Items<'a>) -> Result<Vec<Still<'a>>, Fault> {
     Ok(stills)
 }
 
-/// Floats from 0 to 1 as the integers of an image: 16 bits if it `is_deep`, and otherwise 8.
+/// Quantises floats from 0 to 1 to integers: 16 bits if `is_deep`, and otherwise 8.
 fn levels(pixels: Tensor, is_deep: bool) -> Result<Tensor, Fault> {
     let (white, dtype) = if is_deep { (65535.0, DType::U16) } else { (255.0, DType::U8) };
     if pixels.dtype() == dtype {

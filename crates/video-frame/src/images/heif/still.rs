@@ -13,7 +13,8 @@ use crate::error::Fault;
 use crate::ffmpeg::colour::{UNSPECIFIED, chroma_matrix};
 use crate::ffmpeg::{CodecId, Decoder};
 
-/// How AVIF and HEIC say that an auxiliary image is alpha, and not depth or the like.
+/// The URNs by which AVIF and HEIC mark an auxiliary image as alpha, as opposed to depth or the
+/// like.
 const ALPHA_NAMES: [&[u8]; 2] =
     [b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha\0", b"urn:mpeg:hevc:2015:auxid:1\0"];
 
@@ -27,9 +28,9 @@ pub(super) struct Still<'a> {
 /// The colours or the alpha of an image: one coded picture, or a grid of them.
 struct Layer<'a> {
     item: &'a Item<'a>,
-    /// The width and the height, before any crop or turn.
+    /// The width and the height, before any crop or rotation.
     size: [usize; 2],
-    /// Row after row.
+    /// The tiles in row-major order.
     tiles: Vec<&'a Item<'a>>,
     tile_size: [usize; 2],
     columns: usize,
@@ -50,7 +51,7 @@ impl<'a> Still<'a> {
         Ok(Self { colour, alpha: alpha.transpose()?, is_premultiplied })
     }
 
-    /// The height, the width and the channels that [`decode`](Self::decode) gives.
+    /// The height, the width and the channels of the tensor that [`decode`](Self::decode) returns.
     pub(super) fn shape(&self) -> Result<[usize; 3], Fault> {
         let [width, height] = self.colour.size;
         let stand_in = Tensor::zeros(&[1, 1, 1], DType::U8, &Queue::cpu())?;
@@ -62,7 +63,8 @@ impl<'a> Still<'a> {
         self.colour.bit_depth
     }
 
-    /// `[height, width, channels]` as it is shown: RGB, and then any alpha.
+    /// Decodes to `[height, width, channels]`, cropped and rotated for display. The channels are
+    /// RGB, and then any alpha.
     pub(super) fn decode(&self, tone_map: bool) -> Result<Tensor, Fault> {
         let is_deep = self.bit_depth() > 8;
         let dtype = if is_deep || self.is_premultiplied { DType::F32 } else { DType::U8 };
@@ -99,7 +101,7 @@ impl<'a> Layer<'a> {
         let (size, tile_size) = size.zip(tile_size).ok_or_else(damaged)?;
         check_picture(size)?;
         check_picture(tile_size)?;
-        // The tiles cover the image, and each of them has a part of it.
+        // The tiles must cover the image, and no tile may lie wholly outside it.
         if [0, 1].map(|axis| size[axis].div_ceil(tile_size[axis]))
             != [columns, tiles.len() / columns]
         {
@@ -109,7 +111,8 @@ impl<'a> Layer<'a> {
         Ok(Self { item, size, tiles, tile_size, columns, bit_depth, file_size })
     }
 
-    /// `pixels` is `[height, width, channels]`. A layer that is asked for one channel is alpha.
+    /// `pixels` is `[height, width, channels]`. If it has one channel, the layer is decoded as
+    /// alpha.
     fn decode_into(&self, pixels: &Tensor, format: &FrameFormat) -> Result<(), Fault> {
         let decoded = Vec::from_iter(self.tiles.iter().map(|_| Mutex::new(Err(damaged()))));
         for_each(self.tiles.iter().zip(&decoded), |(tile, outcome)| {
@@ -138,7 +141,8 @@ impl<'a> Layer<'a> {
     ) -> Result<Tensor, Fault> {
         let (codec, record) = codec(tile)?;
         let data = tile.data(self.file_size).ok_or_else(damaged)?;
-        // An AV1 picture repeats the header that its record has.
+        // An AV1 picture repeats the sequence header of its configuration record, so the record is
+        // not needed.
         let frame = Decoder::still(codec, if codec == CodecId::AV1 { &[] } else { record }, &data)?;
         let size @ [width, height] = frame.size();
         if width < self.tile_size[0] || height < self.tile_size[1] {
@@ -156,7 +160,8 @@ impl<'a> Layer<'a> {
                 None => Picture { ..*picture },
             };
             let convert = |picture: &Picture<'_>| Ok(converter.convert(picture, &[0])?);
-            // Each format's usual library, libavif or libheif, decides what its images look like.
+            // Chroma is upsampled as each format's usual library does it: libavif for AVIF, and
+            // libheif for HEIC.
             match codec {
                 CodecId::AV1 => chroma::with_interpolated(&picture, convert),
                 _ => convert(&picture),
@@ -166,7 +171,7 @@ impl<'a> Layer<'a> {
     }
 }
 
-/// Alpha is the luma of its picture. In HEIC it has the full range, whatever the stream says.
+/// Uses a picture's luma as alpha. In HEIC, alpha has the full range whatever the stream says.
 fn as_alpha<'a>(picture: &Picture<'a>, codec: CodecId) -> Picture<'a> {
     let format = PictureFormat {
         matrix: Matrix::Grey,
@@ -188,7 +193,8 @@ fn as_stated<'a>(picture: &Picture<'a>, matrix: u32, full_range: bool) -> Pictur
     Picture { format: PictureFormat { matrix, full_range, ..picture.format }, ..*picture }
 }
 
-/// The matrix, the primaries and the transfer function, and whether the range is full.
+/// From the `colr` property: the matrix, the primaries and the transfer function, and whether the
+/// range is full.
 fn stated_colour(item: &Item<'_>) -> Option<([u32; 3], bool)> {
     let mut colours = item.properties.iter().filter(|(kind, _)| *kind == b"colr");
     let mut fields = Fields(colours.find_map(|(_, contents)| contents.strip_prefix(b"nclx"))?);

@@ -1,4 +1,4 @@
-//! An animation in a HEIF file, which is a video track, and perhaps another for its alpha.
+//! An animation in a HEIF file: a video track, and optionally a second track for its alpha.
 
 use core_tensor::{DType, Queue, Tensor};
 use media_picture::internal::Orientation;
@@ -12,7 +12,8 @@ use crate::{VideoDecoder, VideoOptions};
 pub(super) struct Animation<'a> {
     colour: VideoDecoder,
     alpha: Option<VideoDecoder>,
-    /// The still image that stands for it, unless the track itself says how it is turned.
+    /// The file's still image, whose crop and rotation apply unless the track has its own
+    /// orientation.
     cover: Option<&'a Item<'a>>,
     pub(super) bit_depth: u32,
 }
@@ -50,7 +51,8 @@ impl<'a> Animation<'a> {
         Ok(self.as_shown(stored)?.shape().to_vec())
     }
 
-    /// `[frames, height, width, channels]` as they are shown: RGB, and then any alpha.
+    /// Decodes to `[frames, height, width, channels]`, oriented for display. The channels are RGB,
+    /// and then any alpha.
     pub(super) fn decode(&self, frames: Selection, tone_map: bool) -> Result<Tensor, Fault> {
         let is_deep = self.bit_depth > 8;
         let dtype = if is_deep { DType::F32 } else { DType::U8 };

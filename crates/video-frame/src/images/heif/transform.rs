@@ -1,4 +1,4 @@
-//! The crop, the turn and the mirror that an item of a HEIF file asks for.
+//! The crop, rotation and mirroring that an item of a HEIF file specifies.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use super::damaged;
 use super::items::{Fields, Item};
 use crate::error::Fault;
 
-/// The view of `[…, height, width, channels]` that is shown.
+/// Applies the item's transforms to `[…, height, width, channels]`, as a view.
 pub(super) fn apply(item: &Item<'_>, mut pixels: Tensor) -> Result<Tensor, Fault> {
     const ROWS: isize = -3;
     const COLUMNS: isize = -2;
@@ -20,7 +20,7 @@ pub(super) fn apply(item: &Item<'_>, mut pixels: Tensor) -> Result<Tensor, Fault
                 pixels = pixels.slice(ROWS, rows, 1)?.slice(COLUMNS, columns, 1)?;
             }
             (b"irot", [angle, ..]) => {
-                // The angle counts quarters anticlockwise.
+                // The angle is in quarter turns anticlockwise.
                 for _ in 0..angle & 3 {
                     pixels = pixels.transpose(ROWS, COLUMNS)?.flip(ROWS)?;
                 }
@@ -34,15 +34,16 @@ pub(super) fn apply(item: &Item<'_>, mut pixels: Tensor) -> Result<Tensor, Fault
     Ok(pixels)
 }
 
-/// The degrees by which the item is turned clockwise, if it asks to be turned or mirrored.
+/// The item's clockwise rotation in degrees; `None` if it specifies neither a rotation nor
+/// mirroring.
 pub(super) fn rotation(item: &Item<'_>) -> Option<u32> {
     let angle = item.property(b"irot").and_then(<[u8]>::first);
     let degrees = angle.map(|angle| u32::from(angle.wrapping_neg() & 3) * 90);
     degrees.or(item.property(b"imir").map(|_| 0))
 }
 
-/// The columns and the rows of a clean aperture, which is given as fractions: its width and its
-/// height, and how far its middle is from that of the picture.
+/// The columns and the rows of a clean aperture. It is stored as four fractions: its width, its
+/// height, and the offsets of its centre from the picture's centre.
 fn clean_part(aperture: &[u8], size: [usize; 2]) -> Option<[Range<usize>; 2]> {
     let mut fields = Fields(aperture);
     let mut fraction = || Some(f64::from(fields.number(4)? as i32) / fields.number(4)? as f64);

@@ -1,4 +1,4 @@
-//! The process's HTTP clients, with their kept connections, trusted roots and proxies.
+//! The process's HTTP clients, with their connection pools, trusted roots and proxies.
 
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
@@ -12,18 +12,18 @@ use ureq::{Agent, Proxy, ProxyProtocol};
 
 use super::transport::{self, MOST_SILENCE};
 
-/// Enough for one on each decoding thread of a large machine.
+/// Enough for one connection per decoding thread on a large machine.
 const MOST_IDLE_CONNECTIONS: usize = 64;
 
-/// By whether they are for HTTPS, and whether they use a proxy. A forked child makes its own, so
-/// that two processes never talk over one connection.
+/// The agents, indexed by whether they are for HTTPS and whether they use a proxy. A forked child
+/// creates its own, so that two processes never share a connection.
 static AGENTS: ProcessLocal<[[OnceLock<Agent>; 2]; 2]> = ProcessLocal::new();
 
 pub(super) fn agent_for(uri: &Uri) -> io::Result<&'static Agent> {
     let (is_https, proxy) = (uri.scheme() == Some(&Scheme::HTTPS), proxy_for(uri)?);
     let agent = &AGENTS.get()[usize::from(is_https)][usize::from(proxy.is_some())];
     Ok(agent.get_or_init(|| {
-        // Reading the roots takes time, which plain HTTP need not spend.
+        // Loading the root certificates is slow, and plain HTTP does not need them.
         let roots = if is_https || proxy.is_some() { system_roots() } else { Vec::new() };
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is small")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
@@ -34,7 +34,7 @@ pub(super) fn agent_for(uri: &Uri) -> io::Result<&'static Agent> {
             .tls_config(tls.build())
             .proxy(proxy)
             .http_status_as_error(false)
-            // Each step of a redirect needs its own choice of agent.
+            // Redirects are followed by our own code, because each step may need a different agent.
             .max_redirects(0)
             .max_idle_connections(MOST_IDLE_CONNECTIONS)
             .max_idle_connections_per_host(MOST_IDLE_CONNECTIONS)
@@ -56,7 +56,8 @@ fn system_roots() -> Vec<Certificate<'static>> {
 fn proxy_for(uri: &Uri) -> io::Result<Option<Proxy>> {
     let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
     let Some(name) = proxy_variables(uri).iter().copied().find(is_set) else { return Ok(None) };
-    // The client's own choice of variable ignores the scheme, but it knows the rules of `no_proxy`.
+    // `ureq` ignores the scheme when it chooses a proxy variable, so it is used here only for the
+    // rules of `no_proxy`.
     if Proxy::try_from_env().is_some_and(|proxy| proxy.is_no_proxy(uri)) {
         return Ok(None);
     }

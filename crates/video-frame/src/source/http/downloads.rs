@@ -13,12 +13,13 @@ use super::transport::pause;
 
 const BUFFER_BYTES: usize = 128 << 10;
 
-/// One anonymous temporary file, to which downloads are appended. A playlist of many segments thus
-/// needs only one descriptor. A forked child reads what is there, and appends to a file of its own.
+/// One anonymous temporary file, to which downloads are appended, so that a playlist of many
+/// segments needs only one descriptor. A forked child can read the existing downloads, and appends
+/// to a new file of its own.
 #[derive(Default)]
 pub(super) struct Downloads(ProcessLocal<Mutex<Option<Download>>>);
 
-/// Where one complete download lies.
+/// The location of one complete download in the temporary file.
 #[derive(Clone)]
 pub(super) struct Download {
     file: Arc<File>,
@@ -34,7 +35,7 @@ impl Download {
 
 impl Downloads {
     pub(super) fn add(&self, mut body: impl Read) -> Result<Download, Failure> {
-        // Waiting for another thread's download must be as cancellable as waiting for our own.
+        // The lock is polled, so that waiting for another thread's download can be cancelled.
         let mut last = loop {
             match self.0.get().try_lock() {
                 Ok(last) => break last,

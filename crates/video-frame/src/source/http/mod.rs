@@ -1,7 +1,7 @@
 //! Reading files over HTTP and HTTPS, by position.
 //!
-//! Each request asks for one bounded block and reads it whole. So no response stays open between
-//! reads: connections can be kept, a failed request can be repeated, and a reader survives `fork`.
+//! Each request asks for one bounded block and reads all of it. So no response stays open between
+//! reads: connections can be reused, a failed request can be retried, and a reader survives `fork`.
 
 mod agents;
 mod downloads;
@@ -25,16 +25,17 @@ use crate::progress::Watcher;
 /// The size of the first request after a seek. Requests double while reading moves forwards.
 const LEAST_BLOCK_BYTES: u64 = 128 << 10;
 const MOST_BLOCK_BYTES: u64 = 4 << 20;
-/// How many requests for small pieces are under way at once.
+/// The most concurrent requests for small pieces.
 const MOST_REQUESTS: usize = 8;
-/// A further connection pays for itself only over this many requests.
+/// An extra connection is worth opening only for at least this many requests.
 const PIECES_PER_THREAD: usize = 16;
 
 /// What all demuxers of one URL share.
 pub(super) struct HttpSource {
     /// A reader that holds the file's first block, which every demuxer needs.
     start: HttpReader,
-    /// The files that a playlist has led to, by URL. Each must stay the version that it first was.
+    /// The files that a playlist has referred to, by URL. Each must remain the version that was
+    /// first seen.
     parts: ProcessLocal<Mutex<HashMap<String, Arc<Remote>>>>,
     downloads: Downloads,
 }
@@ -76,7 +77,8 @@ pub(super) struct HttpReader {
     remote: Arc<Remote>,
     /// The bytes of the remote file that this reader presents as a file.
     window: Range<u64>,
-    /// The start of the window, to which demuxers come back after reading a header at the end.
+    /// The first block of the window, which is kept because demuxers return to it after reading a
+    /// header at the end.
     first_block: Arc<Vec<u8>>,
     block: Arc<Vec<u8>>,
     /// The position of `block` in the remote file.
@@ -119,7 +121,8 @@ impl ReadAt for HttpReader {
         }
         let (held, offset) = (self.block.len() as u64, position.checked_sub(self.block_start));
         if offset.is_none_or(|offset| offset >= held) {
-            // A demuxer that reads forwards still skips the packets of other streams.
+            // A short skip still counts as reading forwards, because a demuxer skips the packets of
+            // other streams.
             let moves_on = offset.is_some_and(|offset| offset < held + LEAST_BLOCK_BYTES);
             let size = match (held, moves_on) {
                 // Only a part of a playlist starts without a block.
@@ -137,7 +140,7 @@ impl ReadAt for HttpReader {
         Ok(len)
     }
 
-    /// Asks for just these bytes, and not for whole blocks, with several requests at a time.
+    /// Requests exactly these bytes rather than whole blocks, with several requests at a time.
     fn read_pieces(&mut self, pieces: &[Range<u64>]) -> Result<Vec<Vec<u8>>, Fault> {
         let watcher = Watcher::current();
         let read = |piece: &Range<u64>| {

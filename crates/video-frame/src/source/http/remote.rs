@@ -11,7 +11,7 @@ use crate::error::Fault;
 
 pub(super) struct Remote {
     url: String,
-    /// Where the URL led at first, after any redirects.
+    /// The URL that answered the first request, after any redirects.
     pub(super) location: String,
     pub(super) content: Content,
 }
@@ -21,7 +21,7 @@ pub(super) enum Content {
     Downloaded(Download),
 }
 
-/// What tells a file from one that has taken its place.
+/// The properties that distinguish a file from one that has replaced it.
 pub(super) struct Version {
     size: u64,
     etag: Option<String>,
@@ -34,7 +34,7 @@ impl Version {
         Self { size, etag, modified: reply.header(header::LAST_MODIFIED).map(str::to_owned) }
     }
 
-    /// Mirrors may give one file different dates, so the date counts only where there is no tag.
+    /// Mirrors may give one file different dates, so the date is compared only if there is no ETag.
     fn is_same(&self, other: &Self) -> bool {
         let tags = self.etag.as_ref().zip(other.etag.as_ref());
         let dates = self.modified.as_ref().zip(other.modified.as_ref());
@@ -43,8 +43,8 @@ impl Version {
 }
 
 impl Remote {
-    /// Asks for the bytes `first`, and returns those that came. If the server answers with the whole
-    /// file instead, that goes to `downloads`.
+    /// Requests the range `first`, and returns the bytes that arrived. If the server sends the
+    /// whole file instead, it is stored in `downloads`.
     pub(super) fn open(
         url: &str,
         first: Range<u64>,
@@ -77,11 +77,12 @@ impl Remote {
         }
     }
 
-    /// At least one byte from the start of `wanted`, which lies within the file.
+    /// Fetches at least one byte from the start of `wanted`, which must lie within the file.
     pub(super) fn fetch(&self, version: &Version, wanted: Range<u64>) -> Result<Vec<u8>, Fault> {
         with_retries(|| {
             let mut reply = match get(&self.location, Some(&wanted)) {
-                // The target of a redirect is often signed, and expires.
+                // The target of a redirect is often a signed URL that expires, so the original URL
+                // is tried again.
                 Err(Failure::Final(Fault::Io(error)))
                     if self.location != self.url && error.kind() != io::ErrorKind::TimedOut =>
                 {
@@ -90,7 +91,7 @@ impl Remote {
                 outcome => outcome,
             }?;
             let sent = match reply.response.status() {
-                // A cache may answer with the whole file until it holds that itself.
+                // A cache may answer with the whole file until it has stored that file.
                 StatusCode::OK => {
                     reply.response.body().content_length().map(|size| (0..size, size))
                 }
@@ -108,7 +109,7 @@ impl Remote {
     }
 }
 
-/// The bytes that a partial response holds, and the size of the whole file.
+/// The byte range of a partial response, and the size of the whole file.
 fn content_range(reply: &Reply) -> Option<(Range<u64>, u64)> {
     let (range, size) =
         reply.header(header::CONTENT_RANGE)?.strip_prefix("bytes ")?.split_once('/')?;
@@ -119,7 +120,7 @@ fn content_range(reply: &Reply) -> Option<(Range<u64>, u64)> {
     (is_partial && first <= last && last < size).then(|| (first..last + 1, size))
 }
 
-/// Reads as much of `wanted` as there is in a body that holds the bytes `sent`.
+/// Reads as much of `wanted` as the body has. The body holds the byte range `sent`.
 fn read_range(
     reply: &mut Reply,
     sent: &Range<u64>,
@@ -133,7 +134,7 @@ fn read_range(
     io::copy(&mut body.by_ref().take(skipped), &mut io::sink()).map_err(Failure::of_body)?;
     let mut bytes = vec![0; len as usize];
     body.read_exact(&mut bytes).map_err(Failure::of_body)?;
-    // The connection is kept only once the end of the body has been seen.
+    // The connection is reused only once the end of the body has been read.
     if sent.end <= wanted.end && body.read(&mut [0]).map_err(Failure::of_body)? != 0 {
         return Err(Failure::lasting("the server sent more bytes than the range that it named"));
     }

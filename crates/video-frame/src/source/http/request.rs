@@ -1,4 +1,4 @@
-//! One GET request, with its redirects, and the policy for trying it again.
+//! One GET request, with its redirects and its retry policy.
 
 use std::io;
 use std::ops::Range;
@@ -35,7 +35,7 @@ impl Failure {
         Self::Final(io::Error::other(reason.into()).into())
     }
 
-    /// An error of reading a response's body.
+    /// Classifies an error from reading a response's body.
     pub(super) fn of_body(error: io::Error) -> Self {
         ureq::Error::from(error).into()
     }
@@ -44,7 +44,8 @@ impl Failure {
 impl From<ureq::Error> for Failure {
     fn from(error: ureq::Error) -> Self {
         use ureq::Error::{BadUri, Http, Io, Rustls, Timeout};
-        // A cancelled wait arrives wrapped in the errors of each layer. The observer remembers it.
+        // A cancellation arrives wrapped in the errors of each layer, so the observer, which
+        // remembers it, is asked instead.
         if let Err(cancelled) = report(Stage::Waiting, 0, None) {
             return Self::Final(cancelled);
         }
@@ -98,7 +99,7 @@ impl Reply {
     }
 }
 
-/// `range` is not empty.
+/// Sends a GET request, and follows redirects. `range` must not be empty.
 pub(super) fn get(url: &str, range: Option<&Range<u64>>) -> Result<Reply, Failure> {
     let mut location = url.to_owned();
     for _ in 0..=MOST_REDIRECTS {

@@ -1,7 +1,8 @@
 //! Connections whose waits can be cancelled.
 //!
-//! The client blocks while it looks up a name, connects or reads. Reads are cut into short slices,
-//! with a question to the observer before each. The other two run on a thread that can be abandoned.
+//! The client blocks while it resolves a name, connects or reads. Reads are split into short waits,
+//! with a check for cancellation before each. Resolving and connecting run on a thread that can be
+//! abandoned.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -21,7 +22,7 @@ use crate::progress::{Stage, report};
 
 /// A server that is silent for this long has failed.
 pub(super) const MOST_SILENCE: Duration = Duration::from_secs(30);
-/// How long a wait goes on before the observer is asked again.
+/// The longest wait between two checks for cancellation.
 const SLICE: Duration = Duration::from_millis(50);
 
 pub(super) fn agent(config: Config) -> Agent {
@@ -42,7 +43,7 @@ pub(super) fn pause(time: Duration) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Calls `poll`, which waits for one slice, until it has an outcome.
+/// Calls `poll` until it returns an outcome. Each call must wait for at most one [`SLICE`].
 fn wait<T>(mut poll: impl FnMut() -> Option<Result<T, Error>>) -> Result<T, Error> {
     let start = Instant::now();
     while start.elapsed() < MOST_SILENCE {

@@ -1,6 +1,7 @@
 //! Translating a DASH manifest into HLS playlists with the same segments.
 //!
-//! FFmpeg's own DASH demuxer fetches segments by itself, and skips those that fail.
+//! FFmpeg's own DASH demuxer is not used, because it fetches segments by itself and skips those
+//! that fail.
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use super::{MOST_PLAYLIST_BYTES, Names, Part};
 use crate::error::Fault;
 use crate::source::url::resolve;
 
-/// A template can describe any number of segments in a few bytes.
+/// A limit is needed, because a template can describe any number of segments in a few bytes.
 const MOST_SEGMENTS: usize = 1 << 20;
 
 /// Returns a master playlist with a variant for each representation, those of video first.
@@ -46,12 +47,13 @@ pub(super) fn to_hls(text: &str, base: &str, names: &mut Names) -> Result<String
 struct Representation<'a> {
     node: Node<'a, 'a>,
     base: String,
-    /// The length of the period.
+    /// The duration of the period.
     seconds: Option<f64>,
 }
 
 impl<'a> Representation<'a> {
-    /// `room` is how many bytes the URLs of segments may still take.
+    /// Builds the media playlist. `room` is the remaining budget, in bytes, for the URLs of
+    /// segments.
     fn playlist(&self, names: &mut Names, room: &mut usize) -> Result<String, Fault> {
         let mut text = String::from("#EXTM3U\n#EXT-X-TARGETDURATION:1\n");
         let initialization = match self.setting("initialization") {
@@ -81,7 +83,8 @@ impl<'a> Representation<'a> {
                 add(Part::Segment(url, None), (ticks.end - ticks.start) as f64 / timescale)?;
             }
         } else if let Some(list) = list.and_then(|first| first.parent()) {
-            // The list is complete in itself, and the lengths only guide seeks.
+            // The list already names every segment, and the durations only guide seeks, so a bad
+            // timeline is ignored.
             let timeline = self.timeline(timescale).unwrap_or_default();
             for (at, node) in children(list, "SegmentURL").enumerate() {
                 let ticks = timeline.get(at).map_or(0, |ticks| ticks.end - ticks.start);
@@ -154,7 +157,8 @@ impl<'a> Representation<'a> {
         self.descriptions().find_map(|description| children(description, name).next())
     }
 
-    /// The part whose URL and range of `first-last` are in these attributes of `node`.
+    /// The part whose URL and byte range (`first-last`) are in the attributes `url` and `range` of
+    /// `node`.
     fn part(&self, node: Node<'_, '_>, url: &str, range: &str) -> Result<Part, Fault> {
         let parse = |text: &str| {
             let (first, last) = text.split_once('-')?;

@@ -1,4 +1,4 @@
-//! Replacing the URLs and byte ranges of an HLS playlist (RFC 8216) by made-up names.
+//! Replacing the URLs and byte ranges of an HLS playlist (RFC 8216) by generated names.
 
 use std::ops::Range;
 
@@ -6,7 +6,8 @@ use super::{Names, Part};
 use crate::error::Fault;
 use crate::source::url::resolve;
 
-/// Returns `text` with the names of its parts, which are added to `names`. `base` is its URL.
+/// Returns `text` with its URLs replaced by names, which are added to `names`. `base` is the
+/// playlist's own URL.
 pub(super) fn rewrite(text: &str, base: &str, names: &mut Names) -> Result<String, Fault> {
     if !text.starts_with("#EXTM3U") {
         return Err(Fault::content("one of its variants is not a playlist"));
@@ -26,7 +27,7 @@ pub(super) fn rewrite(text: &str, base: &str, names: &mut Names) -> Result<Strin
                 next_byte = range.insert(byte_range(list, next_byte)?).end;
                 continue;
             }
-            // FFmpeg could start at the point that this suggests to a player.
+            // This tag suggests a starting point to a player, and FFmpeg might start there.
             "#EXT-X-START" => continue,
             "#EXT-X-MEDIA" => named = url().map(Part::Playlist),
             "#EXT-X-KEY" => named = url().map(Part::Key),
@@ -59,7 +60,8 @@ pub(super) fn rewrite(text: &str, base: &str, names: &mut Names) -> Result<Strin
         };
     }
     if !has_variants && !has_end {
-        // FFmpeg would start near its end, and the next demuxer would find other frames.
+        // FFmpeg would start near the end of a live playlist, and each new demuxer would see
+        // different frames.
         return Err(Fault::content(
             "the playlist has no #EXT-X-ENDLIST, so it is live or cut short",
         ));

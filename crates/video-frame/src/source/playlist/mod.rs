@@ -1,8 +1,8 @@
 //! HLS playlists and DASH manifests on a web server.
 //!
 //! FFmpeg's HLS demuxer reads both, but never sees a URL. It gets a playlist in which each URL is
-//! replaced by a made-up name, and asks us to open those names. So every byte comes through our
-//! client, whichever protocols FFmpeg was built with, and no segment can be refused in silence.
+//! replaced by a generated name, and asks us to open those names. So every byte comes through our
+//! client, whichever protocols FFmpeg was built with, and no segment can be skipped silently.
 
 mod dash;
 mod hls;
@@ -44,23 +44,24 @@ impl PlaylistKind {
     }
 }
 
-/// What a made-up name stands for.
+/// What a generated name stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Part {
     /// The URL of a variant or a rendition.
     Playlist(String),
-    /// A playlist that was made from a DASH manifest, and has made-up names already.
+    /// A playlist that was translated from a DASH manifest, and already has generated names.
     Text(String),
     Key(String),
-    /// A URL, and which of its bytes.
+    /// A segment's URL, and its byte range if it is part of a file.
     Segment(String, Option<Range<u64>>),
 }
 
-/// The parts that FFmpeg has been told of. A part's name is its position here.
+/// The parts that FFmpeg has been given names for. A part's name is its position in the list.
 #[derive(Debug, Default)]
 struct Names {
     parts: Vec<Part>,
-    /// Whether the segments are fragments of one MP4 or WebM file, rather than each a stream.
+    /// Whether the segments are fragments of one MP4 or WebM file, rather than self-contained
+    /// streams.
     has_fragments: bool,
 }
 
@@ -105,12 +106,13 @@ impl Playlist {
         Ok((Self { source, names }, text))
     }
 
-    /// Whether FFmpeg may jump to another segment. In 5.1 it loses its place among MP4 fragments.
+    /// Whether FFmpeg may seek to another segment. Version 5.1 loses its position among MP4
+    /// fragments.
     pub(crate) fn can_seek(&self) -> bool {
         !self.names.has_fragments
     }
 
-    /// Opens what FFmpeg knows by this name.
+    /// Opens the part with this generated name.
     pub(crate) fn open_part(&mut self, name: &str) -> Result<Box<dyn ReadAt>, Fault> {
         let unknown =
             || io::Error::other("the playlist names a file in a way that is not supported");
@@ -144,7 +146,8 @@ fn read_text(file: &mut HttpReader) -> Result<String, Fault> {
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_start().to_owned())
 }
 
-/// Says which part failed. The kind is dropped, because a missing part is not a missing source.
+/// Adds the part's URL to an error. The error's kind is dropped, so that a missing part is not
+/// reported as a missing source.
 fn in_part(url: &str, fault: Fault) -> Fault {
     match fault {
         Fault::Io(error) => {

@@ -1,4 +1,5 @@
-//! The reference pictures that a decoder holds (section 8.2.5), and its lists of them (8.2.4).
+//! The decoded picture buffer: the reference pictures that a decoder holds (section 8.2.5), and the
+//! reference lists that it builds from them (8.2.4).
 
 use std::collections::VecDeque;
 
@@ -17,9 +18,10 @@ pub(super) struct Entry {
 /// The default order of a list.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Sorting {
-    /// In P slices. The last one decoded comes first.
+    /// For P slices: the most recently decoded picture comes first.
     ByDecoding,
-    /// In the two lists of B slices. On each side, nearer pictures come first.
+    /// For the two lists of B slices: within the past and within the future, nearer pictures come
+    /// first.
     PastFirst,
     FutureFirst,
 }
@@ -35,14 +37,14 @@ impl Sorting {
 }
 
 pub(super) struct Buffer {
-    /// In the order of decoding.
+    /// The reference pictures, in decoding order.
     held: Vec<Entry>,
     /// The picture that decoding started with.
     start: Entry,
-    /// In an open group, at most so many pictures from before the start are still held. They are
-    /// shown before it.
+    /// In an open GOP, an upper bound on how many pictures from before the start are still held.
+    /// They are all displayed before the start.
     unseen: usize,
-    /// The last references that were unmarked by name, each with the picture that did so.
+    /// The latest references that were explicitly unmarked, each with the picture that unmarked it.
     unmarked: VecDeque<(Entry, usize)>,
 }
 
@@ -54,12 +56,12 @@ impl Buffer {
         Self { held: vec![start], start, unseen, unmarked: VecDeque::new() }
     }
 
-    /// Whether a sound stream's lists can have a picture that was not seen.
+    /// Whether the lists of a valid stream can include a picture from before the start.
     pub(super) fn is_open(&self) -> bool {
         self.unseen > 0
     }
 
-    /// The reference that is shown last.
+    /// The reference that is last in display order.
     pub(super) fn furthest(&self) -> Option<Entry> {
         self.held.iter().copied().max_by_key(|entry| entry.order)
     }
@@ -76,7 +78,8 @@ impl Buffer {
             self.unmarked.truncate(MOST_REFERENCES as usize - 1);
             self.unmarked.push_front((self.held.remove(at), current.picture));
         }
-        // The window drops unseen pictures first, so their number does not matter to the others.
+        // The sliding window drops unseen pictures first, so their number does not affect the
+        // others.
         if header.unmarks.is_none() && self.held.len() == capacity {
             self.held.remove(0);
         }
@@ -86,11 +89,12 @@ impl Buffer {
         refuse_if(current.frame + 1 - self.held[0].frame >= 1 << header.sequence.frame_num_bits)
     }
 
-    /// The pictures in each list of a slice; `None` if one is missing or was not seen.
+    /// The pictures in each reference list of a slice; `None` if any is missing or is from before
+    /// the start.
     ///
-    /// The default order also depends on the headers of pictures that are not in the list. Where
-    /// damage to one of those would explain the list as well, that picture is added to `witnesses`.
-    /// Decoding it then shows the damage, as it would in a sequential decode.
+    /// The default order also depends on the headers of pictures that are not in the list. If
+    /// damage to such a picture's header could have changed the list, that picture is added to
+    /// `witnesses`. Decoding it then reveals the damage, as a sequential decode would.
     pub(super) fn lists(
         &self,
         current: Entry,
@@ -137,7 +141,7 @@ impl Buffer {
         Some(list)
     }
 
-    /// As far as unseen pictures cannot change it.
+    /// The default order of a list, as far as unseen pictures cannot change it.
     fn default_order(&self, current: Entry, sorting: Sorting) -> Option<Vec<Entry>> {
         let mut order = self.held.clone();
         order.sort_unstable_by_key(|&entry| sorting.rank(entry, current));
@@ -146,7 +150,8 @@ impl Buffer {
             let last_sure = sorting.rank(self.start, current);
             order.retain(|&entry| sorting.rank(entry, current) <= last_sure);
         }
-        // With all references on one side the two lists would be equal, so two entries swap.
+        // If all references are on one side the two lists would be equal, so the standard swaps the
+        // first two entries.
         let is_past = |entry: &Entry| entry.order < current.order;
         let is_one_sided = self.held.iter().all(is_past) || !self.held.iter().any(is_past);
         if sorting == Sorting::FutureFirst && is_one_sided {

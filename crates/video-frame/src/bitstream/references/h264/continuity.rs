@@ -1,4 +1,4 @@
-//! Noticing that a reference picture of H.264 is missing, by a gap in `frame_num`.
+//! Detecting a missing H.264 reference picture by a gap in `frame_num`.
 
 use super::numbering::Numbers;
 use super::parameters::ParameterSets;
@@ -12,8 +12,8 @@ struct Follower {
     sets: ParameterSets,
     /// The last reference picture.
     reference: Option<(PictureHeader, Numbers)>,
-    /// The order count of the last intra picture that came after a gap. Those that are shown
-    /// before it refer to what is missing.
+    /// The order count of the last intra picture that followed a gap. Pictures that are displayed
+    /// before it refer to the missing pictures.
     resumed_at: Option<i64>,
 }
 
@@ -69,8 +69,9 @@ impl Continuity for Follower {
         if picture.is_reference {
             self.reference = Some((picture, numbers));
         }
-        // An intra picture lacks nothing itself, but a decoder that meets the gap spoils those after
-        // it. So it is reported too, and is then decoded again as the start of a run.
+        // An intra picture needs no reference, but a decoder that sees the gap corrupts the
+        // pictures after it. So the intra picture is reported too, and is then decoded again as the
+        // start of a run.
         Some(follows_a_gap || Some(order) < self.resumed_at)
     }
 }

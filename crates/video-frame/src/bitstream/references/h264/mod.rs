@@ -1,7 +1,7 @@
 //! The references of H.264 pictures. Section numbers are those of ITU-T H.264.
 //!
-//! A picture needs the pictures in the active part of its slices' lists. A stream is read only if
-//! it has whole frames, CABAC, no long-term references and no gaps in `frame_num`.
+//! A picture needs the pictures in the active part of its slices' reference lists. A stream is
+//! parsed only if it has whole frames, CABAC, no long-term references and no gaps in `frame_num`.
 
 mod buffer;
 mod continuity;
@@ -21,7 +21,7 @@ use self::slice_header::{PictureHeader, SliceHeader};
 use super::{Edit, Headers, Picture};
 use crate::bitstream::Syntax;
 
-/// Each packet has one picture, so both have the same number.
+/// The parsed packets. Each packet has one picture, so packets and pictures have the same numbers.
 struct Stream<'a> {
     syntax: Syntax,
     pictures: Vec<Picture>,
@@ -38,7 +38,7 @@ struct AccessUnit<'a> {
 
 struct Slice {
     header: SliceHeader,
-    /// `None` if they may have a picture from before the first packet.
+    /// The reference lists; `None` if they may include a picture from before the first packet.
     lists: Option<Vec<Vec<Entry>>>,
 }
 

@@ -1,9 +1,9 @@
-//! A picture's `frame_num` and order count (section 8.2.1), without their wrapping.
+//! A picture's `frame_num` and order count (section 8.2.1), without wrap-around.
 
 use super::slice_header::PictureHeader;
 use crate::bitstream::h264_sequence::{OrderCount, Sequence};
 
-/// Both count from the start: the last IDR picture, or else the first picture.
+/// Both numbers count from the start, which is the last IDR picture, or else the first picture.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Numbers {
     /// How many reference pictures precede it.
@@ -13,8 +13,8 @@ pub(super) struct Numbers {
 }
 
 impl Numbers {
-    /// The numbers of a picture, given those of the last reference picture before it, and that
-    /// one's header. `frame_num` is not looked at.
+    /// The numbers of `picture`, where `self` and `reference` are the numbers and the header of the
+    /// previous reference picture. `frame_num` is ignored.
     pub(super) fn next(self, reference: &PictureHeader, picture: &PictureHeader) -> Self {
         let step = match order_period(&picture.sequence) {
             Some(period) => {
@@ -32,8 +32,8 @@ impl Numbers {
     }
 }
 
-/// After how many steps the order counts in slice headers repeat, if there are any. Each is taken
-/// to be within half of that from the last reference picture's.
+/// The period at which the order counts in slice headers wrap around, if the headers have any. Each
+/// count is assumed to be within half a period of the previous reference picture's.
 pub(super) fn order_period(sequence: &Sequence) -> Option<i64> {
     match sequence.order_count {
         OrderCount::LowBits(count) => Some(1 << count),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::bitstream::bits::{Bits, refuse_if};
 use crate::bitstream::h264_sequence::{OrderCount, Sequence};
 
-/// The longest list of references that a frame can have, and the most that a decoder keeps.
+/// The largest length of a frame's reference list, and the most references that a decoder keeps.
 pub(super) const MOST_REFERENCES: u32 = 16;
 
 /// A picture parameter set, with the sequence parameter set that it names.
@@ -15,13 +15,13 @@ pub(super) struct Parameters {
     pub(super) has_bottom_order: bool,
     /// The lengths of the two lists of references, unless a slice states its own.
     pub(super) list_lens: [u32; 2],
-    /// Whether slices with one list, and with two, have a table of weights.
+    /// Whether P slices, and B slices, have a table of prediction weights.
     pub(super) has_weights: [bool; 2],
     pub(super) quantiser: i64,
     pub(super) has_deblocking_fields: bool,
 }
 
-/// Each set by its identifier, with the unit that it came in.
+/// The parameter sets by ID, each with the NAL unit that it came in.
 #[derive(Default)]
 pub(super) struct ParameterSets {
     sequences: BTreeMap<u32, (Vec<u8>, Sequence)>,
@@ -33,20 +33,22 @@ impl ParameterSets {
         self.pictures.get(&id).map(|(_, parameters)| parameters)
     }
 
-    /// Takes a sequence parameter set, and tells whether it differs from the one in force.
+    /// Adds a sequence parameter set, and returns whether it differs from the one in force.
     pub(super) fn add_sequence(&mut self, unit: &[u8]) -> Option<bool> {
         let unit = without_padding(unit);
         let sequence = Sequence::read(&mut Bits::new(unit.get(1..)?)).filter(is_supported)?;
         let replaced = self.sequences.insert(sequence.id, (unit.into(), sequence));
         let is_news = replaced.is_none_or(|(earlier, _)| earlier != unit);
         if is_news {
-            // Decoders disagree on what these would mean now, so they must be sent again.
+            // Decoders disagree on what the dependent picture parameter sets would mean now, so the
+            // stream must send them again.
             self.pictures.retain(|_, (_, parameters)| parameters.sequence.id != sequence.id);
         }
         Some(is_news)
     }
 
-    /// Likewise for a picture parameter set (section 7.3.2.2).
+    /// Adds a picture parameter set (section 7.3.2.2), and returns whether it differs from the one
+    /// in force.
     pub(super) fn add_picture(&mut self, unit: &[u8]) -> Option<bool> {
         let unit = without_padding(unit);
         let mut bits = Bits::new(unit.get(1..)?);
@@ -61,8 +63,8 @@ impl ParameterSets {
         let has_deblocking_fields = bits.flag()?;
         bits.skip(1)?; // constrained intra prediction
         let has_redundant_pictures = bits.flag()?;
-        // CAVLC data starts at any bit, and the raw samples of a PCM macroblock within it start at
-        // a whole byte. So it cannot follow a header of another length unless it is parsed.
+        // CAVLC data starts at any bit, but the raw samples of a PCM macroblock within it are
+        // aligned to bytes. So the header's length cannot change unless all the data is parsed.
         refuse_if(!uses_cabac || has_redundant_pictures)?;
         let parameters = Parameters {
             sequence,
@@ -86,7 +88,7 @@ fn is_supported(sequence: &Sequence) -> bool {
         && !sequence.has_separate_planes
 }
 
-/// Between start codes, zeros may follow a unit.
+/// Removes the zeros that may pad a unit up to the next start code.
 fn without_padding(unit: &[u8]) -> &[u8] {
     &unit[..unit.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
 }

@@ -19,9 +19,9 @@ pub(super) struct Reader<'a> {
     /// The last IDR picture, or else the first picture.
     start: usize,
     last_reference: usize,
-    /// The last packet that changed what a decoder remembers besides pictures.
+    /// The last packet that changed decoder state other than pictures, such as the parameter sets.
     last_news: Option<usize>,
-    /// The start and the order count of each picture.
+    /// For each picture, its `start` and its order count.
     orders: Vec<(usize, i64)>,
 }
 
@@ -93,12 +93,12 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    /// Reads a unit that is not a slice, and tells whether later pictures depend on it.
+    /// Reads a unit that is not a slice, and returns whether later pictures depend on it.
     fn read_other_unit(&mut self, unit: &[u8]) -> Option<bool> {
-        // The mask keeps the bit that must be zero.
+        // The mask keeps `forbidden_zero_bit`, so a unit with that bit set is rejected.
         match unit.first()? & 0x9f {
             6 => {
-                // Film grain carries on from picture to picture, and is seeded by order counts.
+                // Film grain persists from picture to picture, and is seeded by order counts.
                 let messages = unescaped(&unit[1..]);
                 let has_grain = sei_messages(&messages).any(|(kind, _)| kind == FILM_GRAIN);
                 (!has_grain).then(|| self.stream.syntax.x264_build(unit).is_some())
@@ -111,7 +111,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// It is `None` unless the picture directly follows the last reference picture.
+    /// Returns `None` if there is a gap in `frame_num` or a change of sequence since the previous
+    /// reference picture.
     fn numbers_of(&self, header: &PictureHeader) -> Option<Numbers> {
         let reference = &self.stream.packets[self.last_reference];
         let frame_num = (reference.header.frame_num + 1) % (1 << header.sequence.frame_num_bits);
@@ -119,7 +120,8 @@ impl<'a> Reader<'a> {
             .then(|| reference.numbers.next(&reference.header, header))
     }
 
-    /// Builds the lists of a picture that is not a start, and then marks it.
+    /// Builds the reference lists of a picture that is not a start, and then applies its reference
+    /// marking.
     fn follow_references<'s>(
         &mut self,
         current: Entry,
@@ -136,8 +138,8 @@ impl<'a> Reader<'a> {
             is_intra &= slice.header.lists.is_empty();
         }
         if is_intra {
-            // Its numbers count from the start. Far from there, its order count needs a chain of
-            // pictures to carry the high bits.
+            // An intra picture's numbers count from the start, so it needs that picture. Far from
+            // the start, it needs a chain of pictures to carry the high bits of its order count.
             let is_far = order_period(&header.sequence).is_some_and(|of| current.order > of / 2);
             needs.push(if is_far { buffer.furthest()?.picture } else { self.start });
         }
@@ -145,7 +147,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// What the slices say of their picture, if they are the slices of one picture and in order.
+/// The picture header that the slices share; `None` unless they belong to one picture and are in
+/// order.
 fn common_header<'s>(mut slices: impl Iterator<Item = &'s Slice>) -> Option<&'s PictureHeader> {
     let first = slices.next().filter(|slice| slice.header.first_macroblock == 0)?;
     let last = slices.try_fold(&first.header, |before, Slice { header, .. }| {

@@ -1,4 +1,4 @@
-//! Reading the header of a slice (section 7.3.3), and writing it again with other references.
+//! Reading a slice header (section 7.3.3), and rewriting it with other references.
 
 use std::ops::Range;
 
@@ -6,13 +6,13 @@ use super::parameters::{MOST_REFERENCES, ParameterSets, Parameters};
 use crate::bitstream::bits::{BitWriter, Bits, escaped, escaped_len, refuse_if};
 use crate::bitstream::h264_sequence::{OrderCount, Sequence};
 
-/// Nearly all headers fit in the first of these numbers of bytes, and any valid one in the second.
+/// Nearly all headers fit in the first of these sizes, and any valid header fits in the second.
 const HEADER_BYTES: [usize; 2] = [24, 1024];
 /// The values of `modification_of_pic_nums_idc` that concern short-term references.
 const SUBTRACT: u32 = 0;
 const ADD: u32 = 1;
 const END_OF_LIST: u32 = 3;
-/// Likewise for `memory_management_control_operation`.
+/// The values of `memory_management_control_operation` that concern short-term references.
 const END_OF_MARKING: u32 = 0;
 const UNMARK: u32 = 1;
 
@@ -26,27 +26,28 @@ pub(super) struct PictureHeader {
     /// `idr_pic_id`, if this is an IDR picture.
     pub(super) idr_id: Option<u32>,
     pub(super) frame_num: u32,
-    /// The low bits of the top field's order count, and what the bottom field's adds to it.
+    /// The low bits of the top field's order count, and the bottom field's offset from that count.
     pub(super) order_low_bits: u32,
     pub(super) bottom_order_offset: i32,
-    /// The references that it takes out of the buffer; `None` for the sliding window.
+    /// The distances of the references that it removes from the buffer; `None` for the sliding
+    /// window.
     pub(super) unmarks: Option<Vec<u32>>,
 }
 
-/// What a slice says of one of its lists of references.
+/// A slice's description of one of its reference lists.
 pub(super) struct ListHeader {
     pub(super) len: usize,
-    /// The distances of its first entries. The rest are in the default order.
+    /// The distances of the list's first entries. The remaining entries are in the default order.
     pub(super) named: Vec<u32>,
 }
 
 pub(super) struct SliceHeader {
     pub(super) picture: PictureHeader,
     pub(super) first_macroblock: u32,
-    /// None for an I slice, one for a P slice, and two for a B slice.
+    /// No list for an I slice, one for a P slice, and two for a B slice.
     pub(super) lists: Vec<ListHeader>,
     bits: Bits,
-    /// Where in `bits` the fields are that can be replaced, and where the last field ends.
+    /// The bit ranges of the fields that can be replaced, and the end of the last field.
     frame_num_at: Range<usize>,
     lists_at: Range<usize>,
     marking_at: Range<usize>,
@@ -54,7 +55,8 @@ pub(super) struct SliceHeader {
 }
 
 impl SliceHeader {
-    /// It is `None` for a field, a switching slice, long-term references and a reset of the buffer.
+    /// Returns `None` for a field picture, a switching slice, long-term references or a reset of
+    /// the buffer.
     pub(super) fn read(unit: &[u8], sets: &ParameterSets) -> Option<Self> {
         let read_from = |len: usize| Self::read_bits(Bits::new(&unit[..len.min(unit.len())]), sets);
         HEADER_BYTES.into_iter().find_map(read_from)
@@ -81,7 +83,8 @@ impl SliceHeader {
                 let low_bits = bits.take(count)?;
                 (low_bits, if parameters.has_bottom_order { bits.signed_code()? } else { 0 })
             }
-            // B slices scale by order counts, and these would change with `frame_num`.
+            // B slices scale by order counts, and here those would change if `frame_num` were
+            // rewritten.
             _ if list_count == 2 => return None,
             _ => (0, 0),
         };
@@ -113,7 +116,8 @@ impl SliceHeader {
 
         check_last_fields(&mut bits, parameters, list_count > 0)?;
         let end = bits.position();
-        // Ones fill the last byte. After damage to the fields above, they seldom do.
+        // CABAC alignment fills the last byte with ones. After damage to the fields above, this
+        // check nearly always fails.
         refuse_if((end..end.next_multiple_of(8)).any(|_| bits.flag() != Some(true)))?;
         let picture = PictureHeader {
             sequence,
@@ -136,8 +140,9 @@ impl SliceHeader {
         })
     }
 
-    /// The `unit` that this header is from, with a new `frame_num`, with each entry of its lists
-    /// named by its distance, and with these references unmarked. It is not of an IDR picture.
+    /// Rewrites `unit`, which this header came from and which must not be an IDR slice. It gets a
+    /// new `frame_num`, explicit `lists` of distances, and a marking that removes the references
+    /// `unmarks`.
     pub(super) fn rewrite(
         &self,
         unit: &[u8],
@@ -161,7 +166,8 @@ impl SliceHeader {
             header.code(END_OF_MARKING);
         }
         header.copy(&self.bits, self.marking_at.end..self.end);
-        // Seven ones fill the last byte, and the rest of them fall into a byte that is left out.
+        // Seven ones are enough to pad the last byte. Any that overflow go into a byte that is left
+        // out.
         let len = header.bytes().len();
         header.put(0x7f, 7);
         // The last byte of a header is never zero, so the data after it needs the same escapes.
@@ -170,7 +176,8 @@ impl SliceHeader {
     }
 }
 
-/// Each named entry is a step from the one before, modulo the `period` of `frame_num`.
+/// Reads the modifications of a reference list. Each explicit entry is a step from the previous
+/// one, modulo the `period` of `frame_num`.
 fn read_list(bits: &mut Bits, len: u32, period: u32) -> Option<ListHeader> {
     let mut list = ListHeader { len: len as usize, named: Vec::new() };
     refuse_if(len > MOST_REFERENCES)?;
@@ -230,7 +237,8 @@ fn read_unmarks(bits: &mut Bits) -> Option<Vec<u32>> {
     }
 }
 
-/// These fields say nothing of references, but their ranges show damage to those before them.
+/// Checks the ranges of the remaining fields. They do not concern references, but a value out of
+/// range reveals damage to earlier fields.
 fn check_last_fields(bits: &mut Bits, parameters: &Parameters, is_predicted: bool) -> Option<()> {
     if is_predicted {
         bits.code().filter(|&cabac_table| cabac_table < 3)?;

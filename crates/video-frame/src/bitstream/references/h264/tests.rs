@@ -11,7 +11,8 @@ use super::*;
 use crate::bitstream::bits::{BitWriter, escaped};
 use crate::bitstream::vui::h264_record_units;
 
-/// Three B-frames between P-frames, of which the middle one is a reference, and one entry a list.
+/// Three B-frames between P-frames, of which the middle one is a reference, and one entry in each
+/// list.
 const PYRAMID: &str = "-preset veryfast -x264-params b-adapt=0:scenecut=0";
 
 #[derive(Clone)]
@@ -54,7 +55,7 @@ impl Video {
     }
 }
 
-/// The checksums of each video's frames. Any complaint of the decoder fails the test.
+/// The checksums of each video's frames. Any message from the decoder fails the test.
 fn decode(clips: &Clips, videos: &[Video]) -> Vec<Vec<String>> {
     let (mut inputs, mut outputs) = (String::new(), String::new());
     for (at, video) in videos.iter().enumerate() {
@@ -89,7 +90,7 @@ fn closure(stream: &Stream, wanted: &[usize]) -> Vec<bool> {
     kept
 }
 
-/// The packets in the order of their frames.
+/// The packets in display order.
 fn shown_order(stream: &Stream) -> Vec<usize> {
     let starts = stream.packets.iter().scan(0, |starts, packet| {
         *starts += usize::from(packet.header.idr_id.is_some());
@@ -158,7 +159,7 @@ fn an_open_group_is_thinned_without_its_leading_pictures() {
     for references in [1, 3] {
         let options = format!("{PYRAMID}:open-gop=1:keyint=24:ref={references}");
         let mut video = Video::encode(&clips, "a.mp4", 70, &options);
-        // The key is frame 24, and the three frames before it are decoded after it.
+        // The key frame is frame 24, and the three frames before it are decoded after it.
         assert!(check_thinning(&clips, &video, 21, &mut random) > 0);
         video.packets.drain(..21);
         let stream = video.read().unwrap();
@@ -166,8 +167,8 @@ fn an_open_group_is_thinned_without_its_leading_pictures() {
     }
 }
 
-/// Gives each picture other references at random, some by name and some by the default order.
-/// The samples then differ from those that were encoded, but the stream is as valid as before.
+/// Gives each picture other references at random, some explicit and some in the default order. The
+/// samples then differ from those that were encoded, but the stream is still valid.
 fn with_random_references(video: &Video, random: &mut Rng) -> Video {
     let (stream, mut held) = (video.read().unwrap(), vec![0]);
     let mut edits = vec![Edit::Keep];
@@ -258,7 +259,8 @@ fn streams_that_cannot_be_thinned_safely_are_not_read() {
     assert!(!is_read_after(&|packets| packets[2].truncate(9)), "a cut");
 }
 
-/// A unit from its header and its fields, where `u3` is a code and `101` is three bits.
+/// Builds a unit from its header and its fields, where `u3` is the Exp-Golomb code for 3, and `101`
+/// is three bits.
 fn unit_of(header: u8, fields: &str) -> Vec<u8> {
     let mut bits = BitWriter::default();
     bits.put(header.into(), 8);
@@ -272,8 +274,9 @@ fn unit_of(header: u8, fields: &str) -> Vec<u8> {
     Syntax::h264(&[]).framed(&escaped(bits.bytes()))
 }
 
-/// Headers that x264 does not write, in a stream with three references and a `frame_num` of four
-/// bits. `order` states the kind of order count. Each slice's fields end with its marking.
+/// Builds a stream with headers that x264 does not write. It has three references and a four-bit
+/// `frame_num`. `order` has the fields for the type of order count. Each slice's fields end with
+/// its marking.
 fn written(order: &str, slices: &[(u8, &str)]) -> Video {
     let sequence = format!("01001101 00000000 00011110 u0 u0 {order} u3 0 u0 u0 0 0 1 0 0");
     let sets = [unit_of(0x67, &sequence), unit_of(0x68, "u0 u0 1 0 u0 u0 u0 0 00 u0 u0 u0 0 0 0")];
@@ -354,7 +357,7 @@ fn a_picture_is_needed_if_its_marking_decides_a_default_list() {
     assert_eq!(needs_of_last("1 u1 u0 u0"), [0, 2, 3], "picture 2 takes picture 1 out");
 }
 
-/// What decoding a picture takes from other pictures' headers.
+/// The values that decoding a picture derives from other pictures' headers.
 fn context(stream: &Stream, at: usize) -> (Vec<(usize, i64)>, i64) {
     let slices = stream.packets[at].units.iter().filter_map(|(_, slice)| slice.as_ref());
     let entries = slices.flat_map(|slice| slice.lists.iter().flatten().flatten());
@@ -390,7 +393,7 @@ fn a_damaged_header_of_a_dropped_picture_changes_no_kept_one() {
 
 #[test]
 fn fuzz_reading_and_thinning() {
-    // Each input is a list of packets after their lengths, with the parameter sets in the first.
+    // Each input is a list of length-prefixed packets, with the parameter sets in the first.
     let (clips, framing) = (Clips::default(), Syntax::h264(&[1, 0, 0, 0, 0]));
     let sample = |options: &str| {
         let video = Video::encode(&clips, "a.h264", 14, &format!("{PYRAMID}:{options}"));

@@ -1,8 +1,8 @@
-//! Taking pictures out of a stream.
+//! Thinning an H.264 stream: removing pictures so that the rest is still a valid stream.
 //!
-//! Headers name references by `frame_num`, which may have no gaps, and by their default order. So
-//! once a reference picture is gone, the others are numbered anew, each list is spelled out, and
-//! each reference is unmarked by name after its last use. The coded samples stay as they are.
+//! Headers identify references by `frame_num`, which must have no gaps, and by their default order.
+//! So once a reference picture is removed, the others are renumbered, each list is made explicit,
+//! and each reference is explicitly unmarked after its last use. The coded samples are not changed.
 
 use super::buffer::Entry;
 use super::numbering::{Numbers, order_period};
@@ -31,7 +31,8 @@ pub(super) fn thin(stream: &Stream, kept: &[bool]) -> Option<Vec<Edit>> {
         }
     }
     let numbers = renumber(packets, kept_pictures())?;
-    // These are among the references that the whole stream held at that point, so they fit.
+    // These are a subset of the references that the original stream held at the same point, so they
+    // fit in the buffer.
     let mut held = Vec::new();
     for at in kept_pictures() {
         let packet = &packets[at];
@@ -50,16 +51,18 @@ pub(super) fn thin(stream: &Stream, kept: &[bool]) -> Option<Vec<Edit>> {
     Some(edits)
 }
 
-/// The numbers that a decoder finds for the kept pictures, unless their order would suffer.
+/// The numbers that a decoder derives for the kept pictures; `None` if their display order would
+/// change.
 ///
-/// An open group starts at frame 0 too. FFmpeg would make up references for any frames before it.
+/// An open GOP starts at frame 0 too, because FFmpeg would synthesise references for any frames
+/// before it.
 fn renumber(packets: &[AccessUnit], kept: impl Iterator<Item = usize>) -> Option<Vec<Numbers>> {
     let mut numbers = vec![Numbers::default(); packets.len()];
     let (mut previous, mut reference) = (0, 0);
     for at in kept.skip(1) {
         let header = &packets[at].header;
         let is_sound = if header.idr_id.is_some() {
-            // Only this tells two IDR pictures in a row apart.
+            // Only the ID distinguishes two consecutive IDR pictures.
             header.idr_id != packets[previous].header.idr_id
         } else {
             numbers[at] = numbers[reference].next(&packets[reference].header, header);

@@ -1,4 +1,4 @@
-//! Noticing an HEVC picture that names a reference which the decoder does not hold.
+//! Detecting an HEVC picture that refers to a picture which the decoder does not hold.
 
 use super::{Sets, read_packet};
 use crate::bitstream::Syntax;
@@ -10,7 +10,7 @@ struct Follower {
     sets: Sets,
     anchor: Option<i32>,
     keys: usize,
-    /// The order counts of the sound pictures that the decoder holds.
+    /// The order counts of the intact pictures that the decoder holds.
     held: Vec<i32>,
 }
 
@@ -35,7 +35,8 @@ impl Continuity for Follower {
             .any(|of| of.is_used && !self.held.contains(&order.wrapping_add(of.distance)));
         self.held.retain(|&held| set.iter().any(|of| order.wrapping_add(of.distance) == held));
         self.held.extend((!lacks_one).then_some(order));
-        // Those that lead the run's own key are expected to lack some, and are never taken from it.
+        // The leading (RASL) pictures of the run's first key frame are expected to lack references,
+        // and this run never delivers them.
         Some(lacks_one && !(coded.kind.is_skipped_at_a_start() && self.keys == 1))
     }
 }

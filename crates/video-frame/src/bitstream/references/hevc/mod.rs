@@ -1,5 +1,6 @@
-//! The references of HEVC. Each picture states the set that the decoder keeps, but needs only those
-//! in its slices' lists. A decoder expects all of the set, so what is dropped is taken out of it.
+//! The references of HEVC pictures. Each picture states the set of references that the decoder must
+//! keep, but needs only those in its slices' lists. A decoder expects the whole set to be present,
+//! so dropped pictures are removed from it.
 
 mod continuity;
 mod picture_set;
@@ -56,7 +57,7 @@ struct Coded<'a> {
     kind: Kind,
     anchors_order: bool,
     order: i32,
-    /// The picture that each entry of its set stands for, unless that is from before the start.
+    /// The picture for each entry of its reference set; `None` for a picture from before the start.
     members: Vec<Option<usize>>,
 }
 
@@ -65,7 +66,8 @@ impl Coded<'_> {
         self.units.iter().filter_map(|(_, slice)| slice.as_ref())
     }
 
-    /// Its whole order count, given that of the last picture that anchors them (section 8.3.1).
+    /// The full picture order count, given that of the previous anchor picture (`prevTid0Pic` in
+    /// section 8.3.1).
     fn order_after(&self, anchor: Option<i32>) -> Option<i32> {
         let (low, bits) = self.slices().next()?.order_count;
         let Some(anchor) = anchor.filter(|_| !self.kind.is_idr()) else { return Some(low as i32) };
@@ -105,7 +107,8 @@ pub(super) fn read<'a>(
         let lacks_one = set.iter().zip(&members).any(|(of, found)| of.is_used && found.is_none());
         let leads_the_start = coded.kind.is_skipped_at_a_start() && last_key == Some(0);
         refuse_if(lacks_one && number > 0 && !leads_the_start)?;
-        // Order counts, and what a leading picture means, follow from the last key.
+        // A picture also needs the last key frame, which determines order counts and the handling
+        // of leading pictures.
         let listed = coded.slices().flat_map(|slice| slice.lists.iter().flatten());
         let mut needs =
             Vec::from_iter(listed.filter_map(|&distance| find(distance)).chain(last_key));
@@ -130,7 +133,7 @@ fn read_packet<'a>(syntax: Syntax, mut packet: &'a [u8], sets: &mut Sets) -> Opt
     while !packet.is_empty() {
         let unit;
         (unit, packet) = syntax.split_unit(packet)?;
-        // The other bits of the header name a layer, and only a single layer is understood.
+        // The other bits of the header name a layer, and only single-layer streams are supported.
         let &[first, second @ 1..8, ref body @ ..] = unit else { return None };
         refuse_if(first & 0x81 != 0)?;
         let mut slice = None;
@@ -142,7 +145,7 @@ fn read_packet<'a>(syntax: Syntax, mut packet: &'a [u8], sets: &mut Sets) -> Opt
             VIDEO_SET..=PICTURE_SET => sets.add(unit)?,
             // Film grain stays in force for the pictures that follow.
             PREFIX_SEI => refuse_if(sei_messages(&unescaped(body)).any(|of| of.0 == FILM_GRAIN))?,
-            // A delimiter, filler, later SEI, and the units of Dolby Vision.
+            // A delimiter, filler data, suffix SEI, and the units of Dolby Vision.
             35 | 38 | 40 | 62 | 63 => {}
             _ => return None,
         }
@@ -166,7 +169,7 @@ impl Headers for Hevc<'_> {
     }
 
     fn thin(&self, kept: &[bool]) -> Option<Vec<Edit>> {
-        // The parameter sets of packets that are dropped go with the next one that stays.
+        // The parameter sets of dropped packets are moved to the next packet that is kept.
         let (mut edits, mut packet, mut anchor) = (Vec::new(), Vec::new(), None);
         for (coded, &is_kept) in self.coded.iter().zip(kept) {
             if !is_kept {

@@ -3,7 +3,7 @@
 use crate::bitstream::bits::{Bits, refuse_if};
 use crate::bitstream::hevc_sequence::skip_scaling_lists;
 
-/// What decides the fields in a slice's header.
+/// The parts of a picture parameter set that determine which fields a slice header has.
 #[derive(Clone, Debug)]
 pub(super) struct PictureSet {
     pub(super) id: u32,
@@ -14,7 +14,7 @@ pub(super) struct PictureSet {
     pub(super) has_cabac_flag: bool,
     pub(super) list_lengths: [u32; 2],
     pub(super) has_slice_chroma_offsets: bool,
-    /// For P slices, and for B slices.
+    /// Whether P slices, and B slices, have a table of prediction weights.
     pub(super) has_weights: [bool; 2],
     pub(super) has_entry_points: bool,
     pub(super) filters_across_slices: bool,
@@ -25,7 +25,7 @@ pub(super) struct PictureSet {
 }
 
 impl PictureSet {
-    /// Starts after the unit's header.
+    /// Reads from after the NAL header.
     pub(super) fn read(bits: &mut Bits) -> Option<Self> {
         let (id, sequence) = (bits.code().filter(|&id| id < 64)?, bits.code()?);
         let (has_dependent_slices, has_output_flag) = (bits.flag()?, bits.flag()?);

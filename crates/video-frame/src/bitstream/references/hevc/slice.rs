@@ -13,12 +13,13 @@ const HEAD_BYTES: [usize; 2] = [128, 8192];
 const B_SLICE: u32 = 0;
 const I_SLICE: u32 = 2;
 
-/// The type of a slice's unit.
+/// The NAL unit type of a slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Kind(pub(super) u8);
 
 impl Kind {
-    /// The others are reserved, or are the broken links at which streams were spliced.
+    /// The other types are reserved, or are broken link (BLA) pictures, at which streams were
+    /// spliced.
     pub(super) fn is_supported(self) -> bool {
         matches!(self.0, 0..=9 | 19..=21)
     }
@@ -31,27 +32,30 @@ impl Kind {
         matches!(self.0, 19 | 20)
     }
 
-    /// Whether it leads a key, and may refer to pictures from before that.
+    /// Whether it is a RASL picture: one that leads a key frame, and may refer to pictures from
+    /// before that key frame.
     pub(super) fn is_skipped_at_a_start(self) -> bool {
         matches!(self.0, 8 | 9)
     }
 
-    /// Whether later pictures count their order from it, if it is in the lowest temporal layer.
+    /// Whether later pictures derive their order count from it, provided that it is in the lowest
+    /// temporal layer.
     pub(super) fn anchors_order(self) -> bool {
         matches!(self.0, 1 | 3 | 5) || self.is_key()
     }
 }
 
-/// A slice segment that has its own references.
+/// An independent slice segment, which states its own references.
 pub(super) struct Slice {
     pub(super) is_first: bool,
-    /// The low bits of the picture's order count, and how many those are.
+    /// The low bits of the picture's order count, and the number of those bits.
     pub(super) order_count: (u32, u32),
     pub(super) set: ReferenceSet,
-    /// The distances of the pictures that its blocks can name.
+    /// The two reference lists, as distances in order count.
     pub(super) lists: [Vec<i32>; 2],
     bits: Bits,
-    /// Where the set is, where the lists are modified, and where the fields end.
+    /// The bit ranges of the reference set and of the list modifications, and the end of the last
+    /// field.
     set_at: Range<usize>,
     modification_at: Range<usize>,
     end: usize,
@@ -59,7 +63,8 @@ pub(super) struct Slice {
     may_modify_lists: bool,
 }
 
-/// The inner `None` is a segment that takes its fields from the one before.
+/// Parses a slice header. The inner `None` is a dependent segment, which inherits the previous
+/// segment's fields.
 pub(super) fn read(unit: &[u8], sets: &Sets) -> Option<Option<Slice>> {
     let kind = Kind(unit.first()? >> 1);
     (HEAD_BYTES.iter()).find_map(|&len| read_head(&unit[..unit.len().min(len)], kind, sets))
@@ -119,7 +124,7 @@ fn read_head(head: &[u8], kind: Kind, sets: &Sets) -> Option<Option<Slice>> {
         skip_prediction(bits, &lists, has_temporal_motion, sequence, picture)?;
     }
     skip_last_fields(bits, has_sample_offsets, picture)?;
-    // These fixed bits are also a check that the header is sound, and was understood.
+    // These alignment bits also confirm that the header is intact and was parsed correctly.
     let end = bits.position();
     refuse_if(!bits.flag()? || bits.take((7 - end % 8) as u32)? != 0)?;
     Some(Some(Slice {
@@ -144,7 +149,8 @@ fn read_set(bits: &mut Bits, sequence: &Sequence) -> Option<ReferenceSet> {
     }
 }
 
-/// What fills a list that is not modified, over and over. The second list starts with later pictures.
+/// The entries that fill an unmodified list, cyclically. The second list starts with the later
+/// pictures.
 fn candidates(set: &[Reference], side: usize) -> Vec<i32> {
     let mut used = Vec::from_iter(set.iter().filter(|of| of.is_used).map(|of| of.distance));
     let earlier = used.partition_point(|&distance| distance < 0);
@@ -198,8 +204,8 @@ fn skip_last_fields(bits: &mut Bits, has_sample_offsets: bool, picture: &Picture
 }
 
 impl Slice {
-    /// Its `unit` with the same lists, but a smaller `set`. The coded samples start on a byte, so
-    /// they are copied as they are.
+    /// Rewrites `unit` with the same lists but a smaller reference `set`. The coded samples start
+    /// on a byte boundary, so they are copied unchanged.
     pub(super) fn with_set(&self, unit: &[u8], set: &[Reference]) -> Option<Vec<u8>> {
         let mut header = BitWriter::default();
         header.copy(&self.bits, 0..self.set_at.start);
