@@ -1,4 +1,5 @@
-//! Refuses an FFmpeg that is too old, before the compiler reports its missing fields.
+//! Rejects an FFmpeg that is too old with a clear message, instead of compiler errors about missing
+//! fields.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -8,14 +8,14 @@ use walkdir::{DirEntry, WalkDir};
 use crate::error::{Error, Result};
 use crate::write::identity;
 
-/// The extensions by which videos are told from the other files in a folder.
+/// The extensions that identify the videos among the files in a folder.
 pub const VIDEO_EXTENSIONS: [&str; 29] = [
     "3gp", "264", "265", "asf", "avi", "dv", "flv", "gif", "h264", "h265", "hevc", "ivf", "m2ts",
     "m2v", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "mts", "mxf", "nut", "ogv", "ts", "vob",
     "webm", "wmv", "y4m",
 ];
 
-/// A video, and where its copy goes.
+/// A video to repack, and the path of its copy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RepackJob {
@@ -26,19 +26,20 @@ pub struct RepackJob {
 }
 
 impl RepackJob {
-    /// One job, for a caller that names the copies itself.
+    /// Creates one job, for a caller that names the copies itself.
     pub fn new(source: impl Into<PathBuf>, destination: impl Into<PathBuf>) -> Self {
         Self { source: source.into(), destination: destination.into() }
     }
 
-    /// The jobs for files, and for the videos in folders, in the order of their names.
+    /// Creates a job for each input file and for each video in an input folder. A folder's videos
+    /// are sorted by name.
     ///
     /// A file becomes `folder/NAME.mp4`. The videos of a folder keep their paths below it. If there
     /// are several inputs, a folder's own name is kept too.
     ///
     /// # Errors
-    /// If a folder cannot be listed, there are no videos, two would get one name, or a copy would
-    /// replace a source.
+    /// If a folder cannot be listed, there are no videos, two copies would get the same name, or a
+    /// copy would replace a source.
     pub fn plan(inputs: &[impl AsRef<Path>], folder: impl AsRef<Path>) -> Result<Vec<Self>> {
         let (folder, mut jobs) = (folder.as_ref(), Vec::new());
         for input in inputs.iter().map(AsRef::as_ref) {
@@ -63,8 +64,8 @@ impl RepackJob {
     }
 }
 
-/// Hidden files are left out, since macOS leaves one beside each that it copies. So are earlier
-/// copies, if `output` is within `folder`.
+/// Lists the videos below `folder`. Hidden files are left out, since macOS leaves one beside each
+/// file that it copies. Earlier copies are left out too, if `output` is within `folder`.
 fn videos_in(folder: &Path, output: &Path) -> Result<Vec<PathBuf>> {
     let output = identity(output);
     let is_wanted = |entry: &DirEntry| {
@@ -87,7 +88,8 @@ fn videos_in(folder: &Path, output: &Path) -> Result<Vec<PathBuf>> {
         match entry {
             Ok(entry) if entry.file_type().is_dir() => {}
             Ok(entry) => videos.push(entry.into_path()),
-            // What a link to a folder above leads to is found there.
+            // A link to an ancestor folder is skipped, because that folder's files are listed
+            // anyway.
             Err(error) if error.loop_ancestor().is_some() => {}
             // A broken link is reported with the other bad files, if it has a video's name.
             Err(error) if error.path().is_some_and(|path| path.is_symlink() && !path.exists()) => {
@@ -103,7 +105,7 @@ fn videos_in(folder: &Path, output: &Path) -> Result<Vec<PathBuf>> {
     Ok(videos)
 }
 
-/// Drops a job that is listed twice, and refuses those that would destroy a file.
+/// Removes duplicate jobs, and rejects jobs that would overwrite a source or each other.
 fn check(mut jobs: Vec<RepackJob>, folder: &Path) -> Result<Vec<RepackJob>> {
     let refuse = |path: &Path, reason: String| {
         Err(Error::InvalidRequest { name: path.display().to_string(), reason })

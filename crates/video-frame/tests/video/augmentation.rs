@@ -1,4 +1,4 @@
-//! Random resized crops and random flips, which each clip draws for itself.
+//! Random resized crops and random flips, which are drawn separately for each clip.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -19,14 +19,14 @@ fn bytes(tensor: &Tensor) -> Vec<u8> {
     tensor.to_vec().unwrap()
 }
 
-/// A lossless video of 96x64 whose red is the column and whose green is the row.
+/// A lossless 96x64 video in which each pixel's red is its column and its green is its row.
 fn coordinates(clips: &Clips, aspect: &str) -> VideoDecoder {
     let source = format!("color=s=96x64:d=0.8,format=gbrp,geq=r=X:g=Y:b=N,setsar={aspect}");
     clips.ffmpeg(&format!("-f lavfi -i {source} -c:v ffv1 -pix_fmt bgr0 coordinates.mkv"));
     VideoDecoder::open(clips.path("coordinates.mkv")).unwrap()
 }
 
-/// What a clip shows of its pictures.
+/// The crop and the flips that were applied to a clip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct View {
     corner: [usize; 2],
@@ -34,7 +34,7 @@ struct View {
     flips: [bool; 2],
 }
 
-/// Those of `count` clips of [`coordinates`]. The format must not reduce the picture.
+/// Recovers the views of `count` clips of [`coordinates`]. The format must not shrink the picture.
 fn views(video: &VideoDecoder, format: FrameFormat, count: usize) -> Vec<View> {
     let format = format.interpolation(Interpolation::Nearest).layout(FrameLayout::Nhwc);
     let data = video.frames(ClipSampler::regular(count), &format, &Queue::cpu()).unwrap().data;
@@ -58,7 +58,7 @@ fn augmented(width: usize, height: usize, seed: u64) -> FrameFormat {
 
 #[test]
 fn each_clip_is_its_own_box_resized_and_flipped() {
-    // The clips overlap, and are more than those whose recipes are kept.
+    // The clips overlap, and there are more of them than the converter caches recipes for.
     let (clips, count) = (Clips::default(), 40);
     let views = views(&coordinates(&clips, "1"), augmented(96, 64, 5), count);
     assert!(BTreeSet::from_iter(&views).len() > count / 2);
@@ -129,7 +129,7 @@ fn the_draws_are_the_same_however_a_selection_is_read() {
         let alone = video.frames_at(indices, &format, &cpu).unwrap();
         assert!(bytes(&alone) == bytes(&whole.data.select(0, clip).unwrap()));
     }
-    // A selection without clips is one clip.
+    // A selection without clips counts as one clip, so all its frames get the same draw.
     let frames = streamed([3; 5].into());
     assert_eq!(BTreeSet::from_iter(frames.chunks(3 * 8 * 12)).len(), 1);
 }
@@ -164,7 +164,7 @@ fn a_box_keeps_its_share_of_a_picture_whose_size_changes() {
         video.frames(ClipSampler::regular(8).frames(2), &augmented(8, 8, 2), &Queue::cpu());
     let data = frames.unwrap().data;
     let [first, later] = [0, 1].map(|frame| bytes(&data.select(1, frame).unwrap()));
-    // A pixel of the second picture spans a level and a half, and both videos round their levels.
+    // One pixel of the second picture spans 1.5 levels, and both videos round their levels.
     assert!(first.iter().zip(later).all(|(first, later)| first.abs_diff(later) <= 2));
 }
 

@@ -1,4 +1,4 @@
-//! Files that are no video, and requests that a video cannot meet.
+//! Files that are not videos, and requests that a video cannot satisfy.
 
 use std::fs;
 use std::io::ErrorKind;

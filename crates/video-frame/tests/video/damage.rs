@@ -1,4 +1,4 @@
-//! In a damaged or truncated file, sound frames keep their numbers, and the rest are errors.
+//! In a damaged or truncated file, intact frames keep their indices, and the rest are errors.
 
 use std::fs;
 use std::ops::Range;
@@ -12,7 +12,7 @@ use crate::{AV1, H264, HEVC, MPEG2, MPEG4, VP8, VP9};
 const FRAMES: usize = 48;
 /// Packets 12 to 23 are in the second group of 12 pictures, or in an open group that overlaps it.
 const VICTIMS: Range<usize> = 13..22;
-/// That group, and the pictures that lead it and the next.
+/// The frames of that group, with its leading pictures and those of the next group.
 const AT_RISK: Range<usize> = 9..24;
 
 struct Original {
@@ -25,14 +25,15 @@ impl Original {
     fn new(name: &str, options: &str) -> Self {
         let clips = Clips::default();
         let bytes = fs::read(clips.encode(name, FRAMES, options)).unwrap();
-        // FFmpeg finds no way past a damaged header in FLV, so the damage spares those.
+        // FFmpeg cannot get past a damaged tag header in FLV, so the damage avoids the headers.
         let header = if name.ends_with("flv") { 16 } else { 0 };
         let payload = |packet: Range<usize>| packet.start + header..packet.end + header;
         let packets = clips.packets(name).into_iter().map(payload).collect();
         Self { bytes, packets, played: Played::new(&clips, name) }
     }
 
-    /// The frames that are refused, and how many there are in all. The others must be right.
+    /// Returns the frames that are errors, and the total number of frames. All other frames must be
+    /// correct.
     fn refused_in(&self, bytes: Vec<u8>) -> (Vec<usize>, usize) {
         let video = VideoDecoder::open(Source::bytes(bytes)).unwrap();
         let check = |frames: &[usize]| self.played.check(&video, frames, &Queue::cpu());

@@ -1,4 +1,4 @@
-//! Formats, and frames that go into the caller's tensor.
+//! Frame formats, and decoding into the caller's tensor.
 
 use test_support::Clips;
 use video_frame::{DType, FrameFormat, FrameLayout, Queue, Tensor, VideoDecoder};

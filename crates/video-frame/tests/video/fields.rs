@@ -1,4 +1,5 @@
-//! H.264 in which each field is a picture of its own. No encoder of FFmpeg writes that.
+//! H.264 in which each field is a separate picture. No FFmpeg encoder writes that, so the stream is
+//! built here.
 
 use std::fs;
 
@@ -7,7 +8,7 @@ use video_frame::{Queue, Selection, VideoDecoder};
 
 const FRAMES: u32 = 20;
 
-/// A unit with this header, from fields that are written as text of zeros and ones.
+/// Builds a NAL unit with this header, from fields that are given as a string of zeros and ones.
 fn unit(header: u8, fields: &str, samples: &[u8]) -> Vec<u8> {
     let digits = Vec::from_iter(fields.bytes().filter(u8::is_ascii_digit));
     let byte = |bits: &[u8]| bits.iter().fold(0, |sum, bit| sum << 1 | bit & 1) << (8 - bits.len());
@@ -21,7 +22,7 @@ fn unit(header: u8, fields: &str, samples: &[u8]) -> Vec<u8> {
     bytes
 }
 
-/// Frames of 16x32 at 25 a second. Each field is one macroblock of raw samples.
+/// Frames of 16x32 at 25 frames per second. Each field is one macroblock of raw samples.
 fn stream() -> Vec<u8> {
     let timing = format!("0000 1 {:032b} {:032b} 1 0000", 1, 50);
     let sequence = format!("01001101 00000000 00011110 1 00101 011 010 0 1 1 0 0 1 0 1 {timing} 1");

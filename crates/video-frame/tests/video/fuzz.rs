@@ -26,7 +26,8 @@ fn fuzz_sample_tables() {
     clips.encode("hevc.mp4", 16, HEVC);
     clips.ffmpeg("-ss 0.12 -i clip.mp4 -c copy edited.mp4");
     let [hevc, edited] = ["hevc.mp4", "edited.mp4"].map(|name| fs::read(clips.path(name)).unwrap());
-    // The tables come last. A sample is the number of its file, and then they.
+    // The tables are at the end of each file. A fuzzing input is a file's number, followed by its
+    // tables.
     let files = [&whole, &hevc, &edited]
         .map(|file| file.split_at(file.windows(4).rposition(|word| word == b"moov").unwrap() - 4));
     let samples = [0, 1, 2].map(|number| [&[number], files[usize::from(number)].1].concat());
@@ -43,7 +44,8 @@ fn fuzz_the_saved_index() {
     let clips = Clips::default();
     let kinds = [("clip.mp4", H264), ("clip.ts", H264), ("clip.wmv", "-c:v wmv2")];
     let paths = kinds.map(|(name, options)| clips.encode(name, 16, options));
-    // Without its checksum, which would refuse every mutation, and after the number of its file.
+    // A fuzzing input is a file's number, followed by its index without the checksum, which would
+    // reject every mutation.
     let samples = [0, 1, 2].map(|number| {
         let index = VideoDecoder::open(&paths[usize::from(number)]).unwrap().index_bytes().unwrap();
         [&[number], &index[..index.len() - 8]].concat()

@@ -1,4 +1,4 @@
-//! Streams, batches, and stopping them.
+//! Streams, batches, and cancelling them.
 
 use std::fs;
 use std::ops::ControlFlow;
@@ -55,8 +55,8 @@ fn walking_frame_by_frame_decodes_each_packet_once() {
     let clips = Clips::default();
     let clip = clips.encode("clip.mp4", 100, &format!("{H264} -g 100"));
     let video = VideoDecoder::open(clip).unwrap();
-    // There is a report for each packet, and two more for each call. Starting again from the key
-    // for each frame would take thousands.
+    // There is one progress report for each packet, and two more for each call. Restarting from the
+    // key frame for each frame would take thousands.
     let read = |index| video.frames(index, &FrameFormat::rgb(), &Queue::cpu()).map(drop);
     cancelled_at(400, || (0..100).try_for_each(read)).unwrap();
 }

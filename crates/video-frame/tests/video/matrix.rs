@@ -21,7 +21,7 @@ fn check(options: &str, samples: &'static str, extensions: &str) {
     }
     let samples = Samples { is_interlaced: options.contains("+ildct"), ..samples.into() };
     let played = Played::with(&clips, &names[0], samples);
-    // Xvid's encoder never gives its last two.
+    // Xvid's encoder never outputs its last two frames.
     assert!(played.len() >= FRAMES - 2);
     for name in names {
         eprintln!("{name}");

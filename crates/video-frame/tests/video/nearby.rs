@@ -1,4 +1,4 @@
-//! Frames and clips that may move to where they are cheaper, and streams of frames far apart.
+//! Moving frames and clips to cheaper positions, and streaming frames that are far apart.
 
 use test_support::Clips;
 use video_frame::{
@@ -126,7 +126,8 @@ fn streams_and_requests_of_frames_far_apart_share_a_decoder() {
             for batch in stream.batch_size(size).read_ahead(ahead).map(Result::unwrap) {
                 played.expect_frames(&batch);
                 taken.extend(&batch.indices);
-                // The stream's decoder has left this neighbour out, so another must give it.
+                // The stream's decoder has dropped this nearby frame, so another decoder must
+                // produce it.
                 if step == 29 {
                     played.check(&video, &[batch.indices[0] + 13], &queue).unwrap();
                 }

@@ -1,4 +1,4 @@
-//! Damage that a codec or a checksum can notice is an error, on any number of threads.
+//! Damage that a codec or a checksum can detect is an error, with any number of threads.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use video_frame::{FrameFormat, Queue, Source, VideoDecoder, set_num_threads};
 
 use crate::{H264, HEVC};
 
-/// `None` if the file or the frames are refused.
+/// The pixels of these frames; `None` if the file or any of the frames is rejected.
 fn pixels(bytes: &[u8], indices: &[usize]) -> Option<Vec<u8>> {
     let video = VideoDecoder::open(Source::bytes(bytes.to_vec())).ok()?;
     Some(video.frames_at(indices, &FrameFormat::rgb(), &Queue::cpu()).ok()?.to_vec().unwrap())
@@ -26,7 +26,7 @@ fn the_verdict_does_not_depend_on_threads() {
         let whole =
             fs::read(clips.encode("clip.mp4", 24, &format!("-threads 1 {options}"))).unwrap();
         let packets = clips.packets("clip.mp4");
-        // In a child, because the number of threads is the whole process's.
+        // This runs in a child process, because the number of threads is a process-wide setting.
         let is_the_same = passes_in_forked_child(|| {
             let mut refusals = 0;
             for packet in &packets[13..18] {

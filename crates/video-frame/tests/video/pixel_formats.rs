@@ -122,7 +122,8 @@ fn interlaced_chroma_stays_with_its_field() {
         clips.encode(name, 2, &format!("{options} -vf setfield=tff -flags +ildct+ilme"));
         check(&clips, name, Samples::interlaced("yuv420p"), &queues);
     }
-    // HEVC codes each field as a picture, whose rows of chroma are all its own.
+    // HEVC codes each field as a separate picture, so its chroma rows are not interleaved with
+    // another field's.
     clips.encode("fields.mp4", 2, &format!("{HEVC}:interlace=tff"));
     check(&clips, "fields.mp4", "yuv420p", &queues);
 }
@@ -141,7 +142,8 @@ fn a_matrix_that_is_not_converted_is_refused_and_its_planes_are_not() {
 #[test]
 fn high_dynamic_range_is_reported_and_mapped_unless_that_is_turned_off() {
     let clips = Clips::default();
-    // The levels of 10 bits at which each has 26 cd/m², a grey of 18% (ITU-R BT.2408).
+    // The 10-bit level at which each transfer function gives 26 cd/m², which is 18% grey (ITU-R
+    // BT.2408).
     for (transfer, hdr, level) in [("smpte2084", Hdr::Pq, 397), ("arib-std-b67", Hdr::Hlg, 395)] {
         let grey = format!("nullsrc=s=64x64,format=yuv420p10le,geq={level}+N:512:512");
         let tags =

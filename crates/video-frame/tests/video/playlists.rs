@@ -1,4 +1,4 @@
-//! HLS and DASH, and what a list of other files may open.
+//! HLS and DASH, and which files a playlist is allowed to open.
 
 use std::fs;
 use std::sync::Arc;

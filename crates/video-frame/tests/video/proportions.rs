@@ -13,14 +13,14 @@ fn white(clips: &Clips, name: &str, size: &str, aspect: &str, options: &str) {
     clips.ffmpeg(&format!("-f lavfi -i {source} -pix_fmt yuv420p {options} {name}"));
 }
 
-/// The width and height of a frame, and those of its white part, which must be in its middle.
+/// The width and height of a frame, and those of its white area, which must be centred.
 fn sizes(
     video: &VideoDecoder,
     index: usize,
     format: &FrameFormat,
     queue: &Queue,
 ) -> [[usize; 2]; 2] {
-    // The first frame is converted in the same request, with its own bars.
+    // The first frame is converted in the same request, and may need different letterbox bars.
     let frames = video.frames_at(&[0, index], format, queue).unwrap();
     let (height, width) = (frames.shape()[2], frames.shape()[3]);
     let red = frames.select(0, 1).unwrap().select(0, 0).unwrap().to_vec::<u8>().unwrap();
@@ -74,7 +74,7 @@ fn sizes_that_keep_proportions_keep_the_displayed_ones() {
             (FrameFormat::rgb().letterbox(64, 64), [[64, 64], [64, 36]]),
             (FrameFormat::rgb().shorter_side(72), [[128, 72]; 2]),
             (FrameFormat::rgb().pixel_budget(0..=2400, 4), [[64, 36]; 2]),
-            // It has about as many pixels as the stored picture.
+            // This size has about as many pixels as the stored picture.
             (FrameFormat::rgb().pixel_budget(0..=1 << 20, 1), [[111, 62]; 2]),
             (FrameFormat::rgb().crop(Crop::centre(30, 60)).shorter_side(20), [[20, 30]; 2]),
         ] {
@@ -176,7 +176,8 @@ fn proportions_cost_no_decoding_where_the_headers_tell_them() {
 #[test]
 fn a_containers_crop_is_applied_where_ffmpeg_reports_it() {
     let clips = Clips::default();
-    // The title makes room for the crop, and comes before the element that describes the video.
+    // The title reserves bytes that the crop will replace. It comes before the element that
+    // describes the video.
     let options = format!("{H264} -write_crc32 0 -metadata:s:v title={}", "x".repeat(16));
     let whole = VideoDecoder::open(clips.encode("whole.mkv", 3, &options)).unwrap();
     let mut bytes = fs::read(clips.path("whole.mkv")).unwrap();

@@ -12,12 +12,12 @@ use video_frame::{
 use crate::{AV1, H264, HEVC, MPEG2, MPEG4, VP8, VP9};
 
 const FRAMES: usize = 72;
-/// Damage in a packet reaches to the end of its group of 12 pictures, and to those that lead the
-/// next key.
+/// Damage in a packet affects the rest of its group of 12 pictures, and the leading pictures of the
+/// next key frame.
 const REACH: usize = 16;
 const VARIABLE: &str = "-vf setpts=(N+N*N/40)/25/TB -fps_mode vfr";
 
-/// More can be asked for, to search longer.
+/// The number of random trials. The environment variable raises it for a longer search.
 fn trials() -> usize {
     std::env::var("FRAMESTRIDE_DAMAGE_TRIALS").map_or(24, |count| count.parse().unwrap())
 }
@@ -25,7 +25,7 @@ fn trials() -> usize {
 struct Original {
     name: &'static str,
     bytes: Vec<u8>,
-    /// Where packets start, as far as the container tells, with their numbers.
+    /// The start of each packet whose position the container reports, with the packet's number.
     starts: Vec<(usize, usize)>,
     pixels: Vec<Vec<u8>>,
     index_of: HashMap<Vec<u8>, usize>,
@@ -50,14 +50,15 @@ impl Original {
     /// The frames whose pixels can depend on these bytes.
     fn at_risk(&self, bytes: &Range<usize>) -> Range<usize> {
         let earlier = self.starts.iter().rfind(|(start, _)| *start < bytes.start);
-        // Several packets can have the position of the page or the block that holds them.
+        // Several packets can share the position of the page or the block that holds them.
         let first = earlier.and_then(|of| self.starts.iter().find(|(start, _)| *start == of.0));
         let later = self.starts.iter().find(|(start, _)| *start >= bytes.end);
         first.map_or(0, |of| of.1).saturating_sub(4)..later.map_or(FRAMES, |of| of.1) + REACH
     }
 
-    /// The first thing that is wrong with what a changed file gives. A codec may not notice damage,
-    /// so the frames `at_risk` may have other pixels, though never those of a frame that is not.
+    /// Describes the first wrong result from a modified file, if there is one. A codec may not
+    /// detect damage, so the frames `at_risk` may have wrong pixels, but never the pixels of a
+    /// later frame.
     fn fault_in(&self, bytes: Vec<u8>, at_risk: Range<usize>) -> Option<String> {
         let video = match VideoDecoder::open(Source::bytes(bytes)) {
             Ok(video) => video,
@@ -125,7 +126,8 @@ impl Original {
         for _ in 0..trials() / 2 {
             let end = random.usize(self.starts[0].0..last);
             if self.name.ends_with(".ts") && end.is_multiple_of(188) {
-                // The container is then whole, and only a codec that notices can tell; see below.
+                // The container then looks complete, and only the codec can detect the cut. A
+                // separate test below covers that.
                 continue;
             }
             let bytes = self.bytes[..end].to_vec();
@@ -180,7 +182,7 @@ files! {
     vp9_in_webm: "clip.webm", "{VP9}";
     vp9_in_ivf: "clip.ivf", "{VP9}";
     av1_in_matroska: "clip.mkv", "{AV1}";
-    // These have hierarchies, from which pictures are left out.
+    // These have B-frame hierarchies, so decoding drops pictures from them.
     av1_of_layers_in_mp4: "clip.mp4", "-c:v libsvtav1 -preset 10 -g 12 -movflags faststart";
     hevc_of_one_reference_in_mp4: "clip.mp4", "{HEVC}:ref=1:bframes=5 -movflags faststart";
     h264_of_one_reference_in_matroska: "clip.mkv", "{H264} -refs 1";
@@ -217,7 +219,8 @@ fn h264_in_nut_that_is_cut() {
 fn pictures_that_nut_drops_are_missed_by_their_counts() {
     let original = Original::new("clip.nut", &format!("-threads 1 {H264}"));
     for packet in [14, 21, 30, 39] {
-        // From within a picture to within the next key, after which the demuxer finds its place.
+        // The removed bytes run from within a picture to within the next key frame, after which the
+        // demuxer resynchronises.
         let key = (packet + 1..).find(|packet| packet % 12 == 0).unwrap();
         let place = original.starts[packet].0 + 20..original.starts[key].0 + 20;
         let mut bytes = original.bytes.clone();

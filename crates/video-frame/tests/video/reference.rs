@@ -1,20 +1,24 @@
-//! What the `ffmpeg` program plays from start to end, converted to RGB by the formula in `f64`.
+//! The reference: a sequential decode by the `ffmpeg` program, converted to RGB by the standard
+//! formula in `f64`.
 
 use std::fs;
 
 use test_support::Clips;
 use video_frame::{DType, FrameFormat, Frames, Queue, Tensor, VideoDecoder};
 
-/// A few roundings in `f32` of values below 3. One level of 16 bits is 128 epsilons.
+/// Allows for a few `f32` roundings of values below 3. For comparison, one 16-bit level is 128
+/// epsilons.
 const TOLERANCE: f64 = 16.0 * f32::EPSILON as f64;
 
 /// Kr and Kb.
 pub(crate) const BT601: [f64; 2] = [0.299, 0.114];
 
-/// Planar samples that hold a stream's own with no loss, and what they mean.
+/// A planar pixel format that holds a stream's samples without loss, and their colour
+/// interpretation.
 #[derive(Clone, Copy)]
 pub(crate) struct Samples {
-    /// FFmpeg's name: of `yuv`, `yuvj`, `gbrp` or `gray`, and little-endian.
+    /// FFmpeg's name for the format. It must be a little-endian `yuv`, `yuvj`, `gbrp` or `gray`
+    /// format.
     pub(crate) format: &'static str,
     pub(crate) matrix: [f64; 2],
     pub(crate) is_full_range: bool,
@@ -22,7 +26,7 @@ pub(crate) struct Samples {
 }
 
 impl From<&'static str> for Samples {
-    /// As an untagged stream has them.
+    /// The interpretation of an untagged stream.
     fn from(format: &'static str) -> Self {
         let is_full_range = format.starts_with("yuvj") || !format.starts_with("yuv");
         Self { format, matrix: BT601, is_full_range, is_interlaced: false }
@@ -53,7 +57,7 @@ impl Samples {
         vec![[1, 1], chroma, chroma]
     }
 
-    /// As ITU-T H.273 defines it.
+    /// Converts one pixel as ITU-T H.273 defines it.
     fn to_rgb(self, samples: &[f64]) -> [f64; 3] {
         let (levels, [kr, kb]) = (2_f64.powi(self.depth()), self.matrix);
         let level = |at: usize, zero: f64, span: f64| match self.is_full_range {
@@ -88,7 +92,8 @@ impl Played {
     pub(crate) fn with(clips: &Clips, name: &str, samples: impl Into<Samples>) -> Self {
         let samples: Samples = samples.into();
         let (format, bytes_each) = (samples.format, (samples.depth() as usize).div_ceil(8));
-        // Otherwise a palette would go by way of YUV, and levels would move to another range.
+        // Without this filter a palette would be converted through YUV, and levels would be moved
+        // to another range.
         let filter =
             if format == "gbrp" { "format=rgb24" } else { "scale=in_range=pc:out_range=pc" };
         let listing = clips.ffmpeg(&format!(
@@ -131,7 +136,7 @@ impl Played {
         self.frames.len()
     }
 
-    /// Only the last `count` frames.
+    /// Keeps only the last `count` frames.
     pub(crate) fn last(mut self, count: usize) -> Self {
         self.frames.drain(..self.frames.len() - count);
         self
@@ -142,7 +147,7 @@ impl Played {
         FrameFormat::rgb().dtype(DType::F32)
     }
 
-    /// Panics unless `frames` holds those at `indices`.
+    /// Panics unless `frames` equals the reference frames at `indices`.
     pub(crate) fn expect(&self, frames: &Tensor, indices: &[usize]) {
         let [width, height] = self.size;
         assert!(frames.shape().ends_with(&[3, height, width]), "{}: {frames:?}", self.name);
@@ -161,12 +166,13 @@ impl Played {
         }
     }
 
-    /// Panics unless they are the frames that they claim to be.
+    /// Panics unless the frames equal the reference frames at their own `indices`.
     pub(crate) fn expect_frames(&self, frames: &Frames) {
         self.expect(&frames.data, &frames.indices);
     }
 
-    /// Panics if `video` gives frames other than these, and returns any error that it reports.
+    /// Decodes `indices` from `video`, and panics if they differ from the reference. Any decoding
+    /// error is returned.
     pub(crate) fn check(
         &self,
         video: &VideoDecoder,
@@ -176,8 +182,8 @@ impl Played {
         video.frames_at(indices, &Self::format(), queue).map(|frames| self.expect(&frames, indices))
     }
 
-    /// Every frame alone in both directions, all together, and random requests with repeats, all
-    /// from one decoder.
+    /// Checks, on one decoder: every frame alone in both directions, all frames together, and
+    /// random requests with repeats.
     pub(crate) fn check_any_request(&self, video: &VideoDecoder, queue: &Queue) {
         let (metadata, all) = (video.metadata(), 0..self.len());
         assert_eq!(metadata.num_frames, self.len(), "{}", self.name);

@@ -10,7 +10,7 @@ use crate::{AV1, H264, HEVC, MPEG2, MPEG4, VP9, vulkan};
 
 const FRAMES: usize = 50;
 
-/// Returns the number of frames.
+/// Checks any request on the file, and returns its number of frames.
 fn check(clips: &Clips, name: &str) -> usize {
     let played = Played::new(clips, name);
     played.check_any_request(&VideoDecoder::open(clips.path(name)).unwrap(), &Queue::cpu());
@@ -24,7 +24,7 @@ fn hidden_frames_are_not_counted() {
         "-c:v libvpx-vp9 -g 25 -cpu-used 4 -auto-alt-ref 6",
         "-c:v libvpx -g 25 -b:v 100k -auto-alt-ref 1 -lag-in-frames 16",
     ] {
-        // Only a second pass makes them.
+        // Hidden frames are produced only by two-pass encoding.
         for pass in [1, 2] {
             clips.encode("clip.webm", FRAMES, &format!("{options} -pass {pass}"));
         }
@@ -78,7 +78,8 @@ fn timestamps_that_rise_in_decoding_order() {
         clips.encode(bare, FRAMES, options);
         clips.ffmpeg(&format!("-r 25 -i {bare} -c copy -use_editlist 0 clip.mp4"));
         assert_eq!(check(&clips, "clip.mp4"), FRAMES);
-        // The muxer's own edit list hides the first packets, which are not the first pictures.
+        // The muxer's own edit list hides the first packets, which are not the first pictures in
+        // display order.
         clips.ffmpeg(&format!("-r 25 -i {bare} -c copy clip.mp4"));
         check(&clips, "clip.mp4");
     }
@@ -188,7 +189,8 @@ fn a_header_with_no_duration_or_a_wrong_count() {
 #[test]
 fn a_header_with_a_wrong_duration() {
     let clips = Clips::default();
-    // Pictures so small that the cues at the end could be taken for more of them.
+    // The first options give pictures so small that the cues at the end could be mistaken for more
+    // pictures.
     for options in [format!("{H264} -g 1 -qp 51 -s 16x16"), H264.into()] {
         for (name, before, unit) in
             [("clip.mkv", &b"\x44\x89\x88"[..], 1e3), ("clip.flv", b"duration\0", 1.0)]

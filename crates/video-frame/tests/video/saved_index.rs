@@ -38,7 +38,7 @@ fn an_index_of_each_format_opens_whatever_ffmpeg_made_it() {
         &include_bytes!("../../fixtures/format-1.index")[..],
         include_bytes!("../../fixtures/format-2.index"),
     ] {
-        // This byte is in the number of FFmpeg's version.
+        // This byte is part of the stored FFmpeg version.
         let mut of_another = stored[..stored.len() - 8].to_vec();
         of_another[36] ^= 1;
         of_another.extend(xxhash_rust::xxh3::xxh3_64(&of_another).to_le_bytes());

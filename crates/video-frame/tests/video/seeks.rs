@@ -1,5 +1,5 @@
-//! A seek gives the pixels of a sequential decode, whatever the decoder would have learnt on the
-//! way, and reads only what it needs.
+//! A seek gives the same pixels as a sequential decode, whatever state the skipped packets would
+//! have set, and reads only what it needs.
 
 use std::fs;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
@@ -14,7 +14,7 @@ use crate::{H264, HEVC};
 
 const OPEN_H264: &str = "-x264-params open-gop=1:keyint=10";
 
-/// Each frame from a decoder that has seen no other, and then any request from one decoder.
+/// Checks each frame on a fresh decoder, and then any request on one shared decoder.
 fn check_seeks(clips: &Clips, name: &str, played: &Played) {
     let video = VideoDecoder::open(clips.path(name)).unwrap();
     let options = VideoOptions::new().index_bytes(video.index_bytes().unwrap());
@@ -41,7 +41,8 @@ impl Seek for Counted {
 #[test]
 fn parameter_sets_that_change_and_are_not_repeated_at_each_key() {
     let clips = Clips::default();
-    // The second part's chroma is quantised otherwise, which changes no syntax and so fails nowhere.
+    // The second part quantises chroma differently. That changes no syntax, so a stale parameter
+    // set would give wrong pixels without any error.
     clips.encode("a.mp4", 30, &format!("{H264} {OPEN_H264}"));
     clips.encode("b.mp4", 30, &format!("{H264} {OPEN_H264}:chroma-qp-offset=6"));
     fs::write(clips.path("list"), "file a.mp4\nfile b.mp4\nfile a.mp4\n").unwrap();

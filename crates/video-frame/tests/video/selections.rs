@@ -1,4 +1,4 @@
-//! Which frames an index, a time or a sampler stands for.
+//! Which frames an index, a time or a sampler selects.
 
 use test_support::Clips;
 use video_frame::{ClipSampler, ErrorKind, PastEnd, Queue, Selection, VideoDecoder};
@@ -6,7 +6,7 @@ use video_frame::{ClipSampler, ErrorKind, PastEnd, Queue, Selection, VideoDecode
 use crate::H264;
 use crate::reference::Played;
 
-/// 30 frames, 25 to a second.
+/// 30 frames, at 25 frames per second.
 fn video(clips: &Clips) -> VideoDecoder {
     VideoDecoder::open(clips.encode("clip.mp4", 30, H264)).unwrap()
 }
@@ -136,7 +136,8 @@ fn frames_carry_their_times_from_the_first() {
 #[test]
 fn times_that_were_stored_as_f32_give_the_frame_meant() {
     let clips = Clips::default();
-    // Seven frames in ten minutes, so that a short clip reaches times that `f32` holds coarsely.
+    // The second rate is seven frames in ten minutes, so that a short clip reaches times at which
+    // `f32` is coarse.
     for (ratio, rate) in [("30000/1001", 30_000.0 / 1001.0), ("7/600", 7.0 / 600.0)] {
         let options = format!("-vf settb=1/({ratio}),setpts=N,scale=16:16 -r {ratio} {H264} -bf 0");
         let video = VideoDecoder::open(clips.encode("clip.mp4", 1200, &options)).unwrap();

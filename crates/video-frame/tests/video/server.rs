@@ -1,4 +1,4 @@
-//! A web server on loopback, whose answers a test decides.
+//! A web server on the loopback interface, whose responses each test defines.
 
 use std::fs;
 use std::io::{self, BufRead, BufReader, Write};
@@ -76,7 +76,7 @@ impl Response {
     }
 }
 
-/// It runs until the tests end.
+/// A server, which runs until the test process ends.
 #[derive(Clone)]
 pub(crate) struct Server {
     address: String,

@@ -25,7 +25,7 @@ fn a_decoder_that_was_used_before_a_fork_serves_both_processes() {
     let clips = Clips::default();
     let video = VideoDecoder::open(clips.encode("clip.mp4", 40, H264)).unwrap();
     let played = Played::new(&clips, "clip.mp4");
-    // The last of these leaves a decoder that has threads of its own.
+    // The second request leaves a multithreaded decoder in the pool.
     played.check(&video, &[5, 30], &Queue::cpu()).unwrap();
     played.check(&video, &[23], &Queue::cpu()).unwrap();
     assert!(passes_in_forked_child(|| played.check_any_request(&video, &Queue::cpu())));
@@ -46,15 +46,16 @@ fn dropped_decoders_leave_no_memory_thread_or_file_descriptor() {
     };
     let counts =
         || ["task", "fd"].map(|of| fs::read_dir(format!("/proc/self/{of}")).unwrap().count());
-    // SAFETY: it only reads the allocator's counters, which FFmpeg's memory is in too.
+    // SAFETY: it only reads the allocator's counters, which include FFmpeg's memory.
     let allocated = || unsafe { libc::mallinfo2().uordblks + libc::mallinfo2().hblkhd };
-    // In a child, where no other test's threads and files count.
+    // This runs in a child process, so that other tests' threads and files are not counted.
     assert!(passes_in_forked_child(|| {
         (0..20).for_each(|_| open_and_drop());
         let ([threads, descriptors], bytes) = (counts(), allocated());
         (0..300).for_each(|_| open_and_drop());
         (0..10_000).for_each(|_| drop(VideoDecoder::open(&path).unwrap()));
-        // Threads keep some freed blocks. A kilobyte for each decoder is less than any of its parts.
+        // Threads cache some freed blocks, so some growth is allowed. A kilobyte per decoder is
+        // less than leaking any part of one would add.
         assert!(allocated() < bytes + 300 * 1024, "from {bytes} bytes to {}", allocated());
         // The kernel may still list the last decoder's threads for a moment after they are joined.
         assert!(counts()[0] <= threads + core_types::num_threads());
@@ -77,7 +78,8 @@ fn idle_decoders_end_their_threads_and_carry_on_later() {
             }
         };
         walk(9..14);
-        // Only the shared pool's are left. The limit on the wait just keeps a failure from hanging.
+        // Only the shared pool's threads should remain. The limit on the wait just keeps a failure
+        // from hanging.
         let has_ended = |_| {
             thread::sleep(std::time::Duration::from_millis(50));
             threads() <= 4

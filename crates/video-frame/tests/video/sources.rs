@@ -18,7 +18,7 @@ use crate::{H264, VP9};
 fn bytes_readers_and_urls_give_the_frames_of_the_file() {
     let clips = Clips::default();
     let servers = [true, false].map(|knows_ranges| Server::of_folder(clips.path(""), knows_ranges));
-    // Lossless, so that the file is larger than any buffer.
+    // Nearly lossless noise, so that the file is larger than any buffer.
     for name in ["clip.mp4", "clip.ts"] {
         let path = clips.encode(name, 30, &format!("-vf noise=alls=30:allf=t {H264} -qp 1"));
         let played = Played::new(&clips, name);
@@ -63,7 +63,7 @@ fn a_reader_is_refused_in_a_forked_child_and_goes_on_in_the_parent() {
     played.check(&video, &[17], &Queue::cpu()).unwrap();
 }
 
-/// Gives a few bytes at a time, and fails while its flag is set.
+/// A reader that returns a few bytes at a time, and fails while its flag is set.
 struct Flaky(Cursor<Vec<u8>>, Arc<AtomicBool>);
 
 impl Read for Flaky {

@@ -1,4 +1,4 @@
-//! Streams that an editor has cut and joined without encoding them again.
+//! Streams that an editor has cut and joined without re-encoding.
 
 use std::fs;
 
@@ -35,7 +35,7 @@ fn pictures_that_lead_an_open_group_after_a_splice_are_errors() {
                     Err(other) => panic!("{other}"),
                 }
             }
-            // A walk passes through the splice with one decoder.
+            // A sequential read passes through the splice with one decoder.
             let walk = cut.stream(.., &FrameFormat::rgb(), &Queue::cpu()).unwrap();
             let walked =
                 walk.map(|batch| batch.ok().map(|batch| batch.data.to_vec::<u8>().unwrap()));

@@ -1,5 +1,5 @@
-//! Writing with the encoders that only a full FFmpeg has, and stopping a writer. The Python
-//! package's tests have the rest, so that they also try the wheel's own FFmpeg.
+//! Writing with the encoders that only a full FFmpeg has, and cancelling a writer. The other
+//! writing tests are in the Python package, so that they also run with the wheel's own FFmpeg.
 
 use std::fs;
 use std::ops::ControlFlow;

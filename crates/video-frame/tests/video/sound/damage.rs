@@ -63,7 +63,8 @@ fn damage_to_the_first_packet_moves_nothing() {
 
 const PICTURES: &str = "-f lavfi -i testsrc2=s=96x64:r=25:d=3";
 
-/// The positions that FFmpeg's muxer gave to the starts of a transport stream's packets of sound.
+/// The positions of the transport packets that start an audio PES packet, in a stream from FFmpeg's
+/// muxer.
 fn sound_starts(stream: &[u8]) -> Vec<usize> {
     (0..stream.len()).step_by(188).filter(|&at| stream[at + 1..at + 3] == [0x41, 1]).collect()
 }
@@ -89,7 +90,7 @@ fn sound_lost_at_either_end_of_a_transport_stream_is_an_error() {
 #[test]
 fn what_follows_a_loss_in_avi_or_mxf_is_an_error() {
     let clips = Clips::default();
-    // Each has a mark that starts its packets of sound.
+    // Each file, with the bytes that start its audio packets.
     let files: [(&str, &[u8]); 2] =
         [("-c:a libmp3lame a.avi", b"01wb"), ("a.mxf", b"\x0d\x01\x03\x01\x16\x01")];
     for (name, mark) in files {
@@ -98,7 +99,8 @@ fn what_follows_a_loss_in_avi_or_mxf_is_an_error() {
         let starts = Vec::from_iter((0..file.len()).filter(|&at| file[at..].starts_with(mark)));
         let mut harmed = Vec::new();
         for pair in starts[40..44].windows(2) {
-            // Removing all from one packet to the next leaves every length right.
+            // Removing the bytes from one packet to the same offset in the next leaves every length
+            // field consistent.
             for removed in [pair[0] + 50..pair[1] + 50, pair[0] + 50..pair[0] + 150] {
                 harmed.push([&file[..removed.start], &file[removed.end..]].concat());
             }
@@ -146,8 +148,8 @@ const FILES: [(&str, bool); 17] = [
 const SECONDS: usize = 6;
 const WINDOW: usize = RATE / 8;
 
-/// Overwrites, removes or cuts off some bytes. Gives their place, and whether the file still ends
-/// as it did.
+/// Overwrites or removes some bytes, or truncates the file. Returns the affected range, and whether
+/// the file still has its end.
 fn harm(bytes: &mut Vec<u8>, can_shrink: bool, random: &mut fastrand::Rng) -> (Range<usize>, bool) {
     let start = random.usize(bytes.len() / 4..bytes.len() * 3 / 4);
     let most = bytes.len() >> random.usize(4..12);
@@ -181,12 +183,14 @@ fn a_harmed_file_gives_the_right_samples_at_the_right_time_or_an_error() {
     for round in rounds(8 * FILES.len() as u64) {
         let (name, is_checked, all, original) = &files[round as usize % files.len()];
         let (mut bytes, mut random) = (original.clone(), fastrand::Rng::with_seed(round));
-        // An MP4's table would point at other bytes, which is damage to everything that follows.
-        // And a file that counts nothing keeps no trace if just a few frames' worth are removed.
+        // Some files never have bytes removed. An MP4's table would point at other bytes, which
+        // damages everything that follows. And a file without a frame count shows no trace if a few
+        // whole frames are removed.
         let can_shrink =
             !name.ends_with("m4a") && !["a.aac", "a.ac3", "bare.mp3", "a.avi"].contains(name);
         let (place, has_end) = harm(&mut bytes, can_shrink, &mut random);
-        // No codec can notice all changes to its data, so the time of those very bytes is exempt.
+        // No codec detects every change to its data, so the time around the damaged bytes is
+        // exempt.
         let time = |byte: usize| byte * SECONDS * RATE / original.len();
         let exempt = time(place.start).saturating_sub(RATE * 3 / 4)..time(place.end) + RATE;
         let context = format!("round {round}: {name}, bytes {place:?} of {}", original.len());
@@ -197,7 +201,7 @@ fn a_harmed_file_gives_the_right_samples_at_the_right_time_or_an_error() {
         let mut starts = Vec::from_iter((0..SECONDS * RATE).step_by(WINDOW));
         starts.rotate_left(random.usize(..SECONDS * RATE / WINDOW));
         for start in starts {
-            // A file without any stated length may be cut between two packets, and then is whole.
+            // A file that states no length may be cut between two packets, and then looks complete.
             let may_end = !has_end && !audio.metadata().is_truncated;
             match samples(&audio, start, start + WINDOW) {
                 Err(Error::Sound { .. } | Error::Truncated { .. }) => refused += 1,

@@ -1,4 +1,4 @@
-//! Files as people have them: padded, tagged, joined and cut.
+//! Files as they occur in practice: padded, tagged, concatenated and truncated.
 
 use test_support::Clips;
 use video_frame::{AudioOptions, ContainerMetadata, Error, Queue, Source};
@@ -34,7 +34,7 @@ fn stated_padding_is_trimmed() {
         "-c:a libopus opus.mp4",
         "-c:a libmp3lame mp3.mp4",
     ];
-    // This is no whole number of packets, nor of milliseconds.
+    // This length is not a whole number of packets, nor of milliseconds.
     let (source, len) = (chirps(1.00125), RATE + 60);
     let original =
         whole(&encode(&clips, &format!("{source} {} -c:a pcm_f32le a.wav", files.join(" "))))
@@ -42,7 +42,8 @@ fn stated_padding_is_trimmed() {
     for name in files.map(|words| words.rsplit(' ').next().unwrap()) {
         let got = whole(&std::fs::read(clips.path(name)).unwrap()).unwrap();
         assert_eq!(got[0].len(), len, "{name}");
-        // The codecs lose far less than this, and a packet's delay would lose everything.
+        // The codecs' own error is far below this bound, whereas a shift by one packet would be far
+        // above it.
         assert!(error_share(&got[0], &original[0]) < 0.02, "{name}");
     }
 }

@@ -12,21 +12,21 @@ use video_frame::{AudioDecoder, Queue, Source};
 
 const RATE: usize = 48_000;
 
-/// Stereo at `RATE`, no two stretches of it alike.
+/// The `ffmpeg` input options for stereo sound at `RATE`, in which no two stretches are alike.
 fn chirps(seconds: f64) -> String {
     format!(
         "-f lavfi -i aevalsrc=sin(900*t*t)/2|sin(3000*t)*t/16+random(0)/99:s={RATE}:d={seconds}"
     )
 }
 
-/// For each channel.
+/// The samples of each channel, as the `ffmpeg` program decodes them.
 fn played(clips: &Clips, name: &str) -> [Vec<f32>; 2] {
     let samples: Vec<f32> =
         bytemuck::pod_collect_to_vec(&clips.ffmpeg(&format!("-i {name} -f f32le -")));
     [0, 1].map(|channel| samples.iter().copied().skip(channel).step_by(2).collect())
 }
 
-/// One channel after the other.
+/// The samples from `start` to `end`, one channel after the other.
 fn samples(audio: &AudioDecoder, start: usize, end: usize) -> video_frame::Result<Vec<f32>> {
     let rate = f64::from(audio.metadata().sample_rate);
     let samples = audio.samples(start as f64 / rate..end as f64 / rate, &Queue::cpu())?;
@@ -44,7 +44,8 @@ fn open(bytes: &[u8]) -> video_frame::Result<AudioDecoder> {
     AudioDecoder::open(Source::bytes(bytes.to_vec()))
 }
 
-/// Runs `ffmpeg` with these words, and gives the file that the last one names.
+/// Runs `ffmpeg` with these arguments, and returns the contents of the file that the last argument
+/// names.
 fn encode(clips: &Clips, words: &str) -> Vec<u8> {
     clips.ffmpeg(words);
     fs::read(clips.path(words.rsplit(' ').next().unwrap())).unwrap()

@@ -1,4 +1,5 @@
-//! Any range has the samples of a whole decode, and costs only its own length.
+//! Any range has the same samples as a decode of the whole stream, and its cost depends only on its
+//! own length.
 
 use std::f64::consts::TAU;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
@@ -10,8 +11,8 @@ use video_frame::{AudioDecoder, AudioOptions, ErrorKind, Queue, Source};
 
 use super::{DITHER, RATE, chirps, encode, error_share, played, samples};
 
-/// Each file, and how far a range may be from a whole decode. Opus forgets its start gradually, so
-/// it is left with a few roundings of `f32`.
+/// Each file, and how much a range may differ from a decode of the whole stream. Opus converges
+/// gradually after a restart, so a few `f32` roundings remain.
 const FILES: [(&str, f32); 19] = [
     ("a.wav", 0.0),
     ("a.flac", 0.0),
@@ -42,10 +43,11 @@ fn any_range_is_exact_to_the_sample() {
         let name = words.rsplit(' ').next().unwrap();
         let audio = AudioDecoder::open(clips.path(name)).unwrap();
         let (all, played) = (samples(&audio, 0, 9 * RATE).unwrap(), played(&clips, name));
-        // Some versions of the program leave the padding at the end.
+        // Some versions of the `ffmpeg` program keep the padding at the end.
         let len = all.len() / 2;
         assert!(len >= 3 * audio.metadata().sample_rate as usize, "{name}: {len}");
-        // The program may be of another version, whose transforms round differently.
+        // The program may be a different version from our libraries, and its transforms may round
+        // differently.
         let share = error_share(&all, &played.each_ref().map(|channel| &channel[..len]).concat());
         assert!(share <= bound.max(1e-12), "{name} is off by {share}");
 
@@ -79,7 +81,7 @@ fn batches_and_repeated_requests_have_the_very_same_noise() {
     }
 }
 
-/// Counts the bytes that are read, and fails while it is told to.
+/// Counts the bytes that are read, and makes reads fail while `is_broken` is set.
 #[derive(Default)]
 struct Meter {
     bytes: AtomicUsize,
@@ -126,7 +128,7 @@ fn a_range_reads_only_its_own_part_and_a_failed_read_is_no_end() {
         assert_eq!(samples(&audio, 0, 99 * RATE).unwrap_err().kind(), ErrorKind::Io, "{words}");
         meter.is_broken.store(false, Ordering::Relaxed);
 
-        // The first request finds where the packets are.
+        // The first request builds the index of packets.
         samples(&audio, 39 * RATE, 40 * RATE).unwrap();
         for second in [35, 30, 37, 20] {
             meter.bytes.store(0, Ordering::Relaxed);

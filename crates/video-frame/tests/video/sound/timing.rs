@@ -7,7 +7,8 @@ use video_frame::{AudioDecoder, Queue, VideoDecoder};
 
 use super::{RATE, chirps, encode, played, samples, whole};
 
-/// Each second has 25 frames, and a click that starts with its frame 10.
+/// The `ffmpeg` input options for a film with 25 frames per second, and a click at frame 10 of each
+/// second.
 fn film(seconds: u32) -> String {
     let clicks = "between(mod(t\\,1)\\,0.4\\,0.41)*cos(6283*t)*0.8+sin(999*t)/99";
     format!(
@@ -117,7 +118,7 @@ fn fragments_that_repeat_a_timestamp_lose_no_packet() {
             format!("{} {codecs} {plain} {codecs} -movflags frag_every_frame {each}", film(2));
         let got = whole(&encode(&clips, &words)).unwrap();
         let expected = whole(&fs::read(clips.path(&plain)).unwrap()).unwrap();
-        // Without an edit list the encoder's delay may stay, which moves all the sound alike.
+        // Without an edit list the encoder delay may remain, which shifts all the sound equally.
         let is_at = |delay: usize| got[0][delay..].starts_with(&expected[0][..RATE * 19 / 10]);
         assert!(is_at(0) || is_at(1024), "{reordering}");
     }
@@ -145,7 +146,9 @@ fn a_gap_in_the_timestamps_is_silence() {
     assert!(samples(&audio, 0, 99_000).unwrap() == expected.concat());
 }
 
-/// Four seconds in packets of 20 ms, whose timestamps are moved by this many milliseconds.
+/// Makes four seconds of sound in packets of 20 ms, and moves their timestamps by `shift`
+/// milliseconds. Returns our samples for the moved file, and the reference samples for the unmoved
+/// one.
 fn restamped(clips: &Clips, shift: &str) -> (Vec<Vec<f32>>, [Vec<f32>; 2]) {
     clips.ffmpeg(&format!("{} -af asetnsamples=960 -c:a pcm_f32le even.mka", chirps(4.0)));
     let moved = encode(clips, &format!("-i even.mka -c copy -bsf:a setts=ts=TS+{shift} moved.mka"));
