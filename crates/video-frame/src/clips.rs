@@ -5,7 +5,8 @@ use std::ops::{Range, RangeBounds};
 use media_picture::internal::Draw;
 
 use crate::error::{Error, Result};
-use crate::selection::{Seconds, Selected, bounded, half_open};
+use crate::seconds::Seconds;
+use crate::selection::{Selected, bounded, half_open};
 use crate::{Selection, VideoDecoder, nearby};
 
 /// How to pad a clip that runs past the end of the video.

@@ -28,7 +28,7 @@ pub(crate) use self::tags::end_of_leading_tags;
 use self::track::Track;
 use crate::error::{Error, Fault, Result};
 use crate::ffmpeg::Resampler;
-use crate::selection::Seconds;
+use crate::seconds::Seconds;
 use crate::source::Media;
 use crate::{Source, StreamMetadata};
 

@@ -62,6 +62,11 @@ pub(crate) fn starts_with_av1_key(mut packet: &[u8]) -> bool {
             .is_some_and(|(_, body)| body.first().is_some_and(|first| first >> 5 == 0))
 }
 
+/// Whether an AV1 packet starts with the header of a known type of OBU.
+pub(crate) fn is_well_formed_av1(packet: &[u8]) -> bool {
+    packet.first().is_none_or(|header| matches!(header >> 3, 1..=8 | 15))
+}
+
 /// Splits off the packet's next OBU, and returns its type and its body.
 pub(super) fn next_unit<'a>(packet: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
     let header = *packet.split_off_first()?;

@@ -9,15 +9,17 @@ mod hevc_sequence;
 mod parameter_sets;
 mod picture_hash;
 pub(crate) mod references;
+mod vpx;
 mod vui;
 
 use memchr::memmem;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-pub(crate) use self::av1::{is_plain_av1_key, starts_with_av1_key};
+pub(crate) use self::av1::{is_plain_av1_key, is_well_formed_av1, starts_with_av1_key};
 use self::bits::{Bits, sei_messages};
 pub(crate) use self::parameter_sets::ParameterLog;
 pub(crate) use self::picture_hash::PictureHash;
+pub(crate) use self::vpx::{is_shown_vp8, is_shown_vp9, is_well_formed_vp9};
 pub(crate) use self::vui::Vui;
 use crate::endian::big_endian;
 
@@ -263,37 +265,6 @@ impl Syntax {
         };
         sei_messages(messages).any(|(kind, _)| kind == DISPLAY_ORIENTATION)
     }
-}
-
-/// Whether a VP8 packet is a picture that is displayed, and not only a reference.
-pub(crate) fn is_shown_vp8(packet: &[u8]) -> bool {
-    packet.first().is_some_and(|tag| tag & 0x10 != 0)
-}
-
-/// Whether a VP9 packet has a picture that is displayed. A superframe always ends with one.
-pub(crate) fn is_shown_vp9(packet: &[u8]) -> bool {
-    let (Some(&first), Some(&last)) = (packet.first(), packet.last()) else { return false };
-    // Profile 3 has one more bit before `show_existing_frame`, the type and `show_frame`.
-    let flags = if first & 0x30 == 0x30 { first << 1 } else { first };
-    last & 0xe0 == 0xc0 || first >> 6 != 2 || flags & 0b1010 != 0
-}
-
-/// Whether a VP9 packet starts with the frame marker, and also has the sync code if it is a key
-/// frame.
-pub(crate) fn is_well_formed_vp9(packet: &[u8]) -> bool {
-    match *packet {
-        [] => true,
-        // A key frame in profiles 0 to 2.
-        [first, ..] if first & 0xcc == 0x80 && first & 0x30 != 0x30 => {
-            packet[1..].starts_with(&[0x49, 0x83, 0x42])
-        }
-        [first, ..] => first >> 6 == 2,
-    }
-}
-
-/// Whether an AV1 packet starts with the header of a known type of OBU.
-pub(crate) fn is_well_formed_av1(packet: &[u8]) -> bool {
-    packet.first().is_none_or(|header| matches!(header >> 3, 1..=8 | 15))
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 
 use crate::bitstream::Role;
 use crate::error::{Fault, unless_damaged};
-use crate::ffmpeg::{CodecId, Decoder, Demuxer, Landmark, Packet, Threading};
+use crate::ffmpeg::{CodecId, Decoder, Demuxer, Landmark, Packet, Threading, prepend};
 use crate::index::{FrameIndex, PacketEntry, hash};
 use crate::progress::{Stage, report};
 use crate::source::Media;
@@ -157,7 +157,7 @@ impl Lane {
     /// The demuxer, and the first packet of the run that the lane has just been moved to.
     pub(crate) fn peek(&self) -> (&Demuxer, Result<Packet, Fault>) {
         let first = self.unread.clone().expect("a lane is moved before a run starts");
-        (&self.demuxer, Demuxer::prepend(&self.preamble, first))
+        (&self.demuxer, prepend(&self.preamble, first))
     }
 
     /// Resets or reopens the decoder, so that it behaves exactly like a new one.
@@ -201,7 +201,7 @@ impl Lane {
             return Err(Fault::content("its data is not as the index has it"));
         }
         self.next_packet = Some(number + 1);
-        Demuxer::prepend(&std::mem::take(&mut self.preamble), packet)
+        prepend(&std::mem::take(&mut self.preamble), packet)
     }
 
     /// Whether no other picture depends on `packet`. Every packet of a run must pass through here,

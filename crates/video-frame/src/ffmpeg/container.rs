@@ -18,6 +18,13 @@ use crate::source::{Media, ReadAt};
 /// of that to be contents.
 const LARGE_TAG_BYTES: u64 = 256 << 10;
 
+/// The target of a seek: a timestamp or a byte offset.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Landmark {
+    Timestamp(i64),
+    Byte(i64),
+}
+
 pub(crate) struct Container {
     // Declared before `io` so that it is dropped first, because it reads through `io` until it is
     // closed.
@@ -120,6 +127,24 @@ impl Container {
     pub(super) fn has_format_flag(&self, flag: c_int) -> bool {
         // SAFETY: formats are static.
         unsafe { (*self.input.format().as_ptr()).flags & flag != 0 }
+    }
+
+    /// Whether this is a broadcast format, whose clock may jump. FFmpeg gives Ogg the same flag.
+    pub(super) fn is_broadcast(&self) -> bool {
+        self.has_format_flag(ffi::AVFMT_TS_DISCONT) && self.format() != "ogg"
+    }
+
+    /// Seeks to a packet of stream number `stream`, at or before `landmark`.
+    pub(super) fn seek(&mut self, stream: usize, landmark: Landmark) -> Result<(), Fault> {
+        assert!(stream < self.input.nb_streams() as usize, "streams are never removed");
+        let (target, flags) = match landmark {
+            Landmark::Timestamp(ticks) => (ticks, ffi::AVSEEK_FLAG_BACKWARD),
+            Landmark::Byte(position) => (position, ffi::AVSEEK_FLAG_BYTE),
+        };
+        // SAFETY: the context is open, and has this stream.
+        let status =
+            unsafe { ffi::av_seek_frame(self.input.as_mut_ptr(), stream as c_int, target, flags) };
+        self.outcome(check(status))
     }
 
     /// The stream of this kind with index `number`. For `None`, it is FFmpeg's best stream, or the

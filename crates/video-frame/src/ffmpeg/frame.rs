@@ -13,8 +13,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::check;
 use super::colour::{UNSPECIFIED, chroma_matrix, is_unknown_matrix, known_tags, tag_names};
-use super::demuxer::positive;
-use super::presentation::positive_ratio;
+use super::stream::{positive, positive_ratio};
 use super::unpack::{self, PixelLayout};
 use crate::error::Fault;
 use crate::nvdec;

@@ -1,12 +1,11 @@
 //! Reading a stream's display properties from its headers.
 
-use std::slice;
-
-use ffmpeg_next::{Rational, Stream, ffi};
-use media_picture::internal::{ColourTags, Margins, SQUARE};
+use ffmpeg_next::{Stream, ffi};
+use media_picture::internal::{Margins, SQUARE};
 
 use super::colour::{UNSPECIFIED, is_unknown_matrix};
-use super::{CodecId, Demuxer, text};
+use super::stream::{colour_tags, positive_ratio};
+use super::{CodecId, Demuxer, extradata, text};
 use crate::bitstream::Vui;
 use crate::presentation::Presentation;
 
@@ -15,15 +14,10 @@ impl Demuxer {
     pub(crate) fn presentation(&self, first_size: [usize; 2]) -> Presentation {
         let (stream, codec) = (self.stream(), self.info().codec);
         let parameters = stream.parameters();
-        // SAFETY: the stream and its parameters are alive, and their extradata is null or has this
-        // size.
+        // SAFETY: the stream and its parameters are alive, and do not change during this call.
         let (container_aspect, probed_aspect, record) = unsafe {
             let raw = parameters.as_ptr();
-            let record = match (*raw).extradata.is_null() {
-                true => &[][..],
-                false => slice::from_raw_parts((*raw).extradata, (*raw).extradata_size as usize),
-            };
-            ((*stream.as_ptr()).sample_aspect_ratio, (*raw).sample_aspect_ratio, record)
+            ((*stream.as_ptr()).sample_aspect_ratio, (*raw).sample_aspect_ratio, extradata::of(raw))
         };
         let vui = match codec {
             CodecId::H264 => Vui::of_h264(record),
@@ -53,25 +47,6 @@ impl Demuxer {
             default_tags: [unknown_matrix.unwrap_or(matrix), primaries, transfer],
             weaves_fields: codec != CodecId::HEVC,
         }
-    }
-}
-
-/// The numerator and the denominator, if both are positive. FFmpeg uses zero for an unknown ratio.
-pub(super) fn positive_ratio(ratio: Rational) -> Option<[u32; 2]> {
-    let sides = [ratio.numerator(), ratio.denominator()];
-    sides.iter().all(|&side| side > 0).then(|| sides.map(i32::unsigned_abs))
-}
-
-pub(super) fn colour_tags(stream: &Stream<'_>) -> ColourTags {
-    let parameters = stream.parameters();
-    // SAFETY: the parameters are alive. These C enums may hold any number, so they are read as such.
-    unsafe {
-        let raw = parameters.as_ptr();
-        [
-            *(&raw const (*raw).color_space).cast(),
-            *(&raw const (*raw).color_primaries).cast(),
-            *(&raw const (*raw).color_trc).cast(),
-        ]
     }
 }
 

@@ -29,7 +29,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub(crate) use self::frame_index::tests::index;
 pub(crate) use self::frame_index::{FrameIndex, PacketEntry};
 use self::scan::Scan;
-pub(crate) use self::timeline::{Timeline, wrapped_below_zero};
+pub(crate) use self::timeline::{MOST_BROADCAST_GAP, Timeline, wrapped_below_zero};
 use crate::bitstream::ParameterLog;
 use crate::error::{Fault, unless_damaged};
 use crate::ffmpeg::{Decoder, Demuxer, Frame, Packet, StreamInfo};

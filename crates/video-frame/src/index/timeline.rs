@@ -7,7 +7,7 @@ use crate::ffmpeg::{CodecId, StreamInfo};
 const DEFAULT_RATE: f64 = 25.0;
 /// In a broadcast stream, a step of more than this many seconds between two frames is a
 /// discontinuity of the clock.
-const MOST_BROADCAST_GAP: f64 = 10.0;
+pub(crate) const MOST_BROADCAST_GAP: f64 = 10.0;
 /// The allowance in seconds for `f64` arithmetic, and for a time that was printed with six
 /// decimals.
 const ROUNDING: f64 = 1e-6;

@@ -3,7 +3,7 @@
 use super::hash;
 use super::scan::Scan;
 use crate::error::{Fault, unless_damaged};
-use crate::ffmpeg::{Decoder, Demuxer, Landmark, Threading};
+use crate::ffmpeg::{Decoder, Demuxer, Landmark, Threading, prepend};
 use crate::progress::{Stage, report};
 
 /// Whether the decoder finds damage in any packet from `first` to `last`, inclusive. The container
@@ -34,7 +34,7 @@ pub(super) fn finds_damage(
         let Some(packet) = unless_damaged(demuxer.read())?.flatten() else { return Ok(false) };
         if is_key(&packet) {
             let preamble = demuxer.syntax().map(|of| scan.parameters.preamble(key, of, true));
-            break Some(Demuxer::prepend(&preamble.unwrap_or_default(), packet)?);
+            break Some(prepend(&preamble.unwrap_or_default(), packet)?);
         }
     };
     let mut decoder = Decoder::for_runs(&demuxer, Threading::NONE)?;

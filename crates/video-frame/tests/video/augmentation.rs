@@ -9,11 +9,7 @@ use video_frame::{
     RandomResizedCrop, Tensor, VideoDecoder, load_batch, load_batch_list,
 };
 
-use crate::{H264, vulkan};
-
-fn queues() -> impl Iterator<Item = Queue> {
-    [Queue::cpu()].into_iter().chain(vulkan())
-}
+use crate::{H264, queues};
 
 fn bytes(tensor: &Tensor) -> Vec<u8> {
     tensor.to_vec().unwrap()

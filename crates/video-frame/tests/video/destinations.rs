@@ -3,13 +3,9 @@
 use test_support::Clips;
 use video_frame::{DType, FrameFormat, FrameLayout, Queue, Tensor, VideoDecoder};
 
-use crate::{H264, vulkan};
+use crate::{H264, queues, vulkan};
 
 const INDICES: [usize; 3] = [17, 2, 17];
-
-fn queues() -> impl Iterator<Item = Queue> {
-    [Queue::cpu()].into_iter().chain(vulkan())
-}
 
 fn video(clips: &Clips) -> VideoDecoder {
     VideoDecoder::open(clips.encode("clip.mp4", 20, H264)).unwrap()

@@ -6,7 +6,7 @@ use video_frame::{
     load_batch_list,
 };
 
-use crate::{H264, VP9, vulkan};
+use crate::{H264, VP9, queues};
 
 #[test]
 fn each_row_of_a_list_is_what_its_file_gives_alone() {
@@ -25,7 +25,7 @@ fn each_row_of_a_list_is_what_its_file_gives_alone() {
         (&tall, &usual, [3, 3, 48, 32]),
         (&tall, &floats, [3, 1, 96, 64]),
     ];
-    for queue in [Queue::cpu()].into_iter().chain(vulkan()) {
+    for queue in queues() {
         let list = load_batch_list(&requests, &usual, &queue, OnError::Fail).unwrap();
         assert_eq!(list.rows.len(), 3);
         for (row, (path, format, shape)) in list.rows.into_iter().zip(expected) {

@@ -12,7 +12,7 @@ use video_frame::{
 };
 
 use crate::reference::Played;
-use crate::{H264, HEVC, MPEG2, VP9, vulkan};
+use crate::{H264, HEVC, MPEG2, VP9, queues};
 
 /// Cancels `work` at its `nth` report of progress.
 fn cancelled_at<T>(nth: usize, work: impl FnOnce() -> T) -> T {
@@ -129,7 +129,7 @@ fn a_bad_file_fails_a_batch_unless_it_is_skipped_or_zeroed() {
         (3, OutOfRange, "good.mp4"),
         (4, InvalidData, "damaged.mp4"),
     ];
-    for queue in [Queue::cpu()].into_iter().chain(vulkan()) {
+    for queue in queues() {
         let load = |requests, on_error| {
             load_batch_with(requests, &Played::format(), &queue, on_error).unwrap()
         };

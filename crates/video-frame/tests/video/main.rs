@@ -44,3 +44,8 @@ fn vulkan() -> Option<Queue> {
     vulkan_compute::internal::enable_validation();
     test_support::present("vulkan", vulkan_compute::default_device().and_then(|gpu| gpu.queue()))
 }
+
+/// A queue on the CPU, and one on Vulkan unless that is to be skipped.
+fn queues() -> Vec<Queue> {
+    [Queue::cpu()].into_iter().chain(vulkan()).collect()
+}

@@ -4,7 +4,7 @@ use test_support::Clips;
 use video_frame::{DType, FrameFormat, Hdr, Queue, VideoDecoder};
 
 use crate::reference::{Played, Samples};
-use crate::{AV1, H264, HEVC, MPEG2, vulkan};
+use crate::{AV1, H264, HEVC, MPEG2, queues};
 
 /// Checks the frames on each device, and the planes.
 fn check(clips: &Clips, name: &str, samples: impl Into<Samples>, queues: &[Queue]) -> VideoDecoder {
@@ -15,10 +15,6 @@ fn check(clips: &Clips, name: &str, samples: impl Into<Samples>, queues: &[Queue
     let samples = planes.iter().map(|plane| plane.cast(DType::U16)?.to_vec::<u16>());
     assert!(samples.collect::<Result<Vec<_>, _>>().unwrap() == played.planes[1], "{name}");
     video
-}
-
-fn queues() -> Vec<Queue> {
-    [Queue::cpu()].into_iter().chain(vulkan()).collect()
 }
 
 #[test]

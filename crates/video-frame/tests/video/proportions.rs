@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use test_support::Clips;
 use video_frame::{Crop, FrameFormat, Queue, Stage, VideoDecoder, VideoOptions, watch};
 
-use crate::{AV1, H264, HEVC, MPEG2, MPEG4, VP9, vulkan};
+use crate::{AV1, H264, HEVC, MPEG2, MPEG4, VP9, queues};
 
 fn white(clips: &Clips, name: &str, size: &str, aspect: &str, options: &str) {
     let source = format!("color=white:s={size}:r=25:d=0.2,setsar={aspect}");
@@ -65,7 +65,7 @@ fn sizes_that_keep_proportions_keep_the_displayed_ones() {
         clips.ffmpeg(&format!("-i narrow.mp4 -c copy -aspect 16:9 {name}"));
         names.push(name);
     }
-    let queues = Vec::from_iter([Queue::cpu()].into_iter().chain(vulkan()));
+    let queues = queues();
     for (name, queue) in names.iter().flat_map(|name| queues.iter().map(move |at| (name, at))) {
         let index = VideoDecoder::open(clips.path(name)).unwrap().index_bytes().unwrap();
         let video = VideoOptions::new().index_bytes(index).open(clips.path(name)).unwrap();
@@ -108,7 +108,7 @@ fn proportions_are_kept_after_a_change_of_size_or_of_pixel_shape() {
     }
     fs::write(clips.path("joined.h264"), joined).unwrap();
     let video = VideoDecoder::open(clips.path("joined.h264")).unwrap();
-    for queue in [Queue::cpu()].into_iter().chain(vulkan()) {
+    for queue in queues() {
         for (format, frame, lit) in [
             (
                 FrameFormat::rgb().letterbox(40, 40),

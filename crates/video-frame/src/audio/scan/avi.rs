@@ -2,6 +2,7 @@
 //! it.
 
 use crate::audio::bytes::Bytes;
+use crate::container_headers::is_name;
 use crate::endian::little_endian;
 use crate::error::Fault;
 
@@ -44,11 +45,33 @@ fn list_of_chunks(bytes: &mut Bytes) -> Result<Option<(u64, u64)>, Fault> {
     loop {
         let head = bytes.array::<12>(position)?;
         let end = position + 8 + little_endian(&head[4..8]).next_multiple_of(2);
-        if !super::audit::is_name(&head[..4]) {
+        if !is_name(&head[..4]) {
             return Ok(None);
         } else if head.starts_with(b"LIST") && head.ends_with(b"movi") {
             return Ok(Some((position + 12, end)));
         }
         position = end;
+    }
+}
+
+/// Follows an AVI's chunks from the one at `chunk`, and returns the start of the chunk that
+/// contains `position`. Returns `None` if the chain of chunks is broken.
+pub(super) fn chunk_at(
+    bytes: &mut Bytes,
+    mut chunk: u64,
+    position: u64,
+) -> Result<Option<u64>, Fault> {
+    loop {
+        let head = bytes.array::<8>(chunk)?;
+        let end = match &head[..4] {
+            b"RIFF" | b"LIST" => chunk + 12,
+            name if is_name(name) => chunk + 8 + little_endian(&head[4..]).next_multiple_of(2),
+            _ => return Ok(None),
+        };
+        if end > position {
+            // The name of a chunk with a packet starts with the number of its stream.
+            return Ok(head[..2].iter().all(u8::is_ascii_digit).then_some(chunk));
+        }
+        chunk = end;
     }
 }

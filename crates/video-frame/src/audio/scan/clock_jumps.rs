@@ -5,10 +5,8 @@
 
 use crate::ffmpeg::Packet;
 use crate::ffmpeg::sound::SoundInfo;
+use crate::index::MOST_BROADCAST_GAP;
 
-/// In a broadcast, a step of more than this many seconds is a discontinuity. The video uses the
-/// same threshold.
-const MOST_BROADCAST_GAP: f64 = 10.0;
 /// A step back by more than this many seconds is a discontinuity too, since jitter and picture
 /// reordering cannot explain it.
 const MOST_STEP_BACK: f64 = 0.5;

@@ -12,6 +12,7 @@ mod demuxed;
 mod elementary;
 mod flac;
 mod mp4;
+mod mpeg;
 mod mxf;
 mod ogg;
 mod pcm;

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::audit::is_name;
 use super::{Ending, Location, Record, Scanner, Step, Tail};
 use crate::audio::bytes::Bytes;
 use crate::audio::headers::Framing;
 use crate::audio::opening::Opening;
+use crate::container_headers::is_name;
 use crate::endian::big_endian;
 use crate::error::Fault;
 use crate::ffmpeg::CodecId;

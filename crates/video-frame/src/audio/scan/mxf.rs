@@ -2,10 +2,10 @@
 //! its timestamps as if nothing were lost.
 
 use crate::audio::bytes::Bytes;
+use crate::container_headers::{MXF_HEADER_BYTES, mxf_item_sizes};
 use crate::endian::big_endian;
 use crate::error::Fault;
 
-const KEY_START: [u8; 4] = [6, 0x0e, 0x2b, 0x34];
 /// Bytes 8 to 13 of the key of the footer partition, which follows the last packet.
 const FOOTER: [u8; 6] = [0x0d, 1, 2, 1, 1, 4];
 /// Bytes 8 to 14 of the key of the system item, which starts each frame's items and holds the
@@ -35,7 +35,7 @@ impl Items {
     /// Whether the chain of items is unbroken up to the end of the item that contains `position`.
     pub(super) fn lead_past(&mut self, bytes: &mut Bytes, position: u64) -> Result<bool, Fault> {
         // The end of a truncated file does not count as a break.
-        while bytes.reaches(self.next.saturating_add(HEADER_BYTES as u64))? {
+        while bytes.reaches(self.next.saturating_add(MXF_HEADER_BYTES as u64))? {
             let Some((key, value, end)) = item(bytes, self.next)? else { return Ok(false) };
             if self.next > position || key[8..14] == FOOTER {
                 break;
@@ -57,19 +57,13 @@ impl Items {
     }
 }
 
-/// A key of 16 bytes, and a length of up to 9.
-const HEADER_BYTES: usize = 25;
-
 /// The key of the item at `position`, and the start and the end of its value.
-fn item(bytes: &mut Bytes, position: u64) -> Result<Option<([u8; HEADER_BYTES], u64, u64)>, Fault> {
-    let head = bytes.array::<HEADER_BYTES>(position)?;
-    let (digits, len) = match head[16] {
-        _ if !head.starts_with(&KEY_START) => return Ok(None),
-        0x80 => return Ok(None),
-        len @ ..=0x7f => (0, u64::from(len)),
-        count @ 0x81..=0x88 => (count & 15, big_endian(&head[17..][..usize::from(count & 15)])),
-        _ => return Ok(None),
-    };
-    let value = position + 17 + u64::from(digits);
+fn item(
+    bytes: &mut Bytes,
+    position: u64,
+) -> Result<Option<([u8; MXF_HEADER_BYTES], u64, u64)>, Fault> {
+    let head = bytes.array::<MXF_HEADER_BYTES>(position)?;
+    let Some((header_size, len)) = mxf_item_sizes(&head) else { return Ok(None) };
+    let value = position + header_size;
     Ok(Some((head, value, value.saturating_add(len))))
 }

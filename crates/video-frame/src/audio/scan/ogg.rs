@@ -10,14 +10,12 @@ use super::{Ending, Extent, Location, Loss, Record, Scanner, Step, Tail};
 use crate::audio::bytes::Bytes;
 use crate::audio::headers::{FlacHeader, opus_samples};
 use crate::audio::opening::Opening;
+use crate::container_headers::{MOST_OGG_PAGE_BYTES, OGG_HEADER_BYTES, has_ogg_checksum};
 use crate::endian::{big_endian, little_endian};
 use crate::error::Fault;
 use crate::ffmpeg::CodecId;
-use crate::ffmpeg::Crc;
 use crate::ffmpeg::sound::{CodecSetup, VorbisParser};
 
-const HEADER_BYTES: usize = 27;
-const MOST_PAGE_BYTES: u64 = 65_307;
 const CONTINUES: u8 = 1;
 const FIRST: u8 = 2;
 const LAST: u8 = 4;
@@ -41,18 +39,18 @@ impl Page {
     fn find(bytes: &mut Bytes, mut position: u64) -> Result<Option<Self>, Fault> {
         loop {
             position = bytes.find(position, |bytes| memchr::memchr(b'O', bytes))?;
-            if !bytes.reaches(position + HEADER_BYTES as u64)? {
+            if !bytes.reaches(position + OGG_HEADER_BYTES as u64)? {
                 return Ok(None);
             }
-            let head = bytes.array::<HEADER_BYTES>(position)?;
+            let head = bytes.array::<OGG_HEADER_BYTES>(position)?;
             if head.starts_with(b"OggS\0") {
                 let segments = usize::from(head[26]);
-                let lacing = bytes.get(position, HEADER_BYTES + segments)?[HEADER_BYTES..].to_vec();
+                let lacing =
+                    bytes.get(position, OGG_HEADER_BYTES + segments)?[OGG_HEADER_BYTES..].to_vec();
                 let body: usize = lacing.iter().copied().map(usize::from).sum();
-                let len = HEADER_BYTES + segments + body;
+                let len = OGG_HEADER_BYTES + segments + body;
                 let page = bytes.get(position, len)?;
-                let sum = Crc::Bits32.of(0, &[&page[..22], &[0; 4], &page[26..]]);
-                if page.len() == len && u64::from(sum) == big_endian(&head[22..26]) {
+                if page.len() == len && has_ogg_checksum(page) {
                     return Ok(Some(Self {
                         bytes: position..position + len as u64,
                         flags: head[5],
@@ -68,7 +66,7 @@ impl Page {
     }
 
     fn body(&self) -> u64 {
-        self.bytes.start + (HEADER_BYTES + self.lacing.len()) as u64
+        self.bytes.start + (OGG_HEADER_BYTES + self.lacing.len()) as u64
     }
 }
 
@@ -309,7 +307,7 @@ impl Scanner for Ogg {
 
     fn tail(&mut self) -> Result<Tail, Fault> {
         let Some(size) = self.bytes.size() else { return Ok(Tail::Whole) };
-        let (mut position, mut is_last) = (size.saturating_sub(MOST_PAGE_BYTES), false);
+        let (mut position, mut is_last) = (size.saturating_sub(MOST_OGG_PAGE_BYTES), false);
         while let Some(page) = Page::find(&mut self.bytes, position)? {
             (position, is_last) = (page.bytes.end, page.flags & LAST != 0);
         }

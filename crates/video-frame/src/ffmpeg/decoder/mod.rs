@@ -4,7 +4,6 @@ mod hash_check;
 mod row_count;
 
 use std::ffi::c_int;
-use std::ptr::NonNull;
 
 use core_types::Limit;
 use ffmpeg_next::codec::{Compliance, Context, packet};
@@ -13,7 +12,7 @@ use ffmpeg_next::{Codec, Error, Packet, ffi, frame};
 
 use self::hash_check::HashCheck;
 use self::row_count::RowCount;
-use super::{CodecId, Demuxer, Frame, OUT_OF_MEMORY, silence_ffmpeg};
+use super::{CodecId, Demuxer, Frame, extradata, silence_ffmpeg};
 use crate::error::Fault;
 use crate::headroom;
 
@@ -83,14 +82,11 @@ impl Decoder {
         silence_ffmpeg();
         let (codec, size) = (find(id)?, configuration.len());
         let mut context = Context::new_with_codec(codec);
-        // SAFETY: the context is ours, and not open yet. It frees the copy, which has the padding
-        // that FFmpeg asks for.
+        // SAFETY: the context is ours, and not open yet. It takes ownership of the copy.
         unsafe {
             let context = &mut *context.as_mut_ptr();
             let length = c_int::try_from(size).map_err(|_| Error::InvalidData)?;
-            let copy = ffi::av_mallocz(size + ffi::AV_INPUT_BUFFER_PADDING_SIZE as usize);
-            let copy = NonNull::new(copy.cast::<u8>()).ok_or(OUT_OF_MEMORY)?.as_ptr();
-            copy.copy_from_nonoverlapping(configuration.as_ptr(), size);
+            let copy = extradata::padded_copy(configuration)?;
             (context.extradata, context.extradata_size) = (copy, length);
             context.thread_count = 1;
             context.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;

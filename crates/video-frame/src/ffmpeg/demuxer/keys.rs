@@ -2,8 +2,10 @@
 
 use ffmpeg_next::ffi;
 
-use super::{Demuxer, Landmark};
+use super::Demuxer;
 use crate::error::{Fault, unless_damaged};
+use crate::ffmpeg::Landmark;
+use crate::ffmpeg::stream::index_entry;
 
 impl Demuxer {
     /// The position and the timestamp of the first key frame in the container's own index.
@@ -35,10 +37,7 @@ impl Demuxer {
         // Some demuxers load their index only on a seek, and only if the target is not time 0.
         unless_damaged(self.seek(Landmark::Timestamp(1)))?;
         let stream = self.stream();
-        // SAFETY: the stream is alive, and each entry is read before any other call.
-        let entry = move |number| unsafe {
-            ffi::avformat_index_get_entry(stream.as_ptr().cast_mut(), number).as_ref().copied()
-        };
+        let entry = move |number| index_entry(&stream, number);
         let keys =
             (0..).map_while(entry).filter(|entry| entry.flags() & ffi::AVINDEX_KEYFRAME != 0);
         Ok(keys.map(|key| (key.pos, key.timestamp)))

@@ -1,114 +1,28 @@
 //! Reading one video stream's packets from a container.
 
 mod audit;
+mod info;
 mod keys;
+mod sample_table;
 
-use std::ffi::c_int;
-use std::ops::Range;
-use std::{ptr, slice};
+use std::ptr;
 
 use ffmpeg_next::codec::Parameters;
-use ffmpeg_next::packet::{Mut, Ref, side_data};
-use ffmpeg_next::{Packet, Rational, Stream, ffi, media};
-use media_picture::internal::Orientation;
+use ffmpeg_next::packet::Mut;
+use ffmpeg_next::{Packet, Stream, ffi, media};
 
-use super::{CodecId, Container, OUT_OF_MEMORY, check, with_data};
+use self::info::INTRA_CODECS;
+pub(crate) use self::info::StreamInfo;
+use super::stream::declared_size;
+use super::{CodecId, Container, Landmark, OUT_OF_MEMORY, extradata, new_extradata};
 use crate::bitstream::Syntax;
 use crate::error::Fault;
-use crate::index::PacketEntry;
 use crate::limits::check_picture;
 use crate::source::Media;
 
 /// The codecs for which MP4 and Matroska store exactly one picture per packet, with its own
 /// timestamp.
 const WELL_FRAMED_CODECS: [CodecId; 4] = [CodecId::H264, CodecId::HEVC, CodecId::VP9, CodecId::AV1];
-/// Codecs in which every packet is one independent picture. FFmpeg's own list of intra-only codecs
-/// includes some that skip pictures or carry state.
-const INTRA_CODECS: [CodecId; 11] = [
-    CodecId::MJPEG,
-    CodecId::PRORES,
-    CodecId::DNXHD,
-    CodecId::DVVIDEO,
-    CodecId::RAWVIDEO,
-    CodecId::V210,
-    CodecId::HUFFYUV,
-    CodecId::FFVHUFF,
-    CodecId::UTVIDEO,
-    CodecId::MAGICYUV,
-    CodecId::JPEG2000,
-];
-/// Elementary stream formats that not every version of FFmpeg flags as having no timestamps.
-const BARE_FORMATS: [&str; 7] = ["h264", "hevc", "mpegvideo", "h261", "h263", "dirac", "dnxhd"];
-
-/// The properties of a video stream, from the container's header.
-#[derive(Clone, Debug)]
-pub(crate) struct StreamInfo {
-    pub(crate) index: usize,
-    /// The container's own ID for the stream, such as a track number or a PID.
-    pub(crate) id: i32,
-    /// FFmpeg's name for the container's format.
-    pub(crate) format: String,
-    pub(crate) codec: CodecId,
-    /// The stored width and height; zero if unknown.
-    pub(crate) size: [usize; 2],
-    pub(crate) orientation: Option<Orientation>,
-    pub(crate) time_base: [i32; 2],
-    pub(crate) frame_rate: Option<f64>,
-    /// The number of packets that the header lists, and their total duration in ticks; zero if not
-    /// stated.
-    pub(crate) listed: (usize, i64),
-    /// The size of the whole file in bytes.
-    pub(crate) file_size: Option<u64>,
-    /// Whether the codec has no prediction between pictures.
-    pub(crate) is_intra_only: bool,
-    /// Whether the header lists every packet, and each is one picture.
-    pub(crate) has_sample_table: bool,
-    /// Whether this is an elementary stream, which has no container. FFmpeg invents its timestamps.
-    pub(crate) is_bare: bool,
-    /// Whether this is a broadcast format, such as an MPEG transport or program stream. Its clock
-    /// may jump, and a parser splits its data into packets.
-    pub(crate) is_broadcast: bool,
-}
-
-impl StreamInfo {
-    /// Whether the decoder outputs the pictures before the first key frame, predicting them from
-    /// grey. The H.264 decoder outputs only those that an intra refresh has completed.
-    pub(crate) fn makes_up_references(&self) -> bool {
-        self.codec != CodecId::H264
-    }
-
-    /// Whether each picture has a picture order count, which gives its position in display order.
-    pub(crate) fn has_picture_counts(&self) -> bool {
-        matches!(self.codec, CodecId::H264 | CodecId::HEVC)
-    }
-
-    /// Whether the codec's display order can differ from its decoding order.
-    pub(crate) fn may_reorder(&self) -> bool {
-        !self.is_intra_only && !matches!(self.codec, CodecId::VP8 | CodecId::VP9 | CodecId::AV1)
-    }
-
-    /// The first of FFmpeg's names for the container's format.
-    pub(crate) fn format_name(&self) -> &str {
-        self.format.split(',').next().unwrap_or_default()
-    }
-
-    /// Whether a scan accounts for every byte. These containers pack their packets so tightly that
-    /// any skipped bytes suggest damage.
-    pub(crate) fn is_audited(&self) -> bool {
-        self.format.starts_with("matroska,") || self.format == "flv"
-    }
-
-    pub(crate) fn seconds(&self, ticks: f64) -> f64 {
-        ticks * f64::from(self.time_base[0]) / f64::from(self.time_base[1])
-    }
-}
-
-/// The target of a seek: a timestamp or a byte offset.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Landmark {
-    Timestamp(i64),
-    Byte(i64),
-}
 
 pub(crate) struct Demuxer {
     container: Container,
@@ -140,7 +54,7 @@ impl Demuxer {
             container.probe_streams()?;
         }
         let stream = container.stream(media::Type::Video, stream)?;
-        let info = describe(&container, &stream, has_sample_table);
+        let info = StreamInfo::of(&container, &stream, has_sample_table);
         check_picture(info.size)?;
         container.read_only(Some(info.index));
         Ok(Self { container, info, changed_configuration: None })
@@ -161,15 +75,10 @@ impl Demuxer {
     /// The codec's current configuration record (FFmpeg's extradata). It is empty if the container
     /// has none.
     pub(crate) fn configuration(&self) -> &[u8] {
-        // SAFETY: the parameters live as long as the container, and their extradata is null or has
-        // this size. Only reading a packet can change it, which takes a mutable borrow.
-        let original = unsafe {
-            let raw = (*self.stream().as_ptr()).codecpar;
-            let (extradata, extradata_size) = ((*raw).extradata, (*raw).extradata_size);
-            (!extradata.is_null())
-                .then(|| slice::from_raw_parts(extradata, extradata_size as usize))
-        };
-        self.changed_configuration.as_deref().or(original).unwrap_or_default()
+        // SAFETY: the parameters live as long as the container. Only reading a packet can change
+        // their extradata, which takes a mutable borrow.
+        let original = unsafe { extradata::of((*self.stream().as_ptr()).codecpar) };
+        self.changed_configuration.as_deref().unwrap_or(original)
     }
 
     /// The bitstream syntax of the packets; `None` for a codec whose packets are not parsed here.
@@ -197,18 +106,10 @@ impl Demuxer {
     /// Whether `packet` belongs to our stream. If it does, any new configuration in it is recorded.
     fn accept(&mut self, packet: &Packet) -> bool {
         let is_ours = packet.stream() == self.info.index;
-        if is_ours && let Some(record) = packet.side_data().find(is_configuration) {
-            self.changed_configuration = Some(record.data().to_vec());
+        if is_ours && let Some(record) = new_extradata(packet) {
+            self.changed_configuration = Some(record);
         }
         is_ours
-    }
-
-    /// Returns `packet` with `units` inserted before its data.
-    pub(crate) fn prepend(units: &[u8], packet: Packet) -> Result<Packet, Fault> {
-        if units.is_empty() {
-            return Ok(packet);
-        }
-        with_data(&packet, &[units, packet.data().unwrap_or_default()].concat())
     }
 
     /// Attaches the current configuration to `packet`, the one read last, so that a decoder can
@@ -227,122 +128,9 @@ impl Demuxer {
         Ok(())
     }
 
-    /// The index entry of packet `number` of a sample table. That packet must be the next to be
-    /// read.
-    ///
-    /// The table lacks only the presentation timestamps, which FFmpeg computes while reading, with
-    /// edit lists applied. So FFmpeg is made to read the packet, but our reader does not fetch the
-    /// sample's bytes.
-    pub(crate) fn list_packet(&mut self, number: usize) -> Result<Option<PacketEntry>, Fault> {
-        let sample = self.sample_bytes(number);
-        // SAFETY: only the packet's entry leaves this function, and FFmpeg does not parse it.
-        let packet = unsafe {
-            self.container.io.skip(sample.unwrap_or_default());
-            let packet = self.read();
-            self.container.io.skip(0..0);
-            packet
-        };
-        Ok(packet?.as_ref().map(entry_of))
-    }
-
-    fn sample_bytes(&self, number: usize) -> Option<Range<u64>> {
-        let number = number.try_into().ok()?;
-        // SAFETY: the stream is alive, and the entry is read before any other call.
-        let entry = unsafe {
-            ffi::avformat_index_get_entry(self.stream().as_ptr().cast_mut(), number).as_ref()?
-        };
-        let start = u64::try_from(entry.pos).ok()?;
-        Some(start..start + u64::try_from(entry.size()).ok()?)
-    }
-
     /// Seeks to a packet at or before `landmark`. The caller must check where the demuxer really
     /// lands.
     pub(crate) fn seek(&mut self, landmark: Landmark) -> Result<(), Fault> {
-        let (target, flags) = match landmark {
-            Landmark::Timestamp(ticks) => (ticks, ffi::AVSEEK_FLAG_BACKWARD),
-            Landmark::Byte(position) => (position, ffi::AVSEEK_FLAG_BYTE),
-        };
-        let (input, stream) = (&mut self.container.input, self.info.index as c_int);
-        // SAFETY: the context is open, and has this stream.
-        let status = unsafe { ffi::av_seek_frame(input.as_mut_ptr(), stream, target, flags) };
-        self.container.outcome(check(status))
-    }
-}
-
-/// The index entry of a packet, with its timestamp as the display order.
-pub(crate) fn entry_of(packet: &Packet) -> PacketEntry {
-    // SAFETY: the packet is alive. `Packet::flags` leaves this one out.
-    let is_hidden = unsafe { (*packet.as_ptr()).flags } & ffi::AV_PKT_FLAG_DISCARD != 0;
-    PacketEntry {
-        position: packet.position() as i64,
-        timestamp: packet.pts(),
-        decode_timestamp: packet.dts(),
-        duration: packet.duration().try_into().unwrap_or(0),
-        size: packet.size() as u32,
-        order: packet.pts(),
-        is_key: packet.is_key(),
-        is_hidden,
-        changes_configuration: packet.side_data().any(|data| is_configuration(&data)),
-        ..PacketEntry::default()
-    }
-}
-
-fn is_configuration(data: &side_data::SideData<'_>) -> bool {
-    data.kind() == side_data::Type::NewExtraData
-}
-
-pub(super) fn positive(ratio: Rational) -> Option<f64> {
-    (ratio.numerator() > 0 && ratio.denominator() > 0).then(|| ratio.into())
-}
-
-fn declared_size(stream: &Stream<'_>) -> [usize; 2] {
-    let parameters = stream.parameters();
-    // SAFETY: the parameters are alive. Only these fields are read, because other fields are C
-    // enums, which can hold values that are invalid for the Rust enums.
-    let (width, height) = unsafe { ((*parameters.as_ptr()).width, (*parameters.as_ptr()).height) };
-    [width, height].map(|size| size.max(0) as usize)
-}
-
-/// The rotation and mirroring that the container specifies for the stream's pictures.
-pub(super) fn orientation(stream: &Stream<'_>) -> Option<Orientation> {
-    let matrix = stream.side_data().find(|data| data.kind() == side_data::Type::DisplayMatrix);
-    Orientation::from_matrix(matrix?.data())
-}
-
-fn describe(container: &Container, stream: &Stream<'_>, has_sample_table: bool) -> StreamInfo {
-    let parameters = stream.parameters();
-    let is_bare = container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS)
-        || BARE_FORMATS.contains(&container.format().as_str());
-    // An elementary stream's mean rate is only a default, whereas this function asks the codec.
-    // SAFETY: the context and its stream are alive, and are only read.
-    let guessed = unsafe {
-        let (input, stream) = (container.input.as_ptr().cast_mut(), stream.as_ptr().cast_mut());
-        positive(ffi::av_guess_frame_rate(input, stream, ptr::null_mut()).into())
-    };
-    let mean = positive(stream.avg_frame_rate());
-    // A container with a millisecond clock stores only an approximation of an NTSC rate, so the
-    // exact rate is restored.
-    let unrounded = |rate: f64| {
-        let ntsc = (rate * 1.001).round() * 1000.0 / 1001.0;
-        let is_coarse = f64::from(stream.time_base()) == 1e-3;
-        if is_coarse && (rate / ntsc - 1.0).abs() < 1e-4 { ntsc } else { rate }
-    };
-    let time_base = Some(stream.time_base()).filter(|&tick| positive(tick).is_some());
-    StreamInfo {
-        index: stream.index(),
-        id: stream.id(),
-        listed: (stream.frames().try_into().unwrap_or(0), stream.duration().max(0)),
-        format: container.format(),
-        codec: parameters.id(),
-        size: declared_size(stream),
-        orientation: orientation(stream),
-        time_base: time_base.map_or([1, 1], |tick| [tick.numerator(), tick.denominator()]),
-        frame_rate: if is_bare { guessed.or(mean) } else { mean.or(guessed).map(unrounded) },
-        file_size: container.size,
-        is_intra_only: INTRA_CODECS.contains(&parameters.id()),
-        has_sample_table,
-        is_bare,
-        is_broadcast: container.has_format_flag(ffi::AVFMT_TS_DISCONT)
-            && container.format() != "ogg",
+        self.container.seek(self.info.index, landmark)
     }
 }

@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use ffmpeg_next::packet::Ref;
-use ffmpeg_next::{Packet, Rational, ffi, media};
+use ffmpeg_next::{Packet, Rational, media};
 
 use super::StreamSetup;
 use crate::error::Fault;
-use crate::ffmpeg::{CodecId, Container};
+use crate::ffmpeg::{CodecId, Container, is_hidden};
 use crate::progress::{Stage, report};
 use crate::source::Media;
 
@@ -40,12 +39,10 @@ impl SoundCopy {
         let (Some(mut trial), mut expected) = (open()?, None) else { return Ok(None) };
         while let Some(packet) = trial.read()? {
             report(Stage::Waiting, 0, None)?;
-            // SAFETY: the packet is alive.
-            let is_hidden = unsafe { (*packet.as_ptr()).flags } & ffi::AV_PKT_FLAG_DISCARD != 0;
             let (start, end) = (packet.pts(), packet.pts().map(|start| start + packet.duration()));
             if start.is_none()
                 || expected.is_some() && start != expected
-                || is_hidden && end > Some(0)
+                || is_hidden(&packet) && end > Some(0)
                 || packet.is_corrupt()
             {
                 return Ok(None);

@@ -7,7 +7,7 @@ use ffmpeg_next::{Error, Packet, ffi, frame};
 
 use super::CodecSetup;
 use crate::error::{Fault, unless_damaged};
-use crate::ffmpeg::{CodecId, check};
+use crate::ffmpeg::{CodecId, check, decoder};
 
 /// A decoder that fails this often on one packet is stuck.
 const MOST_FAULTS: usize = 64;
@@ -34,9 +34,7 @@ pub(crate) struct SoundFrame(pub(in crate::ffmpeg) frame::Audio);
 impl SoundDecoder {
     pub(crate) fn open(setup: &CodecSetup) -> Result<Self, Fault> {
         let id = setup.codec();
-        let codec = ffmpeg_next::decoder::find(id).ok_or_else(|| {
-            Fault::content(format!("this FFmpeg has no decoder for {}", id.name()))
-        })?;
+        let codec = decoder::find(id)?;
         let mut context = Context::new_with_codec(codec);
         // SAFETY: the context is ours, and not open yet.
         unsafe {

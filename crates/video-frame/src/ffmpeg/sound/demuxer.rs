@@ -1,17 +1,15 @@
 //! Demuxing one audio stream from a container.
 
-use std::ffi::c_int;
 use std::ops::Range;
 
-use ffmpeg_next::packet::{Ref, side_data};
 use ffmpeg_next::{Packet, Stream, ffi, media};
 
 use super::CodecSetup;
 use crate::StreamMetadata;
 use crate::error::Fault;
-use crate::ffmpeg::demuxer::positive;
-use crate::ffmpeg::describe::describe;
-use crate::ffmpeg::{Container, Landmark, check};
+use crate::ffmpeg::metadata::describe;
+use crate::ffmpeg::stream::{index_entry, positive};
+use crate::ffmpeg::{Container, Landmark};
 
 /// The properties of an audio stream and its file, from the container's header.
 #[derive(Clone)]
@@ -62,7 +60,7 @@ impl SoundDemuxer {
             tick: tick(&stream),
             video: video.map(|video| (describe(&video), tick(&video))),
             file_seconds: whole.duration_seconds,
-            is_broadcast: container.has_format_flag(ffi::AVFMT_TS_DISCONT) && format != "ogg",
+            is_broadcast: container.is_broadcast(),
             is_bare: container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS)
                 || ["avi", "wav", "w64", "dts", "loas", "amr", "caf"].contains(&format.as_str()),
             gapless_tag: whole.tags.remove("iTunSMPB"),
@@ -115,11 +113,7 @@ impl SoundDemuxer {
     /// The byte range and the timestamp of an entry of the sample table, and whether an edit list
     /// hides it.
     pub(crate) fn table_entry(&self, number: usize) -> Option<(Range<u64>, i64, bool)> {
-        let number = number.try_into().ok()?;
-        // SAFETY: the stream is alive, and the entry is read before any other call.
-        let entry = unsafe {
-            ffi::avformat_index_get_entry(self.stream().as_ptr().cast_mut(), number).as_ref()?
-        };
+        let entry = index_entry(&self.stream(), number)?;
         let start = u64::try_from(entry.pos).ok()?.checked_add(self.info.first_byte)?;
         let end = start.checked_add(u64::try_from(entry.size()).ok()?)?;
         Some((start..end, entry.timestamp, entry.flags() & ffi::AVINDEX_DISCARD_FRAME != 0))
@@ -133,41 +127,15 @@ impl SoundDemuxer {
     /// Seeks to a packet at or before `landmark`. The caller must check where the demuxer really
     /// lands.
     pub(crate) fn seek(&mut self, landmark: Landmark) -> Result<(), Fault> {
-        let ours = self.info.stream.index;
-        let (stream, target, flags) = match (landmark, &self.info.video) {
-            (Landmark::Byte(position), _) => (ours, position, ffi::AVSEEK_FLAG_BYTE),
+        match (landmark, &self.info.video) {
             // In a Matroska file with video, only the video has entries in the index.
             (Landmark::Timestamp(ticks), Some((video, tick)))
                 if self.info.format.starts_with("matroska,") =>
             {
                 let ticks = (ticks as f64 * self.info.tick / tick) as i64;
-                (video.index, ticks, ffi::AVSEEK_FLAG_BACKWARD)
+                self.container.seek(video.index, Landmark::Timestamp(ticks))
             }
-            (Landmark::Timestamp(ticks), _) => (ours, ticks, ffi::AVSEEK_FLAG_BACKWARD),
-        };
-        // SAFETY: the context is open, and has this stream.
-        let status = unsafe {
-            ffi::av_seek_frame(self.container.input.as_mut_ptr(), stream as c_int, target, flags)
-        };
-        self.container.outcome(check(status))
+            _ => self.container.seek(self.info.stream.index, landmark),
+        }
     }
-}
-
-/// The padding that the container states for a packet, in samples at its start and at its end.
-pub(crate) fn padding(packet: &Packet) -> [u32; 2] {
-    let stated = packet.side_data().find(|side| side.kind() == side_data::Type::SkipSamples);
-    let count = |at: usize| stated.as_ref()?.data().get(at..)?.first_chunk().copied();
-    [0, 4].map(|at| count(at).map_or(0, |bytes| i32::from_le_bytes(bytes).max(0) as u32))
-}
-
-/// The codec's configuration record, if it changes with this packet.
-pub(crate) fn new_extradata(packet: &Packet) -> Option<Vec<u8>> {
-    let mut sides = packet.side_data();
-    sides.find(|side| side.kind() == side_data::Type::NewExtraData).map(|side| side.data().to_vec())
-}
-
-/// Whether an edit list leaves the packet out.
-pub(crate) fn is_hidden(packet: &Packet) -> bool {
-    // SAFETY: the packet is alive. `Packet::flags` leaves this flag out.
-    unsafe { (*packet.as_ptr()).flags & ffi::AV_PKT_FLAG_DISCARD != 0 }
 }

@@ -6,6 +6,6 @@ mod setup;
 mod vorbis;
 
 pub(crate) use self::decoder::{SoundDecoder, SoundFrame};
-pub(crate) use self::demuxer::{SoundDemuxer, SoundInfo, is_hidden, new_extradata, padding};
+pub(crate) use self::demuxer::{SoundDemuxer, SoundInfo};
 pub(crate) use self::setup::CodecSetup;
 pub(crate) use self::vorbis::VorbisParser;

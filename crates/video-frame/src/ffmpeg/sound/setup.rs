@@ -1,12 +1,11 @@
 //! The parameters that an audio decoder needs before its first packet.
 
-use std::ptr::{self, NonNull};
-use std::slice;
+use std::ptr::NonNull;
 
 use ffmpeg_next::{Stream, ffi};
 
 use crate::error::Fault;
-use crate::ffmpeg::{CodecId, OUT_OF_MEMORY, check};
+use crate::ffmpeg::{CodecId, OUT_OF_MEMORY, check, extradata};
 
 /// A codec and its parameters. In a concatenation of files, each file has its own.
 pub(crate) struct CodecSetup {
@@ -49,13 +48,11 @@ impl CodecSetup {
     pub(crate) fn with_extradata(&self, extradata: &[u8]) -> Result<Self, Fault> {
         let (setup, len) = (Self::empty()?, extradata.len());
         let size = len.try_into().map_err(|_| Fault::content("a codec's header is too large"))?;
-        // SAFETY: the copy is ours, and its new extradata has the padding that FFmpeg requires.
+        // SAFETY: the copy of the parameters is ours, and takes ownership of its new extradata.
         unsafe {
             let raw = setup.raw.as_ptr();
             check(ffi::avcodec_parameters_copy(raw, self.raw()))?;
-            let bytes = ffi::av_mallocz(len + ffi::AV_INPUT_BUFFER_PADDING_SIZE as usize);
-            let bytes = NonNull::new(bytes.cast::<u8>()).ok_or(OUT_OF_MEMORY)?.as_ptr();
-            ptr::copy_nonoverlapping(extradata.as_ptr(), bytes, len);
+            let bytes = extradata::padded_copy(extradata)?;
             ffi::av_free((*raw).extradata.cast());
             ((*raw).extradata, (*raw).extradata_size) = (bytes, size);
         }
@@ -72,11 +69,8 @@ impl CodecSetup {
     }
 
     pub(crate) fn extradata(&self) -> &[u8] {
-        match (self.raw().extradata, self.raw().extradata_size) {
-            // SAFETY: the extradata has this size, and lives as long as the parameters.
-            (bytes, size @ 1..) => unsafe { slice::from_raw_parts(bytes, size as usize) },
-            _ => &[],
-        }
+        // SAFETY: the parameters live as long as this value, and never change.
+        unsafe { extradata::of(self.raw()) }
     }
 
     /// FFmpeg's number for the codec's profile.

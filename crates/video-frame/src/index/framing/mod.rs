@@ -2,9 +2,12 @@
 //! FFmpeg's demuxers skip damage without reporting it.
 
 mod asf;
-mod chunks;
+mod avi;
+mod flv;
 mod matroska;
+mod mp4;
 mod mpeg;
+mod mxf;
 mod ogg;
 mod truncation;
 
@@ -18,6 +21,8 @@ use crate::source::{Media, ReadAt};
 
 /// Headers are small and often close together, so the file is read in pieces of this size.
 const PIECE_BYTES: usize = 4096;
+/// More trailing bytes than this are treated as the remains of packets, and not as junk.
+const MOST_JUNK_BYTES: usize = 4096;
 
 /// The position of the first damage before byte `end` that may have lost packets of the stream.
 /// Truncation does not count as such damage. `packets` are those that the demuxer found.
@@ -36,11 +41,11 @@ pub(super) fn first_break(
     };
     match info.format_name() {
         "matroska" => matroska::first_break(&mut file, &found(), end),
-        "flv" => chunks::first_break_in_flv(&mut file, &found(), end),
-        "avi" => chunks::first_break_in_avi(&mut file, end),
+        "flv" => flv::first_break(&mut file, &found(), end),
+        "avi" => avi::first_break(&mut file, end),
         "asf" => asf::first_break(&mut file, info.id, end),
-        "mxf" => chunks::first_break_in_mxf(&mut file, end),
-        "mov" => chunks::first_break_in_fragments(&mut file, end),
+        "mxf" => mxf::first_break(&mut file, end),
+        "mov" => mp4::first_break(&mut file, end),
         "mpegts" => mpeg::first_break_in_transport_stream(&mut file, info.id, &found(), end),
         "mpeg" => mpeg::first_break_in_program_stream(&mut file, end),
         "ogg" => ogg::first_break(&mut file, end),

@@ -1,6 +1,7 @@
 //! The packets of MPEG transport streams and program streams.
 
 use super::{File, PIECE_BYTES};
+use crate::container_headers::program_unit_size;
 use crate::error::Fault;
 
 const SYNC: u8 = 0x47;
@@ -98,12 +99,9 @@ fn last_transport_packet(file: &mut File) -> Result<Option<(u64, u64)>, Fault> {
 /// where the chain of packets breaks.
 fn follow(file: &mut File, mut position: u64, end: u64) -> Result<Result<u64, u64>, Fault> {
     while position < end {
-        position += match file.bytes::<14>(position)? {
-            [0, 0, 1, 0xb9, ..] => 4,
-            [0, 0, 1, 0xba, 0x40..0x80, .., stuffing] => 14 + u64::from(stuffing & 7),
-            [0, 0, 1, 0xba, ..] => 12,
-            [0, 0, 1, 0xbb..=0xff, high, low, ..] => 6 + u64::from(u16::from_be_bytes([high, low])),
-            _ => {
+        position += match program_unit_size(file.bytes(position)?) {
+            Some(size) => size,
+            None => {
                 // Video CDs have 20 zero bytes after some packets, and whole sectors of zeros.
                 let mut zeros = 0;
                 while position + zeros < file.size && file.bytes(position + zeros)? == [0] {

@@ -1,12 +1,10 @@
 //! The pages of Ogg.
 
 use super::File;
+use crate::container_headers::{MOST_OGG_PAGE_BYTES, OGG_HEADER_BYTES, has_ogg_checksum};
 use crate::error::Fault;
-use crate::ffmpeg::Crc;
 
 const MAGIC: &[u8] = b"OggS";
-const HEADER_BYTES: usize = 27;
-const MOST_PAGE_BYTES: u64 = 65_307;
 const ENDS_ITS_STREAM: u8 = 4;
 
 struct Page {
@@ -16,13 +14,12 @@ struct Page {
 }
 
 fn page(file: &mut File, position: u64) -> Result<Page, Fault> {
-    let header: [u8; HEADER_BYTES] = file.bytes(position)?;
-    let sizes = file.slice(position + HEADER_BYTES as u64, header[26].into())?;
-    let len = HEADER_BYTES + sizes.len() + sizes.iter().map(|&size| size as usize).sum::<usize>();
+    let header: [u8; OGG_HEADER_BYTES] = file.bytes(position)?;
+    let sizes = file.slice(position + OGG_HEADER_BYTES as u64, header[26].into())?;
+    let len =
+        OGG_HEADER_BYTES + sizes.len() + sizes.iter().map(|&size| size as usize).sum::<usize>();
     let bytes = file.slice(position, len)?;
-    // The checksum is computed with its own field set to zero.
-    let checksum = Crc::Bits32.of(0, &[&bytes[..22], &[0; 4], &bytes[26..]]);
-    let has_its_checksum = header.starts_with(MAGIC) && checksum.to_be_bytes() == header[22..26];
+    let has_its_checksum = header.starts_with(MAGIC) && has_ogg_checksum(bytes);
     Ok(Page { end: position + len as u64, flags: header[5], has_its_checksum })
 }
 
@@ -42,7 +39,7 @@ pub(super) fn first_break(file: &mut File, end: u64) -> Result<Option<u64>, Faul
 
 /// The last page with a valid checksum, unless it is far from the end.
 fn last_page(file: &mut File) -> Result<Option<Page>, Fault> {
-    for position in file.find_in_tail(MAGIC, 2 * MOST_PAGE_BYTES)?.into_iter().rev() {
+    for position in file.find_in_tail(MAGIC, 2 * MOST_OGG_PAGE_BYTES)?.into_iter().rev() {
         let page = page(file, position)?;
         if page.has_its_checksum {
             return Ok(Some(page));

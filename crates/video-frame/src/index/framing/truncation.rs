@@ -1,6 +1,6 @@
 //! Detecting from a container's framing that the file is truncated.
 
-use super::{File, PIECE_BYTES, asf, chunks, matroska, mpeg, ogg};
+use super::{File, PIECE_BYTES, asf, avi, flv, matroska, mp4, mpeg, mxf, ogg};
 use crate::error::Fault;
 use crate::ffmpeg::StreamInfo;
 use crate::source::Media;
@@ -14,9 +14,9 @@ pub(crate) fn is_cut(media: &Media, format: &str) -> Result<bool, Fault> {
     let Some(mut file) = File::open(media)? else { return Ok(false) };
     let file = &mut file;
     Ok(match format.split(',').next().unwrap_or_default() {
-        "mov" => chunks::is_mp4_cut(file)?,
-        "avi" => chunks::is_avi_cut(file)?,
-        "flv" => chunks::is_flv_cut(file)?,
+        "mov" => mp4::is_cut(file)?,
+        "avi" => avi::is_cut(file)?,
+        "flv" => flv::is_cut(file)?,
         "matroska" => matroska::is_cut(file)?,
         "mpegts" => mpeg::is_transport_stream_cut(file)?,
         "mpeg" => mpeg::is_program_stream_cut(file)?,
@@ -24,7 +24,7 @@ pub(crate) fn is_cut(media: &Media, format: &str) -> Result<bool, Fault> {
         "asf" => asf::is_cut(file)?,
         "gif" => is_gif_cut(file)?,
         "nut" => is_nut_cut(file)?,
-        "mxf" => chunks::is_mxf_cut(file)?,
+        "mxf" => mxf::is_cut(file)?,
         _ => false,
     })
 }

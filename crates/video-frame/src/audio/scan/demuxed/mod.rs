@@ -1,5 +1,7 @@
 //! Scanning any container that has no scanner of its own, through FFmpeg's demuxer.
 
+mod damage;
+
 use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,20 +9,18 @@ use std::sync::Arc;
 use super::audit::{self, ByteCount};
 use super::clock_jumps::ClockJumps;
 use super::counter::{Counter, states_exact_lengths};
-use super::mp4::{Limits, fragments_in};
+use super::mp4::Limits;
 use super::{Ending, Extent, Fingerprint, Location, Loss, Record, Scanner, Step, Tail};
-use super::{avi, mxf};
+use super::{avi, mpeg, mxf};
 use crate::audio::bytes::Bytes;
 use crate::audio::opening::Opening;
 use crate::error::{Fault, damage_or_end, unless_damaged};
-use crate::ffmpeg::sound::{SoundDemuxer, is_hidden, new_extradata, padding};
-use crate::ffmpeg::{CodecId, Container, Packet};
+use crate::ffmpeg::sound::SoundDemuxer;
+use crate::ffmpeg::{CodecId, Container, Packet, is_hidden, new_extradata, padding};
 
 /// If a timestamp is off by more than this many seconds, the bytes before its packet are checked
 /// for damage.
 const LEAST_SUSPECT_STEP: f64 = 0.002;
-/// The packets may end this many seconds before the header's duration without counting as early.
-const MOST_SHORTFALL: f64 = 0.01;
 
 /// The kind of discontinuity between a packet and the previous one.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -193,47 +193,6 @@ impl Demuxed {
         Ok(true)
     }
 
-    /// Whether the last packet is followed by bytes that should have held more packets.
-    fn ends_in_unread_bytes(&mut self) -> Result<bool, Fault> {
-        let info = &self.opening.info;
-        if self.limits.is_fragmented {
-            let rest = info.first_byte + self.run.0.max(0) as u64..u64::MAX;
-            return Ok(fragments_in(&mut self.bytes, &mut self.chain, rest, info.id)? != Some(0));
-        }
-        if let Some(items) = &mut self.mxf_items {
-            return Ok(!items.lead_past(&mut self.bytes, u64::MAX)?);
-        }
-        if info.format == "mpegts" && self.run.0 >= 0 {
-            let last = info.first_byte + self.run.0 as u64;
-            return audit::breaks_after(&mut self.bytes, info.id, last);
-        }
-        match &self.byte_count {
-            Some(count) if self.is_early() && info.format != "nut" => {
-                count.has_unread_bytes(&mut self.bytes, info.first_byte)
-            }
-            _ => Ok(false),
-        }
-    }
-
-    fn is_early(&self) -> bool {
-        self.opening.info.file_seconds.is_some_and(|seconds| seconds > self.latest + MOST_SHORTFALL)
-    }
-
-    fn ending(&mut self, has_failed: bool) -> Result<Ending, Fault> {
-        let (has_unread_bytes, info) = (self.ends_in_unread_bytes()?, &self.opening.info);
-        // These formats have no end marker, so a broken last packet means that the file is
-        // truncated.
-        let ends_within_packet = (info.is_broadcast || info.is_bare) && self.is_lost();
-        let lacks_samples = self.is_early() && states_exact_lengths(&info.format);
-        Ok(if self.is_cut || ends_within_packet || lacks_samples {
-            Ending::Cut
-        } else if has_failed || has_unread_bytes || self.is_lost() {
-            Ending::Lost(1)
-        } else {
-            Ending::Whole
-        })
-    }
-
     /// The time of a packet in seconds, if the file has one for it, and the kind of discontinuity
     /// before it.
     fn stamp(&mut self, packet: &Packet) -> Result<(Option<f64>, Seam), Fault> {
@@ -253,7 +212,7 @@ impl Demuxed {
         let step = self.jumps.step(stamp, due);
         let is_join = match span.clone() {
             Some(span) if info.format == "mpegts" && step < -LEAST_SUSPECT_STEP => {
-                audit::has_join(&mut self.bytes, info.id, span)?
+                mpeg::has_join(&mut self.bytes, info.id, span)?
             }
             _ => false,
         };
@@ -274,45 +233,6 @@ impl Demuxed {
             (true, false) => Seam::Jump,
         };
         Ok((Some(stamp), seam))
-    }
-
-    /// Records a loss if damage between two packets explains the `gap` in their timestamps.
-    fn audit(&mut self, span: Range<u64>, gap: f64) -> Result<(), Fault> {
-        let Opening { info, frame_length, rate, .. } = &*self.opening;
-        let is_intact = if self.is_packetized {
-            audit::is_intact(&mut self.bytes, &info.format, info.id, span)?
-        } else if self.limits.is_fragmented {
-            matches!(fragments_in(&mut self.bytes, &mut self.chain, span, info.id)?, Some(0 | 1))
-        } else if info.format == "mxf" {
-            // MXF cannot represent a gap, so any gap is a loss.
-            false
-        } else {
-            // ASF's demuxer drops damaged packets and leaves no trace, so its gaps count as losses.
-            info.format != "asf" || gap < 0.75 * frame_length / f64::from(*rate)
-        };
-        if !is_intact && self.is_packetized {
-            self.lose(self.run.1);
-        } else if !is_intact {
-            self.loss.get_or_insert(Loss { extent: Extent::Suspected, spoiled: 1 });
-        }
-        Ok(())
-    }
-
-    /// Whether the framing is broken before the packet at `position`. This is for formats whose
-    /// demuxer skips damage and continues its timestamps as if nothing were lost.
-    fn follows_uncounted_loss(&mut self, position: u64) -> Result<bool, Fault> {
-        if let Some(items) = &mut self.mxf_items {
-            return Ok(!items.lead_past(&mut self.bytes, position)?);
-        }
-        // In a complete AVI, the demuxer finds the chunks through the index.
-        if !self.is_cut || self.opening.info.format != "avi" {
-            return Ok(false);
-        }
-        let Some(chunk) = audit::chunk_at(&mut self.bytes, self.chain, position)? else {
-            return Ok(true);
-        };
-        self.chain = chunk;
-        Ok(self.displaced.is_some_and(|displaced| chunk >= displaced))
     }
 
     /// Builds the record of a packet, or returns `None` if the packet cannot be used.
@@ -397,32 +317,6 @@ impl Demuxed {
         };
         self.limits.trim(&mut record, self.count == self.demuxer.table_len() as u64);
         Ok(Some(record))
-    }
-
-    /// Whether damage has destroyed the first packets of a Matroska file, whose clock normally
-    /// starts at 0.
-    fn has_lost_its_start(&mut self) -> Result<bool, Fault> {
-        let info = &self.opening.info;
-        let Some(first) = self.ahead.as_slice().first().filter(|first| first.pts() > Some(0))
-        else {
-            return Ok(false);
-        };
-        let position = info.first_byte + first.position().max(0) as u64;
-        Ok(info.format.starts_with("matroska,")
-            && !audit::is_first_in_matroska(&mut self.bytes, info.first_byte, position)?)
-    }
-
-    /// Whether a transport stream is damaged between its first packet and the first of our stream.
-    fn has_damage_before_the_sound(&mut self) -> Result<bool, Fault> {
-        let (info, ahead) = (&self.opening.info, self.ahead.as_slice());
-        let first = ahead.iter().filter_map(|packet| u64::try_from(packet.position()).ok()).min();
-        match first.zip(self.opening.first_packet) {
-            Some((first, ours)) if info.format == "mpegts" && first < ours => {
-                let span = info.first_byte + first..info.first_byte + ours;
-                Ok(!audit::is_intact(&mut self.bytes, &info.format, info.id, span)?)
-            }
-            _ => Ok(false),
-        }
     }
 
     /// An empty record that stands in for a damaged first packet, so that the stream keeps its

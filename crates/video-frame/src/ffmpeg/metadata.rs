@@ -8,8 +8,7 @@ use ffmpeg_next::{DictionaryRef, Stream, ffi, media};
 
 use super::colour::tag_names;
 use super::container::is_cover_art;
-use super::demuxer::{orientation, positive};
-use super::presentation::{colour_tags, positive_ratio};
+use super::stream::{colour_tags, orientation, positive, positive_ratio};
 use super::{Container, Demuxer, text};
 use crate::{ContainerMetadata, StreamKind, StreamMetadata};
 

@@ -1,138 +1,19 @@
 //! Loading many files into one tensor, or into a list of tensors.
 
+mod request;
+
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use core_tensor::{Queue, Tensor};
 use core_types::internal::for_each;
 use core_types::num_threads;
-use media_picture::Image;
 
+pub use self::request::BatchRequest;
 use crate::error::{Error, ErrorKind, Fault, Result};
 use crate::progress::{Stage, Watcher};
-use crate::selection::Selected;
 use crate::video_decoder::Effort;
-use crate::{FrameFormat, Frames, Selection, Source, VideoDecoder, VideoOptions, images};
-
-/// One row of a batch: some frames of one video, or one image.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct BatchRequest {
-    contents: Contents,
-    format: Option<FrameFormat>,
-}
-
-#[derive(Clone, Debug)]
-enum Contents {
-    ClosedVideo(Source, VideoOptions, Selection),
-    OpenVideo(VideoDecoder, Selection),
-    Image { source: Source, keeps_alpha: bool },
-}
-
-impl BatchRequest {
-    /// Frames of a video file. The file is open only while its frames are read.
-    pub fn new(source: impl Into<Source>, selection: impl Into<Selection>) -> Self {
-        Self::with_options(source, VideoOptions::new(), selection)
-    }
-
-    /// Like [`new`](Self::new), with options such as the stream to read or a saved index.
-    pub fn with_options(
-        source: impl Into<Source>,
-        options: VideoOptions,
-        selection: impl Into<Selection>,
-    ) -> Self {
-        Self {
-            contents: Contents::ClosedVideo(source.into(), options, selection.into()),
-            format: None,
-        }
-    }
-
-    /// Frames of a video that is open already.
-    pub fn of(video: &VideoDecoder, selection: impl Into<Selection>) -> Self {
-        Self { contents: Contents::OpenVideo(video.clone(), selection.into()), format: None }
-    }
-
-    /// An image, as [`load_images`](crate::load_images) reads it. Its row has no frame axis.
-    pub fn image(source: impl Into<Source>) -> Self {
-        Self {
-            contents: Contents::Image { source: source.into(), keeps_alpha: false },
-            format: None,
-        }
-    }
-
-    /// Like [`image`](Self::image), with alpha as an extra channel, which is never normalised.
-    pub fn image_with_alpha(source: impl Into<Source>) -> Self {
-        Self {
-            contents: Contents::Image { source: source.into(), keeps_alpha: true },
-            format: None,
-        }
-    }
-
-    /// Gives this row its own format. When the rows share one tensor, it must have the same dtype
-    /// and layout as the batch's format.
-    ///
-    /// By default, request `n` uses the batch's format, with `n` added to the seeds of the random
-    /// resized crop and the random flips.
-    pub fn format(self, format: FrameFormat) -> Self {
-        Self { format: Some(format), ..self }
-    }
-
-    fn source(&self) -> &Source {
-        match &self.contents {
-            Contents::ClosedVideo(source, ..) | Contents::Image { source, .. } => source,
-            Contents::OpenVideo(video, _) => video.source(),
-        }
-    }
-
-    /// Rejects a format that is invalid regardless of the file's contents.
-    fn check_format(&self) -> Result<()> {
-        let checked = self.format.iter().try_for_each(FrameFormat::check);
-        checked.map_err(|error| Error::request(self.source(), error.to_string()))
-    }
-
-    /// Rejects a format whose frames cannot be stacked with frames in the batch's format, `usual`.
-    fn check_stacking(&self, usual: &FrameFormat) -> Result<()> {
-        let format = self.format.as_ref().unwrap_or(usual);
-        if format.storage() != usual.storage() {
-            let reason = "its format has another dtype or layout than the batch's";
-            return Err(Error::request(self.source(), reason));
-        }
-        self.check_format()
-    }
-
-    /// Opens the file and resolves the selection. `at` is this request's position in the batch.
-    fn open(&self, at: usize, usual: &FrameFormat, threads: usize) -> Result<Row> {
-        let format = self.format.clone().unwrap_or_else(|| usual.clone().reseeded(at as u64));
-        let (source, (video, selection)) = (
-            self.source().clone(),
-            match &self.contents {
-                Contents::ClosedVideo(source, options, selection) => {
-                    (options.open_on_threads(source, threads)?, selection)
-                }
-                Contents::OpenVideo(video, selection) => (video.clone(), selection),
-                Contents::Image { source, keeps_alpha } => {
-                    let image = images::open(source)?.alpha(*keeps_alpha);
-                    let shape = image
-                        .shape(&format)
-                        .map_err(|error| Fault::from(error).in_image(source))?;
-                    return Ok(Row {
-                        source: source.clone(),
-                        opened: Opened::Image(image),
-                        format,
-                        shape: shape.into(),
-                    });
-                }
-            },
-        );
-        let selected = selection.resolve(&video)?;
-        Ok(Row {
-            source,
-            shape: video.shape_of(&selected, &format)?,
-            opened: Opened::Video(video, selected),
-            format,
-        })
-    }
-}
+use crate::{FrameFormat, Frames};
 
 /// What [`load_batch_with`] or [`load_batch_list`] does with a request that fails.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -218,8 +99,8 @@ pub fn load_batch_with(
     format.check()?;
     requests.iter().try_for_each(|request| request.check_stacking(format))?;
     // The first request that opens sets the shape of the rows.
-    let is_image = |request: &BatchRequest| matches!(request.contents, Contents::Image { .. });
-    let frames: &[usize] = if requests.first().is_some_and(is_image) { &[] } else { &[0] };
+    let frames: &[usize] =
+        if requests.first().is_some_and(BatchRequest::is_image) { &[] } else { &[0] };
     let (mut opened, mut shape) = (Vec::new(), [frames, &format.frame_shape([0; 2])].concat());
     let mut model = 0;
     for (at, request) in requests.iter().enumerate() {
@@ -338,57 +219,4 @@ fn close_gaps(data: &Tensor, rows: &mut [Result<Frames>]) -> Result<Tensor> {
         kept += 1;
     }
     Ok(data.slice(0, 0..kept, 1)?)
-}
-
-struct Row {
-    source: Source,
-    opened: Opened,
-    format: FrameFormat,
-    shape: Vec<usize>,
-}
-
-enum Opened {
-    Video(VideoDecoder, Selected),
-    Image(Image),
-}
-
-impl Row {
-    /// Decodes the row into `data`. If a video for a CUDA device was decoded on the CPU, the reason
-    /// is stored in `fallback`, unless that already holds one.
-    fn fill(self, data: Tensor, effort: Effort, fallback: &OnceLock<String>) -> Result<Frames> {
-        match self.opened {
-            Opened::Video(video, selected) => {
-                let frames = video.fill(data, selected.indices, &self.format, effort);
-                if let Some(reason) = video.cpu_fallback() {
-                    fallback.get_or_init(|| format!("{}: {reason}", self.source));
-                }
-                frames
-            }
-            Opened::Image(image) => {
-                image
-                    .decode_into(&self.format, &data)
-                    .map_err(|error| Fault::from(error).in_image(&self.source))?;
-                Ok(Frames {
-                    data,
-                    indices: vec![0],
-                    pts_seconds: vec![0.0],
-                    duration_seconds: vec![0.0],
-                })
-            }
-        }
-    }
-
-    /// Checks that this row has `shape`, which is the shape of the row from the file `model`.
-    fn check_shape(&self, shape: &[usize], model: &Source) -> Result<()> {
-        if self.shape == shape {
-            return Ok(());
-        }
-        let reason = format!(
-            "its frames have shape {:?}, and those of {model} have {shape:?}; \
-             the rows of a batch need the same size and the same number of frames, \
-             unless it is loaded as a list",
-            self.shape
-        );
-        Err(Error::request(&self.source, reason))
-    }
 }
