@@ -135,12 +135,12 @@ impl ClipSampler {
             let reason = "the frames of a clip, its stride and its period must be above zero";
             return Err(Error::request(video.source(), reason));
         }
-        let has_its_own_end = match &self.starts_in {
+        let has_explicit_end = match &self.starts_in {
             None => false,
             Some(Span::Frames(frames)) => frames.end <= video.metadata().num_frames,
             Some(Span::Seconds(seconds)) => !seconds.outlasts(video),
         };
-        if !has_its_own_end {
+        if !has_explicit_end {
             video.check_end()?;
         }
         let starts = self.starts(video)?;

@@ -9,7 +9,7 @@ pub(crate) const MXF_KEY_START: &[u8] = &[6, 0x0e, 0x2b, 0x34];
 pub(crate) const MXF_HEADER_BYTES: usize = 25;
 /// The size of an Ogg page's header, without its table of segments.
 pub(crate) const OGG_HEADER_BYTES: usize = 27;
-pub(crate) const MOST_OGG_PAGE_BYTES: u64 = 65_307;
+pub(crate) const MAX_OGG_PAGE_BYTES: u64 = 65_307;
 
 /// Whether these bytes are a plausible name for a chunk or a box.
 pub(crate) fn is_name(bytes: &[u8]) -> bool {

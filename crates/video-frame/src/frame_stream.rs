@@ -14,11 +14,11 @@ use core_types::internal::{ProcessLocal, lock};
 use crate::error::{Error, Result};
 use crate::progress::{Stage, report, watch};
 use crate::selection::Selected;
-use crate::video_decoder::Effort;
+use crate::video_decoder::RequestHints;
 use crate::{FrameFormat, Frames, Selection, VideoDecoder};
 
 /// How often a caller that is waiting for a batch checks for cancellation.
-const PATIENCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// An iterator over the frames of a selection, in batches. Its memory use does not grow with the
 /// number of frames.
@@ -122,7 +122,7 @@ impl FrameStream {
         };
         loop {
             report(Stage::Waiting, 0, None).map_err(|_| Error::Cancelled)?;
-            match batches.recv_timeout(PATIENCE) {
+            match batches.recv_timeout(POLL_INTERVAL) {
                 Ok(batch) => return batch,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
@@ -171,9 +171,9 @@ impl Batches {
         let (batch, later) = indices[self.next * each..].split_at(count * each);
         let selected = Selected { indices: batch.into(), shape: [&[count], &shape[1..]].concat() };
         let threads = self.threads.unwrap_or_else(core_types::num_threads);
-        let effort = Effort { threads, later_frames: later, later_requests: 0 };
+        let hints = RequestHints { threads, later_frames: later, later_requests: 0 };
         let format = self.format.clone().skip_clips(if shape.len() > 1 { self.next } else { 0 });
-        self.video.read(selected, &format, &self.queue, effort)
+        self.video.read(selected, &format, &self.queue, hints)
     }
 }
 

@@ -6,7 +6,7 @@ use media_picture::internal::{Converter, Picture, SQUARE, Surface, Upright};
 
 use crate::error::{Fault, Result};
 use crate::selection::Selected;
-use crate::video_decoder::{Effort, Pictures};
+use crate::video_decoder::{Pictures, RequestHints};
 use crate::{FrameFormat, FrameLayout, Selection, VideoDecoder};
 
 /// Frames with their indices and times. Each list has one entry for each frame, clip after clip.
@@ -35,7 +35,7 @@ impl VideoDecoder {
         format: &FrameFormat,
         queue: &Queue,
     ) -> Result<Frames> {
-        self.read(selection.into().resolve(self)?, format, queue, Effort::default())
+        self.read(selection.into().resolve(self)?, format, queue, RequestHints::default())
     }
 
     /// Like [`frames`](Self::frames), but takes indices and returns only the tensor. The frames
@@ -68,7 +68,7 @@ impl VideoDecoder {
         indices.iter().try_for_each(|&index| self.check_index(index))?;
         let shape = self.frames_shape(indices.len(), format)?;
         check_destination("frames", destination, &shape, format.storage().0, queue.device())?;
-        self.write(indices, None, format, &destination.to(queue)?, Effort::default())
+        self.write(indices, None, format, &destination.to(queue)?, RequestHints::default())
     }
 
     /// The shape of a tensor that holds `count` frames in `format`.
@@ -121,11 +121,11 @@ impl VideoDecoder {
         selected: Selected,
         format: &FrameFormat,
         queue: &Queue,
-        effort: Effort,
+        hints: RequestHints,
     ) -> Result<Frames> {
         let data = Tensor::empty(&self.shape_of(&selected, format)?, format.storage().0, queue)
             .map_err(|error| Fault::from(error).in_video(self.source()))?;
-        self.fill(data, selected.indices, format, effort)
+        self.fill(data, selected.indices, format, hints)
     }
 
     /// Decodes `indices` into `data`, which must be contiguous and have the shape of these frames
@@ -135,11 +135,11 @@ impl VideoDecoder {
         data: Tensor,
         indices: Vec<usize>,
         format: &FrameFormat,
-        effort: Effort,
+        hints: RequestHints,
     ) -> Result<Frames> {
         let frames = data.reshape(&self.frames_shape(indices.len(), format)?)?;
         let clip_frames = (data.shape().len() == 5).then(|| data.shape()[1]);
-        self.write(&indices, clip_frames, format, &frames, effort)?;
+        self.write(&indices, clip_frames, format, &frames, hints)?;
         Ok(self.with_times(data, indices))
     }
 
@@ -155,7 +155,7 @@ impl VideoDecoder {
         clip_frames: Option<usize>,
         format: &FrameFormat,
         frames: &Tensor,
-        effort: Effort,
+        hints: RequestHints,
     ) -> Result<()> {
         let presentation = match self.pictures() {
             Pictures::Coded(stream) => &stream.presentation,
@@ -167,7 +167,7 @@ impl VideoDecoder {
         };
         let first = self.first_picture(format)?;
         let converter = Converter::turning(planar, format, first, self.orientation(), clip_frames)?;
-        self.decode(indices, Some(frames.device()), effort, &|frame, slots| {
+        self.decode(indices, Some(frames.device()), hints, &|frame, slots| {
             let tagged = frame.with_default_tags(presentation.default_tags)?;
             let frame = tagged.as_ref().unwrap_or(frame);
             if let Some(surface) = frame.surface()? {

@@ -7,7 +7,7 @@ use core_types::internal::lock;
 use media_picture::internal::{Matrix, Picture, PictureFormat};
 
 use crate::error::{Fault, Result};
-use crate::video_decoder::Effort;
+use crate::video_decoder::RequestHints;
 use crate::{Frames, Selection, VideoDecoder};
 
 impl VideoDecoder {
@@ -31,7 +31,7 @@ impl VideoDecoder {
         // empty selection.
         let indices = if count == 0 { &[0][..] } else { &selected.indices };
         let allocated = Mutex::new(None);
-        self.decode(indices, None, Effort::default(), &|frame, slots| {
+        self.decode(indices, None, RequestHints::default(), &|frame, slots| {
             frame.with_samples(|picture| {
                 let (format, planes) = match &mut *lock(&allocated) {
                     Some(known) => Clone::clone(known),

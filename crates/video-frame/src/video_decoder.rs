@@ -15,7 +15,7 @@ use crate::decode::{self, NvdecPolicy, Pool, Request, Sink};
 use crate::error::{Error, Fault, Result, unless_damaged};
 use crate::ffmpeg::Demuxer;
 use crate::images::Sequence;
-use crate::index::{FirstPicture, FrameIndex, Survey, Timeline, saved};
+use crate::index::{FirstPicture, FrameIndex, IndexData, Timeline, saved};
 use crate::limits::{check_frames, check_picture};
 use crate::presentation::Presentation;
 use crate::source::Media;
@@ -54,7 +54,7 @@ pub(crate) struct CodedStream {
 
 /// The threads that a request may use, and hints about the requests that will follow it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Effort<'a> {
+pub(crate) struct RequestHints<'a> {
     pub(crate) threads: usize,
     /// The frames that will be asked for next, if they are known.
     pub(crate) later_frames: &'a [usize],
@@ -62,7 +62,7 @@ pub(crate) struct Effort<'a> {
     pub(crate) later_requests: usize,
 }
 
-impl Default for Effort<'_> {
+impl Default for RequestHints<'_> {
     fn default() -> Self {
         Self { threads: core_types::num_threads(), later_frames: &[], later_requests: 0 }
     }
@@ -81,7 +81,7 @@ impl VideoDecoder {
     pub(crate) fn new(
         media: Media,
         demuxer: Demuxer,
-        Survey { packets, first, is_truncated, parameters }: Survey,
+        IndexData { packets, first, is_truncated, parameters }: IndexData,
         options: &VideoOptions,
     ) -> Result<Self, Fault> {
         let (info, index) = (demuxer.info(), FrameIndex::new(packets, parameters));
@@ -184,14 +184,14 @@ impl VideoDecoder {
     /// # Errors
     /// If neither the first frame nor any of the first key frames decodes.
     pub fn picture_metadata(&self) -> Result<&PictureMetadata> {
-        const MOST_KEYS: usize = 8;
+        const MAX_KEYS: usize = 8;
         let mut outcome = Ok(());
-        for frame in [0].into_iter().chain(self.0.index.key_frames().take(MOST_KEYS)) {
+        for frame in [0].into_iter().chain(self.0.index.key_frames().take(MAX_KEYS)) {
             if self.0.picture.get().is_some() {
                 break;
             }
             let presentation = &self.coded()?.presentation;
-            outcome = self.decode(&[frame], None, Effort::default(), &|picture, _| {
+            outcome = self.decode(&[frame], None, RequestHints::default(), &|picture, _| {
                 let metadata = presentation.metadata(picture);
                 metadata.map(|metadata| _ = self.0.picture.set(metadata))
             });
@@ -254,8 +254,9 @@ impl VideoDecoder {
             .map_err(|fault| fault.in_video(self.source()))?;
         let Video { index, metadata, .. } = &*self.0;
         let (is_truncated, parameters) = (metadata.is_truncated, index.parameters().scanned());
-        let survey = Survey { packets: index.packets(), first: *first, is_truncated, parameters };
-        Ok(saved::encode(&identity, &survey))
+        let index_data =
+            IndexData { packets: index.packets(), first: *first, is_truncated, parameters };
+        Ok(saved::encode(&identity, &index_data))
     }
 
     /// Writes the frame index, for [`VideoOptions::index_file`].
@@ -338,7 +339,7 @@ impl VideoDecoder {
         &self,
         frames: &[usize],
         device: Option<&Device>,
-        Effort { threads, later_frames, later_requests }: Effort<'_>,
+        RequestHints { threads, later_frames, later_requests }: RequestHints<'_>,
         sink: &Sink<'_>,
     ) -> Result<()> {
         let _span = tracing::debug_span!("frames", source = %self.source()).entered();

@@ -9,7 +9,7 @@ use core_types::num_threads;
 use crate::error::{Error, Result};
 use crate::ffmpeg::Demuxer;
 use crate::images::Sequence;
-use crate::index::{self, Survey, saved};
+use crate::index::{self, IndexData, saved};
 use crate::source::Media;
 use crate::{Nvdec, Source, VideoDecoder, headroom};
 
@@ -114,25 +114,25 @@ impl VideoOptions {
         let media = Media::open(source).map_err(failed)?;
         let mut demuxer = Demuxer::open(&media, self.stream).map_err(failed)?;
         let saved = self.index.as_ref().map(|saved| saved.load(&media, demuxer.info().index));
-        let survey = match saved.transpose()?.flatten() {
-            Some(survey) => survey,
+        let index_data = match saved.transpose()?.flatten() {
+            Some(index_data) => index_data,
             None => index::build(&media, &mut demuxer, threads).map_err(failed)?,
         };
-        VideoDecoder::new(media, demuxer, survey, self).map_err(failed)
+        VideoDecoder::new(media, demuxer, index_data, self).map_err(failed)
     }
 }
 
 impl SavedIndex {
-    fn load(&self, media: &Media, stream: usize) -> Result<Option<Survey>> {
+    fn load(&self, media: &Media, stream: usize) -> Result<Option<IndexData>> {
         let identity = saved::Identity::of(media, stream).map_err(|fault| fault.in_video(media))?;
-        let survey = match self {
+        let index_data = match self {
             Self::Bytes(bytes) => saved::decode(bytes, &identity),
             Self::File(path) => {
                 let failed = |cause| Error::Io { name: path.display().to_string(), cause };
                 saved::decode(&fs::read(path).map_err(failed)?, &identity)
             }
         };
-        survey.map_err(|reason| Error::StaleIndex { name: media.to_string(), reason })
+        index_data.map_err(|reason| Error::StaleIndex { name: media.to_string(), reason })
     }
 }
 

@@ -5,7 +5,7 @@ use crate::source::{Media, ReadAt};
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// No audio packet is larger. This limits the allocation that a damaged size field can cause.
-const MOST_BYTES_AT_ONCE: usize = 64 << 20;
+const MAX_BYTES_AT_ONCE: usize = 64 << 20;
 
 pub(super) struct Bytes {
     reader: Box<dyn ReadAt>,
@@ -30,7 +30,7 @@ impl Bytes {
     /// All buffered bytes from `position` on. There are at least `len`, unless the file ends first.
     pub(super) fn at_least(&mut self, position: u64, len: usize) -> Result<&[u8], Fault> {
         let left = self.size.unwrap_or(i64::MAX as u64).saturating_sub(position);
-        let len = left.min(len.min(MOST_BYTES_AT_ONCE) as u64) as usize;
+        let len = left.min(len.min(MAX_BYTES_AT_ONCE) as u64) as usize;
         if len == 0 {
             return Ok(&[]);
         }

@@ -12,9 +12,9 @@ pub(super) const LOOKAHEAD: usize = 32;
 /// stream was copied from.
 const USUAL_TICK: f64 = 0.001;
 /// A smooth drift is corrected once it reaches this many seconds.
-const MOST_DRIFT: f64 = 0.015;
+const MAX_DRIFT: f64 = 0.015;
 /// Steps of more than this many seconds are never treated as jitter.
-const MOST_JITTER: f64 = 0.05;
+const MAX_JITTER: f64 = 0.05;
 /// The factor by which the estimate of the jitter decays at each timestamp.
 const JITTER_MEMORY: f64 = 0.97;
 
@@ -64,9 +64,9 @@ impl Clock {
         2.0 * self.tick.max(USUAL_TICK * self.rate)
     }
 
-    fn offset(&self, record: &Record, place: f64) -> Option<f64> {
+    fn offset(&self, record: &Record, position: f64) -> Option<f64> {
         let stamp = record.stamp.filter(|_| record.kept() > 0.0)?;
-        Some(stamp + record.skip - self.zero - place)
+        Some(stamp + record.skip - self.zero - position)
     }
 
     /// The timestamp offsets of the packets after `record`, up to the next restart or loss.
@@ -75,16 +75,16 @@ impl Clock {
         record: &Record,
         later: impl Iterator<Item = &'a Record>,
     ) -> impl Iterator<Item = f64> {
-        let mut place = self.next + record.kept();
+        let mut position = self.next + record.kept();
         later.take_while(|later| !later.restarts && later.loss.is_none()).filter_map(move |later| {
-            let offset = self.offset(later, place);
-            place += later.kept();
+            let offset = self.offset(later, position);
+            position += later.kept();
             offset
         })
     }
 
     fn jitter(&self) -> f64 {
-        self.steps[0].min(self.steps[1]).min(MOST_JITTER * self.rate)
+        self.steps[0].min(self.steps[1]).min(MAX_JITTER * self.rate)
     }
 
     /// How many samples are lost before `record`. Returns `None` if the next timestamp contradicts
@@ -170,11 +170,11 @@ impl Clock {
             last = next;
         }
         // Jitter steps both ways, whereas a series of gaps steps only one way.
-        let jitter = up.min(down).min(MOST_JITTER * self.rate);
+        let jitter = up.min(down).min(MAX_JITTER * self.rate);
         let is_clean_step =
             jitter <= self.rounding() && (offset - self.last_offset).abs() > self.rounding();
         let threshold =
-            if is_clean_step { self.rounding() } else { MOST_DRIFT * self.rate + 2.0 * jitter };
+            if is_clean_step { self.rounding() } else { MAX_DRIFT * self.rate + 2.0 * jitter };
         if lasting <= threshold {
             return 0.0;
         }

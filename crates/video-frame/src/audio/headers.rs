@@ -126,7 +126,7 @@ pub(super) struct FlacHeader {
 }
 
 impl FlacHeader {
-    pub(super) const MOST_BYTES: usize = 16;
+    pub(super) const MAX_BYTES: usize = 16;
 
     pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
         let &[0xff, sync @ (0xf8 | 0xf9), codes, layout, lead, ..] = bytes else { return None };

@@ -14,7 +14,7 @@ use crate::ffmpeg::sound::CodecSetup;
 use crate::progress::{Stage, Watcher};
 
 /// Damage may be detected up to this many packets after the first packet that it affects.
-const MOST_SPOILED: usize = 64;
+const MAX_AFFECTED_PACKETS: usize = 64;
 const PACKETS_PER_REPORT: usize = 64;
 /// The largest position allowed. `f64` counts samples exactly far beyond this, and no recording is
 /// this long.
@@ -133,7 +133,11 @@ impl Index {
     /// cancellation, the index must not be used again.
     pub(super) fn extend_to(&mut self, end: f64, total: Option<u64>) -> Result<(), Fault> {
         let watcher = Watcher::current();
-        while self.entries.iter().nth_back(MOST_SPOILED).is_none_or(|entry| entry.kept.start < end)
+        while self
+            .entries
+            .iter()
+            .nth_back(MAX_AFFECTED_PACKETS)
+            .is_none_or(|entry| entry.kept.start < end)
         {
             if self.entries.len().is_multiple_of(PACKETS_PER_REPORT) {
                 watcher.report(Stage::Indexing, self.span.end as u64, total)?;
@@ -151,8 +155,8 @@ impl Index {
                 .try_reserve(1)
                 .map_err(|_| std::io::Error::from(std::io::ErrorKind::OutOfMemory))?;
             self.place(record);
-            if let Some(Ending::Lost(spoiled)) = self.ending() {
-                self.spoil(spoiled);
+            if let Some(Ending::Lost(affected)) = self.ending() {
+                self.mark_damaged(affected);
             }
         }
         Ok(())
@@ -168,8 +172,8 @@ impl Index {
         first.saturating_sub(starts_in_gap.into())..end
     }
 
-    fn spoil(&mut self, count: usize) {
-        let last = self.entries.iter_mut().rev().take(count.min(MOST_SPOILED));
+    fn mark_damaged(&mut self, count: usize) {
+        let last = self.entries.iter_mut().rev().take(count.min(MAX_AFFECTED_PACKETS));
         last.for_each(|entry| entry.is_damaged = true);
     }
 
@@ -192,7 +196,7 @@ impl Index {
                 let amount = self.clock.amount_lost(record, self.waiting.iter());
                 if amount.is_none() {
                     // A packet whose position is uncertain counts as lost too.
-                    self.loss = Some(Loss { extent: Extent::UntilStamp, spoiled: 0 });
+                    self.loss = Some(Loss { extent: Extent::UntilStamp, affected: 0 });
                     record.skip = record.length;
                 }
                 (amount.unwrap_or(0.0), loss)
@@ -222,7 +226,7 @@ impl Index {
             // gap were wrong.
             self.losses.push(gap.start..end);
         }
-        self.spoil(loss.map_or(0, |loss| loss.spoiled));
+        self.mark_damaged(loss.map_or(0, |loss| loss.affected));
 
         let number = self.entries.len();
         let restarts = record.restarts

@@ -15,7 +15,7 @@ use crate::ffmpeg::{CodecId, Destination, Resampler};
 
 /// FFmpeg's Opus decoder resamples speech (SILK) frames, which delays its output by fewer samples
 /// than this.
-const MOST_OPUS_LAG: f64 = 120.0;
+const MAX_OPUS_LAG: f64 = 120.0;
 
 /// Why a range could not be decoded.
 pub(super) enum Failure {
@@ -98,7 +98,7 @@ impl Lane {
         let is_opus = |entry: &Entry| entry.setup.codec() == CodecId::OPUS;
         let mut wanted = index.packets_in(span);
         if index.entries[wanted.clone()].last().is_some_and(is_opus) {
-            wanted = index.packets_in(&(span.start..span.end + MOST_OPUS_LAG));
+            wanted = index.packets_in(&(span.start..span.end + MAX_OPUS_LAG));
         }
         let continues = wanted.is_empty() || self.leads_to(index, wanted.start);
         let first = if continues { self.next } else { index.entries[wanted.start].first_needed };
@@ -190,25 +190,25 @@ impl Lane {
         }
         self.is_stale = packet.is_none();
 
-        let is_spoiled = |(after, _): &(usize, String)| number < after + entry.memory as usize;
+        let is_affected = |(after, _): &(usize, String)| number < after + entry.memory as usize;
         let length: f64 = frames.iter().map(|frame| frame.length_at(self.rate)).sum();
         let (lag, next_lag) = (self.lag, self.lag + entry.length - length);
-        let most_lag = if codec == CodecId::OPUS { MOST_OPUS_LAG } else { 0.0 };
-        let has_its_length = (-0.5..most_lag + 0.5).contains(&next_lag);
+        let most_lag = if codec == CodecId::OPUS { MAX_OPUS_LAG } else { 0.0 };
+        let has_expected_length = (-0.5..most_lag + 0.5).contains(&next_lag);
         // A decoder that has just started may output too few samples, which is harmless if they are
         // not needed.
         let may_differ = entry.length == 0.0
-            || is_cold && (!is_wanted || self.damage.as_ref().is_some_and(is_spoiled));
+            || is_cold && (!is_wanted || self.damage.as_ref().is_some_and(is_affected));
         let reason = match outcome {
             _ if entry.is_damaged => Some("the data around it is damaged".into()),
             // A FLAC frame is verified by its checksum, so an error in the bytes after it does not
             // matter.
-            Err(_) if codec == CodecId::FLAC && has_its_length || entry.length == 0.0 => None,
+            Err(_) if codec == CodecId::FLAC && has_expected_length || entry.length == 0.0 => None,
             Err(fault) => Some(fault.to_string()),
-            Ok(()) if has_its_length || may_differ => None,
+            Ok(()) if has_expected_length || may_differ => None,
             Ok(()) => Some(format!("a packet of {} samples gave {length}", entry.length)),
         };
-        self.lag = if has_its_length && most_lag > 0.0 { next_lag } else { 0.0 };
+        self.lag = if has_expected_length && most_lag > 0.0 { next_lag } else { 0.0 };
         if let Some(reason) = reason {
             self.damage = Some((number + 1, reason));
             self.is_stale = PreRoll::of(&entry.setup) != PreRoll::Everything;
@@ -217,7 +217,7 @@ impl Lane {
         if kept.start == entry.start && !kept.is_empty() {
             kept.start -= lag;
         }
-        let damage = self.damage.as_ref().filter(|damage| is_spoiled(damage));
+        let damage = self.damage.as_ref().filter(|damage| is_affected(damage));
         let damage = damage.map(|(_, reason)| reason.clone());
         Ok(Decoded { frames, start: entry.start - lag, kept, damage })
     }
@@ -238,9 +238,11 @@ impl Decoded {
         let mut start = self.start;
         for frame in &self.frames {
             // The bias keeps `f64` errors from deciding which way a half is rounded.
-            let own = |place: f64| (place * f64::from(frame.rate()) / rate + 0.501).floor() as i64;
-            let [first, end] = [self.kept.start, self.kept.end]
-                .map(|place| (own(place) - own(start)).clamp(0, frame.samples() as i64) as usize);
+            let own =
+                |position: f64| (position * f64::from(frame.rate()) / rate + 0.501).floor() as i64;
+            let [first, end] = [self.kept.start, self.kept.end].map(|position| {
+                (own(position) - own(start)).clamp(0, frame.samples() as i64) as usize
+            });
             if first < end {
                 resampler.push(frame, own(start), first..end, output)?;
             }

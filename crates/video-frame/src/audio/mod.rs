@@ -86,7 +86,7 @@ impl AudioOptions {
     /// If the file cannot be read or has no such stream, or the rate or the number of channels is
     /// invalid.
     pub fn open(&self, source: impl Into<Source>) -> Result<AudioDecoder> {
-        let (source, most) = (source.into(), Resampler::MOST_CHANNELS);
+        let (source, most) = (source.into(), Resampler::MAX_CHANNELS);
         if let Some(rate) = self.sample_rate.filter(|rate| !(1..=HIGHEST_RATE).contains(rate)) {
             let reason = format!("a sample rate is from 1 to {HIGHEST_RATE}, not {rate}");
             return Err(Error::request(&source, reason));

@@ -12,10 +12,10 @@ use crate::progress::{Stage, report};
 use crate::source::Media;
 
 /// If this many packets decode to no samples, the stream is considered to have none.
-const MOST_SILENT_PACKETS: u64 = 1024;
+const MAX_SILENT_PACKETS: u64 = 1024;
 /// The most bytes of other streams' packets that are buffered while searching for the first audio
 /// packet.
-const MOST_BYTES_AHEAD: usize = 8 << 20;
+const MAX_BYTES_AHEAD: usize = 8 << 20;
 
 /// What is known of a stream before it is scanned.
 pub(super) struct Opening {
@@ -63,7 +63,7 @@ impl Opening {
             report(Stage::Decoding, 0, None)?;
             let packet = unless_damaged(demuxer.read_any())?
                 .flatten()
-                .filter(|_| count < MOST_SILENT_PACKETS);
+                .filter(|_| count < MAX_SILENT_PACKETS);
             let packet = packet.ok_or_else(|| match undecodable {
                 0 => Fault::content("its audio stream has no samples"),
                 _ => Fault::content(
@@ -77,7 +77,7 @@ impl Opening {
                 {
                     undecodable = count;
                 }
-            } else if count == 0 && bytes_ahead > MOST_BYTES_AHEAD {
+            } else if count == 0 && bytes_ahead > MAX_BYTES_AHEAD {
                 // The first packet is kept, to show that the start of the file is intact.
                 ahead.truncate(1);
                 bytes_ahead = 0;

@@ -9,7 +9,7 @@ use super::opening::Opening;
 use super::scan::{Fingerprint, Location};
 use crate::error::{Fault, unless_damaged};
 use crate::ffmpeg::sound::SoundDemuxer;
-use crate::ffmpeg::{Landmark, Packet};
+use crate::ffmpeg::{Packet, SeekTarget};
 use crate::progress::{Stage, report};
 
 /// Reading through this many packets takes about as long as a seek.
@@ -112,8 +112,8 @@ fn seek(
     let info = demuxer.info();
     let by_bytes = ["mpegts", "mpeg"].contains(&info.format.as_str());
     demuxer.seek(match wanted.timestamp {
-        _ if by_bytes => Landmark::Byte((wanted.position - bytes).max(0)),
-        Some(ticks) => Landmark::Timestamp(ticks.saturating_sub((seconds / info.tick) as i64)),
+        _ if by_bytes => SeekTarget::Byte((wanted.position - bytes).max(0)),
+        Some(ticks) => SeekTarget::Timestamp(ticks.saturating_sub((seconds / info.tick) as i64)),
         None => return Ok(None),
     })?;
     while let Some(packet) = demuxer.read()? {

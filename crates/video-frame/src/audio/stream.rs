@@ -8,7 +8,7 @@ use super::{AudioDecoder, Samples};
 use crate::error::Result;
 
 /// The default size of a batch, in values over all channels.
-const USUAL_BATCH_VALUES: usize = 1 << 18;
+const DEFAULT_BATCH_VALUES: usize = 1 << 18;
 
 /// An iterator over consecutive batches of a range, from [`AudioDecoder::stream`]. It ends after an
 /// error.
@@ -32,7 +32,7 @@ pub struct SampleStream {
 
 impl SampleStream {
     pub(super) fn new(decoder: &AudioDecoder, samples: Range<i64>, queue: &Queue) -> Self {
-        let values = USUAL_BATCH_VALUES.min(crate::Limit::TensorBytes.get() / size_of::<f32>());
+        let values = DEFAULT_BATCH_VALUES.min(crate::Limit::TensorBytes.get() / size_of::<f32>());
         let batch_size = (values / decoder.metadata().channels).max(1);
         Self { decoder: decoder.clone(), queue: queue.clone(), left: samples, batch_size }
     }

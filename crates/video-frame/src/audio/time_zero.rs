@@ -10,7 +10,7 @@ use crate::source::{Media, ReadAt};
 use crate::{Source, VideoOptions};
 
 /// No codec displays a picture before another that is decoded this many packets earlier.
-const MOST_REORDERING: usize = 18;
+const MAX_REORDERING: usize = 18;
 
 /// `VideoMetadata::start_seconds` of the default video. `None` if that video cannot be read.
 pub(super) fn of_video(media: &Media) -> Result<Option<f64>, Fault> {
@@ -24,7 +24,7 @@ fn find(media: &Media) -> Result<Option<f64>, Fault> {
     let mut demuxer = Demuxer::open(media, None)?;
     let (mut first, mut earliest, mut is_plain) = (None, None::<i64>, true);
     let (mut has_key, mut shown, mut end) = (false, 0, 0);
-    while shown < MOST_REORDERING
+    while shown < MAX_REORDERING
         && let Some(packet) = crate::error::unless_damaged(demuxer.read())?.flatten()
     {
         let entry = entry_of(&packet);
@@ -47,14 +47,14 @@ fn find(media: &Media) -> Result<Option<f64>, Fault> {
     }
     // If a stream starts with a key frame and has no leading pictures, all its pictures are
     // displayed, so the earliest timestamp is the start.
-    if is_plain && !info.is_bare {
+    if is_plain && !info.is_elementary {
         return Ok(earliest.map(|ticks| info.seconds(ticks as f64)));
     }
     // Otherwise the video must be indexed. The start of the file is enough for that, unless the
     // header may be elsewhere. MXF keeps its pictures' times in an index at its end.
     let is_self_contained =
         !["mov,", "hls", "dash", "mxf"].iter().any(|name| info.format.starts_with(name));
-    if is_self_contained && shown == MOST_REORDERING {
+    if is_self_contained && shown == MAX_REORDERING {
         let start = Prefix { reader: media.connect()?, len: end, position: 0 };
         if let Some(seconds) = by_indexing(Source::reader(start))? {
             return Ok(Some(seconds));

@@ -19,9 +19,9 @@ use crate::progress::{Stage, Watcher};
 use crate::source::Media;
 
 /// A piece of fewer packets than this is not worth its pre-roll and another thread.
-const LEAST_PACKETS_PER_PIECE: usize = 32;
+const MIN_PACKETS_PER_PIECE: usize = 32;
 /// How many lanes are kept between calls.
-const MOST_IDLE_LANES: usize = 4;
+const MAX_IDLE_LANES: usize = 4;
 
 pub(super) struct Track {
     opening: Arc<Opening>,
@@ -58,7 +58,7 @@ impl Track {
             first_sample_seconds: index.span.start / rate,
             codec: stream.codec.clone(),
             stream_index: stream.index,
-            is_truncated: tail == Tail::Cut || index.ending() == Some(Ending::Cut),
+            is_truncated: tail == Tail::Truncated || index.ending() == Some(Ending::Truncated),
         };
         let track = Self {
             opening,
@@ -89,18 +89,19 @@ impl Track {
     fn span_of(&self, samples: &Range<i64>) -> Range<f64> {
         let (from, to) = (self.opening.rate, self.metadata.sample_rate);
         let reach = Resampler::reach(from, to) * f64::from(from);
-        let place = |sample: i64| sample as f64 * f64::from(from) / f64::from(to);
-        place(samples.start) - reach..place(samples.end) + reach
+        let position = |sample: i64| sample as f64 * f64::from(from) / f64::from(to);
+        position(samples.start) - reach..position(samples.end) + reach
     }
 
     /// The index of the output sample at a position in the stream.
-    fn sample_at(&self, place: f64) -> i64 {
-        (place * f64::from(self.metadata.sample_rate) / f64::from(self.opening.rate)).round() as i64
+    fn sample_at(&self, position: f64) -> i64 {
+        (position * f64::from(self.metadata.sample_rate) / f64::from(self.opening.rate)).round()
+            as i64
     }
 
-    fn damage(&self, place: f64, samples: &Range<i64>, reason: String) -> Error {
-        let seconds =
-            self.sample_at(place).max(samples.start) as f64 / f64::from(self.metadata.sample_rate);
+    fn damage(&self, position: f64, samples: &Range<i64>, reason: String) -> Error {
+        let seconds = self.sample_at(position).max(samples.start) as f64
+            / f64::from(self.metadata.sample_rate);
         Error::Sound { name: self.media().to_string(), seconds, reason }
     }
 
@@ -146,7 +147,7 @@ impl Track {
                     let reason = format!("an unknown amount of sound is lost at {length:.3} s");
                     Err(self.damage(index.span.end, &wanted, reason))
                 }
-                Some(Ending::Cut) if !self.allows_truncated => {
+                Some(Ending::Truncated) if !self.allows_truncated => {
                     Err(Error::Truncated { name: name(), seconds: length })
                 }
                 _ if wanted.start >= end => Err(out_of_range(length)),
@@ -167,7 +168,7 @@ impl Track {
         let mut encodings =
             entries.iter().take(1).chain(entries.iter().filter(|entry| entry.restarts));
         match is_local && encodings.all(is_divisible) {
-            true => (entries.len() / LEAST_PACKETS_PER_PIECE).clamp(1, crate::num_threads()),
+            true => (entries.len() / MIN_PACKETS_PER_PIECE).clamp(1, crate::num_threads()),
             false => 1,
         }
     }
@@ -213,11 +214,11 @@ impl Track {
         });
         for (lane, .., outcome) in pieces {
             outcome.map_err(|failure| match failure {
-                Failure::Damage(place, reason) => self.damage(place, samples, reason),
+                Failure::Damage(position, reason) => self.damage(position, samples, reason),
                 Failure::Fault(fault) => self.error(fault),
             })?;
             let mut idle = lock(self.idle.get());
-            if idle.len() == MOST_IDLE_LANES {
+            if idle.len() == MAX_IDLE_LANES {
                 idle.remove(0);
             }
             idle.push(lane);

@@ -12,7 +12,7 @@ use core_types::num_threads;
 pub use self::request::BatchRequest;
 use crate::error::{Error, ErrorKind, Fault, Result};
 use crate::progress::{Stage, Watcher};
-use crate::video_decoder::Effort;
+use crate::video_decoder::RequestHints;
 use crate::{FrameFormat, Frames};
 
 /// What [`load_batch_with`] or [`load_batch_list`] does with a request that fails.
@@ -30,7 +30,7 @@ pub enum OnError {
 
 impl OnError {
     /// Classifies an error: an outer error fails the whole batch, and an inner error only one row.
-    fn sort<T>(self, outcome: Result<T>) -> Result<Result<T>> {
+    fn classify<T>(self, outcome: Result<T>) -> Result<Result<T>> {
         let is_fatal = |error: &Error| {
             self == Self::Fail || matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Device)
         };
@@ -102,11 +102,11 @@ pub fn load_batch_with(
     let frames: &[usize] =
         if requests.first().is_some_and(BatchRequest::is_image) { &[] } else { &[0] };
     let (mut opened, mut shape) = (Vec::new(), [frames, &format.frame_shape([0; 2])].concat());
-    let mut model = 0;
+    let mut first_opened = 0;
     for (at, request) in requests.iter().enumerate() {
-        opened.push(Some(on_error.sort(request.open(at, format, num_threads()))?));
+        opened.push(Some(on_error.classify(request.open(at, format, num_threads()))?));
         if let Some(Some(Ok(row))) = opened.last() {
-            (shape, model) = (row.shape.clone(), at);
+            (shape, first_opened) = (row.shape.clone(), at);
             break;
         }
     }
@@ -114,14 +114,14 @@ pub fn load_batch_with(
     let data = Tensor::empty(&[&[requests.len()], &shape[..]].concat(), format.storage().0, queue)?;
 
     let fallback = OnceLock::new();
-    let mut rows = load_rows(opened, |at, row, effort| {
+    let mut rows = load_rows(opened, |at, row, hints| {
         let destination = data.select(0, at)?.trimmed()?;
-        let row = row.unwrap_or_else(|| requests[at].open(at, format, effort.threads));
+        let row = row.unwrap_or_else(|| requests[at].open(at, format, hints.threads));
         if let Ok(row) = &row {
-            row.check_shape(&shape, requests[model].source())?;
+            row.check_shape(&shape, requests[first_opened].source())?;
         }
-        let frames =
-            on_error.sort(row.and_then(|row| row.fill(destination.clone(), effort, &fallback)))?;
+        let frames = on_error
+            .classify(row.and_then(|row| row.fill(destination.clone(), hints, &fallback)))?;
         if frames.is_err() && on_error == OnError::Zeros {
             queue.fill(destination.buffer(), 0)?;
         }
@@ -162,12 +162,12 @@ pub fn load_batch_list(
     format.check()?;
     requests.iter().try_for_each(BatchRequest::check_format)?;
     let fallback = OnceLock::new();
-    let rows = load_rows(Vec::from_iter(requests), |at, request, effort| {
-        let row = request.open(at, format, effort.threads);
-        on_error.sort(row.and_then(|row| {
+    let rows = load_rows(Vec::from_iter(requests), |at, request, hints| {
+        let row = request.open(at, format, hints.threads);
+        on_error.classify(row.and_then(|row| {
             let data = Tensor::empty(&row.shape, row.format.storage().0, queue);
             let data = data.map_err(|error| Fault::from(error).in_video(&row.source))?;
-            row.fill(data, effort, &fallback)
+            row.fill(data, hints, &fallback)
         }))
     })?;
     Ok(BatchList { rows, cpu_fallback: fallback.into_inner() })
@@ -177,7 +177,7 @@ pub fn load_batch_list(
 /// fails the whole batch, and an inner error only one row.
 fn load_rows<Input: Send>(
     inputs: Vec<Input>,
-    load: impl Fn(usize, Input, Effort) -> Result<Result<Frames>> + Sync,
+    load: impl Fn(usize, Input, RequestHints) -> Result<Result<Frames>> + Sync,
 ) -> Result<Vec<Result<Frames>>> {
     let (watcher, threads, count) = (Watcher::current(), num_threads(), inputs.len());
     let (done, total) = (AtomicU64::new(0), Some(count as u64));
@@ -187,8 +187,8 @@ fn load_rows<Input: Send>(
         // Files decode independently, so each gets one thread until fewer files than threads
         // remain.
         let threads = threads.div_ceil(count - at);
-        let effort = Effort { threads, later_frames: &[], later_requests: count - at - 1 };
-        let frames = load(at, input, effort)?;
+        let hints = RequestHints { threads, later_frames: &[], later_requests: count - at - 1 };
+        let frames = load(at, input, hints)?;
         report(done.fetch_add(1, Ordering::Relaxed) + 1).map(|()| frames)
     };
     // The batch returns the error of the earliest failing request, so requests after a known

@@ -7,7 +7,7 @@ use media_picture::Image;
 
 use crate::error::{Error, Fault, Result};
 use crate::selection::Selected;
-use crate::video_decoder::Effort;
+use crate::video_decoder::RequestHints;
 use crate::{FrameFormat, Frames, Selection, Source, VideoDecoder, VideoOptions, images};
 
 /// One row of a batch: some frames of one video, or one image.
@@ -90,10 +90,10 @@ impl BatchRequest {
         checked.map_err(|error| Error::request(self.source(), error.to_string()))
     }
 
-    /// Rejects a format whose frames cannot be stacked with frames in the batch's format, `usual`.
-    pub(super) fn check_stacking(&self, usual: &FrameFormat) -> Result<()> {
-        let format = self.format.as_ref().unwrap_or(usual);
-        if format.storage() != usual.storage() {
+    /// Rejects a format whose frames cannot be stacked with frames in `batch_format`.
+    pub(super) fn check_stacking(&self, batch_format: &FrameFormat) -> Result<()> {
+        let format = self.format.as_ref().unwrap_or(batch_format);
+        if format.storage() != batch_format.storage() {
             let reason = "its format has another dtype or layout than the batch's";
             return Err(Error::request(self.source(), reason));
         }
@@ -101,8 +101,14 @@ impl BatchRequest {
     }
 
     /// Opens the file and resolves the selection. `at` is this request's position in the batch.
-    pub(super) fn open(&self, at: usize, usual: &FrameFormat, threads: usize) -> Result<Row> {
-        let format = self.format.clone().unwrap_or_else(|| usual.clone().reseeded(at as u64));
+    pub(super) fn open(
+        &self,
+        at: usize,
+        batch_format: &FrameFormat,
+        threads: usize,
+    ) -> Result<Row> {
+        let format =
+            self.format.clone().unwrap_or_else(|| batch_format.clone().reseeded(at as u64));
         let (source, (video, selection)) = (
             self.source().clone(),
             match &self.contents {
@@ -153,12 +159,12 @@ impl Row {
     pub(super) fn fill(
         self,
         data: Tensor,
-        effort: Effort,
+        hints: RequestHints,
         fallback: &OnceLock<String>,
     ) -> Result<Frames> {
         match self.opened {
             Opened::Video(video, selected) => {
-                let frames = video.fill(data, selected.indices, &self.format, effort);
+                let frames = video.fill(data, selected.indices, &self.format, hints);
                 if let Some(reason) = video.cpu_fallback() {
                     fallback.get_or_init(|| format!("{}: {reason}", self.source));
                 }
@@ -178,13 +184,13 @@ impl Row {
         }
     }
 
-    /// Checks that this row has `shape`, which is the shape of the row from the file `model`.
-    pub(super) fn check_shape(&self, shape: &[usize], model: &Source) -> Result<()> {
+    /// Checks that this row has `shape`, which comes from the file `first_opened`.
+    pub(super) fn check_shape(&self, shape: &[usize], first_opened: &Source) -> Result<()> {
         if self.shape == shape {
             return Ok(());
         }
         let reason = format!(
-            "its frames have shape {:?}, and those of {model} have {shape:?}; \
+            "its frames have shape {:?}, and those of {first_opened} have {shape:?}; \
              the rows of a batch need the same size and the same number of frames, \
              unless it is loaded as a list",
             self.shape

@@ -48,7 +48,7 @@ impl Syntax {
     /// Whether decoding can start at this intra picture, because later pictures need none from
     /// before it. In H.264 it must be an IDR picture, or a recovery point whose
     /// `recovery_frame_cnt` is zero.
-    pub(crate) fn allows_a_start(self, packet: &[u8]) -> bool {
+    pub(crate) fn is_random_access_point(self, packet: &[u8]) -> bool {
         let recovers_at_once = |unit: &[u8]| {
             let messages = unescaped(self.sei_body(unit).unwrap_or_default());
             // The frame count is the first field, and the Exp-Golomb code for zero is a single set
@@ -159,7 +159,7 @@ mod tests {
 
     #[test]
     fn only_an_idr_picture_or_an_immediate_recovery_point_allows_a_start() {
-        let allows = |packet: &[u8]| Syntax::h264(RECORD).allows_a_start(packet);
+        let allows = |packet: &[u8]| Syntax::h264(RECORD).is_random_access_point(packet);
         assert!(allows(&[2, 0x65, 1]) && allows(&[4, 6, 6, 1, 0xc4, 2, 0x41, 1]));
         assert!(!allows(&[2, 0x41, 1]) && !allows(&[4, 6, 6, 1, 0x51, 2, 0x41, 1]));
     }
@@ -170,7 +170,7 @@ mod tests {
         test_support::fuzz(&samples, |bytes| {
             let syntaxes = [Syntax::h264(RECORD), Syntax::h264(&[]), Syntax::hevc(&[1; 23])];
             let is_taken = |syntax: &Syntax| {
-                std::hint::black_box(syntax.allows_a_start(bytes));
+                std::hint::black_box(syntax.is_random_access_point(bytes));
                 let is_record = syntax.record_to_annex_b(bytes, &mut Vec::new()).is_ok();
                 rewritten(*syntax, bytes).is_ok() || is_record
             };

@@ -7,7 +7,7 @@ pub(super) const SEQUENCE_HEADER: u8 = 1;
 pub(super) const FRAME_HEADER: u8 = 3;
 pub(super) const FRAME: u8 = 6;
 /// The longest header that is parsed here.
-const MOST_HEADER_BYTES: usize = 256;
+const MAX_HEADER_BYTES: usize = 256;
 
 /// The parts of a sequence header that determine which fields a frame header has.
 pub(super) struct Sequence {
@@ -40,7 +40,7 @@ impl Sequence {
 pub(crate) fn is_plain_av1_key(mut packet: &[u8]) -> bool {
     let mut sequence = None;
     while let Some((kind, body)) = next_unit(&mut packet) {
-        let mut bits = Bits::without_escapes(&body[..body.len().min(MOST_HEADER_BYTES)]);
+        let mut bits = Bits::without_escapes(&body[..body.len().min(MAX_HEADER_BYTES)]);
         match kind {
             SEQUENCE_HEADER => sequence = read_sequence(&mut bits),
             FRAME_HEADER | FRAME => {

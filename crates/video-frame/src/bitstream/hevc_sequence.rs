@@ -3,8 +3,8 @@
 use super::bits::{Bits, refuse_if};
 
 /// The standard's limits.
-const MOST_REFERENCES: u32 = 16;
-const MOST_SETS: u32 = 64;
+const MAX_REFERENCES: u32 = 16;
+const MAX_SETS: u32 = 64;
 
 /// The parts of a sequence parameter set that determine which fields a slice header has.
 #[derive(Clone, Debug)]
@@ -62,7 +62,7 @@ impl Sequence {
             bits.skip(1)?;
         }
         let mut reference_sets = Vec::new();
-        for _ in 0..bits.code().filter(|&count| count <= MOST_SETS)? {
+        for _ in 0..bits.code().filter(|&count| count <= MAX_SETS)? {
             reference_sets.push(read_reference_set(bits, &reference_sets, false)?);
         }
         let long_term_references = if bits.flag()? { Some(bits.code()?) } else { None };
@@ -135,7 +135,7 @@ pub(super) fn read_reference_set(
         set.sort_by_key(|reference| (reference.distance > 0, reference.distance.abs()));
     } else {
         for (count, sign) in [(bits.code()?, -1), (bits.code()?, 1)] {
-            refuse_if(count > MOST_REFERENCES)?;
+            refuse_if(count > MAX_REFERENCES)?;
             let mut distance = 0;
             for _ in 0..count {
                 distance += sign * step(bits)?;
@@ -143,6 +143,6 @@ pub(super) fn read_reference_set(
             }
         }
     }
-    refuse_if(set.len() > MOST_REFERENCES as usize)?;
+    refuse_if(set.len() > MAX_REFERENCES as usize)?;
     Some(set)
 }

@@ -118,7 +118,7 @@ impl Syntax {
             }
             awaits_slice &= !self.is_slice(unit);
             match role {
-                Role::Auxiliary => contents.has_orientation |= self.turns_the_picture(unit),
+                Role::Auxiliary => contents.has_orientation |= self.sets_orientation(unit),
                 Role::Unreferenced | Role::Needed => contents.picture_units += 1,
                 Role::Parameters => {
                     let earlier = contents.parameters.unwrap_or(0);
@@ -257,7 +257,7 @@ impl Syntax {
         }
     }
 
-    fn turns_the_picture(self, unit: &[u8]) -> bool {
+    fn sets_orientation(self, unit: &[u8]) -> bool {
         let messages = match (self.codec, unit) {
             (Codec::H264, [header, rest @ ..]) if header & 0x1f == 6 => rest,
             (Codec::Hevc { .. }, [header, _, rest @ ..]) if header >> 1 == 39 => rest,
@@ -327,7 +327,10 @@ mod tests {
                 log.record(0, syntax, bytes);
                 std::hint::black_box((log.preamble(1, syntax, true), syntax.picture_hash(bytes)));
                 std::hint::black_box(syntax.bytes_to_first_slice(bytes));
-                std::hint::black_box([syntax.stands_alone(bytes), syntax.splits_a_row(bytes, 0)]);
+                std::hint::black_box([
+                    syntax.is_self_contained(bytes),
+                    syntax.splits_a_row(bytes, 0),
+                ]);
                 syntax.contents(bytes).is_well_formed
             };
             all.filter(is_well_formed).count() > 0

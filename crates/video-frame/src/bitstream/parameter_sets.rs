@@ -55,11 +55,11 @@ impl ParameterLog {
         for unit in syntax.units(data) {
             let Some((kind, id)) = syntax.identify(unit) else { continue };
             let mut current = self.current.iter().map(|&at| &self.changes[at]);
-            let is_news = match current.find(|change| (change.kind, change.id) == (kind, id)) {
+            let is_change = match current.find(|change| (change.kind, change.id) == (kind, id)) {
                 Some(earlier) => earlier.unit != unit,
                 None => kind != Kind::EncoderNote || syntax.is_note_of_old_x264(unit),
             };
-            if is_news {
+            if is_change {
                 self.push(Change { packet, kind, id, unit: unit.into() });
             }
         }
@@ -107,7 +107,7 @@ fn apply(changes: &[Change], at: usize, in_force: &mut Vec<usize>) {
 impl Syntax {
     /// Whether a key packet carries its own parameter sets, so that no earlier packet matters. The
     /// exception is the stream's first packet, which may have x264's version note.
-    pub(crate) fn stands_alone(self, packet: &[u8]) -> bool {
+    pub(crate) fn is_self_contained(self, packet: &[u8]) -> bool {
         let unit_of = |wanted| {
             self.units(packet).find(|unit| self.identify(unit).is_some_and(|of| of.0 == wanted))
         };

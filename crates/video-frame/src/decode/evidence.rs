@@ -156,7 +156,7 @@ mod tests {
     /// prefix `K` for a key frame and `!` for a damaged picture.
     fn judge(frame: usize, pictures: &str) -> Option<Doubt> {
         let index = index("K0 2 1 K4 3 6 5");
-        let wanted = index.sound_packet(frame).unwrap();
+        let wanted = index.decodable_packet(frame).unwrap();
         let mut evidence = Evidence::new(index.key_for(wanted).unwrap());
         (evidence.start..=wanted).for_each(|packet| evidence.sent(&index, packet));
         for word in pictures.split(' ') {

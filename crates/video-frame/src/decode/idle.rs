@@ -13,7 +13,7 @@ use core_types::internal::{ProcessLocal, lock};
 /// A decoder is closed after one to two such periods without use.
 const PERIOD: Duration = Duration::from_millis(250);
 
-pub(super) trait Sleeper: Send + Sync {
+pub(super) trait IdleDecoders: Send + Sync {
     /// Closes the costly decoders that were not used since the last call. Returns whether any is
     /// left.
     fn close_unused(&self) -> bool;
@@ -21,22 +21,22 @@ pub(super) trait Sleeper: Send + Sync {
 
 #[derive(Default)]
 struct Watch {
-    sleepers: Vec<Weak<dyn Sleeper>>,
+    pools: Vec<Weak<dyn IdleDecoders>>,
     has_thread: bool,
 }
 
 static WATCH: ProcessLocal<Mutex<Watch>> = ProcessLocal::new();
 
-/// Checks `sleeper` periodically while it has costly decoders. Returns false if the background
+/// Checks `pool` periodically while it has costly decoders. Returns false if the background
 /// thread cannot be started.
-pub(super) fn watch(sleeper: Weak<dyn Sleeper>) -> bool {
+pub(super) fn watch(pool: Weak<dyn IdleDecoders>) -> bool {
     let mut watch = lock(WATCH.get());
     if !watch.has_thread {
         watch.has_thread =
             thread::Builder::new().name("framestride-idle".into()).spawn(run).is_ok();
     }
     if watch.has_thread {
-        watch.sleepers.push(sleeper);
+        watch.pools.push(pool);
     }
     watch.has_thread
 }
@@ -44,11 +44,11 @@ pub(super) fn watch(sleeper: Weak<dyn Sleeper>) -> bool {
 fn run() {
     loop {
         thread::sleep(PERIOD);
-        let mut sleepers = mem::take(&mut lock(WATCH.get()).sleepers);
-        sleepers.retain(|sleeper| sleeper.upgrade().is_some_and(|alive| alive.close_unused()));
+        let mut pools = mem::take(&mut lock(WATCH.get()).pools);
+        pools.retain(|pool| pool.upgrade().is_some_and(|alive| alive.close_unused()));
         let mut watch = lock(WATCH.get());
-        watch.sleepers.append(&mut sleepers);
-        if watch.sleepers.is_empty() {
+        watch.pools.append(&mut pools);
+        if watch.pools.is_empty() {
             watch.has_thread = false;
             return;
         }

@@ -3,7 +3,7 @@
 
 use crate::bitstream::Role;
 use crate::error::{Fault, unless_damaged};
-use crate::ffmpeg::{CodecId, Decoder, Demuxer, Landmark, Packet, Threading, prepend};
+use crate::ffmpeg::{CodecId, Decoder, Demuxer, Packet, SeekTarget, Threading, prepend};
 use crate::index::{FrameIndex, PacketEntry, hash};
 use crate::progress::{Stage, report};
 use crate::source::Media;
@@ -15,7 +15,7 @@ const PACKETS_WORTH_READING: usize = 4;
 /// After a seek, one of the next this many packets must be identified in the index.
 const PACKETS_TO_LAND: usize = 64;
 /// A seek that lands more than this many packets before its target has failed.
-const MOST_UNDERSHOOT: usize = 4096;
+const MAX_UNDERSHOOT: usize = 4096;
 
 pub(crate) struct Lane {
     media: Media,
@@ -30,7 +30,7 @@ pub(crate) struct Lane {
     /// The threading that the decoder was opened with.
     threading: Threading,
     /// Whether the decoder may hold state that a reset does not clear, so that it must be reopened.
-    is_decoder_spent: bool,
+    must_reopen_decoder: bool,
 }
 
 impl Lane {
@@ -43,7 +43,7 @@ impl Lane {
             preamble: Vec::new(),
             decoder: None,
             threading: Threading::NONE,
-            is_decoder_spent: false,
+            must_reopen_decoder: false,
         }
     }
 
@@ -73,7 +73,8 @@ impl Lane {
         let mut first = self.read(index)?;
         self.demuxer.restate_configuration(&mut first)?;
         if let Some(syntax) = self.demuxer.syntax().filter(|syntax| syntax.has_parameter_sets()) {
-            let with_sets = is_careful || !syntax.stands_alone(first.data().unwrap_or_default());
+            let with_sets =
+                is_careful || !syntax.is_self_contained(first.data().unwrap_or_default());
             let (parameters, packets) = (index.parameters(), index.packets());
             self.preamble = parameters.preamble(&self.media, packets, syntax, start, with_sets)?;
         }
@@ -95,16 +96,16 @@ impl Lane {
             SEEK_MARGINS.iter().map(|&margin| index.earlier_key(target, margin).unwrap_or(0));
         for aim in aims {
             let entry = &packets[aim];
-            let landmarks = if info.is_broadcast || info.is_bare {
+            let seek_targets = if info.is_broadcast || info.is_elementary {
                 let position = packets[..=aim].iter().map(|p| p.position).rfind(|&at| at >= 0);
-                [position.map(Landmark::Byte), None]
+                [position.map(SeekTarget::Byte), None]
             } else {
                 [entry.timestamp, entry.decode_timestamp]
-                    .map(|ticks| ticks.map(Landmark::Timestamp))
+                    .map(|ticks| ticks.map(SeekTarget::Timestamp))
             };
-            for landmark in landmarks.into_iter().flatten() {
-                let first = aim.saturating_sub(MOST_UNDERSHOOT);
-                if unless_damaged(self.demuxer.seek(landmark))?.is_some()
+            for seek_target in seek_targets.into_iter().flatten() {
+                let first = aim.saturating_sub(MAX_UNDERSHOOT);
+                if unless_damaged(self.demuxer.seek(seek_target))?.is_some()
                     && let Some((offset, packet)) = self.land(&packets[first..], target - first)?
                 {
                     (self.next_packet, self.unread) = (Some(first + offset), Some(packet));
@@ -122,7 +123,7 @@ impl Lane {
         packets: &[PacketEntry],
         last: usize,
     ) -> Result<Option<(usize, Packet)>, Fault> {
-        let nearby = &packets[..packets.len().min(last + MOST_UNDERSHOOT)];
+        let nearby = &packets[..packets.len().min(last + MAX_UNDERSHOOT)];
         for _ in 0..PACKETS_TO_LAND {
             let Some(packet) = unless_damaged(self.demuxer.read())?.flatten() else { break };
             let position = packet.position() as i64;
@@ -163,7 +164,7 @@ impl Lane {
     /// Resets or reopens the decoder, so that it behaves exactly like a new one.
     pub(crate) fn restart_decoder(&mut self, threading: Threading) -> Result<(), Fault> {
         match &mut self.decoder {
-            Some(decoder) if !self.is_decoder_spent && self.threading == threading => {
+            Some(decoder) if !self.must_reopen_decoder && self.threading == threading => {
                 decoder.reset()
             }
             _ => {
@@ -174,7 +175,7 @@ impl Lane {
                 self.threading = threading;
                 let (codec, info) = (self.demuxer.info().codec, self.demuxer.info());
                 // In these codecs a key frame replaces all decoder state except the parameter sets.
-                self.is_decoder_spent = !info.is_intra_only
+                self.must_reopen_decoder = !info.is_intra_only
                     && ![CodecId::H264, CodecId::HEVC, CodecId::VP8, CodecId::VP9, CodecId::AV1]
                         .contains(&codec);
             }
@@ -210,7 +211,7 @@ impl Lane {
     pub(crate) fn is_unreferenced(&mut self, packet: &Packet) -> bool {
         let Some(syntax) = self.demuxer.syntax() else { return false };
         let role = syntax.contents(packet.data().unwrap_or_default()).role;
-        self.is_decoder_spent |= role == Role::Parameters;
+        self.must_reopen_decoder |= role == Role::Parameters;
         role == Role::Unreferenced
     }
 

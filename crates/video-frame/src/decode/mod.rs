@@ -24,7 +24,7 @@ use core_types::internal::lock;
 
 use self::nvdec_policy::Backlog;
 pub(crate) use self::nvdec_policy::NvdecPolicy;
-use self::plan::Sequel;
+use self::plan::Upcoming;
 pub(crate) use self::plan::picture_cost;
 use self::read_ahead::ReadAhead;
 use self::run::Decoding;
@@ -73,8 +73,8 @@ impl Request<'_> {
         headroom::check().map_err(|fault| fault.in_video(self.pool.media()))?;
         let mut wanted = plan::wanted(self.index, frames)
             .map_err(|(frame, reason)| self.frame_error(frame, reason.into()))?;
-        let carries_on = self.pool.note_request(self.index, frames);
-        let sequel = Sequel::of(self.index, frames, self.later_frames, carries_on);
+        let continues = self.pool.note_request(self.index, frames);
+        let upcoming = Upcoming::of(self.index, frames, self.later_frames, continues);
         let shared = Shared {
             request: self,
             watcher: Watcher::current(),
@@ -85,7 +85,7 @@ impl Request<'_> {
         };
         while !wanted.is_empty() {
             let runs = tracing::debug_span!("plan")
-                .in_scope(|| plan::plan(self.index, wanted, self.pixels, self.threads, sequel));
+                .in_scope(|| plan::plan(self.index, wanted, self.pixels, self.threads, upcoming));
             let packets: usize = runs.iter().map(|run| run.packets.len()).sum();
             tracing::debug!(runs = runs.len(), packets);
             shared.backlog.reset(self, &runs);

@@ -17,7 +17,7 @@ use crate::nvdec::{self, Demand, Estimate, Nvdec, Work};
 
 /// A sequential read stays on the decoder that it starts on, so its cost is estimated over this
 /// many packets.
-const PACKETS_OF_A_WALK: usize = 250;
+const SEQUENTIAL_READ_PACKETS: usize = 250;
 
 /// One video's NVDEC setting, and the reasons that it has found for using the CPU instead.
 pub(crate) struct NvdecPolicy {
@@ -100,8 +100,9 @@ impl Request<'_> {
 
     fn estimate(&self, run: &Run) -> Estimate {
         let all = self.index.packets();
-        let walk_end = all.len().min(run.packets.start + PACKETS_OF_A_WALK);
-        let end = if run.goes_on { walk_end.max(run.packets.end) } else { run.packets.end };
+        let sequential_end = all.len().min(run.packets.start + SEQUENTIAL_READ_PACKETS);
+        let end =
+            if run.stays_open { sequential_end.max(run.packets.end) } else { run.packets.end };
         let packets = &all[run.packets.start..end];
         let work = Work {
             codec: self.nvdec.codec,
@@ -124,7 +125,7 @@ impl Request<'_> {
 
     /// Records the reason if a session that has started or resumed decodes on the CPU for a CUDA
     /// device.
-    pub(super) fn note_side(&self, run: &Run, session: &Session) {
+    pub(super) fn note_cpu_choice(&self, run: &Run, session: &Session) {
         if self.cuda.is_some() && session.nvdec.is_none() {
             self.nvdec.note_cpu(match run.is_careful {
                 true => "frames that were in doubt were decoded again on the CPU",
@@ -143,11 +144,11 @@ impl Request<'_> {
         let Some(device) = self.nvdec_device().filter(|_| !run.is_careful) else { return Ok(None) };
         let (estimate, is_forced) = (self.estimate(run), self.nvdec.is_forced);
         // A slow caller's hardware decoder would be closed as idle between its requests.
-        let is_slow_walk = run.goes_on && self.pool.is_read_slowly();
-        if !is_forced && (is_slow_walk || !estimate.favours_nvdec()) {
+        let is_slow_reader = run.stays_open && self.pool.is_read_slowly();
+        if !is_forced && (is_slow_reader || !estimate.favours_nvdec()) {
             return Ok(None);
         }
-        let demand = Demand { estimate, later_seconds, is_forced, is_walk: run.goes_on };
+        let demand = Demand { estimate, later_seconds, is_forced, is_sequential: run.stays_open };
         let (demuxer, first) = lane.peek();
         match nvdec::Decoder::claim(device, demuxer, &first?, demand) {
             Err(Fault::Cancelled) => Err(Fault::Cancelled),

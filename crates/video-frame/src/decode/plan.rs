@@ -13,11 +13,11 @@ const KEYS_BACK: [usize; 4] = [0, 1, 8, usize::MAX];
 const PACKETS_WORTH_DECODING: usize = 8;
 /// The most upcoming frames that one run is planned for. More would make the run too long to read
 /// ahead.
-const MOST_LATER_FRAMES: usize = 4096;
+const MAX_LATER_FRAMES: usize = 4096;
 /// A codec has one picture in flight per thread. A sequential read gets these extra threads, which
 /// keep the cores busy while other threads wait for their references and while a frame is
 /// converted.
-const SPARE_THREADS_OF_A_WALK: usize = 4;
+const SPARE_SEQUENTIAL_THREADS: usize = 4;
 /// A picture's decoding time has one part per compressed byte and one part per pixel. About this
 /// many pixels take as long as one byte.
 const PIXELS_PER_BYTE: usize = 128;
@@ -50,40 +50,40 @@ pub(crate) struct Run {
     /// Whether the run uses a new, single-threaded CPU decoder, and skips no packets.
     pub(crate) is_careful: bool,
     /// Whether the decoder is kept open afterwards, ready for the frames that follow.
-    pub(crate) goes_on: bool,
+    pub(crate) stays_open: bool,
     /// The packets of the frames that follow, if they are known and far apart.
     pub(crate) later: Vec<usize>,
 }
 
 /// What the caller is expected to request next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Sequel<'a> {
+pub(crate) enum Upcoming<'a> {
     /// Nothing that would justify keeping a decoder open.
     None,
     /// Most likely many of the following frames, in order.
-    Walk,
+    Sequential,
     /// These frames, which are far apart.
     Frames(&'a [usize]),
 }
 
-impl<'a> Sequel<'a> {
+impl<'a> Upcoming<'a> {
     /// Predicts what follows a request for `frames`. `later` has the remaining frames of a stream,
-    /// if any, and `carries_on` says whether `frames` continue from the previous request.
+    /// if any, and `continues` says whether `frames` continue from the previous request.
     pub(crate) fn of(
         index: &FrameIndex,
         frames: &[usize],
         later: &'a [usize],
-        carries_on: bool,
+        continues: bool,
     ) -> Self {
         let (Some(&last), Some(&next)) = (frames.iter().max(), later.first()) else {
-            return if carries_on { Self::Walk } else { Self::None };
+            return if continues { Self::Sequential } else { Self::None };
         };
         let sample = frames.iter().chain(later.iter().take(PACKETS_WORTH_DECODING));
         let span = sample.clone().max().zip(sample.clone().min()).map_or(0, |(a, b)| a - b);
         if span >= (sample.count() - 1) * PACKETS_WORTH_DECODING {
             Self::Frames(later)
-        } else if carries_on || index.carries_on(last, next) {
-            Self::Walk
+        } else if continues || index.continues(last, next) {
+            Self::Sequential
         } else {
             Self::None
         }
@@ -94,7 +94,7 @@ impl Run {
     /// The packets that the run's decoder will be asked for afterwards; `None` if they could be
     /// any.
     pub(crate) fn later_packets(&self) -> Option<&[usize]> {
-        (!self.goes_on || !self.later.is_empty()).then_some(&self.later)
+        (!self.stays_open || !self.later.is_empty()).then_some(&self.later)
     }
 
     /// The position in `wanted` of the frame that `packet` holds.
@@ -121,7 +121,7 @@ pub(crate) fn wanted(
     let mut slots = BTreeMap::<usize, Vec<usize>>::new();
     frames.iter().enumerate().for_each(|(slot, &frame)| slots.entry(frame).or_default().push(slot));
     let wanted = |(frame, slots)| {
-        let packet = index.sound_packet(frame).map_err(|reason| (frame, reason))?;
+        let packet = index.decodable_packet(frame).map_err(|reason| (frame, reason))?;
         Ok(Wanted {
             frame,
             packet,
@@ -134,14 +134,14 @@ pub(crate) fn wanted(
     slots.into_iter().map(wanted).collect()
 }
 
-/// Groups the wanted frames into runs, in file order. The last run stays open if `sequel` can use
+/// Groups the wanted frames into runs, in file order. The last run stays open if `upcoming` can use
 /// it. For a sequential read, adjacent runs are merged.
 pub(crate) fn plan(
     index: &FrameIndex,
     wanted: Vec<Wanted>,
     pixels: usize,
     threads: usize,
-    sequel: Sequel<'_>,
+    upcoming: Upcoming<'_>,
 ) -> Vec<Run> {
     let start_of = |wanted: &Wanted| {
         let back = KEYS_BACK[wanted.late_starts.min(KEYS_BACK.len() - 1)];
@@ -158,7 +158,7 @@ pub(crate) fn plan(
         let joins = |run: &Run| {
             start == run.packets.start
                 || wanted.late_starts > 0 && start < run.packets.end
-                || sequel == Sequel::Walk
+                || upcoming == Upcoming::Sequential
                     && !wanted.needs_care
                     && start <= run.packets.end + PACKETS_WORTH_DECODING
         };
@@ -185,12 +185,12 @@ pub(crate) fn plan(
         run.codec_threads = ((share + 0.75) as usize).clamp(1, most);
     }
     if let Some(last) = runs.last_mut().filter(|last| !last.is_careful) {
-        if let Sequel::Frames(later) = sequel {
+        if let Upcoming::Frames(later) = upcoming {
             last.later = reachable(index, last, later);
         }
-        last.goes_on = sequel == Sequel::Walk || !last.later.is_empty();
-        if last.goes_on {
-            last.codec_threads = if threads > 1 { threads + SPARE_THREADS_OF_A_WALK } else { 1 };
+        last.stays_open = upcoming == Upcoming::Sequential || !last.later.is_empty();
+        if last.stays_open {
+            last.codec_threads = if threads > 1 { threads + SPARE_SEQUENTIAL_THREADS } else { 1 };
         }
     }
     runs
@@ -201,11 +201,11 @@ pub(crate) fn plan(
 fn reachable(index: &FrameIndex, run: &Run, later: &[usize]) -> Vec<usize> {
     let mut previous = run.wanted.iter().map(|wanted| wanted.frame).max().unwrap_or(0);
     let packet = |&frame: &usize| {
-        let packet = index.sound_packet(frame).ok()?;
+        let packet = index.decodable_packet(frame).ok()?;
         let rises = std::mem::replace(&mut previous, frame) <= frame;
         (rises && index.key_for(packet) == Some(run.packets.start)).then_some(packet)
     };
-    later.iter().take(MOST_LATER_FRAMES).map_while(packet).collect()
+    later.iter().take(MAX_LATER_FRAMES).map_while(packet).collect()
 }
 
 #[cfg(test)]
@@ -216,21 +216,23 @@ mod tests {
     const GROUPS: &str = "K0 3 1 2 5 4 K6 9 7 8 K12 10 11 14 13";
 
     fn plan(index: &FrameIndex, frames: &[usize], threads: usize) -> Vec<Run> {
-        super::plan(index, wanted(index, frames).unwrap(), 0, threads, Sequel::None)
+        super::plan(index, wanted(index, frames).unwrap(), 0, threads, Upcoming::None)
     }
 
     #[test]
     fn earlier_starts_and_a_caller_that_goes_on_join_runs() {
         let index = index(GROUPS);
-        let spans = |late_starts, sequel| {
+        let spans = |late_starts, upcoming| {
             let mut wanted = wanted(&index, &[7, 13]).unwrap();
             wanted.iter_mut().for_each(|wanted| wanted.late_starts = late_starts);
-            let runs = super::plan(&index, wanted, 0, 1, sequel);
-            Vec::from_iter(runs.iter().map(|run| (run.packets.start, run.packets.end, run.goes_on)))
+            let runs = super::plan(&index, wanted, 0, 1, upcoming);
+            Vec::from_iter(
+                runs.iter().map(|run| (run.packets.start, run.packets.end, run.stays_open)),
+            )
         };
-        assert_eq!(spans(0, Sequel::None), [(6, 9, false), (10, 15, false)]);
-        assert_eq!(spans(1, Sequel::None), [(0, 15, false)]);
-        assert_eq!(spans(0, Sequel::Walk), [(6, 15, true)]);
+        assert_eq!(spans(0, Upcoming::None), [(6, 9, false), (10, 15, false)]);
+        assert_eq!(spans(1, Upcoming::None), [(0, 15, false)]);
+        assert_eq!(spans(0, Upcoming::Sequential), [(6, 15, true)]);
     }
 
     #[test]
@@ -238,8 +240,8 @@ mod tests {
         let index = index(GROUPS);
         let later = |later| {
             let wanted = wanted(&index, &[6]).unwrap();
-            let run = super::plan(&index, wanted, 0, 1, Sequel::Frames(later)).remove(0);
-            (run.goes_on, run.later)
+            let run = super::plan(&index, wanted, 0, 1, Upcoming::Frames(later)).remove(0);
+            (run.stays_open, run.later)
         };
         assert_eq!(later(&[8, 11, 13]), (true, vec![9, 12]));
         assert_eq!(later(&[9, 7]), (true, vec![7]));

@@ -20,7 +20,7 @@ use crate::progress::Stage;
 /// Opening a decoder costs about as much as decoding a few pictures.
 const PACKETS_WORTH_A_PAUSE: usize = 4;
 /// If the decoder still withholds a picture after this many extra packets, it is drained.
-const MOST_EXTRA_PACKETS: usize = 64;
+const MAX_EXTRA_PACKETS: usize = 64;
 
 /// A run that is under way, or waiting to start.
 pub(super) struct Decoding<'a> {
@@ -64,12 +64,12 @@ impl<'a> Decoding<'a> {
         let may_seek = !self.run.wanted.iter().any(|wanted| wanted.distrusts_seeks);
         lane.move_to(index, start, may_seek, self.run.is_careful)?;
         let nvdec = self.request.claim_nvdec(&self.run, &lane, later_seconds)?;
-        let is_slow_walk = self.run.goes_on && nvdec.is_none() && pool.is_read_slowly();
+        let is_slow_reader = self.run.stays_open && nvdec.is_none() && pool.is_read_slowly();
         let demuxer = lane.peek().0;
         let continuity = continuity(demuxer.info().codec, demuxer.configuration());
         let mut ahead = None;
         if nvdec.is_none() {
-            let threads = if is_slow_walk { 1 } else { self.run.codec_threads };
+            let threads = if is_slow_reader { 1 } else { self.run.codec_threads };
             lane.restart_decoder(lane.threading(index, threads))?;
             ahead = ReadAhead::for_run(&mut lane, index, &self.run)?;
         }
@@ -86,7 +86,7 @@ impl<'a> Decoding<'a> {
             next_packet: start,
             evidence,
             held,
-            is_slow_walk,
+            is_slow_reader,
             is_stale: false,
         })
     }
@@ -95,10 +95,9 @@ impl<'a> Decoding<'a> {
         let (index, end) = (self.request.index, self.run.packets.end);
         // Draining would end a decoder that must stay open, so further packets are sent to push its
         // delayed pictures out.
-        let last =
-            session.dead_end().unwrap_or(index.packets().len().min(end + MOST_EXTRA_PACKETS));
+        let last = session.dead_end().unwrap_or(index.packets().len().min(end + MAX_EXTRA_PACKETS));
         let pushes = || {
-            self.run.goes_on
+            self.run.stays_open
                 && session.next_packet < last
                 && session.evidence.expects_any_before(index, end)
         };
@@ -121,7 +120,7 @@ impl<'a> Decoding<'a> {
         let is_one_picture = entry.order.is_some() && entry.checksum.is_none();
         let may_skip = is_one_picture && !self.run.is_careful && session.dead_end().is_none();
         let may_be_wanted = self.run.wanted_at(number).is_some()
-            || self.run.goes_on && entry.order > self.last_order;
+            || self.run.stays_open && entry.order > self.last_order;
         if session.lane.is_unreferenced(&packet) && may_skip && !may_be_wanted {
             return Ok(());
         }
@@ -177,7 +176,7 @@ impl<'a> Decoding<'a> {
             }
             self.shared.frames_done.fetch_add(wanted.slots.len() as u64, Ordering::Relaxed);
         }
-        if self.run.goes_on && self.request.index.packets()[packet].order >= self.last_order {
+        if self.run.stays_open && self.request.index.packets()[packet].order >= self.last_order {
             session.held.push(frame);
         }
         Ok(())
@@ -217,10 +216,10 @@ impl<'a> Decoding<'a> {
             return Ok(());
         }
         let last = session.dead_end().unwrap_or(index.packets().len());
-        let can_go_on = (!must_drain || session.next_packet == last)
+        let can_continue = (!must_drain || session.next_packet == last)
             && session.nvdec.as_ref().is_none_or(nvdec::Decoder::may_be_kept);
         if doubts.iter().all(Option::is_none) && self.read_fault.is_none() {
-            match self.run.goes_on && can_go_on {
+            match self.run.stays_open && can_continue {
                 true => self.request.pool.leave_open(session),
                 false => self.request.pool.give_back(session.lane),
             }
@@ -268,7 +267,7 @@ impl<'a> Decoding<'a> {
                 }
                 Err(fault) => return Err(self.error(fault)),
             };
-            self.request.note_side(&self.run, &session);
+            self.request.note_cpu_choice(&self.run, &session);
             for frame in mem::take(&mut session.held) {
                 let packet = frame.packet().expect("only frames with a packet are held");
                 self.deliver(&mut session, frame, packet)?;

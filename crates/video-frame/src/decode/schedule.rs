@@ -24,13 +24,13 @@ pub(crate) trait Task: Send {
 /// Runs all tasks on `threads` threads, or stops at the first error.
 pub(crate) fn run_all<T: Task>(tasks: Vec<T>, threads: usize) -> Result<(), T::Error> {
     let threads = threads.min(tasks.len());
-    let shared = Mutex::new((Board::new(tasks, threads), None));
+    let shared = Mutex::new((TaskQueue::new(tasks, threads), None));
     for_each(0..threads, |_| {
         let (mut task, mut progress) = (None, 0);
         loop {
             let mut current = {
-                let (board, failure) = &mut *lock(&shared);
-                match board.next(task, progress) {
+                let (queue, failure) = &mut *lock(&shared);
+                match queue.next(task, progress) {
                     Some(next) if failure.is_none() => next,
                     _ => return,
                 }
@@ -47,7 +47,7 @@ pub(crate) fn run_all<T: Task>(tasks: Vec<T>, threads: usize) -> Result<(), T::E
     lock(&shared).1.take().map_or(Ok(()), Err)
 }
 
-struct Board<T> {
+struct TaskQueue<T> {
     /// Sorted so that the longest task is last.
     waiting: Vec<T>,
     /// The work that remains in all tasks, including the running ones.
@@ -55,7 +55,7 @@ struct Board<T> {
     threads: u64,
 }
 
-impl<T: Task> Board<T> {
+impl<T: Task> TaskQueue<T> {
     fn new(mut waiting: Vec<T>, threads: usize) -> Self {
         waiting.sort_by_key(T::remaining);
         Self { remaining: waiting.iter().map(T::remaining).sum(), waiting, threads: threads as u64 }
@@ -103,9 +103,9 @@ mod tests {
 
     /// The time that threads in lockstep take, and how often they change task.
     fn simulate(lengths: &[u64], threads: usize) -> (u64, usize) {
-        let mut board =
-            Board::new(lengths.iter().map(|&length| Countdown(length)).collect(), threads);
-        let mut running: Vec<_> = (0..threads).map(|_| board.next(None, 0)).collect();
+        let mut queue =
+            TaskQueue::new(lengths.iter().map(|&length| Countdown(length)).collect(), threads);
+        let mut running: Vec<_> = (0..threads).map(|_| queue.next(None, 0)).collect();
         let (mut time, mut pauses) = (0, 0);
         while running.iter().any(Option::is_some) {
             time += 1;
@@ -113,7 +113,7 @@ mod tests {
                 let Some(mut task) = slot.take() else { continue };
                 task.step().unwrap();
                 let left = task.0;
-                *slot = board.next(Some(task).filter(|_| left > 0), 1);
+                *slot = queue.next(Some(task).filter(|_| left > 0), 1);
                 pauses += usize::from(left > 0 && slot.as_ref().unwrap().0 != left);
             }
         }

@@ -10,7 +10,7 @@ use core_types::internal::{ProcessLocal, lock};
 use core_types::num_threads;
 
 use super::evidence::Evidence;
-use super::idle::{self, Sleeper};
+use super::idle::{self, IdleDecoders};
 use super::lane::Lane;
 use super::plan::{Run, Wanted};
 use super::read_ahead::ReadAhead;
@@ -22,7 +22,7 @@ use crate::nvdec;
 use crate::source::Media;
 
 /// This many readers can each read one video sequentially at full speed.
-const MOST_OPEN_SESSIONS: usize = 4;
+const MAX_OPEN_SESSIONS: usize = 4;
 /// Up to this many packets are decoded again in order to restart a sequential read with threads.
 const PACKETS_WORTH_REPEATING: usize = 32;
 /// A caller that pauses this long between requests gains nothing from a codec's threads.
@@ -43,7 +43,7 @@ pub(super) struct Session {
     /// The last wanted picture, and later pictures that came out while an earlier one was awaited.
     pub(super) held: Vec<Frame>,
     /// Whether the decoder is single-threaded only because its caller was slow.
-    pub(super) is_slow_walk: bool,
+    pub(super) is_slow_reader: bool,
     /// Whether the [`idle`] thread has checked this session since it was last used.
     pub(super) is_stale: bool,
 }
@@ -60,8 +60,8 @@ impl Session {
     pub(super) fn follow(&mut self, index: &FrameIndex, number: usize, packet: &Packet) {
         let is_known =
             !index.packets()[number].changes_configuration || number == self.evidence.start();
-        let follower = self.continuity.as_mut().filter(|_| is_known);
-        match follower.and_then(|of| of.lacks_a_reference(packet.data()?)) {
+        let checker = self.continuity.as_mut().filter(|_| is_known);
+        match checker.and_then(|of| of.lacks_a_reference(packet.data()?)) {
             None => self.continuity = None,
             Some(true) => self.evidence.lacks_a_reference(number),
             Some(false) => {}
@@ -134,7 +134,7 @@ impl State {
     }
 }
 
-impl Sleeper for Mutex<State> {
+impl IdleDecoders for Mutex<State> {
     fn close_unused(&self) -> bool {
         let mut state = lock(self);
         if !mem::take(&mut state.was_used) {
@@ -171,7 +171,7 @@ impl Pool {
         let mut state = lock(self.state.get());
         state.is_read_slowly = state.last_use.is_some_and(|time| time.elapsed() > SLOW_PAUSE);
         let previous = state.last_frame.replace(last);
-        previous.is_some_and(|previous| previous < last && index.carries_on(previous, first))
+        previous.is_some_and(|previous| previous < last && index.continues(previous, first))
     }
 
     /// Whether the caller pauses so long between requests that a costly decoder would be closed as
@@ -196,14 +196,14 @@ impl Pool {
         // cheap.
         let is_at_a_key = run.packets.start > session.evidence.start()
             && session.next_packet <= run.packets.start + PACKETS_WORTH_REPEATING;
-        (!(session.is_slow_walk && !*is_read_slowly && is_at_a_key)).then_some(session)
+        (!(session.is_slow_reader && !*is_read_slowly && is_at_a_key)).then_some(session)
     }
 
     pub(super) fn leave_open(&self, session: Session) {
         let oldest = {
             let open = &mut lock(self.state.get()).open;
             open.push_back(Session { is_stale: false, ..session });
-            (open.len() > MOST_OPEN_SESSIONS).then(|| open.pop_front()).flatten()
+            (open.len() > MAX_OPEN_SESSIONS).then(|| open.pop_front()).flatten()
         };
         oldest.into_iter().for_each(|session| self.give_back(session.lane));
         self.note_use();

@@ -20,7 +20,7 @@ const LARGE_TAG_BYTES: u64 = 256 << 10;
 
 /// The target of a seek: a timestamp or a byte offset.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Landmark {
+pub(crate) enum SeekTarget {
     Timestamp(i64),
     Byte(i64),
 }
@@ -134,12 +134,12 @@ impl Container {
         self.has_format_flag(ffi::AVFMT_TS_DISCONT) && self.format() != "ogg"
     }
 
-    /// Seeks to a packet of stream number `stream`, at or before `landmark`.
-    pub(super) fn seek(&mut self, stream: usize, landmark: Landmark) -> Result<(), Fault> {
+    /// Seeks to a packet of stream number `stream`, at or before `seek_target`.
+    pub(super) fn seek(&mut self, stream: usize, seek_target: SeekTarget) -> Result<(), Fault> {
         assert!(stream < self.input.nb_streams() as usize, "streams are never removed");
-        let (target, flags) = match landmark {
-            Landmark::Timestamp(ticks) => (ticks, ffi::AVSEEK_FLAG_BACKWARD),
-            Landmark::Byte(position) => (position, ffi::AVSEEK_FLAG_BYTE),
+        let (target, flags) = match seek_target {
+            SeekTarget::Timestamp(ticks) => (ticks, ffi::AVSEEK_FLAG_BACKWARD),
+            SeekTarget::Byte(position) => (position, ffi::AVSEEK_FLAG_BYTE),
         };
         // SAFETY: the context is open, and has this stream.
         let status =
@@ -166,7 +166,7 @@ impl Container {
     }
 
     /// Makes the demuxer skip all streams except `number`. With `None`, it reads all streams.
-    pub(super) fn read_only(&mut self, number: Option<usize>) {
+    pub(super) fn read_only_stream(&mut self, number: Option<usize>) {
         use ffi::AVDiscard::{AVDISCARD_ALL, AVDISCARD_DEFAULT};
         for mut stream in self.input.streams_mut() {
             let is_read = number.is_none_or(|number| number == stream.index());

@@ -51,13 +51,13 @@ impl Description {
     }
 }
 
-type Noted = Mutex<Option<frame::Video>>;
+type Captured = Mutex<Option<frame::Video>>;
 
 pub(crate) enum Describer {
     Decoder {
-        // Declared before `noted` so that it is dropped first, because it points to `noted`.
+        // Declared before `captured` so that it is dropped first, because it points to `captured`.
         opened: Opened,
-        noted: Box<Noted>,
+        captured: Box<Captured>,
     },
     /// FFmpeg's AV1 decoder is an external library that allocates its own buffers, so the parser is
     /// used instead.
@@ -71,30 +71,30 @@ impl Describer {
             return HeaderParser::new(demuxer).map(Self::Parser);
         }
         let codec = super::decoder::find(id)?;
-        let (noted, mut context) = (Box::<Noted>::default(), Context::new_with_codec(codec));
+        let (captured, mut context) = (Box::<Captured>::default(), Context::new_with_codec(codec));
         context.set_parameters(demuxer.parameters())?;
         // SAFETY: the context is ours and not open yet, and the box outlives it.
         unsafe {
             let context = &mut *context.as_mut_ptr();
             context.thread_count = 1;
-            context.opaque = ptr::from_ref::<Noted>(&noted).cast_mut().cast();
-            context.get_buffer2 = Some(note_and_refuse);
+            context.opaque = ptr::from_ref::<Captured>(&captured).cast_mut().cast();
+            context.get_buffer2 = Some(capture_and_abort);
             super::decoder::limit_pixels(context);
         }
-        Ok(Self::Decoder { opened: context.decoder().open_as(codec)?, noted })
+        Ok(Self::Decoder { opened: context.decoder().open_as(codec)?, captured })
     }
 
     /// Describes the picture in `packet`. Returns `None` if it has none, or if that would need
     /// earlier pictures.
     pub(crate) fn describe(&mut self, packet: &Packet) -> Result<Option<Description>, Fault> {
         let video = match self {
-            Self::Decoder { opened, noted } => {
+            Self::Decoder { opened, captured } => {
                 // These calls are expected to fail, because the callback refuses to allocate a
                 // buffer.
                 let _ = opened.send_packet(packet);
                 let _ = opened.receive_frame(&mut frame::Video::empty());
                 opened.flush();
-                lock(noted).take()
+                lock(captured).take()
             }
             Self::Parser(parser) => parser.parse(packet).is_key.then(|| parser.last_picture()),
         };
@@ -104,7 +104,7 @@ impl Describer {
     }
 }
 
-unsafe extern "C" fn note_and_refuse(
+unsafe extern "C" fn capture_and_abort(
     context: *mut ffi::AVCodecContext,
     picture: *mut ffi::AVFrame,
     _flags: c_int,
@@ -115,7 +115,7 @@ unsafe extern "C" fn note_and_refuse(
             // The frame still has its coded size, whereas the context has the display size.
             let raw = &mut *video.as_mut_ptr();
             (raw.width, raw.height) = ((*context).width, (*context).height);
-            *lock(&*(*context).opaque.cast::<Noted>()) = Some(video);
+            *lock(&*(*context).opaque.cast::<Captured>()) = Some(video);
         }
     }
     ffi::AVERROR_EXIT

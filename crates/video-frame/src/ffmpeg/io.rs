@@ -15,7 +15,7 @@ use crate::error::Fault;
 use crate::source::ReadAt;
 
 const BUFFER_BYTES: usize = 32 << 10;
-const MOST_BYTES_AT_ONCE: usize = 256 << 10;
+const MAX_BYTES_AT_ONCE: usize = 256 << 10;
 
 pub(super) struct Io(NonNull<ffi::AVIOContext>);
 
@@ -177,7 +177,7 @@ unsafe extern "C" fn read(reader: *mut c_void, buffer: *mut u8, len: c_int) -> c
         // The read goes through a staging buffer, because FFmpeg's buffer may be uninitialised, and
         // must stay unchanged at the end of the file.
         let mut staging = mem::take(&mut reader.staging);
-        staging.resize(len.min(MOST_BYTES_AT_ONCE).max(staging.len()), 0);
+        staging.resize(len.min(MAX_BYTES_AT_ONCE).max(staging.len()), 0);
         let room = len.min(staging.len());
         let count = reader.call(|bytes| bytes.read_at(&mut staging[..room], position));
         let bytes = &staging[..room][..count.unwrap_or(0)];

@@ -24,7 +24,7 @@ mod stream;
 mod unpack;
 
 pub(crate) use checksum::Crc;
-pub(crate) use container::{Container, Landmark};
+pub(crate) use container::{Container, SeekTarget};
 pub(crate) use decoder::{Decoder, Threading};
 pub(crate) use demuxer::{Demuxer, StreamInfo};
 pub(crate) use describer::{Describer, Description};

@@ -77,7 +77,7 @@ impl<'a> Destination<'a> {
 
 impl Resampler {
     /// The most channels that FFmpeg mixes.
-    pub(crate) const MOST_CHANNELS: usize = 64;
+    pub(crate) const MAX_CHANNELS: usize = 64;
     /// Higher than any real sample rate, and low enough that one packet's samples fit in memory.
     pub(crate) const HIGHEST_RATE: u32 = 3_072_000;
 
@@ -102,7 +102,7 @@ impl Resampler {
     /// Rejects a frame whose rate or number of channels exceeds the limits.
     pub(crate) fn check(frame: &SoundFrame) -> Result<(), Fault> {
         let (rate, channels) = (frame.rate(), frame.channels());
-        if rate > Self::HIGHEST_RATE || channels > Self::MOST_CHANNELS {
+        if rate > Self::HIGHEST_RATE || channels > Self::MAX_CHANNELS {
             return Err(Fault::content(format!(
                 "{channels} channels at {rate} Hz are too many samples"
             )));
@@ -138,7 +138,7 @@ impl Resampler {
         };
         self.push_silence(start - next, output)?;
 
-        let (mut planes, format) = ([ptr::null(); Self::MOST_CHANNELS], frame.0.format());
+        let (mut planes, format) = ([ptr::null(); Self::MAX_CHANNELS], frame.0.format());
         let (count, stride) = match format.is_planar() {
             true => (frame.channels(), format.bytes()),
             false => (1, format.bytes() * frame.channels()),
@@ -207,7 +207,7 @@ impl Resampler {
         // SAFETY: the context is ready, and an empty input needs no planes.
         unsafe {
             check(ffi::swr_inject_silence(current.context.as_ptr(), count as c_int))?;
-            self.convert([ptr::null(); Self::MOST_CHANNELS].as_mut_ptr(), 0, output)
+            self.convert([ptr::null(); Self::MAX_CHANNELS].as_mut_ptr(), 0, output)
         }
     }
 
@@ -225,7 +225,7 @@ impl Resampler {
         };
         *next_input += i64::from(count);
         loop {
-            let mut blocks = [ptr::null_mut::<u8>(); Self::MOST_CHANNELS];
+            let mut blocks = [ptr::null_mut::<u8>(); Self::MAX_CHANNELS];
             for (pointer, block) in blocks.iter_mut().zip(self.scratch.chunks_mut(BLOCK)) {
                 *pointer = block.as_mut_ptr().cast();
             }
@@ -283,7 +283,7 @@ impl Resampler {
                 // A mix is then a mean that cannot clip, and mono keeps its level in every channel.
                 check(ffi::av_opt_set_double(context.cast(), c"rematrix_maxval".as_ptr(), 1.0, 0))?;
                 if input[2] == 1 && self.channels > 1 {
-                    check(ffi::swr_set_matrix(context, [1.0; Self::MOST_CHANNELS].as_ptr(), 1))?;
+                    check(ffi::swr_set_matrix(context, [1.0; Self::MAX_CHANNELS].as_ptr(), 1))?;
                 }
             }
             check(ffi::swr_init(context)).map_err(|_| {

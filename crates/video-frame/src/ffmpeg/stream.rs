@@ -32,7 +32,7 @@ pub(super) fn orientation(stream: &Stream<'_>) -> Option<Orientation> {
 
 pub(super) fn colour_tags(stream: &Stream<'_>) -> ColourTags {
     let parameters = stream.parameters();
-    // SAFETY: the parameters are alive. These C enums may hold any number, so they are read as such.
+    // SAFETY: the parameters are alive. These C enums may hold any number, so are read as `u32`.
     unsafe {
         let raw = parameters.as_ptr();
         [

@@ -34,12 +34,12 @@ impl PixelLayout {
     }
 
     /// Whether RGB has to be computed, from a Bayer mosaic or from CIE XYZ.
-    fn is_developed(self) -> bool {
+    fn needs_rgb_conversion(self) -> bool {
         self.has(ffi::AV_PIX_FMT_FLAG_BAYER) || self.name.starts_with("xyz")
     }
 
     pub(super) fn is_rgb(self) -> bool {
-        self.has(ffi::AV_PIX_FMT_FLAG_RGB | ffi::AV_PIX_FMT_FLAG_PAL) || self.is_developed()
+        self.has(ffi::AV_PIX_FMT_FLAG_RGB | ffi::AV_PIX_FMT_FLAG_PAL) || self.needs_rgb_conversion()
     }
 
     pub(super) fn is_grey(self) -> bool {
@@ -63,7 +63,7 @@ impl PixelLayout {
     pub(super) fn is_rescaled(self) -> bool {
         !(8..=16).contains(&self.stored_depth())
             || self.has(ffi::AV_PIX_FMT_FLAG_FLOAT)
-            || self.is_developed()
+            || self.needs_rgb_conversion()
     }
 
     /// The bit depth of the unpacked planes.
@@ -117,22 +117,22 @@ pub(super) fn planes(
     if layout.format == Pixel::UYYVYY411 || layout.has(ffi::AV_PIX_FMT_FLAG_HWACCEL) {
         return Err(Fault::content(format!("pixel format {} is not supported", layout.name)));
     }
-    if layout.is_developed() {
-        let developed = develop(video)?;
-        return planes(&developed, PixelLayout::of(developed.format())?, format);
+    if layout.needs_rgb_conversion() {
+        let rgb = convert_to_rgb(video)?;
+        return planes(&rgb, PixelLayout::of(rgb.format())?, format);
     }
     let order = layout.component_order();
     let count = if layout.is_grey() { 1 } else { 3 };
     Ok((0..count).map(|plane| unpack(video, layout, order[plane], format, plane)).collect())
 }
 
-fn develop(video: &frame::Video) -> Result<frame::Video, Fault> {
-    let (width, height, mut developed) = (video.width(), video.height(), frame::Video::empty());
+fn convert_to_rgb(video: &frame::Video) -> Result<frame::Video, Fault> {
+    let (width, height, mut rgb) = (video.width(), video.height(), frame::Video::empty());
     let flags =
         scaling::Flags::POINT | scaling::Flags::ACCURATE_RND | scaling::Flags::FULL_CHR_H_INT;
     scaling::Context::get(video.format(), width, height, Pixel::RGB48, width, height, flags)?
-        .run(video, &mut developed)?;
-    Ok(developed)
+        .run(video, &mut rgb)?;
+    Ok(rgb)
 }
 
 fn unpack(
@@ -166,7 +166,7 @@ fn unpack(
             let shift = 16 - 8 * component;
             row.iter_mut().for_each(|value| *value = palette[*value as usize] >> shift & 0xff);
         } else if layout.is_rescaled() {
-            row.iter_mut().for_each(|value| *value = stretch(layout, component, *value));
+            row.iter_mut().for_each(|value| *value = rescale(layout, component, *value));
         }
         if format.sample_bytes() == 1 {
             let bytes = &mut bytemuck::cast_slice_mut::<_, u8>(&mut samples)[y * width..];
@@ -179,7 +179,7 @@ fn unpack(
 }
 
 /// Rescales a sample so that black is 0 and white is `u16::MAX`.
-fn stretch(layout: PixelLayout, component: usize, sample: u32) -> u32 {
+fn rescale(layout: PixelLayout, component: usize, sample: u32) -> u32 {
     let depth = layout.raw.comp[component].depth;
     let level = match layout.has(ffi::AV_PIX_FMT_FLAG_FLOAT) {
         true if depth == 16 => half::f16::from_bits(sample as u16).into(),

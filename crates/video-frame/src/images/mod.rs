@@ -13,9 +13,9 @@ use crate::source::Media;
 use crate::{BatchRequest, FrameFormat, Source, load_batch};
 
 /// An upper bound for any image: uncompressed 16-bit RGBA takes 8 bytes per pixel.
-const MOST_BYTES_PER_PIXEL: u64 = 9;
+const MAX_BYTES_PER_PIXEL: u64 = 9;
 /// An allowance for colour profiles, thumbnails and the like.
-const MOST_OTHER_BYTES: u64 = 64 << 20;
+const MAX_OTHER_BYTES: u64 = 64 << 20;
 
 /// Reads images in parallel into one tensor, with one row for each image.
 ///
@@ -84,8 +84,8 @@ fn with_bytes<T>(source: &Source, work: impl FnOnce(Vec<u8>) -> Result<T, Fault>
     let read = || {
         let mut reader = Media::open(source)?.connect()?;
         let most = (Limit::PicturePixels.get() as u64)
-            .saturating_mul(MOST_BYTES_PER_PIXEL)
-            .saturating_add(MOST_OTHER_BYTES);
+            .saturating_mul(MAX_BYTES_PER_PIXEL)
+            .saturating_add(MAX_OTHER_BYTES);
         if reader.size().is_some_and(|size| size > most) {
             return Err(Fault::content(
                 "it is larger than any image within the limit picture_pixels",

@@ -39,7 +39,7 @@ pub(super) fn assign(
         // Only a single-threaded decoder reports which packet caused an error.
         pass = decode(scan, &mut reopen()?, 1)?;
     }
-    if info.makes_up_references() && scan.packets.first().is_some_and(|first| !first.is_key) {
+    if info.synthesises_references() && scan.packets.first().is_some_and(|first| !first.is_key) {
         pass.forget_pictures_before_the_first_key();
     }
     for (packet, outcome) in scan.packets.iter_mut().zip(&pass.outcomes) {
@@ -95,7 +95,7 @@ fn decode(scan: &Scan, demuxer: &mut Demuxer, threads: usize) -> Result<Pass, Fa
             pass.fail(number, Some(fault));
         }
         if scan.contents.get(number).is_some_and(|contents| !contents.is_well_formed)
-            && scan.packets[number].size > ordering::MOST_PLACEHOLDER_BYTES
+            && scan.packets[number].size > ordering::MAX_PLACEHOLDER_BYTES
         {
             malformed.push((number, pass.pictures));
         }
@@ -144,7 +144,7 @@ fn place_damaged(scan: &mut Scan, info: &StreamInfo, pass: &Pass) {
     let is_leading = |at: &usize| scan.headers[*at].kind == Some(PictureType::Bidirectional);
     let leading = key + 1..key + 1 + (key + 1..scan.packets.len()).take_while(is_leading).count();
 
-    let (mut lost, mut is_spoiled, mut has_recovered) = (Vec::new(), false, false);
+    let (mut lost, mut is_affected, mut has_recovered) = (Vec::new(), false, false);
     for (at, outcome) in pass.outcomes.iter().enumerate().take(scan.packets.len()) {
         let has_failed = outcome.failed_after.is_some();
         if outcome.picture.is_none() && (at < key || leading.contains(&at)) {
@@ -152,12 +152,12 @@ fn place_damaged(scan: &mut Scan, info: &StreamInfo, pass: &Pass) {
         }
         // Damage reaches no further than the leading pictures of the next key frame.
         if has_failed {
-            (is_spoiled, has_recovered) = (true, false);
+            (is_affected, has_recovered) = (true, false);
         } else if outcome.picture.is_some() {
-            is_spoiled &= !has_recovered;
+            is_affected &= !has_recovered;
             has_recovered |= scan.packets[at].is_key;
         }
-        let is_lost = is_spoiled && outcome.picture.is_none() && scan.has_picture(at);
+        let is_lost = is_affected && outcome.picture.is_none() && scan.has_picture(at);
         scan.packets[at].is_damaged |= has_failed || is_lost;
         lost.extend(is_lost.then_some(at));
     }
@@ -173,7 +173,7 @@ fn place_damaged(scan: &mut Scan, info: &StreamInfo, pass: &Pass) {
     }
     // In an elementary stream, a damaged packet may hold the remains of any number of pictures.
     if let Some(first) = scan.packets.iter().position(|packet| packet.is_damaged)
-        && info.is_bare
+        && info.is_elementary
     {
         scan.after_skips.push(first);
     }

@@ -1,10 +1,10 @@
 //! Indexing from an MP4's sample table. Only the first packet's data is read.
 
 use super::frame_index::shown;
-use super::{FirstPicture, PacketEntry, Survey, framing};
+use super::{FirstPicture, IndexData, PacketEntry, framing};
 use crate::bitstream::Contents;
 use crate::error::{Fault, unless_damaged};
-use crate::ffmpeg::{Decoder, Demuxer, HeaderParser, Headers, Landmark, StreamInfo};
+use crate::ffmpeg::{Decoder, Demuxer, HeaderParser, Headers, SeekTarget, StreamInfo};
 use crate::limits::check_frames;
 use crate::progress::{Stage, Watcher};
 use crate::source::Media;
@@ -16,12 +16,12 @@ const PACKETS_PER_REPORT: usize = 1024;
 
 /// Builds the index from the table. Returns `None` at any sign that its timestamps do not match the
 /// frames that really play.
-pub(super) fn survey(media: &Media, demuxer: &mut Demuxer) -> Result<Option<Survey>, Fault> {
+pub(super) fn index_data(media: &Media, demuxer: &mut Demuxer) -> Result<Option<IndexData>, Fault> {
     let info = demuxer.info().clone();
     let Some(mut packets) = unless_damaged(list(demuxer))? else { return Ok(None) };
     let frames = shown(&packets);
     let Some(first) = packets.first().copied() else { return Ok(None) };
-    let is_sound = packets.iter().all(|packet| packet.timestamp.is_some() && packet.size > 0)
+    let is_valid = packets.iter().all(|packet| packet.timestamp.is_some() && packet.size > 0)
         && frames.is_sorted_by(|&a, &b| packets[a].order < packets[b].order)
         // A stream that starts in the middle of a GOP has pictures that may not decode.
         && first.is_key
@@ -30,7 +30,7 @@ pub(super) fn survey(media: &Media, demuxer: &mut Demuxer) -> Result<Option<Surv
     // true display order is.
     let is_order_in_doubt = info.has_picture_counts() && frames.is_sorted();
     let file_size = info.file_size.unwrap_or(u64::MAX);
-    if !is_sound || is_order_in_doubt && file_size <= BYTES_SCANNED_PER_DECODE {
+    if !is_valid || is_order_in_doubt && file_size <= BYTES_SCANNED_PER_DECODE {
         return Ok(None);
     }
     // Each fragment has its own part of the table, which can be lost to damage or truncation.
@@ -50,9 +50,9 @@ pub(super) fn survey(media: &Media, demuxer: &mut Demuxer) -> Result<Option<Surv
     for &packet in frames.iter().skip_while(|&&packet| packet < present) {
         packets[packet].is_hidden = true;
     }
-    let is_truncated =
-        packets.iter().any(is_beyond) || is_fragmented && framing::is_cut(media, &info.format)?;
-    Ok(Some(Survey { packets, first, is_truncated, parameters: Default::default() }))
+    let is_truncated = packets.iter().any(is_beyond)
+        || is_fragmented && framing::is_truncated(media, &info.format)?;
+    Ok(Some(IndexData { packets, first, is_truncated, parameters: Default::default() }))
 }
 
 fn list(demuxer: &mut Demuxer) -> Result<Vec<PacketEntry>, Fault> {
@@ -80,7 +80,7 @@ fn first_picture(
     first: &PacketEntry,
     is_order_in_doubt: bool,
 ) -> Result<Option<FirstPicture>, Fault> {
-    demuxer.seek(Landmark::Timestamp(first.timestamp.unwrap_or(0)))?;
+    demuxer.seek(SeekTarget::Timestamp(first.timestamp.unwrap_or(0)))?;
     let is_first = |packet: &crate::ffmpeg::Packet| {
         (packet.position() as i64, packet.pts()) == (first.position, first.timestamp)
     };

@@ -4,7 +4,7 @@ use super::{PacketEntry, REORDERING};
 use crate::ffmpeg::StreamInfo;
 
 /// A longer step is treated as a discontinuity of the clock, and not as a loss.
-pub(super) const MOST_LOST_SECONDS: f64 = 600.0;
+pub(super) const MAX_LOST_SECONDS: f64 = 600.0;
 /// The fraction of a frame period by which rounding and jitter may change a step that still counts
 /// as regular.
 const TOLERANCE: f64 = 0.25;
@@ -51,7 +51,7 @@ impl Cadence {
             ((pair[1].0 - pair[0].0) as f64, pair[1].1 as f64 - pair[0].1 as f64)
         };
         let each = stamps.windows(2).map(step_of).map(|(frames, ticks)| ticks / frames);
-        let period = usual_step(each.collect()).filter(|_| !info.is_bare)?;
+        let period = usual_step(each.collect()).filter(|_| !info.is_elementary)?;
         let (is_complete, depth) = (stamps.len() == frames.len(), reordering_depth(frames));
         if !is_complete && !info.is_broadcast {
             // Such a container stores no presentation timestamps, and the ones here are the
@@ -63,7 +63,7 @@ impl Cadence {
             let (count, ticks) = step_of(pair);
             let extra = ticks / period - count;
             let step = Gap { before: frames[pair[0].0], after: frames[pair[1].0], missing: 0 };
-            if ticks < 0.0 || info.seconds(ticks) >= MOST_LOST_SECONDS {
+            if ticks < 0.0 || info.seconds(ticks) >= MAX_LOST_SECONDS {
                 cadence.jumps.push(step);
             } else if (extra - extra.round()).abs() > TOLERANCE || extra < -TOLERANCE {
                 cadence.uneven.push(step);

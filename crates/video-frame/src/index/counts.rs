@@ -6,7 +6,7 @@ use super::scan::Scan;
 use crate::ffmpeg::PictureType;
 
 /// A gap of more pictures than this is treated as a damaged count, and not as a loss.
-const MOST_MISSING: i64 = 16;
+const MAX_MISSING: i64 = 16;
 /// With more than one gap per this many pictures, the stream's counts are considered irregular by
 /// design.
 const PICTURES_PER_GAP: usize = 32;
@@ -61,7 +61,7 @@ pub(super) fn read(scan: &Scan, pictures: &[usize]) -> Option<Counts> {
         match step_of(pair).filter(|&step| step > usual) {
             None => {}
             Some(_) if order >= last => ends_in_a_gap = true,
-            Some(step) if step % usual == 0 && step / usual <= MOST_MISSING + 1 => {
+            Some(step) if step % usual == 0 && step / usual <= MAX_MISSING + 1 => {
                 gaps.push(Gap { before, after, missing: (step / usual - 1) as u32 });
             }
             Some(_) => return None,

@@ -1,7 +1,7 @@
 //! EBML elements, of which Matroska and WebM files are made.
 
 /// An element's header has an ID of up to four bytes, and a size of up to eight.
-pub(super) const MOST_HEADER_BYTES: usize = 12;
+pub(super) const MAX_HEADER_BYTES: usize = 12;
 
 pub(super) const FILE_HEADER: u64 = 0x1a45_dfa3;
 pub(super) const SEGMENT: u64 = 0x1853_8067;
@@ -32,7 +32,7 @@ pub(super) struct Element {
 
 impl Element {
     /// Parses `header`, which holds the file's bytes at `position`.
-    pub(super) fn parse(header: [u8; MOST_HEADER_BYTES], position: u64) -> Option<Self> {
+    pub(super) fn parse(header: [u8; MAX_HEADER_BYTES], position: u64) -> Option<Self> {
         let (id, id_len) = number(*header.first_chunk()?)?;
         let (size, size_len) = number(*header[id_len as usize..].first_chunk()?)?;
         let start = position + u64::from(id_len + size_len);

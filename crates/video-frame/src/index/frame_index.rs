@@ -112,13 +112,13 @@ impl FrameIndex {
 
     /// Whether a decoder that has output frame `last` should simply continue to `next`, because
     /// there is no key frame between them that it could seek to.
-    pub(crate) fn carries_on(&self, last: usize, next: usize) -> bool {
+    pub(crate) fn continues(&self, last: usize, next: usize) -> bool {
         let key_of = |frame: usize| self.key_for(self.frames[frame]?);
         last <= next && (next - last <= 1 || key_of(last) == key_of(next))
     }
 
     /// The packet of `frame`, or the reason why the frame is known to be undecodable.
-    pub(crate) fn sound_packet(&self, frame: usize) -> Result<usize, &'static str> {
+    pub(crate) fn decodable_packet(&self, frame: usize) -> Result<usize, &'static str> {
         let packet = self.frames[frame].ok_or("its data is missing from the file")?;
         if self.packets[packet].is_unnumbered {
             return Err("damage before it has taken an unknown number of frames");
@@ -194,13 +194,13 @@ pub(crate) mod tests {
 
     #[test]
     fn a_flaw_spoils_what_is_decoded_from_it() {
-        let spoiled = |packets| {
+        let affected = |packets| {
             let index = index(packets);
-            Vec::from_iter((0..8).filter(|&frame| index.sound_packet(frame).is_err()))
+            Vec::from_iter((0..8).filter(|&frame| index.decodable_packet(frame).is_err()))
         };
-        assert_eq!(spoiled("K0 2 !1 K5 3 4 7 6"), [1, 3, 4]);
-        assert_eq!(spoiled("K0 2 1 K5 !3 4 7 6"), [3, 4]);
-        assert_eq!(spoiled("K0 2 1 K|5 3 4 7 6"), [3, 4]);
-        assert_eq!(spoiled("K0 2 1 K5 3 4 |7 6"), [6, 7]);
+        assert_eq!(affected("K0 2 !1 K5 3 4 7 6"), [1, 3, 4]);
+        assert_eq!(affected("K0 2 1 K5 !3 4 7 6"), [3, 4]);
+        assert_eq!(affected("K0 2 1 K|5 3 4 7 6"), [3, 4]);
+        assert_eq!(affected("K0 2 1 K5 3 4 |7 6"), [6, 7]);
     }
 }

@@ -13,7 +13,7 @@ use crate::ffmpeg::{Demuxer, StreamInfo};
 use crate::source::Media;
 
 /// Limits the memory that the index of a hostile file can take.
-pub(super) const MOST_LOST_FRAMES: u64 = 1 << 20;
+pub(super) const MAX_LOST_FRAMES: u64 = 1 << 20;
 
 /// Marks the losses in the packets' entries, and returns whether the file is truncated.
 pub(super) fn account_for(
@@ -28,15 +28,15 @@ pub(super) fn account_for(
     // A stream of only a few pictures may not have shown yet that it reorders them.
     let reorders =
         !shown(&scan.packets).is_sorted() || scan.packets.len() <= REORDERING && info.may_reorder();
-    let mut is_cut = end::is_cut(scan, media, info, &reopen)?;
-    if is_cut {
+    let mut is_truncated = end::is_truncated(scan, media, info, &reopen)?;
+    if is_truncated {
         end::hide_unsure_frames(&mut scan.packets, reorders);
     }
 
     let cadence = Cadence::of(&scan.packets, &shown(&scan.packets), info);
-    let signs = Signs::gather(scan, cadence.as_ref(), is_cut, media, info, &reopen)?;
-    if !is_cut && signs.damaged_from == Some(scan.packets.len()) {
-        is_cut = true;
+    let signs = Signs::gather(scan, cadence.as_ref(), is_truncated, media, info, &reopen)?;
+    if !is_truncated && signs.damaged_from == Some(scan.packets.len()) {
+        is_truncated = true;
         end::hide_unsure_frames(&mut scan.packets, reorders);
     }
     // After damage, these demuxers continue their timestamps as if nothing were lost.
@@ -46,12 +46,12 @@ pub(super) fn account_for(
         Some(cadence) if cadence.is_complete => by_timestamps(scan, cadence, &signs, info),
         _ => by_counts(scan, cadence.as_ref(), &signs),
     };
-    end::append_unread_frames(scan, info, MOST_LOST_FRAMES / 2);
+    end::append_unread_frames(scan, info, MAX_LOST_FRAMES / 2);
     if start::is_lost(scan, media, info, reopen)? {
         unknown_loss = Some(0);
     }
     unknown_loss.inspect(|&packet| unnumber_from(&mut scan.packets, packet, reorders));
-    Ok(is_cut)
+    Ok(is_truncated)
 }
 
 /// Counts the lost frames from the timestamps. Returns the first packet before which an unknown
@@ -66,9 +66,9 @@ fn by_timestamps(
     let is_constant = cadence.gaps.iter().all(|gap| signs.explain(gap))
         && cadence.uneven.iter().all(|step| at_breaks(step).is_some());
     if !is_constant {
-        spoil_after_breaks(scan, signs, info, &[]);
+        mark_losses_at_breaks(scan, signs, info, &[]);
         // Gaps in the picture counts are losses even at a variable frame rate.
-        let counted = scan.uncounted.iter().map(|gap| gap.before.min(gap.after));
+        let counted = scan.count_gaps.iter().map(|gap| gap.before.min(gap.after));
         return signs.breaks.iter().chain(&scan.discarded).copied().chain(counted).min();
     }
 
@@ -78,7 +78,7 @@ fn by_timestamps(
         total += u64::from(gap.missing);
         // A damaged first picture may have a damaged timestamp, so no gap can be measured from it.
         let follows_a_bad_start = gap.before == 0 && signs.near.first() == Some(&0);
-        if total > MOST_LOST_FRAMES / 2 || follows_a_bad_start {
+        if total > MAX_LOST_FRAMES / 2 || follows_a_bad_start {
             unknown_loss = unknown_loss.into_iter().chain([gap.before.min(gap.after)]).min();
             break;
         }
@@ -90,17 +90,17 @@ fn by_timestamps(
             .into_iter()
             .any(|packets| !signs.among(packets, gap).is_empty());
         if !is_located {
-            spoil_group(&mut scan.packets, gap);
+            invalidate_group(&mut scan.packets, gap);
         }
     }
     explained.sort_unstable();
-    spoil_after_breaks(scan, signs, info, &explained);
+    mark_losses_at_breaks(scan, signs, info, &explained);
     unknown_loss
 }
 
 /// Marks the packets at which the demuxer noticed a loss. `explained` has the packets near which
 /// frames are known to be missing.
-fn spoil_after_breaks(scan: &mut Scan, signs: &Signs, info: &StreamInfo, explained: &[usize]) {
+fn mark_losses_at_breaks(scan: &mut Scan, signs: &Signs, info: &StreamInfo, explained: &[usize]) {
     let (count, is_explained) =
         (scan.packets.len(), |at: &usize| explained.binary_search(at).is_ok());
     for &at in scan.after_skips.iter().filter(|&&at| at < count && is_explained(&at)) {
@@ -125,10 +125,10 @@ fn spoil_after_breaks(scan: &mut Scan, signs: &Signs, info: &StreamInfo, explain
 /// As [`by_timestamps`], for a stream in which only some frames have timestamps, or none has.
 fn by_counts(scan: &mut Scan, cadence: Option<&Cadence>, signs: &Signs) -> Option<usize> {
     const MISLED_PACKETS: usize = 8;
-    let counted = &scan.uncounted[..scan.uncounted.len().min(MOST_LOST_FRAMES as usize / 32)];
+    let counted = &scan.count_gaps[..scan.count_gaps.len().min(MAX_LOST_FRAMES as usize / 32)];
     for gap in counted {
         scan.packets[gap.after].lost_before = gap.missing;
-        spoil_group(&mut scan.packets, gap);
+        invalidate_group(&mut scan.packets, gap);
     }
     // A lost picture's timestamp is attached to the next picture, and the demuxer extrapolates from
     // there. So timestamps near damage are discarded.
@@ -156,7 +156,7 @@ fn by_counts(scan: &mut Scan, cadence: Option<&Cadence>, signs: &Signs) -> Optio
 
 /// Marks all predicted pictures in the GOP of `gap` as undecodable, because the missing picture's
 /// position in decoding order is unknown.
-fn spoil_group(packets: &mut [PacketEntry], gap: &Gap) {
+fn invalidate_group(packets: &mut [PacketEntry], gap: &Gap) {
     let earliest = gap.before.min(gap.after);
     let is_start = |key: &PacketEntry| key.is_key && key.order <= packets[gap.before].order;
     let key = packets[..=earliest].iter().rposition(is_start).unwrap_or(0);

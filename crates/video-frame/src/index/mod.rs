@@ -29,21 +29,21 @@ use xxhash_rust::xxh3::xxh3_64;
 pub(crate) use self::frame_index::tests::index;
 pub(crate) use self::frame_index::{FrameIndex, PacketEntry};
 use self::scan::Scan;
-pub(crate) use self::timeline::{MOST_BROADCAST_GAP, Timeline, wrapped_below_zero};
+pub(crate) use self::timeline::{MAX_BROADCAST_GAP, Timeline, wrapped_below_zero};
 use crate::bitstream::ParameterLog;
 use crate::error::{Fault, unless_damaged};
 use crate::ffmpeg::{Decoder, Demuxer, Frame, Packet, StreamInfo};
 use crate::source::Media;
 
 /// A decoder outputs a key frame within this many packets.
-const MOST_DELAY: usize = 64;
+const MAX_DELAY: usize = 64;
 /// A picture's positions in display order and in decoding order differ by at most this many
 /// packets.
 const REORDERING: usize = 16;
 
 /// The result of indexing a stream, which is also what a saved index stores.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Survey<Packets = Vec<PacketEntry>, Log = ParameterLog> {
+pub(crate) struct IndexData<Packets = Vec<PacketEntry>, Log = ParameterLog> {
     pub(crate) packets: Packets,
     pub(crate) first: FirstPicture,
     pub(crate) is_truncated: bool,
@@ -73,11 +73,15 @@ pub(crate) fn hash(packet: &Packet) -> u32 {
 
 /// Indexes the stream of `demuxer`, which must not have read a packet yet. The demuxer is left at
 /// an unspecified position.
-pub(crate) fn build(media: &Media, demuxer: &mut Demuxer, threads: usize) -> Result<Survey, Fault> {
+pub(crate) fn build(
+    media: &Media,
+    demuxer: &mut Demuxer,
+    threads: usize,
+) -> Result<IndexData, Fault> {
     let _span = tracing::debug_span!("index").entered();
     if demuxer.info().has_sample_table {
-        if let Some(survey) = by_table::survey(media, demuxer)? {
-            return Ok(survey);
+        if let Some(index_data) = by_table::index_data(media, demuxer)? {
+            return Ok(index_data);
         }
         *demuxer = Demuxer::open(media, Some(demuxer.info().index))?;
     }
@@ -85,7 +89,7 @@ pub(crate) fn build(media: &Media, demuxer: &mut Demuxer, threads: usize) -> Res
         Some(scan) => scan,
         None => full_pass(media, demuxer)?,
     };
-    survey(scan, media, demuxer.info(), threads)
+    index_data(scan, media, demuxer.info(), threads)
 }
 
 fn full_pass(media: &Media, demuxer: &mut Demuxer) -> Result<Scan, Fault> {
@@ -94,12 +98,12 @@ fn full_pass(media: &Media, demuxer: &mut Demuxer) -> Result<Scan, Fault> {
     Ok(scan)
 }
 
-fn survey(
+fn index_data(
     mut scan: Scan,
     media: &Media,
     info: &StreamInfo,
     threads: usize,
-) -> Result<Survey, Fault> {
+) -> Result<IndexData, Fault> {
     let reopen = || Demuxer::open(media, Some(info.index));
     let first = match ordering::assign(&mut scan, info) {
         true => check_start(&mut scan, info, reopen)?,
@@ -110,7 +114,7 @@ fn survey(
         None => by_decoding::assign(&mut scan, info, reopen, threads)?,
     };
     let is_truncated = losses::account_for(&mut scan, media, info, reopen)?;
-    Ok(Survey { packets: scan.packets, first, is_truncated, parameters: scan.parameters })
+    Ok(IndexData { packets: scan.packets, first, is_truncated, parameters: scan.parameters })
 }
 
 /// Decodes the start of the stream, if necessary, to find the first picture's size and which
@@ -141,11 +145,11 @@ fn check_start(
     let mut demuxer = reopen()?;
     let mut decoder = Decoder::for_indexing(&demuxer, 1)?;
     let (mut first, mut given) = (None, Vec::new());
-    let end = if is_clean { 1 } else { packets.len().min(key + MOST_DELAY) };
+    let end = if is_clean { 1 } else { packets.len().min(key + MAX_DELAY) };
     for number in 0..=end {
         let packet = if number < end { unless_damaged(demuxer.read())?.flatten() } else { None };
         unless_damaged(match packet {
-            Some(_) if number < key && info.makes_up_references() => Ok(()),
+            Some(_) if number < key && info.synthesises_references() => Ok(()),
             Some(packet) => decoder.send(packet, number),
             None => decoder.finish(),
         })?;

@@ -5,9 +5,9 @@ use super::scan::Scan;
 use crate::ffmpeg::{CodecId, PictureType, StreamInfo};
 
 /// An MPEG-4 packet this small may be a placeholder that shows nothing.
-pub(super) const MOST_PLACEHOLDER_BYTES: u32 = 20;
+pub(super) const MAX_PLACEHOLDER_BYTES: u32 = 20;
 /// No picture is displayed this many seconds before a picture that is decoded earlier.
-const MOST_REORDERING_SECONDS: f64 = 5.0;
+const MAX_REORDERING_SECONDS: f64 = 5.0;
 
 /// Gives a display order to each picture from the first key frame on. Returns false if only
 /// decoding can determine the order.
@@ -16,7 +16,7 @@ pub(super) fn assign(scan: &mut Scan, info: &StreamInfo) -> bool {
     let pictures: Vec<usize> =
         (start..scan.packets.len()).filter(|&at| scan.has_picture(at)).collect();
     let may_be_packed = |&at: &usize| {
-        scan.contents[at].picture_units > 1 || scan.packets[at].size <= MOST_PLACEHOLDER_BYTES
+        scan.contents[at].picture_units > 1 || scan.packets[at].size <= MAX_PLACEHOLDER_BYTES
     };
     let by_headers = match info.codec {
         CodecId::H264 | CodecId::HEVC if pictures.iter().any(|&at| scan.headers[at].is_field) => {
@@ -53,11 +53,11 @@ pub(super) fn assign(scan: &mut Scan, info: &StreamInfo) -> bool {
 /// HEVC may skip counts on purpose, so their gaps count as losses only if there are no timestamps.
 fn by_counts(scan: &mut Scan, pictures: &[usize], info: &StreamInfo) -> Option<Vec<i64>> {
     let Counts { orders, gaps, ends_in_a_gap } = counts::read(scan, pictures)?;
-    if !info.is_bare && info.has_picture_counts() {
+    if !info.is_elementary && info.has_picture_counts() {
         return gaps.is_empty().then_some(orders);
     }
-    scan.uncounted = gaps;
-    scan.ends_early |= ends_in_a_gap && info.is_bare;
+    scan.count_gaps = gaps;
+    scan.ends_early |= ends_in_a_gap && info.is_elementary;
     Some(orders)
 }
 
@@ -88,7 +88,7 @@ pub(super) fn by_timestamps(
     let mut latest = i64::MIN;
     let is_steady = stamps.iter().all(|&stamp| {
         latest = latest.max(stamp);
-        info.seconds(latest as f64 - stamp as f64) < MOST_REORDERING_SECONDS
+        info.seconds(latest as f64 - stamp as f64) < MAX_REORDERING_SECONDS
     });
     let mut sorted = stamps.clone();
     sorted.sort_unstable();
@@ -99,7 +99,7 @@ pub(super) fn by_timestamps(
         .is_sorted_by(|a, b| b.is_key || a.picture_order < b.picture_order);
     let has_counts = info.has_picture_counts();
     let reorders = if has_counts { !counts_rise } else { pictures.iter().any(is_bidirectional) };
-    let is_usable = !info.is_bare && is_steady && sorted.is_sorted_by(|a, b| a < b);
+    let is_usable = !info.is_elementary && is_steady && sorted.is_sorted_by(|a, b| a < b);
     (is_usable && !(reorders && sorted == stamps)).then_some(stamps)
 }
 

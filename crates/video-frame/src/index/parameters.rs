@@ -13,7 +13,7 @@ use crate::source::Media;
 /// Enough for the NAL units that usually come before a packet's first slice.
 const USUAL_HEAD_BYTES: usize = 128;
 /// Parameter sets are searched for only within this many bytes of a packet's start.
-const MOST_HEAD_BYTES: usize = 1 << 20;
+const MAX_HEAD_BYTES: usize = 1 << 20;
 /// The first bytes of this many key packets are requested together, so that a server can be asked
 /// in parallel.
 const KEYS_AT_ONCE: usize = 128;
@@ -81,7 +81,7 @@ fn read_heads(media: &Media, keys: &[PacketEntry], syntax: Syntax) -> Result<Vec
     let mut file = if keys.is_empty() { return Ok(heads) } else { media.connect()? };
     while !unfinished.is_empty() {
         let next_piece = |at: usize| {
-            let (known, most) = (heads[at].len(), MOST_HEAD_BYTES.min(keys[at].size as usize));
+            let (known, most) = (heads[at].len(), MAX_HEAD_BYTES.min(keys[at].size as usize));
             let needed = syntax.bytes_to_first_slice(&heads[at]).filter(|_| known < most)?;
             let len = needed.saturating_add(USUAL_HEAD_BYTES).max(2 * known).min(most);
             let start = u64::try_from(keys[at].position).ok()?;

@@ -1,7 +1,7 @@
 //! Serialising a frame index.
 //!
 //! The format is: the magic string; the format version, as a little-endian `u32`; the [`Identity`]
-//! and the [`Survey`] in postcard's encoding; and a little-endian XXH3 hash of everything before
+//! and the [`IndexData`] in postcard's encoding; and a little-endian XXH3 hash of everything before
 //! it.
 
 use std::fs::{self, File};
@@ -11,8 +11,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
-use super::losses::MOST_LOST_FRAMES;
-use super::{PacketEntry, Survey};
+use super::losses::MAX_LOST_FRAMES;
+use super::{IndexData, PacketEntry};
 use crate::bitstream::ParameterLog;
 use crate::error::Fault;
 use crate::ffmpeg;
@@ -61,11 +61,11 @@ impl Identity {
 
 pub(crate) fn encode(
     identity: &Identity,
-    survey: &Survey<&[PacketEntry], &ParameterLog>,
+    index_data: &IndexData<&[PacketEntry], &ParameterLog>,
 ) -> Vec<u8> {
     let header = [MAGIC, &VERSION.to_le_bytes()].concat();
-    let mut bytes =
-        postcard::to_extend(&(identity, survey), header).expect("a vector takes any plain data");
+    let mut bytes = postcard::to_extend(&(identity, index_data), header)
+        .expect("a vector takes any plain data");
     bytes.extend(xxh3_64(&bytes).to_le_bytes());
     bytes
 }
@@ -85,7 +85,7 @@ pub(crate) fn may_replace(path: &Path) -> bool {
 /// Deserialises an index; the error says why it is unusable. Returns `None` for a valid index that
 /// must be rebuilt, because it has an earlier format or comes from another FFmpeg version, which
 /// may split the file into different packets.
-pub(crate) fn decode(bytes: &[u8], expected: &Identity) -> Result<Option<Survey>, String> {
+pub(crate) fn decode(bytes: &[u8], expected: &Identity) -> Result<Option<IndexData>, String> {
     const DAMAGED: &str = "it is damaged";
     let rest = bytes.strip_prefix(MAGIC).ok_or("it is not an index")?;
     let (version, rest) = rest.split_first_chunk().ok_or(DAMAGED)?;
@@ -97,7 +97,8 @@ pub(crate) fn decode(bytes: &[u8], expected: &Identity) -> Result<Option<Survey>
     if u64::from_le_bytes(*checksum) != xxh3_64(&bytes[..bytes.len() - checksum.len()]) {
         return Err(DAMAGED.into());
     }
-    let (identity, survey): (Identity, _) = postcard::take_from_bytes(body).map_err(|_| DAMAGED)?;
+    let (identity, index_data): (Identity, _) =
+        postcard::take_from_bytes(body).map_err(|_| DAMAGED)?;
     if (identity.file_size, identity.pieces) != (expected.file_size, expected.pieces) {
         return Err("it is of another file, or the file has changed".into());
     } else if identity.stream != expected.stream {
@@ -106,13 +107,13 @@ pub(crate) fn decode(bytes: &[u8], expected: &Identity) -> Result<Option<Survey>
     } else if identity.ffmpeg != expected.ffmpeg || version == VERSION_WITHOUT_LOSSES {
         return Ok(None);
     }
-    let survey: Survey = postcard::from_bytes(survey).map_err(|_| DAMAGED)?;
-    let lost: u64 = survey.packets.iter().map(|packet| u64::from(packet.lost_before)).sum();
-    if lost > MOST_LOST_FRAMES
-        || !survey.first.size.iter().all(|side| (1..=LARGEST_SIDE).contains(side))
+    let index_data: IndexData = postcard::from_bytes(index_data).map_err(|_| DAMAGED)?;
+    let lost: u64 = index_data.packets.iter().map(|packet| u64::from(packet.lost_before)).sum();
+    if lost > MAX_LOST_FRAMES
+        || !index_data.first.size.iter().all(|side| (1..=LARGEST_SIDE).contains(side))
     {
         Err(DAMAGED.into())
     } else {
-        Ok(Some(survey))
+        Ok(Some(index_data))
     }
 }

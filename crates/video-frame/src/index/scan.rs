@@ -31,12 +31,12 @@ pub(super) struct Scan {
     pub(super) overheads: Vec<(usize, u64)>,
     /// The packets before which the container lists a picture that the parser has merged into
     /// another packet.
-    pub(super) swallowed: Vec<usize>,
+    pub(super) merged: Vec<usize>,
     /// The packets that held a picture, but are too damaged to give its display order.
     pub(super) discarded: Vec<usize>,
     pub(super) parameters: ParameterLog,
     /// The gaps in the picture counts, where pictures are missing.
-    pub(super) uncounted: Vec<Gap>,
+    pub(super) count_gaps: Vec<Gap>,
     /// Whether there is a sign that the file is truncated.
     pub(super) ends_early: bool,
     /// How many seconds of the header's stated duration the demuxer could not reach.
@@ -123,15 +123,15 @@ impl Scan {
     pub(super) fn read(media: &Media, demuxer: &mut Demuxer) -> Result<Self, Fault> {
         let (mut scanner, watcher) = (Scanner::new(demuxer), Watcher::current());
         let is_parsed = demuxer.syntax().is_some();
-        let (mut position, mut has_its_checksum) = (0, Vec::new());
-        let soundness = demuxer.scan(|demuxer, packet| {
+        let (mut position, mut has_valid_checksum) = (0, Vec::new());
+        let integrity = demuxer.scan(|demuxer, packet| {
             position = position.max(packet.position());
             watcher.report(Stage::Indexing, position as u64, demuxer.info().file_size)?;
             if scanner.codec == CodecId::FFV1 {
                 let data = packet.data().unwrap_or_default();
-                let is_sound = |&state: &u32| Crc::Bits32.of(state, &[data]) == state;
+                let is_valid = |&state: &u32| Crc::Bits32.of(state, &[data]) == state;
                 let is_blank = data.iter().all(|&byte| byte == 0);
-                has_its_checksum.push(!is_blank && FFV1_CHECKSUMS.iter().any(is_sound));
+                has_valid_checksum.push(!is_blank && FFV1_CHECKSUMS.iter().any(is_valid));
             }
             // The container can change the configuration with any packet.
             scanner.syntax = demuxer.syntax();
@@ -140,22 +140,22 @@ impl Scan {
             Ok(())
         })?;
         let mut scan = scanner.finish();
-        (scan.ends_early, scan.seconds_unread) = (soundness.ends_early, soundness.seconds_unread);
+        (scan.ends_early, scan.seconds_unread) = (integrity.ends_early, integrity.seconds_unread);
         if is_parsed && demuxer.info().format == "avi" {
-            scan.swallowed = demuxer.ruined_chunks(&scan.packets)?;
+            scan.merged = demuxer.merged_chunks(&scan.packets)?;
         }
         let info = demuxer.info();
         if !info.is_audited() {
-            scan.overheads = soundness.skips;
-        } else if !soundness.skips.is_empty() {
+            scan.overheads = integrity.skips;
+        } else if !integrity.skips.is_empty() {
             let damage = framing::first_break(media, info, &scan.packets, u64::MAX)?;
-            scan.keep_skips_from(damage, &soundness.skips);
+            scan.keep_skips_from(damage, &integrity.skips);
         }
         // FFmpeg verifies these checksums too, but conceals a bad slice without flagging the
         // picture.
-        if has_its_checksum.contains(&true) {
-            for (packet, is_sound) in scan.packets.iter_mut().zip(has_its_checksum) {
-                packet.is_damaged |= !is_sound && packet.size > 0;
+        if has_valid_checksum.contains(&true) {
+            for (packet, is_valid) in scan.packets.iter_mut().zip(has_valid_checksum) {
+                packet.is_damaged |= !is_valid && packet.size > 0;
             }
         }
         Ok(scan)

@@ -12,11 +12,11 @@ use crate::source::Media;
 
 /// Each trial decodes a whole GOP. If more places than this look suspicious, the irregularity is
 /// taken to be normal for the stream.
-const MOST_TRIALS: usize = 4;
+const MAX_TRIALS: usize = 4;
 /// If a stream is ended in the middle of a reordered group, its gaps fall within this many pictures
 /// of the end.
 const LAST_PICTURES: usize = 3;
-const MOST_SKIPPED_PICTURE_BYTES: u32 = 256;
+const MAX_SKIPPED_PICTURE_BYTES: u32 = 256;
 
 /// Each list has packet numbers in ascending order.
 #[derive(Debug, Default)]
@@ -36,7 +36,7 @@ impl Signs {
     pub(super) fn gather(
         scan: &Scan,
         cadence: Option<&Cadence>,
-        is_cut: bool,
+        is_truncated: bool,
         media: &Media,
         info: &StreamInfo,
         reopen: impl Fn() -> Result<Demuxer, Fault>,
@@ -58,7 +58,7 @@ impl Signs {
             || odd_steps.as_ref().is_some_and(|steps| !steps.is_empty());
         // The scan has already checked the framing of an audited container, unless bytes were
         // removed from the file without making the demuxer skip any.
-        let is_checked = info.is_audited() && !(is_cut && scan.after_skips.is_empty());
+        let is_checked = info.is_audited() && !(is_truncated && scan.after_skips.is_empty());
         if may_have_lost && !is_checked {
             let position = framing::first_break(media, info, &scan.packets, u64::MAX)?;
             let after =
@@ -73,12 +73,12 @@ impl Signs {
                 &odd_steps.unwrap_or_default(),
                 &reopen,
             )?);
-        } else if info.is_bare {
+        } else if info.is_elementary {
             signs.breaks.extend(short_groups_that_end_in_damage(scan, &reopen)?);
         }
-        let counted: usize = scan.uncounted.iter().map(|gap| gap.missing as usize).sum();
-        if exact.is_none() && scan.swallowed.len() > counted {
-            signs.breaks.extend(&scan.swallowed);
+        let counted: usize = scan.count_gaps.iter().map(|gap| gap.missing as usize).sum();
+        if exact.is_none() && scan.merged.len() > counted {
+            signs.breaks.extend(&scan.merged);
         }
         signs.breaks.retain(|&at| at < count);
         signs.breaks.sort_unstable();
@@ -88,21 +88,21 @@ impl Signs {
         let is_blank = |packet: &PacketEntry| {
             info.format == "asf"
                 && packet.order.is_none()
-                && packet.size > MOST_SKIPPED_PICTURE_BYTES
+                && packet.size > MAX_SKIPPED_PICTURE_BYTES
         };
-        let is_spoilt = |&at: &usize| {
+        let is_suspect = |&at: &usize| {
             let contents = &scan.contents[at];
             is_blank(&scan.packets[at])
                 || scan.packets[at].is_damaged
                 || !contents.is_well_formed
                 || contents.has_lost_picture
         };
-        signs.near = (0..count).filter(is_spoilt).collect();
-        signs.near.extend([&scan.flagged[..], &scan.swallowed, &signs.breaks].concat());
-        signs.near.extend(scan.uncounted.iter().map(|gap| gap.after));
+        signs.near = (0..count).filter(is_suspect).collect();
+        signs.near.extend([&scan.flagged[..], &scan.merged, &signs.breaks].concat());
+        signs.near.extend(scan.count_gaps.iter().map(|gap| gap.after));
         signs.near.extend(outsized_skips(scan, cadence));
         // Truncation marks the last packets as damaged, which explains no earlier gap.
-        signs.near.retain(|&at| !is_cut || at + 2 < count);
+        signs.near.retain(|&at| !is_truncated || at + 2 < count);
         signs.near.sort_unstable();
         Ok(signs)
     }
@@ -175,19 +175,19 @@ fn unflagged_losses(
         counted.is_some_and(|(counted, usual)| counted as f64 != usual) && are_neighbours
     };
     // Some encoders skip counts whenever they skip a frame.
-    let most = MOST_TRIALS.max(shown.len() / 256).min(64);
+    let most = MAX_TRIALS.max(shown.len() / 256).min(64);
     let (mut skipping, mut others): (Vec<&Gap>, Vec<&Gap>) =
         odd_steps.iter().partition(skips_counts);
     if skipping.len() > most {
         skipping.clear();
     }
-    if others.len() > MOST_TRIALS {
+    if others.len() > MAX_TRIALS {
         others.clear();
     }
     let (unsure, sure): (Vec<&Gap>, Vec<&Gap>) =
         skipping.into_iter().partition(|of| may_be_edited(of));
     let mut losses = Vec::from_iter(sure.iter().map(|step| scan.first_after_loss(step)));
-    for step in unsure.into_iter().take(MOST_TRIALS).chain(others) {
+    for step in unsure.into_iter().take(MAX_TRIALS).chain(others) {
         let after = scan.first_after_loss(step);
         // A demuxer extrapolates missing timestamps, so a gap can appear after the loss.
         let earliest = step.before.min(step.after).min(after).saturating_sub(4);
@@ -212,9 +212,9 @@ fn short_groups_that_end_in_damage(
     let longest = lengths.max().unwrap_or(0);
     let short = Vec::from_iter(keys.windows(2).filter(|pair| pair[1] - pair[0] < longest));
     let mut losses = Vec::new();
-    for pair in short.iter().filter(|_| short.len() <= MOST_TRIALS) {
+    for pair in short.iter().filter(|_| short.len() <= MAX_TRIALS) {
         let is_counted = |gap: &Gap| (pair[0]..=pair[1]).contains(&gap.after);
-        if !scan.uncounted.iter().any(is_counted)
+        if !scan.count_gaps.iter().any(is_counted)
             && trial::finds_damage(scan, pair[0], pair[1] - 1, reopen()?)?
         {
             losses.push(pair[1]);
@@ -226,7 +226,7 @@ fn short_groups_that_end_in_damage(
 /// For NUT, whose framing is not checked: the packets near a gap before which the demuxer skipped
 /// far more bytes than anywhere else.
 fn outsized_skips(scan: &Scan, cadence: Option<&Cadence>) -> Vec<usize> {
-    let Some(Cadence { gaps, .. }) = cadence.filter(|of| of.gaps.len() <= 4 * MOST_TRIALS) else {
+    let Some(Cadence { gaps, .. }) = cadence.filter(|of| of.gaps.len() <= 4 * MAX_TRIALS) else {
         return Vec::new();
     };
     let is_near_a_gap =

@@ -20,7 +20,7 @@ pub(super) fn is_lost(
     let Some(first_frame) = scan.packets.iter().position(|packet| packet.order.is_some()) else {
         return Ok(false);
     };
-    if first_frame > 0 && starts_with_a_ruined_key(scan, media, info, first_frame)? {
+    if first_frame > 0 && starts_with_a_damaged_key(scan, media, info, first_frame)? {
         return Ok(true);
     }
     let first = &scan.packets[first_frame];
@@ -41,7 +41,7 @@ pub(super) fn is_lost(
 
 /// Whether the first packet, which gives no frame, is a damaged key frame. `first_frame` is the
 /// first packet that does give a frame.
-fn starts_with_a_ruined_key(
+fn starts_with_a_damaged_key(
     scan: &Scan,
     media: &Media,
     info: &StreamInfo,
@@ -55,7 +55,7 @@ fn starts_with_a_ruined_key(
     // Parameter sets mark a key frame, except for H.264 and HEVC in a container, which may also
     // repeat them between key frames.
     let has_headers_of_a_key =
-        contents.parameters.is_some() && (info.is_bare || !info.has_picture_counts());
+        contents.parameters.is_some() && (info.is_elementary || !info.has_picture_counts());
     let is_malformed = contents.has_lost_picture || !contents.is_well_formed;
     Ok(has_headers_of_a_key
         || scan.packets[0].is_damaged

@@ -19,7 +19,7 @@ pub(super) fn examine(scan: &mut Scan, info: &StreamInfo) {
     let (suspects, trusted): (Vec<_>, Vec<_>) =
         (first_key..scan.packets.len()).filter(is_picture).partition(is_suspect);
     let stamps: Option<Vec<i64>> = trusted.iter().map(|&at| scan.packets[at].timestamp).collect();
-    let Some(mut stamps) = stamps.filter(|_| !info.is_bare) else { return };
+    let Some(mut stamps) = stamps.filter(|_| !info.is_elementary) else { return };
     stamps.sort_unstable();
     let steps = stamps.windows(2).map(|pair| pair[1] as f64 - pair[0] as f64);
     let Some(period) = usual_step(steps.clone().collect()) else { return };

@@ -7,7 +7,7 @@ use crate::ffmpeg::{CodecId, StreamInfo};
 const DEFAULT_RATE: f64 = 25.0;
 /// In a broadcast stream, a step of more than this many seconds between two frames is a
 /// discontinuity of the clock.
-pub(crate) const MOST_BROADCAST_GAP: f64 = 10.0;
+pub(crate) const MAX_BROADCAST_GAP: f64 = 10.0;
 /// The allowance in seconds for `f64` arithmetic, and for a time that was printed with six
 /// decimals.
 const ROUNDING: f64 = 1e-6;
@@ -35,7 +35,7 @@ impl Timeline {
     /// `index` must have at least one frame.
     pub(crate) fn new(index: &FrameIndex, info: &StreamInfo) -> Self {
         let (stamps, header_rate) = (stamps(index, info), info.frame_rate.unwrap_or(DEFAULT_RATE));
-        let most_gap = if info.is_broadcast { MOST_BROADCAST_GAP } else { f64::INFINITY };
+        let most_gap = if info.is_broadcast { MAX_BROADCAST_GAP } else { f64::INFINITY };
         let mut times: Vec<f64> = Vec::with_capacity(stamps.len() + 1);
         // `clock` pairs a timestamp of the file with its time on the timeline. `anchor` is the last
         // frame that was timed by its timestamp, and that time.
@@ -62,7 +62,7 @@ impl Timeline {
         let rate = rate.unwrap_or(header_rate);
         let tick = info.seconds(1.0).min(COARSEST_ROUNDED_TICK);
         let stated = Some(info.seconds(last_duration(index, info)))
-            .filter(|&seconds| seconds > 0.0 && !info.is_bare);
+            .filter(|&seconds| seconds > 0.0 && !info.is_elementary);
         let end = times[last] + stated.unwrap_or(1.0 / rate);
         let even_end = times.len() as f64 / rate;
         times.push(if (end - even_end).abs() <= 2.0 * tick { even_end } else { end });
@@ -72,7 +72,8 @@ impl Timeline {
             let stamp = index.packets()[index.frames()[frame]?].timestamp?;
             Some(info.seconds(stamp as f64) - times[frame])
         };
-        let start = (0..=last).find_map(shown_at).filter(|_| info.is_broadcast && !info.is_bare);
+        let start =
+            (0..=last).find_map(shown_at).filter(|_| info.is_broadcast && !info.is_elementary);
         let unwrapped = stamps[0].and_then(wrapped_below_zero).filter(|_| info.format == "ogg");
         let first = unwrapped.map(i64::from).or(stamps[0]);
         let start = start.or(first.map(|stamp| info.seconds(stamp as f64))).unwrap_or(0.0);
@@ -186,7 +187,10 @@ fn stamps(index: &FrameIndex, info: &StreamInfo) -> Vec<Option<i64>> {
     decoded.extend((0..last_decoded).filter(|&at| packets[at].order > last_order));
     decoded.sort_unstable();
     let list = |packets: &[usize], stamp: fn(&PacketEntry) -> Option<i64>| -> Vec<Option<i64>> {
-        packets.iter().map(|&at| stamp(&index.packets()[at]).filter(|_| !info.is_bare)).collect()
+        packets
+            .iter()
+            .map(|&at| stamp(&index.packets()[at]).filter(|_| !info.is_elementary))
+            .collect()
     };
     let known = |stamps: &[Option<i64>]| stamps.iter().flatten().count();
     let own = list(&shown, |packet| packet.timestamp);

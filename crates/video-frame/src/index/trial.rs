@@ -3,7 +3,7 @@
 use super::hash;
 use super::scan::Scan;
 use crate::error::{Fault, unless_damaged};
-use crate::ffmpeg::{Decoder, Demuxer, Landmark, Threading, prepend};
+use crate::ffmpeg::{Decoder, Demuxer, SeekTarget, Threading, prepend};
 use crate::progress::{Stage, report};
 
 /// Whether the decoder finds damage in any packet from `first` to `last`, inclusive. The container
@@ -26,7 +26,7 @@ pub(super) fn finds_damage(
     // Seek to an earlier packet, because the parser's first packet after a seek may be incomplete.
     let earlier = packets[..key.saturating_sub(1)].iter().rfind(|packet| packet.position > 0);
     if let Some(earlier) = earlier {
-        unless_damaged(demuxer.seek(Landmark::Byte(earlier.position)))?;
+        unless_damaged(demuxer.seek(SeekTarget::Byte(earlier.position)))?;
     }
     let is_key = |packet: &_| Some(hash(packet)) == packets[key].hash;
     let mut next = loop {

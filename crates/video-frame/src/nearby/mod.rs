@@ -10,7 +10,7 @@ mod cost;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use self::choice::Place;
+use self::choice::Candidate;
 use self::cost::Cost;
 use crate::VideoDecoder;
 use crate::bitstream::references::Picture;
@@ -19,7 +19,7 @@ use crate::index::FrameIndex;
 
 /// The search radius is reduced so that at most this many frames are considered, which takes a
 /// tenth of a second.
-const MOST_CANDIDATES: usize = 1 << 21;
+const MAX_CANDIDATES: usize = 1 << 21;
 /// This many packets at the start of a GOP are cheap, whatever their references are.
 const PACKETS_OF_A_START: usize = 8;
 /// Headers are read this many packets beyond the first choice, which covers the usual B-frame
@@ -27,7 +27,7 @@ const PACKETS_OF_A_START: usize = 8;
 const PACKETS_OF_A_HIERARCHY: usize = 32;
 /// The cost of a frame that is known to be undecodable. It is so high that the frame is chosen only
 /// if there is no alternative.
-const UNSOUND: u64 = 1 << 48;
+const UNDECODABLE_COST: u64 = 1 << 48;
 /// The allowance for rounding in a difference of two times.
 const ROUNDING: f64 = 1e-9;
 
@@ -52,7 +52,7 @@ pub(crate) fn move_clips(
     let search = Search {
         video,
         seconds: seconds + ROUNDING,
-        reach: MOST_CANDIDATES / 2 / frames.max(1),
+        reach: MAX_CANDIDATES / 2 / frames.max(1),
         clips,
         starting_at: &starting_at,
     };
@@ -60,7 +60,8 @@ pub(crate) fn move_clips(
     let choose = |costs: &mut Costs<'_>| {
         let next_starts = by_start.keys().skip(1).copied().chain([usize::MAX]);
         let lists = by_start.values().zip(next_starts);
-        let starts = choice::cheapest(lists.map(|(same, next)| search.places(same, next, costs)));
+        let starts =
+            choice::cheapest(lists.map(|(same, next)| search.candidates(same, next, costs)));
         let start_of = BTreeMap::from_iter(by_start.keys().zip(starts));
         let mut moved = Vec::with_capacity(frames);
         for (clip, asked) in clips.iter().enumerate() {
@@ -101,26 +102,26 @@ impl Search<'_> {
 
     /// The candidate positions for the clips `same`, which all start on one frame. `next` is the
     /// requested start of the next clip.
-    fn places(&self, same: &[usize], next: usize, costs: &mut Costs<'_>) -> Vec<Place> {
+    fn candidates(&self, same: &[usize], next: usize, costs: &mut Costs<'_>) -> Vec<Candidate> {
         let asked = self.clips[same[0]][0];
         let is_near = |&frame: &usize| self.is_near(asked, frame);
         let earlier = (0..asked).rev().take(self.reach).take_while(is_near).count();
         let later = (asked + 1..self.video.metadata().num_frames).take(self.reach);
         let overlaps = same.iter().flat_map(|&clip| self.clips[clip]).any(|&frame| frame >= next);
         let mut frames = Vec::new();
-        let place = |start: usize| {
+        let candidate = |start: usize| {
             frames.clear();
             same.iter().all(|&clip| self.append(clip, start, &mut frames)).then_some(())?;
             frames.sort_unstable();
             frames.dedup();
-            let mut place = costs.place(&frames);
-            place.distance = start.abs_diff(asked) as u64;
+            let mut candidate = costs.candidate(&frames);
+            candidate.distance = start.abs_diff(asked) as u64;
             // Moving never makes clips overlap, and never increases an existing overlap.
-            place.next_from =
+            candidate.next_from =
                 if overlaps { start + (next - asked) } else { frames[frames.len() - 1] + 1 };
-            Some(place)
+            Some(candidate)
         };
-        (asked - earlier..=asked).chain(later.take_while(is_near)).filter_map(place).collect()
+        (asked - earlier..=asked).chain(later.take_while(is_near)).filter_map(candidate).collect()
     }
 }
 
@@ -149,7 +150,7 @@ impl<'a> Costs<'a> {
     /// The key packet of a frame's GOP, and the frame's own packet; `None` if the frame is known to
     /// be undecodable.
     fn locate(&self, frame: usize) -> Option<(usize, usize)> {
-        let packet = self.video.index().sound_packet(frame).ok()?;
+        let packet = self.video.index().decodable_packet(frame).ok()?;
         Some((self.video.index().key_for(packet).unwrap_or(0), packet))
     }
 
@@ -163,30 +164,31 @@ impl<'a> Costs<'a> {
     }
 
     /// The candidate that consists of `frames`, which must be ascending.
-    fn place(&mut self, frames: &[usize]) -> Place {
-        let mut place = Place {
+    fn candidate(&mut self, frames: &[usize]) -> Candidate {
+        let mut candidate = Candidate {
             frame: frames[0],
             next_from: 0,
             distance: 0,
             cost: 0,
             groups: [usize::MAX; 2],
-            spares: 0,
+            shared_cost: 0,
         };
         for &frame in frames {
             let Some((key, cost)) = self.of_frame(frame) else {
-                place.cost = place.cost.saturating_add(UNSOUND);
+                candidate.cost = candidate.cost.saturating_add(UNDECODABLE_COST);
                 continue;
             };
-            let walked = if key == place.groups[1] { place.spares } else { 0 };
-            place.cost = place.cost.saturating_add(cost.trunk.saturating_sub(walked) + cost.branch);
-            place.spares = cost.trunk.max(walked);
-            place.groups = [place.groups[0].min(key), key];
+            let walked = if key == candidate.groups[1] { candidate.shared_cost } else { 0 };
+            candidate.cost =
+                candidate.cost.saturating_add(cost.trunk.saturating_sub(walked) + cost.branch);
+            candidate.shared_cost = cost.trunk.max(walked);
+            candidate.groups = [candidate.groups[0].min(key), key];
         }
         // Sharing a key frame counts as no saving. Otherwise two frames that could each use their
         // own key frame would crowd around one, and show nearly the same picture.
-        let key_cost = self.groups.get(&place.groups[1]).map_or(0, |costs| costs[0].trunk);
-        place.spares = place.spares.saturating_sub(key_cost);
-        place
+        let key_cost = self.groups.get(&candidate.groups[1]).map_or(0, |costs| costs[0].trunk);
+        candidate.shared_cost = candidate.shared_cost.saturating_sub(key_cost);
+        candidate
     }
 
     /// Replaces the guessed references with those from the headers, in each GOP that `frames` reach

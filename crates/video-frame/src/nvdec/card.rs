@@ -24,14 +24,14 @@ use crate::progress::{Stage, report};
 const PARTS_OF_MEMORY: usize = 8;
 /// Each engine serves one run at a time, and also this many sequential reads, which pause between
 /// requests.
-const WALKS_PER_ENGINE: usize = 2;
+const SEQUENTIAL_READS_PER_ENGINE: usize = 2;
 /// This limit includes idle decoders.
-const DECODERS_PER_ENGINE: usize = 1 + WALKS_PER_ENGINE;
+const DECODERS_PER_ENGINE: usize = 1 + SEQUENTIAL_READS_PER_ENGINE;
 /// A decoder's capacity is rounded up to the largest block size of any codec, so that more streams
 /// fit it.
 const BLOCK_SIDE: usize = 128;
 /// How often a run that is waiting for a decoder checks for cancellation.
-const PATIENCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(super) struct Card {
@@ -48,9 +48,9 @@ struct State {
     runs: Leases,
     /// The leases of sequential reads, which are kept between requests. No run waits for these,
     /// because they may never end.
-    walks: Leases,
+    sequential_reads: Leases,
     /// These three fields are described in [`Load`].
-    making: usize,
+    creating: usize,
     backlog: f64,
     forgone: f64,
 }
@@ -70,33 +70,37 @@ struct Limits {
 impl State {
     /// The smallest idle decoder that is large enough for `shape`.
     fn best_idle(&self, shape: Shape) -> Option<usize> {
-        let fitting = (0..self.idle.len()).rev().filter(|&at| self.idle[at].room().holds(shape));
-        fitting.min_by_key(|&at| self.idle[at].room().size.iter().product::<usize>())
+        let fitting =
+            (0..self.idle.len()).rev().filter(|&at| self.idle[at].capacity().holds(shape));
+        fitting.min_by_key(|&at| self.idle[at].capacity().size.iter().product::<usize>())
     }
 
     fn has_room_for_run(&self, bytes: usize, limits: Limits) -> bool {
-        let Self { runs, walks, .. } = self;
+        let Self { runs, sequential_reads, .. } = self;
         runs.count == 0
-            || runs.count < limits.engines && runs.bytes + walks.bytes + bytes <= limits.bytes
+            || runs.count < limits.engines
+                && runs.bytes + sequential_reads.bytes + bytes <= limits.bytes
     }
 
-    fn has_room_for_walk(&self, bytes: usize, limits: Limits) -> bool {
-        let Self { runs, walks, .. } = self;
-        walks.count < WALKS_PER_ENGINE * limits.engines
-            && walks.bytes + bytes <= limits.bytes / 2
-            && runs.bytes + walks.bytes + bytes <= limits.bytes
+    fn has_room_for_sequential_read(&self, bytes: usize, limits: Limits) -> bool {
+        let Self { runs, sequential_reads, .. } = self;
+        sequential_reads.count < SEQUENTIAL_READS_PER_ENGINE * limits.engines
+            && sequential_reads.bytes + bytes <= limits.bytes / 2
+            && runs.bytes + sequential_reads.bytes + bytes <= limits.bytes
     }
 
-    fn leases(&mut self, is_walk: bool) -> &mut Leases {
-        if is_walk { &mut self.walks } else { &mut self.runs }
+    fn leases(&mut self, is_sequential: bool) -> &mut Leases {
+        if is_sequential { &mut self.sequential_reads } else { &mut self.runs }
     }
 
     /// Removes and returns the idle decoders that exceed the limits.
     fn surplus(&mut self, limits: Limits) -> Vec<HardwareDecoder> {
-        let (mut count, mut bytes) =
-            (self.runs.count + self.walks.count, self.runs.bytes + self.walks.bytes);
+        let (mut count, mut bytes) = (
+            self.runs.count + self.sequential_reads.count,
+            self.runs.bytes + self.sequential_reads.bytes,
+        );
         let is_allowed = |decoder: &&HardwareDecoder| {
-            (count, bytes) = (count + 1, bytes + decoder.room().bytes());
+            (count, bytes) = (count + 1, bytes + decoder.capacity().bytes());
             count == 1 || count <= DECODERS_PER_ENGINE * limits.engines && bytes <= limits.bytes
         };
         let allowed = self.idle.iter().rev().take_while(is_allowed).count();
@@ -121,18 +125,19 @@ impl Card {
             let engines = capabilities.map_or(1, |of| usize::from(of.engines).max(1));
             let limits = Limits { engines, bytes: memory / PARTS_OF_MEMORY };
             let idle = state.best_idle(shape);
-            let room = match (idle, &capabilities) {
-                (Some(at), _) => state.idle[at].room(),
-                (None, Some(capabilities)) => room_for(shape, &state.idle, capabilities),
+            let capacity = match (idle, &capabilities) {
+                (Some(at), _) => state.idle[at].capacity(),
+                (None, Some(capabilities)) => capacity_for(shape, &state.idle, capabilities),
                 (None, None) => shape,
             };
-            let is_walk = demand.is_walk && state.has_room_for_walk(room.bytes(), limits);
+            let is_sequential = demand.is_sequential
+                && state.has_room_for_sequential_read(capacity.bytes(), limits);
             let load = Load {
                 engines,
-                running: state.runs.count + state.walks.count,
-                has_room: is_walk || state.has_room_for_run(room.bytes(), limits),
+                running: state.runs.count + state.sequential_reads.count,
+                has_room: is_sequential || state.has_room_for_run(capacity.bytes(), limits),
                 is_warm: idle.is_some(),
-                making: state.making,
+                creating: state.creating,
                 backlog: state.backlog,
                 forgone: state.forgone,
             };
@@ -141,7 +146,7 @@ impl Card {
                 (true, false) => Choice::Wait,
                 // A sequential read that cannot keep its decoder would restart from a key frame at
                 // each request.
-                (false, _) if demand.is_walk && !is_walk => return Ok(None),
+                (false, _) if demand.is_sequential && !is_sequential => return Ok(None),
                 (false, _) => cost::choose(demand.estimate, demand.later_seconds, load),
             };
             let seconds = demand.estimate.on_engine;
@@ -159,18 +164,18 @@ impl Card {
                 }
                 (Choice::Wait, _) => {
                     state.backlog += seconds;
-                    let woken = card.lease_ended.wait_timeout(state, PATIENCE);
+                    let woken = card.lease_ended.wait_timeout(state, POLL_INTERVAL);
                     woken.unwrap_or_else(PoisonError::into_inner).0.backlog -= seconds;
                     report(Stage::Waiting, 0, None)?;
                 }
                 (Choice::Nvdec, Some(capabilities)) => {
                     let context = Context::of(device)?;
                     let decoder = idle.map(|at| state.idle.remove(at));
-                    let account = Account { is_walk, seconds, bytes: room.bytes() };
+                    let account = Account { is_sequential, seconds, bytes: capacity.bytes() };
                     account.open(&mut state);
-                    let is_making = decoder.is_none();
-                    if is_making {
-                        (state.making, state.forgone) = (state.making + 1, 0.0);
+                    let is_creating = decoder.is_none();
+                    if is_creating {
+                        (state.creating, state.forgone) = (state.creating + 1, 0.0);
                     }
                     let surplus = state.surplus(limits);
                     // Destroying a decoder is slow, so the lock is released first.
@@ -181,9 +186,9 @@ impl Card {
                         capabilities,
                         limits,
                         account,
-                        room,
+                        capacity,
                         decoder,
-                        is_making,
+                        is_creating,
                     }));
                 }
             }
@@ -193,32 +198,33 @@ impl Card {
 
 /// The capacity of a new decoder for `shape`. It also covers an idle decoder that proved too small,
 /// so that files of many sizes soon need no more decoders.
-fn room_for(shape: Shape, idle: &[HardwareDecoder], capabilities: &Capabilities) -> Shape {
+fn capacity_for(shape: Shape, idle: &[HardwareDecoder], capabilities: &Capabilities) -> Shape {
     let rounded = shape.size.map(|side| side.next_multiple_of(BLOCK_SIDE));
-    let too_small = idle.iter().map(HardwareDecoder::room).rfind(|of| of.coding == shape.coding);
+    let too_small =
+        idle.iter().map(HardwareDecoder::capacity).rfind(|of| of.coding == shape.coding);
     let joined = too_small.map(|other| [0, 1].map(|axis| other.size[axis].max(rounded[axis])));
-    let mut rooms = joined.into_iter().chain([rounded]).map(|size| Shape { size, ..shape });
-    rooms.find(|room| room.check_support(capabilities).is_ok()).unwrap_or(shape)
+    let mut capacities = joined.into_iter().chain([rounded]).map(|size| Shape { size, ..shape });
+    capacities.find(|capacity| capacity.check_support(capabilities).is_ok()).unwrap_or(shape)
 }
 
 /// A lease's contribution to the totals in its card's state.
 #[derive(Clone, Copy)]
 struct Account {
-    is_walk: bool,
+    is_sequential: bool,
     seconds: f64,
     bytes: usize,
 }
 
 impl Account {
     fn open(self, state: &mut State) {
-        let Leases { count, bytes } = *state.leases(self.is_walk);
-        *state.leases(self.is_walk) = Leases { count: count + 1, bytes: bytes + self.bytes };
+        let Leases { count, bytes } = *state.leases(self.is_sequential);
+        *state.leases(self.is_sequential) = Leases { count: count + 1, bytes: bytes + self.bytes };
         state.backlog += self.seconds;
     }
 
     fn close(self, state: &mut State) {
-        let Leases { count, bytes } = *state.leases(self.is_walk);
-        *state.leases(self.is_walk) = Leases { count: count - 1, bytes: bytes - self.bytes };
+        let Leases { count, bytes } = *state.leases(self.is_sequential);
+        *state.leases(self.is_sequential) = Leases { count: count - 1, bytes: bytes - self.bytes };
         state.backlog -= self.seconds;
     }
 }
@@ -232,20 +238,20 @@ pub(super) struct Lease {
     capabilities: Capabilities,
     limits: Limits,
     account: Account,
-    room: Shape,
+    capacity: Shape,
     /// A new decoder is created only after the parser has reported what the stream needs.
     decoder: Option<HardwareDecoder>,
     /// Whether the card counts this lease's decoder as still being created.
-    is_making: bool,
+    is_creating: bool,
 }
 
 impl Lease {
     pub(super) fn coding(&self) -> Coding {
-        self.room.coding
+        self.capacity.coding
     }
 
-    pub(super) fn is_walk(&self) -> bool {
-        self.account.is_walk
+    pub(super) fn is_sequential(&self) -> bool {
+        self.account.is_sequential
     }
 
     pub(super) fn decoder(&self) -> Option<&HardwareDecoder> {
@@ -255,17 +261,17 @@ impl Lease {
     /// Creates or reconfigures the decoder for a sequence of this shape.
     pub(super) fn configure(&mut self, shape: Shape) -> Result<(), Fault> {
         shape.check_support(&self.capabilities)?;
-        if let Some(decoder) = self.decoder.as_mut().filter(|of| of.room().holds(shape))
+        if let Some(decoder) = self.decoder.as_mut().filter(|of| of.capacity().holds(shape))
             && decoder.reconfigure(shape).is_ok()
         {
             return Ok(());
         }
         // The old decoder is freed first, so that two decoders' memory is never held at once.
         self.decoder = None;
-        let room = if self.room.holds(shape) { self.room.size } else { shape.size };
-        self.decoder = Some(HardwareDecoder::new(self.context, shape, room)?);
+        let capacity = if self.capacity.holds(shape) { self.capacity.size } else { shape.size };
+        self.decoder = Some(HardwareDecoder::new(self.context, shape, capacity)?);
         if let Some(card) = self.card.upgrade() {
-            lock(&card.state).making -= usize::from(std::mem::take(&mut self.is_making));
+            lock(&card.state).creating -= usize::from(std::mem::take(&mut self.is_creating));
         }
         Ok(())
     }
@@ -278,7 +284,7 @@ impl Drop for Lease {
         let Some(card) = self.card.upgrade() else { return };
         let mut state = lock(&card.state);
         self.account.close(&mut state);
-        state.making -= usize::from(self.is_making);
+        state.creating -= usize::from(self.is_creating);
         state.idle.extend(decoder);
         let surplus = state.surplus(self.limits);
         drop((state, surplus));

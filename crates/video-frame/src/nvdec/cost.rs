@@ -9,7 +9,7 @@ use crate::ffmpeg::CodecId;
 
 /// The time to create a hardware decoder, as TorchCodec's authors report it for an H100. Decoders
 /// that are created at the same time are assumed to wait for each other.
-pub(super) const MAKING: f64 = 60e-3;
+pub(super) const CREATION_SECONDS: f64 = 60e-3;
 /// The fixed cost of a run: reading its headers, creating its parser, and waiting for its last
 /// picture.
 const ENGINE_PER_RUN: f64 = 2e-3;
@@ -18,13 +18,13 @@ const ENGINE_PER_PICTURE: f64 = 0.2e-3;
 const ENGINE_PER_KEPT_PICTURE: f64 = 0.05e-3;
 /// A factor on an engine's time, so that a near tie goes to the CPU. The published rates are an
 /// engine's best case, and many cores are faster than the rates here.
-const HANDICAP_OF_AN_ENGINE: f64 = 1.5;
+const ENGINE_HANDICAP: f64 = 1.5;
 /// The cost of packing a picture's planes and starting their upload.
 const UPLOAD_PER_PIXEL: f64 = 0.2e-9;
 /// A codec's threads wait for each other's pictures, so each extra thread adds only this fraction
 /// of a core.
 const GAIN_OF_A_THREAD: f64 = 0.5;
-const MOST_USEFUL_THREADS: usize = 16;
+const MAX_USEFUL_THREADS: usize = 16;
 
 /// The decoding time per pixel and per compressed byte.
 #[derive(Clone, Copy)]
@@ -77,14 +77,14 @@ pub(crate) struct Estimate {
 impl Work {
     pub(crate) fn estimate(&self) -> Estimate {
         let ([core, engine], kept) = (Rate::of(self.codec), self.kept_pictures as f64);
-        let further_threads = self.cores.clamp(1, MOST_USEFUL_THREADS) - 1;
+        let further_threads = self.cores.clamp(1, MAX_USEFUL_THREADS) - 1;
         let decoding = core.time(self) / (1.0 + further_threads as f64 * GAIN_OF_A_THREAD);
         let uploading = kept * self.pixels as f64 * UPLOAD_PER_PIXEL;
         let on_engine = ENGINE_PER_RUN
             + engine.time(self)
             + self.pictures as f64 * ENGINE_PER_PICTURE
             + kept * ENGINE_PER_KEPT_PICTURE;
-        Estimate { on_cpu: decoding + uploading, on_engine: on_engine * HANDICAP_OF_AN_ENGINE }
+        Estimate { on_cpu: decoding + uploading, on_engine: on_engine * ENGINE_HANDICAP }
     }
 }
 
@@ -106,7 +106,7 @@ pub(super) struct Load {
     /// Whether an idle decoder fits the run.
     pub(super) is_warm: bool,
     /// How many decoders are being created.
-    pub(super) making: usize,
+    pub(super) creating: usize,
     /// The engine time of the runs that have a decoder or wait for one.
     pub(super) backlog: f64,
     /// The time that runs have lost for lack of a decoder, since the last one was created.
@@ -142,8 +142,8 @@ pub(super) fn choose(run: Estimate, later: f64, load: Load) -> Choice {
     // A new decoder may repay its cost within this run. Otherwise it is created once the lack of
     // one has cost as much as creating it (the ski rental rule). A steady workload then gets a
     // decoder, and a brief one never pays more than double.
-    let repays_now = saving > MAKING * (1 + load.making) as f64;
-    let is_overdue = load.making == 0 && load.forgone >= MAKING;
+    let repays_now = saving > CREATION_SECONDS * (1 + load.creating) as f64;
+    let is_overdue = load.creating == 0 && load.forgone >= CREATION_SECONDS;
     if load.is_warm || repays_now || is_overdue {
         Choice::Nvdec
     } else {
@@ -160,7 +160,7 @@ mod tests {
         running: 0,
         has_room: true,
         is_warm: true,
-        making: 0,
+        creating: 0,
         backlog: 0.0,
         forgone: 0.0,
     };
@@ -192,15 +192,16 @@ mod tests {
 
     #[test]
     fn a_decoder_is_made_at_once_only_for_a_run_that_repays_it() {
-        let run = Estimate { on_cpu: 2.0 * MAKING, on_engine: 0.5 * MAKING };
+        let run = Estimate { on_cpu: 2.0 * CREATION_SECONDS, on_engine: 0.5 * CREATION_SECONDS };
         assert_eq!(choose(run, 0.0, COLD), Choice::Nvdec);
-        let behind_another = Load { running: 1, making: 1, ..COLD };
+        let behind_another = Load { running: 1, creating: 1, ..COLD };
         assert!(matches!(choose(run, 0.0, behind_another), Choice::Cpu { .. }));
     }
 
     #[test]
     fn a_steady_workload_of_short_runs_gets_a_decoder_once_it_has_lost_the_price_of_one() {
-        let (run, mut load) = (Estimate { on_cpu: 0.4 * MAKING, on_engine: 0.1 * MAKING }, COLD);
+        let (run, mut load) =
+            (Estimate { on_cpu: 0.4 * CREATION_SECONDS, on_engine: 0.1 * CREATION_SECONDS }, COLD);
         let mut runs_on_cpu = 0;
         while let Choice::Cpu { forgone } = choose(run, 0.0, load) {
             load.forgone += forgone;

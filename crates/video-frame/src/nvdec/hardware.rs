@@ -16,7 +16,7 @@ use crate::error::Fault;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
     InProgress,
-    Sound,
+    Intact,
     Damaged,
     /// The hardware reports no status for this codec.
     Unknown,
@@ -26,7 +26,7 @@ pub(super) enum Verdict {
 pub(super) struct HardwareDecoder {
     context: Context,
     handle: Handle,
-    room: Shape,
+    capacity: Shape,
     shape: Shape,
     /// Whether a call has failed, so that the decoder must not be reused.
     has_failed: Cell<bool>,
@@ -61,8 +61,8 @@ impl HardwareDecoder {
             context.enter(|api| unsafe { (api.cuvidCreateDecoder)(&mut handle, &mut creation) })?;
         check("cuvidCreateDecoder", status)?;
         tracing::debug!(?shape, ?largest_size, "made a hardware decoder");
-        let room = Shape { size: largest_size, ..shape };
-        Ok(Self { context, handle, room, shape, has_failed: Cell::new(false) })
+        let capacity = Shape { size: largest_size, ..shape };
+        Ok(Self { context, handle, capacity, shape, has_failed: Cell::new(false) })
     }
 
     pub(super) fn has_failed(&self) -> bool {
@@ -74,8 +74,8 @@ impl HardwareDecoder {
             .inspect_err(|_| self.has_failed.set(true))
     }
 
-    pub(super) fn room(&self) -> Shape {
-        self.room
+    pub(super) fn capacity(&self) -> Shape {
+        self.capacity
     }
 
     pub(super) fn shape(&self) -> Shape {
@@ -86,7 +86,7 @@ impl HardwareDecoder {
     /// [hold](Shape::holds) `shape`.
     pub(super) fn reconfigure(&mut self, shape: Shape) -> Result<(), Fault> {
         // A decoder never releases surfaces, so a sequence that needs fewer changes nothing.
-        let shape = Shape { surfaces: shape.surfaces.max(self.room.surfaces), ..shape };
+        let shape = Shape { surfaces: shape.surfaces.max(self.capacity.surfaces), ..shape };
         if shape == self.shape {
             return Ok(());
         }
@@ -101,7 +101,7 @@ impl HardwareDecoder {
         self.call("cuvidReconfigureDecoder", |api| unsafe {
             (api.cuvidReconfigureDecoder)(self.handle, &mut changes)
         })?;
-        (self.shape, self.room.surfaces) = (shape, shape.surfaces);
+        (self.shape, self.capacity.surfaces) = (shape, shape.surfaces);
         Ok(())
     }
 
@@ -128,7 +128,7 @@ impl HardwareDecoder {
         Ok(match report.status {
             0 => Verdict::Unknown,
             1 => Verdict::InProgress,
-            2 => Verdict::Sound,
+            2 => Verdict::Intact,
             _ => Verdict::Damaged,
         })
     }

@@ -76,7 +76,7 @@ pub(crate) struct Demand {
     /// Whether the run must use NVDEC, whatever the estimate says.
     pub(crate) is_forced: bool,
     /// Whether the run would keep the decoder for the caller's next request.
-    pub(crate) is_walk: bool,
+    pub(crate) is_sequential: bool,
 }
 
 /// Decodes the packets of one run into pictures on a GPU. It must not be used after a fault.
@@ -110,7 +110,7 @@ impl Decoder {
 
     /// Whether this decoder's lease allows it to be kept between requests.
     pub(crate) fn may_be_kept(&self) -> bool {
-        self.parser.listener().is_walk()
+        self.parser.listener().is_sequential()
     }
 
     /// Sends packet `number`. Unless `may_be_wanted` is true, its picture is returned without

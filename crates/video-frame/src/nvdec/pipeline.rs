@@ -114,8 +114,8 @@ impl Pipeline {
         self.queue.device()
     }
 
-    pub(super) fn is_walk(&self) -> bool {
-        self.lease.is_walk()
+    pub(super) fn is_sequential(&self) -> bool {
+        self.lease.is_sequential()
     }
 
     /// Records the packet that the parser is given next.

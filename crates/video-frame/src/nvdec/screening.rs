@@ -73,7 +73,7 @@ impl Screening {
         }
         let is_key = headers.is_key
             && headers.kind == Some(PictureType::Intra)
-            && self.syntax.is_none_or(|syntax| syntax.allows_a_start(data));
+            && self.syntax.is_none_or(|syntax| syntax.is_random_access_point(data));
         if self.codec == CodecId::AV1 && is_key && !is_plain_av1_key(data) {
             return Err(refusal("AV1 with layers, a render size or other unusual headers"));
         }

@@ -8,7 +8,7 @@ use crate::ffmpeg::{CodecId, Description};
 /// Surfaces in addition to those that the codec needs, so that an engine can work ahead.
 pub(super) const SPARE_SURFACES: u8 = 4;
 /// The most that any codec needs is 16 for references and one for the current picture.
-const MOST_SURFACES: u8 = 17 + SPARE_SURFACES;
+const MAX_SURFACES: u8 = 17 + SPARE_SURFACES;
 /// A surface is mapped only while its copy is enqueued.
 pub(super) const OUTPUT_SURFACES: u8 = 2;
 /// The memory that a decoder uses in addition to its surfaces.
@@ -70,7 +70,7 @@ pub(super) struct Shape {
 impl Shape {
     /// The shape to plan for before the parser has seen the stream, given its visible size.
     pub(super) fn expected(coding: Coding, size: [usize; 2]) -> Self {
-        Self { coding, size, surfaces: MOST_SURFACES }
+        Self { coding, size, surfaces: MAX_SURFACES }
     }
 
     /// Whether a decoder with the capacity `self` can be reconfigured for `other`.
@@ -89,7 +89,7 @@ impl Shape {
     /// more surfaces later. A quarter is added for padding and motion vectors.
     pub(super) fn bytes(self) -> usize {
         let surface: usize = self.surface_extent().iter().product();
-        FIXED_BYTES + surface * usize::from(MOST_SURFACES + OUTPUT_SURFACES) / 4 * 5
+        FIXED_BYTES + surface * usize::from(MAX_SURFACES + OUTPUT_SURFACES) / 4 * 5
     }
 
     /// Rejects a shape that a GPU with these capabilities cannot decode.

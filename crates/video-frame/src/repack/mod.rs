@@ -160,7 +160,7 @@ impl RepackOptions {
             .codec(&self.codec)
             .quality(self.quality)
             .key_interval(self.key_interval);
-        encoding.is_for_sampling = true;
+        encoding.favours_decoding_speed = true;
         encoding
     }
 

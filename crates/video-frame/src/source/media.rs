@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use core_types::internal::lock;
 
 use super::http::HttpSource;
-use super::{Place, ReadSeek, Source, url};
+use super::{Origin, ReadSeek, Source, url};
 use crate::error::Fault;
 use crate::ffmpeg::Connection;
 
@@ -111,8 +111,8 @@ impl ReadAt for Media {
     fn read_at(&mut self, buffer: &mut [u8], position: u64) -> Result<usize, Fault> {
         let mut attempt = || match (&self.file, &*self.source.0) {
             (Some(file), _) => file.read_at(buffer, position),
-            (_, Place::Reader { reader, process }) => {
-                let mut reader = take_turn(reader, *process)?;
+            (_, Origin::Reader { reader, process }) => {
+                let mut reader = lock_reader(reader, *process)?;
                 reader.seek(SeekFrom::Start(position))?;
                 // A faulty reader may report more bytes than the buffer holds.
                 reader.read(buffer).map(|count| count.min(buffer.len()))
@@ -133,8 +133,8 @@ impl ReadAt for Media {
     fn size(&mut self) -> Option<u64> {
         match (&self.file, &*self.source.0) {
             (Some(file), _) => file.metadata().ok().map(|metadata| metadata.len()),
-            (_, Place::Reader { reader, process }) => {
-                take_turn(reader, *process).ok()?.seek(SeekFrom::End(0)).ok()
+            (_, Origin::Reader { reader, process }) => {
+                lock_reader(reader, *process).ok()?.seek(SeekFrom::End(0)).ok()
             }
             _ => self.as_bytes().map(|bytes| bytes.len() as u64),
         }
@@ -154,7 +154,7 @@ fn open_regular_file(path: &Path) -> Result<File, Fault> {
     }
 }
 
-fn take_turn(
+fn lock_reader(
     reader: &Mutex<Box<dyn ReadSeek>>,
     owner: u32,
 ) -> io::Result<MutexGuard<'_, Box<dyn ReadSeek>>> {

@@ -18,9 +18,9 @@ use std::{fmt, process};
 /// A string or a path converts to a file on disk, and is never interpreted as a URL or a pattern.
 /// Only [`Source::url`] uses the network.
 #[derive(Clone)]
-pub struct Source(Arc<Place>);
+pub struct Source(Arc<Origin>);
 
-enum Place {
+enum Origin {
     Path(PathBuf),
     Url(String),
     Images(Vec<Source>),
@@ -38,7 +38,7 @@ impl<T: Read + Seek + Send> ReadSeek for T {}
 impl Source {
     /// A file on disk.
     pub fn path(path: impl Into<PathBuf>) -> Self {
-        Self(Arc::new(Place::Path(path.into())))
+        Self(Arc::new(Origin::Path(path.into())))
     }
 
     /// A file, an HLS playlist or a DASH manifest under an `http` or `https` URL. Certificates are
@@ -47,18 +47,18 @@ impl Source {
     /// Other schemes go to FFmpeg's protocols, except those that use TLS. Such a URL must give the
     /// same bytes each time.
     pub fn url(url: impl Into<String>) -> Self {
-        Self(Arc::new(Place::Url(url.into())))
+        Self(Arc::new(Origin::Url(url.into())))
     }
 
     /// A whole file in memory, which is not copied.
     pub fn bytes(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Place::Bytes(Box::new(bytes))))
+        Self(Arc::new(Origin::Bytes(Box::new(bytes))))
     }
 
     /// A whole file, starting at position 0 of `reader`. Threads access the reader one at a time.
     /// In a forked child, reading it is an error, because the processes might share its position.
     pub fn reader(reader: impl Read + Seek + Send + 'static) -> Self {
-        Self(Arc::new(Place::Reader {
+        Self(Arc::new(Origin::Reader {
             reader: Mutex::new(Box::new(reader)),
             process: process::id(),
         }))
@@ -67,26 +67,26 @@ impl Source {
     /// Images that are the frames of a video. If all are paths, they are put in natural order, in
     /// which `9.png` comes before `10.png`. The path of a folder of images opens in the same way.
     pub fn images(images: impl IntoIterator<Item: Into<Self>>) -> Self {
-        Self(Arc::new(Place::Images(images.into_iter().map(Into::into).collect())))
+        Self(Arc::new(Origin::Images(images.into_iter().map(Into::into).collect())))
     }
 
     pub(crate) fn as_images(&self) -> Option<&[Self]> {
-        if let Place::Images(images) = &*self.0 { Some(images) } else { None }
+        if let Origin::Images(images) = &*self.0 { Some(images) } else { None }
     }
 
     /// The path, if this is a file on disk.
     pub fn as_path(&self) -> Option<&Path> {
-        if let Place::Path(path) = &*self.0 { Some(path) } else { None }
+        if let Origin::Path(path) = &*self.0 { Some(path) } else { None }
     }
 
     /// The URL, if this is one.
     pub fn as_url(&self) -> Option<&str> {
-        if let Place::Url(url) = &*self.0 { Some(url) } else { None }
+        if let Origin::Url(url) = &*self.0 { Some(url) } else { None }
     }
 
     /// The bytes, if they are in memory.
     pub fn as_bytes(&self) -> Option<&[u8]> {
-        if let Place::Bytes(bytes) = &*self.0 { Some((**bytes).as_ref()) } else { None }
+        if let Origin::Bytes(bytes) = &*self.0 { Some((**bytes).as_ref()) } else { None }
     }
 }
 
@@ -118,11 +118,11 @@ impl From<std::ffi::OsString> for Source {
 impl fmt::Display for Source {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.0 {
-            Place::Path(path) => path.display().fmt(formatter),
-            Place::Url(url) => url::without_secrets(url).fmt(formatter),
-            Place::Images(images) => write!(formatter, "<{} images>", images.len()),
-            Place::Bytes(_) => formatter.write_str("<bytes>"),
-            Place::Reader { .. } => formatter.write_str("<reader>"),
+            Origin::Path(path) => path.display().fmt(formatter),
+            Origin::Url(url) => url::without_secrets(url).fmt(formatter),
+            Origin::Images(images) => write!(formatter, "<{} images>", images.len()),
+            Origin::Bytes(_) => formatter.write_str("<bytes>"),
+            Origin::Reader { .. } => formatter.write_str("<reader>"),
         }
     }
 }

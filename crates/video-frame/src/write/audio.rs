@@ -121,7 +121,7 @@ impl SoundTrack {
 }
 
 fn check_sound(rate: u32, channels: usize) -> Result<(), Fault> {
-    let (highest, most) = (Resampler::HIGHEST_RATE, Resampler::MOST_CHANNELS);
+    let (highest, most) = (Resampler::HIGHEST_RATE, Resampler::MAX_CHANNELS);
     if !(1..=highest).contains(&rate) {
         Err(Fault::Request(format!("a sample rate is from 1 to {highest}, not {rate}")))
     } else if !(1..=most).contains(&channels) {

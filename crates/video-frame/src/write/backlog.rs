@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use crate::error::Fault;
 use crate::ffmpeg::{Packet, with_data};
 
-const MOST_BYTES_IN_MEMORY: usize = 8 << 20;
+const MAX_BYTES_IN_MEMORY: usize = 8 << 20;
 
 pub(super) struct Backlog {
     /// Each packet, with the offset and the length of its data if that is on disk.
@@ -32,7 +32,7 @@ impl Backlog {
     }
 
     pub(super) fn push(&mut self, packet: Packet) -> Result<(), Fault> {
-        let Some(data) = packet.data().filter(|_| self.bytes_in_memory > MOST_BYTES_IN_MEMORY)
+        let Some(data) = packet.data().filter(|_| self.bytes_in_memory > MAX_BYTES_IN_MEMORY)
         else {
             self.bytes_in_memory += packet.size();
             self.packets.push_back((packet, None));

@@ -3,7 +3,7 @@
 use crate::ffmpeg::output::Rational;
 
 /// The ticks per second of MPEG's clock, which all usual frame rates divide.
-pub(super) const USUAL_TICKS: u32 = 90_000;
+pub(super) const DEFAULT_TICKS: u32 = 90_000;
 pub(super) const TICKS_OF_MATROSKA: u32 = 1000;
 /// The largest numerator or denominator when a rate is converted to a fraction. It recovers rates
 /// such as 30000/1001.
@@ -123,7 +123,7 @@ mod tests {
             (clock.rate, clock.clone().step(3)),
             (Rational::new(24000, 1001), vec![0, 1, 2])
         );
-        assert_eq!(clock.place(&[0.5, 1.0], USUAL_TICKS).unwrap(), [45_000, 90_000]);
+        assert_eq!(clock.place(&[0.5, 1.0], DEFAULT_TICKS).unwrap(), [45_000, 90_000]);
         assert_eq!(clock.step(24_000).last(), Some(&(90_000 * 1002)));
         assert_eq!(clock.end(), 90_000 * 1002 + 3754);
     }
@@ -131,7 +131,7 @@ mod tests {
     #[test]
     fn times_that_do_not_rise_from_zero_are_refused() {
         for times in [[0.0, 0.0], [1.0, 0.5], [-1.0, 0.0], [0.0, f64::NAN], [0.0, f64::INFINITY]] {
-            assert!(Clock::new(25.0).unwrap().place(&times, USUAL_TICKS).is_err(), "{times:?}");
+            assert!(Clock::new(25.0).unwrap().place(&times, DEFAULT_TICKS).is_err(), "{times:?}");
         }
     }
 }

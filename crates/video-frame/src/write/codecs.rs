@@ -5,8 +5,8 @@ use super::{AudioEncoding, VideoEncoding};
 use crate::error::Fault;
 use crate::ffmpeg::output::{Codec, EncoderKind, Options, PixelFormat, find_encoder};
 
-const USUAL_QUALITY: u32 = 60;
-const USUAL_KEY_INTERVAL: usize = 120;
+const DEFAULT_QUALITY: u32 = 60;
+const DEFAULT_KEY_INTERVAL: usize = 120;
 /// FFmpeg's unit for a fixed quantiser.
 const LAMBDA_PER_STEP: f64 = 118.0;
 /// libvpx and OpenH264 need a bit rate even at a constant quality, so they get one that is never
@@ -168,14 +168,14 @@ fn tuning(
     encoding: &VideoEncoding,
     threads: usize,
 ) -> Result<Vec<(&'static str, String)>, String> {
-    let loss = 1.0 - f64::from(encoding.quality.unwrap_or(USUAL_QUALITY)) / 100.0;
+    let loss = 1.0 - f64::from(encoding.quality.unwrap_or(DEFAULT_QUALITY)) / 100.0;
     let up_to = |worst: f64| ((loss * worst).round().max(1.0)).to_string();
     let fixed = |options: &[(&'static str, &str)]| {
         Vec::from_iter(options.iter().map(|&(name, value)| (name, value.into())))
     };
     let is_intra = encoder == "ffv1";
     let key_interval =
-        encoding.key_interval.unwrap_or(if is_intra { 1 } else { USUAL_KEY_INTERVAL });
+        encoding.key_interval.unwrap_or(if is_intra { 1 } else { DEFAULT_KEY_INTERVAL });
     // x264's threads often wait for each other, so its own default is also 1.5 threads per core.
     let threads = if encoder.starts_with("libx264") { threads * 3 / 2 } else { threads };
     let mut options = vec![("g", key_interval.to_string()), ("threads", threads.to_string())];
@@ -190,7 +190,7 @@ fn tuning(
         "ffv1" => &[("level", "3")],
         _ => &[],
     }));
-    if encoding.is_for_sampling {
+    if encoding.favours_decoding_speed {
         options.extend(fixed(match encoder {
             // Nothing refers to these B-frames, so a clip with a stride skips most of them.
             "libx264" => &[

@@ -11,11 +11,11 @@ use core_types::internal::{AtomicFile, check_writable, write_atomically};
 ///
 /// A string or a path converts to a file on disk, whose extension picks the container.
 pub struct Destination {
-    place: Place,
+    target: Target,
     extension: String,
 }
 
-enum Place {
+enum Target {
     Path(PathBuf),
     Bytes,
     Writer(Box<dyn Write + Send>),
@@ -26,18 +26,18 @@ impl Destination {
     pub fn path(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
         let extension = path.extension().unwrap_or_default().to_string_lossy().into();
-        Self { place: Place::Path(path), extension }
+        Self { target: Target::Path(path), extension }
     }
 
     /// The bytes that `finish` returns. `format` is an extension, such as `mp4`.
     pub fn bytes(format: &str) -> Self {
-        Self { place: Place::Bytes, extension: format.into() }
+        Self { target: Target::Bytes, extension: format.into() }
     }
 
     /// Any writer, which need not be seekable. The file is kept in the temporary folder until it is
     /// complete.
     pub fn writer(writer: impl Write + Send + 'static, format: &str) -> Self {
-        Self { place: Place::Writer(Box::new(writer)), extension: format.into() }
+        Self { target: Target::Writer(Box::new(writer)), extension: format.into() }
     }
 
     /// Uses the container for this extension, regardless of the path's own extension.
@@ -51,11 +51,11 @@ impl Destination {
     }
 
     pub(super) fn as_path(&self) -> Option<&Path> {
-        if let Place::Path(path) = &self.place { Some(path) } else { None }
+        if let Target::Path(path) = &self.target { Some(path) } else { None }
     }
 
     pub(super) fn open(self) -> io::Result<Draft> {
-        if let Place::Path(path) = &self.place {
+        if let Target::Path(path) = &self.target {
             if let Some(file) = AtomicFile::create(path)? {
                 return Ok(Draft::InPlace(file));
             }
@@ -80,10 +80,10 @@ impl From<PathBuf> for Destination {
 /// The name in errors.
 impl fmt::Display for Destination {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.place {
-            Place::Path(path) => path.display().fmt(formatter),
-            Place::Bytes => formatter.write_str("<bytes>"),
-            Place::Writer(_) => formatter.write_str("<writer>"),
+        match &self.target {
+            Target::Path(path) => path.display().fmt(formatter),
+            Target::Bytes => formatter.write_str("<bytes>"),
+            Target::Writer(_) => formatter.write_str("<writer>"),
         }
     }
 }
@@ -126,15 +126,15 @@ impl Draft {
             Self::Elsewhere(file, destination) => (file, destination),
         };
         file.rewind()?;
-        match destination.place {
-            Place::Path(pipe) => {
+        match destination.target {
+            Target::Path(pipe) => {
                 write_atomically(&pipe, |pipe| io::copy(&mut file, pipe).map(drop))?
             }
-            Place::Writer(mut writer) => {
+            Target::Writer(mut writer) => {
                 io::copy(&mut io::BufReader::with_capacity(1 << 20, file), &mut writer)?;
                 writer.flush()?;
             }
-            Place::Bytes => {
+            Target::Bytes => {
                 let mut bytes = Vec::new();
                 return file.read_to_end(&mut bytes).map(|_| Some(bytes));
             }

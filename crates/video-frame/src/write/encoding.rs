@@ -26,7 +26,7 @@ pub struct VideoEncoding {
     pub(super) audio: AudioEncoding,
     pub(super) is_mute: bool,
     /// Whether decoding speed matters more than file size.
-    pub(crate) is_for_sampling: bool,
+    pub(crate) favours_decoding_speed: bool,
     /// Whether the last frame has an irregular duration, which an MP4 with reordered pictures
     /// cannot store.
     pub(super) ends_unevenly: bool,

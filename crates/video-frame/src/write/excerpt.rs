@@ -9,7 +9,7 @@ use core_tensor::{DType, Queue, num_threads};
 use media_picture::internal::SQUARE;
 
 use super::audio::SoundTrack;
-use super::clock::{TICKS_OF_MATROSKA, USUAL_TICKS};
+use super::clock::{DEFAULT_TICKS, TICKS_OF_MATROSKA};
 use super::output::Guarded;
 use super::video::{SOUND_STREAM, Writing};
 use super::{Destination, VideoEncoding, VideoWriter};
@@ -25,7 +25,7 @@ use crate::{
 /// The size of a batch: enough to keep the decoder busy, and small compared with the decoder's own
 /// pictures.
 const BATCH_BYTES: usize = 16 << 20;
-const MOST_BATCH_FRAMES: usize = 64;
+const MAX_BATCH_FRAMES: usize = 64;
 /// The finest clock that is used, in ticks per second. A reader matches a time to a frame's start
 /// within one such tick.
 const FINEST_TICKS: u32 = 1_000_000;
@@ -76,7 +76,7 @@ pub(crate) struct Excerpt<'a> {
 }
 
 /// The timing of an excerpt's frames.
-struct Pace {
+struct Timing {
     fps: f64,
     /// If the frames do not have a constant rate, a clock rate that can represent their times.
     own_ticks: Option<u32>,
@@ -103,44 +103,44 @@ impl Excerpt<'_> {
         let format = self.format.clone().layout(FrameLayout::Nchw).dtype(DType::U8);
         let [_, channels, height, width] = video.frames_shape(0, &format)?;
         let selected = selection.resolve(video)?;
-        let (pace, total) =
-            (self.pace(&selected.indices, selected.shape.len() > 1), selected.indices.len());
-        let mut sound = pace.span.clone().map_or(Ok(Sound::None), |span| self.sound(span))?;
-        let mut writer = self.writer(destination, &pace, &sound)?;
+        let (timing, total) =
+            (self.timing(&selected.indices, selected.shape.len() > 1), selected.indices.len());
+        let mut sound = timing.span.clone().map_or(Ok(Sound::None), |span| self.sound(span))?;
+        let mut writer = self.writer(destination, &timing, &sound)?;
         let is_deep = writer.0.inspect(|writing| Ok(writing.video.bit_depth() > 8))?;
         let dtype = if is_deep { DType::F32 } else { DType::U8 };
 
         let each = selected.shape[1..].iter().product::<usize>();
         let frames =
-            (BATCH_BYTES / (channels * height * width * dtype.size())).min(MOST_BATCH_FRAMES);
+            (BATCH_BYTES / (channels * height * width * dtype.size())).min(MAX_BATCH_FRAMES);
         let batches = video
             .stream_of(selected, &format.dtype(dtype), queue)?
             .batch_size(frames / each.max(1));
-        let (start, mut done) = (pace.span.as_ref().map_or(0.0, |span| span.start), 0);
+        let (start, mut done) = (timing.span.as_ref().map_or(0.0, |span| span.start), 0);
         for batch in batches.threads(threads).read_ahead((threads > 1).into()) {
             let batch = batch?;
             let frames = batch.data.reshape(&[batch.indices.len(), channels, height, width])?;
             let times = Vec::from_iter(batch.pts_seconds.iter().map(|time| time - start));
             done += times.len();
-            let until = if pace.own_ticks.is_some() {
+            let until = if timing.own_ticks.is_some() {
                 writer.write_at(&frames, &times).map(|()| times[times.len() - 1])
             } else {
-                writer.write(&frames).map(|()| done as f64 / pace.fps)
+                writer.write(&frames).map(|()| done as f64 / timing.fps)
             };
             self.pass_sound(&mut sound, &mut writer, start, until?)?;
             progress(done as u64, total as u64).map_err(|fault| fault.in_video(video.source()))?;
         }
-        if let (Some(span), Some(_)) = (&pace.span, pace.own_ticks) {
+        if let (Some(span), Some(_)) = (&timing.span, timing.own_ticks) {
             writer.end_at(span.end - start)?;
         }
         self.pass_sound(&mut sound, &mut writer, start, f64::INFINITY)?;
         writer.finish()
     }
 
-    fn pace(&self, indices: &[usize], is_of_clips: bool) -> Pace {
+    fn timing(&self, indices: &[usize], is_of_clips: bool) -> Timing {
         let (timeline, fps) = (self.video.timeline(), self.video.metadata().frame_rate);
         if let Some((fps, start)) = self.selection.resampling(self.video, indices.len()) {
-            return Pace {
+            return Timing {
                 fps,
                 own_ticks: None,
                 span: Some(start..start + indices.len() as f64 / fps),
@@ -148,7 +148,7 @@ impl Excerpt<'_> {
         }
         let is_consecutive = !is_of_clips && indices.windows(2).all(|pair| pair[0] + 1 == pair[1]);
         let Some(&first) = indices.first().filter(|_| is_consecutive) else {
-            return Pace { fps, own_ticks: None, span: None };
+            return Timing { fps, own_ticks: None, span: None };
         };
         let span = timeline.start_time(first)..timeline.start_time(first + indices.len());
         let times =
@@ -158,14 +158,14 @@ impl Excerpt<'_> {
         let holds_all = |&ticks: &u32| {
             times().all(|time| is_near(time, (time * f64::from(ticks)).round() / f64::from(ticks)))
         };
-        let candidates = [timeline.ticks_per_second.min(FINEST_TICKS), USUAL_TICKS];
+        let candidates = [timeline.ticks_per_second.min(FINEST_TICKS), DEFAULT_TICKS];
         let ticks = candidates.into_iter().find(holds_all).unwrap_or(FINEST_TICKS);
         // If the writer would have to round the rate, explicit times are used instead.
         let is_rate_exact = super::clock::Clock::new(fps).is_ok_and(|clock| {
             is_near(indices.len() as f64 / f64::from(clock.rate), span.end - span.start)
         });
         let is_constant = is_even && is_rate_exact;
-        Pace {
+        Timing {
             fps: fps.clamp(1e-3, 1e3),
             own_ticks: (!is_constant).then_some(ticks),
             span: Some(span),
@@ -216,18 +216,23 @@ impl Excerpt<'_> {
         Ok(Sound::Decoded(audio, batches))
     }
 
-    fn writer(&self, destination: Destination, pace: &Pace, sound: &Sound) -> Result<VideoWriter> {
+    fn writer(
+        &self,
+        destination: Destination,
+        timing: &Timing,
+        sound: &Sound,
+    ) -> Result<VideoWriter> {
         let pixel_aspect =
             if self.format.keeps_pixels() { self.video.pixel_aspect()? } else { SQUARE };
         let mut encoding = self.encoding.clone().layout(FrameLayout::Nchw);
         let (_, last_duration) = self.video.timeline().span(self.video.metadata().num_frames - 1);
         encoding.ends_unevenly =
-            (last_duration - 1.0 / pace.fps).abs() > f64::from(TICKS_OF_MATROSKA).recip();
+            (last_duration - 1.0 / timing.fps).abs() > f64::from(TICKS_OF_MATROSKA).recip();
         let open = |destination| {
             let streams = if matches!(sound, Sound::None) { 1 } else { 2 };
             let mut writing =
-                Writing::open(destination, pace.fps, &encoding, streams, self.threads)?;
-            writing.video.ticks_per_second = pace.own_ticks.unwrap_or(USUAL_TICKS);
+                Writing::open(destination, timing.fps, &encoding, streams, self.threads)?;
+            writing.video.ticks_per_second = timing.own_ticks.unwrap_or(DEFAULT_TICKS);
             (writing.video.pixel_aspect, writing.output.comment) =
                 (pixel_aspect, self.comment.clone());
             match sound {

@@ -4,7 +4,7 @@ use core_tensor::{Queue, Tensor};
 use media_picture::internal::{SQUARE, channels_first, check_picture, separate};
 
 use super::VideoEncoding;
-use super::clock::{Clock, TICKS_OF_MATROSKA, USUAL_TICKS};
+use super::clock::{Clock, DEFAULT_TICKS, TICKS_OF_MATROSKA};
 use super::codecs::VideoChoice;
 use super::containers::Container;
 use super::output::Output;
@@ -15,7 +15,7 @@ use crate::ffmpeg::output::{Codec, VideoEncoder, VideoSetup};
 use crate::progress::{Stage, report};
 
 /// MPEG-4 part 2 stores its clock rate in 16 bits.
-const MOST_TICKS_OF_MPEG4: u32 = 60_000;
+const MAX_TICKS_OF_MPEG4: u32 = 60_000;
 
 pub(super) struct VideoTrack {
     stream: usize,
@@ -58,7 +58,7 @@ impl VideoTrack {
             clock,
             encoder: None,
             pending: None,
-            ticks_per_second: USUAL_TICKS,
+            ticks_per_second: DEFAULT_TICKS,
             pixel_aspect: SQUARE,
         })
     }
@@ -129,7 +129,7 @@ impl VideoTrack {
         let mut clock = self.clock.clone();
         let ticks = match self.choice.codec.id() {
             _ if output.container.is_matroska() => TICKS_OF_MATROSKA,
-            CodecId::MPEG4 => self.ticks_per_second.min(MOST_TICKS_OF_MPEG4),
+            CodecId::MPEG4 => self.ticks_per_second.min(MAX_TICKS_OF_MPEG4),
             _ => self.ticks_per_second,
         };
         let starts = match seconds {

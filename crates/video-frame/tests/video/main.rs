@@ -3,6 +3,7 @@
 mod augmentation;
 mod bad_files;
 mod damage;
+mod damage_detection;
 mod destinations;
 mod fields;
 mod fuzz;
@@ -11,7 +12,6 @@ mod long_work;
 mod matrix;
 mod nearby;
 mod network;
-mod noticing;
 mod pixel_formats;
 mod playlists;
 mod proportions;

@@ -9,7 +9,7 @@ use crate::error::Fault;
 use crate::ffmpeg::Packet;
 
 /// Matroska, FLV and NUT put fewer bytes than this between two packets.
-const MOST_FRAMING_BYTES: u64 = 48;
+const MAX_FRAMING_BYTES: u64 = 48;
 /// The elements that follow Matroska's last packet: its cues, or its tags.
 const MATROSKA_TRAILERS: [&[u8]; 2] = [b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67"];
 const MATROSKA_SIGNATURE: &[u8] = b"\x1a\x45\xdf\xa3";
@@ -34,7 +34,7 @@ impl ByteCount {
         // A packet whose size is damaged may run over the rest of the file.
         let size = if packet.is_corrupt() { 0 } else { packet.size() + additions };
         self.next_byte = Some(position.max(expected) + size as u64);
-        position > expected + MOST_FRAMING_BYTES
+        position > expected + MAX_FRAMING_BYTES
     }
 
     /// The position after the last packet, relative to the start of the container.
@@ -50,9 +50,9 @@ impl ByteCount {
     ) -> Result<bool, Fault> {
         let Some(position) = self.next_byte else { return Ok(false) };
         // The position may be too large by the size of the last packet's side data.
-        let start = (first_byte + position).saturating_sub(MOST_FRAMING_BYTES);
-        let around = bytes.get(start, 2 * MOST_FRAMING_BYTES as usize)?;
-        Ok(around.len() as u64 == 2 * MOST_FRAMING_BYTES
+        let start = (first_byte + position).saturating_sub(MAX_FRAMING_BYTES);
+        let around = bytes.get(start, 2 * MAX_FRAMING_BYTES as usize)?;
+        Ok(around.len() as u64 == 2 * MAX_FRAMING_BYTES
             && !around.windows(4).any(|id| MATROSKA_TRAILERS.contains(&id)))
     }
 }
@@ -78,7 +78,7 @@ pub(super) fn is_first_in_matroska(
         let width = rest[0].leading_zeros().min(7) as usize + 1;
         position += (id.len() + width) as u64;
         match id {
-            CLUSTER => return Ok(first_packet <= position + MOST_FRAMING_BYTES),
+            CLUSTER => return Ok(first_packet <= position + MAX_FRAMING_BYTES),
             SEGMENT => {}
             _ => position += big_endian(&rest[..width]) & ((1 << (7 * width)) - 1),
         }
@@ -93,7 +93,7 @@ pub(super) fn next_matroska_file(
 ) -> Result<Option<u64>, Fault> {
     while !span.is_empty() {
         let start = bytes.find(span.start, |bytes| memchr::memchr(MATROSKA_SIGNATURE[0], bytes))?;
-        let head = bytes.get(start, MOST_FRAMING_BYTES as usize)?;
+        let head = bytes.get(start, MAX_FRAMING_BYTES as usize)?;
         let has = |name: &str| memchr::memmem::find(head, name.as_bytes()).is_some();
         if head.is_empty() {
             break;

@@ -5,14 +5,14 @@
 
 use crate::ffmpeg::Packet;
 use crate::ffmpeg::sound::SoundInfo;
-use crate::index::MOST_BROADCAST_GAP;
+use crate::index::MAX_BROADCAST_GAP;
 
 /// A step back by more than this many seconds is a discontinuity too, since jitter and picture
 /// reordering cannot explain it.
-const MOST_STEP_BACK: f64 = 0.5;
+const MAX_STEP_BACK: f64 = 0.5;
 /// Separately encoded segments on a shared clock overlap by their padding, which is shorter than
 /// this many seconds.
-const MOST_OVERLAP_AT_JOIN: f64 = 0.1;
+const MAX_OVERLAP_AT_JOIN: f64 = 0.1;
 
 /// All times are in seconds.
 #[derive(Default)]
@@ -44,9 +44,9 @@ impl ClockJumps {
         let [mut latest, last] = self.video.unwrap_or([shown, decoded]);
         // A broadcast has decoding timestamps, which never go back because of reordering.
         let most_step_back =
-            if info.is_broadcast && packet.dts().is_some() { 0.0 } else { MOST_STEP_BACK };
+            if info.is_broadcast && packet.dts().is_some() { 0.0 } else { MAX_STEP_BACK };
         if decoded < last - most_step_back
-            || info.is_broadcast && decoded > last + MOST_BROADCAST_GAP
+            || info.is_broadcast && decoded > last + MAX_BROADCAST_GAP
         {
             self.video_offset += latest + 1.0 / stream.frame_rate.unwrap_or(25.0) - shown;
             (latest, self.video_has_jumped) = (shown, true);
@@ -62,7 +62,7 @@ impl ClockJumps {
     /// Whether the clock restarts at a join of two transport streams, given the `step` in its
     /// timestamps.
     pub(super) fn restarts_at_join(&self, step: f64) -> bool {
-        self.video_has_jumped || step < -MOST_OVERLAP_AT_JOIN
+        self.video_has_jumped || step < -MAX_OVERLAP_AT_JOIN
     }
 
     /// Returns the corrected time of an audio packet, and whether the clock jumped before it. `due`
@@ -77,7 +77,7 @@ impl ClockJumps {
     ) -> (f64, bool) {
         // If only one timestamp was far off, it was damaged, and the jump that it caused is undone.
         let fits =
-            |offset: &f64| (-MOST_STEP_BACK..MOST_BROADCAST_GAP).contains(&(stamp + offset - due));
+            |offset: &f64| (-MAX_STEP_BACK..MAX_BROADCAST_GAP).contains(&(stamp + offset - due));
         if let Some(earlier) = self.earlier_offset.take().filter(fits)
             && !fits(&self.sound_offset)
         {
@@ -85,8 +85,8 @@ impl ClockJumps {
         }
         let step = self.step(stamp, due);
         let video_went_on = !self.video_has_jumped
-            && self.video.is_some_and(|[latest, _]| (latest - stamp).abs() < MOST_BROADCAST_GAP);
-        let is_far = step < -MOST_STEP_BACK || step > MOST_BROADCAST_GAP && !video_went_on;
+            && self.video.is_some_and(|[latest, _]| (latest - stamp).abs() < MAX_BROADCAST_GAP);
+        let is_far = step < -MAX_STEP_BACK || step > MAX_BROADCAST_GAP && !video_went_on;
         let jumps = starts_file || info.is_broadcast && is_far;
         if jumps {
             self.earlier_offset = Some(self.sound_offset).filter(|_| !starts_file);

@@ -9,12 +9,12 @@ use crate::ffmpeg::sound::{CodecSetup, SoundDecoder, VorbisParser};
 use crate::ffmpeg::{CodecId, Packet};
 
 pub(super) struct Counter {
-    means: Means,
+    method: Method,
     setup: Arc<CodecSetup>,
     rate: f64,
 }
 
-enum Means {
+enum Method {
     /// PCM, with this many bytes for one sample of all channels.
     Size(u32),
     Frames(Framing),
@@ -31,28 +31,28 @@ enum Means {
 impl Counter {
     pub(super) fn new(opening: &Opening) -> Result<Self, Fault> {
         let (setup, rate) = (Arc::clone(&opening.setup), f64::from(opening.rate));
-        let means = match (setup.codec(), Framing::of(setup.codec()), setup.pcm_bytes()) {
-            (_, _, Some(each)) => Means::Size(each),
+        let method = match (setup.codec(), Framing::of(setup.codec()), setup.pcm_bytes()) {
+            (_, _, Some(each)) => Method::Size(each),
             (_, Some(framing), _) if opening.first_header(framing).is_some() => {
-                Means::Frames(framing)
+                Method::Frames(framing)
             }
-            (CodecId::AAC | CodecId::DTS, ..) => Means::Constant(opening.frame_length),
-            (CodecId::OPUS, ..) => Means::Opus,
-            (CodecId::FLAC, ..) => Means::Flac,
-            (CodecId::ALAC, ..) => Means::Alac,
+            (CodecId::AAC | CodecId::DTS, ..) => Method::Constant(opening.frame_length),
+            (CodecId::OPUS, ..) => Method::Opus,
+            (CodecId::FLAC, ..) => Method::Flac,
+            (CodecId::ALAC, ..) => Method::Alac,
             (CodecId::VORBIS, ..) if let Some(parser) = VorbisParser::new(&setup) => {
-                Means::Vorbis(parser)
+                Method::Vorbis(parser)
             }
             _ if states_exact_lengths(&opening.info.format) => {
-                Means::Duration(opening.info.tick * rate)
+                Method::Duration(opening.info.tick * rate)
             }
             _ => return Self::by_decoding(setup, rate),
         };
-        Ok(Self { means, setup, rate })
+        Ok(Self { method, setup, rate })
     }
 
     pub(super) fn by_decoding(setup: Arc<CodecSetup>, rate: f64) -> Result<Self, Fault> {
-        Ok(Self { means: Means::Decoding(SoundDecoder::open(&setup)?), setup, rate })
+        Ok(Self { method: Method::Decoding(SoundDecoder::open(&setup)?), setup, rate })
     }
 
     pub(super) fn setup(&self) -> &Arc<CodecSetup> {
@@ -63,32 +63,32 @@ impl Counter {
     /// malformed.
     pub(super) fn length(&mut self, packet: &Packet) -> Result<Option<f64>, Fault> {
         let data = packet.data().unwrap_or_default();
-        Ok(match &mut self.means {
-            Means::Size(each) => Some((data.len() / *each as usize) as f64),
-            Means::Frames(framing) => length_of_frames(*framing, data, self.rate),
-            Means::Constant(length) => Some(*length),
-            Means::Opus => {
+        Ok(match &mut self.method {
+            Method::Size(each) => Some((data.len() / *each as usize) as f64),
+            Method::Frames(framing) => length_of_frames(*framing, data, self.rate),
+            Method::Constant(length) => Some(*length),
+            Method::Opus => {
                 opus_samples(data).map(|samples| f64::from(samples) * self.rate / 48_000.0)
             }
-            Means::Flac => FlacHeader::parse(data).map(|header| header.samples.into()),
-            Means::Alac => alac_samples(data, self.setup.extradata()).map(f64::from),
-            Means::Vorbis(parser) => parser.samples(data).map(f64::from),
-            Means::Duration(tick) => {
+            Method::Flac => FlacHeader::parse(data).map(|header| header.samples.into()),
+            Method::Alac => alac_samples(data, self.setup.extradata()).map(f64::from),
+            Method::Vorbis(parser) => parser.samples(data).map(f64::from),
+            Method::Duration(tick) => {
                 Some((packet.duration() as f64 * *tick).round()).filter(|&length| length > 0.0)
             }
-            Means::Decoding(decoder) => decoded_length(decoder, Some(packet), self.rate)?,
+            Method::Decoding(decoder) => decoded_length(decoder, Some(packet), self.rate)?,
         })
     }
 
     /// Drains the decoder at the end of the stream, and returns the length of its remaining output.
     pub(super) fn drain(&mut self) -> Result<f64, Fault> {
-        let Means::Decoding(decoder) = &mut self.means else { return Ok(0.0) };
+        let Method::Decoding(decoder) = &mut self.method else { return Ok(0.0) };
         Ok(decoded_length(decoder, None, self.rate)?.unwrap_or(0.0))
     }
 
     /// Prepares for a packet that does not follow the previous one.
     pub(super) fn restart(&mut self) {
-        if let Means::Vorbis(parser) = &mut self.means {
+        if let Method::Vorbis(parser) = &mut self.method {
             parser.restart();
         }
     }

@@ -96,7 +96,7 @@ impl Frames {
         let samples = frames * u64::from(header.samples);
         let kept = samples - self.padding(header, samples).iter().sum::<u64>();
         let extent = Extent::Known(kept as f64 * self.rate / f64::from(header.rate));
-        self.loss = Some(Loss { extent, spoiled: 1 });
+        self.loss = Some(Loss { extent, affected: 1 });
         self.part.frames += frames;
     }
 
@@ -206,7 +206,7 @@ impl Frames {
     fn lacks_frames(&self, found: &Found) -> bool {
         let has_all_bytes = match self.part.stated.bytes {
             Some(bytes) => self.position >= self.part.start + bytes,
-            None => found.junk.is_none() && !found.is_cut,
+            None => found.junk.is_none() && !found.is_truncated,
         };
         self.frames_due() > u64::from(has_all_bytes)
     }
@@ -215,9 +215,9 @@ impl Frames {
         let stated_end = self.part.stated.bytes.map(|bytes| self.part.start + bytes);
         Ok(match stated_end {
             _ if self.part.stated.frames == Some(self.part.frames) => Ending::Whole,
-            _ if !self.lacks_frames(found) && !found.is_cut => Ending::Whole,
+            _ if !self.lacks_frames(found) && !found.is_truncated => Ending::Whole,
             Some(end) if self.lacks_frames(found) && self.bytes.reaches(end)? => Ending::Lost(1),
-            _ => Ending::Cut,
+            _ => Ending::Truncated,
         })
     }
 }
@@ -255,7 +255,7 @@ impl Scanner for Frames {
                 self.position += u64::from(more.size);
             }
             if !self.bytes.reaches(self.position)? {
-                return Ok(Step::End(Ending::Cut));
+                return Ok(Step::End(Ending::Truncated));
             }
             let length = self.length_of(&header);
             let [skip, trim] = (self.padding(&header, header.samples.into()))
@@ -284,6 +284,6 @@ impl Scanner for Frames {
         while let Some((start, header)) = found.frame {
             found = self.find(start + u64::from(header.size), Some(header.kind))?;
         }
-        Ok(if found.is_cut { Tail::Doubtful } else { Tail::Whole })
+        Ok(if found.is_truncated { Tail::Doubtful } else { Tail::Whole })
     }
 }

@@ -112,7 +112,7 @@ impl Flac {
     ) -> Result<Option<Mark>, Fault> {
         loop {
             position = self.bytes.find(position, |bytes| memchr::memchr2(0xff, b'f', bytes))?;
-            let head = self.bytes.get(position, FlacHeader::MOST_BYTES)?;
+            let head = self.bytes.get(position, FlacHeader::MAX_BYTES)?;
             if head.is_empty() {
                 return Ok(None);
             } else if starts_flac(head) {
@@ -133,13 +133,13 @@ impl Flac {
         };
         // No earlier frame needs marking, because a damaged frame fails its own checksum.
         let extent = Extent::Known(earlier + samples as f64 * self.rate / part.rate);
-        self.loss = (samples > 0).then_some(Loss { extent, spoiled: 0 }).or(self.loss);
+        self.loss = (samples > 0).then_some(Loss { extent, affected: 0 }).or(self.loss);
     }
 
     fn enter(&mut self, part: Part) -> Result<(Part, Option<Mark>), Fault> {
         // A part that was copied out of a longer file has a frame right after its metadata, but not
         // frame 0.
-        let first = match FlacHeader::parse(self.bytes.get(part.start, FlacHeader::MOST_BYTES)?) {
+        let first = match FlacHeader::parse(self.bytes.get(part.start, FlacHeader::MAX_BYTES)?) {
             Some(header) => Some(Mark::Frame(part.start, header)),
             None => self.search(&part, part.start, Some(0))?,
         };
@@ -170,14 +170,14 @@ impl Scanner for Flac {
                     (part, mark) =
                         Part::read(&mut self.bytes, start).and_then(|part| self.enter(part))?;
                 }
-                None if self.loss.is_some() => return Ok(Step::End(Ending::Cut)),
+                None if self.loss.is_some() => return Ok(Step::End(Ending::Truncated)),
                 None => return Ok(Step::End(Ending::Whole)),
             }
         };
         let next = self.search(&part, start + 2, Some(next_number(&header)))?;
         let end = match next {
             Some(Mark::Frame(end, _) | Mark::File(end)) => end,
-            None if !self.decodes(&part, start)? => return Ok(Step::End(Ending::Cut)),
+            None if !self.decodes(&part, start)? => return Ok(Step::End(Ending::Truncated)),
             None => start + self.bytes.get(start, part.most_frame_bytes as usize)?.len() as u64,
         };
         let location = Location::Bytes(start..end.min(start + 2 * part.most_frame_bytes));

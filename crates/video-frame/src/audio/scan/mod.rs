@@ -75,7 +75,7 @@ impl Record {
 pub(super) struct Loss {
     pub(super) extent: Extent,
     /// How many of the packets before the loss may be affected by the same damage.
-    pub(super) spoiled: usize,
+    pub(super) affected: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -139,7 +139,7 @@ impl Fingerprint {
 pub(super) enum Ending {
     Whole,
     /// The file is truncated.
-    Cut,
+    Truncated,
     /// Damage follows, and an unknown amount of sound is lost. The damage may affect this many of
     /// the last packets.
     Lost(usize),
@@ -162,7 +162,7 @@ pub(super) trait Scanner: Send {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tail {
     Whole,
-    Cut,
+    Truncated,
     /// Only a scan to the end can tell.
     Doubtful,
 }
@@ -198,11 +198,11 @@ pub(super) fn open(
         Some((sample, ..)) => Some(sample.end),
         None => data.and_then(|data| data.end),
     };
-    let is_cut = stated_end.zip(bytes.size()).is_some_and(|(end, size)| end > size)
-        || opening.info.first_byte == 0 && framing::is_cut(&opening.media, format)?;
+    let is_truncated = stated_end.zip(bytes.size()).is_some_and(|(end, size)| end > size)
+        || opening.info.first_byte == 0 && framing::is_truncated(&opening.media, format)?;
     Ok(if limits.has_plain_table && mp4::Table::suits(opening, &demuxer) {
-        Box::new(mp4::Table::new(opening, demuxer, limits, bytes.size(), is_cut))
+        Box::new(mp4::Table::new(opening, demuxer, limits, bytes.size(), is_truncated))
     } else {
-        Box::new(demuxed::Demuxed::new(opening, demuxer, ahead, bytes, limits, is_cut)?)
+        Box::new(demuxed::Demuxed::new(opening, demuxer, ahead, bytes, limits, is_truncated)?)
     })
 }

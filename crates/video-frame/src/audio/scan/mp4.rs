@@ -224,7 +224,7 @@ pub(super) struct Table {
     demuxer: SoundDemuxer,
     limits: Limits,
     size: u64,
-    is_cut: bool,
+    is_truncated: bool,
     next: usize,
     /// The encoder delay that remains to be skipped.
     delay: Option<f64>,
@@ -247,10 +247,10 @@ impl Table {
         demuxer: SoundDemuxer,
         limits: Limits,
         size: Option<u64>,
-        is_cut: bool,
+        is_truncated: bool,
     ) -> Self {
         let (opening, size) = (Arc::clone(opening), size.unwrap_or(u64::MAX));
-        Self { opening, demuxer, limits, size, is_cut, next: 0, delay: None }
+        Self { opening, demuxer, limits, size, is_truncated, next: 0, delay: None }
     }
 }
 
@@ -261,13 +261,19 @@ impl Scanner for Table {
             self.next += 1;
             match self.demuxer.table_entry(self.next - 1) {
                 Some((bytes, ..)) if bytes.is_empty() => {}
-                Some((bytes, ..)) if bytes.end > self.size && !self.is_cut => {
+                Some((bytes, ..)) if bytes.end > self.size && !self.is_truncated => {
                     return Ok(Step::End(Ending::Lost(0)));
                 }
-                Some((bytes, ..)) if bytes.end > self.size => return Ok(Step::End(Ending::Cut)),
+                Some((bytes, ..)) if bytes.end > self.size => {
+                    return Ok(Step::End(Ending::Truncated));
+                }
                 Some(entry) => break entry,
                 None => {
-                    return Ok(Step::End(if self.is_cut { Ending::Cut } else { Ending::Whole }));
+                    return Ok(Step::End(if self.is_truncated {
+                        Ending::Truncated
+                    } else {
+                        Ending::Whole
+                    }));
                 }
             }
         };
@@ -288,6 +294,6 @@ impl Scanner for Table {
     }
 
     fn tail(&mut self) -> Result<Tail, Fault> {
-        Ok(if self.is_cut { Tail::Cut } else { Tail::Whole })
+        Ok(if self.is_truncated { Tail::Truncated } else { Tail::Whole })
     }
 }

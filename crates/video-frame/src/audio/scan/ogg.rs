@@ -10,7 +10,7 @@ use super::{Ending, Extent, Location, Loss, Record, Scanner, Step, Tail};
 use crate::audio::bytes::Bytes;
 use crate::audio::headers::{FlacHeader, opus_samples};
 use crate::audio::opening::Opening;
-use crate::container_headers::{MOST_OGG_PAGE_BYTES, OGG_HEADER_BYTES, has_ogg_checksum};
+use crate::container_headers::{MAX_OGG_PAGE_BYTES, OGG_HEADER_BYTES, has_ogg_checksum};
 use crate::endian::{big_endian, little_endian};
 use crate::error::Fault;
 use crate::ffmpeg::CodecId;
@@ -169,7 +169,7 @@ impl Ogg {
         let has_ended = self.link.as_ref().is_none_or(|link| link.has_ended);
         let Some(page) = Page::find(&mut self.bytes, self.position)? else {
             let is_whole = has_ended && self.bytes.get(self.position, 4)? != b"OggS";
-            return Ok(Some(if is_whole { Ending::Whole } else { Ending::Cut }));
+            return Ok(Some(if is_whole { Ending::Whole } else { Ending::Truncated }));
         };
         self.has_skipped |= page.bytes.start > self.position;
         self.position = page.bytes.end;
@@ -233,7 +233,7 @@ impl Ogg {
     /// samples, if it holds sound.
     fn packet(&mut self, link: &mut Link) -> Result<Option<(Location, i64)>, Fault> {
         let mut data = Vec::new();
-        let most = if link.codec.is_some() { FlacHeader::MOST_BYTES } else { usize::MAX };
+        let most = if link.codec.is_some() { FlacHeader::MAX_BYTES } else { usize::MAX };
         for piece in &link.pieces {
             let len = ((piece.end - piece.start) as usize).min(most - data.len());
             data.extend_from_slice(self.bytes.get(piece.start, len)?);
@@ -276,7 +276,8 @@ impl Ogg {
         });
         // A loss is measured here, because the packets after it may all be padding.
         let missing = (time - link.end.unwrap_or(0).max(codec.delay)).max(0) as f64 * scale;
-        let mut loss = is_after_loss.then_some(Loss { extent: Extent::Known(missing), spoiled: 0 });
+        let mut loss =
+            is_after_loss.then_some(Loss { extent: Extent::Known(missing), affected: 0 });
         for (location, samples) in packets {
             let skip = (codec.delay - time).clamp(0, samples);
             let trim = (time + samples).saturating_sub(end).clamp(0, samples - skip);
@@ -307,7 +308,7 @@ impl Scanner for Ogg {
 
     fn tail(&mut self) -> Result<Tail, Fault> {
         let Some(size) = self.bytes.size() else { return Ok(Tail::Whole) };
-        let (mut position, mut is_last) = (size.saturating_sub(MOST_OGG_PAGE_BYTES), false);
+        let (mut position, mut is_last) = (size.saturating_sub(MAX_OGG_PAGE_BYTES), false);
         while let Some(page) = Page::find(&mut self.bytes, position)? {
             (position, is_last) = (page.bytes.end, page.flags & LAST != 0);
         }

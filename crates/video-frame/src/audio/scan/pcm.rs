@@ -135,7 +135,7 @@ impl Scanner for Pcm {
                 let location = Location::Bytes(start..self.data.start);
                 return Ok(Step::Packet(Record::new(location, &self.setup, length)));
             } else if end >= start + each {
-                return Ok(Step::End(Ending::Cut));
+                return Ok(Step::End(Ending::Truncated));
             }
             let Some(next) = self.next_file(end)? else { return Ok(Step::End(Ending::Whole)) };
             if crate::error::unless_damaged(self.enter(next))? != Some(true) {

@@ -11,7 +11,7 @@ use crate::error::Fault;
 /// Junk can look like one frame header, but is very unlikely to look like this many in a row.
 const FRAMES_TO_CONFIRM: usize = 4;
 /// A file with more junk than this before its first frame is not considered a sound file.
-const MOST_LEADING_JUNK: u64 = 4 << 20;
+const MAX_LEADING_JUNK: u64 = 4 << 20;
 
 /// The result of searching for the next frame.
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub(super) struct Found {
     pub(super) junk: Option<Range<u64>>,
     pub(super) has_tag: bool,
     /// Whether the file ends within a frame.
-    pub(super) is_cut: bool,
+    pub(super) is_truncated: bool,
 }
 
 /// The next frame from `start` on. `kind` is the [`FrameHeader::kind`] of the frame that ends
@@ -37,14 +37,14 @@ pub(super) fn next_frame(
     loop {
         let head = bytes.get(position, Framing::HEADER_BYTES)?;
         if head.len() < Framing::HEADER_BYTES {
-            found.is_cut = found.junk.is_none() && head.first() == Some(&framing.sync_byte());
+            found.is_truncated = found.junk.is_none() && head.first() == Some(&framing.sync_byte());
             return Ok(found);
         }
         if let Some(header) = framing.parse(head) {
             let is_expected = found.junk.is_none() && kind == Some(header.kind);
             if is_expected || is_confirmed(bytes, framing, position, kind)? {
-                found.is_cut = !bytes.reaches(position + u64::from(header.size))?;
-                found.frame = (!found.is_cut).then_some((position, header));
+                found.is_truncated = !bytes.reaches(position + u64::from(header.size))?;
+                found.frame = (!found.is_truncated).then_some((position, header));
                 return Ok(found);
             }
         }
@@ -109,7 +109,7 @@ pub(in crate::audio) fn start_after_junk(bytes: &mut Bytes) -> Result<Option<u64
     {
         return Ok(None);
     }
-    while junk < MOST_LEADING_JUNK && bytes.reaches(position + 1)? {
+    while junk < MAX_LEADING_JUNK && bytes.reaches(position + 1)? {
         let head = bytes.array(position)?;
         if let Some(len) = tag_len(&head) {
             position += len;

@@ -16,7 +16,7 @@ use crate::index::{FrameIndex, PacketEntry};
 use crate::progress::{Stage, report};
 
 /// A larger run is decoded in full without reading ahead, which bounds memory use.
-const MOST_BYTES: u64 = 64 << 20;
+const MAX_BYTES: u64 = 64 << 20;
 /// The approximate overhead of a packet and its parsed headers, in addition to its data.
 const BYTES_PER_PACKET: u64 = 2048;
 
@@ -47,7 +47,7 @@ impl ReadAhead {
         let is_one_picture = |of: &PacketEntry| of.order.is_some() && of.checksum.is_none();
         let bytes: u64 = entries.iter().map(|of| u64::from(of.size) + BYTES_PER_PACKET).sum();
         if !references::can_read(codec)
-            || bytes > MOST_BYTES
+            || bytes > MAX_BYTES
             || !entries.iter().all(is_one_picture)
             || entries.iter().skip(1).any(|entry| entry.changes_configuration)
         {

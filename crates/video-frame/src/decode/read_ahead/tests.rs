@@ -5,7 +5,7 @@ use test_support::Clips;
 
 use super::*;
 use crate::VideoDecoder;
-use crate::decode::plan::{self, Sequel};
+use crate::decode::plan::{self, Upcoming};
 use crate::ffmpeg::{Demuxer, Threading};
 use crate::source::{Media, Source};
 
@@ -66,7 +66,7 @@ impl Stream {
         for round in test_support::rounds(24) {
             let frames = random.choose_multiple(0..index.frames().len(), 1 + round as usize % 4);
             let wanted = plan::wanted(index, &frames).unwrap();
-            for run in plan::plan(index, wanted, 0, 1, Sequel::None) {
+            for run in plan::plan(index, wanted, 0, 1, Upcoming::None) {
                 let (checksums, bytes) = self.decode(&run, 1 + round as usize % 3);
                 for wanted in &run.wanted {
                     let (got, expected) = (checksums[wanted.packet], expected[wanted.packet]);
@@ -85,7 +85,7 @@ impl Stream {
     fn share_needed(&self) -> Option<f64> {
         let index = self.video.index();
         let last = index.key_frames().nth(1).unwrap_or(index.frames().len()) - 1;
-        let wanted = index.sound_packet(last).unwrap();
+        let wanted = index.decodable_packet(last).unwrap();
         let ahead = ReadAhead::read(&mut self.lane_at(0), index, 0..wanted + 1).unwrap().unwrap();
         let pictures = ahead.pictures()?;
         let kept = references::closure(&pictures, |of| of.is_shown && of.packet == wanted);

@@ -17,7 +17,7 @@ use crate::error::Fault;
 use crate::headroom;
 
 /// FFmpeg's decoders gain nothing from more threads.
-const MOST_THREADS: usize = 16;
+const MAX_THREADS: usize = 16;
 /// The codecs that may use frame threading. In other codecs it can lose a picture's damage flag.
 const FRAME_THREADED_CODECS: [CodecId; 5] =
     [CodecId::H264, CodecId::HEVC, CodecId::VP8, CodecId::VP9, CodecId::AV1];
@@ -108,7 +108,7 @@ impl Decoder {
         flags2: c_int,
     ) -> Result<Self, Fault> {
         headroom::check()?;
-        let threads = headroom::affordable_threads(threads.min(MOST_THREADS));
+        let threads = headroom::affordable_threads(threads.min(MAX_THREADS));
         let id = demuxer.info().codec;
         let codec = find(id)?;
         // These are declared before the context, so that they outlive it on every path.
@@ -196,10 +196,11 @@ impl Decoder {
     }
 
     fn mark_unnoticed_damage(&mut self, video: &mut frame::Video) -> Result<(), Fault> {
-        let has_its_hash = self.hashes.as_mut().map_or(Ok(true), |of| of.crop_and_verify(video))?;
+        let has_valid_hash =
+            self.hashes.as_mut().map_or(Ok(true), |of| of.crop_and_verify(video))?;
         let has_all_rows = (self.rows.as_ref().zip(video.pts()))
             .is_none_or(|(rows, packet)| rows.is_complete(packet, video.height()));
-        if !(has_its_hash && has_all_rows) {
+        if !(has_valid_hash && has_all_rows) {
             let flag = ffi::FF_DECODE_ERROR_INVALID_BITSTREAM;
             // SAFETY: the picture is ours.
             unsafe { (*video.as_mut_ptr()).decode_error_flags |= flag };
@@ -210,11 +211,11 @@ impl Decoder {
     /// The pictures that are ready, with any errors between them. The iterator ends if the decoder
     /// keeps failing without consuming a packet.
     pub(crate) fn ready(&mut self) -> impl Iterator<Item = Result<Frame, Fault>> {
-        const MOST_FAULTS: usize = 64;
+        const MAX_FAULTS: usize = 64;
         let mut faults = 0;
         std::iter::from_fn(|| self.receive().transpose()).take_while(move |outcome| {
             faults += usize::from(outcome.is_err());
-            faults <= MOST_FAULTS
+            faults <= MAX_FAULTS
         })
     }
 

@@ -24,7 +24,8 @@ pub(super) const INTRA_CODECS: [CodecId; 11] = [
     CodecId::JPEG2000,
 ];
 /// Elementary stream formats that not every version of FFmpeg flags as having no timestamps.
-const BARE_FORMATS: [&str; 7] = ["h264", "hevc", "mpegvideo", "h261", "h263", "dirac", "dnxhd"];
+const ELEMENTARY_FORMATS: [&str; 7] =
+    ["h264", "hevc", "mpegvideo", "h261", "h263", "dirac", "dnxhd"];
 
 /// The properties of a video stream, from the container's header.
 #[derive(Clone, Debug)]
@@ -50,7 +51,7 @@ pub(crate) struct StreamInfo {
     /// Whether the header lists every packet, and each is one picture.
     pub(crate) has_sample_table: bool,
     /// Whether this is an elementary stream, which has no container. FFmpeg invents its timestamps.
-    pub(crate) is_bare: bool,
+    pub(crate) is_elementary: bool,
     /// Whether this is a broadcast format, such as an MPEG transport or program stream. Its clock
     /// may jump, and a parser splits its data into packets.
     pub(crate) is_broadcast: bool,
@@ -59,8 +60,8 @@ pub(crate) struct StreamInfo {
 impl StreamInfo {
     pub(super) fn of(container: &Container, stream: &Stream<'_>, has_sample_table: bool) -> Self {
         let parameters = stream.parameters();
-        let is_bare = container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS)
-            || BARE_FORMATS.contains(&container.format().as_str());
+        let is_elementary = container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS)
+            || ELEMENTARY_FORMATS.contains(&container.format().as_str());
         // An elementary stream's mean rate is only a default, whereas this function asks the codec.
         // SAFETY: the context and its stream are alive, and are only read.
         let guessed = unsafe {
@@ -85,18 +86,22 @@ impl StreamInfo {
             size: declared_size(stream),
             orientation: orientation(stream),
             time_base: time_base.map_or([1, 1], |tick| [tick.numerator(), tick.denominator()]),
-            frame_rate: if is_bare { guessed.or(mean) } else { mean.or(guessed).map(unrounded) },
+            frame_rate: if is_elementary {
+                guessed.or(mean)
+            } else {
+                mean.or(guessed).map(unrounded)
+            },
             file_size: container.size,
             is_intra_only: INTRA_CODECS.contains(&parameters.id()),
             has_sample_table,
-            is_bare,
+            is_elementary,
             is_broadcast: container.is_broadcast(),
         }
     }
 
     /// Whether the decoder outputs the pictures before the first key frame, predicting them from
     /// grey. The H.264 decoder outputs only those that an intra refresh has completed.
-    pub(crate) fn makes_up_references(&self) -> bool {
+    pub(crate) fn synthesises_references(&self) -> bool {
         self.codec != CodecId::H264
     }
 

@@ -4,7 +4,7 @@ use ffmpeg_next::ffi;
 
 use super::Demuxer;
 use crate::error::{Fault, unless_damaged};
-use crate::ffmpeg::Landmark;
+use crate::ffmpeg::SeekTarget;
 use crate::ffmpeg::stream::index_entry;
 
 impl Demuxer {
@@ -35,7 +35,7 @@ impl Demuxer {
 
     fn listed_keys(&mut self) -> Result<impl Iterator<Item = (i64, i64)>, Fault> {
         // Some demuxers load their index only on a seek, and only if the target is not time 0.
-        unless_damaged(self.seek(Landmark::Timestamp(1)))?;
+        unless_damaged(self.seek(SeekTarget::Timestamp(1)))?;
         let stream = self.stream();
         let entry = move |number| index_entry(&stream, number);
         let keys =

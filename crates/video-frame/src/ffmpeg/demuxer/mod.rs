@@ -14,7 +14,7 @@ use ffmpeg_next::{Packet, Stream, ffi, media};
 use self::info::INTRA_CODECS;
 pub(crate) use self::info::StreamInfo;
 use super::stream::declared_size;
-use super::{CodecId, Container, Landmark, OUT_OF_MEMORY, extradata, new_extradata};
+use super::{CodecId, Container, OUT_OF_MEMORY, SeekTarget, extradata, new_extradata};
 use crate::bitstream::Syntax;
 use crate::error::Fault;
 use crate::limits::check_picture;
@@ -56,7 +56,7 @@ impl Demuxer {
         let stream = container.stream(media::Type::Video, stream)?;
         let info = StreamInfo::of(&container, &stream, has_sample_table);
         check_picture(info.size)?;
-        container.read_only(Some(info.index));
+        container.read_only_stream(Some(info.index));
         Ok(Self { container, info, changed_configuration: None })
     }
 
@@ -128,9 +128,9 @@ impl Demuxer {
         Ok(())
     }
 
-    /// Seeks to a packet at or before `landmark`. The caller must check where the demuxer really
+    /// Seeks to a packet at or before `seek_target`. The caller must check where the demuxer really
     /// lands.
-    pub(crate) fn seek(&mut self, landmark: Landmark) -> Result<(), Fault> {
-        self.container.seek(self.info.index, landmark)
+    pub(crate) fn seek(&mut self, seek_target: SeekTarget) -> Result<(), Fault> {
+        self.container.seek(self.info.index, seek_target)
     }
 }

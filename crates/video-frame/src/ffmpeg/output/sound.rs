@@ -14,7 +14,7 @@ use crate::error::Fault;
 use crate::ffmpeg::{CodecId, OUT_OF_MEMORY, check};
 
 /// The frame size for an encoder that accepts any size.
-const USUAL_FRAME_SAMPLES: c_int = 4096;
+const DEFAULT_FRAME_SAMPLES: c_int = 4096;
 
 pub(crate) struct SoundEncoder {
     encoder: Encoder,
@@ -127,7 +127,7 @@ impl SoundEncoder {
             check(ffi::swr_init(converter.0)).map_err(|_| {
                 Fault::Request(format!("{given_channels} channels cannot be mixed to {channels}"))
             })?;
-            NonNull::new(ffi::av_audio_fifo_alloc(sample, channels, USUAL_FRAME_SAMPLES))
+            NonNull::new(ffi::av_audio_fifo_alloc(sample, channels, DEFAULT_FRAME_SAMPLES))
         };
         Ok(Self {
             encoder,
@@ -187,7 +187,9 @@ impl SoundEncoder {
     }
 
     fn frame_samples(&self) -> c_int {
-        Some(self.encoder.raw().frame_size).filter(|&size| size > 0).unwrap_or(USUAL_FRAME_SAMPLES)
+        Some(self.encoder.raw().frame_size)
+            .filter(|&size| size > 0)
+            .unwrap_or(DEFAULT_FRAME_SAMPLES)
     }
 
     /// # Safety

@@ -28,7 +28,7 @@ impl SoundCopy {
     ) -> Result<Option<Self>, Fault> {
         let open = || -> Result<_, Fault> {
             let mut container = Container::open(media)?;
-            container.read_only(Some(stream));
+            container.read_only_stream(Some(stream));
             let own = container.stream(media::Type::Audio, Some(stream))?;
             let tick = |seconds: f64| (seconds / f64::from(own.time_base())).round() as i64;
             let is_suitable =

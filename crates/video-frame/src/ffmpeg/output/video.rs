@@ -95,7 +95,7 @@ pub(crate) struct VideoEncoder {
 }
 
 impl VideoEncoder {
-    /// Refuses options that `codec` does not know.
+    /// Rejects options that `codec` does not know.
     pub(crate) fn check(codec: Codec, options: &Options) -> Result<(), Fault> {
         Encoder::configure(codec, options).map(drop)
     }

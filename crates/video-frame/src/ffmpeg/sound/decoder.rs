@@ -10,7 +10,7 @@ use crate::error::{Fault, unless_damaged};
 use crate::ffmpeg::{CodecId, check, decoder};
 
 /// A decoder that fails this often on one packet is stuck.
-const MOST_FAULTS: usize = 64;
+const MAX_FAULTS: usize = 64;
 /// The codecs that carry checksums, which FFmpeg verifies only on request.
 const CHECKED_CODECS: [CodecId; 10] = [
     CodecId::FLAC,
@@ -78,7 +78,7 @@ impl SoundDecoder {
             None => self.0.send_eof(),
         };
         let mut faults = 0;
-        while faults < MOST_FAULTS {
+        while faults < MAX_FAULTS {
             let mut frame = frame::Audio::empty();
             match self.0.receive_frame(&mut frame) {
                 Ok(()) if frame.is_corrupt() => outcome = outcome.and(Err(Error::InvalidData)),

@@ -9,7 +9,7 @@ use crate::StreamMetadata;
 use crate::error::Fault;
 use crate::ffmpeg::metadata::describe;
 use crate::ffmpeg::stream::{index_entry, positive};
-use crate::ffmpeg::{Container, Landmark};
+use crate::ffmpeg::{Container, SeekTarget};
 
 /// The properties of an audio stream and its file, from the container's header.
 #[derive(Clone)]
@@ -32,7 +32,7 @@ pub(crate) struct SoundInfo {
     /// Whether this is a broadcast stream, whose clock may jump.
     pub(crate) is_broadcast: bool,
     /// Whether the file has no timestamps, so that FFmpeg derives them by counting packets.
-    pub(crate) is_bare: bool,
+    pub(crate) lacks_timestamps: bool,
     /// The `iTunSMPB` tag, in which iTunes states the padding for gapless playback.
     pub(crate) gapless_tag: Option<String>,
 }
@@ -61,7 +61,7 @@ impl SoundDemuxer {
             video: video.map(|video| (describe(&video), tick(&video))),
             file_seconds: whole.duration_seconds,
             is_broadcast: container.is_broadcast(),
-            is_bare: container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS)
+            lacks_timestamps: container.has_format_flag(ffi::AVFMT_NOTIMESTAMPS)
                 || ["avi", "wav", "w64", "dts", "loas", "amr", "caf"].contains(&format.as_str()),
             gapless_tag: whole.tags.remove("iTunSMPB"),
             format,
@@ -82,7 +82,7 @@ impl SoundDemuxer {
     }
 
     pub(crate) fn skip_other_streams(&mut self) {
-        self.container.read_only(Some(self.info.stream.index));
+        self.container.read_only_stream(Some(self.info.stream.index));
     }
 
     /// The next packet of any stream that is not skipped, or `None` at the end.
@@ -124,18 +124,18 @@ impl SoundDemuxer {
         unsafe { ffi::avformat_index_get_entries_count(self.stream().as_ptr()) }.max(0) as usize
     }
 
-    /// Seeks to a packet at or before `landmark`. The caller must check where the demuxer really
+    /// Seeks to a packet at or before `seek_target`. The caller must check where the demuxer really
     /// lands.
-    pub(crate) fn seek(&mut self, landmark: Landmark) -> Result<(), Fault> {
-        match (landmark, &self.info.video) {
+    pub(crate) fn seek(&mut self, seek_target: SeekTarget) -> Result<(), Fault> {
+        match (seek_target, &self.info.video) {
             // In a Matroska file with video, only the video has entries in the index.
-            (Landmark::Timestamp(ticks), Some((video, tick)))
+            (SeekTarget::Timestamp(ticks), Some((video, tick)))
                 if self.info.format.starts_with("matroska,") =>
             {
                 let ticks = (ticks as f64 * self.info.tick / tick) as i64;
-                self.container.seek(video.index, Landmark::Timestamp(ticks))
+                self.container.seek(video.index, SeekTarget::Timestamp(ticks))
             }
-            _ => self.container.seek(self.info.stream.index, landmark),
+            _ => self.container.seek(self.info.stream.index, seek_target),
         }
     }
 }

@@ -98,7 +98,11 @@ impl<'a> Items<'a> {
         let primary = primary.id(version > 0)?;
         let mut items = Self { primary, all: BTreeMap::new(), file_size: file.len() };
         items.read_kinds(find(meta, b"iinf")?)?;
-        items.read_places(find(meta, b"iloc")?, file, find(meta, b"idat").unwrap_or_default())?;
+        items.read_locations(
+            find(meta, b"iloc")?,
+            file,
+            find(meta, b"idat").unwrap_or_default(),
+        )?;
         items.read_properties(find(meta, b"iprp")?)?;
         find(meta, b"iref").map_or(Some(()), |list| items.read_references(list))?;
         items.all.contains_key(&primary).then_some(items)
@@ -120,7 +124,7 @@ impl<'a> Items<'a> {
 
     /// Reads the `iloc` box. An item's data is in `file`, or in the `inline` bytes of the `meta`
     /// box.
-    fn read_places(&mut self, list: &[u8], file: &'a [u8], inline: &'a [u8]) -> Option<()> {
+    fn read_locations(&mut self, list: &[u8], file: &'a [u8], inline: &'a [u8]) -> Option<()> {
         let mut list = Fields(list);
         let ((version, _), sizes) = (list.version()?, list.number(2)?);
         let [offset_bytes, length_bytes, base_bytes, index_bytes] =

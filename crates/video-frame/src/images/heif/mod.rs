@@ -94,17 +94,17 @@ fn primary<'a>(items: &'a Items<'a>) -> &'a Item<'a> {
 fn burst<'a>(items: &'a Items<'a>) -> Result<Vec<Still<'a>>, Fault> {
     /// Each image searches all items for its alpha, which is quadratic, so the number of images is
     /// limited.
-    const MOST_IMAGES: usize = 4096;
+    const MAX_IMAGES: usize = 4096;
     let parts = BTreeSet::from_iter(items.all.values().flat_map(|item| item.references(b"dimg")));
-    let stands_alone = |&(id, item): &(&usize, &Item<'_>)| {
+    let is_self_contained = |&(id, item): &(&usize, &Item<'_>)| {
         let serves_another = item.references(b"thmb").chain(item.references(b"auxl")).count() > 0;
         let is_picture = [b"av01", b"hvc1", b"grid"].contains(&&item.kind);
         *id == items.primary
             || is_picture && !item.is_hidden && !serves_another && !parts.contains(id)
     };
-    let ids = Vec::from_iter(items.all.iter().filter(stands_alone).map(|(&id, _)| id));
-    if ids.len() > MOST_IMAGES {
-        return Err(Fault::content(format!("it has more than {MOST_IMAGES} images")));
+    let ids = Vec::from_iter(items.all.iter().filter(is_self_contained).map(|(&id, _)| id));
+    if ids.len() > MAX_IMAGES {
+        return Err(Fault::content(format!("it has more than {MAX_IMAGES} images")));
     }
     let look = |still: &Still<'_>| Ok::<_, Fault>((still.shape()?, still.bit_depth()));
     let wanted = look(&Still::new(items, items.primary)?)?;
@@ -119,7 +119,7 @@ fn burst<'a>(items: &'a Items<'a>) -> Result<Vec<Still<'a>>, Fault> {
 }
 
 /// Quantises floats from 0 to 1 to integers: 16 bits if `is_deep`, and otherwise 8.
-fn levels(pixels: Tensor, is_deep: bool) -> Result<Tensor, Fault> {
+fn quantise(pixels: Tensor, is_deep: bool) -> Result<Tensor, Fault> {
     let (white, dtype) = if is_deep { (65535.0, DType::U16) } else { (255.0, DType::U8) };
     if pixels.dtype() == dtype {
         return Ok(pixels);

@@ -7,7 +7,7 @@ use core_types::internal::{for_each, lock};
 use media_picture::internal::{Converter, Matrix, Picture, PictureFormat, check_picture};
 
 use super::items::{Fields, Item, Items};
-use super::{chroma, damaged, levels, transform};
+use super::{chroma, damaged, quantise, transform};
 use crate::FrameFormat;
 use crate::error::Fault;
 use crate::ffmpeg::colour::{UNSPECIFIED, chroma_matrix};
@@ -54,8 +54,8 @@ impl<'a> Still<'a> {
     /// The height, the width and the channels of the tensor that [`decode`](Self::decode) returns.
     pub(super) fn shape(&self) -> Result<[usize; 3], Fault> {
         let [width, height] = self.colour.size;
-        let stand_in = Tensor::zeros(&[1, 1, 1], DType::U8, &Queue::cpu())?;
-        let shown = transform::apply(self.colour.item, stand_in.expand(&[height, width, 1])?)?;
+        let placeholder = Tensor::zeros(&[1, 1, 1], DType::U8, &Queue::cpu())?;
+        let shown = transform::apply(self.colour.item, placeholder.expand(&[height, width, 1])?)?;
         Ok([shown.shape()[0], shown.shape()[1], 3 + usize::from(self.alpha.is_some())])
     }
 
@@ -82,7 +82,7 @@ impl<'a> Still<'a> {
                 colours.div(&alpha.maximum(f32::EPSILON)?)?.copy_into(&colours)?;
             }
         }
-        transform::apply(self.colour.item, levels(pixels, is_deep)?)
+        transform::apply(self.colour.item, quantise(pixels, is_deep)?)
     }
 }
 
@@ -119,16 +119,16 @@ impl<'a> Layer<'a> {
             *lock(outcome) = self.decode_tile(tile, pixels.shape()[2], format);
         });
         for (number, outcome) in decoded.into_iter().enumerate() {
-            let (mut tile, mut room) =
+            let (mut tile, mut region) =
                 (outcome.into_inner().map_err(|_| damaged())??, pixels.clone());
             for (axis, place) in [(1, number % self.columns), (0, number / self.columns)] {
                 let (side, total) = (self.tile_size[1 - axis], self.size[1 - axis]);
                 let (start, axis) = (place * side, axis as isize);
                 let length = side.min(total - start);
                 tile = tile.slice(axis, 0..length, 1)?;
-                room = room.slice(axis, start..start + length, 1)?;
+                region = region.slice(axis, start..start + length, 1)?;
             }
-            tile.copy_into(&room)?;
+            tile.copy_into(&region)?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use core_tensor::{DType, Queue, Tensor};
 use media_picture::internal::Orientation;
 
 use super::items::Item;
-use super::{damaged, levels, transform};
+use super::{damaged, quantise, transform};
 use crate::error::{Error, Fault, Result};
 use crate::{ContainerMetadata, FrameFormat, FrameLayout, Selection, Source, StreamKind};
 use crate::{VideoDecoder, VideoOptions};
@@ -46,8 +46,9 @@ impl<'a> Animation<'a> {
     pub(super) fn shape(&self) -> Result<Vec<usize>, Fault> {
         let video = self.colour.metadata();
         let channels = 3 + usize::from(self.alpha.is_some());
-        let stand_in = Tensor::zeros(&[1; 4], DType::U8, &Queue::cpu())?;
-        let stored = stand_in.expand(&[video.num_frames, video.height, video.width, channels])?;
+        let placeholder = Tensor::zeros(&[1; 4], DType::U8, &Queue::cpu())?;
+        let stored =
+            placeholder.expand(&[video.num_frames, video.height, video.width, channels])?;
         Ok(self.as_shown(stored)?.shape().to_vec())
     }
 
@@ -65,7 +66,7 @@ impl<'a> Animation<'a> {
             let alpha = read(alpha, FrameFormat::grey())?.data;
             pixels = Tensor::concat(&[pixels, alpha], 3).map_err(|_| damaged())?;
         }
-        self.as_shown(levels(pixels, is_deep)?)
+        self.as_shown(quantise(pixels, is_deep)?)
     }
 
     fn as_shown(&self, pixels: Tensor) -> Result<Tensor, Fault> {

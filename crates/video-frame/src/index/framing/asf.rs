@@ -13,7 +13,7 @@ fn file_properties(file: &mut File) -> Result<Option<u64>, Fault> {
     Ok(file.find_all(FILE_PROPERTIES, 0, 16 * PIECE_BYTES)?.first().copied())
 }
 
-pub(super) fn is_cut(file: &mut File) -> Result<bool, Fault> {
+pub(super) fn is_truncated(file: &mut File) -> Result<bool, Fault> {
     let Some(start) = file_properties(file)? else { return Ok(false) };
     // The stated size means nothing in a live stream.
     let is_live = file.bytes::<1>(start + 88)?[0] & 1 != 0;

@@ -1,6 +1,6 @@
 //! Checking the chunks of AVI.
 
-use super::{File, MOST_JUNK_BYTES};
+use super::{File, MAX_JUNK_BYTES};
 use crate::container_headers::is_name;
 use crate::error::Fault;
 
@@ -18,8 +18,8 @@ pub(super) fn first_break(file: &mut File, end: u64) -> Result<Option<u64>, Faul
         let is_list = matches!(&name, b"RIFF" | b"LIST");
         if !is_name(&name) || !is_list && len > file.size {
             // Junk that was appended to the file has no more video chunks after it.
-            let more = file.find_all(b"0dc", position, MOST_JUNK_BYTES)?;
-            let is_junk = more.is_empty() && file.size - position <= MOST_JUNK_BYTES as u64;
+            let more = file.find_all(b"0dc", position, MAX_JUNK_BYTES)?;
+            let is_junk = more.is_empty() && file.size - position <= MAX_JUNK_BYTES as u64;
             return Ok((!is_junk).then_some(position));
         }
         position += if is_list { 12 } else { 8 + len.next_multiple_of(2) };
@@ -29,7 +29,7 @@ pub(super) fn first_break(file: &mut File, end: u64) -> Result<Option<u64>, Faul
 
 /// A file that was written to a pipe has a size of all ones, so its child chunks are checked
 /// instead.
-pub(super) fn is_cut(file: &mut File) -> Result<bool, Fault> {
+pub(super) fn is_truncated(file: &mut File) -> Result<bool, Fault> {
     let (mut position, mut is_open) = (0, false);
     while position < file.size {
         let name: [u8; 4] = file.bytes(position)?;

@@ -1,6 +1,6 @@
 //! Checking the tags of FLV.
 
-use super::{File, MOST_JUNK_BYTES};
+use super::{File, MAX_JUNK_BYTES};
 use crate::error::Fault;
 
 const FLV_HEADER_BYTES: u32 = 11;
@@ -21,7 +21,7 @@ pub(super) fn first_break(file: &mut File, found: &[u64], end: u64) -> Result<Op
                 [0x17 | 0x1c | 0x27 | 0x2c, 0 | 2] | [0x50..=0x5f, _] => true,
                 [first, _] => first >= 0x80 && matches!(first & 15, 0 | 2 | 4 | 5 | 6),
             };
-        let is_sound = match header[0] & 0x1f {
+        let is_valid = match header[0] & 0x1f {
             FLV_VIDEO => {
                 has_no_picture
                     || found.binary_search(&position).is_ok()
@@ -29,7 +29,7 @@ pub(super) fn first_break(file: &mut File, found: &[u64], end: u64) -> Result<Op
             }
             kind => matches!(kind, 8 | 15 | 18),
         };
-        if !is_sound || header[8..11] != [0; 3] {
+        if !is_valid || header[8..11] != [0; 3] {
             return Ok(Some(position));
         }
         position = next;
@@ -37,7 +37,7 @@ pub(super) fn first_break(file: &mut File, found: &[u64], end: u64) -> Result<Op
     Ok(None)
 }
 
-pub(super) fn is_cut(file: &mut File) -> Result<bool, Fault> {
+pub(super) fn is_truncated(file: &mut File) -> Result<bool, Fault> {
     let length_at = |file: &mut File, tag: u64| -> Result<u32, Fault> {
         Ok((u32::from_be_bytes(file.bytes(tag)?) & 0xff_ffff) + FLV_HEADER_BYTES)
     };
@@ -52,5 +52,5 @@ pub(super) fn is_cut(file: &mut File) -> Result<bool, Fault> {
     while position < file.size && matches!(file.bytes(position)?, [8 | FLV_VIDEO | 18]) {
         position += u64::from(length_at(file, position)?) + 4;
     }
-    Ok(position > file.size || file.size - position > MOST_JUNK_BYTES as u64)
+    Ok(position > file.size || file.size - position > MAX_JUNK_BYTES as u64)
 }

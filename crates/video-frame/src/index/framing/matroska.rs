@@ -64,7 +64,7 @@ pub(super) fn first_break(file: &mut File, found: &[u64], end: u64) -> Result<Op
             cluster = element.end.map(|end| (position, end));
         }
         let is_entered = [SEGMENT, CLUSTER, TRACKS, TRACK_ENTRY, BLOCK_GROUP].contains(&element.id);
-        let is_sound = match (element.id, element.end) {
+        let is_valid = match (element.id, element.end) {
             (SEGMENT | CLUSTER, None) => true,
             (_, None) => false,
             (SEGMENT, Some(segment_end)) => {
@@ -98,7 +98,7 @@ pub(super) fn first_break(file: &mut File, found: &[u64], end: u64) -> Result<Op
             }
             (id, Some(_)) => is_entered || OTHERS.contains(&id) || BESIDE_CLUSTERS.contains(&id),
         };
-        if !is_sound {
+        if !is_valid {
             return Ok((position + 12 <= file.size).then_some(position));
         }
         let next = element.end.filter(|_| !is_entered).unwrap_or(element.start);
@@ -112,7 +112,7 @@ pub(super) fn first_break(file: &mut File, found: &[u64], end: u64) -> Result<Op
     Ok(None)
 }
 
-pub(super) fn is_cut(file: &mut File) -> Result<bool, Fault> {
+pub(super) fn is_truncated(file: &mut File) -> Result<bool, Fault> {
     let mut position = 0;
     while position < file.size {
         let Some(element) = element(file, position)? else {

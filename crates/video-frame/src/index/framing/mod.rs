@@ -11,7 +11,7 @@ mod mxf;
 mod ogg;
 mod truncation;
 
-pub(crate) use self::truncation::is_cut;
+pub(crate) use self::truncation::is_truncated;
 pub(super) use self::truncation::may_end_within_a_picture;
 use super::PacketEntry;
 use crate::error::Fault;
@@ -22,7 +22,7 @@ use crate::source::{Media, ReadAt};
 /// Headers are small and often close together, so the file is read in pieces of this size.
 const PIECE_BYTES: usize = 4096;
 /// More trailing bytes than this are treated as the remains of packets, and not as junk.
-const MOST_JUNK_BYTES: usize = 4096;
+const MAX_JUNK_BYTES: usize = 4096;
 
 /// The position of the first damage before byte `end` that may have lost packets of the stream.
 /// Truncation does not count as such damage. `packets` are those that the demuxer found.
@@ -58,7 +58,7 @@ pub(super) fn first_break(
 pub(super) fn may_start_within_a_picture(media: &Media, info: &StreamInfo) -> Result<bool, Fault> {
     match File::open(media)? {
         Some(mut file) if info.format == "mpeg" => Ok(!mpeg::starts_at_time_zero(&mut file)?),
-        _ => Ok(info.is_bare),
+        _ => Ok(info.is_elementary),
     }
 }
 

@@ -38,7 +38,7 @@ pub(super) fn first_break(file: &mut File, end: u64) -> Result<Option<u64>, Faul
     Ok(None)
 }
 
-pub(super) fn is_cut(file: &mut File) -> Result<bool, Fault> {
+pub(super) fn is_truncated(file: &mut File) -> Result<bool, Fault> {
     let (mut position, mut awaits_data) = (0, false);
     while position + 8 <= file.size {
         let Some((name, next)) = mp4_box(file, position)? else { break };

@@ -9,7 +9,7 @@ const SYNC: u8 = 0x47;
 const TRANSPORT_STRIDES: [u64; 3] = [188, 192, 204];
 const PACK_START: [u8; 4] = [0, 0, 1, 0xba];
 /// The largest size of a pack in a program stream.
-const MOST_PACK_BYTES: u64 = 0x1_0020;
+const MAX_PACK_BYTES: u64 = 0x1_0020;
 
 /// Finds the first malformed transport packet. Packets that are missing entirely leave the framing
 /// intact, and show in the continuity counters instead.
@@ -60,7 +60,7 @@ fn first_transport_packet(file: &mut File) -> Result<Option<(u64, u64)>, Fault> 
     Ok(None)
 }
 
-pub(super) fn is_transport_stream_cut(file: &mut File) -> Result<bool, Fault> {
+pub(super) fn is_transport_stream_truncated(file: &mut File) -> Result<bool, Fault> {
     let Some((last, stride)) = last_transport_packet(file)? else { return Ok(true) };
     // Anything other than a sync byte after the last whole packet is appended junk.
     Ok(last + stride < file.size && file.bytes(last + stride)? == [SYNC])
@@ -69,9 +69,9 @@ pub(super) fn is_transport_stream_cut(file: &mut File) -> Result<bool, Fault> {
 /// Whether a transport stream may be truncated at a packet boundary in the middle of a picture. The
 /// last packet of a complete picture nearly always has spare room, which is filled with stuffing.
 pub(super) fn may_end_within_a_picture(file: &mut File, id: i32) -> Result<bool, Fault> {
-    const MOST_PACKETS_BACK: u64 = 4096;
+    const MAX_PACKETS_BACK: u64 = 4096;
     let Some((last, stride)) = last_transport_packet(file)? else { return Ok(true) };
-    let count = (last / stride).min(MOST_PACKETS_BACK);
+    let count = (last / stride).min(MAX_PACKETS_BACK);
     let tail = file.slice(last - count * stride, (count * stride) as usize + 5)?;
     let is_ours =
         |header: &&[u8]| header[0] != SYNC || stream_id(header) == id && header[3] & 0x10 != 0;
@@ -84,8 +84,8 @@ pub(super) fn may_end_within_a_picture(file: &mut File, id: i32) -> Result<bool,
 
 /// The position of the last whole packet's sync byte, and the distance between packets.
 fn last_transport_packet(file: &mut File) -> Result<Option<(u64, u64)>, Fault> {
-    const MOST_JUNK_BYTES: u64 = 4096;
-    let syncs = file.find_in_tail(&[SYNC], MOST_JUNK_BYTES + 4 * 204)?;
+    const MAX_JUNK_BYTES: u64 = 4096;
+    let syncs = file.find_in_tail(&[SYNC], MAX_JUNK_BYTES + 4 * 204)?;
     let ends_a_row = |&(last, stride): &(u64, u64)| {
         let has_sync = |back| last.checked_sub(back * stride).is_some_and(|at| syncs.contains(&at));
         last + 188 <= file.size && (1..4).all(has_sync)
@@ -132,8 +132,8 @@ pub(super) fn starts_at_time_zero(file: &mut File) -> Result<bool, Fault> {
     Ok(matches!(file.bytes(0)?, [0, 0, 1, 0xba, 0x21, 0, 1, 0] | [0, 0, 1, 0xba, 0x44, 0, 4, 0]))
 }
 
-pub(super) fn is_program_stream_cut(file: &mut File) -> Result<bool, Fault> {
-    let packs = file.find_in_tail(&PACK_START, MOST_PACK_BYTES)?;
+pub(super) fn is_program_stream_truncated(file: &mut File) -> Result<bool, Fault> {
+    let packs = file.find_in_tail(&PACK_START, MAX_PACK_BYTES)?;
     let Some(&last) = packs.last() else { return Ok(false) };
     Ok(match follow(file, last, file.size)? {
         Ok(end) => end > file.size,

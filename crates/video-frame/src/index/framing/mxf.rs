@@ -32,7 +32,7 @@ pub(super) fn first_break(file: &mut File, end: u64) -> Result<Option<u64>, Faul
 
 /// A complete file has a footer. The header states its position, unless the file was written to a
 /// pipe.
-pub(super) fn is_cut(file: &mut File) -> Result<bool, Fault> {
+pub(super) fn is_truncated(file: &mut File) -> Result<bool, Fault> {
     let [first_of_length] = file.bytes(16)?;
     let header = 17 + u64::from(first_of_length.saturating_sub(0x80));
     let footer = u64::from_be_bytes(file.bytes(header + 24)?);

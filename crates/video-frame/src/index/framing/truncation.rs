@@ -10,21 +10,21 @@ const GIF_TRAILER: &[u8] = b"\0;";
 
 /// `format` is FFmpeg's name for the container. Returns false for a container that is not checked
 /// here.
-pub(crate) fn is_cut(media: &Media, format: &str) -> Result<bool, Fault> {
+pub(crate) fn is_truncated(media: &Media, format: &str) -> Result<bool, Fault> {
     let Some(mut file) = File::open(media)? else { return Ok(false) };
     let file = &mut file;
     Ok(match format.split(',').next().unwrap_or_default() {
-        "mov" => mp4::is_cut(file)?,
-        "avi" => avi::is_cut(file)?,
-        "flv" => flv::is_cut(file)?,
-        "matroska" => matroska::is_cut(file)?,
-        "mpegts" => mpeg::is_transport_stream_cut(file)?,
-        "mpeg" => mpeg::is_program_stream_cut(file)?,
-        "ogg" => ogg::is_cut(file)?,
-        "asf" => asf::is_cut(file)?,
-        "gif" => is_gif_cut(file)?,
-        "nut" => is_nut_cut(file)?,
-        "mxf" => mxf::is_cut(file)?,
+        "mov" => mp4::is_truncated(file)?,
+        "avi" => avi::is_truncated(file)?,
+        "flv" => flv::is_truncated(file)?,
+        "matroska" => matroska::is_truncated(file)?,
+        "mpegts" => mpeg::is_transport_stream_truncated(file)?,
+        "mpeg" => mpeg::is_program_stream_truncated(file)?,
+        "ogg" => ogg::is_truncated(file)?,
+        "asf" => asf::is_truncated(file)?,
+        "gif" => is_gif_truncated(file)?,
+        "nut" => is_nut_truncated(file)?,
+        "mxf" => mxf::is_truncated(file)?,
         _ => false,
     })
 }
@@ -38,19 +38,19 @@ pub(in crate::index) fn may_end_within_a_picture(
         Some(mut file) if info.format == "mpegts" => {
             mpeg::may_end_within_a_picture(&mut file, info.id)
         }
-        _ => Ok(info.is_bare),
+        _ => Ok(info.is_elementary),
     }
 }
 
 /// A complete NUT file ends with an index and that index's length, though junk may have been
 /// appended.
-fn is_nut_cut(file: &mut File) -> Result<bool, Fault> {
+fn is_nut_truncated(file: &mut File) -> Result<bool, Fault> {
     let len = u64::from_be_bytes(file.bytes(file.size.saturating_sub(12))?);
     let ends_with_it = len < file.size && file.slice(file.size - len, 8)? == NUT_INDEX;
     Ok(!ends_with_it && file.find_in_tail(NUT_INDEX, 1 << 20)?.is_empty())
 }
 
-fn is_gif_cut(file: &mut File) -> Result<bool, Fault> {
+fn is_gif_truncated(file: &mut File) -> Result<bool, Fault> {
     let start = file.size.saturating_sub(PIECE_BYTES as u64);
     let tail = file.slice(start, (file.size - start) as usize)?;
     let is_padding = |byte: &u8| *byte == 0 || byte.is_ascii_whitespace();

@@ -32,7 +32,7 @@ const KEY_FLAG: u8 = 0x80;
 const RESERVED_FLAGS: u8 = 0x70;
 const LACING_FLAGS: u8 = 0x06;
 /// FFmpeg skips a larger block.
-const MOST_BLOCK_BYTES: u64 = 256 << 20;
+const MAX_BLOCK_BYTES: u64 = 256 << 20;
 
 /// The track whose blocks are listed, and the header of its file.
 pub(super) struct Target<'a> {
@@ -171,7 +171,7 @@ impl Stretch {
         let [high, low, flags] = reader.bytes(position + u64::from(len))?;
         let timestamp = cluster_time + i64::from(i16::from_be_bytes([high, low]));
         let start = position + u64::from(len) + 3;
-        if start > end || end - position > MOST_BLOCK_BYTES || flags & RESERVED_FLAGS != 0 {
+        if start > end || end - position > MAX_BLOCK_BYTES || flags & RESERVED_FLAGS != 0 {
             return Err(unexpected(block));
         }
         (self.last_byte, self.latest) = (end, self.latest.max(timestamp));

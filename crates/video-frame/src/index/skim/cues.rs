@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 /// To end at a cue, a stretch may grow to at most this many times the usual length.
-const MOST_LENGTHS: u64 = 4;
+const MAX_LENGTHS: u64 = 4;
 
 /// Returns up to `count` consecutive stretches of about `len` bytes, from the start of `rest`. Each
 /// but the last ends at one of `cues`, which must be ascending.
@@ -15,7 +15,7 @@ pub(super) fn divide(rest: Range<u64>, cues: &[u64], len: u64, count: usize) -> 
     let (mut stretches, mut start) = (Vec::new(), rest.start);
     while start < rest.end && stretches.len() < count {
         let next = cues.get(cues.partition_point(|&cue| cue < start + len));
-        let Some(&cue) = next.filter(|&&cue| cue < rest.end.min(start + MOST_LENGTHS * len)) else {
+        let Some(&cue) = next.filter(|&&cue| cue < rest.end.min(start + MAX_LENGTHS * len)) else {
             stretches.push(start..rest.end.min(start + len));
             break;
         };

@@ -14,7 +14,7 @@ const CONTENT_ENCODINGS: u64 = 0x6d80;
 const VIDEO: u64 = 0xe0;
 const FRAME_RATE: u64 = 0x23_83e3;
 /// FFmpeg refuses a file with more streams.
-const MOST_TRACKS: usize = 1000;
+const MAX_TRACKS: usize = 1000;
 
 #[derive(Debug)]
 pub(super) struct Header {
@@ -51,7 +51,7 @@ impl Header {
             match element.id {
                 CLUSTER => break,
                 TRACKS => reader.children(element, |reader, entry| {
-                    if tracks.len() > MOST_TRACKS {
+                    if tracks.len() > MAX_TRACKS {
                         return Err(unexpected(entry));
                     } else if entry.id == TRACK_ENTRY {
                         tracks.push(Track::read(reader, entry)?);

@@ -16,7 +16,7 @@ const HEAD_BYTES: u64 = 64;
 /// FFmpeg's parser reads this many bytes to find out.
 const H264_REFERENCE_BYTES: u64 = 1000;
 /// Limits the memory that the abridged packets of one stretch take.
-const MOST_KEPT_BYTES: u64 = 64 << 20;
+const MAX_KEPT_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Abridgement {
@@ -84,7 +84,7 @@ fn bytes_needed(codec: CodecId, header: u8) -> u64 {
 }
 
 fn keep(reader: &mut Reader<'_>, start: u64, len: u64, heads: &mut Vec<u8>) -> Result<(), Fault> {
-    if heads.len() as u64 + len > MOST_KEPT_BYTES {
+    if heads.len() as u64 + len > MAX_KEPT_BYTES {
         return Err(Fault::content("a cluster is too large"));
     }
     heads.extend_from_slice(reader.slice(start, len as usize)?);

@@ -32,7 +32,7 @@ use crate::source::Media;
 /// A thread reads about this much of the file at a time.
 pub(super) const STRETCH_BYTES: u64 = 8 << 20;
 /// The headers are parsed in order on one thread, which cannot keep up with more readers than this.
-const MOST_STRETCHES_AT_ONCE: usize = 8;
+const MAX_STRETCHES_AT_ONCE: usize = 8;
 
 /// Skims the file, and applies [`suspects::examine`] to the result. Returns `None` if the file
 /// needs a full scan; `demuxer` is then still at the start.
@@ -86,7 +86,7 @@ struct Skimming {
     default_duration: u64,
     /// For each cluster that has a key frame: its position, and the timestamp of its first key
     /// frame.
-    landmarks: Vec<(u64, i64)>,
+    seek_targets: Vec<(u64, i64)>,
     /// The end of the last block of any track, and a lower bound for the time at which the tracks
     /// end.
     last_byte: u64,
@@ -114,7 +114,7 @@ impl Skimming {
             first,
             track: track.number,
             default_duration: ticks.try_into().unwrap_or(0),
-            landmarks: Vec::new(),
+            seek_targets: Vec::new(),
             last_byte: 0,
             latest: 0,
         })
@@ -135,7 +135,7 @@ impl Skimming {
         while position < size {
             // A second reader slows down a disk that is being read sequentially.
             let is_cached = ready.iter().any(|stretch| !stretch.was_read_through);
-            let count = if is_cached && threads > 1 { MOST_STRETCHES_AT_ONCE } else { 1 };
+            let count = if is_cached && threads > 1 { MAX_STRETCHES_AT_ONCE } else { 1 };
             let places = cues::divide(position..size, &cues, stretch_bytes, count);
             let report = || watcher.report(Stage::Indexing, position, Some(size));
             let read = |bytes: &Range<u64>| {
@@ -178,8 +178,8 @@ impl Skimming {
             let head = &stretch.heads[block.head.clone()];
             let entry = self.entry_of(block, head)?;
             self.latest = self.latest.max(block.timestamp + i64::from(entry.duration));
-            if block.is_key && self.landmarks.last().is_none_or(|last| last.0 != block.cluster) {
-                self.landmarks.push((block.cluster, block.timestamp));
+            if block.is_key && self.seek_targets.last().is_none_or(|last| last.0 != block.cluster) {
+                self.seek_targets.push((block.cluster, block.timestamp));
             }
             if self.scanner.len() > 0 {
                 self.scanner.add(&Packet::copy(head), entry);
@@ -224,13 +224,13 @@ impl Skimming {
         suspects::examine(&mut scan, &self.info);
         // Timestamps near damage are discarded. Only a hash can identify a packet then, and
         // skimming computes no hashes.
-        let is_sound = !scan.packets.is_empty()
+        let is_valid = !scan.packets.is_empty()
             && scan.packets.iter().all(|packet| !packet.is_damaged)
             && scan.contents.iter().all(|of| of.is_well_formed && !of.has_lost_picture);
-        if !is_sound {
+        if !is_valid {
             return Err(Fault::content("a packet is damaged"));
         }
-        demuxer.learn_keys(&self.landmarks);
+        demuxer.learn_keys(&self.seek_targets);
         Ok(scan)
     }
 }

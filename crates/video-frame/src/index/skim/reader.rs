@@ -15,11 +15,11 @@ use crate::source::ReadAt;
 const HOP_BYTES: usize = 2 << 10;
 const THROUGH_BYTES: usize = 128 << 10;
 /// Hopping must advance through the file at least as fast as a full read of a cached file would.
-const LEAST_BYTES_PER_SECOND: f64 = 2e9;
+const MIN_BYTES_PER_SECOND: f64 = 2e9;
 /// Extra time that is allowed, because the first few reads may be slower.
 const GRACE: Duration = Duration::from_micros(100);
 /// On any storage it is faster to seek than to read this much.
-const MOST_BYTES_READ_THROUGH: u64 = 4 << 20;
+const MAX_BYTES_READ_THROUGH: u64 = 4 << 20;
 
 pub(super) struct Reader<'a> {
     file: Box<dyn ReadAt>,
@@ -66,7 +66,7 @@ impl<'a> Reader<'a> {
         self.read(position, len.max(HOP_BYTES))?;
         let (start, spent) = &mut self.hops;
         *spent += before.elapsed();
-        let allowed = position.saturating_sub(*start) as f64 / LEAST_BYTES_PER_SECOND;
+        let allowed = position.saturating_sub(*start) as f64 / MIN_BYTES_PER_SECOND;
         self.reads_through = spent.saturating_sub(GRACE).as_secs_f64() > allowed;
         Ok(())
     }
@@ -75,7 +75,7 @@ impl<'a> Reader<'a> {
     /// reads.
     fn read_through(&mut self, from: u64, position: u64, len: usize) -> Result<(), Fault> {
         (self.report)()?;
-        if position.saturating_sub(from) < MOST_BYTES_READ_THROUGH {
+        if position.saturating_sub(from) < MAX_BYTES_READ_THROUGH {
             self.piece.resize(THROUGH_BYTES, 0);
             for start in (from..position).step_by(THROUGH_BYTES) {
                 let len = THROUGH_BYTES.min((position - start) as usize);

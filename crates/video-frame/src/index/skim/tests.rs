@@ -8,7 +8,7 @@ use test_support::{Clips, fuzz, rounds};
 
 use super::*;
 use crate::index::ebml::*;
-use crate::index::{full_pass, survey};
+use crate::index::{full_pass, index_data};
 use crate::{Error, FrameFormat, Progress, Queue, Source, VideoDecoder, watch};
 
 const H264: &str = "-c:v libx264 -g 12 -bf 3";
@@ -27,11 +27,11 @@ fn is_skimmed(bytes: &[u8], stream: Option<usize>) -> bool {
     let Ok(mut demuxer) = open() else { return false };
     let described = |scan: Scan, info: &StreamInfo| {
         let pictures = format!("{:#?} {:#?}", scan.headers, scan.contents);
-        let survey = survey(scan, &media, info, 1).map(|mut survey| {
-            survey.packets[1..].iter_mut().for_each(|packet| packet.hash = None);
-            survey
+        let index_data = index_data(scan, &media, info, 1).map(|mut index_data| {
+            index_data.packets[1..].iter_mut().for_each(|packet| packet.hash = None);
+            index_data
         });
-        format!("{survey:#?} {pictures}")
+        format!("{index_data:#?} {pictures}")
     };
     let [divided, whole] = [(2, SHORT_STRETCH_BYTES), (1, STRETCH_BYTES)].map(|(threads, len)| {
         let scan = scan(&media, &mut open().unwrap(), threads, len).ok().flatten()?;

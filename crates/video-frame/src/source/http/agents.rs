@@ -10,10 +10,10 @@ use ureq::http::uri::Scheme;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy, ProxyProtocol};
 
-use super::transport::{self, MOST_SILENCE};
+use super::transport::{self, MAX_SILENCE};
 
 /// Enough for one connection per decoding thread on a large machine.
-const MOST_IDLE_CONNECTIONS: usize = 64;
+const MAX_IDLE_CONNECTIONS: usize = 64;
 
 /// The agents, indexed by whether they are for HTTPS and whether they use a proxy. A forked child
 /// creates its own, so that two processes never share a connection.
@@ -36,9 +36,9 @@ pub(super) fn agent_for(uri: &Uri) -> io::Result<&'static Agent> {
             .http_status_as_error(false)
             // Redirects are followed by our own code, because each step may need a different agent.
             .max_redirects(0)
-            .max_idle_connections(MOST_IDLE_CONNECTIONS)
-            .max_idle_connections_per_host(MOST_IDLE_CONNECTIONS)
-            .timeout_connect(Some(MOST_SILENCE))
+            .max_idle_connections(MAX_IDLE_CONNECTIONS)
+            .max_idle_connections_per_host(MAX_IDLE_CONNECTIONS)
+            .timeout_connect(Some(MAX_SILENCE))
             .user_agent(concat!("framestride/", env!("CARGO_PKG_VERSION")));
         transport::agent(config.build())
     }))

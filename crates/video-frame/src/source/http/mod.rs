@@ -23,10 +23,10 @@ use crate::error::Fault;
 use crate::progress::Watcher;
 
 /// The size of the first request after a seek. Requests double while reading moves forwards.
-const LEAST_BLOCK_BYTES: u64 = 128 << 10;
-const MOST_BLOCK_BYTES: u64 = 4 << 20;
+const MIN_BLOCK_BYTES: u64 = 128 << 10;
+const MAX_BLOCK_BYTES: u64 = 4 << 20;
 /// The most concurrent requests for small pieces.
-const MOST_REQUESTS: usize = 8;
+const MAX_REQUESTS: usize = 8;
 /// An extra connection is worth opening only for at least this many requests.
 const PIECES_PER_THREAD: usize = 16;
 
@@ -43,7 +43,7 @@ pub(super) struct HttpSource {
 impl HttpSource {
     pub(super) fn open(url: &str) -> Result<Self, Fault> {
         let downloads = Downloads::default();
-        let (remote, block) = Remote::open(url, 0..LEAST_BLOCK_BYTES, &downloads)?;
+        let (remote, block) = Remote::open(url, 0..MIN_BLOCK_BYTES, &downloads)?;
         let start = HttpReader::new(Arc::new(remote), None, block)?;
         Ok(Self { start, parts: ProcessLocal::new(), downloads })
     }
@@ -64,7 +64,7 @@ impl HttpSource {
         }
         // A segment is read from start to end, so most need only one request.
         let Range { start, end } = range.clone().unwrap_or(0..u64::MAX);
-        let first = start..end.min(start.saturating_add(MOST_BLOCK_BYTES));
+        let first = start..end.min(start.saturating_add(MAX_BLOCK_BYTES));
         let (remote, block) = Remote::open(url, first, &self.downloads)?;
         let remote = Arc::new(remote);
         lock(self.parts.get()).entry(url.into()).or_insert_with(|| remote.clone());
@@ -123,12 +123,12 @@ impl ReadAt for HttpReader {
         if offset.is_none_or(|offset| offset >= held) {
             // A short skip still counts as reading forwards, because a demuxer skips the packets of
             // other streams.
-            let moves_on = offset.is_some_and(|offset| offset < held + LEAST_BLOCK_BYTES);
+            let moves_on = offset.is_some_and(|offset| offset < held + MIN_BLOCK_BYTES);
             let size = match (held, moves_on) {
                 // Only a part of a playlist starts without a block.
-                (0, _) => MOST_BLOCK_BYTES,
-                (_, true) => (2 * held).clamp(LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES),
-                (_, false) => LEAST_BLOCK_BYTES,
+                (0, _) => MAX_BLOCK_BYTES,
+                (_, true) => (2 * held).clamp(MIN_BLOCK_BYTES, MAX_BLOCK_BYTES),
+                (_, false) => MIN_BLOCK_BYTES,
             };
             let wanted = position..self.window.end.min(position.saturating_add(size));
             self.block = Arc::new(self.remote.fetch(version, wanted)?);
@@ -159,7 +159,7 @@ impl ReadAt for HttpReader {
         let read_all = |share: &[Range<u64>]| -> Result<Vec<_>, Fault> {
             watcher.enter(|| share.iter().map(read).collect())
         };
-        let mut shares = pieces.chunks(pieces.len().div_ceil(MOST_REQUESTS).max(PIECES_PER_THREAD));
+        let mut shares = pieces.chunks(pieces.len().div_ceil(MAX_REQUESTS).max(PIECES_PER_THREAD));
         thread::scope(|scope| {
             let first = shares.next().unwrap_or_default();
             let spawn = |share| thread::Builder::new().spawn_scoped(scope, move || read_all(share));

@@ -8,17 +8,17 @@ use ureq::Body;
 use ureq::http::{HeaderName, Response, StatusCode, header};
 
 use super::agents::agent_for;
-use super::transport::{MOST_SILENCE, pause};
+use super::transport::{MAX_SILENCE, pause};
 use crate::error::Fault;
 use crate::progress::{Stage, report};
 use crate::source::url;
 
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 /// The waits before the second, third and fourth attempts.
 const BACKOFF: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1600)];
 /// The longest wait that a server can ask for with `Retry-After`.
-const MOST_RETRY_AFTER: Duration = Duration::from_secs(10);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(10);
 
 pub(super) enum Failure {
     /// Another attempt may succeed, after at least this long.
@@ -51,7 +51,7 @@ impl From<ureq::Error> for Failure {
         }
         match error {
             Timeout(_) => {
-                let reason = format!("the server was silent for {} s", MOST_SILENCE.as_secs());
+                let reason = format!("the server was silent for {} s", MAX_SILENCE.as_secs());
                 Self::Final(io::Error::new(io::ErrorKind::TimedOut, reason).into())
             }
             // Their messages would quote the URL with its secrets.
@@ -102,7 +102,7 @@ impl Reply {
 /// Sends a GET request, and follows redirects. `range` must not be empty.
 pub(super) fn get(url: &str, range: Option<&Range<u64>>) -> Result<Reply, Failure> {
     let mut location = url.to_owned();
-    for _ in 0..=MOST_REDIRECTS {
+    for _ in 0..=MAX_REDIRECTS {
         let refused = |error: io::Error| Failure::Final(error.into());
         let uri = url::to_uri(&location).map_err(refused)?;
         let mut request =
@@ -119,7 +119,7 @@ pub(super) fn get(url: &str, range: Option<&Range<u64>>) -> Result<Reply, Failur
             _ => return accept(reply),
         }
     }
-    Err(Failure::lasting(format!("the server redirected more than {MOST_REDIRECTS} times")))
+    Err(Failure::lasting(format!("the server redirected more than {MAX_REDIRECTS} times")))
 }
 
 fn accept(reply: Reply) -> Result<Reply, Failure> {
@@ -140,7 +140,7 @@ fn accept(reply: Reply) -> Result<Reply, Failure> {
             || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status) =>
         {
             let seconds = reply.header(header::RETRY_AFTER).and_then(|text| text.parse().ok());
-            let asked = Duration::from_secs(seconds.unwrap_or(0)).min(MOST_RETRY_AFTER);
+            let asked = Duration::from_secs(seconds.unwrap_or(0)).min(MAX_RETRY_AFTER);
             return Err(Failure::Transient(error(io::ErrorKind::Other), asked));
         }
         _ => io::ErrorKind::Other,

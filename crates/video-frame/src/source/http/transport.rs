@@ -21,7 +21,7 @@ use crate::error::Fault;
 use crate::progress::{Stage, report};
 
 /// A server that is silent for this long has failed.
-pub(super) const MOST_SILENCE: Duration = Duration::from_secs(30);
+pub(super) const MAX_SILENCE: Duration = Duration::from_secs(30);
 /// The longest wait between two checks for cancellation.
 const SLICE: Duration = Duration::from_millis(50);
 
@@ -46,7 +46,7 @@ pub(super) fn pause(time: Duration) -> Result<(), Fault> {
 /// Calls `poll` until it returns an outcome. Each call must wait for at most one [`SLICE`].
 fn wait<T>(mut poll: impl FnMut() -> Option<Result<T, Error>>) -> Result<T, Error> {
     let start = Instant::now();
-    while start.elapsed() < MOST_SILENCE {
+    while start.elapsed() < MAX_SILENCE {
         report(Stage::Waiting, 0, None).map_err(io::Error::other)?;
         if let Some(outcome) = poll() {
             return outcome;
@@ -137,7 +137,7 @@ impl<T: Transport> Transport for Cancellable<T> {
 
     /// A request fits in the socket's buffer, so this does not wait in practice.
     fn transmit_output(&mut self, amount: usize, _: NextTimeout) -> Result<(), Error> {
-        self.0.transmit_output(amount, after(MOST_SILENCE))
+        self.0.transmit_output(amount, after(MAX_SILENCE))
     }
 
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, Error> {

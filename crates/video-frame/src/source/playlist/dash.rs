@@ -7,12 +7,12 @@ use std::ops::Range;
 
 use roxmltree::{Document, Node};
 
-use super::{MOST_PLAYLIST_BYTES, Names, Part};
+use super::{MAX_PLAYLIST_BYTES, Names, Part};
 use crate::error::Fault;
 use crate::source::url::resolve;
 
 /// A limit is needed, because a template can describe any number of segments in a few bytes.
-const MOST_SEGMENTS: usize = 1 << 20;
+const MAX_SEGMENTS: usize = 1 << 20;
 
 /// Returns a master playlist with a variant for each representation, those of video first.
 pub(super) fn to_hls(text: &str, base: &str, names: &mut Names) -> Result<String, Fault> {
@@ -29,7 +29,7 @@ pub(super) fn to_hls(text: &str, base: &str, names: &mut Names) -> Result<String
     let seconds =
         time(period, "duration").or(time(root, "mediaPresentationDuration").map(|end| end - start));
 
-    let (mut master, mut room) = (String::from("#EXTM3U\n"), MOST_PLAYLIST_BYTES as usize);
+    let (mut master, mut room) = (String::from("#EXTM3U\n"), MAX_PLAYLIST_BYTES as usize);
     for kind in ["video", "audio"] {
         let all = children(period, "AdaptationSet").flat_map(|set| children(set, "Representation"));
         for node in all.filter(|&node| has_kind(node, kind)) {
@@ -110,7 +110,7 @@ impl<'a> Representation<'a> {
                     len.filter(|&len| len > 0).ok_or_else(|| malformed("segment duration"))?;
                 let count = count.or(end.map(|end| end.saturating_sub(start).div_ceil(len)));
                 let count = count.ok_or_else(|| malformed("period duration"))?;
-                if count > (MOST_SEGMENTS - segments.len()) as u64 {
+                if count > (MAX_SEGMENTS - segments.len()) as u64 {
                     return Err(too_many_segments());
                 }
                 let time = |at: u64| start.saturating_add(at.saturating_mul(len));

@@ -15,7 +15,7 @@ use super::http::{HttpReader, HttpSource};
 use super::{Media, ReadAt, url};
 use crate::error::Fault;
 
-const MOST_PLAYLIST_BYTES: u64 = 64 << 20;
+const MAX_PLAYLIST_BYTES: u64 = 64 << 20;
 const KEY_BYTES: u64 = 16;
 
 /// The kinds of file that only list other files.
@@ -142,7 +142,7 @@ impl Playlist {
 }
 
 fn read_text(file: &mut HttpReader) -> Result<String, Fault> {
-    let bytes = file.read_all(MOST_PLAYLIST_BYTES)?;
+    let bytes = file.read_all(MAX_PLAYLIST_BYTES)?;
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_start().to_owned())
 }
 

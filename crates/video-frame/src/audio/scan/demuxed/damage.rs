@@ -11,7 +11,7 @@ use crate::audio::scan::{Ending, Extent, Loss, audit, avi, mpeg};
 use crate::error::Fault;
 
 /// The packets may end this many seconds before the header's duration without counting as early.
-const MOST_SHORTFALL: f64 = 0.01;
+const MAX_SHORTFALL: f64 = 0.01;
 
 impl Demuxed {
     /// Whether damage has destroyed the first packets of a Matroska file, whose clock normally
@@ -57,7 +57,7 @@ impl Demuxed {
         if !is_intact && self.is_packetized {
             self.lose(self.run.1);
         } else if !is_intact {
-            self.loss.get_or_insert(Loss { extent: Extent::Suspected, spoiled: 1 });
+            self.loss.get_or_insert(Loss { extent: Extent::Suspected, affected: 1 });
         }
         Ok(())
     }
@@ -69,7 +69,7 @@ impl Demuxed {
             return Ok(!items.lead_past(&mut self.bytes, position)?);
         }
         // In a complete AVI, the demuxer finds the chunks through the index.
-        if !self.is_cut || self.opening.info.format != "avi" {
+        if !self.is_truncated || self.opening.info.format != "avi" {
             return Ok(false);
         }
         let Some(chunk) = avi::chunk_at(&mut self.bytes, self.chain, position)? else {
@@ -105,10 +105,10 @@ impl Demuxed {
         let (has_unread_bytes, info) = (self.ends_in_unread_bytes()?, &self.opening.info);
         // These formats have no end marker, so a broken last packet means that the file is
         // truncated.
-        let ends_within_packet = (info.is_broadcast || info.is_bare) && self.is_lost();
+        let ends_within_packet = (info.is_broadcast || info.lacks_timestamps) && self.is_lost();
         let lacks_samples = self.is_early() && states_exact_lengths(&info.format);
-        Ok(if self.is_cut || ends_within_packet || lacks_samples {
-            Ending::Cut
+        Ok(if self.is_truncated || ends_within_packet || lacks_samples {
+            Ending::Truncated
         } else if has_failed || has_unread_bytes || self.is_lost() {
             Ending::Lost(1)
         } else {
@@ -117,6 +117,6 @@ impl Demuxed {
     }
 
     fn is_early(&self) -> bool {
-        self.opening.info.file_seconds.is_some_and(|seconds| seconds > self.latest + MOST_SHORTFALL)
+        self.opening.info.file_seconds.is_some_and(|seconds| seconds > self.latest + MAX_SHORTFALL)
     }
 }

@@ -20,11 +20,11 @@ use crate::ffmpeg::{CodecId, Container, Packet, is_hidden, new_extradata, paddin
 
 /// If a timestamp is off by more than this many seconds, the bytes before its packet are checked
 /// for damage.
-const LEAST_SUSPECT_STEP: f64 = 0.002;
+const MIN_SUSPECT_STEP: f64 = 0.002;
 
 /// The kind of discontinuity between a packet and the previous one.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Seam {
+enum Discontinuity {
     None,
     /// The clock restarts with another transport stream, which may continue the same encoding.
     Segment,
@@ -45,7 +45,7 @@ pub(super) struct Demuxed {
     bytes: Bytes,
     counter: Counter,
     limits: Limits,
-    is_cut: bool,
+    is_truncated: bool,
     /// Whether one timestamp covers a run of packets, for which FFmpeg extrapolates the others.
     is_packetized: bool,
     byte_count: Option<ByteCount>,
@@ -80,15 +80,18 @@ impl Demuxed {
         ahead: Vec<Packet>,
         mut bytes: Bytes,
         limits: Limits,
-        is_cut: bool,
+        is_truncated: bool,
     ) -> Result<Self, Fault> {
         let format = opening.info.format.as_str();
         let byte_count = ByteCount::suits(format).then(ByteCount::default);
         if byte_count.is_none() && !opening.info.is_broadcast {
             demuxer.skip_other_streams();
         }
-        let displaced =
-            if is_cut && format == "avi" { avi::first_displaced_chunk(&mut bytes)? } else { None };
+        let displaced = if is_truncated && format == "avi" {
+            avi::first_displaced_chunk(&mut bytes)?
+        } else {
+            None
+        };
         let mxf_items = if format == "mxf" { mxf::Items::new(&mut bytes)? } else { None };
         Ok(Self {
             opening: Arc::clone(opening),
@@ -99,7 +102,7 @@ impl Demuxed {
             bytes,
             counter: Counter::new(opening)?,
             limits,
-            is_cut,
+            is_truncated,
             is_packetized: ["mpegts", "mpeg"].contains(&format),
             byte_count,
             chain: opening.info.first_byte,
@@ -121,9 +124,9 @@ impl Demuxed {
         self.loss.is_some_and(|loss| loss.extent != Extent::Suspected)
     }
 
-    fn lose(&mut self, spoiled: usize) {
-        let spoiled = spoiled.max(self.loss.map_or(0, |loss| loss.spoiled));
-        self.loss = Some(Loss { extent: Extent::UntilStamp, spoiled });
+    fn lose(&mut self, affected: usize) {
+        let affected = affected.max(self.loss.map_or(0, |loss| loss.affected));
+        self.loss = Some(Loss { extent: Extent::UntilStamp, affected });
     }
 
     /// The next packet of our stream, or how the stream ends.
@@ -150,7 +153,7 @@ impl Demuxed {
             }
             let Ok(Some(packet)) = outcome else { return self.ending(outcome.is_err()).map(Err) };
             if skips {
-                self.loss.get_or_insert(Loss { extent: Extent::Suspected, spoiled: 1 });
+                self.loss.get_or_insert(Loss { extent: Extent::Suspected, affected: 1 });
             }
             // A time far beyond the header's duration is damaged, and does not prove that the file
             // was read to its end.
@@ -195,12 +198,14 @@ impl Demuxed {
 
     /// The time of a packet in seconds, if the file has one for it, and the kind of discontinuity
     /// before it.
-    fn stamp(&mut self, packet: &Packet) -> Result<(Option<f64>, Seam), Fault> {
+    fn stamp(&mut self, packet: &Packet) -> Result<(Option<f64>, Discontinuity), Fault> {
         let (opening, position) = (Arc::clone(&self.opening), packet.position() as i64);
         let info = &opening.info;
         let is_made_up = self.is_packetized && (position < 0 || position == self.run.0);
         let stamp = packet.pts().filter(|_| !is_made_up).map(|ticks| ticks as f64 * info.tick);
-        let (Some(stamp), Some(due)) = (stamp, self.due) else { return Ok((stamp, Seam::None)) };
+        let (Some(stamp), Some(due)) = (stamp, self.due) else {
+            return Ok((stamp, Discontinuity::None));
+        };
         let starts_file = mem::take(&mut self.starts_file);
         // The encoder delay of a concatenated file overlaps the end of the previous file.
         let due = if starts_file { due - opening.delay / f64::from(opening.rate) } else { due };
@@ -211,7 +216,7 @@ impl Demuxed {
         // clock back.
         let step = self.jumps.step(stamp, due);
         let is_join = match span.clone() {
-            Some(span) if info.format == "mpegts" && step < -LEAST_SUSPECT_STEP => {
+            Some(span) if info.format == "mpegts" && step < -MIN_SUSPECT_STEP => {
                 mpeg::has_join(&mut self.bytes, info.id, span)?
             }
             _ => false,
@@ -222,17 +227,17 @@ impl Demuxed {
             self.loss = None;
         } else if !jumps
             && !is_join
-            && (stamp - due).abs() > LEAST_SUSPECT_STEP
+            && (stamp - due).abs() > MIN_SUSPECT_STEP
             && let Some(span) = span
         {
             self.audit(span, stamp - due)?;
         }
-        let seam = match (jumps, is_join) {
-            (false, _) => Seam::None,
-            (true, true) => Seam::Segment,
-            (true, false) => Seam::Jump,
+        let discontinuity = match (jumps, is_join) {
+            (false, _) => Discontinuity::None,
+            (true, true) => Discontinuity::Segment,
+            (true, false) => Discontinuity::Jump,
         };
-        Ok((Some(stamp), seam))
+        Ok((Some(stamp), discontinuity))
     }
 
     /// Builds the record of a packet, or returns `None` if the packet cannot be used.
@@ -254,17 +259,17 @@ impl Demuxed {
             return Ok(None);
         }
         // A recording may start in the middle of a packet, and that partial packet is not a loss.
-        if self.count <= opening.undecodable && (info.is_broadcast || info.is_bare) {
+        if self.count <= opening.undecodable && (info.is_broadcast || info.lacks_timestamps) {
             return Ok(None);
         }
-        let (stamp, seam) = self.stamp(packet)?;
-        if seam == Seam::Jump || self.is_lost() {
+        let (stamp, discontinuity) = self.stamp(packet)?;
+        if discontinuity == Discontinuity::Jump || self.is_lost() {
             self.counter.restart();
         }
         let length = self.counter.length(packet)?.filter(|_| !packet.is_corrupt());
-        let is_placed = !self.is_lost() || stamp.is_some() && !info.is_bare;
+        let is_placed = !self.is_lost() || stamp.is_some() && !info.lacks_timestamps;
         let Some(length) = length.filter(|_| is_placed) else {
-            if info.is_bare && length.is_some() {
+            if info.lacks_timestamps && length.is_some() {
                 self.ending = Some(Ending::Lost(1));
             }
             // A parser joins the bytes on both sides of a hole, so the whole run of packets is
@@ -306,7 +311,8 @@ impl Demuxed {
         let is_repeat = self.limits.is_fragmented && last_timestamp == packet.pts();
         // The decoder continues across segments, unless a different packet length shows a new
         // encoding.
-        restarts |= seam == Seam::Jump || seam == Seam::Segment && length != last_length;
+        restarts |= discontinuity == Discontinuity::Jump
+            || discontinuity == Discontinuity::Segment && length != last_length;
         let mut record = Record {
             stamp: stamp.map(|stamp| stamp * rate),
             skip: if is_hidden(packet) && !is_repeat { length } else { delay.min(length) },
@@ -325,7 +331,7 @@ impl Demuxed {
         let start = stamp * f64::from(self.opening.rate);
         let start = start + self.limits.delay(start).unwrap_or(self.opening.delay);
         (self.due, self.delay) = (Some(stamp), Some(0.0));
-        let loss = Some(Loss { extent: Extent::Known(0.0), spoiled: 0 });
+        let loss = Some(Loss { extent: Extent::Known(0.0), affected: 0 });
         Record {
             stamp: Some(start),
             loss,
@@ -369,8 +375,8 @@ impl Scanner for Demuxed {
     }
 
     fn tail(&mut self) -> Result<Tail, Fault> {
-        Ok(match self.is_cut {
-            true => Tail::Cut,
+        Ok(match self.is_truncated {
+            true => Tail::Truncated,
             false if states_exact_lengths(&self.opening.info.format) => Tail::Doubtful,
             false => Tail::Whole,
         })

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use super::parameters::MOST_REFERENCES;
+use super::parameters::MAX_REFERENCES;
 use super::slice_header::{ListHeader, PictureHeader};
 use crate::bitstream::bits::refuse_if;
 
@@ -75,7 +75,7 @@ impl Buffer {
                 continue;
             };
             let at = self.held.iter().position(|entry| entry.frame == frame)?;
-            self.unmarked.truncate(MOST_REFERENCES as usize - 1);
+            self.unmarked.truncate(MAX_REFERENCES as usize - 1);
             self.unmarked.push_front((self.held.remove(at), current.picture));
         }
         // The sliding window drops unseen pictures first, so their number does not affect the

@@ -7,7 +7,7 @@ use crate::bitstream::Syntax;
 use crate::bitstream::references::Continuity;
 use crate::bitstream::vui::h264_record_units;
 
-struct Follower {
+struct ContinuityChecker {
     syntax: Syntax,
     sets: ParameterSets,
     /// The last reference picture.
@@ -21,13 +21,17 @@ pub(in super::super) fn continuity(
     syntax: Syntax,
     configuration: &[u8],
 ) -> Option<Box<dyn Continuity>> {
-    let mut follower =
-        Follower { syntax, sets: ParameterSets::default(), reference: None, resumed_at: None };
-    h264_record_units(configuration)?.into_iter().try_for_each(|unit| follower.note_set(unit))?;
-    Some(Box::new(follower))
+    let mut checker = ContinuityChecker {
+        syntax,
+        sets: ParameterSets::default(),
+        reference: None,
+        resumed_at: None,
+    };
+    h264_record_units(configuration)?.into_iter().try_for_each(|unit| checker.note_set(unit))?;
+    Some(Box::new(checker))
 }
 
-impl Follower {
+impl ContinuityChecker {
     fn note_set(&mut self, unit: &[u8]) -> Option<()> {
         match unit.first()? & 0x9f {
             7 => self.sets.add_sequence(unit).map(drop),
@@ -48,7 +52,7 @@ impl Follower {
     }
 }
 
-impl Continuity for Follower {
+impl Continuity for ContinuityChecker {
     fn lacks_a_reference(&mut self, packet: &[u8]) -> Option<bool> {
         let SliceHeader { picture, lists, .. } =
             self.first_slice(packet).filter(|of| !of.picture.sequence.allows_gaps)?;

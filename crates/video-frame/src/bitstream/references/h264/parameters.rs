@@ -6,7 +6,7 @@ use crate::bitstream::bits::{Bits, refuse_if};
 use crate::bitstream::h264_sequence::{OrderCount, Sequence};
 
 /// The largest length of a frame's reference list, and the most references that a decoder keeps.
-pub(super) const MOST_REFERENCES: u32 = 16;
+pub(super) const MAX_REFERENCES: u32 = 16;
 
 /// A picture parameter set, with the sequence parameter set that it names.
 #[derive(Clone, Copy, Debug)]
@@ -38,13 +38,13 @@ impl ParameterSets {
         let unit = without_padding(unit);
         let sequence = Sequence::read(&mut Bits::new(unit.get(1..)?)).filter(is_supported)?;
         let replaced = self.sequences.insert(sequence.id, (unit.into(), sequence));
-        let is_news = replaced.is_none_or(|(earlier, _)| earlier != unit);
-        if is_news {
+        let is_change = replaced.is_none_or(|(earlier, _)| earlier != unit);
+        if is_change {
             // Decoders disagree on what the dependent picture parameter sets would mean now, so the
             // stream must send them again.
             self.pictures.retain(|_, (_, parameters)| parameters.sequence.id != sequence.id);
         }
-        Some(is_news)
+        Some(is_change)
     }
 
     /// Adds a picture parameter set (section 7.3.2.2), and returns whether it differs from the one
@@ -84,7 +84,7 @@ fn is_supported(sequence: &Sequence) -> bool {
         && sequence.id < 32
         && sequence.extra_depth <= 6
         && sequence.frame_num_bits <= 16
-        && (1..=MOST_REFERENCES).contains(&sequence.max_references)
+        && (1..=MAX_REFERENCES).contains(&sequence.max_references)
         && !sequence.has_separate_planes
 }
 

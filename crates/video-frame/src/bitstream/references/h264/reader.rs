@@ -20,7 +20,7 @@ pub(super) struct Reader<'a> {
     start: usize,
     last_reference: usize,
     /// The last packet that changed decoder state other than pictures, such as the parameter sets.
-    last_news: Option<usize>,
+    last_state_change: Option<usize>,
     /// For each picture, its `start` and its order count.
     orders: Vec<(usize, i64)>,
 }
@@ -37,7 +37,7 @@ impl<'a> Reader<'a> {
             buffer: None,
             start: 0,
             last_reference: 0,
-            last_news: None,
+            last_state_change: None,
             orders: Vec::new(),
         };
         for unit in h264_record_units(configuration)? {
@@ -51,7 +51,8 @@ impl<'a> Reader<'a> {
 
     fn read_packet(&mut self, mut rest: &'a [u8]) -> Option<()> {
         let (syntax, number) = (self.stream.syntax, self.stream.packets.len());
-        let (mut units, mut needs, mut bytes) = (Vec::new(), Vec::from_iter(self.last_news), 0);
+        let (mut units, mut needs, mut bytes) =
+            (Vec::new(), Vec::from_iter(self.last_state_change), 0);
         while !rest.is_empty() {
             let unit;
             (unit, rest) = syntax.split_unit(rest)?;
@@ -62,7 +63,7 @@ impl<'a> Reader<'a> {
             } else {
                 units.push((unit, None));
                 if self.read_other_unit(unit)? {
-                    self.last_news = Some(number);
+                    self.last_state_change = Some(number);
                 }
             }
         }

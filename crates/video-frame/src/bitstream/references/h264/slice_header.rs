@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::parameters::{MOST_REFERENCES, ParameterSets, Parameters};
+use super::parameters::{MAX_REFERENCES, ParameterSets, Parameters};
 use crate::bitstream::bits::{BitWriter, Bits, escaped, escaped_len, refuse_if};
 use crate::bitstream::h264_sequence::{OrderCount, Sequence};
 
@@ -180,7 +180,7 @@ impl SliceHeader {
 /// one, modulo the `period` of `frame_num`.
 fn read_list(bits: &mut Bits, len: u32, period: u32) -> Option<ListHeader> {
     let mut list = ListHeader { len: len as usize, named: Vec::new() };
-    refuse_if(len > MOST_REFERENCES)?;
+    refuse_if(len > MAX_REFERENCES)?;
     if !bits.flag()? {
         return Some(list);
     }

@@ -61,7 +61,7 @@ fn renumber(packets: &[AccessUnit], kept: impl Iterator<Item = usize>) -> Option
     let (mut previous, mut reference) = (0, 0);
     for at in kept.skip(1) {
         let header = &packets[at].header;
-        let is_sound = if header.idr_id.is_some() {
+        let is_valid = if header.idr_id.is_some() {
             // Only the ID distinguishes two consecutive IDR pictures.
             header.idr_id != packets[previous].header.idr_id
         } else {
@@ -71,7 +71,7 @@ fn renumber(packets: &[AccessUnit], kept: impl Iterator<Item = usize>) -> Option
                 None => numbers[at].top_order > numbers[previous].top_order,
             }
         };
-        refuse_if(!is_sound)?;
+        refuse_if(!is_valid)?;
         previous = at;
         if header.is_reference {
             reference = at;

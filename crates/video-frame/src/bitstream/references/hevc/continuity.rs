@@ -5,7 +5,7 @@ use crate::bitstream::Syntax;
 use crate::bitstream::references::Continuity;
 use crate::bitstream::vui::hevc_record_units;
 
-struct Follower {
+struct ContinuityChecker {
     syntax: Syntax,
     sets: Sets,
     anchor: Option<i32>,
@@ -20,10 +20,10 @@ pub(in super::super) fn continuity(
 ) -> Option<Box<dyn Continuity>> {
     let mut sets = Sets::default();
     hevc_record_units(configuration)?.into_iter().try_for_each(|unit| sets.add(unit))?;
-    Some(Box::new(Follower { syntax, sets, anchor: None, keys: 0, held: Vec::new() }))
+    Some(Box::new(ContinuityChecker { syntax, sets, anchor: None, keys: 0, held: Vec::new() }))
 }
 
-impl Continuity for Follower {
+impl Continuity for ContinuityChecker {
     fn lacks_a_reference(&mut self, packet: &[u8]) -> Option<bool> {
         let coded = read_packet(self.syntax, packet, &mut self.sets)?;
         self.keys += usize::from(coded.kind.is_key());
@@ -37,6 +37,6 @@ impl Continuity for Follower {
         self.held.extend((!lacks_one).then_some(order));
         // The leading (RASL) pictures of the run's first key frame are expected to lack references,
         // and this run never delivers them.
-        Some(lacks_one && !(coded.kind.is_skipped_at_a_start() && self.keys == 1))
+        Some(lacks_one && !(coded.kind.is_rasl() && self.keys == 1))
     }
 }

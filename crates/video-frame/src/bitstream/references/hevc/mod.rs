@@ -9,7 +9,7 @@ mod slice;
 use std::collections::BTreeMap;
 
 pub(super) use self::continuity::continuity;
-use self::picture_set::PictureSet;
+use self::picture_set::PictureParameterSet;
 use self::slice::{Kind, Slice};
 use super::{Edit, Headers, Picture};
 use crate::bitstream::Syntax;
@@ -28,7 +28,7 @@ const LAST_PROFILE: u8 = 4;
 #[derive(Default)]
 struct Sets {
     sequences: BTreeMap<u32, Sequence>,
-    pictures: BTreeMap<u32, PictureSet>,
+    pictures: BTreeMap<u32, PictureParameterSet>,
 }
 
 impl Sets {
@@ -39,13 +39,13 @@ impl Sets {
             let sequence = Sequence::read(&mut Bits::new(body))?;
             self.sequences.insert(sequence.id, sequence);
         } else if header[0] >> 1 == PICTURE_SET {
-            let picture = PictureSet::read(&mut Bits::new(body))?;
+            let picture = PictureParameterSet::read(&mut Bits::new(body))?;
             self.pictures.insert(picture.id, picture);
         }
         Some(())
     }
 
-    fn get(&self, picture_set: u32) -> Option<(&Sequence, &PictureSet)> {
+    fn get(&self, picture_set: u32) -> Option<(&Sequence, &PictureParameterSet)> {
         let picture = self.pictures.get(&picture_set)?;
         Some((self.sequences.get(&picture.sequence)?, picture))
     }
@@ -105,7 +105,7 @@ pub(super) fn read<'a>(
         let set = &coded.slices().next()?.set;
         let members = Vec::from_iter(set.iter().map(|reference| find(reference.distance)));
         let lacks_one = set.iter().zip(&members).any(|(of, found)| of.is_used && found.is_none());
-        let leads_the_start = coded.kind.is_skipped_at_a_start() && last_key == Some(0);
+        let leads_the_start = coded.kind.is_rasl() && last_key == Some(0);
         refuse_if(lacks_one && number > 0 && !leads_the_start)?;
         // A picture also needs the last key frame, which determines order counts and the handling
         // of leading pictures.

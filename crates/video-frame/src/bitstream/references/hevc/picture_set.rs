@@ -5,7 +5,7 @@ use crate::bitstream::hevc_sequence::skip_scaling_lists;
 
 /// The parts of a picture parameter set that determine which fields a slice header has.
 #[derive(Clone, Debug)]
-pub(super) struct PictureSet {
+pub(super) struct PictureParameterSet {
     pub(super) id: u32,
     pub(super) sequence: u32,
     pub(super) has_dependent_slices: bool,
@@ -24,7 +24,7 @@ pub(super) struct PictureSet {
     pub(super) has_header_extension: bool,
 }
 
-impl PictureSet {
+impl PictureParameterSet {
     /// Reads from after the NAL header.
     pub(super) fn read(bits: &mut Bits) -> Option<Self> {
         let (id, sequence) = (bits.code().filter(|&id| id < 64)?, bits.code()?);

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::Sets;
-use super::picture_set::{PictureSet, read_list_length};
+use super::picture_set::{PictureParameterSet, read_list_length};
 use crate::bitstream::bits::{BitWriter, Bits, escaped, escaped_len, refuse_if};
 use crate::bitstream::hevc_sequence::{Reference, ReferenceSet, Sequence, read_reference_set};
 
@@ -34,7 +34,7 @@ impl Kind {
 
     /// Whether it is a RASL picture: one that leads a key frame, and may refer to pictures from
     /// before that key frame.
-    pub(super) fn is_skipped_at_a_start(self) -> bool {
+    pub(super) fn is_rasl(self) -> bool {
         matches!(self.0, 8 | 9)
     }
 
@@ -167,7 +167,7 @@ fn skip_prediction(
     lists: &[Vec<i32>; 2],
     has_temporal_motion: bool,
     sequence: &Sequence,
-    picture: &PictureSet,
+    picture: &PictureParameterSet,
 ) -> Option<()> {
     let is_b = !lists[1].is_empty();
     bits.skip(usize::from(is_b) + usize::from(picture.has_cabac_flag))?;
@@ -186,7 +186,11 @@ fn skip_prediction(
     bits.skip_codes(1) // the number of merge candidates
 }
 
-fn skip_last_fields(bits: &mut Bits, has_sample_offsets: bool, picture: &PictureSet) -> Option<()> {
+fn skip_last_fields(
+    bits: &mut Bits,
+    has_sample_offsets: bool,
+    picture: &PictureParameterSet,
+) -> Option<()> {
     bits.skip_codes(if picture.has_slice_chroma_offsets { 3 } else { 1 })?; // the quantisers
     let mut deblocks = !picture.disables_deblocking;
     if picture.slices_choose_deblocking && bits.flag()? {
