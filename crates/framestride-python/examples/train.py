@@ -38,7 +38,7 @@ class Clips:
 
 
 def one_thread(_worker: int) -> None:
-    """The workers fill the cores already."""
+    """Uses one thread in each worker, because the workers already occupy all the cores."""
     fs.set_num_threads(1)
 
 

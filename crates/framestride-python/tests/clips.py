@@ -1,4 +1,4 @@
-"""Generated videos whose frames tell their own numbers."""
+"""Generated videos whose frames encode their own indices."""
 
 import subprocess
 
@@ -23,7 +23,7 @@ def write_numbered(path, frames=FRAMES, codec="libx264 -g 12 -bf 2 -crf 8"):
 
 
 def numbers(frames):
-    """Which frames these are, in NCHW at levels of 0 to 255."""
+    """The indices that these frames encode. The frames are in NCHW, at levels of 0 to 255."""
     pixels = np.from_dlpack(frames.to("cpu"))
     return np.rint(pixels[..., 1, :8, :].mean((-2, -1)) / 4).astype(int).tolist()
 

@@ -1,4 +1,4 @@
-"""Bad files in a batch, and files that were cut short."""
+"""Bad files in a batch, and truncated files."""
 
 import pickle
 

@@ -1,4 +1,4 @@
-"""AVIF and HEIC: alpha, tiles, crops and turns. The files of tiles are put together here."""
+"""AVIF and HEIC: alpha, tiles, crops and rotations. The tiled files are assembled here."""
 
 import random
 import struct
@@ -28,7 +28,7 @@ def contents(file, kind):
 
 @pytest.fixture(scope="module")
 def coded(tmp_path_factory):
-    """The codec's record, and each tile in BT.709 at full range. Only the HEIF will say so."""
+    """The codec's configuration, and each tile in BT.709 at full range. Only the HEIF says so."""
     folder, pictures = tmp_path_factory.mktemp("tiles"), []
     for tile in TILES:
         fs.save_image(folder / "tile.png", tile)

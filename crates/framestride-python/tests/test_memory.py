@@ -1,4 +1,4 @@
-"""What is kept for reuse, and memory that the system refuses."""
+"""Memory that is cached for reuse, and allocations that the system refuses."""
 
 import os
 import subprocess

@@ -110,7 +110,7 @@ def test_the_gil_is_released():
     other = threading.Thread(target=lambda: started.wait() and ticks.append(1))
     interval = sys.getswitchinterval()
     tensor, out = fs.from_dlpack(signal), fs.empty(signal.shape, "complex64")
-    # No thread is now made to give way, so the other one runs only if a call lets it.
+    # Python now never forces a thread switch, so the other runs only if a call releases the GIL.
     sys.setswitchinterval(1000)
     try:
         other.start()

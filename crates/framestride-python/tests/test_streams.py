@@ -1,4 +1,4 @@
-"""Another library on the same GPU, played by direct calls to the driver.
+"""Another library on the same GPU, simulated by direct calls to the driver.
 
 The simulated driver runs work as late as it may, so a missing wait gives a wrong value.
 """
@@ -63,7 +63,7 @@ def address_in(capsule):
 
 
 class Foreign:
-    """That library's tensor. Its memory comes from ours, which has nothing pending on it."""
+    """The other library's tensor. It uses the memory of one of ours that has no pending work."""
 
     def __init__(self, driver, device):
         self.driver, self.memory = driver, fs.zeros(SIZE, "uint8", device)

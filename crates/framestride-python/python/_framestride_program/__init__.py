@@ -25,7 +25,7 @@ def main() -> None:
 
 
 def _open_standard_streams() -> None:
-    """Keeps an output file from taking the number of a closed stream, and receiving messages."""
+    """Opens any closed standard stream, so that an output file cannot get its file descriptor."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(descriptor)

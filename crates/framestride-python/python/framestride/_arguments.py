@@ -1,7 +1,7 @@
 """Signatures that list every keyword, and errors that name the user's own call and keyword.
 
 The native module checks the values, but knows nothing of the call that they came from. So a call
-that fails is explained afterwards, from its signature. One that succeeds pays for no check.
+that fails is explained afterwards, from its signature. A call that succeeds pays for no check.
 """
 
 import difflib
@@ -19,14 +19,14 @@ import numpy as np
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _UNIONS = (typing.Union, types.UnionType)
-_ONE_OF = {SupportsIndex: int, SupportsFloat: float}
+_PLAIN_TYPES = {SupportsIndex: int, SupportsFloat: float}
 
 
 def public(defaults: Mapping[str, object] | None = None) -> Callable[[_Function], _Function]:
-    """Marks a function that users call. `defaults` has those of `**options` that are not None."""
+    """Decorates a public function. `defaults` has the defaults of `**options`, other than None."""
 
     def decorate(function: _Function) -> _Function:
-        signature = _spelt_out(inspect.signature(function), defaults or {})
+        signature = _with_keywords(inspect.signature(function), defaults or {})
         name = function.__qualname__.removesuffix(".__init__").removesuffix(".__call__")
 
         @functools.wraps(function)
@@ -46,8 +46,8 @@ def public(defaults: Mapping[str, object] | None = None) -> Callable[[_Function]
     return decorate
 
 
-def _spelt_out(signature: Signature, defaults: Mapping[str, object]) -> Signature:
-    """With a parameter for each key of `**options: Unpack[Options]`."""
+def _with_keywords(signature: Signature, defaults: Mapping[str, object]) -> Signature:
+    """Expands the signature with a parameter for each key of `**options: Unpack[Options]`."""
     *named, last = signature.parameters.values()
     if last.kind is not Parameter.VAR_KEYWORD:
         return signature
@@ -62,7 +62,7 @@ def _spelt_out(signature: Signature, defaults: Mapping[str, object]) -> Signatur
 def _explain(
     error: Exception, signature: Signature, arguments: tuple[Any, ...], keywords: dict[str, Any]
 ) -> tuple[type[Exception], str] | None:
-    """The type and the words of an error that names the argument, if one is to blame."""
+    """The type and message of an error that names the wrong argument, or None if there is none."""
     if type(error).__module__ != "builtins" or isinstance(error, UnicodeError):
         return None
     for unknown in (name for name in keywords if name not in signature.parameters):
@@ -72,7 +72,7 @@ def _explain(
     except TypeError as misfit:
         return TypeError, str(misfit)
 
-    # Another public function may have been called on the way, and have put its own name first.
+    # A nested call of a public function may already have put its own name before the message.
     reason = re.sub(r"^[\w.]+\(\): ", "", str(error))
     subject = re.match(r"(\w+)(:| must| cannot) ", reason)
     if subject and subject[1] in given:
@@ -106,8 +106,8 @@ def unknown_keyword(name: str, known: Iterable[str]) -> str:
 
 
 def _fits(value: Any, hint: Any) -> bool:
-    """False only if the native module cannot take the value as that type."""
-    origin, parts = get_origin(hint) or _ONE_OF.get(hint, hint), get_args(hint)
+    """Whether `value` may have the type `hint`. In case of doubt the answer is True."""
+    origin, parts = get_origin(hint) or _PLAIN_TYPES.get(hint, hint), get_args(hint)
     if origin in _UNIONS:
         return any(_fits(value, part) for part in parts)
     if origin is Literal:
@@ -117,7 +117,7 @@ def _fits(value: Any, hint: Any) -> bool:
     if origin is bool:
         return isinstance(value, bool | np.bool)
     if origin in (Iterable, Sequence, tuple):
-        # Any other iterable may be used up by now.
+        # Any other iterable may be exhausted by now, so its items are not checked.
         items = value if isinstance(value, list | tuple | str) else ()
         is_iterable = isinstance(value, Iterable) or hasattr(value, "__getitem__")
         return is_iterable and all(_fits(item, parts[0]) for item in items)
@@ -133,5 +133,5 @@ def _describe(hint: Any) -> str:
         return " or ".join(map(repr if origin is Literal else _describe, parts))
     if origin in (Iterable, Sequence, tuple):
         return f"a sequence of {_describe(parts[0])}"
-    name: str = (origin or _ONE_OF.get(hint, hint)).__name__
+    name: str = (origin or _PLAIN_TYPES.get(hint, hint)).__name__
     return "None" if hint is types.NoneType else name

@@ -9,13 +9,13 @@ from . import _native
 from ._arguments import public
 from ._metadata import AudioMetadata
 from ._sources import Source, for_pickling, resolve
-from ._tensor_types import OWN, Data, check_tensor_type, convert
-from ._writing import Destination, EncoderOptions, as_text, located
+from ._tensor_types import DEFAULT_TENSOR_TYPE, Data, check_tensor_type, convert
+from ._writing import Destination, EncoderOptions, as_text, resolve_destination
 
 
 @dataclass(frozen=True, eq=False)
 class AudioSamples(Generic[Data]):
-    """A stretch of sound: float32 of `[channels, samples]`, with full scale at 1."""
+    """Audio samples: float32 of shape `[channels, samples]`, with full scale at 1."""
 
     data: Data
     pts_seconds: float
@@ -23,21 +23,21 @@ class AudioSamples(Generic[Data]):
     sample_rate: int
 
     def __iter__(self) -> Iterator[Any]:
-        """It unpacks as TorchCodec's does."""
+        """Yields the four fields, so that it unpacks as TorchCodec's `AudioSamples` does."""
         return iter((self.data, self.pts_seconds, self.duration_seconds, self.sample_rate))
 
 
 class AudioDecoder(Generic[Data]):
-    """An open audio stream. Its seconds are those of the file's video.
+    """An open audio stream. Its times are on the same clock as the file's video.
 
     Args:
         source: As for `VideoDecoder`.
-        stream_index: The stream's number among all of the file's. The default is the best audio.
+        stream_index: Its index among all the file's streams. The default is the best audio stream.
         sample_rate: Resamples to this rate.
         num_channels: Mixes to this many channels.
-        allow_truncated: Takes a file that was cut short as ending where its data does.
+        allow_truncated: Treats a truncated file as ending where its data does.
             Otherwise a request that goes beyond the cut is an error.
-        device: Where the tensors are.
+        device: The device of the returned tensors.
         tensor_type: As for `VideoDecoder`.
     """
 
@@ -51,7 +51,7 @@ class AudioDecoder(Generic[Data]):
         num_channels: int | None = None,
         allow_truncated: bool = False,
         device: object = "cpu",
-        tensor_type: type[Data] = OWN,
+        tensor_type: type[Data] = DEFAULT_TENSOR_TYPE,
     ) -> None:
         check_tensor_type(tensor_type)
         self._source, self._device, self._tensor_type = resolve(source), device, tensor_type
@@ -101,4 +101,6 @@ class AudioDecoder(Generic[Data]):
         """Writes a range of time as a new file. The keywords are those of `AudioWriter`."""
         stop = math.inf if stop_seconds is None else stop_seconds
         encoding = _native.SoundEncoding(codec, bit_rate, as_text(encoder_options))
-        return self._audio.save(start_seconds, stop, located(destination, format), encoding)
+        return self._audio.save(
+            start_seconds, stop, resolve_destination(destination, format), encoding
+        )

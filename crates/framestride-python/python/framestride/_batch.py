@@ -1,4 +1,4 @@
-"""Many files into one tensor, or into a list."""
+"""Reading many files into one tensor, or into a list of tensors."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -7,11 +7,11 @@ from typing import Any, Generic, Literal, TypeAlias
 
 from . import _native
 from ._arguments import public
-from ._frames import FrameBatch, Parts, batch_of, labels
+from ._frames import FrameBatch, Parts, batch_of, timing_arrays
 from ._options import FRAME_DEFAULTS, FrameOptions, draw_format, format_of, reseeded
 from ._selection import Selection
 from ._sources import Resolved, Source, VideoSource, resolve
-from ._tensor_types import OWN, Data, check_tensor_type, convert
+from ._tensor_types import DEFAULT_TENSOR_TYPE, Data, check_tensor_type, convert
 from ._typing import Unpack
 
 _Request: TypeAlias = tuple[Resolved, _native.Selection | bool, _native.Format]
@@ -23,15 +23,15 @@ class Batch(Generic[Data]):
 
     data: Data
     rows: list[FrameBatch[Data] | Exception]
-    """For each source, a view of its row with its times, or why it failed."""
+    """For each source, a view of its row with its times, or the exception if it failed."""
     cpu_fallback: str | None
     """If any row for a CUDA device was decoded on the CPU and uploaded: one such file, and why."""
     source_indices: list[int]
-    """For each row of `data`, the number of its source. It picks the labels that go with them."""
+    """For each row of `data`, the index of its source. Use it to pick the matching labels."""
 
     @property
     def errors(self) -> dict[int, Exception]:
-        """Why each source that was skipped or zeroed failed, by its number."""
+        """The exception of each source that was skipped or zeroed, by the source's index."""
         return _errors(self.rows)
 
 
@@ -41,15 +41,15 @@ class BatchList(Generic[Data]):
 
     data: list[Data]
     rows: list[FrameBatch[Data] | Exception]
-    """For each source, its tensor with its times, or why it failed."""
+    """For each source, its tensor with its times, or the exception if it failed."""
     cpu_fallback: str | None
     """As for `Batch`."""
     source_indices: list[int]
-    """For each tensor in `data`, the number of its source."""
+    """For each tensor in `data`, the index of its source."""
 
     @property
     def errors(self) -> dict[int, Exception]:
-        """Why each source that was skipped failed, by its number."""
+        """The exception of each source that was skipped, by the source's index."""
         return _errors(self.rows)
 
 
@@ -60,7 +60,7 @@ def load_batch(
     *,
     on_error: Literal["raise", "skip", "zeros"] = "raise",
     device: object = "cpu",
-    tensor_type: type[Data] = OWN,
+    tensor_type: type[Data] = DEFAULT_TENSOR_TYPE,
     nvdec: bool | Literal["always"] = True,
     allow_truncated: bool = False,
     row_options: Sequence[FrameOptions] | None = None,
@@ -70,21 +70,21 @@ def load_batch(
 
     Args:
         sources: As for `VideoDecoder`.
-        selection: One for all the sources, or one for each. Source `n` takes a shared one
-            `.reseeded(n)`, so that random clips differ.
+        selection: One for all the sources, or one for each. With a shared selection, source `n`
+            uses `selection.reseeded(n)`, so that random clips differ.
         on_error: What to do with a source that cannot be read: raise its error, leave its row out,
             or fill its row with zeros. Rows of different shapes are always a ValueError;
             `load_batch_list` allows them.
-        device: Where the tensor is.
+        device: The device of the returned tensor.
         tensor_type: As for `VideoDecoder`.
         nvdec: As for `VideoDecoder`.
         allow_truncated: As for `VideoDecoder`.
         row_options: For each source, options that replace the shared ones.
-        options: Those of `FrameOptions`. Source `n` adds `n` to the seed of a `RandomResizedCrop`
-            or a `RandomFlip` among them.
+        options: The keywords of `FrameOptions`. Source `n` adds `n` to the seed of a
+            `RandomResizedCrop` or a `RandomFlip` among them.
     """
     requests = _requests(sources, selection, row_options, options)
-    return _stacked(requests, options, device, tensor_type, nvdec, allow_truncated, on_error)
+    return _load_stacked(requests, options, device, tensor_type, nvdec, allow_truncated, on_error)
 
 
 @public(FRAME_DEFAULTS)
@@ -94,7 +94,7 @@ def load_batch_list(
     *,
     on_error: Literal["raise", "skip"] = "raise",
     device: object = "cpu",
-    tensor_type: type[Data] = OWN,
+    tensor_type: type[Data] = DEFAULT_TENSOR_TYPE,
     nvdec: bool | Literal["always"] = True,
     allow_truncated: bool = False,
     row_options: Sequence[FrameOptions] | None = None,
@@ -105,7 +105,7 @@ def load_batch_list(
     They may differ in size and in their number of frames. The arguments are those of `load_batch`.
     """
     requests = _requests(sources, selection, row_options, options)
-    return _listed(requests, options, device, tensor_type, nvdec, allow_truncated, on_error)
+    return _load_listed(requests, options, device, tensor_type, nvdec, allow_truncated, on_error)
 
 
 @public(FRAME_DEFAULTS)
@@ -115,18 +115,18 @@ def load_images(
     alpha: bool = False,
     on_error: Literal["raise", "skip", "zeros"] = "raise",
     device: object = "cpu",
-    tensor_type: type[Data] = OWN,
+    tensor_type: type[Data] = DEFAULT_TENSOR_TYPE,
     row_options: Sequence[FrameOptions] | None = None,
     **options: Unpack[FrameOptions],
 ) -> Batch[Data]:
     """Reads images on all threads, into one tensor of `[images, channels, height, width]`.
 
-    Each is a JPEG, PNG, WebP, GIF, AVIF or HEIC, whatever its name, and is turned as its EXIF asks.
-    With `alpha`, that is one more channel, which is never normalised. The other arguments are those
-    of `load_batch`.
+    Each is a JPEG, PNG, WebP, GIF, AVIF or HEIC, whatever its name, and is rotated by its EXIF
+    orientation. `alpha=True` adds the alpha channel, which is never normalised. The other arguments
+    are those of `load_batch`.
     """
     requests = _requests(sources, bool(alpha), row_options, options)
-    return _stacked(requests, options, device, tensor_type, False, False, on_error)
+    return _load_stacked(requests, options, device, tensor_type, False, False, on_error)
 
 
 @public(FRAME_DEFAULTS)
@@ -136,16 +136,16 @@ def load_image_list(
     alpha: bool = False,
     on_error: Literal["raise", "skip"] = "raise",
     device: object = "cpu",
-    tensor_type: type[Data] = OWN,
+    tensor_type: type[Data] = DEFAULT_TENSOR_TYPE,
     row_options: Sequence[FrameOptions] | None = None,
     **options: Unpack[FrameOptions],
 ) -> BatchList[Data]:
     """As `load_images`, into a tensor for each image, so that they may differ in size."""
     requests = _requests(sources, bool(alpha), row_options, options)
-    return _listed(requests, options, device, tensor_type, False, False, on_error)
+    return _load_listed(requests, options, device, tensor_type, False, False, on_error)
 
 
-def _stacked(
+def _load_stacked(
     requests: list[_Request],
     options: FrameOptions,
     device: object,
@@ -160,19 +160,21 @@ def _stacked(
     )
     kept = [at for at, row in enumerate(rows) if on_error != "skip" or isinstance(row, tuple)]
     _raise_interruption(rows)
-    # The rows are views of the converted tensor, which from some devices is a copy.
+    # Converting can copy the tensor, so the rows are made as views of the converted one.
     whole: Any = convert(data, tensor_type)
     places = {source: place for place, source in enumerate(kept)}
 
     def view(source: int, parts: Parts) -> FrameBatch[Data]:
         shape = parts[0].shape
-        return FrameBatch(whole[places[source]].reshape(shape), *labels(shape[:-3], *parts[1:]))
+        return FrameBatch(
+            whole[places[source]].reshape(shape), *timing_arrays(shape[:-3], *parts[1:])
+        )
 
     outcomes = [view(at, row) if isinstance(row, tuple) else row for at, row in enumerate(rows)]
     return Batch(whole, outcomes, fallback, kept)
 
 
-def _listed(
+def _load_listed(
     requests: list[_Request],
     options: FrameOptions,
     device: object,
@@ -216,7 +218,7 @@ def _requests(
 
 def _raise_interruption(rows: list[Parts | Exception]) -> None:
     for row in rows:
-        # A file object's `read` can meet Ctrl-C, which is no fault of that file.
+        # A file object's `read` can raise KeyboardInterrupt, which must not count as a bad file.
         if isinstance(row, BaseException) and not isinstance(row, Exception):
             raise row
 

@@ -27,11 +27,11 @@ class MemoryStats:
     """How much memory a device's pool holds."""
 
     used_bytes: int
-    """What tensors hold."""
+    """The memory that tensors are using."""
     cached_bytes: int
-    """What is free and kept for reuse. `release_memory` gives it back."""
+    """The memory that is free and kept for reuse. `release_memory` returns it to the system."""
     driver_allocations: int
-    """How many blocks have ever been asked of the driver or the system."""
+    """The number of allocations from the driver or the system so far."""
 
 
 def memory_stats(device: object = "cpu") -> MemoryStats:

@@ -1,4 +1,4 @@
-"""Decoded frames, and when they are shown."""
+"""Decoded frames, and their presentation times."""
 
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ Parts: TypeAlias = tuple[Tensor, list[float], list[float], list[int]]
 
 @dataclass(frozen=True, eq=False)
 class Frame(Generic[Data]):
-    """One frame. Its time counts from the video's first."""
+    """One frame. Its time is relative to the video's first frame."""
 
     data: Data
     pts_seconds: float
@@ -25,13 +25,13 @@ class Frame(Generic[Data]):
     index: int
 
     def __iter__(self) -> Iterator[Any]:
-        """It unpacks as TorchCodec's does."""
+        """Yields three fields, so that it unpacks as TorchCodec's `Frame` does."""
         return iter((self.data, self.pts_seconds, self.duration_seconds))
 
 
 @dataclass(frozen=True, eq=False)
 class FrameBatch(Generic[Data]):
-    """Frames or clips. The arrays have the leading axes of `data`, and an index applies to all."""
+    """Frames or clips. The arrays have the leading axes of `data`, and are indexed with it."""
 
     data: Data
     pts_seconds: NDArray[np.float64]
@@ -50,7 +50,7 @@ class FrameBatch(Generic[Data]):
         else:
             data, leading = whole[key], _leading_part(key, len(whole.shape), self.indices.ndim)
         arrays: list[NDArray[Any]] = [self.pts_seconds, self.duration_seconds, self.indices]
-        # The ellipsis keeps a single label an array.
+        # With the ellipsis, one element is an array of rank 0 and not a scalar.
         label_key = (*leading, ...)
         return type(self)(data, *(array[label_key] for array in arrays))
 
@@ -60,7 +60,7 @@ class FrameBatch(Generic[Data]):
 
 @dataclass(frozen=True, eq=False)
 class Planes(Generic[Data]):
-    """A tensor for each of the decoder's planes. The arrays have their leading axes."""
+    """A tensor for each of the decoder's planes. The arrays have the planes' leading axes."""
 
     data: list[Data]
     pts_seconds: NDArray[np.float64]
@@ -79,19 +79,21 @@ def _leading_part(key: Index | tuple[Index, ...], rank: int, leading: int) -> li
     if ... in parts:
         at, named = parts.index(...), len(parts) - parts.count(None) - 1
         parts[at : at + 1] = [slice(None)] * (rank - named)
-    # Each part but None takes one axis.
+    # Each part except None indexes one axis.
     taking = [at for at, part in enumerate(parts) if part is not None]
     return parts[: taking[leading]] if leading < len(taking) else parts
 
 
-def labels(shape: tuple[int, ...], *lists: list[float] | list[int]) -> list[NDArray[Any]]:
+def timing_arrays(shape: tuple[int, ...], *lists: list[float] | list[int]) -> list[NDArray[Any]]:
     """The times, the durations and the indices, as arrays."""
     dtypes = np.float64, np.float64, np.int64
     return [np.array(each, dtype).reshape(shape) for each, dtype in zip(lists, dtypes, strict=True)]
 
 
 def batch_of(parts: Parts, tensor_type: type[Data]) -> FrameBatch[Data]:
-    return FrameBatch(convert(parts[0], tensor_type), *labels(parts[0].shape[:-3], *parts[1:]))
+    return FrameBatch(
+        convert(parts[0], tensor_type), *timing_arrays(parts[0].shape[:-3], *parts[1:])
+    )
 
 
 def only_frame(parts: Parts, tensor_type: type[Data]) -> Frame[Data]:

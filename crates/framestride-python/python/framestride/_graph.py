@@ -22,9 +22,9 @@ class Graph(Generic[_Result]):
 
     Args:
         function: It runs once, on copies of the examples, and returns a tensor, or a tuple or a
-            list of them. Other tensors that it uses are kept by reference. It is a ValueError
-            for it to read the values of its inputs or results, or to give them to another library.
-        examples: Later inputs have their shapes, their dtypes and their device.
+            list of them. Other tensors that it uses are kept by reference. Reading the values of
+            its inputs or results, or passing them to another library, raises ValueError.
+        examples: Later inputs must have the same shapes, dtypes and device.
     """
 
     @public()
@@ -53,9 +53,9 @@ class Graph(Generic[_Result]):
         self._outputs = self._recording.outputs()
         self._locks: dict[int, threading.Lock] = {}
         self.inputs = tuple(self._recording.inputs())
-        """The tensors that the operations read, for `replay`."""
+        """The tensors that the operations read. Write to them before calling `replay`."""
         self.scratch_bytes = self._recording.scratch_bytes()
-        """The size of the one block that the intermediate results share."""
+        """The size of the block of memory that the intermediate results share."""
 
     @public()
     def __call__(self, *inputs: TensorLike) -> _Result:
@@ -66,7 +66,7 @@ class Graph(Generic[_Result]):
         return result
 
     def replay(self) -> _Result:
-        """Runs on what `inputs` now hold. It copies nothing, so each run overwrites the results."""
+        """Runs on the values now in `inputs`. It copies nothing, so each run overwrites results."""
         with self._lock():
             self._recording.run(self.inputs)
         result: _Result = self._collect(self._outputs)

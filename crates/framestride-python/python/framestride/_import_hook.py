@@ -10,7 +10,7 @@ from typing import Any
 
 def after_import(name: str, action: Callable[[], None]) -> None:
     def act() -> None:
-        # A release that the action does not know must still be importable.
+        # The package must still import if this release lacks something that the action uses.
         try:
             action()
         except (AttributeError, ImportError, TypeError) as error:
@@ -32,7 +32,7 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        # Another package's hook of this kind asks all the finders in turn, as this one does.
+        # Another package's hook may also ask all the finders, which would recurse without end.
         if name != self._name or self._is_searching:
             return None
         self._is_searching = True
@@ -46,7 +46,7 @@ class _Finder:
         return spec
 
     def _finish(self) -> None:
-        # Removing it from the list itself could make another thread's import skip a finder.
+        # Removing this finder from `sys.meta_path` could make another thread's import skip one.
         self._name = ""
         self._action()
 

@@ -1,7 +1,7 @@
 """NumPy's advanced indexing: lists, arrays and masks, on any device.
 
-The axes that have lists are merged into one, so that the native module need only copy positions
-along a single axis. It calls `gather` and `scatter` for each key that has a list.
+The axes that are indexed by lists are merged into one, so that the native module need only copy
+positions along a single axis. `Tensor` calls `gather` and `scatter` for a key that has a list.
 """
 
 import math
@@ -18,22 +18,22 @@ from . import _native
 from ._native import Tensor
 
 IS_RECORDING = ContextVar("IS_RECORDING", default=False)
-"""Whether this thread is in the function of a `Graph`."""
+"""Whether this thread is running a function that a `Graph` is recording."""
 
 
 @dataclass(frozen=True)
 class _Lookup:
     view: Tensor
-    """The tensor after the slices of the key, in which the listed axes are neighbours."""
+    """The tensor after the key's slices, with the list-indexed axes next to each other."""
     axis: int
-    """The first of the listed axes."""
+    """The first of the list-indexed axes."""
     count: int
-    """How many of them there are."""
+    """The number of list-indexed axes."""
     positions: NDArray[np.int64]
-    """What is chosen among their elements, counted in row-major order."""
+    """The selected elements of those axes, as flat indices in row-major order."""
 
     def shape_with(self, *listed: int) -> tuple[int, ...]:
-        """The view's shape with these sizes in place of the listed axes."""
+        """The view's shape with these sizes in place of the list-indexed axes."""
         return (*self.view.shape[: self.axis], *listed, *self.view.shape[self.axis + self.count :])
 
     def merged(self) -> Tensor:
@@ -41,7 +41,7 @@ class _Lookup:
         return self.view.reshape(self.shape_with(math.prod(listed)))
 
     def new_result(self) -> tuple[Tensor, Tensor]:
-        """Room for what is chosen, and a view of that with one axis for all the positions."""
+        """An empty tensor for the result, and a view of it with one axis for all the positions."""
         shape = self.shape_with(*self.positions.shape)
         result = _native.empty(shape, self.view.dtype, self.view.device)
         return result, result.reshape(self.shape_with(self.positions.size))
@@ -57,7 +57,7 @@ def gather(tensor: Tensor, key: Any) -> Tensor:
 def scatter(tensor: Tensor, key: Any, value: Any) -> None:
     is_mask = isinstance(key, Tensor) and key.dtype == "bool" and key.device == tensor.device
     if is_mask and key.shape == tensor.shape and isinstance(value, int | float):
-        # This is one pass, for which the mask stays on its device.
+        # This fast path takes one pass, and the mask stays on its device.
         number = _native.full((), value, tensor.dtype, tensor.device)
         _native.where(key, number, tensor, out=tensor)
         return
@@ -70,7 +70,7 @@ def scatter(tensor: Tensor, key: Any, value: Any) -> None:
 
 
 def as_values(nested: Sequence[Any], tensor: Tensor) -> Tensor:
-    """A list that is assigned to a part of `tensor`, on its device."""
+    """Converts a list that is being assigned to a part of `tensor` to a tensor on its device."""
     values = np.asarray(nested)
     if values.dtype.kind in "iu" and "int" in tensor.dtype:
         # This refuses a number that the dtype cannot hold, which a cast would wrap.
@@ -84,7 +84,7 @@ def as_values(nested: Sequence[Any], tensor: Tensor) -> Tensor:
 
 
 def check_not_recording() -> None:
-    """A graph follows the changes of the tensors that it uses, which it could not for an index."""
+    """A replay sees the new values of the tensors that it uses, but an index is read only once."""
     if IS_RECORDING.get():
         raise ValueError(
             "a graph cannot index by a tensor or an array, since it would read that only while it "
@@ -98,7 +98,10 @@ def is_list(part: Any) -> bool:
 
 
 def _as_array(part: Any) -> NDArray[Any] | None:
-    """None for a slice, None or an ellipsis. Beside a list, an integer counts as one too."""
+    """A part of a key as an index array, or None for a slice, None or an ellipsis.
+
+    As in NumPy, an integer counts as an index array in a key that also has a list.
+    """
     if part is None or part is ... or isinstance(part, slice):
         return None
     if hasattr(part, "__dlpack__"):
@@ -138,7 +141,7 @@ def _look_up(tensor: Tensor, key: Any) -> _Lookup:
     listed = [at for at, array in enumerate(arrays) if array is not None]
     if listed[-1] - listed[0] == len(listed) - 1:
         return _Lookup(view, axes[0], len(axes), positions)
-    # Lists that are apart give the first axes of the result.
+    # As in NumPy, if the lists are not adjacent in the key, their axes come first in the result.
     others = [axis for axis in range(view.ndim) if axis not in axes]
     return _Lookup(view.permute(axes + others), 0, len(axes), positions)
 

@@ -1,4 +1,4 @@
-"""What is known of a file, of its streams, and of their pictures."""
+"""The metadata of a file, of its streams, and of their pictures."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -19,19 +19,19 @@ class VideoMetadata:
     average_fps: float
     duration_seconds: float
     start_seconds: float
-    """The file's own time of the first frame. All other times count from there."""
+    """The first frame's timestamp in the file. All other times are relative to it."""
     rotation: int
-    """The degrees by which stored pictures are turned clockwise."""
+    """The degrees by which stored pictures are rotated clockwise for display."""
     is_mirrored: bool
     codec: str
     stream_index: int
     is_truncated: bool
-    """Whether the file was cut short. The other fields then describe the part that is there."""
+    """Whether the file is truncated. The other fields then describe the part that is there."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class PictureMetadata:
-    """What only a decoded picture tells. Names are FFmpeg's, and None means untagged."""
+    """The metadata that needs a decoded picture. Names are FFmpeg's, and None means untagged."""
 
     pixel_format: str
     bit_depth: int
@@ -56,18 +56,18 @@ class AudioMetadata:
     duration_seconds: float | None
     """The length that the file claims."""
     start_seconds: float
-    """The file's own time of time 0: its video's first frame, or else its first sample."""
+    """The file's timestamp of time 0, which is its first video frame, or else its first sample."""
     first_sample_seconds: float
     """The time of the first sample. It is negative if the sound starts before the video."""
     codec: str
     stream_index: int
     is_truncated: bool
-    """Whether the file was cut short."""
+    """Whether the file is truncated."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class StreamMetadata:
-    """What a file says of one stream. None is what it leaves out, or what does not apply."""
+    """A stream's metadata in the file's header. A field is None if absent or not applicable."""
 
     index: int
     kind: Literal["video", "cover_art", "audio", "subtitle", "other"]
@@ -85,7 +85,7 @@ class StreamMetadata:
     num_frames: int | None
     """How many frames the header lists. An edit list may hide some of them."""
     rotation: int | None
-    """The degrees by which stored pictures are turned clockwise."""
+    """The degrees by which stored pictures are rotated clockwise for display."""
     pixel_aspect: Fraction | None
     """A pixel's width over its height, before rotation."""
     pixel_format: str | None
@@ -99,7 +99,7 @@ class StreamMetadata:
 
 @dataclass(frozen=True, kw_only=True)
 class ContainerMetadata:
-    """What a file says of itself. Nothing here is checked against its packets."""
+    """The metadata in a file's header. It is not checked against the file's packets."""
 
     format: str
     duration_seconds: float | None
@@ -111,7 +111,7 @@ class ContainerMetadata:
 
 
 def stream_of(fields: dict[str, Any]) -> StreamMetadata:
-    """From the native module's fields, which have a ratio as two numbers."""
+    """Converts the native module's fields, in which a ratio is a pair of integers."""
     for name in ("time_base", "pixel_aspect"):
         fields[name] = fields[name] and Fraction(*fields[name])
     return StreamMetadata(**fields)

@@ -11,9 +11,9 @@ from ._native import Tensor
 __all__ = ["WIDER", "call_on_arrays", "resolve_axis"]
 
 WIDER = {"float16": "float32", "bfloat16": "float32", "complex32": "complex64"}
-"""For each dtype of 16-bit floats, the one in which it is computed. NumPy has all of those."""
-# These need no values, so they serve on any device.
-_OF_THE_SHAPE = (np.ndim, np.shape, np.size)
+"""For each dtype of 16-bit floats, the dtype in which it is computed, which NumPy also has."""
+# These functions read no values, so they work on any device.
+_SHAPE_FUNCTIONS = (np.ndim, np.shape, np.size)
 _AN_ARRAY = np.empty(0)
 
 
@@ -24,13 +24,13 @@ def call_on_arrays(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:
-    """Runs a function of NumPy's on arrays that share the memory of the tensors that it is given.
+    """Runs a NumPy function, with each tensor replaced by an array that shares its memory.
 
-    Left to itself, `np.mean` would call the tensor's own `mean`, with keywords that it lacks.
+    Otherwise `np.mean` would call the tensor's own `mean`, with keywords that the method lacks.
     """
     if not all(issubclass(kind, Tensor | np.ndarray) for kind in types):
         return NotImplemented
-    if func not in _OF_THE_SHAPE:
+    if func not in _SHAPE_FUNCTIONS:
         args, kwargs = _shared(args), {name: _shared(value) for name, value in kwargs.items()}
     return _AN_ARRAY.__array_function__(func, (np.ndarray,), args, kwargs)
 

@@ -1,4 +1,4 @@
-"""What frames should look like."""
+"""The options that set the size, colours, dtype and layout of frames."""
 
 import random
 from collections.abc import Sequence, Sized
@@ -19,7 +19,7 @@ class Crop:
     corner: tuple[int, int] | None = None
     seed: int | None = None
     is_unseeded: bool = False
-    """Whether its place is drawn afresh at each use."""
+    """Whether a new random position is drawn at each use."""
 
     @classmethod
     def at(cls, top: int, left: int, height: int, width: int) -> Self:
@@ -33,10 +33,10 @@ class Crop:
 
     @classmethod
     def random(cls, height: int, width: int, seed: int | None = None) -> Self:
-        """A box at a random place, which all the frames of one call share.
+        """A box at a random position, which all the frames of one call share.
 
-        With a seed, the place depends only on that and on the picture's size. Without one, it is
-        drawn from Python's `random` for each call, and for each row of a batch.
+        With a seed, the position depends only on the seed and the picture's size. Without one, it
+        is drawn from Python's `random` for each call, and for each row of a batch.
         """
         return cls(height, width, seed=seed, is_unseeded=seed is None)
 
@@ -51,11 +51,11 @@ class RandomResizedCrop:
     size: int | tuple[int, int]
     """The frames' `(height, width)`, or the side of a square."""
     scale: tuple[float, float] = (0.08, 1.0)
-    """The least and the greatest share of the picture's area."""
+    """The minimum and maximum fraction of the picture's area."""
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
-    """The least and the greatest displayed width over height."""
+    """The minimum and maximum display aspect ratio, which is width over height."""
     seed: int | None = field(default=None, kw_only=True)
-    """Without one, the boxes are drawn from Python's `random` at each use."""
+    """Without a seed, the boxes are drawn from Python's `random` at each use."""
 
 
 @dataclass(frozen=True)
@@ -68,12 +68,12 @@ class RandomFlip:
     p: float = 0.5
     """The probability that a clip is flipped."""
     seed: int | None = field(default=None, kw_only=True)
-    """Without one, the flips are drawn from Python's `random` at each use."""
+    """Without a seed, the flips are drawn from Python's `random` at each use."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class PixelBudget:
-    """A `size` in the displayed proportions, which is chosen by its number of pixels.
+    """A `size` that keeps the display aspect ratio, and is chosen by its number of pixels.
 
     It is the size of Qwen-VL's `smart_resize`, except that it never has more than `max_pixels`.
     """
@@ -83,26 +83,26 @@ class PixelBudget:
     min_pixels: int = 0
     """A smaller picture is enlarged, and its sides are rounded up."""
     multiple_of: int = 1
-    """It divides both sides."""
+    """Both sides are multiples of this number."""
 
 
 class FrameOptions(TypedDict, total=False):
-    """The keywords that shape frames. One pass applies them all, in this order."""
+    """The keywords of the frame conversion. One pass applies them all, in this order."""
 
     region: Crop | None
     """The part of the upright picture to resize."""
     size: int | Sequence[int] | PixelBudget | RandomResizedCrop | None
-    """`(height, width)`; or the shorter side or a budget, which keep the displayed proportions."""
+    """`(height, width)`; or the shorter side or a budget, which keep the display aspect ratio."""
     letterbox: tuple[int, int, int] | None
-    """Keeps the displayed proportions within `size`, between bars of this colour."""
+    """Keeps the display aspect ratio within `size`, and pads with bars of this colour."""
     interpolation: Literal["nearest", "bilinear", "bicubic"]
-    """Bilinear unless told otherwise. It and bicubic are antialiased."""
+    """The default is bilinear. Bilinear and bicubic are antialiased."""
     crop: Crop | None
     """The part of the resized picture to keep."""
     horizontal_flip: bool | RandomFlip
     vertical_flip: bool | RandomFlip
     tone_map: bool
-    """Maps PQ and HLG pictures to standard range, unless it is False."""
+    """Whether PQ and HLG pictures are mapped to standard dynamic range. The default is True."""
     color: Literal["rgb", "bgr", "gray"]
     dtype: object
     """uint8, or float16 or float32 in 0 to 1. The default is float32 only with `normalize`."""
@@ -119,13 +119,13 @@ FRAME_DEFAULTS: FrameOptions = {
     "color": "rgb",
     "dimension_order": "NCHW",
 }
-"""For signatures. The others are None."""
-AS_THE_DECODERS = dict.fromkeys(FrameOptions.__annotations__, ...)
-"""The defaults of one call. They are not None, which turns an option off."""
+"""The defaults that signatures show. The other options default to None."""
+INHERITED_DEFAULTS = dict.fromkeys(FrameOptions.__annotations__, ...)
+"""The defaults of a decoder's methods. `...` keeps the decoder's option, and None turns it off."""
 
 
 def overridden(usual: FrameOptions, own: FrameOptions) -> FrameOptions:
-    """A decoder's options with those of one call."""
+    """A decoder's options, overridden by the options of one call."""
     own = cast(FrameOptions, {name: value for name, value in own.items() if value is not ...})
     size, kept = own.get("size"), usual.copy()
     has_both_sides = isinstance(size, Sized) and getattr(size, "ndim", 1) == 1 and len(size) == 2
@@ -141,7 +141,7 @@ def overridden(usual: FrameOptions, own: FrameOptions) -> FrameOptions:
 
 
 def reseeded(options: FrameOptions, offset: int) -> FrameOptions:
-    """With `offset` added to the seeds of what is drawn for each clip."""
+    """The options with `offset` added to the seeds of the per-clip random crop and flips."""
     changed: Any = {
         name: replace(value, seed=(value.seed + offset) % 2**64)
         for name, value in options.items()
@@ -151,7 +151,7 @@ def reseeded(options: FrameOptions, offset: int) -> FrameOptions:
 
 
 def needs_a_call_for_each_clip(options: FrameOptions) -> bool:
-    """Whether clips must be read apart, if each is to have a random crop or flip of its own."""
+    """Whether clips must be read one by one, so that each has a random crop or flip of its own."""
     return any(
         isinstance(value, RandomResizedCrop | RandomFlip)
         or (isinstance(value, Crop) and value.is_unseeded)
@@ -160,7 +160,7 @@ def needs_a_call_for_each_clip(options: FrameOptions) -> bool:
 
 
 def draw_format(options: FrameOptions) -> Format:
-    """The format for one use, in which all that is random has a seed."""
+    """The native format for one use, with a new seed for each random option that lacks one."""
     drawn: dict[str, Any] = dict(options)
     # The order of the keywords must not change what a seed of Python's `random` gives.
     for name in ("region", "size", "crop", "horizontal_flip", "vertical_flip"):
@@ -173,7 +173,7 @@ def draw_format(options: FrameOptions) -> Format:
 
 
 def format_of(options: FrameOptions) -> Format:
-    """An error names the option that is wrong."""
+    """The native format of these options. An error names the option that is wrong."""
     try:
         return Format(**options)
     except (OverflowError, TypeError, ValueError) as error:
@@ -186,7 +186,7 @@ def format_of(options: FrameOptions) -> Format:
 
 
 def _refusal(name: str, value: Any) -> str | None:
-    """Why a format cannot have this option alone."""
+    """The error message of a format that has only this option, or None if that is valid."""
     try:
         Format(**{name: value})
     except (OverflowError, TypeError, ValueError) as error:

@@ -17,7 +17,7 @@ Kind: TypeAlias = Literal["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
 
 @dataclass(frozen=True, eq=False)
 class Callback:
-    """A step that is done to each element as a transform loads or stores it, in the same pass."""
+    """An element-wise step that is fused into a transform's loading or storing of its data."""
 
     name: str
     tensor: Tensor | None = None
@@ -25,7 +25,7 @@ class Callback:
 
     @classmethod
     def window(cls, values: TensorLike, axis: int = -1) -> Self:
-        """Multiplies by reals that lie along one axis."""
+        """Multiplies by a real vector, which is broadcast along all axes but `axis`."""
         return cls("window", as_tensor(values), axis)
 
     @classmethod
@@ -52,7 +52,7 @@ class Callback:
 
     @classmethod
     def real_part(cls) -> Self:
-        """Drops the imaginary part. As a store, this and the next three make the result real."""
+        """Drops the imaginary part. In `store`, this and the next three make the result real."""
         return cls("real_part")
 
     @classmethod
@@ -84,7 +84,7 @@ def plan(
     load: Sequence[Callback] = (),
     store: Sequence[Callback] = (),
 ) -> Plan:
-    """A transform of inputs of one shape and dtype, whose calls cost the least.
+    """Plans a transform for inputs of one shape and dtype. Calling a plan has the least overhead.
 
         transform = framestride.fft.plan((64, 1024), "complex64", axes=(-1,))
         spectra = transform(signals)
@@ -93,7 +93,7 @@ def plan(
     Args:
         axes: The default is all of them.
         kind: The default is "fft" for a complex dtype, and "rfft" for a real one.
-        s: For each of the axes, the length to which it is cut or padded.
+        s: For each of the axes, the length to which it is truncated or zero-padded.
         load: Steps for each element of the input, in their order. Their tensors are copied.
         store: Steps for each element of the result.
     """

@@ -28,7 +28,7 @@ def represent(self: Tensor) -> str:
 
 
 def _edges(tensor: Tensor, count: int) -> Tensor:
-    """The ends of each long axis, so that little leaves a GPU. One more element becomes "..."."""
+    """The ends of each long axis, so that little is downloaded. An extra item prints as "..."."""
     for axis, size in enumerate(tensor.shape):
         if size > 2 * count + 1:
             key = (*[slice(None)] * axis, [*range(count + 1), *range(-count, 0)])

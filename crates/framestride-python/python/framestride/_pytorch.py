@@ -1,8 +1,8 @@
-"""Makes PyTorch's `default_collate` and torchvision's v2 transforms take our tensors.
+"""Makes PyTorch's `default_collate` and torchvision's v2 transforms accept our tensors.
 
 Both look a type up in a registry of PyTorch's. Without an entry the first fails, and the second
-returns its input unchanged. Importing this adds the entries as soon as the program has imported
-PyTorch, which it never does itself.
+returns its input unchanged. This module adds the entries as soon as the program has imported
+PyTorch. It never imports PyTorch first.
 """
 
 import dataclasses
@@ -25,7 +25,7 @@ def _register() -> None:
 
     default_collate_fn_map[Tensor] = _collate_tensors
     default_collate_fn_map[AudioSamples] = _collate_sound
-    # A transform works on the leaves of a tree, so our tensor is a node whose leaf is PyTorch's.
+    # A transform works on the leaves of a pytree, so our tensor is a node with a PyTorch leaf.
     register_pytree_node(Tensor, lambda tensor: ([to_pytorch(tensor)], None), _only_leaf)
     for frames in (Frame, FrameBatch):
         default_collate_fn_map[frames] = _collate_frames
@@ -64,7 +64,7 @@ def _only_leaf(leaves: Iterable[Any], _: None) -> Any:
 
 
 def _split_frames(frames: Any) -> tuple[list[Any], Any]:
-    # A transform would return an array of NumPy's unchanged.
+    # A transform would return a NumPy array unchanged.
     data = from_dlpack(frames.data) if isinstance(frames.data, np.ndarray) else frames.data
     return [data], dataclasses.replace(frames, data=None)
 
@@ -80,7 +80,7 @@ def _join_frames(leaves: Iterable[Any], labels: Any) -> Any:
 
 
 def _refuse(several: object) -> NoReturn:
-    """A transform would change only the first of its tensors."""
+    """Refuses an object with several tensors, because a transform would change only the first."""
     raise TypeError(f"a {type(several).__name__} has several tensors; pass one from its .data")
 
 

@@ -18,31 +18,31 @@ class RepackOptions(TypedDict, total=False):
     """The keywords of `repack`."""
 
     shorter_side: int | None
-    """The most pixels of the shorter side. The default is 256."""
+    """The maximum length of the shorter side in pixels. The default is 256."""
     key_interval: int | None
-    """The most frames from one key frame to the next. The default is 16."""
+    """The maximum number of frames from one key frame to the next. The default is 16."""
     quality: int | None
     """From 0 to 100, which is the best. The default is 55."""
     codec: str | None
     """The default is h264."""
     allow_truncated: bool
-    """Whether a file that was cut short is repacked as far as it goes."""
+    """Whether a truncated file is repacked as far as it goes."""
 
 
 REPACK_DEFAULTS: RepackOptions = {"allow_truncated": False}
-"""For signatures. The others are None."""
+"""The defaults that signatures show. The other options default to None."""
 
 
 @dataclass(frozen=True)
 class RepackReport:
-    """What became of each video, by its path."""
+    """The outcome for each video, by the path of its source."""
 
     written: dict[Path, Path]
     """The copies that this call wrote."""
     kept: dict[Path, Path]
-    """Those that an earlier call had written, with the same settings."""
+    """The copies that an earlier call had already written, with the same settings."""
     errors: dict[Path, Exception]
-    """Why each of the others could not be repacked."""
+    """The exception of each video that could not be repacked."""
 
 
 def plan(paths: Paths, folder: str | os.PathLike[str]) -> list[Job]:
@@ -80,18 +80,18 @@ def repack(
     progress: Callable[[float], object] | None = None,
     **options: Unpack[RepackOptions],
 ) -> RepackReport:
-    """Rewrites videos smaller and in short groups, on all threads, as `folder/NAME.mp4`.
+    """Rewrites videos smaller and with frequent key frames, on all threads, as `folder/NAME.mp4`.
 
-    Frame numbers, times and sound stay the same. A second call goes on where the first stopped,
+    Frame numbers, times and sound stay the same. A second call resumes where the first stopped,
     and no source is ever replaced.
 
     Args:
         paths: Videos, and folders to search for them.
         folder: Where the copies go.
         on_error: Once the good files are done, whether to "raise" the error of the first bad one,
-            or to "skip" those and list them in the report.
-        progress: Is called now and then with the share that is done, from 0 to 1.
-        options: Those of `RepackOptions`.
+            or to "skip" the bad ones and list them in the report.
+        progress: Is called periodically with the fraction that is done, from 0 to 1.
+        options: The keywords of `RepackOptions`.
     """
     check_policy(on_error)
     jobs = plan(paths, folder)

@@ -46,7 +46,10 @@ _METHODS = {kind + suffix: (form, kind) for kind in _KINDS for suffix, form in _
 
 
 def call_as_scipy(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Leaves to SciPy the other transforms, long doubles, objects, and plans of other backends."""
+    """Runs a function of `scipy.fft`, or returns NotImplemented so that SciPy runs it.
+
+    SciPy gets the other transforms, arrays of long doubles or objects, and calls with a `plan`.
+    """
     x, options = args[0] if args else kwargs.get("x"), dict(kwargs)
     if method.__name__ not in _METHODS or options.pop("plan", None) is not None:
         return NotImplemented

@@ -1,4 +1,4 @@
-"""Which frames to take, said without knowing the video."""
+"""Selections of frames, which are independent of any one video."""
 
 import math
 import operator
@@ -14,17 +14,17 @@ from ._native import Selection as NativeSelection
 from ._typing import Self
 
 Policy: TypeAlias = Literal["repeat_last", "wrap", "error"]
-"""What completes a clip that runs past the end of the video."""
+"""How to complete a clip that runs past the end of the video."""
 
-# In a recipe for clips, the seed is a number, None for regular clips, or this.
+# In a recipe for clips, the seed is an integer, None for regular clips, or this marker.
 _UNSEEDED = "unseeded"
 
 
 class Selection:
     """A list of frames or of clips, for any video. Times count from its first frame.
 
-    Clips add an axis to the result. They start where they fit, unless a sampling range says
-    otherwise. Without a `seed`, random ones are drawn afresh at each use, from Python's `random`.
+    Clips add an axis to the result. Unless a sampling range says otherwise, they start only where a
+    whole clip fits. Without a `seed`, random clips are drawn from Python's `random` at each use.
     """
 
     _recipe: tuple[Any, ...]
@@ -41,12 +41,12 @@ class Selection:
     ) -> Self:
         made = cls.__new__(cls)
         made._recipe, made._frames_per_clip, made._tolerance = recipe, frames_per_clip, tolerance
-        # An unseeded one is built too, so that a wrong argument is refused at once.
+        # An unseeded selection is built here too, so that a wrong argument is refused at once.
         made._fixed = made._build(seed=0)
         return made
 
     def _build(self, seed: int) -> NativeSelection:
-        """`seed` is used only if it is unseeded."""
+        """The native selection. `seed` is used only if this selection is unseeded."""
         maker, *arguments = self._recipe
         if self._is_unseeded:
             arguments[1] = seed
@@ -72,7 +72,7 @@ class Selection:
 
     @public()
     def reseeded(self, offset: int) -> Self:
-        """With `offset` added to its seed, if it has one."""
+        """This selection with `offset` added to its seed, if it has one."""
         if self._frames_per_clip is None or self._recipe[2] in (None, _UNSEEDED):
             return self
         maker, clips, seed, *rest = self._recipe
@@ -80,10 +80,10 @@ class Selection:
 
     @public()
     def within(self, seconds: float) -> Self:
-        """Lets each frame, or each clip as a whole, move this far, to where decoding is cheapest.
+        """Lets each frame, or each clip as a whole, move by up to `seconds` to decode faster.
 
         Different frames stay different and keep their order, and the same file always gives the
-        same choice. The result's `indices` and `pts_seconds` are those that were taken.
+        same choice. The result's `indices` and `pts_seconds` are those of the frames chosen.
         """
         if not seconds >= 0:
             raise ValueError(f"seconds must be 0 or more, not {seconds}")
@@ -118,13 +118,13 @@ class Selection:
 
     @classmethod
     def key_frames(cls) -> Self:
-        """The frames that decode without any other, which are the cheapest."""
+        """The key frames, which depend on no other frame and so are the cheapest to decode."""
         return cls._make("key_frames")
 
     @classmethod
     @public()
     def times(cls, seconds: Iterable[SupportsFloat]) -> Self:
-        """The frame that is on show at each time."""
+        """The frame that is displayed at each time."""
         return cls._make("times", list(map(float, seconds)))
 
     @classmethod
@@ -138,7 +138,7 @@ class Selection:
         min_frames: int = 0,
         max_frames: int | None = None,
     ) -> Self:
-        """Each frame that is on show in that time; or those on show `fps` times a second.
+        """Each frame that is displayed in that range. With `fps`, samples the range at that rate.
 
         If that rate gives fewer than `min_frames` or more than `max_frames`, it is raised or
         lowered to give that many.
@@ -200,7 +200,7 @@ class Selection:
         sampling_range_end: float | None = None,
         policy: Policy = "repeat_last",
     ) -> Self:
-        """A clip each time that some seconds have passed. Its frames are consecutive by default."""
+        """Clips that start at regular intervals. Their frames are consecutive by default."""
         clip = seconds_between_clip_starts, num_frames_per_clip, seconds_between_frames
         rest = *clip, _seconds(sampling_range_start, sampling_range_end), policy
         return cls._make("clips_by_time", 0, None, *rest, frames_per_clip=num_frames_per_clip)
@@ -233,7 +233,7 @@ def _seconds(start: float | None, end: float | None) -> tuple[float, float]:
 
 
 def frame_numbers(indices: Iterable[SupportsIndex]) -> list[int]:
-    """Python takes a bool as 0 or 1, so a mask would give only the first two frames."""
+    """The indices as a list. A mask is refused, since its bools would select frames 0 and 1."""
     listed = indices.tolist() if hasattr(indices, "tolist") else list(indices)
     if any(isinstance(index, bool | np.bool) for index in listed):
         raise TypeError("indices must be integers, not a mask; numpy.flatnonzero converts one")

@@ -1,4 +1,4 @@
-"""Telling paths from URLs, bytes and file objects."""
+"""Recognising whether a source is a path, a URL, bytes or a file object."""
 
 import io
 import os
@@ -19,7 +19,7 @@ class File(Protocol):
 
 
 _LOCKS: WeakValueDictionary[tuple[int, int], threading.Lock] = WeakValueDictionary()
-"""By process and file object, so that the decoders of one object take turns with its position."""
+"""A lock for each process and file object, because decoders of one object share its position."""
 
 
 class PositionalFile:
@@ -29,7 +29,8 @@ class PositionalFile:
         self._file = file
         self._lock = _LOCKS.setdefault((os.getpid(), id(file)), threading.Lock())
         # A file that was opened before a fork shares its position with the other processes. Plain
-        # files are therefore read without it. A subclass or a wrapper may change the bytes.
+        # files are therefore read with `pread`. A subclass or a wrapper is not, because it may
+        # transform the bytes.
         raw = file.raw if type(file) is io.BufferedReader else file
         is_plain = type(raw) is io.FileIO and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
         self._plain = raw if is_plain and isinstance(raw, io.FileIO) else None
@@ -46,13 +47,13 @@ class PositionalFile:
             return os.fstat(self._plain.fileno()).st_size
         with self._lock:
             end = self._file.seek(0, os.SEEK_END)
-            # `mmap` and some others return nothing.
+            # The `seek` of `mmap` and some other classes returns None.
             return self._file.tell() if end is None and hasattr(self._file, "tell") else end
 
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | File
 VideoSource: TypeAlias = Source | Sequence[Source]
-"""A list, like the path of a folder, stands for images that are the frames."""
+"""A list of sources, or the path of a folder, is an image sequence with one image to a frame."""
 Resolved: TypeAlias = str | Path | bytes | PositionalFile | tuple["Resolved", ...]
 """A string here is a URL."""
 
@@ -60,7 +61,7 @@ _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
 
 def resolve(source: VideoSource | PositionalFile) -> Resolved:
-    """A path becomes absolute, so that a pickle finds it from any folder."""
+    """A path becomes absolute, so that an unpickled decoder finds it from any directory."""
     if isinstance(source, PositionalFile):
         return source
     if isinstance(source, str) and _URL.match(source):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def failing_as(kind: type[Exception]) -> Iterator[None]:
-    """Programs written for those libraries catch one type for any file that cannot be used."""
+    """Re-raises file errors as `kind`, the one type that programs for those libraries catch."""
     try:
         yield
     except (OSError, ValueError) as error:
@@ -15,7 +15,7 @@ def failing_as(kind: type[Exception]) -> Iterator[None]:
 
 
 def warn_if_truncated(is_truncated: bool) -> None:
-    """Those libraries read a cut file up to the cut, and have no keyword that could allow it."""
+    """Only warns, because those libraries read a truncated file and have no `allow_truncated`."""
     if is_truncated:
         message = "the file was cut short, so it is taken to end where its data does"
         warnings.warn(message, RuntimeWarning, stacklevel=3)

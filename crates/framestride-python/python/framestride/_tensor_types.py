@@ -1,4 +1,4 @@
-"""The keyword `tensor_type`, by which results are PyTorch's tensors or NumPy's arrays."""
+"""The keyword `tensor_type`, which returns results as PyTorch tensors or NumPy arrays."""
 
 import sys
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 else:
     Data = TypeVar("Data")
 
-OWN: Any = Tensor
-"""The default of `tensor_type`. Type checkers take a default for `type[Data]` only as `Any`."""
+DEFAULT_TENSOR_TYPE: Any = Tensor
+"""The default of `tensor_type`. Type checkers accept only `Any` as a default for `type[Data]`."""
 
 
 def check_tensor_type(tensor_type: object) -> None:
-    # Whoever names PyTorch's type has imported it.
+    # A caller who passes `torch.Tensor` has already imported PyTorch.
     known = Tensor, np.ndarray, getattr(sys.modules.get("torch"), "Tensor", Tensor)
     if not any(tensor_type is kind for kind in known):
         classes = "the class torch.Tensor, numpy.ndarray or framestride.Tensor"
@@ -28,7 +28,7 @@ def check_tensor_type(tensor_type: object) -> None:
 
 
 def convert(tensor: Tensor, tensor_type: type[Data]) -> Data:
-    """It shares the memory, unless the other library lacks the device. It is then on the CPU."""
+    """The result shares the memory, or is a copy on the CPU if the library lacks the device."""
     if tensor_type is Tensor:
         return cast(Data, tensor)
     return cast(Data, tensor.cpu().numpy() if tensor_type is np.ndarray else to_pytorch(tensor))

@@ -1,4 +1,4 @@
-"""NumPy's rules for a transform's arguments and dtypes, over the native one."""
+"""NumPy's rules for a transform's arguments and dtypes, on top of the native transform."""
 
 import operator
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ def is_tensor(value: object) -> bool:
 
 
 def as_tensor(a: Any) -> _native.Tensor:
-    """As a float or a complex number, by the rules of a transform."""
+    """Converts `a` to a floating-point or complex tensor, by the dtype rules of a transform."""
     operand = _as_operand(a)
     # DLPack cannot describe an array whose elements are not aligned.
     return _native.from_dlpack(operand if is_tensor(operand) else np.require(operand, None, "A"))
@@ -35,13 +35,13 @@ def precision_of(x: _native.Tensor) -> str:
 
 
 def in_precision(x: _native.Tensor, precision: str) -> _native.Tensor:
-    """It stays real, or complex."""
+    """Casts `x` to the real dtype `precision`, or to the matching complex dtype."""
     pairs = {"float32": "complex64", "float64": "complex128"}
     return x.to(dtype=pairs[precision] if "complex" in x.dtype else precision)
 
 
 def like(given: object, result: _native.Tensor) -> Any:
-    """A NumPy array, or a list, gives a NumPy array."""
+    """The result as a NumPy array if `given` is a NumPy array or a list, or else as it is."""
     return result if is_tensor(given) else result.numpy()
 
 
@@ -123,7 +123,8 @@ def _transform(
         if not isinstance(out, np.ndarray) or out.dtype == _RESULTS[a.dtype][kind not in _TO_REALS]:
             return _native.transform(kind, a, axes, lengths, norm, out)
     except (BufferError, ValueError):
-        # NumPy also allows arrays that overlap or are not aligned. Any other fault comes again.
+        # NumPy also allows arrays that overlap or are not aligned. The retry below raises any
+        # other error again.
         if is_tensor(out):
             raise
     result = _native.transform(kind, a.copy(), axes, lengths, norm, None).numpy()

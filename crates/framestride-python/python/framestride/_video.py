@@ -10,12 +10,12 @@ from typing import Any, Generic, Literal, SupportsFloat, SupportsIndex
 
 from . import _native
 from ._arguments import public
-from ._frames import Frame, FrameBatch, Parts, Planes, batch_of, labels, only_frame
+from ._frames import Frame, FrameBatch, Parts, Planes, batch_of, only_frame, timing_arrays
 from ._indexing import is_list
 from ._metadata import PictureMetadata, VideoMetadata
 from ._options import (
-    AS_THE_DECODERS,
     FRAME_DEFAULTS,
+    INHERITED_DEFAULTS,
     FrameOptions,
     draw_format,
     format_of,
@@ -23,32 +23,39 @@ from ._options import (
 )
 from ._selection import Selection, frame_numbers
 from ._sources import VideoSource, for_pickling, resolve
-from ._tensor_types import OWN, Data, check_tensor_type, convert
+from ._tensor_types import DEFAULT_TENSOR_TYPE, Data, check_tensor_type, convert
 from ._typing import Unpack
-from ._writing import ENCODING_DEFAULTS, Destination, EncodingOptions, encoding_of, located
+from ._writing import (
+    ENCODING_DEFAULTS,
+    Destination,
+    EncodingOptions,
+    encoding_of,
+    resolve_destination,
+)
 
 
 class VideoDecoder(Generic[Data]):
-    """An open video, whose frames can be read in any order. Each is the right one, or an error.
+    """An open video, whose frames can be read in any order. A read is exact, or it raises.
 
-    It can be shared among threads. One of a path or of bytes can be pickled, and used after `fork`.
+    It can be shared among threads. A decoder of a path or of bytes can be pickled, and used after
+    `fork`.
 
     Args:
         source: A path, a URL, a file's bytes, or a binary file object that can seek. Or a folder
             or a list of images, which are the frames in the natural order of their paths.
-        stream_index: The stream's number among all of the file's. The default is the best video.
-        device: Where the tensors are: cpu, vulkan, cuda or hip, with :N for an ordinal.
-        tensor_type: What frames are given as: `framestride.Tensor`, `torch.Tensor` or
+        stream_index: Its index among all the file's streams. The default is the best video stream.
+        device: The device of the frames: cpu, vulkan, cuda or hip, with :N for an ordinal.
+        tensor_type: The type of the returned frames: `framestride.Tensor`, `torch.Tensor` or
             `numpy.ndarray`. If that library lacks the device, they are copied to the CPU.
-        index: A file that `save_index` wrote, which spares a scan of the stream.
-        nvdec: Whether a CUDA device decodes its frames itself where that is expected to be faster.
-            With "always" it does wherever it can. The frames are the same in any case.
-        allow_truncated: Whether a file that was cut short counts as ending at its last frame.
+        index: A file that `save_index` wrote, which avoids a scan of the stream.
+        nvdec: Whether a CUDA device decodes with NVDEC where that is expected to be faster.
+            "always" uses NVDEC wherever it can. The frames are the same in any case.
+        allow_truncated: Whether a truncated file counts as ending at its last frame.
             Otherwise a request that depends on its end, such as a negative index, is a ValueError.
-        fps: The frames in a second of a folder or a list of images. The default is 25.
-        options: Those of `FrameOptions`. The default is RGB at full size, as uint8 in NCHW.
+        fps: The frame rate of a folder or a list of images. The default is 25.
+        options: The keywords of `FrameOptions`. The default is RGB at full size, as uint8 in NCHW.
 
-    Each method that gives frames also takes `FrameOptions`, which replace the decoder's for that
+    Each method that gives frames also takes `FrameOptions`, which override the decoder's for that
     call. A `size` that names both sides is the size of the frames, so the decoder's `crop` is not
     applied after it. Any other `size` drops the decoder's `letterbox`.
     """
@@ -60,7 +67,7 @@ class VideoDecoder(Generic[Data]):
         *,
         stream_index: int | None = None,
         device: object = "cpu",
-        tensor_type: type[Data] = OWN,
+        tensor_type: type[Data] = DEFAULT_TENSOR_TYPE,
         index: str | os.PathLike[str] | bytes | None = None,
         nvdec: bool | Literal["always"] = True,
         allow_truncated: bool = False,
@@ -113,43 +120,43 @@ class VideoDecoder(Generic[Data]):
     def __iter__(self) -> Iterator[Data]:
         return (batch[0].data for batch in self.stream())
 
-    @public(AS_THE_DECODERS)
+    @public(INHERITED_DEFAULTS)
     def get_frames(self, selection: Selection, **options: Unpack[FrameOptions]) -> FrameBatch[Data]:
         """The frames or the clips of any selection."""
         return batch_of(self._frames(selection, options), self._tensor_type)
 
-    @public(AS_THE_DECODERS)
+    @public(INHERITED_DEFAULTS)
     def get_frame_at(self, index: SupportsIndex, **options: Unpack[FrameOptions]) -> Frame[Data]:
         """One frame. A negative index counts from the end."""
         return only_frame(self._frames(self._at([index]), options), self._tensor_type)
 
-    @public(AS_THE_DECODERS)
+    @public(INHERITED_DEFAULTS)
     def get_frames_at(
         self, indices: Iterable[SupportsIndex], **options: Unpack[FrameOptions]
     ) -> FrameBatch[Data]:
         """These frames, in this order and with any repeats."""
         return self.get_frames(self._at(indices), **options)
 
-    @public(AS_THE_DECODERS)
+    @public(INHERITED_DEFAULTS)
     def get_frames_in_range(
         self, start: int, stop: int, step: int = 1, **options: Unpack[FrameOptions]
     ) -> FrameBatch[Data]:
         """The frames of `[start:stop:step]`."""
         return self.get_frames(Selection.slice(start, stop, step), **options)
 
-    @public(AS_THE_DECODERS)
+    @public(INHERITED_DEFAULTS)
     def get_frame_played_at(self, seconds: float, **options: Unpack[FrameOptions]) -> Frame[Data]:
-        """The frame that is on show at a time, which counts from the first frame."""
+        """The frame that is displayed at a time, which counts from the first frame."""
         return only_frame(self._frames(Selection.times([seconds]), options), self._tensor_type)
 
-    @public(AS_THE_DECODERS)
+    @public(INHERITED_DEFAULTS)
     def get_frames_played_at(
         self, seconds: Iterable[SupportsFloat], **options: Unpack[FrameOptions]
     ) -> FrameBatch[Data]:
-        """The frame that is on show at each time."""
+        """The frame that is displayed at each time."""
         return self.get_frames(Selection.times(seconds), **options)
 
-    @public(AS_THE_DECODERS)
+    @public(INHERITED_DEFAULTS)
     def get_frames_played_in_range(
         self,
         start_seconds: float,
@@ -157,30 +164,30 @@ class VideoDecoder(Generic[Data]):
         fps: float | None = None,
         **options: Unpack[FrameOptions],
     ) -> FrameBatch[Data]:
-        """Each frame that is on show in that time; or those on show `fps` times a second."""
+        """Each frame displayed in that range. With `fps`, samples the range at that rate."""
         return self.get_frames(Selection.during(start_seconds, stop_seconds, fps), **options)
 
-    @public(AS_THE_DECODERS)
+    @public(INHERITED_DEFAULTS)
     def get_all_frames(
         self, fps: float | None = None, **options: Unpack[FrameOptions]
     ) -> FrameBatch[Data]:
-        """Every frame; or those on show `fps` times a second."""
+        """Every frame. With `fps`, samples the video at that many frames per second."""
         selection = Selection.slice() if fps is None else Selection.during(fps=fps)
         return self.get_frames(selection, **options)
 
     @public()
     def get_indices(self, selection: Selection) -> list[int]:
-        """The frames that a selection stands for, clip after clip. Nothing is decoded."""
+        """The frame indices of a selection, clip after clip. Nothing is decoded."""
         return self._video.indices(selection._native)
 
     @public()
     def get_planes(self, selection: Selection) -> Planes[Data]:
-        """The decoder's own samples, such as Y, U and V, with no option and no rotation applied."""
+        """The decoded planes, such as Y, U and V, with no option and no rotation applied."""
         parts = self._video.planes(selection._native)
         planes = [convert(plane, self._tensor_type) for plane in parts[0]]
-        return Planes(planes, *labels(parts[0][0].shape[:-2], *parts[1:]))
+        return Planes(planes, *timing_arrays(parts[0][0].shape[:-2], *parts[1:]))
 
-    @public(AS_THE_DECODERS)
+    @public(INHERITED_DEFAULTS)
     def stream(
         self,
         selection: Selection | None = None,
@@ -209,11 +216,14 @@ class VideoDecoder(Generic[Data]):
     ) -> bytes | None:
         """Writes a selection, or all frames, as a new video with the decoder's crop and size.
 
-        A span of time keeps its times, and its sound unless `audio` is False. Other frames follow
-        each other at the video's mean rate. The other arguments are those of `VideoWriter`, and for
-        the destination None it returns the bytes.
+        A range of time keeps its timestamps, and its sound unless `audio` is False. Any other
+        selection is written at the video's average frame rate. The other arguments are those of
+        `VideoWriter`. If the destination is None, this returns the file's bytes.
         """
-        place, encoding = located(destination, format), encoding_of(options, audio=audio)
+        place, encoding = (
+            resolve_destination(destination, format),
+            encoding_of(options, audio=audio),
+        )
         return self._video.save(_or_all(selection), self._format({}), place, encoding)
 
     def get_picture_metadata(self) -> PictureMetadata:
@@ -258,5 +268,5 @@ def _or_all(selection: Selection | None) -> _native.Selection:
 
 
 def _clamped(part: SupportsIndex | None) -> int | None:
-    """Part of a slice. Python allows any integer there, and the native code takes 64 bits."""
+    """Clamps a slice's start, stop or step to the 64 bits that the native code takes."""
     return None if part is None else max(-sys.maxsize, min(operator.index(part), sys.maxsize))

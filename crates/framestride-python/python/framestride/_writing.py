@@ -26,32 +26,32 @@ class EncodingOptions(TypedDict, total=False):
     """The keywords that say how a video is encoded."""
 
     codec: str | None
-    """h264, hevc, vp9, av1, ffv1, or the name of an encoder of FFmpeg's."""
+    """h264, hevc, vp9, av1, ffv1, or the name of an FFmpeg encoder."""
     quality: int | None
     """From 0 to 100, which is the best. The default is 60."""
     bit_rate: int | None
-    """The bits in a second to aim at, in place of a quality."""
+    """The target bit rate in bits per second, in place of a quality."""
     lossless: bool
-    """Whether uint8 frames come back exactly."""
+    """Whether uint8 frames decode to exactly the same values."""
     key_interval: int | None
-    """The most frames from one key frame to the next. The default is 120."""
+    """The maximum number of frames from one key frame to the next. The default is 120."""
     pixel_format: str | None
-    """FFmpeg's name for it, such as yuv444p."""
+    """FFmpeg's name for the pixel format, such as yuv444p."""
     bit_depth: int | None
     nvenc: bool
     """Whether the CUDA device that holds the frames encodes them. Not tested on hardware."""
     encoder_options: EncoderOptions | None
-    """The encoder's own, such as `{"preset": "slow"}`. They override the other keywords."""
+    """The encoder's own options, such as `{"preset": "slow"}`. They override the other keywords."""
     audio_codec: str | None
     audio_bit_rate: int | None
 
 
 ENCODING_DEFAULTS: EncodingOptions = {"lossless": False, "nvenc": False}
-"""For signatures. The others are None."""
+"""The defaults that signatures show. The other options default to None."""
 
 
-def located(destination: Destination, format: str | None) -> tuple[object, str | None]:
-    """The destination as the native module takes it, and its format unless a path tells that."""
+def resolve_destination(destination: Destination, format: str | None) -> tuple[object, str | None]:
+    """The destination as the native module takes it, and its format unless a path implies it."""
     if isinstance(destination, str | os.PathLike):
         return os.fsdecode(destination), format
     if destination is not None and not hasattr(destination, "write"):
@@ -91,12 +91,12 @@ class _Writer:
             self._bytes = self._writer.finish()
 
     def abort(self) -> None:
-        """Gives the file up. An older one stays as it was."""
+        """Discards the file. An existing file at the destination stays as it was."""
         self._is_open = False
         self._writer.abort()
 
     def getvalue(self) -> bytes:
-        """The file, once a writer whose destination is None has been closed."""
+        """The file's bytes, once a writer whose destination is None has been closed."""
         if self._bytes is None:
             raise ValueError("only a writer whose destination is None has bytes, once it is closed")
         return self._bytes
@@ -119,17 +119,17 @@ class _Writer:
 class VideoWriter(_Writer):
     """Writes a video in any number of calls, in memory that does not grow with its length.
 
-    Use it in `with`, or call `close`. The file appears only then, and an exception leaves an older
-    one whole.
+    Use it in `with`, or call `close`. The file appears only then, and an exception leaves an
+    existing file unchanged.
 
     Args:
         destination: A path, a binary file object, or None for the bytes that `getvalue` gives.
-        fps: The frames in a second.
-        sample_rate: That of the sound, if it is to have any.
-        num_channels: Those of the sound.
+        fps: The frame rate.
+        sample_rate: The sample rate of the sound, if the file is to have sound.
+        num_channels: The number of audio channels.
         format: mp4, mov, mkv, webm or avi. The default is the extension of the path.
-        dimension_order: Where the channels are, which is otherwise told by the shape.
-        options: Those of `EncodingOptions`.
+        dimension_order: The order of the axes. The default is inferred from the shape.
+        options: The keywords of `EncodingOptions`.
     """
 
     @public(ENCODING_DEFAULTS)
@@ -150,19 +150,21 @@ class VideoWriter(_Writer):
         elif (sample_rate, num_channels) != (None, None):
             raise ValueError("sound needs both sample_rate and num_channels")
         encoding = encoding_of(options, dimension_order=dimension_order)
-        self._start(_native.Writer.of_video(located(destination, format), fps, sound, encoding))
+        self._start(
+            _native.Writer.of_video(resolve_destination(destination, format), fps, sound, encoding)
+        )
 
     @public()
     def write(self, frames: TensorLike, pts_seconds: Iterable[SupportsFloat] | None = None) -> None:
         """Adds frames, or one frame, from any device: RGB or grey, as uint8 or floats in 0 to 1.
 
-        With `pts_seconds`, each appears at its own time. The first frames must then have times too.
+        With `pts_seconds`, each frame gets that timestamp. The first call must then have it too.
         """
         self._writer.write(frames, None if pts_seconds is None else list(map(float, pts_seconds)))
 
     @public()
     def end_at(self, seconds: float) -> None:
-        """Holds the last of the frames that have times until then, and not for `1 / fps`."""
+        """Makes the last frame with a timestamp end at `seconds`, and not after `1 / fps`."""
         self._writer.end_at(seconds)
 
     @public()
@@ -176,12 +178,12 @@ class AudioWriter(_Writer):
 
     Args:
         destination: A path, a binary file object, or None for the bytes that `getvalue` gives.
-        sample_rate: If the codec lacks it, the sound is resampled to the next above it.
-        num_channels: The first axis of the samples.
+        sample_rate: If the codec does not support it, the sound is resampled to the next rate up.
+        num_channels: The size of the first axis of the samples.
         format: wav, flac, mp3, m4a, opus or ogg. The default is the extension of the path.
-        codec: The name of an encoder of FFmpeg's, such as pcm_f32le.
-        bit_rate: The bits in a second, over all channels.
-        encoder_options: The encoder's own.
+        codec: The name of an FFmpeg encoder, such as pcm_f32le.
+        bit_rate: In bits per second, over all channels.
+        encoder_options: The encoder's own options.
     """
 
     @public()
@@ -198,7 +200,9 @@ class AudioWriter(_Writer):
     ) -> None:
         encoding = _native.SoundEncoding(codec, bit_rate, as_text(encoder_options))
         sound = sample_rate, num_channels
-        self._start(_native.Writer.of_audio(located(destination, format), sound, encoding))
+        self._start(
+            _native.Writer.of_audio(resolve_destination(destination, format), sound, encoding)
+        )
 
     @public()
     def write(self, samples: TensorLike) -> None:
@@ -217,7 +221,7 @@ def save_audio(
     bit_rate: int | None = None,
     encoder_options: EncoderOptions | None = None,
 ) -> bytes | None:
-    """Writes samples as one file, as an `AudioWriter` does. For None, it returns the bytes."""
+    """Writes samples as one file, as an `AudioWriter` does. The destination None gives bytes."""
     shape = _native.from_dlpack(samples).shape
     with AudioWriter(
         destination,
@@ -247,10 +251,10 @@ def save_image(
         destination: A path, a binary file object, or None.
         picture: Grey or RGB, and for a PNG also with alpha; as uint8, uint16 or floats in 0 to 1.
         format: png or jpeg. The default is the extension of the path.
-        quality: That of a JPEG, from 1 to 100. The default is 90.
-        dimension_order: Where the channels are, which is otherwise told by the shape.
+        quality: A JPEG's quality, from 1 to 100. The default is 90.
+        dimension_order: The order of the axes. The default is inferred from the shape.
     """
-    place, format = located(destination, format)
+    place, format = resolve_destination(destination, format)
     path = place if isinstance(place, str) else None
     kind = format or Path(path or "").suffix
     data = _native.save_image(path, picture, kind, quality, dimension_order)

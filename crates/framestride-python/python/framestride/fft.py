@@ -27,7 +27,7 @@ _Axes: TypeAlias = Sequence[int] | None
 
 
 def fft(a: Any, n: int | None = None, axis: int = -1, norm: Norm = None, out: Any = None) -> Any:
-    """The transform along one axis, which is first cut or padded to `n`."""
+    """The transform along one axis, which is first truncated or zero-padded to `n`."""
     return transform_1d("fft", a, n, axis, norm, out)
 
 
@@ -37,12 +37,12 @@ def ifft(a: Any, n: int | None = None, axis: int = -1, norm: Norm = None, out: A
 
 
 def rfft(a: Any, n: int | None = None, axis: int = -1, norm: Norm = None, out: Any = None) -> Any:
-    """The `n // 2 + 1` points that determine the spectrum of reals."""
+    """The `n // 2 + 1` points that determine the spectrum of a real signal."""
     return transform_1d("rfft", a, n, axis, norm, out)
 
 
 def irfft(a: Any, n: int | None = None, axis: int = -1, norm: Norm = None, out: Any = None) -> Any:
-    """The inverse of `rfft`. It gives `n` reals, by default an even number."""
+    """The inverse of `rfft`. It gives `n` real samples, by default an even number."""
     return transform_1d("irfft", a, n, axis, norm, out)
 
 
@@ -57,7 +57,7 @@ def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: Norm = None, out: 
 
 
 def fftn(a: Any, s: _Axes = None, axes: _Axes = None, norm: Norm = None, out: Any = None) -> Any:
-    """The transform along `axes`, or all, which are first cut or padded to `s`."""
+    """The transform along `axes`, or all, which are first truncated or zero-padded to `s`."""
     return transform_nd("fft", a, s, axes, norm, out)
 
 
@@ -67,7 +67,7 @@ def ifftn(a: Any, s: _Axes = None, axes: _Axes = None, norm: Norm = None, out: A
 
 
 def rfftn(a: Any, s: _Axes = None, axes: _Axes = None, norm: Norm = None, out: Any = None) -> Any:
-    """Half the spectrum of reals. The last of the axes is halved."""
+    """Half the spectrum of a real signal. The last of the axes is halved."""
     return transform_nd("rfft", a, s, axes, norm, out)
 
 

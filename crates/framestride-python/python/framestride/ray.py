@@ -21,7 +21,7 @@ from ._frames import FrameBatch
 from ._options import FRAME_DEFAULTS, FrameOptions, format_of, needs_a_call_for_each_clip, reseeded
 from ._repack import REPACK_DEFAULTS, Job, Paths, RepackOptions, RepackReport
 from ._selection import Selection
-from ._shares import Share, find_videos, plan_tasks
+from ._shards import Shard, find_videos, plan_tasks
 from ._typing import Unpack
 from ._video import VideoDecoder
 
@@ -29,7 +29,7 @@ __all__ = ["read_videos", "repack"]
 
 _Reporter: TypeAlias = Callable[[str, Exception], object]
 _BLOCK_BYTES = 32 << 20
-# Few enough that the nodes finish together, and enough to repay the start of a task.
+# Few enough that the nodes finish together, and enough to outweigh the cost of starting a task.
 _JOBS_PER_TASK = 4
 
 
@@ -46,7 +46,7 @@ def read_videos(
 ) -> ray.data.Dataset:
     """A dataset with a row for each clip: `path`, `clip`, `frames`, `pts_seconds` and `indices`.
 
-    A selection of frames is one clip. Random clips, crops and flips without a seed are drawn afresh
+    A selection of frames is one clip. Random clips, crops and flips without a seed are drawn again
     for each row, each time the dataset is read. Other rows are the same however the work is
     divided.
 
@@ -56,13 +56,13 @@ def read_videos(
         on_error: What to do at a file or a clip that cannot be read: raise, log the cause and skip
             it, or call this function on the worker with the path and the error, and skip it.
         allow_truncated: As for `VideoDecoder`.
-        num_cpus: The CPUs that each task reserves, and so its threads.
+        num_cpus: The CPUs that each task reserves, which is also its number of threads.
         override_num_blocks: How many tasks to plan, as for Ray's own sources.
-        options: Those of `FrameOptions`.
+        options: The keywords of `FrameOptions`.
     """
     if not callable(on_error) and on_error not in ("raise", "skip"):
         raise ValueError(f"on_error must be 'raise', 'skip' or a function, not {on_error!r}")
-    # A wrong option must not pass for a bad file on every worker.
+    # This checks the options, so that a wrong one is not reported as a bad file by every worker.
     _native.load_batch([], format_of(options), "cpu", False)
     report = on_error if callable(on_error) else _log if on_error == "skip" else None
     reader = _Reader(
@@ -86,10 +86,10 @@ def repack(
 ) -> RepackReport:
     """As `framestride.repack`, on a cluster whose nodes see the files under the same names.
 
-    Each task reserves `num_cpus`, and has as many threads. Ray retries one whose worker dies.
+    Each task reserves `num_cpus`, and has as many threads. Ray retries a task whose worker dies.
     """
     _repack.check_policy(on_error)
-    # A wrong option must not pass for a bad file on every worker.
+    # This checks the options, so that a wrong one is not reported as a bad file by every worker.
     _native.run_repack([], None, **options)
     jobs = _repack.plan(paths, folder)
     located = [(source.absolute(), copy.absolute()) for source, copy in jobs]
@@ -119,43 +119,44 @@ class _Reader:
     report: _Reporter | None
     threads: int
 
-    def blocks(self, shares: Sequence[Share]) -> Iterator[Any]:
+    def blocks(self, shards: Sequence[Shard]) -> Iterator[Any]:
         _native.set_num_threads(self.threads)
-        for share in shares:
-            for numbers, frames in self._clips(share):
-                columns = {"path": np.full(len(numbers), share.path), "clip": numbers}
+        for shard in shards:
+            for numbers, frames in self._clips(shard):
+                columns = {"path": np.full(len(numbers), shard.path), "clip": numbers}
                 arrays = {"pts_seconds": frames.pts_seconds, "indices": frames.indices}
                 arrays["frames"] = frames.data.numpy()
                 for name, array in arrays.items():
                     columns[name] = array.reshape(len(numbers), -1, *array.shape[1:])
                 yield BlockAccessor.batch_to_block(columns)
 
-    def _clips(self, share: Share) -> Iterator[tuple[Any, FrameBatch]]:
-        options = reseeded(self.options, share.video)
+    def _clips(self, shard: Shard) -> Iterator[tuple[Any, FrameBatch]]:
+        options = reseeded(self.options, shard.video)
         try:
-            decoder = VideoDecoder(share.path, allow_truncated=self.allow_truncated, **options)
-            indices = np.array(decoder.get_indices(self.selection.reseeded(share.video)), np.int64)
+            decoder = VideoDecoder(shard.path, allow_truncated=self.allow_truncated, **options)
+            indices = np.array(decoder.get_indices(self.selection.reseeded(shard.video)), np.int64)
             frame = decoder.get_frames_at([]).data
         except (OSError, ValueError, IndexError) as error:
-            # Every share of the file fails, and one speaks for all, unless the cause may pass.
+            # Every shard of the file fails alike, so only the first reports the error. An
+            # OSError may be transient, so each shard reports that.
             if self.report is None:
                 raise
-            if share.place == 0 or isinstance(error, OSError):
-                self.report(share.path, error)
+            if shard.index == 0 or isinstance(error, OSError):
+                self.report(shard.path, error)
             return
         if len(indices) == 0:
             return
         clips = indices.reshape(-1, self.selection.frames_per_clip or len(indices))
         in_order = np.argsort(clips[:, 0], kind="stable")
         if self.selection._is_unseeded:
-            # Each share has drawn other clips, so only their numbers can divide them.
-            own = in_order[in_order % share.count == share.place]
+            # Each shard has drawn different clips, so they are divided by clip number.
+            own = in_order[in_order % shard.count == shard.index]
         else:
-            own = np.array_split(in_order, share.count)[share.place]
+            own = np.array_split(in_order, shard.count)[shard.index]
         clip_bytes = clips.shape[1] * math.prod(frame.shape[1:]) * np.dtype(frame.dtype).itemsize
         at_once = 1 if needs_a_call_for_each_clip(options) else max(1, _BLOCK_BYTES // clip_bytes)
         for start in range(0, len(own), at_once):
-            yield from self._decode(share.path, decoder, clips, own[start : start + at_once])
+            yield from self._decode(shard.path, decoder, clips, own[start : start + at_once])
 
     def _decode(
         self, path: str, decoder: VideoDecoder, clips: Any, numbers: Any
@@ -168,7 +169,7 @@ class _Reader:
             if len(numbers) == 1:
                 self.report(path, error)
                 return
-            # Only the damaged clips are lost, whichever others were decoded with them.
+            # Bisecting loses only the damaged clips, whichever others were decoded with them.
             for half in np.array_split(numbers, 2):
                 yield from self._decode(path, decoder, clips, half)
         else:
@@ -190,13 +191,13 @@ class _Videos(ray.data.Datasource):  # type: ignore[misc]
         can_split = self._reader.selection.frames_per_clip is not None
         return [
             ray.data.ReadTask(
-                partial(self._reader.blocks, shares),
+                partial(self._reader.blocks, shards),
                 BlockMetadata(
                     num_rows=None,
                     size_bytes=None,
                     exec_stats=None,
-                    input_files=[share.path for share in shares],
+                    input_files=[shard.path for shard in shards],
                 ),
             )
-            for shares in plan_tasks(self._sizes, parallelism, can_split)
+            for shards in plan_tasks(self._sizes, parallelism, can_split)
         ]

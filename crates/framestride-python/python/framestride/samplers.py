@@ -1,6 +1,6 @@
 """TorchCodec's samplers.
 
-Each takes a decoder, and the keywords of `Selection`'s method of its name. The result's
+Each takes a decoder, and the keywords of the `Selection` method of the same name. The result's
 `data` is `[clips, frames, ...]`.
 """
 

@@ -1,4 +1,4 @@
-"""Spectrograms, convolution, and the features that models of sound take, on any device.
+"""Spectrograms, convolution, and the input features of audio models, on any device.
 
 A NumPy array, or a list, gives a NumPy array. Any other DLPack object gives a `Tensor`. The
 keywords have the names and the defaults of PyTorch, torchaudio and SciPy.
@@ -32,11 +32,11 @@ class MelOptions(TypedDict, total=False):
     """The keywords of the mel features."""
 
     n_fft: int
-    """The samples of a frame."""
+    """The number of samples in a frame."""
     hop_length: int | None
-    """The samples from one frame to the next. The default is half a window."""
+    """The number of samples from one frame to the next. The default is half a window."""
     win_length: int | None
-    """The length of the Hann window, which lies in the frame's middle. The default is `n_fft`."""
+    """The length of the Hann window, which is centred in the frame. The default is `n_fft`."""
     center: bool
     """Whether frames are centred on their times, with the signal mirrored at its ends."""
     n_mels: int
@@ -81,8 +81,8 @@ def stft(
     """The spectra of a real signal's frames: `[..., samples]` to `[..., n_fft // 2 + 1, frames]`.
 
     Args:
-        hop_length: The samples from one frame to the next. The default is a quarter of a frame.
-        window: Multiplies each frame. A shorter one lies in the frame's middle.
+        hop_length: The number of samples from one frame to the next. The default is `n_fft // 4`.
+        window: Multiplies each frame. A shorter window is centred in the frame.
         center: Whether frames are centred on their times, with the signal mirrored at its ends.
         normalized: Divides by the square root of `n_fft`.
         store: Steps that take no tensor, such as `fft.Callback.power()`.
@@ -106,7 +106,7 @@ def istft(
     normalized: bool = False,
     length: int | None = None,
 ) -> Any:
-    """The inverse of `stft` with the same arguments. It gives `length` samples, or all it can."""
+    """The inverse of `stft` with the same arguments. It gives `length` samples, or all."""
     spectra = as_tensor(x)
     if "complex" not in spectra.dtype:
         raise TypeError(f"x must be complex, not {spectra.dtype}: magnitudes lack the phase")
@@ -180,8 +180,8 @@ def whisper_features(
     Args:
         source: A file, as for `AudioDecoder`; or sound of `[..., samples]` at 16 kHz, whose
             leading axes come before the windows.
-        n_mels: 128 for large-v3 and its kin, and 80 for the other models.
-        device: Where to compute them. The default is the samples' own, or the CPU.
+        n_mels: 128 for large-v3 and its variants, and 80 for the other models.
+        device: Where to compute them. The default is the samples' device, or the CPU.
     """
     given: Any = source
     is_numbers = isinstance(given, list) and not any(
@@ -206,7 +206,7 @@ def _framing(
 
 
 def _sound(x: Any) -> Tensor:
-    """Levels matter to these features, so int16 has full scale at 32768, as in `save_audio`."""
+    """The samples as floats. These features depend on the level, so int16 is divided by 32768."""
     dtype = _native.from_dlpack(x).dtype if is_tensor(x) else np.asarray(x).dtype.name
     if dtype == "int16":
         return as_tensor(x).to(dtype="float32") / 32768

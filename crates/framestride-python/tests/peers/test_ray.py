@@ -1,5 +1,5 @@
-"""A cluster of two nodes. Ray looks for its own address by way of a public one, so these tests
-run only in a network namespace that has nothing but loopback."""
+"""A cluster of two nodes. Ray finds its own IP address by opening a socket to a public one, so
+these tests run only in a network namespace that has nothing but loopback."""
 
 import os
 import signal

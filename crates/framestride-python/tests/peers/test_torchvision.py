@@ -24,7 +24,7 @@ def clips(count, frames=1):
 
 
 def boxes(folder, shape, count, **ranges):
-    """The top, left, height and width of each clip's box, from pixels that tell their place."""
+    """The top, left, height and width of each clip's box, from pixels that encode positions."""
     decoder = write_rgb(folder / "places.mkv", *shape, "Y", "X", "0")
     size = fs.RandomResizedCrop(shape, **ranges, seed=SEED)
     pixels = decoder.get_frames(clips(count), size=size, interpolation="nearest").data.numpy()

@@ -1,8 +1,8 @@
-"""Making one of our subpackages answer to the name of the package that it stands in for.
+"""Making one of our subpackages importable by the name of the package that it replaces.
 
-Each has a folder here, with a module and a distribution of that name. The folder goes at the front
-of `sys.path`, where `importlib.metadata` looks for versions. `multiprocessing` hands `sys.path` to
-the processes that it spawns, so there the module is found, and it installs the stand-in again.
+Each such name has a folder here, with a module and distribution metadata of that name. The folder
+goes at the front of `sys.path`, where `importlib.metadata` looks for versions. `multiprocessing`
+passes `sys.path` to the processes that it spawns, where the module installs the stand-in again.
 """
 
 import sys
@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 def install_as(name: str) -> None:
-    """Makes `name` and its submodules those of `framestride.<name>`, which has been imported."""
+    """Makes `name` and its submodules aliases of the already imported `framestride.<name>`."""
     folder, ours = Path(__file__).parent / f"for_{name}", f"framestride.{name}"
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))

@@ -1,4 +1,4 @@
-"""Frames by index, and one after another."""
+"""Reading frames by index, and in sequence."""
 
 import operator
 from collections.abc import Iterable
@@ -34,8 +34,8 @@ class VideoReader:
     Args:
         uri: A path, a URL, a file's bytes, or a binary file object, which is read at once.
         ctx: `cpu()` or `gpu(n)`.
-        width: That of the frames, if it is positive.
-        height: Likewise.
+        width: If it is positive, frames are resized to this width.
+        height: If it is positive, frames are resized to this height.
         num_threads: Has no effect; `framestride.set_num_threads` sets them for the process.
         fault_tol: Has no effect. A damaged frame is an error, and never another frame.
     """
@@ -67,7 +67,7 @@ class VideoReader:
         return len(self._video)
 
     def __getitem__(self, key: SupportsIndex | slice) -> Any:
-        """One frame, after which `next` goes on; or a slice of them."""
+        """One frame, from which `next` then continues; or a slice of frames."""
         if isinstance(key, slice):
             return self.get_batch(range(len(self))[key])
         with failing_as(DECORDError):
@@ -76,7 +76,7 @@ class VideoReader:
         return bridged(frame.data)
 
     def get_batch(self, indices: Iterable[SupportsIndex | float]) -> Any:
-        """These frames, in this order. A fraction is dropped."""
+        """These frames, in this order. A fractional index is truncated."""
         with failing_as(DECORDError):
             return bridged(self._video.get_frames_at(map(int, indices), size=self._size).data)
 
@@ -101,15 +101,15 @@ class VideoReader:
         self._position += num
 
     def get_avg_fps(self) -> float:
-        """The mean number of frames in a second."""
+        """The average frame rate."""
         return self._video.metadata.average_fps
 
     def get_key_indices(self) -> list[int]:
-        """The frames that decode without any other."""
+        """The indices of the key frames."""
         return self._video.get_indices(Selection.key_frames())
 
     def get_frame_timestamp(self, idx: ArrayLike) -> NDArray[np.float32]:
-        """When frames start and end, in seconds from the first, along a last axis of 2."""
+        """The start and end of each frame, in seconds from the first frame, as `[..., 2]`."""
         every = range(len(self))
         indices = [every[index] for index in np.asarray(idx, np.int64).flat]
         return np.array(self._video._video.times(indices), np.float32).reshape(*np.shape(idx), 2)

@@ -26,7 +26,7 @@ class Frames:
 
 
 def set_bridge(new_bridge: Literal["native", "torch"]) -> None:
-    """With "torch", every reader of the process gives tensors of PyTorch's."""
+    """With "torch", every reader of the process gives PyTorch tensors."""
     global _gives_torch
     if new_bridge not in ("native", "torch"):
         raise ValueError(f'the bridge is "native" or "torch", not {new_bridge!r}')

@@ -9,7 +9,7 @@ from torch import Tensor
 
 @dataclass(repr=False)
 class Printed:
-    """Prints a field on each line. Of `data` it gives only the shape."""
+    """Prints a field on each line. For `data` it prints only the shape."""
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__}:"]
@@ -30,7 +30,7 @@ class Frame(Printed):
 
     data: Tensor
     pts_seconds: float
-    """When it appears, on the file's own clock."""
+    """The presentation timestamp, as the file stores it."""
     duration_seconds: float
 
     def __post_init__(self) -> None:
@@ -70,7 +70,7 @@ class FrameBatch(Printed):
 
 @dataclass(repr=False)
 class AudioSamples(Printed):
-    """A stretch of sound. It unpacks into its four fields."""
+    """Audio samples. It unpacks into its four fields."""
 
     data: Tensor
     """float32 of `[channels, samples]`, with full scale at 1."""

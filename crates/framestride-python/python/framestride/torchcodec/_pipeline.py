@@ -1,4 +1,4 @@
-"""Transforms, and folding a list of them into the engine's one pass."""
+"""Transforms, and merging a list of them into framestride's single conversion pass."""
 
 import operator
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ Step: TypeAlias = Size | Crop
 
 
 class DecoderTransform:
-    """The base of the transforms. Each does what its namesake in torchvision's `v2` does."""
+    """The base of the transforms. Each does the same as its torchvision `v2` counterpart."""
 
     def __init__(self, size: Sequence[int]) -> None:
         if len(size) != 2:
@@ -26,7 +26,7 @@ class DecoderTransform:
         self.size = size
 
     def _step(self, given: Size) -> Step:
-        """What to do with pictures of the `given` size."""
+        """The resize or crop to apply to pictures of the `given` size."""
         raise ValueError(f"Unsupported transform {self!r}: only the built-in ones can be applied")
 
     def _sides(self) -> Size:
@@ -59,7 +59,7 @@ class CenterCrop(DecoderTransform):
 
 
 class RandomCrop(DecoderTransform):
-    """Keeps a box of `(height, width)`, which PyTorch's generator places once for each decoder."""
+    """Keeps a box of `(height, width)`, placed once per decoder by PyTorch's generator."""
 
     def _step(self, given: Size) -> Step:
         top, left = (int(torch.randint(room + 1, ())) for room in self._margins(given, ValueError))
@@ -67,7 +67,7 @@ class RandomCrop(DecoderTransform):
 
 
 def _from_torchvision(transform: object) -> DecoderTransform:
-    """Its class is told by name, so that torchvision need not be installed."""
+    """Converts a torchvision transform. Classes are matched by name, to avoid importing it."""
     kinds = {
         kind.__name__
         for kind in type(transform).__mro__
@@ -103,14 +103,14 @@ def _from_torchvision(transform: object) -> DecoderTransform:
 
 @dataclass(frozen=True)
 class Pipeline:
-    """The engine crops, resizes and crops again. From a second resize on, PyTorch takes over."""
+    """The decoder does a crop, a resize and another crop. PyTorch does any further steps."""
 
     options: FrameOptions
     rest: list[Step]
 
     @classmethod
     def of(cls, transforms: Iterable[object], size: Size) -> "Pipeline":
-        """For pictures of this size."""
+        """The pipeline that applies `transforms` to pictures of this size."""
         steps: list[Step] = []
         for given in transforms:
             transform = given if isinstance(given, DecoderTransform) else _from_torchvision(given)
@@ -130,7 +130,7 @@ class Pipeline:
         return cls(options, steps)
 
     def finish(self, frames: Tensor) -> Tensor:
-        """Applies the rest to frames in NHWC."""
+        """Applies the remaining steps to frames in NHWC."""
         for step in self.rest:
             if isinstance(step, Crop):
                 top, left = _corner(step)

@@ -1,7 +1,7 @@
 """Clips of a video, as a `FrameBatch` of `[clips, frames, …]`.
 
 A sampling range says where a clip may start, and excludes its end. By default it ends where a clip
-would run past the end of the video. A clip that does is completed by the `policy`: "repeat_last"
+would run past the end of the video. Such a clip is completed by the `policy`: "repeat_last"
 repeats its last frame, "wrap" starts it again, and "error" raises a `ValueError`.
 
 Random starts come from PyTorch's generator, so `torch.manual_seed` fixes them.
@@ -68,7 +68,7 @@ def clips_at_random_timestamps(
     sampling_range_end: float | None = None,
     policy: Policy = "repeat_last",
 ) -> FrameBatch:
-    """Clips that start at random times. Their frames follow at the mean rate by default."""
+    """Clips that start at random times. By default their frames are `1 / average_fps` apart."""
     _check_positive(num_clips=num_clips)
     clip = _ByTime(decoder, num_frames_per_clip, seconds_between_frames, policy)
     start, end = clip.starts_within(sampling_range_start, sampling_range_end)
@@ -85,12 +85,12 @@ def clips_at_regular_timestamps(
     sampling_range_end: float | None = None,
     policy: Policy = "repeat_last",
 ) -> FrameBatch:
-    """A clip each time that some seconds have passed. Its frames follow as in a random one."""
+    """Clips that start at regular intervals. By default frames are `1 / average_fps` apart."""
     _check_positive(seconds_between_clip_starts=seconds_between_clip_starts)
     clip = _ByTime(decoder, num_frames_per_clip, seconds_between_frames, policy)
     start, end = clip.starts_within(sampling_range_start, sampling_range_end)
     starts = torch.arange(start, end, seconds_between_clip_starts, dtype=torch.float64)
-    # Rounding can put the last start on the end.
+    # Rounding can make the last start equal to the end, which is excluded.
     return clip.read(starts[starts < end])
 
 
@@ -109,7 +109,7 @@ def _check_order(start: float, end: float) -> None:
 
 
 class _Clip:
-    """The shape of a clip, in indices or in seconds."""
+    """The length and frame spacing of a clip, in indices or in seconds."""
 
     def __init__(
         self,

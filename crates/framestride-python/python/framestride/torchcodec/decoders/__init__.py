@@ -1,4 +1,4 @@
-"""Reading video, sound and images as tensors of PyTorch's."""
+"""Reading video, sound and images as PyTorch tensors."""
 
 from typing import NoReturn
 
@@ -46,7 +46,7 @@ SimpleVideoDecoder = VideoDecoder
 
 
 class _PacketInterface:
-    """The names can be imported, so that a module which only mentions them still loads."""
+    """The base of TorchCodec's unsupported classes, which can be imported but not constructed."""
 
     def __init__(self, *arguments: object, **keywords: object) -> NoReturn:
         raise NotImplementedError(

@@ -19,7 +19,7 @@ class AudioDecoder:
 
     Args:
         source: As for `VideoDecoder`.
-        stream_index: The stream's number among all of the file's. The default is the best audio.
+        stream_index: Its index among all the file's streams. The default is the best audio stream.
         sample_rate: Resamples to this rate.
         num_channels: Mixes to this many channels with FFmpeg's weights, so stereo becomes its sum
             over √2.
@@ -49,7 +49,7 @@ class AudioDecoder:
             duration_seconds=header.duration_seconds or self._audio.file_seconds(),
             begin_stream_seconds=header.start_seconds or 0.0,
         )
-        # The header can be wrong about these, and the first samples cannot.
+        # The header can be wrong about these, so they come from the first decoded samples.
         self.metadata.sample_rate = own.source_sample_rate
         self.metadata.num_channels = own.source_num_channels
 
@@ -70,10 +70,10 @@ class AudioDecoder:
     def get_samples_played_in_range(
         self, start_seconds: float = 0.0, stop_seconds: float | None = None
     ) -> AudioSamples:
-        """The samples that there are from the start until before the stop.
+        """The samples that exist from `start_seconds` up to, but not including, `stop_seconds`.
 
-        Ranges that meet give each sample once. One that has no part of the sound is a
-        `RuntimeError`, unless it is empty.
+        Adjacent ranges give each sample once. A range that does not overlap the sound raises
+        `RuntimeError`, unless the range is empty.
         """
         start, stop = (
             float(start_seconds),
@@ -92,7 +92,7 @@ class AudioDecoder:
             raise RuntimeError(f"{absent}: the sound starts at {begin} s")
 
         def on_our_clock(seconds: float) -> float:
-            """The time of the nearest sample, counted so that a half rounds up."""
+            """The time of the nearest sample, on framestride's clock. A tie rounds up."""
             since_first = max(seconds - begin, 0) * rate + 0.5
             first = round(own.first_sample_seconds * rate)
             return seconds if math.isinf(since_first) else (first + int(since_first)) / rate

@@ -1,4 +1,4 @@
-"""TorchCodec's settings for NVDEC. The engine makes these choices itself."""
+"""TorchCodec's settings for NVDEC. framestride makes these choices itself."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,7 +33,7 @@ def set_cuda_backend(backend: str) -> Iterator[None]:
 
 
 def set_nvdec_cache_capacity(capacity: int) -> None:
-    """Has no effect: the engine keeps as many hardware decoders as suit the card."""
+    """Has no effect: framestride chooses the number of hardware decoders for the GPU."""
     global _cache_capacity
     if capacity < 0:
         raise RuntimeError(f"the NVDEC cache capacity must be non-negative, not {capacity}")

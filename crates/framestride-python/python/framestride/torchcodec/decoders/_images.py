@@ -1,4 +1,4 @@
-"""Reading images, upright, as `[channels, height, width]`. An animation has a first axis more."""
+"""Reading images, upright, as `[channels, height, width]`. An animation adds a first axis."""
 
 import os
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from ._metadata import anticlockwise
 
 
 class ImageReadMode(Enum):
-    """The channels of a decoded image. The name of one, in either case, serves as well."""
+    """The channels of a decoded image. A mode's name is accepted too, in any letter case."""
 
     UNCHANGED = 0
     GRAY = 1
@@ -39,7 +39,7 @@ class ImageMetadata:
     bit_depth: int
     num_frames: int
     rotation: float | None
-    """The degrees by which the stored image is turned anticlockwise, if it says."""
+    """The degrees by which the stored image is rotated anticlockwise, if it is tagged."""
 
 
 ImageSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | Tensor"
@@ -48,8 +48,8 @@ OutputDtype: TypeAlias = "torch.dtype | Literal['auto']"
 
 # ITU-R BT.601.
 _LUMA_WEIGHTS = (0.299, 0.587, 0.114)
-# 255 times this is 65535.
-_DEEPENING = 257
+# Scales 8-bit values to 16 bits: 255 times this is 65535.
+_UINT8_TO_UINT16 = 257
 
 
 def get_image_metadata(source: ImageSource) -> ImageMetadata:
@@ -68,7 +68,7 @@ def decode_image(
 
     Args:
         source: A path, or the file's bytes or a tensor of them.
-        mode: An `ImageReadMode`. Alpha that the image lacks is opaque.
+        mode: An `ImageReadMode`. An image without alpha gets an opaque alpha channel.
         output_dtype: uint8 or uint16, each over its whole range; or "auto", which is uint16 for
             an image of more than 8 bits.
     """
@@ -170,14 +170,14 @@ def _decode(source: ImageSource, wanted: str | None, mode: Mode, dtype: OutputDt
     if not is_unchanged:
         frames = _with_channels(frames, mode.value)
     if dtype == torch.uint16 and frames.dtype != dtype:
-        frames = (frames.int() * _DEEPENING).to(dtype)
+        frames = (frames.int() * _UINT8_TO_UINT16).to(dtype)
     elif dtype == torch.uint8 and frames.dtype != dtype:
-        frames = ((frames.int() + _DEEPENING // 2) // _DEEPENING).to(dtype)
+        frames = ((frames.int() + _UINT8_TO_UINT16 // 2) // _UINT8_TO_UINT16).to(dtype)
     return frames.permute(0, 3, 1, 2).squeeze(0)
 
 
 def _with_channels(frames: Tensor, count: int) -> Tensor:
-    """The last axis has 1 or 3 colours, and one channel more if there is alpha."""
+    """Converts the last axis to `count` channels: 1 or 3 colours, and one more for alpha."""
     own = frames.shape[-1]
     if own == count:
         return frames

@@ -1,4 +1,4 @@
-"""What is known of a file and its streams. Fields can be assigned to, and added."""
+"""The metadata of a file and its streams. Fields can be assigned to, and added."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,12 +15,12 @@ from ._arguments import Source, engine_source
 
 @dataclass(repr=False)
 class StreamMetadata(Printed):
-    """What the header says of a stream. None is what it leaves out."""
+    """A stream's metadata in the file's header. A field that the header lacks is None."""
 
     duration_seconds_from_header: float | None
     begin_stream_seconds_from_header: float | None
     bit_rate: float | None
-    """The bits in a second; 0 if they are unknown."""
+    """In bits per second, or 0 if it is unknown."""
     codec: str | None
     time_base: Fraction | None
     """The seconds in one unit of its timestamps."""
@@ -31,7 +31,7 @@ class StreamMetadata(Printed):
 
 @dataclass(repr=False)
 class VideoStreamHeaderMetadata(StreamMetadata):
-    """What the header says of a video. Sizes are after rotation, and names are FFmpeg's."""
+    """A video stream's header. Sizes are after rotation, and names are FFmpeg's."""
 
     width: int | None
     height: int | None
@@ -40,7 +40,7 @@ class VideoStreamHeaderMetadata(StreamMetadata):
     pixel_aspect_ratio: Fraction | None
     """A pixel's width over its height; 0 if it is unknown."""
     rotation: float | None
-    """The degrees by which stored pictures are turned anticlockwise."""
+    """The degrees by which stored pictures are rotated anticlockwise for display."""
     color_primaries: str | None
     color_space: str | None
     color_transfer_characteristic: str | None
@@ -65,7 +65,7 @@ class VideoStreamMetadata(VideoStreamHeaderMetadata):
 
 @dataclass(repr=False)
 class AudioStreamHeaderMetadata(StreamMetadata):
-    """What the header says of sound, before any resampling or mixing."""
+    """An audio stream's header, before any resampling or mixing."""
 
     sample_rate: int | None
     num_channels: int | None
@@ -77,13 +77,13 @@ class AudioStreamMetadata(AudioStreamHeaderMetadata):
     """Adds two fields that fill in what the stream's header leaves out."""
 
     duration_seconds: float | None
-    """The stream's, or else the whole file's."""
+    """The stream's duration, or else the whole file's."""
     begin_stream_seconds: float | None
 
 
 @dataclass(repr=False)
 class DemuxerMetadata(Printed):
-    """What a file says of itself."""
+    """The metadata in a file's header."""
 
     duration_seconds_from_header: float | None
     bit_rate_from_header: float | None
@@ -93,7 +93,7 @@ class DemuxerMetadata(Printed):
 
 @dataclass(repr=False)
 class ContainerMetadata(DemuxerMetadata):
-    """Adds every stream, by its number."""
+    """Adds every stream, in the order of their indices."""
 
     streams: list[StreamMetadata]
 
@@ -154,7 +154,7 @@ def header_fields(stream: engine.StreamMetadata) -> dict[str, Any]:
 def opening(
     source: _sources.Source, kind: Literal["video", "audio"], index: int | None
 ) -> Iterator[None]:
-    """A stream that is not there is a `ValueError`, and any other failure a `RuntimeError`."""
+    """Raises `ValueError` for a missing stream, and `RuntimeError` for any other failure."""
     with failing_as(RuntimeError):
         try:
             yield

@@ -24,18 +24,19 @@ from ._metadata import VideoStreamMetadata, anticlockwise, header_fields, openin
 
 
 class VideoDecoder:
-    """An open video, whose frames can be read in any order. Each is the right one, or an error.
+    """An open video, whose frames can be read in any order. A read is exact, or it raises.
 
     Args:
         source: A path, a URL, a file's bytes or a tensor of them, or a binary file that can seek.
-        stream_index: The stream's number among all of the file's. The default is the best video.
+        stream_index: Its index among all the file's streams. The default is the best video stream.
         dimension_order: The order of the axes. In memory, the channels are last in both.
         num_ffmpeg_threads: Has no effect; `framestride.set_num_threads` sets them for the process.
-        device: Where the frames are. The default is PyTorch's default device.
+        device: The device of the returned frames. The default is PyTorch's default device.
         seek_mode: Has no effect, since frames are always exact.
-        transforms: Those of `transforms`, or their namesakes in torchvision's `v2`, in order.
+        transforms: Objects of the module `transforms`, or their torchvision `v2` counterparts.
+            They are applied in order.
         output_dtype: uint8; float32, in 0 to 1; or "auto", which is float32 beyond 8 bits.
-        custom_frame_mappings: JSON from ffprobe. It is checked, but the engine's own index is used.
+        custom_frame_mappings: ffprobe's JSON. It is checked, but framestride uses its own index.
     """
 
     def __init__(
@@ -78,12 +79,14 @@ class VideoDecoder:
         self._is_planar = dimension_order == "NCHW"
         self._knows_fallback = place.type == "cpu"
 
-        self._tick = (header.time_base or 1).as_integer_ratio()
+        self._time_base = (header.time_base or 1).as_integer_ratio()
         [[self._last_start, _]] = self._video._video.times([own.num_frames - 1])
         ends = own.start_seconds, own.start_seconds + own.duration_seconds, own.duration_seconds
         self._begin, self._end, duration = self._in_whole_ticks(ends).tolist()
         self.stream_index = own.stream_index
-        self.metadata = _described(own, header_fields(header), self._begin, self._end, duration)
+        self.metadata = _stream_metadata(
+            own, header_fields(header), self._begin, self._end, duration
+        )
 
     def __len__(self) -> int:
         return len(self._video)
@@ -129,12 +132,12 @@ class VideoDecoder:
         return self._read(range(len(self))[start:stop:step])
 
     def get_frame_played_at(self, seconds: float) -> Frame:
-        """The frame that is on show at a time."""
+        """The frame that is displayed at a time."""
         self._check_time("pts in seconds", seconds, IndexError)
-        return _only_frame(self._read(self._on_show([seconds])))
+        return _only_frame(self._read(self._displayed_at([seconds])))
 
     def get_frames_played_at(self, seconds: "Tensor | Iterable[float]") -> FrameBatch:
-        """The frame that is on show at each time."""
+        """The frame that is displayed at each time."""
         listed = seconds.flatten().tolist() if isinstance(seconds, Tensor) else seconds
         try:
             times = list(map(float, listed))
@@ -142,15 +145,15 @@ class VideoDecoder:
             raise ValueError(f"times are numbers of seconds: {error}") from error
         for time in times:
             self._check_time("pts in seconds", time, RuntimeError)
-        return self._read(self._on_show(times))
+        return self._read(self._displayed_at(times))
 
     def get_frames_played_in_range(
         self, start_seconds: float, stop_seconds: float, fps: float | None = None
     ) -> FrameBatch:
-        """Each frame that is on show from the start until before the stop.
+        """Each frame that is displayed from `start_seconds` up to, but excluding, `stop_seconds`.
 
-        With `fps`, there are as many frames as the range has at that rate, to the nearest. They are
-        labelled with the times at which they were sampled.
+        With `fps`, the range is sampled at that rate, and the frame count is rounded to nearest.
+        Frames are labelled with the times at which they were sampled.
         """
         start, stop = float(start_seconds), float(stop_seconds)
         if not start <= stop:
@@ -161,16 +164,19 @@ class VideoDecoder:
         if start == stop:
             return self.get_frames_at([])
         if fps is None:
-            [first], [last] = self._on_show([start]), self._on_show([stop], just_before=True)
+            [first], [last] = (
+                self._displayed_at([start]),
+                self._displayed_at([stop], just_before=True),
+            )
             return self._read(range(first, max(first, last) + 1))
         if not 0 < (exact_count := (stop - start) * fps) <= _native.get_limit("frames"):
             raise RuntimeError(f"fps must be positive, and within the limit frames, not {fps}")
         times = start + np.arange(math.floor(exact_count + 0.5)) * (1 / fps)
-        data = self._read(self._on_show(times)).data
+        data = self._read(self._displayed_at(times)).data
         return FrameBatch(data, *map(torch.from_numpy, (times, np.full_like(times, 1 / fps))))
 
     def get_all_frames(self, fps: float | None = None) -> FrameBatch:
-        """Every frame; or those on show `fps` times a second."""
+        """Every frame. With `fps`, samples the video at that many frames per second."""
         return self.get_frames_played_in_range(self._begin, self._end, fps)
 
     def _check_time(self, name: str, seconds: float, refusal: type[Exception]) -> None:
@@ -179,11 +185,11 @@ class VideoDecoder:
             rule = early if seconds < self._begin else f"must be less than its end, {self._end}"
             raise refusal(f"Invalid {name} {seconds}: a time {rule}")
 
-    def _on_show(self, seconds: ArrayLike, *, just_before: bool = False) -> list[int]:
-        """The frame that is on show at each time, or just before it.
+    def _displayed_at(self, seconds: ArrayLike, *, just_before: bool = False) -> list[int]:
+        """The frame that is displayed at each time, or just before it.
 
-        The engine takes a time that is up to a microsecond before a frame for that frame's start,
-        and TorchCodec does not. Here only the error of sums of floats is forgiven.
+        framestride treats a time up to a microsecond before a frame as that frame's start, and
+        TorchCodec does not. So this allows only for floating-point rounding error.
         """
         own = np.asarray(seconds, np.float64) - self._begin
         near = self._video.get_indices(Selection.times(np.minimum(own, self._last_start).tolist()))
@@ -193,8 +199,8 @@ class VideoDecoder:
         return [max(index - int(late), 0) for index, late in zip(near, is_late, strict=True)]
 
     def _in_whole_ticks(self, seconds: ArrayLike) -> NDArray[np.float64]:
-        """Removes the error of our own sums, so that times equal those worked out from the file."""
-        (units, per), times = self._tick, np.asarray(seconds, np.float64)
+        """Rounds away floating-point error, so that times are whole multiples of the time base."""
+        (units, per), times = self._time_base, np.asarray(seconds, np.float64)
         whole = np.rint(times * (per / units)) * units / per
         return np.where(np.abs(whole - times) < 1e-9, whole, times)
 
@@ -210,11 +216,11 @@ class VideoDecoder:
         return FrameBatch(self._pixels(batch), *map(torch.from_numpy, times))
 
 
-def _described(
+def _stream_metadata(
     video: VideoMetadata, header: dict[str, Any], begin: float, end: float, duration: float
 ) -> VideoStreamMetadata:
     header["width"], header["height"] = video.width, video.height
-    # The pictures themselves can ask to be turned.
+    # The rotation can be in the coded pictures rather than in the container's header.
     header["rotation"] = anticlockwise(video.rotation or None) or header["rotation"]
     if header["begin_stream_seconds_from_header"] is None:
         header["begin_stream_seconds_from_header"] = begin

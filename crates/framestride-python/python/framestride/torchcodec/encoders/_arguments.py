@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def checked(name: str, data: Tensor, dtype: torch.dtype, axes: str) -> Tensor:
-    """`axes` names the dimensions that `data` must have, between commas."""
+    """`axes` names the dimensions that `data` must have, separated by commas."""
     rank = axes.count(",") + 1
     if data.dtype != dtype:
         wanted = str(dtype).removeprefix("torch.")
@@ -21,5 +21,5 @@ def check_writable(file: object) -> None:
 
 
 def tensor_of(data: bytes | None) -> Tensor:
-    """A file's bytes."""
+    """A file's bytes, as a tensor."""
     return torch.frombuffer(bytearray(data or b""), dtype=torch.uint8)

@@ -20,7 +20,7 @@ from ._arguments import check_writable, checked
 class Encoder:
     """Add streams, open a destination, give the streams their data, and close it.
 
-    An exception within `with` leaves no file, and an older one stays whole.
+    An exception within `with` leaves no file, and an existing file stays unchanged.
     """
 
     def __init__(self) -> None:
@@ -93,11 +93,11 @@ class Encoder:
         return stream
 
     def open_file(self, dest: str | os.PathLike[str]) -> Self:
-        """Starts a file, whose extension tells its container."""
+        """Starts a file, whose extension selects its container."""
         return self._open(os.fspath(dest), Path(dest).suffix)
 
     def open_file_like(self, dest: WritableFile, *, format: str) -> Self:
-        """Starts a container such as "mp4". The file object gets it all at `close`."""
+        """Starts a container such as "mp4". The file object gets all the bytes at `close`."""
         check_writable(dest)
         return self._open(dest, format)
 
@@ -177,14 +177,14 @@ class VideoStream(_Stream):
         self._write(frames)
 
     def _plan(self, extension: str) -> tuple[float, _native.Encoding]:
-        """TorchCodec ignores unknown options, and the engine refuses them. A trial finds them."""
+        """Drops unknown options, as TorchCodec does. Opening a throwaway writer finds them."""
         plan = self._rate, self._encoding(encoder_options=self._options)
         try:
             if self._options:
                 _native.Writer.of_streams((None, extension), [plan]).abort()
         except ValueError as error:
             unknown = re.search(r'the encoder \S+ has no option "(.*)"', str(error))
-            # Any other error comes again for the real file, and then has its name.
+            # Any other error is raised again for the real file, and then includes its name.
             if unknown and unknown[1] in self._options:
                 warnings.warn(f"{unknown[0]}, so it is left out", RuntimeWarning, stacklevel=2)
                 del self._options[unknown[1]]
@@ -209,8 +209,8 @@ class AudioStream(_Stream):
         self._write(samples)
 
     def _plan(self, extension: str) -> tuple[int, int, _native.SoundEncoding]:
-        # The engine's choice for Matroska is Opus, which would change the rate to 48 kHz.
-        # Without a video, only FFmpeg 6 and later can mark where AAC starts there.
+        # framestride's default for Matroska is Opus, which would change the rate to 48 kHz.
+        # In a Matroska file without video, only FFmpeg 6 and later can record AAC's encoder delay.
         has_video = any(isinstance(stream, VideoStream) for stream in self._encoder._streams)
         codec = ("aac" if has_video else "flac") if extension == "mkv" else None
         bit_rate, rate, channels = self._stored

@@ -32,7 +32,7 @@ class VideoEncoder:
         self._frames, self._frame_rate = frames, frame_rate
 
     def to_file(self, dest: str | os.PathLike[str], **options: Unpack[VideoOptions]) -> None:
-        """The extension tells the container."""
+        """The extension selects the container."""
         self._write(lambda encoder: encoder.open_file(dest), options)
 
     def to_file_like(
@@ -56,7 +56,7 @@ class VideoEncoder:
 
 
 class AudioOptions(TypedDict, total=False):
-    """What the file is to have. By default it has the channels and the rate of the samples."""
+    """The file's format. By default it has the samples' channel count and sample rate."""
 
     bit_rate: int | None
     num_channels: int | None
@@ -71,7 +71,7 @@ class AudioEncoder:
         self._samples, self._sample_rate = torch.atleast_2d(samples), sample_rate
 
     def to_file(self, dest: str | os.PathLike[str], **options: Unpack[AudioOptions]) -> None:
-        """The extension tells the container."""
+        """The extension selects the container."""
         self._write(lambda encoder: encoder.open_file(dest), **options)
 
     def to_file_like(

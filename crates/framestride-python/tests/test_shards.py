@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from framestride._shares import find_videos, plan_tasks
+from framestride._shards import find_videos, plan_tasks
 
 
 def test_every_part_of_every_file_is_planned_once():
@@ -10,10 +10,10 @@ def test_every_part_of_every_file_is_planned_once():
         sizes = [(str(n), draw.choice([0, 9, 10**6, 10**9])) for n in range(draw.randint(1, 30))]
         most = draw.randint(1, 40)
         tasks = plan_tasks(sizes, most, can_split=True)
-        shares = [share for task in tasks for share in task]
-        counts = {share.path: share.count for share in shares}
-        expected = [(path, place) for path, _ in sizes for place in range(counts[path])]
-        assert [(share.path, share.place) for share in shares] == expected
+        shards = [shard for task in tasks for shard in task]
+        counts = {shard.path: shard.count for shard in shards}
+        expected = [(path, index) for path, _ in sizes for index in range(counts[path])]
+        assert [(shard.path, shard.index) for shard in shards] == expected
         assert len(tasks) <= most
 
 
