@@ -1,85 +1,121 @@
-"""Lists the public interface of the crates, the Python package and the program, an item a line."""
+"""Lists the public interface of the Python package and of the program, one item to a line.
+
+The package's source is parsed and not imported, so PyTorch and Ray need not be installed.
+"""
 
 import argparse
 import ast
-import html
-import importlib
+import functools
 import re
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-PYTHON_MODULES = ("", ".fft", ".samplers", ".signal", ".ray")
-# A change of these breaks programs. The other automatic traits come and go with the compiler.
-AUTOMATIC_TRAITS = re.compile(r" !?(Send|Sync) for ")
+# The modules that are imported at their first use, and so are not in the package's `__all__`.
+LAZY_MODULES = ("decord", "ray", "torchcodec")
 
 
-def plain(markup: str) -> str:
-    text = html.unescape(re.sub(r"<summary.*?</summary>|<[^>]*>", "", markup.replace("<div", " <")))
-    return " ".join(text.replace("ⓘ", "").split()).replace("( ", "(").replace(", )", ")")
+def source_file(module: Path) -> Path | None:
+    """The source or the stub of a module or a package, whose path is given without a suffix."""
+    files = module / "__init__.py", module.with_suffix(".py"), module.with_suffix(".pyi")
+    return next(filter(Path.exists, files), None)
 
 
-def rust(docs: Path) -> Iterator[str]:
-    """From rustdoc's pages, since its JSON needs a nightly compiler."""
-    for name in re.findall(r'<li><a href="([a-z]+\.\w+\.html)"', (docs / "all.html").read_text()):
-        page = (docs / name).read_text().split('id="blanket-implementations"')[0]
-        own, _, automatic = page.partition('id="synthetic-implementations"')
-        item = name.split(".")[1]
-        if f'class="src" href="../src/{docs.name}/' not in own.partition("item-decl")[0]:
-            yield f"{item}: re-exported"
-            continue
-        declaration = plain(re.findall(r'<pre class="rust item-decl">(.*?)</pre>', own, re.S)[0])
-        yield f"{item}: {declaration.split(' {')[0]}"
-        members = r'<section id="variant\..*?<h3 class="code-header">(.*?)</h3>'
-        fields = r'<span id="structfield\.[^>]*>.*?<code>(.*?)</code>'
-        for member in re.findall(members, own, re.S) + re.findall(fields, own, re.S):
-            yield f"{item}: {plain(member)}"
-        of_variants = r'id="variant\.(\w+)\.field\.[^>]*>.*?<code>(.*?)</code>'
-        for variant, field in re.findall(of_variants, own, re.S):
-            yield f"{item}: {variant}.{plain(field)}"
-        own = own.split('id="deref-methods')[0] + own.partition('id="trait-implementations"')[2]
-        for header in map(plain, re.findall(r'class="code-header">(.*?)</h[34]>', own, re.S)):
-            is_trait = header.startswith("impl") and " for " in header
-            if header.startswith("pub ") or (is_trait and "StructuralPartialEq" not in header):
-                yield f"{item}: {header}"
-        for header in map(plain, re.findall(r'class="code-header">(.*?)</h3>', automatic, re.S)):
-            if AUTOMATIC_TRAITS.search(header):
-                yield f"{item}: {header}"
+@functools.cache
+def statements(file: Path) -> list[ast.stmt]:
+    return ast.parse(file.read_text()).body
 
 
-def definitions(prefix: str, node: ast.stmt) -> Iterator[str]:
-    if isinstance(node, ast.FunctionDef) and not re.match("_[a-z]", node.name):
-        returns = ast.unparse(node.returns) if node.returns else "None"
-        yield f"{prefix}.{node.name}({ast.unparse(node.args)}) -> {returns}"
-    elif isinstance(node, ast.AnnAssign) and not re.match("_[a-z]", ast.unparse(node.target)):
-        yield f"{prefix}.{ast.unparse(node)}"
-    elif isinstance(node, ast.ClassDef):
-        yield f"{prefix}.{node.name}"
-        for member in node.body:
-            yield from definitions(f"{prefix}.{node.name}", member)
+def imported_file(file: Path, node: ast.ImportFrom, *names: str) -> Path | None:
+    """The file of the module that a relative import in `file` reads from, or of a submodule."""
+    parts = node.module.split(".") if node.module else []
+    return source_file(file.parents[node.level - 1].joinpath(*parts, *names))
 
 
-def python(suffix: str) -> Iterator[str]:
-    """From the installed sources and stubs, so that Ray need not be present."""
-    package = Path(importlib.import_module("framestride").__path__[0])
-
-    def parse(module: str) -> list[ast.stmt]:
-        return ast.parse(next(package.glob(f"{module}.py*")).read_text()).body
-
-    body = parse(suffix[1:] or "__init__")
-    lists = [node for node in body if ast.unparse(node).startswith("__all__ =")]
-    [exported] = [ast.literal_eval(node.value) for node in lists if isinstance(node, ast.Assign)]
-    for source in [node for node in body if isinstance(node, ast.ImportFrom) and node.level]:
-        names = {alias.name for alias in source.names}
-        theirs = parse(source.module) if source.module else []
-        body += [node for node in theirs if getattr(node, "name", None) in names]
-    yield from (f"framestride{suffix}.{name}" for name in exported)
-    for node in body:
-        if getattr(node, "name", None) in exported:
-            yield from definitions(f"framestride{suffix}", node)
+def exported_names(file: Path) -> Iterator[str]:
+    """The names in `__all__`, and those that a `from .module import *` adds to it."""
+    for node in statements(file):
+        match node:
+            case ast.Assign([ast.Name("__all__")], names) | ast.AugAssign(
+                ast.Name("__all__"), _, names
+            ):
+                yield from ast.literal_eval(names)
+            case ast.ImportFrom(names=[ast.alias("*")]) if source := imported_file(file, node):
+                yield from exported_names(source)
 
 
-def program(path: str, command: str = "") -> Iterator[str]:
+def find(file: Path, name: str) -> tuple[Path, ast.stmt | None] | None:
+    """The file and the statement that define a name of `file`. A module has no statement."""
+    for node in statements(file):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == name:
+            return file, node
+        if isinstance(node, ast.ImportFrom) and node.level:
+            for alias in node.names:
+                if (alias.asname or alias.name) == name:
+                    if submodule := imported_file(file, node, alias.name):
+                        return submodule, None
+                    source = imported_file(file, node)
+                    return find(source, alias.name) if source else None
+                source = imported_file(file, node) if alias.name == "*" else None
+                if source and name in exported_names(source):
+                    return find(source, name)
+    return None
+
+
+def is_public(name: str) -> bool:
+    return not re.match("_[a-z]", name)
+
+
+def class_members(file: Path, node: ast.ClassDef) -> dict[str, str]:
+    """The signature or the type of each member, including those inherited from our own classes."""
+    members: dict[str, str] = {}
+    for base in reversed(node.bases):
+        match find(file, ast.unparse(base).partition("[")[0]):
+            case source, ast.ClassDef() as definition:
+                members |= class_members(source, definition)
+    for member in node.body:
+        if isinstance(member, ast.FunctionDef):
+            members[member.name] = signature(member)
+        elif isinstance(member, ast.AnnAssign):
+            name = ast.unparse(member.target)
+            members[name] = ast.unparse(member).removeprefix(name)
+        elif isinstance(member, ast.Assign):
+            members |= dict.fromkeys(map(ast.unparse, member.targets), "")
+    return members
+
+
+def signature(node: ast.FunctionDef) -> str:
+    return f"({ast.unparse(node.args)}) -> {ast.unparse(node.returns) if node.returns else None}"
+
+
+def module_items(prefix: str, file: Path) -> Iterator[str]:
+    for name in exported_names(file):
+        path = f"{prefix}.{name}"
+        match find(file, name):
+            case _, ast.FunctionDef() as function:
+                yield path + signature(function)
+            case source, ast.ClassDef() as definition:
+                yield path
+                members = class_members(source, definition).items()
+                yield from (
+                    f"{path}.{member}{rest}" for member, rest in members if is_public(member)
+                )
+            case submodule, None:
+                yield path
+                yield from module_items(path, submodule)
+            case _:
+                yield path
+
+
+def package_items(package: Path) -> Iterator[str]:
+    for module in ("", *LAZY_MODULES):
+        file = source_file(package / module)
+        assert file is not None, f"there is no module {module!r}"
+        yield from module_items(f"framestride.{module}".rstrip("."), file)
+
+
+def program_items(path: str, command: str = "") -> Iterator[str]:
+    """The subcommands and their arguments, from the program's own help."""
     text = subprocess.check_output([path, *command.split(), "-h"], text=True)
     yield f"framestride {command}".strip()
     for line in re.sub(r"\n {10,}(?!-)", "  ", text).splitlines():
@@ -87,21 +123,21 @@ def program(path: str, command: str = "") -> Iterator[str]:
             notes = re.findall(r" \[(?:default|possible values): [^]]*]", line)
             yield f"framestride {command} {match[1]}{''.join(notes)}"
         elif not command and (match := re.match(r"  (?!help)([a-z]+)  ", line)):
-            yield from program(path, match[1])
+            yield from program_items(path, match[1])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("program")
-    parser.add_argument("docs", type=Path)
-    parser.add_argument("crates", nargs="+")
+    parser.add_argument("folder", type=Path, help="where the lists are written")
+    parser.add_argument("program", help="the built `framestride` program")
+    parser.add_argument("package", type=Path, help="the Python package's folder in the checkout")
     arguments = parser.parse_args()
-    listed = {name: set(rust(arguments.docs / name.replace("-", "_"))) for name in arguments.crates}
-    listed["python"] = {line for suffix in PYTHON_MODULES for line in python(suffix)}
-    listed["command-line"] = set(program(arguments.program))
-    for name, lines in listed.items():
-        (arguments.folder / f"{name}.txt").write_text("\n".join(sorted(lines)) + "\n")
+    lists = {
+        "python": package_items(arguments.package),
+        "command-line": program_items(arguments.program),
+    }
+    for name, lines in lists.items():
+        (arguments.folder / f"{name}.txt").write_text("\n".join(sorted(set(lines))) + "\n")
 
 
 if __name__ == "__main__":

@@ -12,11 +12,16 @@ use crate::dlpack;
 use crate::shutdown;
 use crate::tensor::Tensor;
 
-/// Lets a type be a parameter.
+/// Implements `FromPyObject`, so that a function can take the type as a parameter. `$annotation` is
+/// the parameter's type in the stub.
 macro_rules! parameter {
-    ($type:ty, |$object:ident| $body:expr) => {
+    ($type:ty, $annotation:literal, |$object:ident| $body:expr) => {
         impl<'py> pyo3::FromPyObject<'_, 'py> for $type {
             type Error = pyo3::PyErr;
+
+            const INPUT_TYPE: pyo3::inspect::PyStaticExpr = pyo3::inspect::PyStaticExpr::Constant {
+                value: pyo3::inspect::PyStaticConstant::Str($annotation),
+            };
 
             fn extract($object: pyo3::Borrowed<'_, 'py, pyo3::PyAny>) -> pyo3::PyResult<Self> {
                 $body
@@ -26,7 +31,7 @@ macro_rules! parameter {
 }
 pub(crate) use parameter;
 
-/// The value that `given` names.
+/// Looks up the name `given` in `choices`. `what` names the argument in the error.
 pub(crate) fn choose<T: Copy>(what: &str, given: &str, choices: &[(&str, T)]) -> PyResult<T> {
     choices.iter().find(|(name, _)| *name == given).map(|&(_, value)| value).ok_or_else(|| {
         let names = Vec::from_iter(choices.iter().map(|(name, _)| name));
@@ -34,11 +39,11 @@ pub(crate) fn choose<T: Copy>(what: &str, given: &str, choices: &[(&str, T)]) ->
     })
 }
 
-/// A name, or a dtype or scalar type of NumPy, or a dtype of PyTorch.
+/// A dtype, given by its name, as a NumPy dtype or scalar type, or as a PyTorch dtype.
 #[derive(Clone, Copy)]
 pub(crate) struct GivenDType(pub(crate) DType);
 
-parameter!(GivenDType, |object| {
+parameter!(GivenDType, "object", |object| {
     let text = match object.cast::<PyType>() {
         Ok(scalar) => scalar.name()?,
         Err(_) => object.str()?,
@@ -55,7 +60,7 @@ parameter!(GivenDType, |object| {
 #[derive(Clone, Copy)]
 pub(crate) struct Count(pub(crate) usize);
 
-parameter!(Count, |object| {
+parameter!(Count, "int", |object| {
     let value: isize = object.extract()?;
     let refuse = |_| PyValueError::new_err(format!("a size or a count cannot be {value}"));
     usize::try_from(value).map(Self).map_err(refuse)
@@ -64,13 +69,14 @@ parameter!(Count, |object| {
 /// An integer, or a sequence of them.
 pub(crate) struct Integers<T>(pub(crate) Vec<T>);
 
-parameter!(Integers<isize>, |object| {
+parameter!(Integers<isize>, "Integers", |object| {
     let is_one = object.is_instance_of::<PyInt>() || object.len().is_err();
     if is_one { object.extract().map(|one| vec![one]) } else { at_most(MAX_RANK, &object) }
         .map(Self)
 });
 
-/// A lazy sequence can claim any length, which pyo3 would allocate.
+/// Extracts a sequence of up to `most` items. A lazy sequence such as a `range` can have any length,
+/// and PyO3 would allocate room for all of it.
 pub(crate) fn at_most<'py, T>(most: usize, sequence: &Bound<'py, PyAny>) -> PyResult<Vec<T>>
 where
     T: for<'a> FromPyObject<'a, 'py>,
@@ -83,7 +89,7 @@ where
     }
 }
 
-parameter!(Integers<usize>, |object| {
+parameter!(Integers<usize>, "Integers", |object| {
     let Integers::<isize>(values) = object.extract()?;
     let refuse = |_| PyValueError::new_err(format!("{values:?} has a negative size"));
     values.iter().map(|&value| value.try_into().map_err(refuse)).collect::<PyResult<_>>().map(Self)
@@ -93,7 +99,7 @@ parameter!(Integers<usize>, |object| {
 #[derive(Clone, Copy)]
 pub(crate) struct Pair(pub(crate) [usize; 2]);
 
-parameter!(Pair, |object| match object.extract::<Integers<usize>>()?.0[..] {
+parameter!(Pair, "Integers", |object| match object.extract::<Integers<usize>>()?.0[..] {
     [both] => Ok(Self([both; 2])),
     [height, width] => Ok(Self([height, width])),
     ref other => Err(PyValueError::new_err(format!("expected one size or two, got {other:?}"))),
@@ -101,7 +107,7 @@ parameter!(Pair, |object| match object.extract::<Integers<usize>>()?.0[..] {
 
 pub(crate) struct GivenNumber(pub(crate) Number);
 
-parameter!(GivenNumber, |object| {
+parameter!(GivenNumber, "Number", |object| {
     Ok(Self(if let Ok(flag) = object.cast::<PyBool>() {
         flag.is_true().into()
     } else if object.is_instance_of::<PyInt>() {
@@ -124,14 +130,14 @@ parameter!(GivenNumber, |object| {
     }))
 });
 
-/// A tensor, or any DLPack object for the length of one call.
+/// One of our tensors, or any DLPack object, which is imported for the duration of one call.
 pub(crate) struct GivenTensor<'py> {
     tensor: core_tensor::Tensor,
     pub(crate) object: Bound<'py, PyAny>,
     is_foreign: bool,
 }
 
-parameter!(GivenTensor<'py>, |object| {
+parameter!(GivenTensor<'py>, "TensorLike", |object| {
     let (tensor, is_foreign) = match object.cast::<Tensor>() {
         Ok(own) => (own.get().0.clone(), false),
         Err(_) => (dlpack::import(&object)?, true),
@@ -150,7 +156,7 @@ impl Deref for GivenTensor<'_> {
 impl Drop for GivenTensor<'_> {
     fn drop(&mut self) {
         if self.is_foreign
-            && let Err(error) = dlpack::hand_back(&self.object, &self.tensor)
+            && let Err(error) = dlpack::synchronize_with_owner(&self.object, &self.tensor)
         {
             error.write_unraisable(self.object.py(), Some(&self.object));
         }
@@ -162,7 +168,7 @@ pub(crate) enum TensorOrNumber<'py> {
     Number(Number),
 }
 
-parameter!(TensorOrNumber<'py>, |object| {
+parameter!(TensorOrNumber<'py>, "Operand", |object| {
     let is_plain = object.is_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>();
     if !is_plain && object.hasattr("__dlpack__")? {
         return object.extract().map(Self::Tensor);

@@ -13,10 +13,11 @@ use video_frame::{Progress, Stage};
 
 use crate::errors::{OrRaise, Raise};
 
-/// Taking the GIL can cost the 5 ms of another thread's turn, so it is not done often.
+/// How often signals are checked. That needs the GIL, which another thread may hold for 5 ms.
 const SIGNAL_PERIOD: Duration = Duration::from_millis(100);
 
-pub(crate) fn released<T: Send, E: Raise + Send>(
+/// Runs `work` with the GIL released, and turns its error or its panic into an exception.
+pub(crate) fn without_gil<T: Send, E: Raise + Send>(
     py: Python<'_>,
     work: impl FnOnce() -> Result<T, E> + Send,
 ) -> PyResult<T> {
@@ -29,40 +30,40 @@ pub(crate) fn released<T: Send, E: Raise + Send>(
     outcome?.or_raise()
 }
 
-/// As [`released`], but runs Python's signal handlers, and stops if one raises.
+/// As [`without_gil`], but runs Python's signal handlers, and stops if one raises.
 pub(crate) fn interruptible<T: Send>(
     py: Python<'_>,
     work: impl FnOnce() -> video_frame::Result<T> + Send,
 ) -> PyResult<T> {
-    followed(py, Stage::Waiting, |_, _| Ok(()), work)
+    with_progress(py, Stage::Waiting, |_, _| Ok(()), work)
 }
 
-/// As [`interruptible`], and now and then calls `tell` with the share of `stage` that is done.
-pub(crate) fn followed<T: Send>(
+/// As [`interruptible`], and periodically calls `report` with the fraction of `stage` that is done.
+pub(crate) fn with_progress<T: Send>(
     py: Python<'_>,
     stage: Stage,
-    tell: impl Fn(Python<'_>, f64) -> PyResult<()> + Send + Sync + 'static,
+    report: impl Fn(Python<'_>, f64) -> PyResult<()> + Send + Sync + 'static,
     work: impl FnOnce() -> video_frame::Result<T> + Send,
 ) -> PyResult<T> {
-    let share = Mutex::new(0.0_f64);
+    let fraction = Mutex::new(0.0_f64);
     let (caller, checked) = (thread::current().id(), Mutex::new(Instant::now()));
     let raised = Arc::new(Mutex::new(None));
-    let report = Arc::clone(&raised);
+    let raised_in_observer = Arc::clone(&raised);
     let observer = move |progress: Progress| {
         if let Some(total) = progress.total.filter(|&total| progress.stage == stage && total > 0) {
-            let mut share = lock(&share);
-            *share = share.max(progress.done as f64 / total as f64);
+            let mut fraction = lock(&fraction);
+            *fraction = fraction.max(progress.done as f64 / total as f64);
         }
         if thread::current().id() != caller || lock(&checked).elapsed() < SIGNAL_PERIOD {
             return ControlFlow::Continue(());
         }
-        let done = *lock(&share);
-        let outcome = Python::try_attach(|py| py.check_signals().and_then(|()| tell(py, done)));
+        let done = *lock(&fraction);
+        let outcome = Python::try_attach(|py| py.check_signals().and_then(|()| report(py, done)));
         *lock(&checked) = Instant::now();
         let Some(Err(exception)) = outcome else { return ControlFlow::Continue(()) };
-        *lock(&report) = Some(exception);
+        *lock(&raised_in_observer) = Some(exception);
         ControlFlow::Break(())
     };
-    let outcome = released(py, || video_frame::watch(observer, work));
+    let outcome = without_gil(py, || video_frame::watch(observer, work));
     lock(&raised).take().map_or(outcome, Err)
 }

@@ -9,10 +9,11 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::arguments::parameter;
-use crate::calls::released;
+use crate::calls::without_gil;
 use crate::dlpack;
 
-/// The backend, the ordinal if one was given, and the queue. It is locked only under the GIL.
+/// The backend, the ordinal if one was given, and the queue of each opened device. The mutex is
+/// locked only under the GIL.
 static OPENED: Mutex<Vec<(String, Option<usize>, Queue)>> = Mutex::new(Vec::new());
 
 pub(crate) fn queue(py: Python<'_>, backend: &str, ordinal: Option<usize>) -> PyResult<Queue> {
@@ -27,7 +28,7 @@ pub(crate) fn queue(py: Python<'_>, backend: &str, ordinal: Option<usize>) -> Py
     {
         return Ok(queue.clone());
     }
-    let new = released(py, || open(ordinal)?.queue())?;
+    let new = without_gil(py, || open(ordinal)?.queue())?;
     let mut opened = lock(&OPENED);
     let same = opened.iter().map(|(.., queue)| queue).find(|old| old.device() == new.device());
     let queue = same.unwrap_or(&new).clone();
@@ -35,7 +36,7 @@ pub(crate) fn queue(py: Python<'_>, backend: &str, ordinal: Option<usize>) -> Py
     Ok(queue)
 }
 
-/// Lets go of a lost device, so that its next use opens it again.
+/// Drops the queue of a lost device, so that its next use opens it again.
 pub(crate) fn forget_lost(name: &str) {
     let is_lost = |(.., queue): &mut (_, _, Queue)| queue.device().to_string() == name;
     let lost = Python::try_attach(|_| Vec::from_iter(lock(&OPENED).extract_if(.., is_lost)));
@@ -48,7 +49,7 @@ fn unknown(name: String) -> PyErr {
     ))
 }
 
-/// A name, a device of PyTorch, or `None` for the CPU.
+/// A device, given by its name, as a `torch.device`, or as `None` for the CPU.
 pub(crate) struct GivenDevice(pub(crate) Queue);
 
 impl GivenDevice {
@@ -57,7 +58,7 @@ impl GivenDevice {
     }
 }
 
-parameter!(GivenDevice, |object| {
+parameter!(GivenDevice, "object", |object| {
     if object.is_none() {
         return Ok(Self(Queue::cpu()));
     }
@@ -72,9 +73,9 @@ parameter!(GivenDevice, |object| {
 type Listed = (String, String, String, Option<u64>);
 
 #[pyfunction]
-fn list_devices(py: Python<'_>) -> PyResult<Vec<Listed>> {
+pub(crate) fn list_devices(py: Python<'_>) -> PyResult<Vec<Listed>> {
     let lists = [vulkan_compute::list_devices, cuda_adapter::list_devices, hip_fft::list_devices];
-    released(py, || {
+    without_gil(py, || {
         let gpus = lists.iter().flat_map(|list| list().unwrap_or_default());
         let rows = [Device::cpu().info().clone()].into_iter().chain(gpus).map(|info| {
             (info.to_string(), info.name().into(), info.class().to_string(), info.memory_bytes())
@@ -85,16 +86,20 @@ fn list_devices(py: Python<'_>) -> PyResult<Vec<Listed>> {
 
 /// Waits for all the work on a device. Only timing needs this.
 #[pyfunction]
-fn synchronize(py: Python<'_>, device: GivenDevice) -> PyResult<()> {
-    released(py, || device.0.synchronize())
+pub(crate) fn synchronize(py: Python<'_>, device: GivenDevice) -> PyResult<()> {
+    without_gil(py, || device.0.synchronize())
 }
 
-/// Frees what is kept for reuse: freed memory, FFT plans, loaded kernels and scratch. Tensors stay
+/// Frees what is cached for reuse: pooled memory, FFT plans, kernels and scratch memory. Tensors stay
 /// valid. With no `device`, it does so on the CPU and on every GPU that this process has opened.
 /// `disk=True` also deletes the compiled kernels that are kept on disk.
 #[pyfunction]
 #[pyo3(signature = (device = None, *, disk = false))]
-fn release_memory(py: Python<'_>, device: Option<GivenDevice>, disk: bool) -> PyResult<()> {
+pub(crate) fn release_memory(
+    py: Python<'_>,
+    device: Option<GivenDevice>,
+    disk: bool,
+) -> PyResult<()> {
     let mut devices =
         vec![device.as_ref().map_or_else(Device::cpu, |given| given.0.device().clone())];
     if device.is_none() {
@@ -102,7 +107,7 @@ fn release_memory(py: Python<'_>, device: Option<GivenDevice>, disk: bool) -> Py
         let gpus = opened.iter().map(|(.., queue)| queue.device());
         devices.extend(gpus.filter(|gpu| gpu.is_usable_in_this_process()).cloned());
     }
-    released(py, || {
+    without_gil(py, || {
         devices.iter().try_for_each(Device::release_memory)?;
         if disk { core_types::clear_disk_cache() } else { Ok(()) }
     })
@@ -110,20 +115,19 @@ fn release_memory(py: Python<'_>, device: Option<GivenDevice>, disk: bool) -> Py
 
 /// The bytes in use, the bytes kept for reuse, and the number of allocations so far.
 #[pyfunction]
-fn memory_stats(device: GivenDevice) -> (usize, usize, u64) {
+pub(crate) fn memory_stats(device: GivenDevice) -> (usize, usize, u64) {
     let stats = device.0.device().memory_stats();
     (stats.used_bytes, stats.cached_bytes, stats.driver_allocations)
 }
 
-/// A driver must not be torn down under work that is still running.
+pub(crate) fn close_devices_at_exit(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let atexit = module.py().import("atexit")?;
+    atexit.call_method1("register", (wrap_pyfunction!(close_devices, module)?,)).map(drop)
+}
+
+/// Waits for each device, because a driver must not be torn down while it is still running work.
 #[pyfunction]
 fn close_devices(py: Python<'_>) {
     let opened = std::mem::take(&mut *lock(&OPENED));
     py.detach(|| opened.into_iter().for_each(|(.., queue)| drop(queue.synchronize())));
-}
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    let atexit = module.py().import("atexit")?;
-    atexit.call_method1("register", (wrap_pyfunction!(close_devices, module)?,))?;
-    crate::add_functions!(module, list_devices, memory_stats, release_memory, synchronize)
 }

@@ -1,4 +1,4 @@
-//! The exceptions that Python users expect.
+//! Converting our errors to the exception types that Python users expect.
 
 use std::io;
 
@@ -29,7 +29,7 @@ impl Raise for Error {
         let message = match self {
             // These quote paths and names from files, which must stay as they are.
             Self::File { .. } | Self::Compile { .. } => self.to_string(),
-            _ => in_python_words(&self.to_string()),
+            _ => with_python_names(&self.to_string()),
         };
         match self {
             Self::File { cause, .. } if cause.kind() == io::ErrorKind::InvalidData => {
@@ -66,7 +66,7 @@ impl Raise for video_frame::Error {
 
 fn os_error(name: String, cause: io::Error) -> PyErr {
     if let Some(number) = cause.raw_os_error() {
-        // Python picks the subclass by the number.
+        // Python picks the subclass of `OSError` by the error number.
         let text = cause.to_string().replace(&format!(" (os error {number})"), "");
         PyOSError::new_err((number, text, name))
     } else if cause.get_ref().is_some_and(|inner| inner.is::<PyErr>()) {
@@ -89,8 +89,8 @@ const OPERATIONS: [(&str, &str); 9] = [
     ("xor", "bitwise_xor"),
 ];
 
-/// With the package's names for operations and dtypes.
-fn in_python_words(message: &str) -> String {
+/// The message with the Python package's names for operations and dtypes.
+fn with_python_names(message: &str) -> String {
     let translate = |(at, word): (usize, &str)| {
         let name = word.trim_end_matches([',', ';', ':']);
         let operation = OPERATIONS.iter().find(|(ours, _)| at == 0 && *ours == name);

@@ -1,4 +1,4 @@
-//! Transforms. `fft.py` gives them NumPy's signatures.
+//! Fourier transforms. `fft.py` gives them NumPy's signatures.
 
 use core_fft::{Callback, Error, Execution, Norm, Transform};
 use core_tensor::Tensor as Core;
@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::arguments::{Count, GivenDType, GivenTensor, choose};
-use crate::calls::released;
+use crate::calls::without_gil;
 use crate::device::GivenDevice;
 use crate::operations::{Object, either_form, produce};
 use crate::tensor::Tensor;
@@ -29,7 +29,7 @@ pub(crate) fn norm_named(name: Option<&str>) -> PyResult<Norm> {
     choose("norm", name.unwrap_or("backward"), &NORMS)
 }
 
-fn described(
+fn build_transform(
     kind: &str,
     axes: &[isize],
     lengths: Option<Vec<Count>>,
@@ -42,7 +42,7 @@ fn described(
     Ok(transform.norm(norm_named(norm)?))
 }
 
-/// A `Callback` of `_plans.py`.
+/// An instance of `Callback` in `_plans.py`.
 #[derive(FromPyObject)]
 pub(crate) struct GivenCallback<'py> {
     name: String,
@@ -75,17 +75,18 @@ impl GivenCallback<'_> {
 
 /// A transform that `fft.plan` has prepared. Any number of threads can call it at once.
 #[pyclass(frozen, module = "framestride.fft")]
-struct Plan {
+pub(crate) struct Plan {
     transform: Transform,
-    /// For contiguous operands that are apart, which have these dtypes and layouts.
+    /// The plan for an input and an output that do not overlap, and are as `operands` describes.
     prepared: core_fft::Plan,
+    /// The dtype and the contiguous layout of the input, and of the output.
     operands: [(core_tensor::DType, core_tensor::Layout); 2],
     /// The tensors of the load callbacks, and of the store callbacks.
     data: [Vec<Core>; 2],
 }
 
 /// Calls `run` with an execution that has the callbacks' tensors.
-fn executing<T>(data: &[Vec<Core>; 2], run: impl FnOnce(&Execution<'_>) -> T) -> T {
+fn with_execution<T>(data: &[Vec<Core>; 2], run: impl FnOnce(&Execution<'_>) -> T) -> T {
     let [loads, stores] = data.each_ref().map(Vec::from_iter);
     run(&Execution::new().load_data(&loads).store_data(&stores))
 }
@@ -114,7 +115,7 @@ impl Plan {
             && (out.dtype(), out.shape(), out.strides())
                 == (*result_dtype, result.shape(), result.strides())
             && !overlap(x, out)?;
-        executing(&self.data, |execution| match is_as_planned {
+        with_execution(&self.data, |execution| match is_as_planned {
             true => self.prepared.execute_with(x, out, execution),
             false => self.transform.apply_into_with(x, out, execution),
         })?;
@@ -125,6 +126,9 @@ impl Plan {
 #[pymethods]
 impl Plan {
     #[new]
+    #[pyo3(signature = (
+        kind, example, axes, lengths, norm, load: "Sequence[Callback]", store: "Sequence[Callback]",
+    ))]
     fn new(
         kind: &str,
         example: GivenTensor<'_>,
@@ -134,7 +138,7 @@ impl Plan {
         load: Vec<GivenCallback<'_>>,
         store: Vec<GivenCallback<'_>>,
     ) -> PyResult<Self> {
-        let mut transform = described(kind, &axes, lengths, norm)?;
+        let mut transform = build_transform(kind, &axes, lengths, norm)?;
         for callback in &load {
             transform = transform.load(callback.step()?);
         }
@@ -144,9 +148,9 @@ impl Plan {
         let data = [load, store]
             .map(|callbacks| callbacks.iter().filter_map(GivenCallback::data).collect());
         let input = &*example;
-        released(example.object.py(), || {
+        without_gil(example.object.py(), || {
             // One run gives the result's shape, and checks the callbacks' tensors.
-            let output = executing(&data, |execution| transform.apply_with(input, execution))?;
+            let output = with_execution(&data, |execution| transform.apply_with(input, execution))?;
             let operands = [input, &output].map(|tensor| (tensor.dtype(), tensor.layout().clone()));
             core_fft::Result::<_>::Ok(Self {
                 prepared: transform.plan(input, &output)?,
@@ -158,7 +162,7 @@ impl Plan {
     }
 
     /// Transforms `x`, which may have any strides. `out` may be `x` itself.
-    #[pyo3(signature = (x, /, *, out = None))]
+    #[pyo3(signature = (x, /, *, out = None) -> "Tensor")]
     fn __call__<'py>(
         &self,
         x: GivenTensor<'py>,
@@ -174,7 +178,8 @@ impl Plan {
 }
 
 #[pyfunction]
-fn transform<'py>(
+#[pyo3(signature = (kind, x, axes, lengths, norm, out) -> "Tensor")]
+pub(crate) fn transform<'py>(
     kind: &str,
     x: GivenTensor<'py>,
     axes: Vec<isize>,
@@ -182,19 +187,19 @@ fn transform<'py>(
     norm: Option<&str>,
     out: Option<GivenTensor<'py>>,
 ) -> PyResult<Object<'py>> {
-    let transform = &described(kind, &axes, lengths, norm)?;
+    let transform = &build_transform(kind, &axes, lengths, norm)?;
     let (py, x) = (x.object.py(), &*x);
     either_form!(py, out, Transform::apply, Transform::apply_into, transform, x)
 }
 
 #[pyfunction]
-fn shift(x: GivenTensor<'_>, axes: Vec<isize>, is_inverse: bool) -> PyResult<Tensor> {
+pub(crate) fn shift(x: GivenTensor<'_>, axes: Vec<isize>, is_inverse: bool) -> PyResult<Tensor> {
     let (shift, input) = (if is_inverse { core_fft::ifftshift } else { core_fft::fftshift }, &*x);
-    released(x.object.py(), || shift(input, &axes)).map(Tensor)
+    without_gil(x.object.py(), || shift(input, &axes)).map(Tensor)
 }
 
 #[pyfunction]
-fn frequencies(
+pub(crate) fn frequencies(
     py: Python<'_>,
     length: Count,
     spacing: f64,
@@ -203,16 +208,11 @@ fn frequencies(
     device: GivenDevice,
 ) -> PyResult<Tensor> {
     let table = if is_real { core_fft::rfftfreq } else { core_fft::fftfreq };
-    released(py, || table(length.0, spacing, dtype.0, &device.0)).map(Tensor)
+    without_gil(py, || table(length.0, spacing, dtype.0, &device.0)).map(Tensor)
 }
 
-/// The least length from `target` on whose prime factors are at most 7. Those are the fastest.
+/// The smallest length of at least `target` with no prime factor above 7. Such lengths are fastest.
 #[pyfunction]
-fn next_fast_len(py: Python<'_>, target: Count) -> PyResult<usize> {
-    released(py, || core_fft::Result::<_>::Ok(core_fft::next_fast_len(target.0)))
-}
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Plan>()?;
-    crate::add_functions!(module, transform, shift, frequencies, next_fast_len)
+pub(crate) fn next_fast_len(py: Python<'_>, target: Count) -> PyResult<usize> {
+    without_gil(py, || core_fft::Result::<_>::Ok(core_fft::next_fast_len(target.0)))
 }

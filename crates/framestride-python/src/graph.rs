@@ -3,12 +3,12 @@
 use pyo3::prelude::*;
 
 use crate::arguments::GivenTensor;
-use crate::calls::released;
+use crate::calls::without_gil;
 use crate::shutdown::{self, Owned};
 use crate::tensor::Tensor;
 
 #[pyclass(module = "framestride._native")]
-struct Recording(core_tensor::Graph);
+pub(crate) struct Recording(core_tensor::Graph);
 
 fn wrapped(tensors: &[core_tensor::Tensor]) -> Vec<Tensor> {
     tensors.iter().cloned().map(Tensor).collect()
@@ -16,8 +16,9 @@ fn wrapped(tensors: &[core_tensor::Tensor]) -> Vec<Tensor> {
 
 #[pymethods]
 impl Recording {
-    /// `body` takes a list of tensors, and returns one.
+    /// Records `body`, which takes a list of tensors and returns a list of tensors.
     #[new]
+    #[pyo3(signature = (body: "Callable[[list[Tensor]], list[Tensor]]", examples))]
     fn new(
         py: Python<'_>,
         body: Bound<'_, PyAny>,
@@ -29,8 +30,8 @@ impl Recording {
             let outputs: Vec<Py<Tensor>> = shutdown::call(body.bind(py), (inputs,))?.extract()?;
             Ok(outputs.iter().map(|output| output.get().0.clone()).collect())
         };
-        // Recording follows this thread, on which the body's operations run too.
-        let graph = released(py, || {
+        // Recording is per thread, and the body's operations run on this thread too.
+        let graph = without_gil(py, || {
             core_tensor::Graph::record(&examples, |inputs| {
                 Python::attach(|py| call(py, wrapped(inputs))).map_err(|exception| {
                     raised = Some(exception);
@@ -43,7 +44,7 @@ impl Recording {
 
     fn run(&mut self, py: Python<'_>, inputs: Vec<GivenTensor<'_>>) -> PyResult<()> {
         let inputs = Vec::from_iter(inputs.iter().map(|input| &**input));
-        released(py, || self.0.run(&inputs).map(drop))
+        without_gil(py, || self.0.run(&inputs).map(drop))
     }
 
     fn inputs(&self) -> Vec<Tensor> {
@@ -57,8 +58,4 @@ impl Recording {
     fn scratch_bytes(&self) -> usize {
         self.0.scratch_bytes()
     }
-}
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Recording>()
 }

@@ -6,10 +6,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PyInt, PySlice, PyString, PyTuple};
 
 use crate::arguments::GivenTensor;
-use crate::calls::released;
+use crate::calls::without_gil;
 use crate::errors::OrRaise;
 
-/// An index or an axis among `count`, of which a negative one counts from the end.
+/// Checks an index or an axis against `count`. A negative one counts from the end.
 pub(crate) fn resolve(what: &str, index: isize, count: usize) -> PyResult<usize> {
     let resolved = if index < 0 { count.checked_add_signed(index) } else { Some(index as usize) };
     resolved.filter(|&resolved| resolved < count).ok_or_else(|| {
@@ -17,7 +17,7 @@ pub(crate) fn resolve(what: &str, index: isize, count: usize) -> PyResult<usize>
     })
 }
 
-/// `None` if the key has a list, an array or a mask, which no view can stand for.
+/// The view `tensor[key]`. `None` if the key has a list, an array or a mask, which needs a copy.
 pub(crate) fn view(tensor: &Tensor, key: &Bound<'_, PyAny>) -> PyResult<Option<Tensor>> {
     let parts = key.cast::<PyTuple>().map_or(vec![key.clone()], |parts| parts.iter().collect());
     let count =
@@ -45,7 +45,7 @@ pub(crate) fn view(tensor: &Tensor, key: &Bound<'_, PyAny>) -> PyResult<Option<T
             };
             (view, axis) = (view.slice(axis as isize, range, found.step).or_raise()?, axis + 1);
         } else if part.is_instance_of::<crate::tensor::Tensor>() {
-            // Its own error says best why it is no index.
+            // If the tensor is not a valid index, its `__index__` gives the clearest error.
             let index = resolve("index", part.extract()?, view.shape()[axis])?;
             view = view.select(axis as isize, index).or_raise()?;
         } else if let Some(index) = part.extract().ok().filter(|_| !part.is_instance_of::<PyBool>())
@@ -68,7 +68,8 @@ fn is_list(part: &Bound<'_, PyAny>) -> bool {
 }
 
 /// Calls `copy` with a view of `tensor` and one of `listed` for each run of evenly spaced
-/// `positions`, which are in range. Index `i` of `listed` stands for `positions[i]` along `axis`.
+/// `positions`, which are in range. Along `axis`, index `i` of `listed` corresponds to index
+/// `positions[i]` of `tensor`.
 fn for_each_run(
     (tensor, listed): (&Tensor, &Tensor),
     axis: isize,
@@ -77,7 +78,7 @@ fn for_each_run(
 ) -> Result<()> {
     let mut start = 0;
     while let rest @ [first, ..] = &positions[start..] {
-        // A step of 0 is no slice, so a repeated position starts another run.
+        // A slice cannot have a step of 0, so a repeated position starts another run.
         let step = rest.get(1).map(|next| next - first).filter(|&step| step != 0).unwrap_or(1);
         let len = 1 + rest.windows(2).take_while(|pair| pair[1] - pair[0] == step).count();
         let (first, last) = (*first as usize, rest[len - 1] as usize);
@@ -93,28 +94,26 @@ fn for_each_run(
 
 /// Copies these positions of an axis of `x` to `out`.
 #[pyfunction]
-fn take(
+pub(crate) fn take(
     x: GivenTensor<'_>,
     axis: isize,
     positions: GivenTensor<'_>,
     out: GivenTensor<'_>,
 ) -> PyResult<()> {
     let (py, pair, positions) = (x.object.py(), (&*x, &*out), &*positions);
-    released(py, || for_each_run(pair, axis, &positions.to_vec()?, Tensor::copy_into))
+    without_gil(py, || for_each_run(pair, axis, &positions.to_vec()?, Tensor::copy_into))
 }
 
-/// Copies `values` to these positions of an axis of `x`. Of repeated positions, the last counts.
+/// Copies `values` to these positions of an axis of `x`. A repeated position gets its last value.
 #[pyfunction]
-fn put(
+pub(crate) fn put(
     x: GivenTensor<'_>,
     axis: isize,
     positions: GivenTensor<'_>,
     values: GivenTensor<'_>,
 ) -> PyResult<()> {
     let (py, pair, positions) = (x.object.py(), (&*x, &*values), &*positions);
-    released(py, || for_each_run(pair, axis, &positions.to_vec()?, |run, new| new.copy_into(run)))
-}
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::add_functions!(module, take, put)
+    without_gil(py, || {
+        for_each_run(pair, axis, &positions.to_vec()?, |run, new| new.copy_into(run))
+    })
 }

@@ -1,4 +1,7 @@
 //! The native half of the `framestride` Python package. `docs/python.md` is the guide.
+//!
+//! `cargo xtask interface` generates `_native.pyi` from the signatures and doc comments here. A type
+//! in quotes, as in `signature = (x) -> "Tensor"`, is a Python annotation for that stub.
 
 mod arguments;
 mod calls;
@@ -22,25 +25,50 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 
-// Forking relies on the GIL: no thread holds one of this crate's locks without it. For the same
-// reason nothing here uses `intern!` or `PyOnceLock`, which wait for the GIL while they are locked.
+// Fork safety relies on the GIL: a thread that holds one of this crate's locks also holds the GIL, so
+// no lock is held when another thread forks. For the same reason nothing here uses `intern!` or
+// `PyOnceLock`, which wait for the GIL while they are locked.
 #[pymodule(gil_used = true)]
-fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    cuda_adapter::internal::set_python_path(python_path(module.py()).unwrap_or_default());
-    device::register(module)?;
-    settings::register(module)?;
-    tensor::register(module)?;
-    elementwise::register(module)?;
-    operations::register(module)?;
-    indexing::register(module)?;
-    graph::register(module)?;
-    fft::register(module)?;
-    signal::register(module)?;
-    video::register(module)?;
-    program::register(module)?;
-    // The package says what is public.
-    module.delattr("__all__")
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        device::{list_devices, memory_stats, release_memory, synchronize},
+        fft::{Plan, frequencies, next_fast_len, shift, transform},
+        graph::Recording,
+        indexing::{put, take},
+        operations::{
+            argmax, argmin, avg_pool2d, concat, conv2d, matmul, max, max_pool2d, mean, min, pad,
+            softmax, stack, sum,
+        },
+        program::run_program,
+        settings::{get_limit, get_num_threads, set_limit, set_num_threads},
+        signal::{Framing, Mel, convolve, hann_window, trigonometric, whisper_features},
+        tensor::{
+            Tensor, empty, from_dlpack, full, load_safetensors, save_safetensors, unpickle_tensor,
+            zeros,
+        },
+        video::{
+            Audio, Encoding, Format, Selection, SoundEncoding, Stream, Video, Writer,
+            container_metadata, image_format, image_frames, image_metadata, load_batch,
+            load_batch_list, plan_repack, run_repack, save_image,
+        },
+    };
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+        module.add("FFMPEG_MAJOR_VERSION", video_frame::internal::ffmpeg_major_version())?;
+        module.add("VIDEO_EXTENSIONS", video_frame::internal::VIDEO_EXTENSIONS)?;
+        cuda_adapter::internal::set_python_path(
+            crate::python_path(module.py()).unwrap_or_default(),
+        );
+        crate::device::close_devices_at_exit(module)?;
+        crate::elementwise::register(module)?;
+        // `__init__.py` decides what is public.
+        module.delattr("__all__")
+    }
 }
 
 /// The folders in `sys.path`, where pip also puts NVIDIA's libraries.
@@ -50,6 +78,7 @@ fn python_path(py: Python<'_>) -> PyResult<Vec<PathBuf>> {
     Ok(entries.filter_map(|entry| entry.ok()?.extract().ok()).collect())
 }
 
+/// Adds functions that a macro has generated, which `#[pymodule_export]` cannot list.
 macro_rules! add_functions {
     ($module:expr, $($function:ident),*) => {{
         $($module.add_function(pyo3::wrap_pyfunction!($function, $module)?)?;)*

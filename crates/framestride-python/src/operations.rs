@@ -1,26 +1,26 @@
-//! Reductions, joins, padding, products and windows.
+//! Reductions, joins, padding, matmul, convolution and pooling.
 
 use core_tensor::internal::check_destination;
 use core_tensor::{Axes, Conv2d, DType, Padding, Pool2d, Result};
 use pyo3::prelude::*;
 
 use crate::arguments::{Count, GivenNumber, GivenTensor, Integers, Pair, at_most, choose};
-use crate::calls::released;
+use crate::calls::without_gil;
 use crate::promotion::{Kind, in_dtype, promote};
 use crate::tensor::Tensor;
 
 pub(crate) type Object<'py> = Bound<'py, PyAny>;
 type Out<'py> = Option<GivenTensor<'py>>;
 
-/// Runs `work`, which gives a new tensor, or writes the one that it is given. That is then returned
-/// as the very object that the caller passed, as NumPy does.
+/// Runs `work` without the GIL. With no `out`, it returns a new tensor. Otherwise it writes to `out`,
+/// and the result is the same Python object that the caller passed, as in NumPy.
 pub(crate) fn produce<'py>(
     py: Python<'py>,
     out: Option<&GivenTensor<'py>>,
     work: impl FnOnce(Option<&core_tensor::Tensor>) -> Result<Option<core_tensor::Tensor>> + Send,
 ) -> PyResult<Object<'py>> {
     let destination = out.map(|out| &**out);
-    match released(py, || work(destination))? {
+    match without_gil(py, || work(destination))? {
         Some(new) => Ok(Bound::new(py, Tensor(new))?.into_any()),
         None => Ok(out.map_or(py.None().into_bound(py), |out| out.object.clone())),
     }
@@ -48,7 +48,7 @@ macro_rules! reductions {
     ($($doc:literal $name:ident $new:path, $into:path;)*) => {$(
         #[doc = $doc]
         #[pyfunction]
-        #[pyo3(signature = (x, axis = None, *, keepdims = false, out = None))]
+        #[pyo3(signature = (x, axis = None, *, keepdims = false, out = None) -> "Tensor")]
         pub(crate) fn $name<'py>(
             x: GivenTensor<'py>,
             axis: Option<Integers<isize>>,
@@ -62,23 +62,23 @@ macro_rules! reductions {
 }
 
 reductions! {
-    "The sum over some axes, or all. That of integers or bools is int64."
+    "The sum over some axes, or all. The sum of integers or bools is int64."
     sum Core::sum, Core::sum_into;
-    "The mean over some axes, or all. That of integers or bools is float32."
+    "The mean over some axes, or all. The mean of integers or bools is float32."
     mean mean_of_any, mean_of_any_into;
-    "The least element over some axes, or all; or NaN if there is one."
+    "The minimum over some axes, or all. It is NaN if any element is."
     min Core::min, Core::min_into;
-    "The greatest element over some axes, or all; or NaN if there is one."
+    "The maximum over some axes, or all. It is NaN if any element is."
     max Core::max, Core::max_into;
-    "Where the first minimum is, counting through the axes in row-major order."
+    "The index of the first minimum, counting through the axes in row-major order."
     argmin Core::argmin, Core::argmin_into;
-    "Where the first maximum is, counting through the axes in row-major order."
+    "The index of the first maximum, counting through the axes in row-major order."
     argmax Core::argmax, Core::argmax_into;
 }
 
-/// The sums of integers as floats, and how many elements each has.
-fn totals(x: &Core, axes: Axes) -> Result<(Core, usize)> {
-    // Narrower integers cannot overflow their int64 sum, so frames need no copy as floats.
+/// The sums of an integer tensor as float32, and the number of elements in each sum.
+fn integer_sums(x: &Core, axes: Axes) -> Result<(Core, usize)> {
+    // Narrower integers cannot overflow their int64 sum, so uint8 frames need not be copied as floats.
     let summed = in_dtype(x, if x.dtype() == DType::I64 { DType::F32 } else { x.dtype() })?;
     let totals = summed.sum(axes)?.cast(DType::F32)?;
     let count = x.layout().element_count().checked_div(totals.layout().element_count());
@@ -89,22 +89,22 @@ fn mean_of_any(x: &Core, axes: Axes) -> Result<Core> {
     if Kind::of(x.dtype()) >= Kind::Float {
         return x.mean(axes);
     }
-    totals(x, axes).and_then(|(totals, count)| totals.div(count))
+    integer_sums(x, axes).and_then(|(totals, count)| totals.div(count))
 }
 
 fn mean_of_any_into(x: &Core, axes: Axes, out: &Core) -> Result<()> {
     if Kind::of(x.dtype()) >= Kind::Float {
         return x.mean_into(axes, out);
     }
-    let (totals, count) = totals(x, axes)?;
+    let (totals, count) = integer_sums(x, axes)?;
     check_destination("mean", out, totals.shape(), totals.dtype(), totals.device())?;
     totals.div_into(count, out)
 }
 
 /// `e ** x`, scaled so that it sums to 1 over the axes.
 #[pyfunction]
-#[pyo3(signature = (x, axis, *, out = None))]
-fn softmax<'py>(
+#[pyo3(signature = (x, axis, *, out = None) -> "Tensor")]
+pub(crate) fn softmax<'py>(
     x: GivenTensor<'py>,
     axis: Integers<isize>,
     out: Out<'py>,
@@ -113,20 +113,20 @@ fn softmax<'py>(
     either_form!(py, out, Core::softmax, Core::softmax_into, x, axes)
 }
 
-const MOST_PARTS: usize = 1 << 22;
+const MAX_PARTS: usize = 1 << 22;
 
 macro_rules! joins {
     ($($doc:literal $name:ident $into:ident;)*) => {$(
         #[doc = $doc]
         #[pyfunction]
-        #[pyo3(signature = (tensors, axis = 0, *, out = None))]
-        fn $name<'py>(
+        #[pyo3(signature = (tensors: "Sequence[TensorLike]", axis = 0, *, out = None) -> "Tensor")]
+        pub(crate) fn $name<'py>(
             py: Python<'py>,
             tensors: Object<'py>,
             axis: isize,
             out: Out<'py>,
         ) -> PyResult<Object<'py>> {
-            let tensors: Vec<GivenTensor<'py>> = at_most(MOST_PARTS, &tensors)?;
+            let tensors: Vec<GivenTensor<'py>> = at_most(MAX_PARTS, &tensors)?;
             let parts = Vec::from_iter(tensors.iter().map(|tensor| &**tensor));
             let dtype = parts.iter().map(|part| part.dtype()).fold(DType::Bool, promote);
             produce(py, out.as_ref(), |out| {
@@ -142,14 +142,18 @@ macro_rules! joins {
 }
 
 joins! {
-    "Joins tensors along an axis that they have." concat concat_into;
+    "Joins tensors along an existing axis." concat concat_into;
     "Joins tensors of one shape along a new axis." stack stack_into;
 }
 
 /// Adds `(before, after)` elements to each axis. The mode is constant, edge, reflect or wrap.
 #[pyfunction]
-#[pyo3(signature = (x, widths, mode = "constant", *, value = None, out = None))]
-fn pad<'py>(
+#[pyo3(signature = (
+    x, widths: "Sequence[Integers]",
+    mode: "Literal['constant', 'edge', 'reflect', 'wrap']" = "constant",
+    *, value = None, out = None,
+) -> "Tensor")]
+pub(crate) fn pad<'py>(
     x: GivenTensor<'py>,
     widths: Object<'py>,
     mode: &str,
@@ -168,9 +172,9 @@ fn pad<'py>(
     either_form!(py, out, Core::pad, Core::pad_into, x, widths, padding)
 }
 
-/// `a @ b`, of floats, by NumPy's rules.
+/// The matrix product `a @ b` of floating-point tensors, with NumPy's broadcasting rules.
 #[pyfunction]
-#[pyo3(signature = (a, b, out = None))]
+#[pyo3(signature = (a, b, out = None) -> "Tensor")]
 pub(crate) fn matmul<'py>(
     a: GivenTensor<'py>,
     b: GivenTensor<'py>,
@@ -180,17 +184,17 @@ pub(crate) fn matmul<'py>(
     either_form!(py, out, Core::matmul, Core::matmul_into, a, b)
 }
 
-/// The 2-D convolution of `[batch, channels, height, width]`, as PyTorch's.
+/// The 2-D convolution of `[batch, channels, height, width]`, as in PyTorch.
 #[pyfunction]
 #[pyo3(signature = (
     x, weight, bias = None, stride = Pair([1; 2]), padding = Pair([0; 2]),
     dilation = Pair([1; 2]), groups = Count(1), *, out = None,
-))]
+) -> "Tensor")]
 #[pyo3(
     text_signature = "(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1, *, out=None)"
 )]
 #[expect(clippy::too_many_arguments, reason = "they are PyTorch's")]
-fn conv2d<'py>(
+pub(crate) fn conv2d<'py>(
     x: GivenTensor<'py>,
     weight: GivenTensor<'py>,
     bias: Option<GivenTensor<'py>>,
@@ -210,9 +214,9 @@ macro_rules! pools {
     ($($doc:literal $name:ident $into:ident;)*) => {$(
         #[doc = $doc]
         #[pyfunction]
-        #[pyo3(signature = (x, kernel_size, stride = None, padding = Pair([0; 2]), *, out = None))]
+        #[pyo3(signature = (x, kernel_size, stride = None, padding = Pair([0; 2]), *, out = None) -> "Tensor")]
         #[pyo3(text_signature = "(x, kernel_size, stride=None, padding=0, *, out=None)")]
-        fn $name<'py>(
+        pub(crate) fn $name<'py>(
             x: GivenTensor<'py>,
             kernel_size: Pair,
             stride: Option<Pair>,
@@ -227,13 +231,6 @@ macro_rules! pools {
 }
 
 pools! {
-    "The greatest element of each window, as PyTorch's." max_pool2d max_pool2d_into;
-    "The mean of each window, as PyTorch's. Padding counts as zeros." avg_pool2d avg_pool2d_into;
-}
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::add_functions!(
-        module, sum, mean, min, max, argmin, argmax, softmax, concat, stack, pad, matmul, conv2d,
-        max_pool2d, avg_pool2d
-    )
+    "The maximum of each window, as in PyTorch." max_pool2d max_pool2d_into;
+    "The mean of each window, as in PyTorch. Padding counts as zeros." avg_pool2d avg_pool2d_into;
 }

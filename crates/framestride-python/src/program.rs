@@ -1,4 +1,4 @@
-//! The `framestride` program, which shares this library so that the wheel needs no second one.
+//! The `framestride` program, which is linked into this library so that the wheel has the code once.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -9,13 +9,10 @@ use pyo3::prelude::*;
 /// The exit status of a Rust executable that panics.
 const PANICKED: i32 = 101;
 
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::add_functions!(module, run_program)
-}
-
 /// Runs the `framestride` program, and ends the process with its exit status.
 #[pyfunction]
-fn run_program(arguments: Vec<OsString>, program: PathBuf) {
+#[pyo3(signature = (arguments, program) -> "NoReturn")]
+pub(crate) fn run_program(arguments: Vec<OsString>, program: PathBuf) {
     let _ = panic::catch_unwind(|| framestride_cli::main(arguments, Some(program)));
     process::exit(PANICKED)
 }

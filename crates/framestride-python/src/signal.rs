@@ -1,4 +1,4 @@
-//! What is built on transforms. `signal.py` and `fft.py` give these their signatures.
+//! Signal processing that is built on FFTs. `signal.py` and `fft.py` have the public functions.
 
 use core_fft::{
     ConvolutionMode, DctType, MelFilters, MelScale, MelSpectrogram, Norm, Result, Stft,
@@ -8,7 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::arguments::{Count, GivenDType, GivenTensor, choose};
-use crate::calls::released;
+use crate::calls::without_gil;
 use crate::device::GivenDevice;
 use crate::fft::{GivenCallback, norm_named};
 use crate::tensor::Tensor;
@@ -28,7 +28,7 @@ const MODES: [(&str, ConvolutionMode); 3] = [
 ];
 
 #[pyfunction]
-fn trigonometric(
+pub(crate) fn trigonometric(
     kind: &str,
     x: GivenTensor<'_>,
     variant: i64,
@@ -41,11 +41,11 @@ fn trigonometric(
         _ => return Err(PyValueError::new_err(format!("type must be 2 or 3, not {variant}"))),
     };
     let (transform, norm, input) = (choose("kind", kind, &TRIGONOMETRIC)?, norm_named(norm)?, &*x);
-    released(x.object.py(), || transform(input, variant, axis, norm)).map(Tensor)
+    without_gil(x.object.py(), || transform(input, variant, axis, norm)).map(Tensor)
 }
 
 #[pyfunction]
-fn convolve(
+pub(crate) fn convolve(
     a: GivenTensor<'_>,
     b: GivenTensor<'_>,
     axes: Vec<isize>,
@@ -54,22 +54,22 @@ fn convolve(
 ) -> PyResult<Tensor> {
     let combine = if is_correlation { core_fft::correlate } else { core_fft::convolve };
     let (mode, first, second) = (choose("mode", mode, &MODES)?, &*a, &*b);
-    released(a.object.py(), || combine(first, second, &axes, mode)).map(Tensor)
+    without_gil(a.object.py(), || combine(first, second, &axes, mode)).map(Tensor)
 }
 
 #[pyfunction]
-fn hann_window(
+pub(crate) fn hann_window(
     py: Python<'_>,
     length: Count,
     dtype: GivenDType,
     device: GivenDevice,
 ) -> PyResult<Tensor> {
-    released(py, || core_fft::hann_window(length.0, dtype.0, &device.0)).map(Tensor)
+    without_gil(py, || core_fft::hann_window(length.0, dtype.0, &device.0)).map(Tensor)
 }
 
-/// How a signal is cut into frames.
+/// The settings of a short-time Fourier transform.
 #[pyclass(frozen, module = "framestride._native")]
-struct Framing(Stft);
+pub(crate) struct Framing(Stft);
 
 #[pymethods]
 impl Framing {
@@ -85,22 +85,24 @@ impl Framing {
         Self(Stft::new(length.0).hop(hop.0).window(&window.0).centred(is_centred).norm(norm))
     }
 
+    #[pyo3(signature = (x, store: "Sequence[Callback]"))]
     fn forward(&self, x: GivenTensor<'_>, store: Vec<GivenCallback<'_>>) -> PyResult<Tensor> {
         let (mut stft, signal) = (self.0.clone(), &*x);
         for callback in &store {
             stft = stft.store(callback.step()?);
         }
-        released(x.object.py(), || stft.forward(signal)).map(Tensor)
+        without_gil(x.object.py(), || stft.forward(signal)).map(Tensor)
     }
 
     fn inverse(&self, x: GivenTensor<'_>, samples: Option<Count>) -> PyResult<Tensor> {
         let (spectra, samples) = (&*x, samples.map(|count| count.0));
-        released(x.object.py(), || self.0.inverse(spectra, samples)).map(Tensor)
+        without_gil(x.object.py(), || self.0.inverse(spectra, samples)).map(Tensor)
     }
 }
 
+/// A bank of mel filters.
 #[pyclass(frozen, module = "framestride._native")]
-struct Mel(MelFilters);
+pub(crate) struct Mel(MelFilters);
 
 impl Mel {
     fn compute(
@@ -110,7 +112,7 @@ impl Mel {
         feature: impl FnOnce(MelSpectrogram, &Core) -> Result<Core> + Send,
     ) -> PyResult<Tensor> {
         let (mel, signal) = (MelSpectrogram::new(framing.0.clone(), self.0), &**x);
-        released(x.object.py(), || feature(mel, signal)).map(Tensor)
+        without_gil(x.object.py(), || feature(mel, signal)).map(Tensor)
     }
 }
 
@@ -140,7 +142,7 @@ impl Mel {
         dtype: GivenDType,
         device: GivenDevice,
     ) -> PyResult<Tensor> {
-        released(py, || self.0.weights(length.0, dtype.0, &device.0)).map(Tensor)
+        without_gil(py, || self.0.weights(length.0, dtype.0, &device.0)).map(Tensor)
     }
 
     fn power(&self, framing: &Framing, x: GivenTensor<'_>) -> PyResult<Tensor> {
@@ -162,13 +164,7 @@ impl Mel {
 }
 
 #[pyfunction]
-fn whisper_features(x: GivenTensor<'_>, bands: Count) -> PyResult<Tensor> {
+pub(crate) fn whisper_features(x: GivenTensor<'_>, bands: Count) -> PyResult<Tensor> {
     let signal = &*x;
-    released(x.object.py(), || core_fft::whisper_features(signal, bands.0)).map(Tensor)
-}
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Framing>()?;
-    module.add_class::<Mel>()?;
-    crate::add_functions!(module, trigonometric, convolve, hann_window, whisper_features)
+    without_gil(x.object.py(), || core_fft::whisper_features(signal, bands.0)).map(Tensor)
 }

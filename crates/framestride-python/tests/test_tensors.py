@@ -1,3 +1,4 @@
+import inspect
 import itertools
 import json
 import math
@@ -56,24 +57,42 @@ def test_views_and_assignment_share_memory(device):
     assert tensor.tolist() == (expected + 1).tolist()
 
 
-UNARY = {
-    "neg": np.negative, "abs": np.abs, "sign": np.sign, "floor": np.floor, "ceil": np.ceil,
-    "round": np.round, "reciprocal": np.reciprocal, "isnan": np.isnan, "sqrt": np.sqrt,
-    "exp": np.exp, "log": np.log, "sin": np.sin, "cos": np.cos, "tanh": np.tanh,
-    "rsqrt": lambda x: x**-0.5, "relu": lambda x: np.maximum(x, 0), "erf": np.vectorize(math.erf),
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)), "silu": lambda x: x / (1 + np.exp(-x)),
-    "gelu": lambda x: x * (1 + np.vectorize(math.erf)(x / 2**0.5)) / 2,
-}  # fmt: skip
-BINARY = {
-    "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "fmod": np.fmod,
-    "pow": np.power, "atan2": np.arctan2, "minimum": np.minimum, "maximum": np.maximum,
-    "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal, "gt": np.greater,
-    "ge": np.greater_equal, "leaky_relu": lambda x, slope: np.where(x < 0, x * slope, x),
-}  # fmt: skip
+# The conformance cases check every function's formula. A sample shows that the arguments arrive.
+UNARY = {"neg": np.negative, "isnan": np.isnan, "log": np.log, "erf": np.vectorize(math.erf)}
+BINARY = {"sub": np.subtract, "div": np.divide, "fmod": np.fmod, "atan2": np.arctan2, "lt": np.less}
+
+
+@pytest.mark.parametrize("name", fs._native.ELEMENTWISE)
+def test_an_elementwise_function_agrees_with_its_method_and_with_out(name):
+    function = getattr(fs, name)
+    assert name in fs.__all__ and function.__doc__
+    *parameters, _ = inspect.signature(function).parameters
+    rows = np.array([[-3, 0, 1, 2, 7], [2, 5, -4, 2, 3], [6, 9, 1, 4, 5]])
+    refusals = []
+    for dtype in ["float64", "int32", "complex128"]:
+        operands = [
+            fs.from_dlpack(row > 0 if parameter == "condition" else row.astype(dtype))
+            for parameter, row in zip(parameters, rows, strict=False)
+        ]
+        try:
+            result = function(*operands).numpy()
+        except (TypeError, ValueError) as refusal:
+            refusals.append(refusal)
+            continue
+        out = np.full_like(result, 99)
+        assert function(*operands, out=out) is out
+        assert_array_equal(out, result, strict=True)
+        if parameters[0] == "condition":
+            assert not hasattr(fs.Tensor, name)
+        else:
+            assert_array_equal(
+                getattr(operands[0], name)(*operands[1:]).numpy(), result, strict=True
+            )
+    assert len(refusals) < 3, refusals
 
 
 @np.errstate(invalid="ignore")
-def test_each_function_is_the_one_of_its_name():
+def test_some_functions_agree_with_their_formulas():
     x, y = np.array([-2.5, -0.3, 0.7, 1.5, 3.0]), np.array([[3.0], [-2.0]])
     for name, reference in UNARY.items():
         assert_allclose(getattr(fs, name)(x), reference(x), rtol=1e-13, err_msg=name)

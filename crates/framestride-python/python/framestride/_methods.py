@@ -1,17 +1,20 @@
-"""The methods of `Tensor` that are built from its native ones. Importing this adds them."""
+"""The methods of `Tensor` that are written in Python. Importing this module adds them.
+
+`cargo xtask interface` copies their signatures and docstrings into the stub.
+"""
 
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from . import _indexing, _native, _numpy, _printing
 from ._native import Tensor
+from ._typing import Integers, Operand
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Axes: TypeAlias = int | Sequence[int] | None
-_PYTHONS_TYPES: dict[object, str] = {
+_PYTHON_TYPES: dict[object, str] = {
     bool: "bool",
     int: "int64",
     float: "float64",
@@ -43,19 +46,16 @@ def _add_cast(name: str, dtype: str) -> None:
     def cast(self: Tensor) -> Tensor:
         return self.to(dtype=dtype)
 
-    cast.__doc__ = f"This tensor if it is {dtype}, else a copy that is."
+    cast.__doc__ = f"This tensor if it is {dtype}, or else a copy as {dtype}."
 
 
 def _add_in_place(name: str, compute: Callable[[Tensor, Any], Tensor]) -> None:
     @_method(name)
-    def assign(self: Tensor, other: Any, /) -> Tensor:
+    def assign(self: Tensor, other: Operand, /) -> Tensor:
         self[...] = compute(self, other)
         return self
 
 
-# The tensor would be the condition of `where`, but in PyTorch's method it is one of the choices.
-for _name in {*_native.ELEMENTWISE, "matmul", "softmax"} - {"clamp", "where"}:
-    _add_function(getattr(_native, _name))
 _add_cast("byte", "uint8")
 _add_cast("long", "int64")
 _add_cast("half", "float16")
@@ -83,7 +83,7 @@ def _size(self: Tensor) -> int:
 
 @_method("nbytes", is_property=True)
 def _bytes(self: Tensor) -> int:
-    """The bytes of all the elements."""
+    """The size of all the elements in bytes."""
     return self.numel() * self.itemsize
 
 
@@ -96,12 +96,12 @@ def _transposed(self: Tensor) -> Tensor:
 @_method("astype")
 def _astype(self: Tensor, dtype: object) -> Tensor:
     """NumPy's name for `cast`."""
-    return self.cast(_PYTHONS_TYPES.get(dtype, dtype))
+    return self.cast(_PYTHON_TYPES.get(dtype, dtype))
 
 
 @_method("cpu")
 def _cpu(self: Tensor) -> Tensor:
-    """This tensor if it is on the CPU, else a copy that is."""
+    """This tensor if it is on the CPU, or else a copy on the CPU."""
     return self.to("cpu")
 
 
@@ -119,7 +119,7 @@ def _copy(self: Tensor) -> Tensor:
 
 @_method("flatten")
 def _flatten(self: Tensor, start_axis: int = 0, end_axis: int = -1) -> Tensor:
-    """With these axes, and those between them, merged into one: a view if that is possible."""
+    """Merges the axes from `start_axis` to `end_axis` into one. It is a view if possible."""
     shape = self.shape or (1,)
     start, end = (_numpy.resolve_axis(axis, len(shape)) for axis in (start_axis, end_axis))
     if start > end:
@@ -128,47 +128,51 @@ def _flatten(self: Tensor, start_axis: int = 0, end_axis: int = -1) -> Tensor:
 
 
 @_method("clamp")
-def _clamp(self: Tensor, min: Any = None, max: Any = None) -> Tensor:
-    """With each element held within these bounds, of which one may be left out."""
-    if min is None and max is None:
+def _clamp(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """Limits each element to the range from `min` to `max`. One of the bounds may be left out."""
+    if min is not None:
+        return self.maximum(min) if max is None else _native.clamp(self, min, max)
+    if max is None:
         raise TypeError("clamp needs a min, a max or both")
-    if min is None or max is None:
-        return self.minimum(max) if min is None else self.maximum(min)
-    return _native.clamp(self, min, max)
+    return self.minimum(max)
 
 
 @_method("clip")
-def _clip(self: Tensor, min: Any = None, max: Any = None) -> Tensor:
+def _clip(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """NumPy's name for `clamp`."""
     return self.clamp(min, max)
 
 
-# `False` is a zero that promotes no tensor to another dtype.
+# These compare with `False`, because comparing with 0 would promote a bool tensor to integers.
 @_method("any")
-def _any(self: Tensor, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+def _any(self: Tensor, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor:
     """Whether any element is not zero, over some axes or all."""
     return self.ne(False).sum(axis, keepdims=keepdims) > 0
 
 
 @_method("all")
-def _all(self: Tensor, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+def _all(self: Tensor, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor:
     """Whether no element is zero, over some axes or all."""
     return self.eq(False).sum(axis, keepdims=keepdims) == 0
 
 
 @_method("var")
-def _var(self: Tensor, axis: _Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
-    """The variance over some axes, or all. As in NumPy, the divisor is the count less `ddof`."""
-    return _like(self, _variance(self, axis, ddof, keepdims))
+def _var(
+    self: Tensor, axis: Integers | None = None, *, ddof: float = 0, keepdims: bool = False
+) -> Tensor:
+    """The variance over some axes, or all. As in NumPy, the divisor is the count minus `ddof`."""
+    return _narrowed(self, _variance(self, axis, ddof, keepdims))
 
 
 @_method("std")
-def _std(self: Tensor, axis: _Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+def _std(
+    self: Tensor, axis: Integers | None = None, *, ddof: float = 0, keepdims: bool = False
+) -> Tensor:
     """The square root of `var`."""
-    return _like(self, _variance(self, axis, ddof, keepdims).sqrt())
+    return _narrowed(self, _variance(self, axis, ddof, keepdims).sqrt())
 
 
-def _variance(x: Tensor, axis: _Axes, ddof: float, keepdims: bool) -> Tensor:
+def _variance(x: Tensor, axis: Integers | None, ddof: float, keepdims: bool) -> Tensor:
     x = _widened(x)
     mean = x.mean(axis, keepdims=True)
     distances, count = abs(x - mean), x.size // (mean.size or 1)
@@ -180,19 +184,19 @@ def _is_inexact(x: Tensor) -> bool:
 
 
 def _widened(x: Tensor) -> Tensor:
-    """Floats of 16 bits as 32, so that a formula of several steps is rounded only once."""
+    """Casts 16-bit floats to 32 bits, so that a formula of several steps is rounded only once."""
     return x.to(dtype=_numpy.WIDER.get(x.dtype))
 
 
-def _like(model: Tensor, result: Tensor) -> Tensor:
+def _narrowed(model: Tensor, result: Tensor) -> Tensor:
     """Undoes `_widened`, for a real result."""
     return result.to(dtype=model.real.dtype) if _is_inexact(model) else result
 
 
 def _truncated_remainder(a: Any, b: Any) -> tuple[Tensor, Tensor, str]:
-    """That of a division that rounds towards zero; where rounding down would differ; and its dtype.
+    """The remainder of truncating division, a mask of where floor division differs, and the dtype.
 
-    A remainder of 16 bits is given in 32, since once it is rounded it may exceed the divisor.
+    A 16-bit remainder is returned in 32 bits, because rounding could make it exceed the divisor.
     """
     rest = _native.fmod(a, b)
     dtype = rest.dtype
@@ -201,13 +205,11 @@ def _truncated_remainder(a: Any, b: Any) -> tuple[Tensor, Tensor, str]:
     return rest, (rest != 0) & ((rest < 0) != (b < 0)), dtype
 
 
-@_method("__mod__")
 def _remainder(a: Any, b: Any, /) -> Tensor:
     rest, differs, dtype = _truncated_remainder(a, b)
     return _native.where(differs, rest + b, rest).to(dtype=dtype)
 
 
-@_method("__floordiv__")
 def _floor_divide(a: Any, b: Any, /) -> Tensor:
     rest, differs, dtype = _truncated_remainder(a, b)
     if not _is_inexact(rest):
@@ -217,13 +219,23 @@ def _floor_divide(a: Any, b: Any, /) -> Tensor:
     return _native.where(rest.isnan() & (b == 0), _native.div(a, b), quotient).to(dtype=dtype)
 
 
+@_method("__mod__")
+def _forward_remainder(self: Tensor, other: Operand, /) -> Tensor:
+    return _remainder(self, other)
+
+
+@_method("__floordiv__")
+def _forward_floor_divide(self: Tensor, other: Operand, /) -> Tensor:
+    return _floor_divide(self, other)
+
+
 @_method("__rmod__")
-def _reflected_remainder(self: Tensor, other: Any, /) -> Tensor:
+def _reflected_remainder(self: Tensor, other: Operand, /) -> Tensor:
     return _remainder(other, self)
 
 
 @_method("__rfloordiv__")
-def _reflected_floor_divide(self: Tensor, other: Any, /) -> Tensor:
+def _reflected_floor_divide(self: Tensor, other: Operand, /) -> Tensor:
     return _floor_divide(other, self)
 
 
@@ -238,12 +250,12 @@ def _rows(self: Tensor) -> Iterator[Tensor]:
 
 
 @_method("__reversed__")
-def _rows_from_the_last(self: Tensor) -> Iterator[Tensor]:
+def _reversed_rows(self: Tensor) -> Iterator[Tensor]:
     return iter(self[::-1])
 
 
 @_method("__contains__")
-def _contains(self: Tensor, value: Any, /) -> bool:
+def _contains(self: Tensor, value: Operand, /) -> bool:
     return bool(self.eq(value).any())
 
 
@@ -263,3 +275,11 @@ def _as_complex(self: Tensor) -> complex:
 @_method("__round__")
 def _rounded(self: Tensor, ndigits: int | None = None, /) -> Any:
     return round(self.item(), ndigits)
+
+
+# Each of these functions becomes a method, unless a method of its name is defined above. One that
+# starts with a condition does not, because PyTorch's method puts the tensor in another position.
+for _name in [*_native.ELEMENTWISE, "matmul", "softmax"]:
+    _function = getattr(_native, _name)
+    if not hasattr(Tensor, _name) and not _function.__text_signature__.startswith("(condition,"):
+        _add_function(_function)

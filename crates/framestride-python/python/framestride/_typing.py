@@ -1,21 +1,26 @@
-"""Names for annotations, of which `typing` lacks some in Python 3.10."""
+"""Types for annotations, including those that `typing` lacks in Python 3.10."""
 
 import sys
 from collections.abc import Sequence
 from types import EllipsisType, GenericAlias
 from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias
 
-__all__ = ["Index", "Self", "TensorLike", "Unpack"]
+import numpy as np
+
+__all__ = ["Index", "Integers", "Number", "Operand", "Self", "TensorLike", "Unpack"]
 
 
 class TensorLike(Protocol):
-    """A tensor of ours, or any other that has DLPack."""
+    """A framestride tensor, or any other object that supports DLPack."""
 
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
 
 Index: TypeAlias = SupportsIndex | slice | EllipsisType | Sequence[Any] | TensorLike | None
-"""One part of a key."""
+"""One item of the key in `tensor[key]`."""
+Integers: TypeAlias = int | Sequence[int]
+Number: TypeAlias = complex | np.number[Any] | np.bool
+Operand: TypeAlias = TensorLike | Number
 
 if sys.version_info >= (3, 11):
     from typing import Self, Unpack

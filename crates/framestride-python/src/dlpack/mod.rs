@@ -9,4 +9,4 @@ mod streams;
 pub(crate) use export::{device_of, export};
 pub(crate) use import::import;
 pub(crate) use pytorch::resolve_device;
-pub(crate) use streams::hand_back;
+pub(crate) use streams::synchronize_with_owner;

@@ -1,4 +1,4 @@
-//! Where PyTorch's tensors and DLPack's do not mean the same.
+//! The special cases of PyTorch: lazy views, negative strides, streams and device names.
 
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
@@ -52,8 +52,8 @@ pub(super) fn current_stream(py: Python<'_>, ordinal: usize) -> PyResult<Option<
     cuda(py)?.map(|cuda| of(cuda)?.getattr("cuda_stream")?.extract()).transpose()
 }
 
-/// The backend and the ordinal that a device's name means in PyTorch. There `cuda` with no ordinal
-/// is the thread's current GPU, and a build for ROCm calls AMD's GPUs `cuda`.
+/// Interprets a device name as PyTorch does. There, `cuda` with no ordinal is the thread's current
+/// GPU, and a build for ROCm calls AMD's GPUs `cuda`.
 pub(crate) fn resolve_device<'a>(
     py: Python<'_>,
     backend: &'a str,

@@ -9,14 +9,15 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::pytorch;
-use crate::calls::released;
+use crate::calls::without_gil;
 
 fn raw(handle: usize) -> RawStream {
     RawStream::from_ptr(ptr::with_exposed_provenance_mut::<u8>(handle))
 }
 
-/// The stream that a consumer means, by the array API standard. `None` if it wants no ordering.
-pub(super) fn of_consumer(queue: &Queue, stream: Option<isize>) -> PyResult<Option<RawStream>> {
+/// Decodes the argument `stream` of `__dlpack__`, as the array API standard specifies it. `None` if
+/// the consumer wants no synchronisation.
+pub(super) fn consumer_stream(queue: &Queue, stream: Option<isize>) -> PyResult<Option<RawStream>> {
     match (queue.device().info().backend(), stream) {
         ("cuda", None | Some(1)) | ("hip", None | Some(0)) => Ok(Some(raw(0))),
         ("cuda", Some(handle @ 2..)) | ("hip", Some(handle @ 3..)) => {
@@ -29,11 +30,14 @@ pub(super) fn of_consumer(queue: &Queue, stream: Option<isize>) -> PyResult<Opti
     }
 }
 
-/// Makes later work on `stream` follow our work on `tensor`, and on its memory's earlier owners.
+/// Makes `stream` wait for our work on `tensor`, and for the work of its memory's earlier owners.
 ///
 /// # Safety
-/// It is a live stream of the tensor's device.
-pub(super) unsafe fn hold_back(tensor: &Tensor, stream: RawStream) -> core_types::Result<()> {
+/// `stream` must be a live stream of the tensor's device.
+pub(super) unsafe fn make_stream_wait(
+    tensor: &Tensor,
+    stream: RawStream,
+) -> core_types::Result<()> {
     let Some(handles) = tensor.device().native_handles() else { return Ok(()) };
     // SAFETY: the work is empty, and the caller vouches for the stream.
     unsafe {
@@ -42,17 +46,20 @@ pub(super) unsafe fn hold_back(tensor: &Tensor, stream: RawStream) -> core_types
     }
 }
 
-/// Ends a call that used another library's GPU tensor, which that library may touch next. DLPack
-/// does not tell the stream on which it will, so for any but PyTorch the host waits.
-pub(crate) fn hand_back(object: &Bound<'_, PyAny>, tensor: &Tensor) -> PyResult<()> {
+/// Synchronises at the end of a call that used another library's GPU tensor, because that library
+/// may use it next. PyTorch's current stream is made to wait. DLPack does not say which stream any
+/// other library will use, so for those the host waits.
+pub(crate) fn synchronize_with_owner(object: &Bound<'_, PyAny>, tensor: &Tensor) -> PyResult<()> {
     let (py, queue) = (object.py(), tensor.queue());
     if queue.device().native_handles().is_none() {
         return Ok(());
     }
     let is_pytorch = object.get_type().module()?.to_str()?.split('.').next() == Some("torch");
     match pytorch::current_stream(py, queue.device().info().ordinal())?.filter(|_| is_pytorch) {
-        // SAFETY: PyTorch has just named it.
-        Some(stream) => released(py, || unrecorded(|| unsafe { hold_back(tensor, raw(stream)) })),
-        None => released(py, || unrecorded(|| queue.synchronize())),
+        // SAFETY: PyTorch has just returned this stream.
+        Some(stream) => {
+            without_gil(py, || unrecorded(|| unsafe { make_stream_wait(tensor, raw(stream)) }))
+        }
+        None => without_gil(py, || unrecorded(|| queue.synchronize())),
     }
 }

@@ -1,4 +1,4 @@
-//! Making tensors, and keeping them in files.
+//! Creating tensors, and saving and loading them.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 
 use super::Tensor;
 use crate::arguments::{GivenDType, GivenNumber, GivenTensor, Integers};
-use crate::calls::released;
+use crate::calls::without_gil;
 use crate::device::GivenDevice;
 use crate::dlpack;
 
@@ -18,30 +18,30 @@ fn or_f32(dtype: Option<GivenDType>) -> DType {
     dtype.map_or(DType::F32, |dtype| dtype.0)
 }
 
-/// A view of any DLPack object or capsule, such as an array of NumPy or a tensor of PyTorch.
+/// A view of any DLPack object or capsule, such as a NumPy array or a PyTorch tensor.
 #[pyfunction]
-#[pyo3(signature = (x, /))]
-fn from_dlpack(x: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+#[pyo3(signature = (x: "object", /))]
+pub(crate) fn from_dlpack(x: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     x.cast::<Tensor>().map_or_else(|_| dlpack::import(x), |own| Ok(own.get().0.clone())).map(Tensor)
 }
 
 /// A contiguous tensor whose values are unspecified. The default is float32 on the CPU.
 #[pyfunction]
 #[pyo3(signature = (shape, dtype = None, device = None))]
-fn empty(
+pub(crate) fn empty(
     py: Python<'_>,
     shape: Shape,
     dtype: Option<GivenDType>,
     device: Option<GivenDevice>,
 ) -> PyResult<Tensor> {
     let queue = GivenDevice::or_cpu(device);
-    released(py, || core_tensor::Tensor::empty(&shape.0, or_f32(dtype), &queue)).map(Tensor)
+    without_gil(py, || core_tensor::Tensor::empty(&shape.0, or_f32(dtype), &queue)).map(Tensor)
 }
 
 /// A contiguous tensor of zeros. The default is float32 on the CPU.
 #[pyfunction]
 #[pyo3(signature = (shape, dtype = None, device = None))]
-fn zeros(
+pub(crate) fn zeros(
     py: Python<'_>,
     shape: Shape,
     dtype: Option<GivenDType>,
@@ -50,10 +50,10 @@ fn zeros(
     full(py, shape, GivenNumber(0.into()), dtype, device)
 }
 
-/// A contiguous tensor that is `value` throughout. The default is float32 on the CPU.
+/// A contiguous tensor filled with `value`. The default is float32 on the CPU.
 #[pyfunction]
 #[pyo3(signature = (shape, value, dtype = None, device = None))]
-fn full(
+pub(crate) fn full(
     py: Python<'_>,
     shape: Shape,
     value: GivenNumber,
@@ -61,19 +61,20 @@ fn full(
     device: Option<GivenDevice>,
 ) -> PyResult<Tensor> {
     let queue = GivenDevice::or_cpu(device);
-    released(py, || core_tensor::Tensor::full(&shape.0, value.0, or_f32(dtype), &queue)).map(Tensor)
+    without_gil(py, || core_tensor::Tensor::full(&shape.0, value.0, or_f32(dtype), &queue))
+        .map(Tensor)
 }
 
 /// Undoes `Tensor.__reduce__`. Pickles name this function, so it must keep its name and arguments.
 #[pyfunction]
-fn unpickle_tensor(
+pub(crate) fn unpickle_tensor(
     py: Python<'_>,
     bytes: &[u8],
     shape: Shape,
     dtype: GivenDType,
     device: GivenDevice,
 ) -> PyResult<Tensor> {
-    released(py, || {
+    without_gil(py, || {
         let tensor = core_tensor::Tensor::empty(&shape.0, dtype.0, &device.0)?;
         device.0.upload(bytes, tensor.buffer()).map(|_| Tensor(tensor))
     })
@@ -83,14 +84,14 @@ fn unpickle_tensor(
 /// with a warning that names it.
 #[pyfunction]
 #[pyo3(signature = (path, device = None))]
-fn load_safetensors(
+pub(crate) fn load_safetensors(
     py: Python<'_>,
     path: PathBuf,
     device: Option<GivenDevice>,
 ) -> PyResult<BTreeMap<String, Tensor>> {
     let queue = GivenDevice::or_cpu(device);
     let mut tensors = BTreeMap::new();
-    for (name, entry) in released(py, || core_tensor::load_safetensors_entries(path, &queue))? {
+    for (name, entry) in without_gil(py, || core_tensor::load_safetensors_entries(path, &queue))? {
         match entry {
             Ok(tensor) => _ = tensors.insert(name, Tensor(tensor)),
             Err(error) => {
@@ -102,26 +103,14 @@ fn load_safetensors(
     Ok(tensors)
 }
 
-/// Writes a .safetensors file. If that fails, an older file is left as it was.
+/// Writes a .safetensors file. If that fails, an existing file is left as it was.
 #[pyfunction]
-fn save_safetensors(
+#[pyo3(signature = (path, tensors: "dict[str, Any]"))]
+pub(crate) fn save_safetensors(
     py: Python<'_>,
     path: PathBuf,
     tensors: BTreeMap<String, GivenTensor<'_>>,
 ) -> PyResult<()> {
     let named = Vec::from_iter(tensors.iter().map(|(name, tensor)| (name, &**tensor)));
-    released(py, || core_tensor::save_safetensors(path, named))
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::add_functions!(
-        module,
-        from_dlpack,
-        empty,
-        zeros,
-        full,
-        unpickle_tensor,
-        load_safetensors,
-        save_safetensors
-    )
+    without_gil(py, || core_tensor::save_safetensors(path, named))
 }

@@ -8,7 +8,7 @@ use pyo3::types::{PyBytes, PyCapsule, PyDict, PyList, PyTuple};
 
 use super::Tensor;
 use crate::arguments::{GivenDType, GivenTensor, Integers, TensorOrNumber};
-use crate::calls::released;
+use crate::calls::without_gil;
 use crate::device::GivenDevice;
 use crate::errors::OrRaise;
 use crate::operations::{self, Object, either_form};
@@ -31,16 +31,15 @@ fn assign(source: &Core, destination: &Core) -> core_tensor::Result<()> {
     }
 }
 
-/// The operand of an operator such as `/=`; or a copy of it, if writing `destination` may change it.
-fn apart_from<'py>(destination: &Core, operand: &Object<'py>) -> PyResult<Object<'py>> {
+/// The right operand of an in-place operator such as `/=`, copied if it overlaps `destination`.
+fn unaliased<'py>(destination: &Core, operand: &Object<'py>) -> PyResult<Object<'py>> {
     let py = operand.py();
     if let TensorOrNumber::Tensor(given) = operand.extract()?
         && core_tensor::internal::overlap(destination, &given).or_raise()?
     {
         let tensor = &*given;
-        return Ok(
-            Bound::new(py, Tensor(released(py, || tensor.to_dim_order(None, None))?))?.into_any()
-        );
+        return Ok(Bound::new(py, Tensor(without_gil(py, || tensor.to_dim_order(None, None))?))?
+            .into_any());
     }
     Ok(operand.clone())
 }
@@ -53,7 +52,7 @@ impl Tensor {
     /// The values as a NumPy array, from any device and of any dtype.
     fn on_host<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         let dtype = numpy_dtype(self.0.dtype());
-        let host = released(py, || in_dtype(&self.0, dtype)?.to(&Queue::cpu()))?;
+        let host = without_gil(py, || in_dtype(&self.0, dtype)?.to(&Queue::cpu()))?;
         Self::numpy(&Bound::new(py, Self(host))?)
     }
 }
@@ -68,18 +67,18 @@ fn numpy_dtype(dtype: DType) -> DType {
 }
 
 /// A function of `_indexing.py`, which handles lists and masks.
-fn advanced<'py>(py: Python<'py>, name: &str) -> PyResult<Object<'py>> {
+fn advanced_indexing<'py>(py: Python<'py>, name: &str) -> PyResult<Object<'py>> {
     py.import("framestride._indexing")?.getattr(name)
 }
 
-/// The integers of `f(2, 3)`, or of `f((2, 3))`.
-fn spread(arguments: &Bound<'_, PyTuple>) -> PyResult<Vec<isize>> {
+/// The integers of a call that is written either as `f(2, 3)` or as `f((2, 3))`.
+fn variadic_integers(arguments: &Bound<'_, PyTuple>) -> PyResult<Vec<isize>> {
     let list =
         if arguments.len() == 1 { arguments.get_item(0)? } else { arguments.clone().into_any() };
     list.extract().map(|Integers(values)| values)
 }
 
-/// pyo3 takes one block of methods, and expands no macro in it.
+/// Generates the whole `#[pymethods]` block, because PyO3 allows only one and expands no macro in it.
 macro_rules! methods {
     (
         $class:ident;
@@ -93,8 +92,8 @@ macro_rules! methods {
             $($written)*
 
             $(
-                /// As the function of this name.
-                #[pyo3(signature = (axis = None, *, keepdims = false, out = None))]
+                /// Calls the function of the same name with this tensor.
+                #[pyo3(signature = (axis = None, *, keepdims = false, out = None) -> "Tensor")]
                 fn $reduction<'py>(
                     this: &This<'py>,
                     axis: Option<Integers<isize>>,
@@ -120,7 +119,7 @@ macro_rules! methods {
 
                 fn $in_place<'py>(this: &This<'py>, other: &Object<'py>) -> PyResult<()> {
                     let out = Some(this.extract()?);
-                    let other = apart_from(&this.get().0, other)?;
+                    let other = unaliased(&this.get().0, other)?;
                     elementwise::$function(this.py(), this.extract()?, other.extract()?, out).map(drop)
                 }
             )*
@@ -147,13 +146,13 @@ methods! {
         PyTuple::new(py, self.0.shape())
     }
 
-    /// The distance between neighbours along each axis, in elements.
+    /// The distance between consecutive elements along each axis, counted in elements.
     #[getter]
     fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, self.0.strides())
     }
 
-    /// The axes as they lie in memory, outermost first.
+    /// The axes in their order in memory, outermost first.
     #[getter]
     fn dim_order<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, self.0.layout().dim_order().axes())
@@ -177,7 +176,7 @@ methods! {
         self.0.device().to_string()
     }
 
-    /// The bytes of one element.
+    /// The size of one element in bytes.
     #[getter]
     fn itemsize(&self) -> usize {
         self.0.dtype().size()
@@ -210,7 +209,7 @@ methods! {
 
     /// This tensor on a device, in a dtype, or both: a view if nothing changes, else a copy. As in
     /// PyTorch, a dtype may come first.
-    #[pyo3(signature = (device = None, dtype = None))]
+    #[pyo3(signature = (device: "object" = None, dtype = None))]
     fn to(&self, py: Python<'_>, device: Option<Object<'_>>, dtype: Option<GivenDType>) -> PyResult<Self> {
         let (queue, dtype) = match device.as_ref().map(|first| (first, first.extract::<GivenDevice>())) {
             None => (self.0.queue().clone(), dtype),
@@ -221,17 +220,17 @@ methods! {
             }
         };
         let dtype = dtype.map_or(self.0.dtype(), |dtype| dtype.0);
-        // The narrower of the two dtypes is the one that travels.
-        let travels = if dtype.size() < self.itemsize() { dtype } else { self.0.dtype() };
-        released(py, || {
-            let moved = in_dtype(&self.0, travels)?.to(&queue)?;
+        // The transfer between devices uses the narrower of the two dtypes.
+        let transfer_dtype = if dtype.size() < self.itemsize() { dtype } else { self.0.dtype() };
+        without_gil(py, || {
+            let moved = in_dtype(&self.0, transfer_dtype)?.to(&queue)?;
             in_dtype(&moved, dtype).map(|cast| Self(cast.into_owned()))
         })
     }
 
     /// A copy with the same shape and values, whose axes lie in memory in `order`, outermost
     /// first. It converts to `dtype` on the way. None keeps this tensor's order, or its dtype.
-    #[pyo3(signature = (order = None, dtype = None, out = None))]
+    #[pyo3(signature = (order: "Sequence[int] | None" = None, dtype = None, out = None) -> "Tensor")]
     fn to_dim_order<'py>(
         &self,
         py: Python<'py>,
@@ -247,31 +246,31 @@ methods! {
 
     /// A copy in another dtype. Integers wrap; a float is truncated to an integer, and saturates.
     fn cast(&self, py: Python<'_>, dtype: GivenDType) -> PyResult<Self> {
-        released(py, || self.0.cast(dtype.0)).map(Self)
+        without_gil(py, || self.0.cast(dtype.0)).map(Self)
     }
 
     /// This tensor if it is contiguous, else a copy that is.
     fn contiguous(&self, py: Python<'_>) -> PyResult<Self> {
-        released(py, || self.0.contiguous()).map(Self)
+        without_gil(py, || self.0.contiguous()).map(Self)
     }
 
-    /// The same elements under a shape, in which one size may be -1: a view if that is possible.
-    #[pyo3(signature = (*shape))]
+    /// The same elements in a new shape, in which one size may be -1. It is a view if possible.
+    #[pyo3(signature = (*shape: "Integers"))]
     fn reshape(&self, shape: &Bound<'_, PyTuple>) -> PyResult<Self> {
-        let (given, count) = (spread(shape)?, self.0.layout().element_count());
+        let (given, count) = (variadic_integers(shape)?, self.0.layout().element_count());
         let known = given.iter().fold(1, |all: usize, size| all.saturating_mul(size.unsigned_abs()));
         let free = count.checked_div(known).filter(|_| given.iter().filter(|&&size| size < 0).count() == 1);
         let sizes = given.iter().map(|&size| if size == -1 { free } else { size.try_into().ok() });
         let sizes = sizes.collect::<Option<Vec<_>>>().ok_or_else(|| {
             PyValueError::new_err(format!("reshape: {count} elements cannot take shape {given:?}"))
         })?;
-        released(shape.py(), || self.0.reshape(&sizes)).map(Self)
+        without_gil(shape.py(), || self.0.reshape(&sizes)).map(Self)
     }
 
     /// A view whose axis `i` is axis `axes[i]` of this tensor.
-    #[pyo3(signature = (*axes))]
+    #[pyo3(signature = (*axes: "Integers"))]
     fn permute(&self, axes: &Bound<'_, PyTuple>) -> PyResult<Self> {
-        let axes = spread(axes)?;
+        let axes = variadic_integers(axes)?;
         self.resolve_axes(&axes)?;
         self.0.permute(&axes).map(Self).or_raise()
     }
@@ -303,7 +302,8 @@ methods! {
         self.0.expand(&shape.0).map(Self).or_raise()
     }
 
-    /// A NumPy array that shares this tensor's memory, which must be the CPU's.
+    /// A NumPy array that shares this tensor's memory, which must be on the CPU.
+    #[pyo3(signature = () -> "NDArray[Any]")]
     fn numpy<'py>(this: &This<'py>) -> PyResult<Object<'py>> {
         let tensor = this.get();
         if tensor.0.device() != Queue::cpu().device() {
@@ -346,22 +346,22 @@ methods! {
     fn __getitem__<'py>(this: &This<'py>, key: &Object<'py>) -> PyResult<Object<'py>> {
         match indexing::view(&this.get().0, key)? {
             Some(view) => Ok(Bound::new(this.py(), Self(view))?.into_any()),
-            None => shutdown::call(&advanced(this.py(), "gather")?, (this, key)),
+            None => shutdown::call(&advanced_indexing(this.py(), "gather")?, (this, key)),
         }
     }
 
     fn __setitem__<'py>(this: &This<'py>, key: &Object<'py>, value: &Object<'py>) -> PyResult<()> {
         let Some(view) = indexing::view(&this.get().0, key)? else {
-            return shutdown::call(&advanced(this.py(), "scatter")?, (this, key, value)).map(drop);
+            return shutdown::call(&advanced_indexing(this.py(), "scatter")?, (this, key, value)).map(drop);
         };
         let is_list = value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>();
-        let value = if is_list { &shutdown::call(&advanced(this.py(), "as_values")?, (value, this))? } else { value };
+        let value = if is_list { &shutdown::call(&advanced_indexing(this.py(), "as_values")?, (value, this))? } else { value };
         match &value.extract()? {
-            TensorOrNumber::Number(number) => released(key.py(), || view.fill(*number)),
+            TensorOrNumber::Number(number) => without_gil(key.py(), || view.fill(*number)),
             TensorOrNumber::Tensor(source) => {
                 let source = &**source;
                 check_storable("assignment", source.dtype(), view.dtype())?;
-                released(key.py(), || assign(source, &view))
+                without_gil(key.py(), || assign(source, &view))
             }
         }
     }
@@ -396,22 +396,23 @@ methods! {
         operations::matmul(this.extract()?, other.extract()?, None)
     }
 
+    #[pyo3(signature = () -> "tuple[Any, ...]")]
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, Bound<'py, PyTuple>)> {
-        let dense = released(py, || self.0.contiguous()?.to(&Queue::cpu())?.trimmed())?;
+        let dense = without_gil(py, || self.0.contiguous()?.to(&Queue::cpu())?.trimmed())?;
         let bytes = PyBytes::new_with(py, dense.buffer().len(), |bytes| {
-            released(py, || dense.queue().download(dense.buffer(), bytes))
+            without_gil(py, || dense.queue().download(dense.buffer(), bytes))
         })?;
         let state = (bytes, self.shape(py)?, self.dtype(), self.device()).into_pyobject(py)?;
         Ok((py.import("framestride._native")?.getattr("unpickle_tensor")?, state))
     }
 
-    /// So that a NumPy operand on the left leaves the operation to the tensor.
+    // Makes a NumPy operand on the left of an operator defer to this tensor's reflected method.
     #[classattr]
     fn __array_priority__() -> f64 {
         1000.0
     }
 
-    #[pyo3(signature = (dtype = None, copy = None))]
+    #[pyo3(signature = (dtype: "Any" = None, copy = None) -> "NDArray[Any]")]
     fn __array__<'py>(this: &This<'py>, dtype: Option<Object<'py>>, copy: Option<bool>) -> PyResult<Object<'py>> {
         let options = PyDict::new(this.py());
         options.set_item("copy", copy)?;
@@ -419,21 +420,21 @@ methods! {
         shutdown::call_with(&array, (Self::numpy(this)?, dtype), Some(&options))
     }
 
-    /// Lends the memory through DLPack, as the array API standard gives it.
-    #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
+    /// Exports the memory through DLPack, as the array API standard specifies.
+    #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None) -> "Any")]
     fn __dlpack__<'py>(
         &self,
         py: Python<'py>,
         stream: Option<isize>,
         max_version: Option<(u32, u32)>,
-        dl_device: Option<(i32, i32)>,
+        dl_device: Option<(u32, i32)>,
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         dlpack::export(py, &self.0, stream, max_version, dl_device, copy)
     }
 
-    /// DLPack's type of the device, and its ordinal.
-    fn __dlpack_device__(&self) -> (i32, i32) {
+    /// The DLPack device type, and the device's ordinal.
+    fn __dlpack_device__(&self) -> (u32, i32) {
         dlpack::device_of(&self.0)
     }
 }

@@ -1,4 +1,4 @@
-//! `VideoDecoder`, its streams, and batches of many.
+//! `VideoDecoder`, its streams, and batches from many files.
 
 use std::path::PathBuf;
 
@@ -15,7 +15,7 @@ use super::selection::Selection;
 use super::source::{GivenSource, needs_the_gil};
 use super::writing::{Encoding, GivenDestination};
 use crate::arguments::{Count, choose, parameter};
-use crate::calls::{interruptible, released};
+use crate::calls::{interruptible, without_gil};
 use crate::device::GivenDevice;
 use crate::errors::{OrRaise, Raise};
 use crate::tensor::Tensor;
@@ -31,9 +31,9 @@ fn parts(frames: Frames) -> Parts {
 }
 
 /// A boolean, or `"always"`.
-pub(super) struct GivenNvdec(Nvdec);
+pub(crate) struct GivenNvdec(Nvdec);
 
-parameter!(GivenNvdec, |object| {
+parameter!(GivenNvdec, "bool | Literal['always']", |object| {
     let Ok(word) = object.cast::<PyString>() else {
         return object.extract::<bool>().map(|is_allowed| Self(is_allowed.into()));
     };
@@ -83,7 +83,7 @@ impl Video {
         Ok(Self { decoder, queue: device.0 })
     }
 
-    /// This may decode a picture to learn its proportions, so it releases the GIL.
+    /// This may decode a picture to learn its aspect ratio, so it releases the GIL.
     fn check_format(&self, py: Python<'_>, format: &Format) -> PyResult<()> {
         interruptible(py, || self.decoder.frames_shape(0, &format.0)).map(drop)
     }
@@ -104,7 +104,7 @@ impl Video {
         of_stream(py, &interruptible(py, || self.decoder.stream_metadata())?)
     }
 
-    /// When each frame starts and ends. Nothing is decoded.
+    /// The start and end time of each frame. Nothing is decoded.
     fn times(&self, indices: Vec<usize>) -> PyResult<Vec<[f64; 2]>> {
         let span = |index| self.decoder.time_of(index).map(|span| [span.start, span.end]);
         indices.into_iter().map(|index| span(index).or_raise()).collect()
@@ -131,7 +131,7 @@ impl Video {
     }
 
     fn indices(&self, py: Python<'_>, selection: &Selection) -> PyResult<Vec<usize>> {
-        released(py, || self.decoder.indices(&selection.0))
+        without_gil(py, || self.decoder.indices(&selection.0))
     }
 
     fn frames(&self, py: Python<'_>, selection: &Selection, format: &Format) -> PyResult<Parts> {
@@ -171,7 +171,7 @@ impl Video {
     ) -> PyResult<Stream> {
         // Dropping a stream joins its thread, which must not be waiting for the GIL.
         let read_ahead = if needs_the_gil(self.decoder.source()) { 0 } else { read_ahead.0 };
-        let stream = released(py, || self.decoder.stream(&selection.0, &format.0, &self.queue))?;
+        let stream = without_gil(py, || self.decoder.stream(&selection.0, &format.0, &self.queue))?;
         Ok(Stream(stream.batch_size(batch_size.0).read_ahead(read_ahead)))
     }
 }
@@ -190,20 +190,22 @@ impl Stream {
     }
 }
 
-/// What is taken from a file: frames of a video, or an image and whether its alpha is kept.
+/// What to read from a file: a selection of video frames, or an image and whether to keep its alpha.
 #[derive(FromPyObject)]
-pub(super) enum Wanted {
+pub(crate) enum Wanted {
     Frames(Py<Selection>),
     Image(bool),
 }
 
 type GivenRequests = Vec<(GivenSource, Wanted, Py<Format>)>;
-/// Each is its parts, or its exception.
+/// For each request, its `Parts` or its exception.
 type Rows<'py> = Vec<Bound<'py, PyAny>>;
 
 #[pyfunction]
-#[pyo3(signature = (requests, format, device, nvdec, allow_truncated = false, on_error = "raise"))]
-pub(super) fn load_batch<'py>(
+#[pyo3(signature = (
+    requests, format, device, nvdec, allow_truncated = false, on_error = "raise",
+) -> "tuple[Tensor, list[Parts | Exception], str | None]")]
+pub(crate) fn load_batch<'py>(
     py: Python<'py>,
     requests: GivenRequests,
     format: &Format,
@@ -221,7 +223,10 @@ pub(super) fn load_batch<'py>(
 }
 
 #[pyfunction]
-pub(super) fn load_batch_list<'py>(
+#[pyo3(signature = (
+    requests, format, device, nvdec, allow_truncated, on_error,
+) -> "tuple[list[Parts | Exception], str | None]")]
+pub(crate) fn load_batch_list<'py>(
     py: Python<'py>,
     requests: GivenRequests,
     format: &Format,

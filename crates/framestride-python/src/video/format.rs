@@ -24,7 +24,7 @@ const INTERPOLATIONS: [(&str, Interpolation); 3] = [
 /// The dataclass `Crop`.
 struct GivenCrop(Crop);
 
-parameter!(GivenCrop, |object| {
+parameter!(GivenCrop, "Crop", |object| {
     if object.hasattr("scale")? {
         return Err(PyTypeError::new_err("give a framestride.RandomResizedCrop as the size"));
     }
@@ -51,7 +51,7 @@ enum GivenSize {
     RandomCrop(RandomResizedCrop),
 }
 
-parameter!(GivenSize, |object| {
+parameter!(GivenSize, "Integers | PixelBudget | RandomResizedCrop", |object| {
     if object.hasattr("multiple_of")? {
         let count = |name| object.getattr(name)?.extract().map(|Count(count)| count);
         Ok(Self::Budget(count("min_pixels")?..=count("max_pixels")?, count("multiple_of")?))
@@ -72,7 +72,7 @@ struct GivenFlip {
     seed: u64,
 }
 
-parameter!(GivenFlip, |object| {
+parameter!(GivenFlip, "bool | RandomFlip", |object| {
     if let Ok(is_flipped) = object.extract::<bool>() {
         Ok(Self { probability: is_flipped.into(), seed: 0 })
     } else if !object.is_instance_of::<PyType>()
@@ -86,7 +86,7 @@ parameter!(GivenFlip, |object| {
     }
 });
 
-/// A format that still lacks a seed is only checked, for which any seed serves.
+/// A format without a seed is only ever built to validate its options, so any seed will do.
 fn seed_of(object: &Bound<'_, PyAny>) -> PyResult<u64> {
     Ok(object.getattr("seed")?.extract::<Option<u64>>()?.unwrap_or(0))
 }
@@ -96,13 +96,17 @@ enum Normalization {
     Given([[f32; 3]; 2]),
 }
 
-parameter!(Normalization, |object| {
-    object.extract().map(Self::Named).or_else(|_| object.extract().map(Self::Given)).map_err(|_| {
+parameter!(
+    Normalization,
+    "Literal['imagenet'] | tuple[Sequence[float], Sequence[float]]",
+    |object| {
+        object.extract().map(Self::Named).or_else(|_| object.extract().map(Self::Given)).map_err(|_| {
         PyTypeError::new_err(format!(
             "normalize must be \"imagenet\", or (mean, deviation) with three numbers in each, not {object:?}"
         ))
     })
-});
+    }
+);
 
 #[pyclass(frozen, module = "framestride._native")]
 pub(crate) struct Format(pub(super) FrameFormat);
@@ -111,9 +115,12 @@ pub(crate) struct Format(pub(super) FrameFormat);
 impl Format {
     #[new]
     #[pyo3(signature = (
-        *, dimension_order = "NCHW", color = "rgb", region = None, size = None, letterbox = None,
-        interpolation = "bilinear", crop = None, horizontal_flip = GivenFlip::default(),
-        vertical_flip = GivenFlip::default(), tone_map = true, dtype = None, normalize = None,
+        *, dimension_order: "Literal['NCHW', 'NHWC']" = "NCHW",
+        color: "Literal['rgb', 'bgr', 'gray']" = "rgb", region = None, size = None,
+        letterbox: "tuple[int, int, int] | None" = None,
+        interpolation: "Literal['nearest', 'bilinear', 'bicubic']" = "bilinear", crop = None,
+        horizontal_flip = GivenFlip::default(), vertical_flip = GivenFlip::default(),
+        tone_map = true, dtype = None, normalize = None,
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are keywords")]
     fn new(

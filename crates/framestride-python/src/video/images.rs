@@ -1,4 +1,4 @@
-//! Images as their files have them.
+//! Reading images as they are stored, without conversion to a `FrameFormat`.
 
 use pyo3::prelude::*;
 
@@ -8,12 +8,12 @@ use crate::calls::interruptible;
 use crate::tensor::Tensor;
 
 #[pyfunction]
-pub(super) fn image_format(data: &[u8]) -> Option<&'static str> {
+pub(crate) fn image_format(data: &[u8]) -> Option<&'static str> {
     video_frame::internal::image_format(data)
 }
 
 #[pyfunction]
-pub(super) fn image_metadata(py: Python<'_>, source: GivenSource) -> PyResult<Keywords<'_>> {
+pub(crate) fn image_metadata(py: Python<'_>, source: GivenSource) -> PyResult<Keywords<'_>> {
     let image = interruptible(py, || video_frame::internal::image_metadata(&source.0))?;
     keywords!(py, image;
         format, bit_depth, num_frames, rotation;
@@ -21,10 +21,10 @@ pub(super) fn image_metadata(py: Python<'_>, source: GivenSource) -> PyResult<Ke
 }
 
 #[pyfunction]
-pub(super) fn image_frames(
+pub(crate) fn image_frames(
     py: Python<'_>,
     source: GivenSource,
-    keeps_inks: bool,
+    keeps_cmyk: bool,
 ) -> PyResult<Tensor> {
-    interruptible(py, || video_frame::internal::image_frames(&source.0, keeps_inks)).map(Tensor)
+    interruptible(py, || video_frame::internal::image_frames(&source.0, keeps_cmyk)).map(Tensor)
 }

@@ -1,21 +1,23 @@
 //! Metadata, as the keywords of the dataclasses in `_metadata.py`.
 
+use std::collections::BTreeMap;
+
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 use video_frame::{ContainerMetadata, StreamMetadata};
 
 use super::source::GivenSource;
 use crate::calls::interruptible;
 
-pub(super) type Keywords<'py> = Bound<'py, PyDict>;
+pub(super) type Keywords<'py> = BTreeMap<&'static str, Bound<'py, PyAny>>;
 
-/// A dictionary of some fields of `$from`, and of other values.
+/// A dictionary of the listed fields of `$from`, and of further `name = value` entries.
 macro_rules! keywords {
     ($py:expr, $from:expr; $($field:ident),* $(; $($name:ident = $value:expr),*)?) => {{
-        let keywords = pyo3::types::PyDict::new($py);
-        $(keywords.set_item(stringify!($field), &$from.$field)?;)*
-        $($(keywords.set_item(stringify!($name), $value)?;)*)?
-        Ok(keywords)
+        use pyo3::IntoPyObjectExt;
+        Ok(Keywords::from([
+            $((stringify!($field), (&$from.$field).into_bound_py_any($py)?),)*
+            $($((stringify!($name), $value.into_bound_py_any($py)?),)*)?
+        ]))
     }};
 }
 pub(super) use keywords;
@@ -29,7 +31,7 @@ pub(super) fn of_stream<'py>(py: Python<'py>, stream: &StreamMetadata) -> PyResu
 }
 
 #[pyfunction]
-pub(super) fn container_metadata(py: Python<'_>, source: GivenSource) -> PyResult<Keywords<'_>> {
+pub(crate) fn container_metadata(py: Python<'_>, source: GivenSource) -> PyResult<Keywords<'_>> {
     let file = interruptible(py, || ContainerMetadata::read(source.0))?;
     let streams = file.streams.iter().map(|stream| of_stream(py, stream));
     keywords!(py, file;

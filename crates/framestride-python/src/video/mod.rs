@@ -1,4 +1,4 @@
-//! Video and sound. The classes that users see are in Python, over these.
+//! Video, sound and images. The public classes are Python wrappers of these.
 
 mod audio;
 mod decoder;
@@ -10,35 +10,11 @@ mod selection;
 mod source;
 mod writing;
 
-use pyo3::prelude::*;
-
-use self::decoder::{load_batch, load_batch_list};
-use self::images::{image_format, image_frames, image_metadata};
-use self::metadata::container_metadata;
-use self::repack::{plan_repack, run_repack};
-use self::writing::save_image;
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<audio::Audio>()?;
-    module.add_class::<decoder::Video>()?;
-    module.add_class::<decoder::Stream>()?;
-    module.add_class::<format::Format>()?;
-    module.add_class::<selection::Selection>()?;
-    module.add_class::<writing::Encoding>()?;
-    module.add_class::<writing::SoundEncoding>()?;
-    module.add_class::<writing::Writer>()?;
-    module.add("VIDEO_EXTENSIONS", video_frame::internal::VIDEO_EXTENSIONS)?;
-    module.add("FFMPEG_MAJOR_VERSION", video_frame::internal::ffmpeg_major_version())?;
-    crate::add_functions!(
-        module,
-        load_batch,
-        load_batch_list,
-        container_metadata,
-        image_format,
-        image_frames,
-        image_metadata,
-        save_image,
-        plan_repack,
-        run_repack
-    )
-}
+pub(crate) use self::audio::Audio;
+pub(crate) use self::decoder::{Stream, Video, load_batch, load_batch_list};
+pub(crate) use self::format::Format;
+pub(crate) use self::images::{image_format, image_frames, image_metadata};
+pub(crate) use self::metadata::container_metadata;
+pub(crate) use self::repack::{plan_repack, run_repack};
+pub(crate) use self::selection::Selection;
+pub(crate) use self::writing::{Encoding, SoundEncoding, Writer, save_image};

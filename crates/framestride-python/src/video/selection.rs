@@ -17,7 +17,7 @@ impl Selection {
     }
 }
 
-fn counted(Count(clips): Count, seed: Option<u64>) -> ClipSampler {
+fn clip_sampler(Count(clips): Count, seed: Option<u64>) -> ClipSampler {
     seed.map_or(ClipSampler::regular(clips), |seed| ClipSampler::random(clips, seed))
 }
 
@@ -61,7 +61,7 @@ impl Selection {
         Self(self.0.clone().within(seconds))
     }
 
-    /// Regular ones, if there is no seed.
+    /// Clips with random starts, or with evenly spaced starts if there is no seed.
     #[staticmethod]
     fn clips_by_index(
         clips: Count,
@@ -72,10 +72,14 @@ impl Selection {
         policy: &str,
     ) -> PyResult<Self> {
         let starts = starts.0.0..starts.1.map_or(usize::MAX, |end| end.0);
-        Self::of_clips(counted(clips, seed).stride(stride.0).starting_in(starts), frames, policy)
+        Self::of_clips(
+            clip_sampler(clips, seed).stride(stride.0).starting_in(starts),
+            frames,
+            policy,
+        )
     }
 
-    /// One each `period`, if there is one.
+    /// With a `period`, a clip starts every `period` seconds. Otherwise there are `clips` of them.
     #[staticmethod]
     fn clips_by_time(
         clips: Count,
@@ -86,7 +90,7 @@ impl Selection {
         starts: (f64, f64),
         policy: &str,
     ) -> PyResult<Self> {
-        let sampler = period.map_or(counted(clips, seed), ClipSampler::every);
+        let sampler = period.map_or(clip_sampler(clips, seed), ClipSampler::every);
         let sampler = stride.into_iter().fold(sampler, ClipSampler::stride_seconds);
         Self::of_clips(sampler.starting_during(starts.0..starts.1), frames, policy)
     }

@@ -12,11 +12,11 @@ use video_frame::Source;
 use crate::arguments::parameter;
 use crate::shutdown::{self, Owned};
 
-/// What `_sources.py` gives: a URL as a string, bytes, a path object, a `PositionalFile`, or a
-/// tuple of those, which are images.
+/// A source as `_sources.py` resolves it: a URL as a string, bytes, a path object, a
+/// `PositionalFile`, or a tuple of those, which is an image sequence.
 pub(crate) struct GivenSource(pub(super) Source);
 
-parameter!(GivenSource, |object| {
+parameter!(GivenSource, "Resolved", |object| {
     Ok(Self(if let Ok(url) = object.cast::<PyString>() {
         Source::url(url.to_str()?)
     } else if object.is_instance_of::<PyBytes>() {
@@ -26,7 +26,7 @@ parameter!(GivenSource, |object| {
     } else if object.hasattr("read_at")? {
         Source::reader(FileObject { file: Owned::new(object.to_owned()), position: 0 })
     } else {
-        // `pathlib` does this in Python code.
+        // `pathlib` implements `__fspath__` in Python, so the call must be safe at shutdown.
         let path = shutdown::call(&object.getattr("__fspath__")?, ())?;
         Source::path(path.extract::<PathBuf>()?)
     }))

@@ -16,14 +16,15 @@ use video_frame::{
 
 use super::format::LAYOUTS;
 use crate::arguments::{Count, GivenTensor, choose, parameter};
-use crate::calls::{interruptible, released};
+use crate::calls::{interruptible, without_gil};
 use crate::errors::OrRaise;
 use crate::shutdown::{self, Owned};
 
-/// What `_writing.py` gives: a path, a file object or `None` for bytes; and a format or `None`.
+/// The pair that `_writing.py` passes: a path, a file object, or `None` to get bytes; and a format
+/// or `None`.
 pub(super) struct GivenDestination(pub(super) Destination);
 
-parameter!(GivenDestination, |object| {
+parameter!(GivenDestination, "tuple[object, str | None]", |object| {
     let (place, format): (Bound<'_, PyAny>, Option<String>) = object.extract()?;
     let destination = if place.is_none() {
         Destination::bytes("")
@@ -87,7 +88,7 @@ impl Encoding {
         let mut encoding =
             VideoEncoding::new().lossless(lossless).nvenc(nvenc).audio(sound).mute(!audio);
         encoding = codec.into_iter().fold(encoding, VideoEncoding::codec);
-        encoding = quality.map(narrow).into_iter().fold(encoding, VideoEncoding::quality);
+        encoding = quality.map(saturating_u32).into_iter().fold(encoding, VideoEncoding::quality);
         encoding =
             bit_rate.map(|bits| bits.0 as u64).into_iter().fold(encoding, VideoEncoding::bit_rate);
         encoding = key_interval
@@ -95,7 +96,8 @@ impl Encoding {
             .into_iter()
             .fold(encoding, VideoEncoding::key_interval);
         encoding = pixel_format.into_iter().fold(encoding, VideoEncoding::pixel_format);
-        encoding = bit_depth.map(narrow).into_iter().fold(encoding, VideoEncoding::bit_depth);
+        encoding =
+            bit_depth.map(saturating_u32).into_iter().fold(encoding, VideoEncoding::bit_depth);
         let layout =
             dimension_order.map(|name| choose("dimension_order", name, &LAYOUTS)).transpose()?;
         encoding = layout.into_iter().fold(encoding, VideoEncoding::layout);
@@ -108,8 +110,8 @@ impl Encoding {
     }
 }
 
-/// A number that is too large stays too large, and is refused with its name.
-pub(super) fn narrow(count: Count) -> u32 {
+/// Saturates, so that the option's own check refuses a number that is too large, and names the option.
+pub(super) fn saturating_u32(count: Count) -> u32 {
     count.0.try_into().unwrap_or(u32::MAX)
 }
 
@@ -128,7 +130,8 @@ impl SoundEncoding {
         channels: Option<Count>,
     ) -> Self {
         let mut encoding = codec.into_iter().fold(AudioEncoding::new(), AudioEncoding::codec);
-        encoding = sample_rate.map(narrow).into_iter().fold(encoding, AudioEncoding::sample_rate);
+        encoding =
+            sample_rate.map(saturating_u32).into_iter().fold(encoding, AudioEncoding::sample_rate);
         encoding =
             channels.map(|count| count.0).into_iter().fold(encoding, AudioEncoding::channels);
         encoding =
@@ -148,14 +151,15 @@ enum Open {
     Streams(Box<StreamWriter>),
 }
 
-/// A rate of frames, or a rate of samples and the channels; and how they are encoded.
+/// A video stream's frame rate, or an audio stream's sample rate and channel count; and its encoding.
 #[derive(FromPyObject)]
 enum GivenStream {
     Video(f64, Py<Encoding>),
     Audio(Count, Count, Py<SoundEncoding>),
 }
 
-/// A writer of video or of sound. A call borrows it whole, so the lock only makes it `Sync`.
+/// A writer of video or of sound.
+// Each call borrows it mutably, so the mutex is only there to make it `Sync`.
 #[pyclass(module = "framestride._native")]
 pub(crate) struct Writer(Mutex<Option<Open>>);
 
@@ -188,11 +192,15 @@ impl Writer {
         sound: Option<[Count; 2]>,
         encoding: &Encoding,
     ) -> PyResult<Self> {
-        let writer = released(py, || match sound {
+        let writer = without_gil(py, || match sound {
             None => VideoWriter::create(destination.0, fps, &encoding.0),
-            Some([rate, channels]) => {
-                VideoWriter::with_audio(destination.0, fps, narrow(rate), channels.0, &encoding.0)
-            }
+            Some([rate, channels]) => VideoWriter::with_audio(
+                destination.0,
+                fps,
+                saturating_u32(rate),
+                channels.0,
+                &encoding.0,
+            ),
         });
         Ok(Self(Mutex::new(Some(Open::Video(writer?.into())))))
     }
@@ -205,8 +213,8 @@ impl Writer {
         encoding: &SoundEncoding,
     ) -> PyResult<Self> {
         let [rate, channels] = sound;
-        let writer = released(py, || {
-            AudioWriter::create(destination.0, narrow(rate), channels.0, &encoding.0)
+        let writer = without_gil(py, || {
+            AudioWriter::create(destination.0, saturating_u32(rate), channels.0, &encoding.0)
         });
         Ok(Self(Mutex::new(Some(Open::Audio(writer?.into())))))
     }
@@ -220,10 +228,10 @@ impl Writer {
         let plans = Vec::from_iter(streams.into_iter().map(|stream| match stream {
             GivenStream::Video(fps, encoding) => StreamPlan::Video(fps, encoding.get().0.clone()),
             GivenStream::Audio(rate, channels, encoding) => {
-                StreamPlan::Audio(narrow(rate), channels.0, encoding.get().0.clone())
+                StreamPlan::Audio(saturating_u32(rate), channels.0, encoding.get().0.clone())
             }
         }));
-        let writer = released(py, || StreamWriter::create(destination.0, &plans))?;
+        let writer = without_gil(py, || StreamWriter::create(destination.0, &plans))?;
         Ok(Self(Mutex::new(Some(Open::Streams(writer.into())))))
     }
 
@@ -268,7 +276,7 @@ impl Writer {
     fn finish(&mut self, py: Python<'_>) -> PyResult<Option<Vec<u8>>> {
         self.open()?;
         let open = lock(&self.0).take();
-        released(py, || match open {
+        without_gil(py, || match open {
             Some(Open::Video(writer)) => writer.finish(),
             Some(Open::Audio(writer)) => writer.finish(),
             Some(Open::Streams(writer)) => writer.finish(),
@@ -281,10 +289,10 @@ impl Writer {
     }
 }
 
-/// Without a path, it gives the file's bytes.
+/// Writes an image. Without a path, it returns the encoded bytes.
 #[pyfunction]
 #[pyo3(signature = (path, picture, format, quality, dimension_order, compression = None))]
-pub(super) fn save_image(
+pub(crate) fn save_image(
     py: Python<'_>,
     path: Option<PathBuf>,
     picture: GivenTensor<'_>,
@@ -303,7 +311,7 @@ pub(super) fn save_image(
     let layout =
         dimension_order.map(|name| choose("dimension_order", name, &LAYOUTS)).transpose()?;
     let (encoding, picture) = (layout.into_iter().fold(encoding, ImageEncoding::layout), &*picture);
-    released(py, || match path {
+    without_gil(py, || match path {
         Some(path) => encoding.save(path, picture).map(|()| None),
         None => encoding.encode(picture).map(Some),
     })

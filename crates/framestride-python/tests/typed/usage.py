@@ -34,6 +34,14 @@ def tensor_types(path: str, selection: fs.Selection) -> None:
     print(arrays, video[0].dim_order)  # type: ignore[attr-defined]
 
 
+def elementwise(x: fs.Tensor, array: np.ndarray[Any, Any]) -> None:
+    assert_type(fs.atan2(array, 2.0, out=x), fs.Tensor)
+    assert_type((2 * x % 3 > x.exp()).shape, tuple[int, ...])
+    fs.exp("text")  # type: ignore[arg-type]
+    x.atan2()  # type: ignore[call-arg]
+    print(x + "text", x % "text")  # type: ignore[operator]
+
+
 def graphs(x: fs.Tensor) -> None:
     def both(x: fs.Tensor) -> tuple[fs.Tensor, fs.Tensor]:
         return x.min(), x.max()
