@@ -11,7 +11,7 @@ permissions:
 jobs:
   test-all:
     runs-on: ubuntu-latest
-    # The system that the project is tested on, and the compiler that the interface snapshot is of.
+    # The system that the project is tested on, and the compiler whose rustdoc JSON the interface check reads.
     container: rust:1.95-bookworm
     timeout-minutes: 90
     steps:

@@ -9,18 +9,18 @@ use crate::workspace::Workspace;
 use crate::{packages, python, python_package, simulate};
 
 const CLIPS: [Clip; 4] = [
-    Clip { height: 720, seconds: 20, group: 60, b_frames: 3 },
-    Clip { height: 1080, seconds: 10, group: 60, b_frames: 3 },
-    Clip { height: 720, seconds: 20, group: 250, b_frames: 3 },
-    // Every picture is a reference, so none can be skipped.
-    Clip { height: 720, seconds: 10, group: 60, b_frames: 0 },
+    Clip { height: 720, seconds: 20, gop: 60, b_frames: 3 },
+    Clip { height: 1080, seconds: 10, gop: 60, b_frames: 3 },
+    Clip { height: 720, seconds: 20, gop: 250, b_frames: 3 },
+    // Without B-frames every picture is a reference, so none can be skipped.
+    Clip { height: 720, seconds: 10, gop: 60, b_frames: 0 },
 ];
 /// The size and the length of a clip in a data set for training.
-const SHORT_CLIP: Clip = Clip { height: 360, seconds: 4, group: 60, b_frames: 3 };
+const SHORT_CLIP: Clip = Clip { height: 360, seconds: 4, gop: 60, b_frames: 3 };
 /// A clip of an action-recognition data set.
-const ACTION_CLIP: Clip = Clip { height: 252, seconds: 10, group: 250, b_frames: 3 };
-/// The first ten seconds of the clip with long groups, in the other codecs.
-const RECODED: [(&str, &str); 3] = [
+const ACTION_CLIP: Clip = Clip { height: 252, seconds: 10, gop: 250, b_frames: 3 };
+/// The file name and encoder options of the long-GOP clip's first ten seconds in other codecs.
+const TRANSCODED: [(&str, &str); 3] = [
     (
         "720p-10s-hevc.mp4",
         "-t 10 -c:v libx265 -preset veryfast -b:v 2M -x265-params log-level=error",
@@ -28,7 +28,7 @@ const RECODED: [(&str, &str); 3] = [
     ("720p-10s-vp9.webm", "-t 10 -c:v libvpx-vp9 -cpu-used 5 -g 128 -b:v 2M"),
     ("720p-10s-av1.mp4", "-t 10 -c:v libsvtav1 -preset 10 -crf 35"),
 ];
-/// A robot's camera is stored with a key at every other frame, so that any frame is cheap to read.
+/// Robotics data sets make every other frame a key frame, so that any frame is cheap to read.
 const ROBOT_CLIP: (&str, &str) =
     ("480p-10s-av1-gop2.mp4", "-t 10 -s 640x480 -c:v libsvtav1 -preset 12 -crf 30 -g 2");
 
@@ -39,7 +39,7 @@ pub(crate) fn run(workspace: &Workspace, with_peers: bool) -> anyhow::Result<()>
     println!("Our own cost of a launch, against a driver that does nothing:");
     for device in ["cuda", "hip"] {
         (cmd!(shell, "{program} bench launch --device {device}").env("SIMULATED_IDLE", "1"))
-            .envs([simulate::library_path(workspace)?])
+            .envs([simulate::release_library_path(workspace)?])
             .quiet()
             .run()?;
     }
@@ -54,7 +54,7 @@ pub(crate) fn run(workspace: &Workspace, with_peers: bool) -> anyhow::Result<()>
 fn beside_pytorch(workspace: &Workspace, program: &Path) -> anyhow::Result<()> {
     let (shell, python) = (&workspace.shell, python::with_requirements(workspace, "peers")?);
     packages::install(shell, &["vulkan"])?;
-    python_package::install(workspace, &python, "release")?;
+    python_package::install_release(workspace, &python)?;
     sampling(workspace, &python)?;
     let clips = CLIPS.iter().map(|clip| clip.file(workspace)).collect::<Result<Vec<_>, _>>()?;
     cmd!(shell, "{python} benches/drop_in.py {clips...}").quiet().run()?;
@@ -75,10 +75,10 @@ fn beside_pytorch(workspace: &Workspace, program: &Path) -> anyhow::Result<()> {
 }
 
 fn sampling(workspace: &Workspace, python: &Path) -> anyhow::Result<()> {
-    let recoded = |(name, options)| CLIPS[2].recoded(workspace, name, options);
+    let transcoded = |(name, options)| CLIPS[2].transcoded(workspace, name, options);
     let h264 = CLIPS[..3].iter().map(|clip| clip.file(workspace));
-    let clips = h264.chain(RECODED.map(recoded)).collect::<Result<Vec<_>, _>>()?;
-    let (action, robot) = (ACTION_CLIP.file(workspace)?, recoded(ROBOT_CLIP)?);
+    let clips = h264.chain(TRANSCODED.map(transcoded)).collect::<Result<Vec<_>, _>>()?;
+    let (action, robot) = (ACTION_CLIP.file(workspace)?, transcoded(ROBOT_CLIP)?);
     let script = cmd!(workspace.shell, "{python} benches/sampling.py {clips...}");
     Ok(script.arg("--action").arg(action).arg("--robot").arg(robot).quiet().run()?)
 }

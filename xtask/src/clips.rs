@@ -11,23 +11,23 @@ use crate::workspace::Workspace;
 pub(crate) struct Clip {
     pub(crate) height: u32,
     pub(crate) seconds: u32,
-    /// The number of frames from one key frame to the next.
-    pub(crate) group: u32,
+    /// The GOP size: the number of frames from one key frame to the next.
+    pub(crate) gop: u32,
     pub(crate) b_frames: u32,
 }
 
 impl Clip {
-    /// The clip's file, which is encoded the first time.
+    /// The path of the clip, which is encoded at its first use.
     pub(crate) fn file(self, workspace: &Workspace) -> anyhow::Result<PathBuf> {
-        let Self { height, seconds, group, b_frames } = self;
+        let Self { height, seconds, gop, b_frames } = self;
         let folder = workspace.folder("clips")?;
-        let path = folder.join(format!("{height}p-{seconds}s-gop{group}-b{b_frames}.mp4"));
+        let path = folder.join(format!("{height}p-{seconds}s-gop{gop}-b{b_frames}.mp4"));
         if path.exists() {
             return Ok(path);
         }
         eprintln!("Generating {}", path.display());
         let width = height * 16 / 9;
-        // A window circles over a fractal, under a moving test card and some grain.
+        // The view pans in a circle over a fractal, with a moving test card and noise on top.
         let scene = format!(
             "mandelbrot=size={}x{}:rate=30:start_scale=0.4,trim=end_frame=1,format=yuv420p,\
              loop=-1:1,setpts=N/30/TB,crop={width}:{height}:'(iw-ow)*(1+cos(t))/2':'(ih-oh)*(1+sin(t))/2'[ground];\
@@ -42,7 +42,7 @@ impl Clip {
         let bit_rate = width * height * 3;
         let options = format!(
             "-t {seconds} -r 30 -c:v libx264 -preset veryfast -refs 3 -b:v {bit_rate} -bf {b_frames} \
-             -g {group} -sc_threshold 0 -pix_fmt yuv420p -colorspace bt709"
+             -g {gop} -sc_threshold 0 -pix_fmt yuv420p -colorspace bt709"
         );
         // An interrupted run must not leave a short clip under the final name.
         let partial = folder.join("partial.mp4");
@@ -52,8 +52,9 @@ impl Clip {
         Ok(path)
     }
 
-    /// The clip in another encoding, which is made the first time. `name` gives the container.
-    pub(crate) fn recoded(
+    /// The path of the clip in another encoding, which is made at its first use. The extension of
+    /// `name` selects the container.
+    pub(crate) fn transcoded(
         self,
         workspace: &Workspace,
         name: &str,

@@ -11,17 +11,18 @@ pub(crate) struct Library {
     /// Debian's source package.
     pub(crate) package: &'static str,
     options: &'static str,
-    /// A file of its source, a text in that, and what replaces it.
-    change: Option<[&'static str; 3]>,
+    /// The path of a source file, a string in that file, and the string's replacement.
+    patch: Option<[&'static str; 3]>,
     system: BuildSystem,
 }
 
 enum BuildSystem {
-    /// With GCC, since dav1d then decodes about a tenth faster than with Zig. A static library names
-    /// no version of glibc, and FFmpeg's `configure` fails if it calls a function that the older lacks.
+    /// Compiles with GCC, because dav1d then decodes about a tenth faster than with Zig. That is safe:
+    /// a static library binds to no version of glibc, and FFmpeg's `configure` fails if the library
+    /// calls a function that the wheel's older glibc lacks.
     Meson,
     Configure,
-    /// The options are the variables and the target.
+    /// The options are `make`'s variables and target.
     Make,
 }
 
@@ -30,14 +31,14 @@ pub(crate) const LIBRARIES: [Library; 5] = [
         package: "dav1d",
         options: "--buildtype=release --default-library=static --libdir=lib -Denable_asm=true \
             -Denable_tools=false -Denable_tests=false",
-        change: None,
+        patch: None,
         system: BuildSystem::Meson,
     },
     Library {
         package: "openh264",
         options: "STATIC_LDFLAGS=-lc++ HAVE_GTEST=No install-static",
-        // Its buffers have the size of a raw picture. Coded noise is larger, and overruns them.
-        change: Some([
+        // Its output buffers have the size of a raw picture. Encoded noise is larger, and overruns them.
+        patch: Some([
             "codec/encoder/core/inc/wels_const.h",
             "COMPRESS_RATIO_THR (1.0f)",
             "COMPRESS_RATIO_THR (4.0f)",
@@ -49,31 +50,31 @@ pub(crate) const LIBRARIES: [Library; 5] = [
         options: "--enable-pic --enable-vp9-highbitdepth --disable-vp8 --disable-vp9-decoder \
             --disable-examples --disable-tools --disable-docs --disable-unit-tests --disable-webm-io \
             --disable-libyuv --disable-dependency-tracking --as=nasm",
-        change: None,
+        patch: None,
         system: BuildSystem::Configure,
     },
     Library {
         package: "opus",
         options: "--with-pic --disable-shared --disable-doc --disable-extra-programs \
             --disable-maintainer-mode --disable-dependency-tracking",
-        change: None,
+        patch: None,
         system: BuildSystem::Configure,
     },
     Library {
         package: "lame",
         options: "--with-pic --disable-shared --disable-frontend --disable-decoder \
             --disable-dependency-tracking",
-        change: None,
+        patch: None,
         system: BuildSystem::Configure,
     },
 ];
 
 impl Library {
-    /// How it is built, for the notice in the wheel.
+    /// A description of how the library is built, for the licence notice in the wheel.
     pub(crate) fn recipe(&self) -> String {
-        let change =
-            self.change.map(|[file, from, to]| format!("and {from} changed to {to} in {file}\n"));
-        format!("and {} with:\n{}\n{}", self.package, self.options, change.unwrap_or_default())
+        let patch =
+            self.patch.map(|[file, from, to]| format!("and {from} changed to {to} in {file}\n"));
+        format!("and {} with:\n{}\n{}", self.package, self.options, patch.unwrap_or_default())
     }
 
     /// Builds the source in the current folder, and installs it and its licence under `prefix`.
@@ -83,7 +84,7 @@ impl Library {
         [cc, cxx]: &[PathBuf; 2],
         prefix: &Path,
     ) -> anyhow::Result<()> {
-        if let Some([file, from, to]) = self.change {
+        if let Some([file, from, to]) = self.patch {
             let text = shell.read_file(file)?;
             ensure!(text.contains(from), "{file} of {} no longer has {from}", self.package);
             shell.write_file(file, text.replace(from, to))?;

@@ -10,7 +10,7 @@ use crate::clips::Clip;
 use crate::packages;
 use crate::workspace::Workspace;
 
-const CLIP: Clip = Clip { height: 720, seconds: 10, group: 60, b_frames: 3 };
+const CLIP: Clip = Clip { height: 720, seconds: 10, gop: 60, b_frames: 3 };
 
 pub(crate) fn run(workspace: &Workspace, file: Option<&OsString>) -> anyhow::Result<()> {
     let shell = &workspace.shell;

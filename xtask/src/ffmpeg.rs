@@ -19,7 +19,8 @@ const OPTIONS: &str = "--enable-shared --disable-static --disable-programs --dis
     --enable-encoder=libopenh264,libvpx_vp9,h264_nvenc,hevc_nvenc,ffv1,mjpeg,mpeg4,png,prores_ks \
     --enable-encoder=aac,alac,flac,libmp3lame,libopus,pcm_s16le,pcm_s24le,pcm_f32le \
     --disable-muxers --enable-muxer=avi,flac,matroska,mov,mp3,mp4,ogg,opus,wav,webm";
-/// `configure` turns some features off in silence if the compiler fails one of its checks.
+/// Settings that `config.h` must have. `configure` silently turns a feature off if the compiler
+/// fails the check for it.
 const REQUIRED: &[&str] = &[
     "HAVE_INLINE_ASM 1",
     "HAVE_PTHREADS 1",
@@ -30,8 +31,8 @@ const REQUIRED: &[&str] = &[
     "CONFIG_NVENC 1",
 ];
 
-/// Builds it for the wheel's glibc, unless that is done, with the tools in the environment of
-/// `python`. Returns the folder of its `lib`, `include` and `licences`.
+/// Builds FFmpeg for the wheel's glibc with the tools in the environment of `python`, unless an
+/// earlier build is up to date. Returns the folder that holds `lib`, `include` and `licences`.
 pub(crate) fn for_the_wheel(workspace: &Workspace, python: &Path) -> anyhow::Result<PathBuf> {
     let (shell, folder) = (&workspace.shell, workspace.folder("manylinux/ffmpeg")?);
     let (notice, glibc) = (folder.join("licences/ffmpeg"), manylinux::GLIBC);
@@ -65,7 +66,7 @@ pub(crate) fn for_the_wheel(workspace: &Workspace, python: &Path) -> anyhow::Res
     for setting in REQUIRED {
         ensure!(configuration.contains(setting), "FFmpeg's config.h lacks {setting}");
     }
-    // Zig has this obsolete function but not its header. FFmpeg does not call it on Linux.
+    // Zig has the obsolete function `sysctl` but not its header. FFmpeg does not call it on Linux.
     shell.write_file("config.h", configuration.replace("HAVE_SYSCTL 1", "HAVE_SYSCTL 0"))?;
     cmd!(shell, "make --silent --jobs {jobs} ECFLAGS=-w install").ignore_stdout().run()?;
 
@@ -90,12 +91,12 @@ fn copy_system_dependencies(shell: &Shell, prefix: &Path) -> anyhow::Result<()> 
     Ok(shell.copy_file(zlib, shell.create_dir(prefix.join("lib"))?)?)
 }
 
-/// Gets sources from the system's own repositories, through lists that are private to `folder`.
-/// Each ends up there under its name.
+/// Unpacks each of these source packages to `folder/NAME`, from the system's APT repositories. The
+/// package lists are kept in `folder` too, so the system's own are left alone.
 fn fetch_sources(workspace: &Workspace, folder: &Path, names: &[&str]) -> anyhow::Result<()> {
     let shell = &workspace.shell;
     let _inside = shell.push_dir(folder);
-    // A fresh machine may have no lists yet, so this asks what would be fetched.
+    // A fresh machine may have no package lists yet, so this asks which ones APT would fetch.
     let format = "deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)";
     let known = cmd!(shell, "apt-get indextargets --no-release-info --format {format}").read()?;
     // The system's order is kept, since it decides between repositories that have the same version.
@@ -111,7 +112,7 @@ fn fetch_sources(workspace: &Workspace, folder: &Path, names: &[&str]) -> anyhow
             -oDir::State::Lists={folder}/lists -oDir::Cache={folder}"
         )
     };
-    // A repository with no sources fails the update, and need not stop the rest.
+    // A repository with no source packages fails the update, but the others are still usable.
     apt_get().arg("update").ignore_status().run()?;
     apt_get().arg("source").args(names).ignore_stdout().run()?;
     let unpacked = shell.read_dir(".")?;

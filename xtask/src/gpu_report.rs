@@ -8,18 +8,18 @@ use xshell::cmd;
 
 use crate::clips::Clip;
 use crate::workspace::Workspace;
-use crate::{packages, simulate, wheel};
+use crate::{packages, python, python_package, simulate, wheel};
 
 const SOURCE: &str = "gpu-report";
-const MOST_BYTES: u64 = 55 << 20;
+const MAX_BYTES: u64 = 55 << 20;
 
-/// The clips that the folder carries. Those of other codecs and kinds are made from the second.
+/// The H.264 clips that the report times. The clips of `TRANSCODED` are made from the second one.
 const TIMED: [(&str, Clip); 3] = [
-    ("h264-256p.mp4", Clip { height: 252, seconds: 10, group: 250, b_frames: 3 }),
-    ("h264-720p.mp4", Clip { height: 720, seconds: 10, group: 60, b_frames: 3 }),
-    ("h264-1080p.mp4", Clip { height: 1080, seconds: 8, group: 60, b_frames: 3 }),
+    ("h264-256p.mp4", Clip { height: 252, seconds: 10, gop: 250, b_frames: 3 }),
+    ("h264-720p.mp4", Clip { height: 720, seconds: 10, gop: 60, b_frames: 3 }),
+    ("h264-1080p.mp4", Clip { height: 1080, seconds: 8, gop: 60, b_frames: 3 }),
 ];
-const RECODED: [(&str, &str); 8] = [
+const TRANSCODED: [(&str, &str); 8] = [
     (
         "hevc-720p.mp4",
         "-c:v libx265 -preset superfast -g 60 -b:v 1500k -x265-params log-level=none",
@@ -38,9 +38,9 @@ const RECODED: [(&str, &str); 8] = [
 
 pub(crate) fn build(workspace: &Workspace) -> anyhow::Result<()> {
     let folder = assemble(workspace, &wheel::build(workspace)?, "gpu-report")?;
-    add_clips(workspace, &folder, &TIMED, &RECODED)?;
+    add_clips(workspace, &folder, &TIMED, &TRANSCODED)?;
     let bytes = size(&folder)?;
-    ensure!(bytes <= MOST_BYTES, "the folder has {bytes} bytes, and may have {MOST_BYTES}");
+    ensure!(bytes <= MAX_BYTES, "the folder has {bytes} bytes, and may have {MAX_BYTES}");
     println!(
         "{} holds {:.1} MiB. Copy it to the machine with the GPU, and start its script `run`.",
         folder.display(),
@@ -49,20 +49,21 @@ pub(crate) fn build(workspace: &Workspace) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Runs the script with a development wheel: on an emulator, on the simulated driver, and on the CPU.
-pub(crate) fn test(workspace: &Workspace, python: &Path, wheel: &Path) -> anyhow::Result<()> {
-    let (shell, folder) = (&workspace.shell, assemble(workspace, wheel, "gpu-report-test")?);
+/// Runs the report's script with the tests' wheel: on a Vulkan emulator, on the simulated driver,
+/// and on the CPU.
+pub(crate) fn test(workspace: &Workspace) -> anyhow::Result<()> {
+    let (shell, python) = (&workspace.shell, python::interpreter(workspace, "test")?);
+    let folder = assemble(workspace, &python_package::latest_wheel(workspace)?, "gpu-report-test")?;
     add_clips(workspace, &folder, &TIMED[..1], &[])?;
     Ok(cmd!(shell, "{python} -m pytest --quiet -p no:cacheprovider {SOURCE}/tests")
-        .envs([simulate::library_path(workspace)?])
+        .envs([simulate::debug_library_path(workspace)?])
         .env("REPORT_FOLDER", folder)
         .run()?)
 }
 
 fn assemble(workspace: &Workspace, wheel: &Path, name: &str) -> anyhow::Result<PathBuf> {
     let shell = &workspace.shell;
-    shell.remove_path(workspace.folder(name)?)?;
-    let folder = workspace.folder(name)?;
+    let folder = workspace.empty_folder(name)?;
     shell.copy_file(Path::new(SOURCE).join("run"), &folder)?;
     let package = shell.create_dir(folder.join("report"))?;
     for module in shell.read_dir(Path::new(SOURCE).join("report"))? {
@@ -78,7 +79,7 @@ fn add_clips(
     workspace: &Workspace,
     folder: &Path,
     timed: &[(&str, Clip)],
-    recoded: &[(&str, &str)],
+    transcoded: &[(&str, &str)],
 ) -> anyhow::Result<()> {
     let shell = &workspace.shell;
     packages::install(shell, &["clips"])?;
@@ -86,8 +87,8 @@ fn add_clips(
     for (name, clip) in timed {
         shell.copy_file(clip.file(workspace)?, clips.join(name))?;
     }
-    for (name, options) in recoded {
-        shell.copy_file(TIMED[1].1.recoded(workspace, name, options)?, clips.join(name))?;
+    for (name, options) in transcoded {
+        shell.copy_file(TIMED[1].1.transcoded(workspace, name, options)?, clips.join(name))?;
     }
     Ok(())
 }

@@ -39,8 +39,8 @@ pub(crate) fn compilers(workspace: &Workspace, python: &Path) -> anyhow::Result<
 /// The option of `rustc` that links to the system's stack unwinder instead of Zig's static one.
 ///
 /// Python ends daemon threads with `pthread_exit`, which always unwinds with libgcc_s. A second
-/// unwinder in our library would misread its state and crash. Zig ignores `-lgcc_s`, so this names
-/// the file. Every manylinux system has that library.
+/// unwinder in our library would misread libgcc_s's state and crash. Zig ignores `-lgcc_s`, so this
+/// gives the library's path. Every manylinux system has libgcc_s.
 pub(crate) fn system_unwinder(workspace: &Workspace) -> anyhow::Result<String> {
     let library = cmd!(workspace.shell, "gcc -print-file-name=libgcc_s.so.1").read()?;
     Ok(format!("-Clink-arg={library}"))

@@ -1,4 +1,5 @@
-//! `cargo xtask package`: the crates alone, packed, and installed outside the checkout.
+//! `cargo xtask package`: checks that each library builds alone, and that the packed crates and the
+//! git repository can be installed outside the checkout.
 
 use std::path::Path;
 
@@ -19,7 +20,7 @@ pub(crate) const LIBRARIES: [&str; 8] = [
     "cuda-adapter",
     "hip-fft",
 ];
-/// What only one crate may pull in, and that crate.
+/// Each heavy dependency, and the only library whose dependency tree may contain it.
 const EXCLUSIVE: [(&str, &str); 4] = [
     ("ffmpeg-next", "video-frame"),
     ("ash", "vulkan-compute"),
@@ -33,9 +34,10 @@ const MAIN_JOB: &str =
 pub(crate) fn run(workspace: &Workspace) -> anyhow::Result<()> {
     let shell = &workspace.shell;
     packages::install(shell, &["build", "clips", "vulkan", "python"])?;
-    let unpublished = ["framestride-python", "simulated-driver", "test-support", "xtask"];
+    let unpublished =
+        ["framestride-python", "introspect", "simulated-driver", "test-support", "xtask"];
     let excluded = unpublished.map(|name| format!("--exclude={name}"));
-    // They are built below, from these very files.
+    // `--no-verify` skips a build that `install_from_packages` does anyway.
     cmd!(shell, "cargo package --locked --workspace --no-verify {excluded...}").run()?;
 
     // The builds share their dependencies, and are unoptimised, as a user's first one is.
@@ -45,17 +47,17 @@ pub(crate) fn run(workspace: &Workspace) -> anyhow::Result<()> {
         shell.push_env("CARGO_PROFILE_DEV_DEBUG", "false"),
         shell.push_env("CARGO_INCREMENTAL", "0"),
     ];
-    LIBRARIES.iter().try_for_each(|name| alone(workspace, name))?;
+    LIBRARIES.iter().try_for_each(|name| check_alone(workspace, name))?;
 
     let url = format!("file://{}", shell.current_dir().display());
     let (example, outside) = (shell.read_file(readme::RUST_EXAMPLE)?, shell.create_temp_dir()?);
     shell.copy_file(workspace.folder_with_clip("readme")?.join("clip.mp4"), outside.path())?;
     let _inside = shell.push_dir(outside.path());
-    from_packages(workspace)?;
-    from_git(workspace, &url, &example)
+    install_from_packages(workspace)?;
+    install_from_git(workspace, &url, &example)
 }
 
-fn alone(workspace: &Workspace, name: &str) -> anyhow::Result<()> {
+fn check_alone(workspace: &Workspace, name: &str) -> anyhow::Result<()> {
     let shell = &workspace.shell;
     cmd!(shell, "cargo check --quiet --locked --package {name}").run()?;
     if name == "core-tensor" {
@@ -74,7 +76,7 @@ fn alone(workspace: &Workspace, name: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn from_packages(workspace: &Workspace) -> anyhow::Result<()> {
+fn install_from_packages(workspace: &Workspace) -> anyhow::Result<()> {
     let shell = &workspace.shell;
     let mut patches = Vec::new();
     for file in shell.read_dir(workspace.folder("package")?)? {
@@ -93,7 +95,7 @@ fn from_packages(workspace: &Workspace) -> anyhow::Result<()> {
     main_job(workspace, Path::new("packed"))
 }
 
-fn from_git(workspace: &Workspace, url: &str, example: &str) -> anyhow::Result<()> {
+fn install_from_git(workspace: &Workspace, url: &str, example: &str) -> anyhow::Result<()> {
     let shell = &workspace.shell;
     cmd!(shell, "cargo install --quiet --debug --root cloned --git {url} framestride-cli").run()?;
     main_job(workspace, Path::new("cloned"))?;

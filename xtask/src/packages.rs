@@ -39,7 +39,7 @@ pub(crate) fn install(shell: &Shell, lists: &[&str]) -> anyhow::Result<()> {
         .with_context(|| format!("as root, run: apt-get install {}", missing.join(" ")))
 }
 
-/// The words of a list, less its comments.
+/// The package names in a list, without its comments.
 fn names(list: &str) -> Vec<&str> {
     list.lines().filter_map(|line| line.split('#').next()).flat_map(str::split_whitespace).collect()
 }

@@ -6,9 +6,11 @@ use anyhow::Context;
 use xshell::cmd;
 
 use crate::workspace::Workspace;
-use crate::{gpu_report, packages, python, simulate};
+use crate::{packages, python, simulate};
 
 pub(crate) const FOLDER: &str = "crates/framestride-python";
+/// The folder in the target directory that holds the wheel that was built last.
+const WHEEL_FOLDER: &str = "python/built";
 
 /// Runs `maturin build` in the environment of `python`, and returns the wheel.
 pub(crate) fn build(
@@ -17,47 +19,70 @@ pub(crate) fn build(
     options: &[&str],
 ) -> anyhow::Result<PathBuf> {
     let shell = &workspace.shell;
-    shell.remove_path(workspace.folder("python/built")?)?;
-    let (folder, maturin) = (workspace.folder("python/built")?, python.with_file_name("maturin"));
-    // Zig reports include folders below the current one by relative paths, which build scripts
-    // then cannot find. So the current folder must not be one that holds the build products.
+    let (folder, maturin) =
+        (workspace.empty_folder(WHEEL_FOLDER)?, python.with_file_name("maturin"));
+    // Zig gives relative paths for include folders below the current folder, and build scripts
+    // then cannot find them. So the current folder must not contain the target directory.
     let _inside = shell.push_dir(FOLDER);
-    cmd!(shell, "{maturin} build --locked --strip -o {folder} {options...}").run()?;
-    shell.read_dir(folder)?.pop().context("maturin wrote no wheel")
+    cmd!(shell, "{maturin} build --locked -o {folder} {options...}").run()?;
+    latest_wheel(workspace)
 }
 
-/// Builds it with a profile of Cargo's, into the environment of `python`. Returns the wheel.
-pub(crate) fn install(
-    workspace: &Workspace,
-    python: &Path,
-    profile: &str,
-) -> anyhow::Result<PathBuf> {
-    let wheel = build(workspace, python, &["--profile", profile, "--auditwheel", "skip"])?;
+pub(crate) fn latest_wheel(workspace: &Workspace) -> anyhow::Result<PathBuf> {
+    workspace
+        .shell
+        .read_dir(workspace.folder(WHEEL_FOLDER)?)?
+        .pop()
+        .context("maturin wrote no wheel")
+}
+
+/// Builds the optimised package, and installs it into the environment of `python`.
+pub(crate) fn install_release(workspace: &Workspace, python: &Path) -> anyhow::Result<()> {
+    let wheel = build(workspace, python, &["--release", "--strip", "--auditwheel", "skip"])?;
+    install(workspace, python, &wheel)
+}
+
+/// Builds the package from the crates that the Rust tests use, and installs it into the `test`
+/// environment.
+pub(crate) fn install_for_tests(workspace: &Workspace) -> anyhow::Result<()> {
+    let python = python::interpreter(workspace, "test")?;
+    // The symbol table stays, because the stub is generated from symbols that PyO3 adds.
+    let options =
+        "--profile dev --features workspace-features --auditwheel skip -- -Cstrip=debuginfo";
+    install(workspace, &python, &build(workspace, &python, &Vec::from_iter(options.split(' ')))?)
+}
+
+fn install(workspace: &Workspace, python: &Path, wheel: &Path) -> anyhow::Result<()> {
     let options = ["--quiet", "--disable-pip-version-check", "--force-reinstall", "--no-deps"];
-    cmd!(workspace.shell, "{python} -m pip install {options...} {wheel}").run()?;
-    Ok(wheel)
+    Ok(cmd!(workspace.shell, "{python} -m pip install {options...} {wheel}").run()?)
 }
 
-pub(crate) fn test(workspace: &Workspace, python: &Path) -> anyhow::Result<()> {
-    let shell = &workspace.shell;
-    let wheel = install(workspace, python, "dev")?;
-    cmd!(shell, "{python} -m mypy.stubtest --mypy-config-file mypy.ini framestride._native")
-        .run()?;
+/// Compares the stub with the installed extension module.
+pub(crate) fn stubtest(workspace: &Workspace) -> anyhow::Result<()> {
+    let (shell, python) = (&workspace.shell, python::interpreter(workspace, "test")?);
+    Ok(cmd!(shell, "{python} -m mypy.stubtest --mypy-config-file mypy.ini framestride._native")
+        .run()?)
+}
+
+/// Tests the package that [`install_for_tests`] installed.
+pub(crate) fn test(workspace: &Workspace) -> anyhow::Result<()> {
+    let (shell, python) = (&workspace.shell, python::interpreter(workspace, "test")?);
     // On the simulated driver the tests also cover CUDA and HIP.
     let expected = shell.var("FRAMESTRIDE_EXPECT_DEVICES")? + ",cuda,hip";
-    cmd!(shell, "{python} -m pytest --quiet {FOLDER}/tests")
-        .envs([simulate::library_path(workspace)?])
+    Ok(cmd!(shell, "{python} -m pytest --quiet {FOLDER}/tests")
+        .envs([simulate::debug_library_path(workspace)?])
         .env("FRAMESTRIDE_EXPECT_DEVICES", expected)
-        .run()?;
-    gpu_report::test(workspace, python, &wheel)
+        .run()?)
 }
 
+/// Tests the wheel that [`install_for_tests`] built, beside PyTorch and Ray.
 pub(crate) fn test_with_peers(workspace: &Workspace) -> anyhow::Result<()> {
     let shell = &workspace.shell;
     packages::install(shell, &["peers"])?;
     let python = python::with_requirements(workspace, "peers")?;
-    install(workspace, &python, "dev")?;
-    // Ray looks for its own address by way of a public one, so it gets a network of its own.
+    install(workspace, &python, &latest_wheel(workspace)?)?;
+    // Ray finds its own IP address by opening a socket to a public one. A network namespace that
+    // has only loopback keeps that off the network.
     let isolated = "ip link set lo up && exec \"$@\"";
     Ok(cmd!(
         shell,

@@ -1,17 +1,17 @@
 //! Running the README's examples.
 
-use std::path::Path;
-
 use anyhow::{Context, ensure};
 use xshell::cmd;
 
+use crate::python;
 use crate::workspace::Workspace;
 
-/// The README's Rust, as a file that Cargo builds.
+/// A copy of the README's Rust example, which Cargo builds.
 pub(crate) const RUST_EXAMPLE: &str = "crates/framestride-cli/examples/tour.rs";
 
-/// The debug build is done, and `python` has the package.
-pub(crate) fn test(workspace: &Workspace, python: &Path) -> anyhow::Result<()> {
+/// The Rust tests must be built, and the Python package installed for the tests.
+pub(crate) fn test(workspace: &Workspace) -> anyhow::Result<()> {
+    let python = python::interpreter(workspace, "test")?;
     let (shell, built) = (&workspace.shell, workspace.folder("debug")?);
     let readme = shell.read_file("README.md")?;
     let block = |start: &str| {

@@ -8,7 +8,7 @@ use xshell::cmd;
 use crate::workspace::Workspace;
 use crate::{packages, python};
 
-/// Returns the kernel pack.
+/// Compiles and validates the standard kernels, and returns the path of the kernel pack.
 pub(crate) fn build(workspace: &Workspace) -> anyhow::Result<PathBuf> {
     let shell = &workspace.shell;
     packages::install(shell, &["build", "vulkan", "hip"])?;
@@ -16,8 +16,7 @@ pub(crate) fn build(workspace: &Workspace) -> anyhow::Result<PathBuf> {
     let find = "import nvidia; print(nvidia.__path__[0])";
     let nvrtc = cmd!(shell, "{python} -c {find}").read().context("NVRTC is not installed")?
         + "/cu13/lib/libnvrtc.so.13";
-    shell.remove_path(workspace.folder("shaders")?)?;
-    let folder = workspace.folder("shaders")?;
+    let folder = workspace.empty_folder("shaders")?;
     // `--workspace` picks the features that the tests use, so nothing is built twice.
     cmd!(shell, "cargo build --locked --workspace --example build_shaders").run()?;
     let compiler = workspace.folder("debug")?.join("examples/build_shaders");

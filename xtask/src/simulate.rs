@@ -12,17 +12,30 @@ use xshell::cmd;
 use crate::packages;
 use crate::workspace::Workspace;
 
-/// The variable that makes a process load the simulated driver, and its value.
-pub(crate) fn library_path(workspace: &Workspace) -> anyhow::Result<(&'static str, OsString)> {
+/// The name and value of the environment variable that makes a process load the simulated driver.
+type LibraryPath = (&'static str, OsString);
+
+/// For the driver that is built with the Rust tests, which must have been built.
+pub(crate) fn debug_library_path(workspace: &Workspace) -> anyhow::Result<LibraryPath> {
+    library_path(workspace, "debug")
+}
+
+/// Builds the driver without debug assertions, which would distort timings.
+pub(crate) fn release_library_path(workspace: &Workspace) -> anyhow::Result<LibraryPath> {
     let shell = &workspace.shell;
     packages::install(shell, &["build"])?;
     cmd!(shell, "cargo build --quiet --locked --release --package simulated-driver")
         .quiet()
         .run()?;
-    let folder = workspace.folder("simulated")?;
+    library_path(workspace, "release")
+}
+
+/// Links each of the vendors' library names to the driver of one of Cargo's profiles.
+fn library_path(workspace: &Workspace, profile: &str) -> anyhow::Result<LibraryPath> {
+    let (shell, folder) = (&workspace.shell, workspace.folder(&format!("{profile}/simulated"))?);
     for name in shell.read_file("crates/simulated-driver/library-names.txt")?.lines() {
-        if !folder.join(name).exists() {
-            symlink("../release/libsimulated_driver.so", folder.join(name))?;
+        if !folder.join(name).is_symlink() {
+            symlink("../deps/libsimulated_driver.so", folder.join(name))?;
         }
     }
     let earlier = env::var_os("LD_LIBRARY_PATH").filter(|paths| !paths.is_empty());
@@ -30,15 +43,16 @@ pub(crate) fn library_path(workspace: &Workspace) -> anyhow::Result<(&'static st
     Ok(("LD_LIBRARY_PATH", env::join_paths(paths)?))
 }
 
-/// The command runs in the caller's folder, and its exit status is the task's.
+/// Replaces this process with the command, which so keeps the caller's current folder and gives the
+/// task's exit status.
 pub(crate) fn replace_process(
     workspace: &Workspace,
     program: &OsString,
     arguments: &[OsString],
 ) -> anyhow::Result<()> {
     let mut command = Command::new(program);
-    command.args(arguments).envs([library_path(workspace)?]);
-    // These would name the real libraries.
+    command.args(arguments).envs([release_library_path(workspace)?]);
+    // These variables could point to the real libraries.
     for name in
         ["FRAMESTRIDE_NVRTC", "FRAMESTRIDE_CUBLAS", "FRAMESTRIDE_HIP_RUNTIME", "FRAMESTRIDE_HIPRTC"]
     {

@@ -12,7 +12,7 @@ const RANGES: [&str; 4] =
 pub(crate) fn run(workspace: &Workspace) -> anyhow::Result<()> {
     let shell = &workspace.shell;
     packages::install(shell, &["build", "vulkan"])?;
-    // Thousands of kernels are not worth keeping.
+    // An empty path turns the disk cache off: these thousands of kernels are not worth keeping.
     shell.set_var("FRAMESTRIDE_CACHE_DIR", "");
     for range in RANGES {
         let words = range.split(' ');

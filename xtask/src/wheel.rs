@@ -9,7 +9,7 @@ use xshell::cmd;
 use crate::workspace::Workspace;
 use crate::{ffmpeg, manylinux, packages, python, python_package};
 
-const MOST_BYTES: u64 = 30_000_000;
+const MAX_BYTES: u64 = 30_000_000;
 
 /// Builds the wheel and returns its path. A later call compiles only what has changed.
 pub(crate) fn build(workspace: &Workspace) -> anyhow::Result<PathBuf> {
@@ -27,7 +27,7 @@ pub(crate) fn build(workspace: &Workspace) -> anyhow::Result<PathBuf> {
     let wheel = add_licences(workspace, &python, &compile(workspace, &python, &ffmpeg)?, &ffmpeg)?;
     audit(workspace, &python, &wheel)?;
     let bytes = wheel.metadata()?.len();
-    ensure!(bytes <= MOST_BYTES, "the wheel has {bytes} bytes, and may have {MOST_BYTES}");
+    ensure!(bytes <= MAX_BYTES, "the wheel has {bytes} bytes, and may have {MAX_BYTES}");
     println!("{} has {:.1} MB", wheel.display(), bytes as f64 / 1e6);
     Ok(wheel)
 }
@@ -35,18 +35,19 @@ pub(crate) fn build(workspace: &Workspace) -> anyhow::Result<PathBuf> {
 fn compile(workspace: &Workspace, python: &Path, ffmpeg: &Path) -> anyhow::Result<PathBuf> {
     let shell = &workspace.shell;
     let _variables = [
-        // Builds against the system's FFmpeg would otherwise replace each other's products.
+        // This build and the one against the system's FFmpeg would overwrite each other's artifacts.
         shell.push_env("CARGO_TARGET_DIR", workspace.folder("manylinux/cargo")?),
         shell.push_env("PKG_CONFIG_PATH", ffmpeg.join("lib/pkgconfig")),
         // maturin looks here for the libraries that the wheel carries.
         shell.push_env("LD_LIBRARY_PATH", ffmpeg.join("lib")),
     ];
     let (policy, unwinder) = (manylinux::policy(), manylinux::system_unwinder(workspace)?);
-    let options = ["--release", "--zig", "--compatibility", &policy, "--auditwheel", "repair"];
+    let options =
+        ["--release", "--strip", "--zig", "--compatibility", &policy, "--auditwheel", "repair"];
     python_package::build(workspace, python, &[&options[..], &["--", &unwinder]].concat())
 }
 
-/// Packs the wheel `built` again, with our licences and those of the libraries in `ffmpeg`.
+/// Repacks the wheel `built`, with our licences and those of the libraries in the folder `ffmpeg`.
 fn add_licences(
     workspace: &Workspace,
     python: &Path,
@@ -64,8 +65,7 @@ fn add_licences(
     for licence in shell.read_dir(ffmpeg.join("licences"))? {
         shell.copy_file(licence, &licences)?;
     }
-    shell.remove_path(workspace.folder("wheel")?)?;
-    let folder = workspace.folder("wheel")?;
+    let folder = workspace.empty_folder("wheel")?;
     cmd!(shell, "{python} -m wheel pack {root} --dest-dir {folder}").ignore_stdout().run()?;
     shell.read_dir(folder)?.pop().context("no wheel was packed")
 }
@@ -74,7 +74,7 @@ fn add_licences(
 fn audit(workspace: &Workspace, python: &Path, wheel: &Path) -> anyhow::Result<()> {
     let report = cmd!(workspace.shell, "{python} -m auditwheel show {wheel}").read()?;
     let expected = format!("{}_{}", manylinux::policy(), env::consts::ARCH);
-    // The first thing that it quotes is the oldest platform that the wheel is consistent with.
+    // The report's first quoted string is the oldest platform that the wheel is consistent with.
     ensure!(report.split('"').nth(1) == Some(&expected), "the wheel is not {expected}:{report}");
     Ok(())
 }

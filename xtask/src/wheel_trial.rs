@@ -9,14 +9,14 @@ use crate::{packages, python_package};
 
 /// The oldest interpreter that the wheel supports. It is tried too, on a machine that has it.
 const OLDEST_PYTHON: &str = "python3.10";
-/// Variables that could lead the trial to files of the checkout.
+/// Environment variables that could make the trial load files from the checkout.
 const SEARCH_PATHS: [&str; 2] = ["LD_LIBRARY_PATH", "PYTHONPATH"];
 
 pub(crate) fn run(workspace: &Workspace, wheel: &Path) -> anyhow::Result<()> {
     let shell = &workspace.shell;
     packages::install(shell, &["clips", "python", "wheel"])?;
     let scratch = shell.create_temp_dir()?;
-    // The tests run the examples of the guide, which they find as they do in the checkout.
+    // The tests run the guide's examples, and find the guide by its relative path in the checkout.
     shell.copy_file("docs/python.md", shell.create_dir(scratch.path().join("docs"))?)?;
     let package = Path::new(python_package::FOLDER);
     let (tests, folder) = (package.join("tests"), &shell.create_dir(scratch.path().join(package))?);
@@ -53,8 +53,8 @@ fn try_with(shell: &Shell, interpreter: &str, wheel: &Path) -> anyhow::Result<()
     cmd!(shell, "{interpreter} -m venv --clear new").run()?;
     let python = shell.current_dir().join("new/bin/python");
     let install = || cmd!(shell, "{python} -m pip install --quiet --disable-pip-version-check");
-    // The main job comes first, while the environment has only what the wheel asks for. The
-    // package's tests follow, because the wheel is compiled and linked as no other build is.
+    // Decoding is tried first, while the environment has only the wheel's declared dependencies. The
+    // package's tests follow, because no other build has the wheel's compiler and linker.
     for command in [
         install().arg(wheel),
         cmd!(shell, "{python} try_wheel.py"),

@@ -23,12 +23,18 @@ impl Workspace {
         Ok(Self { shell, target })
     }
 
-    /// A folder among the build products, made if need be.
+    /// A folder in Cargo's target directory. It is created if it does not exist.
     pub(crate) fn folder(&self, name: &str) -> anyhow::Result<PathBuf> {
         Ok(self.shell.create_dir(self.target.join(name))?)
     }
 
-    /// Such a folder, with a small `clip.mp4` of 75 frames.
+    /// A folder in Cargo's target directory, emptied of what an earlier run left there.
+    pub(crate) fn empty_folder(&self, name: &str) -> anyhow::Result<PathBuf> {
+        self.shell.remove_path(self.target.join(name))?;
+        self.folder(name)
+    }
+
+    /// A folder in Cargo's target directory that holds a small `clip.mp4` of 75 frames.
     pub(crate) fn folder_with_clip(&self, name: &str) -> anyhow::Result<PathBuf> {
         let folder = self.folder(name)?;
         let options = "-v error -y -f lavfi -i testsrc2=s=320x180:d=3 -c:v libx264".split(' ');
@@ -36,7 +42,12 @@ impl Workspace {
         Ok(folder)
     }
 
-    /// Builds the optimised `framestride` program.
+    /// The `framestride` program that is built with the tests.
+    pub(crate) fn debug_program(&self) -> anyhow::Result<PathBuf> {
+        Ok(self.folder("debug")?.join("framestride"))
+    }
+
+    /// Builds the optimised `framestride` program, and returns its path.
     pub(crate) fn build_program(&self) -> anyhow::Result<PathBuf> {
         cmd!(self.shell, "cargo build --locked --release --package framestride-cli").run()?;
         Ok(self.target.join("release/framestride"))
