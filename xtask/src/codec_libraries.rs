@@ -17,9 +17,9 @@ pub(crate) struct Library {
 }
 
 enum BuildSystem {
-    /// Compiles with GCC, because dav1d then decodes about a tenth faster than with Zig. That is safe:
-    /// a static library binds to no version of glibc, and FFmpeg's `configure` fails if the library
-    /// calls a function that the wheel's older glibc lacks.
+    /// Compiles with GCC, because dav1d then decodes about a tenth faster than with Zig. That is
+    /// safe: a static library binds to no version of glibc, and FFmpeg's `configure` fails if the
+    /// library calls a function that the wheel's older glibc lacks.
     Meson,
     Configure,
     /// The options are `make`'s variables and target.
@@ -37,7 +37,8 @@ pub(crate) const LIBRARIES: [Library; 5] = [
     Library {
         package: "openh264",
         options: "STATIC_LDFLAGS=-lc++ HAVE_GTEST=No install-static",
-        // Its output buffers have the size of a raw picture. Encoded noise is larger, and overruns them.
+        // Its output buffers have the size of a raw picture. Encoded noise is larger, and overruns
+        // them.
         patch: Some([
             "codec/encoder/core/inc/wels_const.h",
             "COMPRESS_RATIO_THR (1.0f)",

@@ -70,8 +70,9 @@ fn main() -> ExitCode {
     })
 }
 
-/// Removes the variables in which `cargo run` describes this package. Some build scripts watch them,
-/// so a build that is started from here would otherwise redo one that was started from a shell.
+/// Removes the variables in which `cargo run` describes this package. Some build scripts watch
+/// them, so a build that is started from here would otherwise redo one that was started from a
+/// shell.
 fn forget_own_package() {
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();

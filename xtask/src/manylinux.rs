@@ -18,7 +18,8 @@ pub(crate) fn policy() -> String {
     format!("manylinux_{}", GLIBC.replace('.', "_"))
 }
 
-/// Writes scripts that run the Zig of `python` as compilers of C and of C++, and returns their paths.
+/// Writes scripts that run the Zig of `python` as compilers of C and of C++, and returns their
+/// paths.
 pub(crate) fn compilers(workspace: &Workspace, python: &Path) -> anyhow::Result<[PathBuf; 2]> {
     let shell = &workspace.shell;
     // Starting Python for each of FFmpeg's two thousand files would be slow.

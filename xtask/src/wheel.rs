@@ -35,7 +35,8 @@ pub(crate) fn build(workspace: &Workspace) -> anyhow::Result<PathBuf> {
 fn compile(workspace: &Workspace, python: &Path, ffmpeg: &Path) -> anyhow::Result<PathBuf> {
     let shell = &workspace.shell;
     let _variables = [
-        // This build and the one against the system's FFmpeg would overwrite each other's artifacts.
+        // This build and the one against the system's FFmpeg would overwrite each other's
+        // artifacts.
         shell.push_env("CARGO_TARGET_DIR", workspace.folder("manylinux/cargo")?),
         shell.push_env("PKG_CONFIG_PATH", ffmpeg.join("lib/pkgconfig")),
         // maturin looks here for the libraries that the wheel carries.

@@ -53,8 +53,8 @@ fn try_with(shell: &Shell, interpreter: &str, wheel: &Path) -> anyhow::Result<()
     cmd!(shell, "{interpreter} -m venv --clear new").run()?;
     let python = shell.current_dir().join("new/bin/python");
     let install = || cmd!(shell, "{python} -m pip install --quiet --disable-pip-version-check");
-    // Decoding is tried first, while the environment has only the wheel's declared dependencies. The
-    // package's tests follow, because no other build has the wheel's compiler and linker.
+    // Decoding is tried first, while the environment has only the wheel's declared dependencies.
+    // The package's tests follow, because no other build has the wheel's compiler and linker.
     for command in [
         install().arg(wheel),
         cmd!(shell, "{python} try_wheel.py"),

@@ -75,8 +75,8 @@ parameter!(Integers<isize>, "Integers", |object| {
         .map(Self)
 });
 
-/// Extracts a sequence of up to `most` items. A lazy sequence such as a `range` can have any length,
-/// and PyO3 would allocate room for all of it.
+/// Extracts a sequence of up to `most` items. A lazy sequence such as a `range` can have any
+/// length, and PyO3 would allocate room for all of it.
 pub(crate) fn at_most<'py, T>(most: usize, sequence: &Bound<'py, PyAny>) -> PyResult<Vec<T>>
 where
     T: for<'a> FromPyObject<'a, 'py>,

@@ -90,9 +90,9 @@ pub(crate) fn synchronize(py: Python<'_>, device: GivenDevice) -> PyResult<()> {
     without_gil(py, || device.0.synchronize())
 }
 
-/// Frees what is cached for reuse: pooled memory, FFT plans, kernels and scratch memory. Tensors stay
-/// valid. With no `device`, it does so on the CPU and on every GPU that this process has opened.
-/// `disk=True` also deletes the compiled kernels that are kept on disk.
+/// Frees what is cached for reuse: pooled memory, FFT plans, kernels and scratch memory. Tensors
+/// stay valid. With no `device`, it does so on the CPU and on every GPU that this process has
+/// opened. `disk=True` also deletes the compiled kernels that are kept on disk.
 #[pyfunction]
 #[pyo3(signature = (device = None, *, disk = false))]
 pub(crate) fn release_memory(

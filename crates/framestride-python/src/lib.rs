@@ -1,7 +1,7 @@
 //! The native half of the `framestride` Python package. `docs/python.md` is the guide.
 //!
-//! `cargo xtask interface` generates `_native.pyi` from the signatures and doc comments here. A type
-//! in quotes, as in `signature = (x) -> "Tensor"`, is a Python annotation for that stub.
+//! `cargo xtask interface` generates `_native.pyi` from the signatures and doc comments here. A
+//! type in quotes, as in `signature = (x) -> "Tensor"`, is a Python annotation for that stub.
 
 mod arguments;
 mod calls;
@@ -25,8 +25,8 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 
-// Fork safety relies on the GIL: a thread that holds one of this crate's locks also holds the GIL, so
-// no lock is held when another thread forks. For the same reason nothing here uses `intern!` or
+// Fork safety relies on the GIL: a thread that holds one of this crate's locks also holds the GIL,
+// so no lock is held when another thread forks. For the same reason nothing here uses `intern!` or
 // `PyOnceLock`, which wait for the GIL while they are locked.
 #[pymodule(gil_used = true)]
 mod _native {

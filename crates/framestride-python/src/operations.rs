@@ -12,8 +12,8 @@ use crate::tensor::Tensor;
 pub(crate) type Object<'py> = Bound<'py, PyAny>;
 type Out<'py> = Option<GivenTensor<'py>>;
 
-/// Runs `work` without the GIL. With no `out`, it returns a new tensor. Otherwise it writes to `out`,
-/// and the result is the same Python object that the caller passed, as in NumPy.
+/// Runs `work` without the GIL. With no `out`, it returns a new tensor. Otherwise it writes to
+/// `out`, and the result is the same Python object that the caller passed, as in NumPy.
 pub(crate) fn produce<'py>(
     py: Python<'py>,
     out: Option<&GivenTensor<'py>>,
@@ -78,7 +78,8 @@ reductions! {
 
 /// The sums of an integer tensor as float32, and the number of elements in each sum.
 fn integer_sums(x: &Core, axes: Axes) -> Result<(Core, usize)> {
-    // Narrower integers cannot overflow their int64 sum, so uint8 frames need not be copied as floats.
+    // Narrower integers cannot overflow their int64 sum, so uint8 frames need not be copied as
+    // floats.
     let summed = in_dtype(x, if x.dtype() == DType::I64 { DType::F32 } else { x.dtype() })?;
     let totals = summed.sum(axes)?.cast(DType::F32)?;
     let count = x.layout().element_count().checked_div(totals.layout().element_count());

@@ -1,4 +1,5 @@
-//! The `framestride` program, which is linked into this library so that the wheel has the code once.
+//! The `framestride` program, which is linked into this library so that the wheel has the code
+//! once.
 
 use std::ffi::OsString;
 use std::path::PathBuf;

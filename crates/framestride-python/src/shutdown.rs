@@ -2,8 +2,8 @@
 //!
 //! Before version 3.14, Python ends a daemon thread with `pthread_exit` when it wants the GIL back
 //! during shutdown. That unwinds the stack, which aborts the process if it reaches Rust frames.
-//! PyO3 guards its own attempts to take the GIL, but any Python code may release it and take it again.
-//! So these calls park the thread forever instead, as Python 3.14 does itself.
+//! PyO3 guards its own attempts to take the GIL, but any Python code may release it and take it
+//! again. So these calls park the thread forever instead, as Python 3.14 does itself.
 
 use std::mem::{self, ManuallyDrop};
 use std::{ptr, thread};

@@ -1,7 +1,8 @@
 //! Feeding a parser with mutations of valid inputs.
 //!
 //! An ordinary test run tries a few hundred seeded mutations, which is quick and repeatable. With
-//! the feature `libfuzzer`, which `cargo xtask stress` turns on, the same tests are coverage-guided.
+//! the feature `libfuzzer`, which `cargo xtask stress` turns on, the same tests are
+//! coverage-guided.
 
 #[cfg(any(feature = "libfuzzer", clippy))]
 #[cfg_attr(not(feature = "libfuzzer"), expect(dead_code, reason = "it is only linted"))]

@@ -1,6 +1,7 @@
 //! Reads the interface of what has been built, for `cargo xtask interface`.
 //!
-//! It is a program of its own so that the other tasks need not wait for its dependencies to compile.
+//! It is a program of its own so that the other tasks need not wait for its dependencies to
+//! compile.
 
 mod crates;
 

@@ -948,8 +948,8 @@ def load_batch_list(
 ) -> tuple[list[Parts | Exception], str | None]: ...
 def load_safetensors(path: str | PathLike[str], device: object = None) -> dict[str, Tensor]:
     """
-    Reads the tensors of a .safetensors file. An entry of a dtype that framestride lacks is left out,
-    with a warning that names it.
+    Reads the tensors of a .safetensors file. An entry of a dtype that framestride lacks is left
+    out, with a warning that names it.
     """
 
 def matmul(a: TensorLike, b: TensorLike, out: TensorLike | None = None) -> Tensor:
@@ -1034,9 +1034,9 @@ def put(x: TensorLike, axis: SupportsIndex, positions: TensorLike, values: Tenso
 
 def release_memory(device: object = None, *, disk: bool = False) -> None:
     """
-    Frees what is cached for reuse: pooled memory, FFT plans, kernels and scratch memory. Tensors stay
-    valid. With no `device`, it does so on the CPU and on every GPU that this process has opened.
-    `disk=True` also deletes the compiled kernels that are kept on disk.
+    Frees what is cached for reuse: pooled memory, FFT plans, kernels and scratch memory. Tensors
+    stay valid. With no `device`, it does so on the CPU and on every GPU that this process has
+    opened. `disk=True` also deletes the compiled kernels that are kept on disk.
     """
 
 def run_program(arguments: Sequence[str], program: str | PathLike[str]) -> NoReturn:

@@ -36,7 +36,8 @@ struct Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        // The consumer may release the tensor while its work is still queued, on any of its streams.
+        // The consumer may release the tensor while its work is still queued, on any of its
+        // streams.
         if let Some(handles) = self.tensor.device().native_handles() {
             // It fails only in a forked child, which cannot use the GPU.
             drop(handles.take_back(self.tensor.buffer()));
@@ -54,7 +55,8 @@ struct Exported<Header> {
 unsafe extern "C" fn delete<Header>(header: *mut Header) {
     // SAFETY: `leak` boxed it, and DLPack calls the deleter once.
     let exported = unsafe { Box::from_raw(header.cast::<Exported<Header>>()) };
-    // The memory may itself be imported from a third library, which gets it back only under the GIL.
+    // The memory may itself be imported from a third library, which gets it back only under the
+    // GIL.
     Python::try_attach(|_| drop(exported));
 }
 

@@ -22,7 +22,8 @@ use crate::errors::OrRaise;
 use crate::shutdown;
 
 /// Keeps a producer's memory alive. It is a Python object, so it is dropped only under the GIL. A
-/// deleter that needs the GIL therefore never waits for it while one of the runtime's locks is held.
+/// deleter that needs the GIL therefore never waits for it while one of the runtime's locks is
+/// held.
 #[pyclass(frozen, module = "framestride")]
 struct Loan(Managed);
 
@@ -67,7 +68,8 @@ pub(crate) fn import(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     let len = layout.span().end * dtype.size();
     let buffer = match queue.device().native_handles() {
         // SAFETY: the loan keeps the memory alive, and the producer has ordered its work before our
-        // queue. If the program keeps using the producer's tensor too, it must synchronise those uses.
+        // queue. If the program keeps using the producer's tensor too, it must synchronise those
+        // uses.
         Some(handles) => {
             let start = start.expose_provenance().get();
             let pointer = || std::ptr::with_exposed_provenance_mut(start);
@@ -82,7 +84,8 @@ pub(crate) fn import(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     if flags.contains(DlpackFlags::READ_ONLY) {
         buffer.make_read_only();
     }
-    // A replay would not create the array again, so a graph that is being recorded must not write it.
+    // A replay would not create the array again, so a graph that is being recorded must not write
+    // it.
     core_types::internal::note_export(&buffer).or_raise()?;
     Tensor::from_buffer(buffer, dtype, layout).or_raise()
 }
@@ -136,8 +139,8 @@ fn consume(capsule: &Bound<'_, PyCapsule>) -> PyResult<(DLTensor, DlpackFlags, P
     let [name, used] = if is_versioned { VERSIONED_NAMES } else { LEGACY_NAMES };
     let managed = (capsule.pointer_checked(Some(name)))
         .map_err(|_| PyBufferError::new_err("the capsule is not DLPack's, or is used already"))?;
-    // SAFETY: the name says which structure this is. Every version of the versioned structure starts
-    // with its version number.
+    // SAFETY: the name says which structure this is. Every version of the versioned structure
+    // starts with its version number.
     let (raw, flags, managed) = unsafe {
         if is_versioned {
             let DLPackVersion { major, .. } = managed.cast().read();

@@ -56,8 +56,8 @@ pub(crate) fn synchronize_with_owner(object: &Bound<'_, PyAny>, tensor: &Tensor)
     }
     let is_pytorch = object.get_type().module()?.to_str()?.split('.').next() == Some("torch");
     match pytorch::current_stream(py, queue.device().info().ordinal())?.filter(|_| is_pytorch) {
-        // SAFETY: PyTorch has just returned this stream.
         Some(stream) => {
+            // SAFETY: PyTorch has just returned this stream.
             without_gil(py, || unrecorded(|| unsafe { make_stream_wait(tensor, raw(stream)) }))
         }
         None => without_gil(py, || unrecorded(|| queue.synchronize())),

@@ -80,8 +80,8 @@ pub(crate) fn unpickle_tensor(
     })
 }
 
-/// Reads the tensors of a .safetensors file. An entry of a dtype that framestride lacks is left out,
-/// with a warning that names it.
+/// Reads the tensors of a .safetensors file. An entry of a dtype that framestride lacks is left
+/// out, with a warning that names it.
 #[pyfunction]
 #[pyo3(signature = (path, device = None))]
 pub(crate) fn load_safetensors(

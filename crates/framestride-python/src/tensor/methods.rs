@@ -18,7 +18,8 @@ use crate::{dlpack, elementwise, indexing};
 
 type This<'py> = Bound<'py, Tensor>;
 
-/// As in NumPy, the source may share memory with the destination, and have more leading axes of size 1.
+/// As in NumPy, the source may share memory with the destination, and have more leading axes of
+/// size 1.
 fn assign(source: &Core, destination: &Core) -> core_tensor::Result<()> {
     let mut source = source.clone();
     while source.shape().len() > destination.shape().len() && source.shape()[0] == 1 {
@@ -78,7 +79,8 @@ fn variadic_integers(arguments: &Bound<'_, PyTuple>) -> PyResult<Vec<isize>> {
     list.extract().map(|Integers(values)| values)
 }
 
-/// Generates the whole `#[pymethods]` block, because PyO3 allows only one and expands no macro in it.
+/// Generates the whole `#[pymethods]` block, because PyO3 allows only one and expands no macro in
+/// it.
 macro_rules! methods {
     (
         $class:ident;

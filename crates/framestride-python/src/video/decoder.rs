@@ -190,7 +190,8 @@ impl Stream {
     }
 }
 
-/// What to read from a file: a selection of video frames, or an image and whether to keep its alpha.
+/// What to read from a file: a selection of video frames, or an image and whether to keep its
+/// alpha.
 #[derive(FromPyObject)]
 pub(crate) enum Wanted {
     Frames(Py<Selection>),

@@ -110,7 +110,8 @@ impl Encoding {
     }
 }
 
-/// Saturates, so that the option's own check refuses a number that is too large, and names the option.
+/// Saturates, so that the option's own check refuses a number that is too large, and names the
+/// option.
 pub(super) fn saturating_u32(count: Count) -> u32 {
     count.0.try_into().unwrap_or(u32::MAX)
 }
@@ -151,7 +152,8 @@ enum Open {
     Streams(Box<StreamWriter>),
 }
 
-/// A video stream's frame rate, or an audio stream's sample rate and channel count; and its encoding.
+/// A video stream's frame rate, or an audio stream's sample rate and channel count; and its
+/// encoding.
 #[derive(FromPyObject)]
 enum GivenStream {
     Video(f64, Py<Encoding>),
