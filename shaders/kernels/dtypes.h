@@ -1,6 +1,6 @@
 // Every dtype of up to four bytes as bits, which is how wide accesses and textures move it.
 //
-// A kernel names each of its operands, and the runtime defines for a name X: Held_X, LOAD_X,
+// A kernel names each of its operands, and the runtime defines for a name X: Value_X, LOAD_X,
 // STORE_X, DECODE_X, ENCODE_X, LOAD_FOUR_X and STORE_FOUR_X.
 
 FUNCTION i32 decode_bool(u32 bits) { return bits != 0u ? 1 : 0; }
@@ -17,6 +17,14 @@ FUNCTION u32 encode_i32(i32 value) { return u32(value); }
 #define encode_i8 encode_u8
 #define encode_i16 encode_u16
 #define encode_f32 float_bits
+
+// Declares a float whose operations are rounded one by one, and never rearranged or contracted with
+// those of the next. CUDA and HIP do neither, except that they contract products; see `multiply`.
+#ifdef VULKAN
+#define ROUNDED precise
+#else
+#define ROUNDED
+#endif
 
 FUNCTION ComplexF32 decode_cf16(u32 bits) {
     ComplexF32 value;
@@ -84,20 +92,3 @@ FUNCTION void store_four_of_4(address base, idx at, Four four) {
     { Four four = load(base, at); EACH_OF_FOUR values[(first) + part] = decode(four.lane[part]); }
 #define ENCODE_FOUR(store, encode, base, at, values, first) \
     { Four four; EACH_OF_FOUR four.lane[part] = encode(values[(first) + part]); store(base, at, four); }
-
-#ifdef CAST
-// From operand 1 to operand 0. A float SATURATES at the range of an integer, LOWEST to HIGHEST.
-FUNCTION Held_0 convert(Held_1 value) {
-#if TO_BOOL
-    // NaN is true, which an ordered comparison with `!=` would miss.
-    return value == Held_1(0) ? 0 : 1;
-#else
-#if SATURATES
-    if (isnan(value)) return Held_0(0);
-    if (value <= Held_1(LOWEST)) return LOWEST;
-    if (value >= Held_1(HIGHEST)) return HIGHEST;
-#endif
-    return Held_0(value);
-#endif
-}
-#endif

@@ -1,82 +1,77 @@
-// What the expressions of the element-wise operations are made of. They compute in `Value`, which
-// IS_INTEGER, IS_COMPLEX or is a float. APPLY(results, a, b, c) picks one of them by `operation`,
-// and stores it for each lane.
+// The functions that a printed element-wise expression calls, overloaded for each type that it may
+// compute in. `symbol.rs` in core-graph is what prints the calls.
+//
+// The Rust side defines EACH_INPUT(step), which applies a macro to the number of each input operand;
+// NUMBER_n, the value of operand n if it is a number; and COMPUTE, which sets `results` from the
+// `values_n` of each lane.
 
-#if IS_INTEGER
-// Unsigned arithmetic wraps in every language.
-FUNCTION Value add(Value a, Value b) { return Value(Unsigned(a) + Unsigned(b)); }
-FUNCTION Value subtract(Value a, Value b) { return Value(Unsigned(a) - Unsigned(b)); }
-FUNCTION Value multiply(Value a, Value b) { return Value(Unsigned(a) * Unsigned(b)); }
-FUNCTION Value negate(Value a) { return subtract(Value(0), a); }
-FUNCTION Value magnitude(Value a) { return a < 0 ? negate(a) : a; }
-FUNCTION Value divide(Value a, Value b) { return b == 0 ? Value(0) : b == -1 ? negate(a) : a / b; }
-FUNCTION Value rest_of(Value a, Value b) { return b == 0 ? Value(0) : subtract(a, multiply(divide(a, b), b)); }
-FUNCTION bool is_equal(Value a, Value b) { return a == b; }
-FUNCTION Value least(Value a, Value b) { return b < a ? b : a; }
-FUNCTION Value greatest(Value a, Value b) { return b > a ? b : a; }
-
-FUNCTION Value power(Value base, Value exponent) {
-    if (exponent < 0) return base == -1 && (exponent & 1) != 0 ? base : Value(magnitude(base) == 1 ? 1 : 0);
-    Value result = Value(1);
-    for (; exponent > 0; exponent >>= 1) {
-        if ((exponent & 1) != 0) result = multiply(result, base);
-        base = multiply(base, base);
+// A signed overflow is undefined in C, but unsigned arithmetic wraps in every language.
+#define INTEGER_FUNCTIONS(T, Unsigned) \
+    FUNCTION T add(T a, T b) { return T(Unsigned(a) + Unsigned(b)); } \
+    FUNCTION T subtract(T a, T b) { return T(Unsigned(a) - Unsigned(b)); } \
+    FUNCTION T multiply(T a, T b) { return T(Unsigned(a) * Unsigned(b)); } \
+    FUNCTION T negate(T a) { return subtract(T(0), a); } \
+    FUNCTION T magnitude(T a) { return a < 0 ? negate(a) : a; } \
+    FUNCTION T divide(T a, T b) { return b == 0 ? T(0) : b == -1 ? negate(a) : a / b; } \
+    FUNCTION T truncated_remainder(T a, T b) { return b == 0 ? T(0) : subtract(a, multiply(divide(a, b), b)); } \
+    FUNCTION T minimum(T a, T b) { return b < a ? b : a; } \
+    FUNCTION T maximum(T a, T b) { return b > a ? b : a; } \
+    FUNCTION T power(T base, T exponent) { \
+        if (exponent < 0) return base == -1 && (exponent & 1) != 0 ? base : T(magnitude(base) == 1 ? 1 : 0); \
+        T result = T(1); \
+        for (; exponent > 0; exponent >>= 1) { \
+            if ((exponent & 1) != 0) result = multiply(result, base); \
+            base = multiply(base, base); \
+        } \
+        return result; \
     }
-    return result;
-}
 
-#elif IS_COMPLEX
-FUNCTION Value complex_of(Real re, Real im) { Value z; z.re = re; z.im = im; return z; }
-FUNCTION Value add(Value a, Value b) { return complex_of(a.re + b.re, a.im + b.im); }
-FUNCTION Value subtract(Value a, Value b) { return complex_of(a.re - b.re, a.im - b.im); }
-FUNCTION Value negate(Value a) { return complex_of(-a.re, -a.im); }
-FUNCTION bool is_equal(Value a, Value b) { return a.re == b.re && a.im == b.im; }
-FUNCTION Value multiply(Value a, Value b) {
-    return complex_of(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re);
-}
+INTEGER_FUNCTIONS(i32, u32)
+INTEGER_FUNCTIONS(i64, u64)
 
-// Smith's method, which squares nothing and so does not overflow early.
-FUNCTION Value divide(Value a, Value b) {
-    if (b.re == 0 && b.im == 0) return complex_of(a.re / abs(b.re), a.im / abs(b.re));
-    if (abs(b.re) < abs(b.im)) {
-        a = complex_of(a.im, -a.re);
-        b = complex_of(b.im, -b.re);
-    }
-    Real ratio = b.im / b.re, scale = b.re + b.im * ratio;
-    return complex_of((a.re + a.im * ratio) / scale, (a.im - a.re * ratio) / scale);
-}
-
+// A product is rounded before the next step adds to it, so that fusing steps changes no value.
+// Compilers would otherwise contract the two into one instruction.
+#if defined(VULKAN)
+#define ROUNDED_PRODUCT(T, intrinsic) precise T product = a * b; return product;
+#elif defined(__clang__)
+#define ROUNDED_PRODUCT(T, intrinsic) _Pragma("clang fp contract(off)") return a * b;
 #else
-#define add(a, b) (a + b)
-#define subtract(a, b) (a - b)
-#define multiply(a, b) (a * b)
-#define divide(a, b) (a / b)
-#define negate(a) (-a)
-#define is_equal(a, b) (a == b)
-#define magnitude abs
-#define rest_of fmod_of
-#define power pow_of
-FUNCTION Value least(Value a, Value b) { return b < a || isnan(b) ? b : a; }
-FUNCTION Value greatest(Value a, Value b) { return b > a || isnan(b) ? b : a; }
+#define ROUNDED_PRODUCT(T, intrinsic) return intrinsic(a, b);
+#endif
+
+// Complex division is by Smith's method, which squares nothing and so does not overflow early. It
+// works on scalars because glslang never finishes with a precise value that depends on a structure
+// which is assigned from its own members.
+#define FLOAT_FUNCTIONS(T, Complex, intrinsic) \
+    FUNCTION T multiply(T a, T b) { ROUNDED_PRODUCT(T, intrinsic) } \
+    FUNCTION T minimum(T a, T b) { return b < a || isnan(b) ? b : a; } \
+    FUNCTION T maximum(T a, T b) { return b > a || isnan(b) ? b : a; } \
+    FUNCTION Complex make_complex(T re, T im) { Complex z; z.re = re; z.im = im; return z; } \
+    FUNCTION Complex add(Complex a, Complex b) { ROUNDED T re = a.re + b.re, im = a.im + b.im; return make_complex(re, im); } \
+    FUNCTION Complex negate(Complex a) { return make_complex(-a.re, -a.im); } \
+    FUNCTION Complex subtract(Complex a, Complex b) { return add(a, negate(b)); } \
+    FUNCTION bool is_equal(Complex a, Complex b) { return a.re == b.re && a.im == b.im; } \
+    FUNCTION Complex multiply(Complex a, Complex b) { \
+        ROUNDED T re = multiply(a.re, b.re) - multiply(a.im, b.im), im = multiply(a.re, b.im) + multiply(a.im, b.re); \
+        return make_complex(re, im); \
+    } \
+    FUNCTION Complex divide(Complex a, Complex b) { \
+        if (b.re == 0 && b.im == 0) return make_complex(a.re / abs(b.re), a.im / abs(b.re)); \
+        bool is_steep = abs(b.re) < abs(b.im); \
+        T top_re = is_steep ? a.im : a.re, top_im = is_steep ? -a.re : a.im; \
+        T bottom_re = is_steep ? b.im : b.re, bottom_im = is_steep ? -b.re : b.im; \
+        ROUNDED T ratio = bottom_im / bottom_re, scale = bottom_re + multiply(bottom_im, ratio); \
+        ROUNDED T re = (top_re + multiply(top_im, ratio)) / scale, im = (top_im - multiply(top_re, ratio)) / scale; \
+        return make_complex(re, im); \
+    }
+
+FLOAT_FUNCTIONS(f32, ComplexF32, __fmul_rn)
+#if USES_F64
+FLOAT_FUNCTIONS(f64, ComplexF64, __dmul_rn)
 #endif
 
 FUNCTION i32 truth(bool holds) { return holds ? 1 : 0; }
 
-// Declares the values of operand `n`, as its scalar.
-#define SCALARS(n) Held_##n values_##n[LANES]; EACH_LANE values_##n[lane] = SCALAR_##n;
-
-#if INPUTS == 1
-#define EACH_INPUT(step) step(1)
-#define COMPUTE(results) APPLY(results, values_1[lane], 0, 0)
-#elif INPUTS == 2
-#define EACH_INPUT(step) step(1) step(2)
-#define COMPUTE(results) APPLY(results, values_1[lane], values_2[lane], 0)
-#else
-#define EACH_INPUT(step) step(1) step(2) step(3)
-#define COMPUTE(results) APPLY(results, values_1[lane], values_2[lane], values_3[lane])
-#endif
-
-// What `args.flags` says of each operand.
-#define IS_SCALAR(n) ((args.flags & (1u << n)) != 0u)
-#define IS_PACKED(n) ((args.flags & (16u << n)) != 0u)
-#define REPEATS_LANE(n) ((args.flags & (256u << n)) != 0u)
+#define IS_NUMBER(n) ((args.map_number_operands & (1u << n)) != 0u)
+// Declares the values of operand `n`, and sets them to its number, which is zero for a tensor.
+#define DECLARE_VALUES(n) Value_##n values_##n[LANES]; EACH_LANE values_##n[lane] = NUMBER_##n;

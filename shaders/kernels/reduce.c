@@ -7,13 +7,6 @@
 // it SUMS_PRODUCTS, each element's factor lies that far from its output's place in the shifts.
 // The results of an output's pieces are neighbours.
 
-#define FINDS_LEAST ((args.flags & 1u) != 0u)
-#define READS_INDICES ((args.flags & 2u) != 0u)
-#define WRITES_VALUES ((args.flags & 4u) != 0u)
-#define WRITES_INDICES ((args.flags & 8u) != 0u)
-#define IS_ALONG_FIRST ((args.flags & 16u) != 0u)
-#define IS_PACKED ((args.flags & 32u) != 0u)
-
 SHARED Total totals[GROUP_SIZE_X];
 #if FINDS_INDEX
 // -1 for a thread that has seen nothing.
@@ -73,7 +66,7 @@ KERNEL {
 #if CAN_BE_PACKED
     // Where the elements are packed, a thread takes them in fours. Only the last piece can be short.
     if (IS_PACKED && first + along * PER_THREAD <= end) {
-        Held_1 values[PER_THREAD];
+        Value_1 values[PER_THREAD];
         UNROLL for (i32 turn = 0; turn < PER_THREAD; turn += 4) {
             LOAD_FOUR_1(args.source, at[0] + args.inner_start[0] + first + 4 * member + turn * along, values, turn)
         }
@@ -126,6 +119,6 @@ KERNEL {
 #if IS_FLOAT && !IS_EXTREME
     total /= Total(args.divisor);
 #endif
-    if (WRITES_VALUES) STORE_0(args.result, to, Held_0(total));
+    if (WRITES_VALUES) STORE_0(args.result, to, Value_0(total));
     if (WRITES_INDICES) store_i64(args.result_indices, to, i64(best_index));
 }

@@ -4,15 +4,13 @@
 // The walk is over the rows. It and `steps`, the strides within a row, have the source's side and
 // then the result's.
 
-#define IS_ALONG_FIRST ((args.flags & 1u) != 0u)
-#define IS_PACKED ((args.flags & 2u) != 0u)
 #define EACH_HELD UNROLL for (i32 turn = 0; turn < PER_THREAD; turn++)
 // A packed row is whole fours, which move in one access each.
 #define EACH_FOUR UNROLL for (i32 turn = 0; turn < PER_THREAD; turn += 4)
 #define ELEMENT(turn) (first + (turn) / 4 * 4 * along + (turn) % 4 * spread)
 #define IS_IN_ROW(turn) (ELEMENT(turn) < count)
 
-SHARED Held_0 partials[GROUP_SIZE_X];
+SHARED Value_0 partials[GROUP_SIZE_X];
 
 // Joins the `value` of each thread of a row, and gives all of them the outcome.
 #define JOIN_ROW(value, join) \
@@ -37,7 +35,7 @@ KERNEL {
     POSITIONS(at, 2, min(row, args.rows - 1), 0)
 
     // Minus infinity is never the greatest, and adds nothing to the sum.
-    Held_0 values[PER_THREAD], greatest = Held_0(float_from_bits(0xff800000u)), total = Held_0(0);
+    Value_0 values[PER_THREAD], greatest = Value_0(float_from_bits(0xff800000u)), total = Value_0(0);
     EACH_HELD values[turn] = greatest;
     if (IS_PACKED) {
         EACH_FOUR if (IS_IN_ROW(turn)) { LOAD_FOUR_0(args.source, at[0] + ELEMENT(turn), values, turn) }
@@ -53,7 +51,7 @@ KERNEL {
     BARRIER();
     JOIN_ROW(total, SUM)
 
-    Held_0 scale = Held_0(1) / total;
+    Value_0 scale = Value_0(1) / total;
     EACH_HELD values[turn] *= scale;
     if (IS_PACKED) {
         EACH_FOUR if (IS_IN_ROW(turn)) { STORE_FOUR_0(args.result, at[1] + ELEMENT(turn), values, turn) }

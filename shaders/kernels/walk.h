@@ -17,8 +17,8 @@
     } \
 }
 
-// Declares `at`, and sets it from the arguments `start`, `rank`, `sizes` and `strides`.
+// Declares `at`, and sets it from the argument `walk`.
 #define POSITIONS(at, sides, number, first_axis) \
     idx at[sides]; \
-    UNROLL for (i32 side = 0; side < sides; side++) at[side] = args.start[side]; \
-    WALK(at, sides, number, first_axis, args.rank, args.sizes, args.strides)
+    UNROLL for (i32 side = 0; side < sides; side++) at[side] = args.walk_start[side]; \
+    WALK(at, sides, number, first_axis, args.walk_rank, args.walk_sizes, args.walk_strides)

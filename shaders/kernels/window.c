@@ -7,14 +7,14 @@
 KERNEL {
     if (!IN_RANGE) return;
     POSITIONS(at, 6, GLOBAL_X, 0)
-    Held_0 total = Held_0(0);
+    Value_0 total = Value_0(0);
     bool is_first = true;
     for (idx channel = 0; channel < args.window[0]; channel++) {
         for (idx row = 0; row < args.window[1]; row++) {
             idx y = at[4] + row * args.dilation[0];
             for (idx column = 0; column < args.window[2]; column++) {
                 idx x = at[5] + column * args.dilation[1];
-                Held_0 value = Held_0(0);
+                Value_0 value = Value_0(0);
                 if (y >= 0 && y < args.image[0] && x >= 0 && x < args.image[1]) {
                     value = LOAD_0(args.source, at[1] + channel * args.steps[0] + y * args.steps[1] + x * args.steps[2]);
 #if MAXIMUM
@@ -32,7 +32,7 @@ KERNEL {
         }
     }
 #if AVERAGE
-    total /= Held_0(args.window[1] * args.window[2]);
+    total /= Value_0(args.window[1] * args.window[2]);
 #elif !MAXIMUM
     if (args.has_bias != 0u) total += LOAD_0(args.bias, at[3]);
 #endif

@@ -8,10 +8,10 @@
 KERNEL {
     if (!IN_RANGE) return;
     POSITIONS(at, 6, GLOBAL_X, 0)
-    Held_0 totals[STRIP];
-    EACH(below, STRIP) totals[below] = Held_0(0);
+    Value_0 totals[STRIP];
+    EACH(below, STRIP) totals[below] = Value_0(0);
 #if !MAXIMUM && !AVERAGE
-    Held_0 weights[SIDE * SIDE];
+    Value_0 weights[SIDE * SIDE];
     EACH(row, SIDE) EACH(column, SIDE) {
         weights[row * SIDE + column] = LOAD_0(args.weights, at[2] + row * args.weight_steps[0] + column * args.weight_steps[1]);
     }
@@ -22,9 +22,9 @@ KERNEL {
         // same window, so it cannot change a maximum.
         idx y = at[4] + line, x = at[5] + column;
         idx near_y = max(idx(0), min(y, args.image[0] - 1)), near_x = max(idx(0), min(x, args.image[1] - 1));
-        Held_0 value = LOAD_0(args.source, at[1] + near_y * args.steps[0] + near_x * args.steps[1]);
+        Value_0 value = LOAD_0(args.source, at[1] + near_y * args.steps[0] + near_x * args.steps[1]);
 #if !MAXIMUM
-        value = y == near_y && x == near_x ? value : Held_0(0);
+        value = y == near_y && x == near_x ? value : Value_0(0);
 #endif
         EACH(below, STRIP) {
             i32 row = line - below * ROW_STRIDE;
@@ -41,10 +41,10 @@ KERNEL {
     }
 
 #if AVERAGE
-    EACH(below, STRIP) totals[below] /= Held_0(SIDE * SIDE);
+    EACH(below, STRIP) totals[below] /= Value_0(SIDE * SIDE);
 #elif !MAXIMUM
     if (args.has_bias != 0u) {
-        Held_0 bias = LOAD_0(args.bias, at[3]);
+        Value_0 bias = LOAD_0(args.bias, at[3]);
         EACH(below, STRIP) totals[below] += bias;
     }
 #endif

@@ -4,9 +4,8 @@
 //! it, and the device crates put their language's prelude before it. It is for those crates alone,
 //! and may change in any release.
 //!
-//! ```
-//! assert!(framestride_shaders::ELEMENTWISE.contains("KERNEL"));
-//! ```
+//! The conformance cases test these kernels by running them, and `cargo xtask build-shaders`
+//! compiles them with each vendor's compiler.
 
 /// Defines the dialect in GLSL.
 pub const GLSL_PRELUDE: &str =
@@ -34,8 +33,8 @@ macro_rules! tensor_kernel {
     };
 }
 
-/// An element-wise operation or a copy, between any layouts.
-pub const ELEMENTWISE: &str = tensor_kernel!("maths.h", "operations.h", "elementwise.c");
+/// An element-wise expression or a copy, between any layouts.
+pub const MAP: &str = tensor_kernel!("maths.h", "operations.h", "map.c");
 
 /// A copy between layouts whose innermost axes differ.
 pub const TRANSPOSE: &str = tensor_kernel!("transpose.c");
@@ -46,11 +45,11 @@ pub const REDUCE: &str = tensor_kernel!("maths.h", "reduce.c");
 /// Softmax of rows that fit a work group's registers.
 pub const SOFTMAX: &str = tensor_kernel!("maths.h", "softmax.c");
 
-/// A product of matrices, or a convolution as one.
-pub const PRODUCT: &str = tensor_kernel!("product.h", "product.c");
+/// A matrix multiplication, or a convolution as one.
+pub const MATMUL: &str = tensor_kernel!("matmul.h", "matmul.c");
 
 /// The same on a GPU's matrix units.
-pub const PRODUCT_FRAGMENTS: &str = tensor_kernel!("product.h", "product_fragments.c");
+pub const MATMUL_FRAGMENTS: &str = tensor_kernel!("matmul.h", "matmul_fragments.c");
 
 /// Pooling, or a convolution with few outputs in each group.
 pub const WINDOW: &str = tensor_kernel!("window.c");
@@ -59,8 +58,8 @@ pub const WINDOW: &str = tensor_kernel!("window.c");
 pub const WINDOW_STRIP: &str = tensor_kernel!("window_strip.c");
 
 /// An element-wise operation on textures.
-pub const TEXTURE_ELEMENTWISE: &str =
-    tensor_kernel!("maths.h", "operations.h", "textures.glsl", "texture_elementwise.glsl");
+pub const TEXTURE_MAP: &str =
+    tensor_kernel!("maths.h", "operations.h", "textures.glsl", "texture_map.glsl");
 
 /// A copy to or from a texture.
 pub const TEXTURE_COPY: &str = tensor_kernel!("textures.glsl", "texture_copy.glsl");

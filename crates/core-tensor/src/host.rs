@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use core_graph::check_dtype;
 use core_types::{Element, Error, ReadGuard, Result, Scalar};
 
 use crate::Tensor;
-use crate::checks::check_dtype;
 
 /// A tensor's elements, borrowed in place. Nothing can write to them while this lives.
 #[derive(Debug)]

@@ -1,10 +1,10 @@
 //! Pictures of the `image` crate, as tensors of `[height, width, channels]`.
 
 use ::image::{ImageBuffer, Pixel};
+use core_graph::shape::check_rank;
 use core_types::{Element, Error, Layout, Result};
 
 use crate::Tensor;
-use crate::checks::check_rank;
 
 impl Tensor {
     /// A tensor of the CPU that takes over a picture's memory, as `[height, width, channels]`.

@@ -17,23 +17,18 @@
 
 mod checks;
 mod complex;
-mod copy;
 mod cpu;
 mod destination;
-mod elementwise;
 mod gpu;
 mod graph;
 mod host;
 #[cfg(feature = "image")]
 mod image;
-mod join;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod npy;
 mod number;
-mod pad;
-mod product;
-mod reduce;
+mod ops;
 #[cfg(feature = "safetensors")]
 mod safetensors;
 mod tensor;
@@ -41,25 +36,25 @@ mod texture;
 mod transfer;
 mod views;
 mod walk;
-mod window;
 
 pub use core_types::{
     Buffer, Complex, DType, Device, DimOrder, Element, Error, Layout, Limit, Queue, Result, Scalar,
     bf16, f16, num_threads, set_num_threads,
 };
-pub use elementwise::Operand;
 pub use graph::Graph;
 pub use host::Elements;
 #[cfg(feature = "ndarray")]
 pub use ndarray::{ArrayGuard, ArrayGuardMut};
 pub use number::Number;
-pub use pad::Padding;
-pub use reduce::Axes;
+pub use ops::conv::Conv2d;
+pub use ops::map::operand::Operand;
+pub use ops::pad::Padding;
+pub use ops::pool::Pool2d;
+pub use ops::reduce::Axes;
 #[cfg(feature = "safetensors")]
 pub use safetensors::{load_safetensors, load_safetensors_entries, save_safetensors};
 pub use tensor::Tensor;
 pub use texture::{Packing, Texture};
-pub use window::{Conv2d, Pool2d};
 
 /// What framestride's own crates build on. It is not part of the public interface.
 #[doc(hidden)]
@@ -67,11 +62,10 @@ pub mod internal {
     pub use crate::checks::{check_destination, origin, overlap};
     pub use crate::cpu::convert::converter;
     pub use crate::cpu::streaming::{CACHE_LINE, fence, prefetch};
-    pub use crate::elementwise::apply_elementwise;
-    pub use crate::elementwise::op::Op;
-    pub use crate::gpu::standard_kernels;
     pub use crate::npy::{load_npy_as_floats, npy_header};
-    pub use crate::product::trial::failed_trials;
+    pub use crate::ops::map::apply_elementwise;
+    pub use crate::ops::matmul::gpu::trial::failed_trials;
+    pub use crate::ops::standard_kernels;
     #[cfg(feature = "safetensors")]
     pub use crate::safetensors::safetensors_header;
 }

@@ -3,10 +3,11 @@
 use std::marker::PhantomData;
 
 use ::ndarray::{Array, ArrayViewD, ArrayViewMutD, Dimension, IxDyn, ShapeBuilder, StrideShape};
+use core_graph::check_dtype;
 use core_types::{Element, Error, Layout, ReadGuard, Result, WriteGuard};
 
 use crate::Tensor;
-use crate::checks::{check_destination, check_dtype};
+use crate::checks::check_destination;
 
 /// A tensor's elements, borrowed for `ndarray`. Nothing can write to them while this lives.
 #[derive(Debug)]

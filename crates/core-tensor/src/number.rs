@@ -1,9 +1,9 @@
 //! Single numbers, as operands.
 
+use core_graph::{Constant, DTypeSet, compute_dtype};
 use core_types::{Complex, DType, Error, Result};
 use half::{bf16, f16};
 
-use crate::checks::Takes;
 use crate::cpu::convert::converter;
 
 /// A number as an operand. It never changes the dtype of a result, and is made with `into`.
@@ -51,38 +51,17 @@ impl From<Complex<f32>> for Number {
     }
 }
 
-/// One element of a dtype.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Constant {
-    bits: u128,
-    pub(crate) dtype: DType,
+fn constant_of<T: bytemuck::NoUninit>(value: T, dtype: DType) -> Constant {
+    let mut constant = Constant::zero(dtype);
+    constant.bytes_mut().copy_from_slice(bytemuck::bytes_of(&value));
+    constant
 }
 
-impl Constant {
-    pub(crate) fn zero(dtype: DType) -> Self {
-        Self { bits: 0, dtype }
-    }
-
-    fn of<T: bytemuck::NoUninit>(value: T, dtype: DType) -> Self {
-        let mut constant = Self::zero(dtype);
-        constant.bytes_mut().copy_from_slice(bytemuck::bytes_of(&value));
-        constant
-    }
-
-    pub(crate) fn bytes(&self) -> &[u8] {
-        &bytemuck::bytes_of(&self.bits)[..self.dtype.size()]
-    }
-
-    fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::bytes_of_mut(&mut self.bits)[..self.dtype.size()]
-    }
-
-    /// Both dtypes are complex, or neither is.
-    pub(crate) fn cast(self, dtype: DType) -> Self {
-        let mut result = Self::zero(dtype);
-        converter(self.dtype, dtype)(self.bytes(), result.bytes_mut());
-        result
-    }
+/// Converts a constant as a tensor's elements are. Both dtypes are complex, or neither is.
+pub(crate) fn cast_constant(constant: Constant, dtype: DType) -> Constant {
+    let mut result = Constant::zero(dtype);
+    converter(constant.dtype, dtype)(constant.bytes(), result.bytes_mut());
+    result
 }
 
 impl Number {
@@ -99,7 +78,7 @@ impl Number {
 
     /// The number as an operand of arithmetic on tensors of `dtype`.
     pub(crate) fn for_arithmetic(self, operation: &'static str, dtype: DType) -> Result<Constant> {
-        self.in_dtype(operation, if dtype.real().is_float() { held(dtype) } else { dtype })
+        self.in_dtype(operation, if dtype.real().is_float() { compute_dtype(dtype) } else { dtype })
     }
 
     /// The number as what tensors of `dtype` are compared with. It is rounded as their elements were,
@@ -109,7 +88,7 @@ impl Number {
         if precise.dtype == dtype {
             return Ok(precise);
         }
-        let mut rounded = precise.cast(dtype).cast(precise.dtype);
+        let mut rounded = cast_constant(cast_constant(precise, dtype), precise.dtype);
         let parts = bytemuck::cast_slice_mut::<u8, f32>(rounded.bytes_mut());
         for (part, &exact) in parts.iter_mut().zip(bytemuck::cast_slice(precise.bytes())) {
             if *part == 0.0 || part.is_infinite() {
@@ -123,26 +102,26 @@ impl Number {
     pub(crate) fn in_dtype(self, operation: &'static str, dtype: DType) -> Result<Constant> {
         let refuse = |problem: String| Err(Error::invalid(operation, problem));
         let exact = match self.0 {
-            Kind::Bool(value) => Constant::of(value, DType::Bool),
-            Kind::Integer(value) => Constant::of(value, DType::I64),
-            Kind::Float(value) if dtype.real().is_float() => Constant::of(value, DType::F64),
+            Kind::Bool(value) => constant_of(value, DType::Bool),
+            Kind::Integer(value) => constant_of(value, DType::I64),
+            Kind::Float(value) if dtype.real().is_float() => constant_of(value, DType::F64),
             Kind::Complex(value) if dtype.is_complex() => {
-                return Ok(Constant::of(value, DType::ComplexF64).cast(dtype));
+                return Ok(cast_constant(constant_of(value, DType::ComplexF64), dtype));
             }
             Kind::Float(value) => {
-                let advice = Takes::Floats.advise_cast(dtype);
+                let advice = DTypeSet::Float.advise_cast(dtype);
                 return refuse(format!("{value:?} is a float, and the tensor is {dtype}{advice}"));
             }
             Kind::Complex(value) => {
-                let advice = Takes::Complex.advise_cast(dtype);
+                let advice = DTypeSet::Complex.advise_cast(dtype);
                 return refuse(format!("{value} is complex, and the tensor is {dtype}{advice}"));
             }
         };
         // The imaginary part is the zeros that follow.
-        let constant = Constant { dtype, ..exact.cast(dtype.real()) };
+        let constant = cast_constant(exact, dtype.real()).reinterpret(dtype);
         match self.0 {
             Kind::Integer(value)
-                if !dtype.real().is_float() && constant.cast(DType::I64).bits != exact.bits
+                if !dtype.real().is_float() && cast_constant(constant, DType::I64) != exact
                     || dtype.real() == DType::F16
                         && value.unsigned_abs() > f16::MAX.to_f64() as u64 =>
             {
@@ -150,15 +129,5 @@ impl Number {
             }
             _ => Ok(constant),
         }
-    }
-}
-
-/// The dtype in which every device computes with `dtype`.
-pub(crate) fn held(dtype: DType) -> DType {
-    match dtype {
-        DType::Bool | DType::U8 | DType::I8 | DType::U16 | DType::I16 => DType::I32,
-        DType::F16 | DType::BF16 => DType::F32,
-        DType::ComplexF16 => DType::ComplexF32,
-        wide => wide,
     }
 }

@@ -92,7 +92,11 @@ pub mod internal {
     pub use crate::runtime::cpu::routine::Bytes;
     pub use crate::runtime::graph::capture::{note_export, unrecorded};
     pub use crate::runtime::graph::replay::Replay;
+    pub use crate::runtime::graph::trace::{Trace, TracedBlock, TracedOperand, is_tracing, traced};
     pub use crate::runtime::kernel::pack::encode_kernel_pack;
+    pub use crate::runtime::kernel::parameters::{
+        ArgumentList, Input, KernelParameter, Numbered, Output, field_name,
+    };
     pub use crate::runtime::kernel::{KernelSpec, needs_wide_indices};
     pub use crate::runtime::open_devices::OpenDevices;
 }

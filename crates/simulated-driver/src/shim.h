@@ -76,6 +76,9 @@ MATHS(ceil, ceil, ONE, a) MATHS(sqrt, sqrt, ONE, a) MATHS(exp, exp, ONE, a) MATH
 MATHS(sin, sin, ONE, a) MATHS(cos, cos, ONE, a) MATHS(tanh, tanh, ONE, a) MATHS(erf, erf, ONE, a)
 MATHS(trunc, trunc, ONE, a) MATHS(pow, pow, TWO, a, b) MATHS(fmod, fmod, TWO, a, b)
 MATHS(atan2, atan2, TWO, a, b) MATHS(hypot, hypot, TWO, a, b)
+// CUDA never contracts these with an addition. The empty statement hides the product from g++.
+static inline float __fmul_rn(float a, float b) { float product = a * b; asm("" : "+g"(product)); return product; }
+static inline double __dmul_rn(double a, double b) { double product = a * b; asm("" : "+g"(product)); return product; }
 static inline int abs(int a) { return a < 0 ? -a : a; }
 static inline bool isnan(double a) { return a != a; }
 static inline bool isinf(double a) { return __builtin_isinf(a); }

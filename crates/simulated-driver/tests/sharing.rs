@@ -82,16 +82,21 @@ fn with_a_pack_nothing_is_compiled_and_no_compiler_is_needed() {
     let parent = Parent::of(|word| {
         if word == "write" {
             let kernels = core_tensor::internal::standard_kernels();
-            let kernel =
-                kernels.iter().find(|kernel| kernel.name.contains("each_cast_f32_u8")).unwrap();
+            let casts = ["each_cast_f32_u8", "each_cast_u8_f32"]
+                .map(|name| kernels.iter().find(|kernel| kernel.name.contains(name)).unwrap());
             let targets = [
                 (cuda_adapter::internal::target(13, [7, 5]), cuda_adapter::internal::compiler()),
                 (hip_fft::internal::target("gfx908"), hip_fft::internal::compiler()),
             ];
             let entries = targets.map(|(target, rtc)| {
-                (target.pack_key(kernel), target.compile(rtc.unwrap(), kernel, &[]).unwrap().binary)
+                let rtc = rtc.unwrap();
+                casts.map(|cast| {
+                    (target.pack_key(cast), target.compile(rtc, cast, &[]).unwrap().binary)
+                })
             });
-            let unfit = entries.clone().map(|(key, _)| (key, b"from a later compiler".to_vec()));
+            let entries = entries.concat();
+            let spoil = |(key, _): &(String, _)| (key.clone(), b"from a later compiler".to_vec());
+            let unfit = Vec::from_iter(entries.iter().map(spoil));
             fs::write("unfit.pack", encode_kernel_pack(&unfit)).unwrap();
             // SAFETY: the simulated driver refuses these binaries.
             unsafe { core_types::load_kernel_pack("unfit.pack") }.unwrap();
@@ -105,6 +110,14 @@ fn with_a_pack_nothing_is_compiled_and_no_compiler_is_needed() {
         unsafe { core_types::load_kernel_pack("kernels.pack") }.unwrap();
         cast_on(&gpu).unwrap();
         assert_eq!((gpu.kernel_stats().compiled, gpu.kernel_stats().read_from_pack), (0, 1));
+
+        // A fused kernel would need a compiler, so the graph keeps its two steps.
+        let bytes =
+            |values: &[u8]| Tensor::from_slice(values, &[2], &gpu.queue().unwrap()).unwrap();
+        let there_and_back = |x: &[Tensor]| Ok(vec![x[0].cast(DType::F32)?.cast(DType::U8)?]);
+        let mut graph = core_tensor::Graph::record(&[bytes(&[0, 0])], there_and_back).unwrap();
+        assert_eq!(graph.run(&[bytes(&[3, 200])]).unwrap()[0].to_vec::<u8>().unwrap(), [3, 200]);
+        assert_eq!(graph.command_count(), 2);
     });
     parent.run("write", &[]).unwrap();
     let no_compilers = [("FRAMESTRIDE_NVRTC", "/nowhere"), ("FRAMESTRIDE_HIPRTC", "/nowhere")];

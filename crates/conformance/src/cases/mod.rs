@@ -53,6 +53,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         tensors::products::CASES,
         tensors::textures::CASES,
         tensors::graphs::CASES,
+        tensors::fusion::CASES,
     ];
     of_the_runtime
         .into_iter()

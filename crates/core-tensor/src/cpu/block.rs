@@ -220,9 +220,3 @@ unsafe fn scatter<Word: Copy>(first: *mut Word, block: Block, from: &[Word]) {
         }
     }
 }
-
-/// Cuts scratch into equal blocks.
-pub(crate) fn blocks<const COUNT: usize>(scratch: &mut [u8]) -> [&mut [u8]; COUNT] {
-    let mut parts = scratch.chunks_exact_mut(scratch.len() / COUNT);
-    std::array::from_fn(|_| parts.next().expect("the scratch has room for them"))
-}

@@ -7,17 +7,15 @@ pub(crate) mod streaming;
 
 use std::ops::Range;
 
-use core_types::internal::{FirstUse, for_each, try_for_each};
-use core_types::{Result, num_threads};
+use core_types::Result;
+use core_types::internal::{FirstUse, for_each, split_work, try_for_each};
 
 /// Enough for a thread to be worth waking.
 pub(crate) const TASK_ELEMENTS: usize = 1 << 16;
 
-/// Cuts `count` items of about `cost` elements into a few runs for each thread.
+/// Cuts `count` items of about `cost` elements into a few ranges for each thread.
 fn tasks(count: usize, cost: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
-    let shares = if num_threads() == 1 { 1 } else { num_threads().saturating_mul(8) };
-    let size = count.div_ceil(shares).max(TASK_ELEMENTS.div_ceil(cost.max(1)));
-    (0..count).step_by(size).map(move |start| start..count.min(start + size))
+    split_work(count, TASK_ELEMENTS.div_ceil(cost.max(1)), 1)
 }
 
 /// Shares `count` items of about `cost` elements among the threads.

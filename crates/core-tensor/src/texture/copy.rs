@@ -1,13 +1,12 @@
 //! Copies to, from and between textures.
 
-use core_types::internal::KernelSpec;
-use core_types::{Argument, Buffer, DType, KernelSource, Launch, ParameterType, Result};
+use core_types::internal::{Input, KernelParameter, KernelSpec, Output};
+use core_types::{Buffer, DType, KernelSource, Launch, Result, kernel_arguments};
 
 use super::{Packing, Texture, on_texels};
 use crate::Tensor;
 use crate::checks::check_destination;
-use crate::copy::kernel::integer_of_same_size;
-use crate::gpu::{self, Indexing, WalkArguments};
+use crate::gpu::{self, Indexing, WalkArguments, integer_of_same_size};
 use crate::walk::{Axis, Walk, broadcast_stride};
 
 impl Tensor {
@@ -90,6 +89,23 @@ enum Other<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Spec(Direction, DType, Indexing);
 
+kernel_arguments! {
+    /// Each array is for x, y and z.
+    struct Arguments<'a>(indexing: Indexing) {
+        result: Output<'a>,
+        source: Input<'a>,
+        extent: [isize; 3],
+        /// 1 along the packed axis of the texture whose texels the threads have.
+        own: [isize; 3],
+        /// The same for the other operand, if that is a texture.
+        other: [isize; 3],
+        /// The strides of the other operand, if that is a tensor.
+        steps: [isize; 3],
+        /// Over the images of the batch.
+        walk: WalkArguments = (indexing, 1),
+    }
+}
+
 impl KernelSpec for Spec {
     fn source(&self) -> KernelSource {
         let Self(direction, dtype, indexing) = *self;
@@ -97,14 +113,8 @@ impl KernelSpec for Spec {
         let source =
             on_texels(indexing.source(&name, framestride_shaders::TEXTURE_COPY, &[dtype]), dtype)
                 .define("FROM_TEXTURE", u8::from(direction != Direction::Pack))
-                .define("TO_TEXTURE", u8::from(direction != Direction::Unpack))
-                .parameter("result", ParameterType::Output)
-                .parameter("source", ParameterType::Input);
-        indexing.declare_walk(
-            gpu::declare_arrays(source, 3, &["extent", "own", "other", "steps"]),
-            "",
-            1,
-        )
+                .define("TO_TEXTURE", u8::from(direction != Direction::Unpack));
+        Arguments::declare(source, "", indexing)
     }
 }
 
@@ -131,19 +141,18 @@ fn copy(direction: Direction, own: &Texture, other: Other<'_>) -> Result<()> {
     let buffers =
         if direction == Direction::Unpack { [buffer, &own.image] } else { [&own.image, buffer] };
     let along = |packing: Packing| [0, 1, 2].map(|axis| isize::from(axis == packing.axis()));
-    let arrays = [
-        own.sizes().map(|size| size as isize),
-        along(own.packing),
-        along(packing),
-        [0, 1, 2].map(stride),
-    ];
-    let walk_arguments = WalkArguments::new(&walk, indexing);
-    let arguments: gpu::Arguments<'_> = (buffers.map(Argument::from).into_iter())
-        .chain(arrays.iter().map(|array| Argument::Indices(array)))
-        .chain(walk_arguments.list())
-        .collect();
+    let arguments = Arguments {
+        result: Output(buffers[0]),
+        source: Input(buffers[1]),
+        extent: own.sizes().map(|size| size as isize),
+        own: along(own.packing),
+        other: along(packing),
+        steps: [0, 1, 2].map(stride),
+        walk: WalkArguments::new(&walk, indexing),
+    };
     // SAFETY: the kernel visits only the texels and the tensor's positions, and one thread stores each.
-    unsafe { buffers[0].queue().launch(&kernel, &Launch::new(&own.extent()), &arguments) }.map(drop)
+    unsafe { buffers[0].queue().launch(&kernel, &Launch::new(&own.extent()), &arguments.list()) }
+        .map(drop)
 }
 
 pub(super) fn standard() -> Vec<KernelSource> {

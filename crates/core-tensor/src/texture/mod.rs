@@ -1,14 +1,15 @@
 //! Tensors in three-dimensional textures, four elements to a texel.
 
 mod copy;
-mod elementwise;
+mod map;
 
 use std::fmt;
 
+use core_graph::Shape;
 use core_types::internal::ImageShape;
 use core_types::{Buffer, DType, Device, Error, KernelSource, Queue, Result};
 
-use crate::checks::{Description, Shape};
+use crate::checks::Description;
 
 /// Which axis of `[.., channels, height, width]` has four neighbours in each texel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -160,5 +161,5 @@ fn on_texels(mut source: KernelSource, dtype: DType) -> KernelSource {
 
 /// The specialisations that are compiled ahead of time, for Vulkan alone.
 pub(crate) fn standard() -> Vec<KernelSource> {
-    [copy::standard(), elementwise::standard()].concat()
+    [copy::standard(), map::standard()].concat()
 }

@@ -142,19 +142,16 @@ fn a_long_launch_is_spread_over_submissions() {
 fn a_long_graph_is_spread_over_submissions_of_which_the_last_completes_it() {
     let Some((spy, queue)) = watched_queue(limit_work(TEN_GROUPS)) else { return };
     let (kernel, values) = (adder(&queue, 1), zeros(&queue, 3 * 64));
-    let (replay, ()) = Replay::record(&queue, slice::from_ref(&values), || {
-        (0..10).try_for_each(|_| add(&kernel, &values, &[1.0]).map(drop))?;
-        Ok::<_, Error>(((), vec![values.clone()]))
-    })
-    .unwrap();
-    // Recording also ran the launches, and the last of them would still wait in a batch.
-    assert_eq!(read::<f32>(&values), [10.0; 3 * 64]);
+    let ten_launches = || (0..10).try_for_each(|_| add(&kernel, &values, &[1.0]).map(drop));
+    let replay = Replay::record(&queue, ten_launches).unwrap();
+    // Recording ran nothing. This read also submits the fill, which would still wait in a batch.
+    assert_eq!(read::<f32>(&values), [0.0; 3 * 64]);
     spy.take_calls();
     replay.run(&[]).unwrap().wait().unwrap();
     // Three launches of three groups fit in a submission.
     assert!(matches!(spy.take_submissions()[..], [None, None, None, Some(_)]));
     replay.run(&[]).unwrap();
-    assert_eq!(read::<f32>(&values), [30.0; 3 * 64]);
+    assert_eq!(read::<f32>(&values), [20.0; 3 * 64]);
 }
 
 #[test]

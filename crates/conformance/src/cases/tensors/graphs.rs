@@ -190,7 +190,9 @@ fn intermediates_share_memory_and_replays_allocate_nothing(fixture: &Fixture) ->
     let (queue, allocated) = counting_queue(fixture)?;
     let input = Tensor::full(&[1 << 16], 2, DType::I32, &queue)?;
     let mut graph = Graph::record(&[&input], |inputs| {
-        Ok(vec![(0..20).try_fold(inputs[0].clone(), |x, _| x.add(1))?.sum(..)?])
+        // The reductions keep the steps from being fused.
+        let step = |x: Tensor, _| x.sub(x.min(..)?)?.add(x.max(..)?)?.add(1);
+        Ok(vec![(0..20).try_fold(inputs[0].clone(), step)?.sum(..)?])
     })?;
     let (scratch, each) = (graph.scratch_bytes(), input.buffer().len());
     ensure!((each..3 * each).contains(&scratch), "20 steps of {each} bytes take {scratch}");

@@ -4,6 +4,7 @@ mod array;
 pub(super) mod casts;
 pub(super) mod elementwise;
 mod formulas;
+pub(super) mod fusion;
 pub(super) mod graphs;
 pub(super) mod joins;
 pub(super) mod layouts;

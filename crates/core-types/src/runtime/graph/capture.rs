@@ -1,8 +1,9 @@
-//! Logging the commands that one thread runs on one device, so that they can be replayed.
+//! Logging the work that one thread gives to one device, so that it can be replayed.
 //!
-//! The commands do run. What the host does meanwhile happens only once, so it may make constants,
-//! and may not look at anything that a replay would change.
+//! What the host does meanwhile happens only once. So it may make constants, but it may not look at
+//! anything that a replay would change.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -17,19 +18,29 @@ use crate::{Buffer, Device, Error, Kernel, MemoryKind, Result};
 
 thread_local!(static ACTIVE: RefCell<Option<Capture>> = const { RefCell::new(None) });
 
+/// What a capture does with the work that it logs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The work also runs, and a tensor operation is logged whole. See `trace.rs`.
+    Trace,
+    /// Nothing runs, and a tensor operation is logged as its commands. See `replay.rs`.
+    Replay,
+}
+
 pub(crate) struct Capture {
     device: Device,
+    purpose: Purpose,
     pub(crate) blocks: Vec<Tracked>,
-    /// A weak handle keeps each of these addresses from being used again.
+    /// Each block's position in `blocks`. Its weak handle there keeps the key from being reused.
     numbers: HashMap<*const Allocation, usize>,
     pub(crate) steps: Vec<Step>,
 }
 
 pub(crate) struct Tracked {
     pub(crate) allocation: Weak<Allocation>,
-    /// `None` for an intermediate, which a replay keeps elsewhere.
+    /// `None` for an intermediate, which a replay places in its arena.
     pub(crate) held: Option<Arc<Allocation>>,
-    /// What was allocated, if that was during the capture.
+    /// The range that was allocated, if the block was allocated during the capture.
     pub(crate) made: Option<Range<usize>>,
     is_constant: bool,
     is_read: bool,
@@ -44,7 +55,10 @@ pub(crate) struct Step {
 }
 
 /// A command without its operands.
+#[derive(Clone)]
 pub(crate) enum Action {
+    /// A tensor operation, as the crate that traced it described it.
+    Operation(Arc<dyn Any>),
     Host(Arc<Routine>),
     Copy,
     CopyRows(Rows),
@@ -90,6 +104,7 @@ impl Capture {
     /// Logs what `body` runs on `device`. Other threads cannot use `inputs` meanwhile.
     pub(crate) fn run<T>(
         device: &Device,
+        purpose: Purpose,
         inputs: &[Buffer],
         body: impl FnOnce() -> T,
     ) -> Result<(Self, T)> {
@@ -97,7 +112,7 @@ impl Capture {
             return Err(Error::invalid("record", "this thread is recording a graph already"));
         }
         let (blocks, numbers, steps) = Default::default();
-        let mut capture = Self { device: device.clone(), blocks, numbers, steps };
+        let mut capture = Self { device: device.clone(), purpose, blocks, numbers, steps };
         for access in inputs.iter().filter_map(|input| input.access(Mode::Write)) {
             access.allocation.reserve_for_thread(true);
             capture.track(access.allocation).1.varies = true;
@@ -229,8 +244,8 @@ pub fn note_export(buffer: &Buffer) -> Result<()> {
     note_host_access("record", buffer, Mode::Read)
 }
 
-/// Calls `submit`, and logs `command` if that succeeds.
-pub(crate) fn logging_command<T>(
+/// As [`logging`], for a command of a GPU.
+pub(crate) fn logging_command<T: Default>(
     operation: &'static str,
     device: &Device,
     (command, kernel): (&Command<'_>, Option<&Kernel>),
@@ -240,8 +255,8 @@ pub(crate) fn logging_command<T>(
     logging(operation, device, || Action::of(operation, command, kernel), accesses, submit)
 }
 
-/// Calls `run`, and logs `action` if that succeeds.
-pub(crate) fn logging<T>(
+/// Calls `run`, and logs `action` if that succeeds. For a replay it only logs.
+pub(crate) fn logging<T: Default>(
     operation: &'static str,
     device: &Device,
     action: impl FnOnce() -> Result<Option<Action>>,
@@ -252,9 +267,19 @@ pub(crate) fn logging<T>(
         action()?.map(|action| capture.admit(operation, action, accesses)).transpose()
     };
     let Some(step) = with_capture(device, admit).transpose()?.flatten() else { return run() };
-    unrecorded(run).inspect(|_| _ = with_capture(device, |capture| capture.steps.push(step)))
+    let outcome = match purpose(device) {
+        Some(Purpose::Replay) => T::default(),
+        _ => unrecorded(run)?,
+    };
+    with_capture(device, |capture| capture.steps.push(step));
+    Ok(outcome)
+}
+
+/// That of this thread's capture, if it has one on `device`.
+pub(crate) fn purpose(device: &Device) -> Option<Purpose> {
+    with_capture(device, |capture| capture.purpose)
 }
 
 pub(crate) fn is_capturing(device: &Device) -> bool {
-    with_capture(device, |_| ()).is_some()
+    purpose(device).is_some()
 }

@@ -3,3 +3,4 @@
 mod arena_plan;
 pub(crate) mod capture;
 pub(crate) mod replay;
+pub(crate) mod trace;

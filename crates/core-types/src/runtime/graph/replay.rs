@@ -11,7 +11,7 @@ use crate::hal::command::{Command, Dispatch, GraphStep, Region};
 use crate::host::process_id::process_id;
 use crate::runtime::cpu::routine::{Bytes, Routine};
 use crate::runtime::graph::arena_plan::{self, Intermediate};
-use crate::runtime::graph::capture::{self, Action, Capture};
+use crate::runtime::graph::capture::{self, Action, Capture, Purpose};
 use crate::runtime::guard;
 use crate::runtime::kernel::arguments::write_addresses;
 use crate::runtime::kernel::launch::images_among;
@@ -21,7 +21,7 @@ use crate::{Buffer, Error, Event, Kernel, Queue, Result};
 /// A sequence of commands that runs as one.
 pub struct Replay {
     queue: Queue,
-    /// All that the commands touch, each block once.
+    /// All the memory that the commands touch, with one entry for each block.
     memory: Vec<(Buffer, Mode)>,
     program: Program,
     commands: usize,
@@ -56,28 +56,25 @@ struct BoundStep {
 }
 
 impl Replay {
-    /// Runs `body`, and records this thread's commands on the device of `queue`. Replays leave their
-    /// results in the buffers that outlive `body`, whether it returns them or keeps them elsewhere.
-    /// The rest of what it allocates moves to an arena.
+    /// Records the commands that `body` gives to the device of `queue`, without running them.
+    /// Whatever `body` allocates and drops again moves to an arena. Replays use all other buffers
+    /// in place.
     ///
     /// # Errors
     /// Those of `body`; or if memory runs out, or the driver fails.
-    pub fn record<T, E: From<Error>>(
-        queue: &Queue,
-        inputs: &[Buffer],
-        body: impl FnOnce() -> Result<(T, Vec<Buffer>), E>,
-    ) -> Result<(Self, T), E> {
-        let (mut capture, outcome) = Capture::run(queue.device(), inputs, body)?;
-        let (value, outputs) = outcome?;
-        for output in &outputs {
-            queue.device().expect_same("record", output.device())?;
-            output.access(Mode::Write).inspect(|access| capture.keep(access.allocation));
-        }
+    pub fn record(queue: &Queue, body: impl FnOnce() -> Result<()>) -> Result<Self> {
+        let (mut capture, outcome) = Capture::run(queue.device(), Purpose::Replay, &[], body)?;
+        outcome?;
         capture.keep_survivors();
         let (steps, arena_bytes) = bind(&mut capture, queue)?;
         let (memory, commands) = (footprint(&steps), steps.len());
         let program = if queue.is_host() { for_host(steps) } else { for_device(queue, steps)? };
-        Ok((Self { queue: queue.clone(), memory, program, commands, arena_bytes }, value))
+        Ok(Self { queue: queue.clone(), memory, program, commands, arena_bytes })
+    }
+
+    /// How many kernels, copies and fills a replay runs.
+    pub fn command_count(&self) -> usize {
+        self.commands
     }
 
     /// The memory that the intermediates share.
@@ -219,6 +216,7 @@ fn for_device(queue: &Queue, mut steps: Vec<BoundStep>) -> Result<Program> {
         let region =
             |at: usize| -> Region<'_> { step.operands[at].0.region().expect("it is not empty") };
         let command = match step.action {
+            Action::Operation(_) => unreachable!("only a trace has whole operations"),
             Action::Host(_) => unreachable!("a GPU runs no routines"),
             Action::Copy => Command::Copy { source: region(0), destination: region(1) },
             Action::CopyRows(rows) => {
@@ -246,7 +244,7 @@ fn for_device(queue: &Queue, mut steps: Vec<BoundStep>) -> Result<Program> {
         };
         GraphStep { command, needs_barrier }
     });
-    // SAFETY: each command was valid when it ran, and its memory has moved to places of the same
+    // SAFETY: each command was checked when it was logged, and its memory has moved to places of the same
     // size and alignment. Submissions keep that memory and the kernels.
     let graph = unsafe { queue.device().backend().record(&commands.collect::<Vec<_>>())? };
     Ok(Program::Device(Arc::new(Recorded { graph, _kernels: kernels, process: process_id() })))

@@ -6,6 +6,7 @@ mod group_size;
 pub(crate) mod launch;
 pub(crate) mod launch_plan;
 pub(crate) mod pack;
+pub(crate) mod parameters;
 
 use std::hash::Hash;
 use std::sync::Arc;

@@ -1,0 +1,98 @@
+//! Programs: operations in the order in which they run, on views of numbered buffers.
+
+use std::ops::Range;
+
+use core_types::{DType, Layout};
+
+use crate::Op;
+
+/// A list of operations. Like eager code, they may write in place and through any view.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Program {
+    /// The memory that views refer to, by its position here.
+    pub buffers: Vec<Storage>,
+    /// The operations, in the order in which they run.
+    pub nodes: Vec<Node>,
+}
+
+/// Who can see a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// Only the program can, so a pass may remove it. Its contents do not last from run to run.
+    Intermediate {
+        /// Its size.
+        bytes: usize,
+    },
+    /// The caller can: it is an input, an output, a weight or a state.
+    External,
+    /// It is external, and shares memory with another of the program's buffers.
+    Aliased,
+}
+
+/// A tensor within a buffer. It has at least one element.
+#[derive(Clone, Debug, PartialEq)]
+pub struct View {
+    /// Its buffer's position in [`Program::buffers`].
+    pub buffer: usize,
+    /// The part of the buffer from its first element to its last.
+    pub bytes: Range<usize>,
+    /// The type of its elements.
+    pub dtype: DType,
+    /// Where its elements lie within `bytes`.
+    pub layout: Layout,
+}
+
+impl View {
+    /// Whether the two might share a byte.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.buffer == other.buffer
+            && self.bytes.start < other.bytes.end
+            && other.bytes.start < self.bytes.end
+    }
+
+    /// Whether each element of one, with broadcasting, is that same element of the other.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        // An axis of size 1 and a broadcast axis both repeat one element.
+        fn moving_axes(layout: &Layout) -> impl Iterator<Item = (usize, (&usize, &isize))> {
+            let from_last = layout.shape().iter().zip(layout.strides()).rev().enumerate();
+            from_last.filter(|&(_, (&size, &stride))| size > 1 && stride != 0)
+        }
+        (self.buffer, &self.bytes, self.dtype) == (other.buffer, &other.bytes, other.dtype)
+            && moving_axes(&self.layout).eq(moving_axes(&other.layout))
+    }
+}
+
+/// What a node does.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "nearly every node is an operation")]
+pub enum Action {
+    /// A primitive operation, which writes every element of its one output.
+    Op(Op),
+    /// Work that only the executor knows, by this number, such as a pass of an FFT. It may read
+    /// its outputs too, and leave parts of them as they are.
+    Custom(usize),
+}
+
+/// One step of a program.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    /// What it does.
+    pub action: Action,
+    /// What it reads.
+    pub inputs: Vec<View>,
+    /// What it writes.
+    pub outputs: Vec<View>,
+}
+
+impl Node {
+    /// Its inputs and its outputs.
+    pub fn operands(&self) -> impl Iterator<Item = &View> {
+        self.inputs.iter().chain(&self.outputs)
+    }
+
+    /// All that it may read.
+    pub(crate) fn reads(&self) -> impl Iterator<Item = &View> {
+        let is_custom = matches!(self.action, Action::Custom(_));
+        self.inputs.iter().chain(self.outputs.iter().filter(move |_| is_custom))
+    }
+}

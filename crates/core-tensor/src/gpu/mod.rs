@@ -1,0 +1,41 @@
+//! What the Rust sides of the GPU's kernels share.
+
+mod arguments;
+mod dtypes;
+mod indexing;
+
+use core_types::internal::KernelSpec;
+use core_types::{Device, Error, KernelSource, Result};
+
+pub(crate) use self::arguments::{NumberArgument, WalkArguments, bit_mask};
+pub(crate) use self::dtypes::{define_maths, integer_of_same_size, moves_fours};
+pub(crate) use self::indexing::Indexing;
+
+pub(crate) const GROUP_THREADS: usize = 256;
+
+/// Gives a kernel the usual work groups, of [`GROUP_THREADS`] along x.
+pub(crate) fn in_groups(source: KernelSource) -> KernelSource {
+    source.group_size([GROUP_THREADS as u32, 1, 1])
+}
+
+/// Refuses work that a driver would silently cut short: a result of so many `terms` that a thread
+/// needs more loop `iterations` than the driver runs.
+pub(crate) fn check_loops(
+    operation: &'static str,
+    device: &Device,
+    terms: usize,
+    iterations: usize,
+) -> Result<()> {
+    match device.limits().loop_iterations {
+        Some(most) if iterations >= most as usize => {
+            let feature =
+                format!("{terms} terms in one result: it ends loops after {most} iterations");
+            Err(Error::unsupported(operation, device, feature))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn sources<S: KernelSpec>(specs: impl IntoIterator<Item = S>) -> Vec<KernelSource> {
+    specs.into_iter().map(|spec| spec.source()).collect()
+}

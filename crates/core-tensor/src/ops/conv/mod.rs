@@ -1,0 +1,89 @@
+//! Convolution, on images of shape `[batch, channels, height, width]`.
+//!
+//! It is a matrix multiplication of the weights by the images' patches, unless that would be too
+//! thin. The kernels in `window` then compute each output directly.
+
+mod cpu;
+mod gpu;
+mod options;
+
+use core_graph::{Conv, Op};
+use core_types::Result;
+
+pub use self::options::Conv2d;
+use super::window::{Kind, Windows};
+use crate::{Tensor, ops};
+
+/// With fewer outputs in a group than this, a matrix multiplication would be mostly gathering.
+const FEWEST_ROWS: usize = 4;
+/// A longer sum than this is left to a matrix multiplication, which adds it up in parts and so stays
+/// accurate.
+const MOST_DIRECT_TERMS: usize = 512;
+
+impl Tensor {
+    /// Slides `weights`, of shape `[outputs, channels / groups, height, width]`, over these images of
+    /// floats, and adds a `bias` for each output. It computes what PyTorch's `conv2d` does.
+    ///
+    /// The result has the images' dim order. The CPU is fastest on channels-last images, with weights
+    /// in the dim order `[2, 3, 1, 0]`.
+    ///
+    /// # Errors
+    /// If the operands do not fit each other or the options, or memory runs out.
+    pub fn conv2d(&self, weights: &Self, bias: Option<&Self>, options: Conv2d) -> Result<Self> {
+        self.convolve(weights, bias, options, None)
+    }
+
+    /// As [`conv2d`](Self::conv2d), into `destination`.
+    ///
+    /// # Errors
+    /// Also if the destination is not what the result would be, or overlaps itself or an operand.
+    pub fn conv2d_into(
+        &self,
+        weights: &Self,
+        bias: Option<&Self>,
+        options: Conv2d,
+        destination: &Self,
+    ) -> Result<()> {
+        self.convolve(weights, bias, options, Some(destination)).map(drop)
+    }
+
+    fn convolve(
+        &self,
+        weights: &Self,
+        bias: Option<&Self>,
+        Conv2d { sliding, groups }: Conv2d,
+        destination: Option<&Self>,
+    ) -> Result<Self> {
+        let op = Op::Conv(Conv { sliding, groups });
+        match bias {
+            Some(bias) => ops::apply(&op, &[self, weights, bias], destination),
+            None => ops::apply(&op, &[self, weights], destination),
+        }
+    }
+}
+
+pub(super) fn run(
+    Conv { sliding, groups }: Conv,
+    given @ [images, weights]: [&Tensor; 2],
+    bias: Option<&Tensor>,
+    result: &Tensor,
+) -> Result<()> {
+    if images.layout().is_empty() {
+        let Some(bias) = bias else { return result.fill(0) };
+        return bias.unsqueeze(1)?.unsqueeze(1)?.expand(result.shape())?.copy_into(result);
+    }
+    let [image, window] = given.map(|tensor| [tensor.shape()[2], tensor.shape()[3]]);
+    let geometry = sliding.geometry("conv2d", image, window)?;
+    let windows = |[images, weights]: [&Tensor; 2]| {
+        Windows::new(Kind::Convolution, geometry, groups, result, images, Some(weights), bias)
+    };
+    let (outputs, terms) = (weights.shape()[0], weights.shape()[1..].iter().product::<usize>());
+    if outputs / groups < FEWEST_ROWS && terms <= MOST_DIRECT_TERMS {
+        windows(given)?.run_directly()
+    } else if result.device().is_cpu() {
+        cpu::convolve(&windows(given)?)
+    } else {
+        let arranged = gpu::arranged_for_matrix_units(given)?;
+        gpu::convolve(&windows(arranged.as_ref().map_or(given, |both| both.each_ref()))?)
+    }
+}

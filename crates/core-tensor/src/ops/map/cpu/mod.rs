@@ -1,0 +1,190 @@
+//! Maps on the CPU, one small block at a time.
+//!
+//! Each input's block is gathered into dense scratch unless it is dense already, and each step of
+//! the expression is then one vectorised loop over plain slices. So a function needs only one loop
+//! for all layouts, and the intermediates of a fused expression never leave the cache.
+
+mod blocks;
+mod bytecode;
+mod loops;
+mod scalars;
+
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use core_graph::Map;
+use core_types::Result;
+use core_types::internal::{Bytes, with_scratch};
+use smallvec::SmallVec;
+
+use self::blocks::{Blocks, PERIOD, one_period};
+use self::bytecode::{Bytecode, Instruction, Kernel, Slot};
+use crate::Tensor;
+use crate::cpu::block::{Block, Strided};
+use crate::cpu::streaming::CACHE_LINE;
+use crate::cpu::{try_in_parallel, with_word};
+use crate::walk::Walk;
+
+/// The size of a block when there is one loop, which has nothing to keep in the cache.
+const BLOCK_BYTES: usize = 32 << 10;
+/// The size of a block when there are several loops. Their registers must fit the first cache.
+const REGISTER_BYTES: usize = 8 << 10;
+/// Padding that keeps the blocks of scratch from competing for the same sets of the cache.
+const STAGGER_BYTES: usize = 5 * CACHE_LINE;
+
+/// The tensors are trimmed. The walk has positions in the result, and then in each input. An input
+/// shares no element with the result, unless it is the same view.
+pub(crate) fn run<const OPERANDS: usize>(
+    map: &Map,
+    walk: Walk<OPERANDS>,
+    inputs: &[Tensor],
+    result: &Tensor,
+) -> Result<()> {
+    let code = Bytecode::compile(map);
+    let block_bytes = if code.registers == 0 { BLOCK_BYTES } else { REGISTER_BYTES };
+    let blocks = Blocks::new(walk, block_bytes / code.widest_element);
+    let is_in_place = inputs.iter().any(|input| input.buffer().overlaps(result.buffer()));
+    let evaluator = Evaluator { code, blocks, is_in_place };
+
+    let tensors = [result].into_iter().chain(inputs);
+    let dtypes: SmallVec<[_; 8]> = tensors.clone().map(Tensor::dtype).collect();
+    let operands: SmallVec<[_; 4]> =
+        tensors.enumerate().map(|(operand, tensor)| (tensor.buffer(), operand == 0)).collect();
+    let routine = move |bytes: &[Bytes]| {
+        let tensors: SmallVec<[_; 4]> = bytes
+            .iter()
+            .zip(&dtypes)
+            .map(|(&bytes, &dtype)| Strided::new(bytes, dtype, dtype))
+            .collect();
+        let Evaluator { code, blocks, .. } = &evaluator;
+        try_in_parallel(blocks.count(), blocks.elements() * code.instructions.len(), |numbers| {
+            // SAFETY: the operands are leased, each block is one thread's, and the result overlaps
+            // an input only element for element.
+            unsafe { evaluator.evaluate(numbers, &tensors) }
+        })
+    };
+    result.queue().run_routine(map.name, &operands, routine).map(drop)
+}
+
+struct Evaluator<const OPERANDS: usize> {
+    code: Bytecode,
+    blocks: Blocks<OPERANDS>,
+    is_in_place: bool,
+}
+
+/// The elements in each slot. They are pointers because registers are written again and again.
+struct Slots {
+    tensors: [NonNull<[u8]>; Map::MAX_TENSORS],
+    numbers: SmallVec<[NonNull<[u8]>; 8]>,
+    results: SmallVec<[NonNull<[u8]>; 16]>,
+}
+
+impl Slots {
+    /// # Safety
+    /// Nothing writes these slots while the slices live.
+    #[inline]
+    unsafe fn get<'a>(&self, slots: [Slot; 3]) -> [&'a [u8]; 3] {
+        slots.map(|slot| {
+            let elements = match slot {
+                Slot::Tensor(number) => self.tensors[usize::from(number)],
+                Slot::Number(number) => self.numbers[usize::from(number)],
+                Slot::Result(number) => self.results[usize::from(number)],
+            };
+            // SAFETY: the caller's promise.
+            unsafe { elements.as_ref() }
+        })
+    }
+}
+
+impl<const OPERANDS: usize> Evaluator<OPERANDS> {
+    /// Computes some of the blocks. `tensors` has the result, and then each input.
+    ///
+    /// # Safety
+    /// The inputs are readable, and nothing else uses these blocks of the result. The result does
+    /// not overlap itself, nor an input unless `is_in_place`, and then only element for element.
+    unsafe fn evaluate(&self, numbers: Range<usize>, tensors: &[Strided]) -> Result<()> {
+        let Self { code, blocks, is_in_place } = self;
+        let (result, inputs) = (&tensors[0], &tensors[1..]);
+        let (last, earlier) = code.instructions.split_last().expect("there is an instruction");
+        let room = |elements: usize| (elements * code.widest_element).next_multiple_of(CACHE_LINE);
+        let period = blocks.elements().min(PERIOD);
+        let (block_room, number_room) = (room(blocks.elements()) + STAGGER_BYTES, room(period));
+        let block_scratch = (tensors.len() + code.registers) * block_room;
+
+        with_scratch(block_scratch + code.numbers.len() * number_room, |scratch| {
+            let (block_scratch, number_scratch) = scratch.split_at_mut(block_scratch);
+            let mut parts = block_scratch.chunks_exact_mut(block_room);
+            let result_scratch = parts.next().expect("the result has room");
+            // Each input's scratch, and the block that is in it. An input that repeats is gathered once.
+            let mut gathered: SmallVec<[_; 3]> =
+                parts.by_ref().take(inputs.len()).map(|scratch| (scratch, None::<Block>)).collect();
+            let registers: SmallVec<[_; 4]> = parts.map(NonNull::from).collect();
+            let repeated = code.numbers.iter().zip(number_scratch.chunks_exact_mut(number_room));
+            let mut slots = Slots {
+                tensors: [NonNull::from(&[][..]); _],
+                numbers: repeated.map(|(number, to)| repeat(number.bytes(), period, to)).collect(),
+                results: SmallVec::new(),
+            };
+
+            for number in numbers {
+                let block_of = blocks.at(number);
+                for (at, (input, (scratch, known))) in inputs.iter().zip(&mut gathered).enumerate()
+                {
+                    let block = one_period(block_of(at + 1));
+                    if known.replace(block) != Some(block) {
+                        // SAFETY: only this thread writes the block, and not before `last` is done.
+                        slots.tensors[at] = unsafe { input.read(block, scratch, &mut []) }.into();
+                    }
+                }
+                let block = block_of(0);
+                slots.results.clear();
+                for instruction in earlier {
+                    // SAFETY: the register holds none of the operands, nor any result that is still needed.
+                    let (operands, register) = unsafe {
+                        (
+                            slots.get(instruction.operands),
+                            &mut *registers[usize::from(instruction.register)].as_ptr(),
+                        )
+                    };
+                    let count = match instruction.kernel {
+                        // Converting an input that repeats gives a result that repeats.
+                        Kernel::Convert(_, size) => operands[0].len() / usize::from(size),
+                        Kernel::Function(_) => block.len(),
+                    };
+                    let results = &mut register[..count * usize::from(instruction.result_size)];
+                    execute(instruction, operands, results);
+                    slots.results.push(results.into());
+                }
+                // SAFETY: the block is this thread's, and is written last if it is also an input.
+                unsafe {
+                    result.write(block, [&mut *result_scratch, &mut []], *is_in_place, |results| {
+                        execute(last, slots.get(last.operands), results);
+                    });
+                }
+            }
+        })
+    }
+}
+
+/// Fills `results`. An operand that has fewer elements repeats.
+#[inline]
+fn execute(instruction: &Instruction, operands: [&[u8]; 3], results: &mut [u8]) {
+    match instruction.kernel {
+        Kernel::Function(function) => function(operands, results),
+        Kernel::Convert(convert, size) => {
+            let (from, to) = (usize::from(size), usize::from(instruction.result_size));
+            for piece in results.chunks_mut(operands[0].len() / from * to) {
+                convert(&operands[0][..piece.len() / to * from], piece);
+            }
+        }
+    }
+}
+
+/// Writes `count` copies of `element` at the start of `scratch`, and returns them.
+fn repeat(element: &[u8], count: usize, scratch: &mut [u8]) -> NonNull<[u8]> {
+    let copies = &mut scratch[..count * element.len()];
+    with_word!(element.len(), Word => {
+        bytemuck::cast_slice_mut::<u8, Word>(copies).fill(bytemuck::pod_read_unaligned(element))
+    });
+    copies.into()
+}

@@ -1,0 +1,70 @@
+//! The kernels of each [`Op`], and the two entry points that eager methods and programs share.
+//!
+//! Each family of operations is a folder with its methods, its routine for the CPU and its GPU
+//! kernels. The shape rules are in `core-graph`.
+
+pub(crate) mod conv;
+pub(crate) mod copy;
+mod join;
+pub(crate) mod map;
+pub(crate) mod matmul;
+pub(crate) mod pad;
+pub(crate) mod pool;
+pub(crate) mod reduce;
+mod window;
+
+use core_graph::Op;
+use core_types::{KernelSource, Result};
+use smallvec::SmallVec;
+
+use crate::destination::resolve;
+use crate::{Tensor, graph};
+
+/// Checks an operation and runs it, into `destination` or else into a new tensor. It has at least
+/// one input.
+pub(crate) fn apply(op: &Op, inputs: &[&Tensor], destination: Option<&Tensor>) -> Result<Tensor> {
+    let types: SmallVec<[_; 3]> = inputs.iter().map(|input| input.tensor_type()).collect();
+    let (shape, dtype) = op.infer(&types)?;
+    for input in &inputs[1..] {
+        inputs[0].device().expect_same(op.name(), input.device())?;
+    }
+    let result = match (op, destination) {
+        (Op::Map(_), _) => map::resolve(op.name(), destination, (&shape, dtype), inputs)?,
+        (Op::Matmul, None) => Tensor::empty(&shape, dtype, inputs[0].queue())?,
+        _ => resolve(op.name(), destination, (&shape, dtype), inputs)?,
+    };
+    run(op, inputs, &result)?;
+    Ok(result)
+}
+
+/// Runs an operation whose operands have passed their checks, and adds it to any graph that this
+/// thread is recording.
+pub(crate) fn run(op: &Op, inputs: &[&Tensor], result: &Tensor) -> Result<()> {
+    if result.layout().is_empty() {
+        return Ok(());
+    }
+    graph::tracing::note(op, inputs, result, || match op {
+        Op::Map(map) => map::run(map, inputs, result),
+        Op::Reduce(reduce) => reduce::run(*reduce, inputs[0], result),
+        Op::Softmax(axes) => reduce::softmax::run(*axes, inputs[0], result),
+        Op::Matmul => matmul::run(inputs[0], inputs[1], result),
+        Op::Conv(conv) => conv::run(*conv, [inputs[0], inputs[1]], inputs.get(2).copied(), result),
+        Op::Pool(pool) => pool::run(*pool, inputs[0], result),
+    })
+}
+
+/// The kernel specialisations that are compiled ahead of time for every GPU. Those that use images
+/// are for Vulkan alone.
+pub fn standard_kernels() -> Vec<KernelSource> {
+    [
+        map::gpu::standard(),
+        copy::gpu::standard(),
+        reduce::gpu::standard(),
+        reduce::gpu::softmax::standard(),
+        matmul::gpu::tiled::standard(),
+        window::gpu::standard(),
+        window::gpu::strips::standard(),
+        crate::texture::standard(),
+    ]
+    .concat()
+}

@@ -1,0 +1,232 @@
+//! Reductions on a GPU, in passes that each leave one partial result for thousands of elements.
+
+pub(crate) mod softmax;
+
+use core_graph::compute_dtype;
+use core_types::internal::{Input, KernelParameter, KernelSpec, Output};
+use core_types::{DType, KernelSource, Launch, Result, kernel_arguments, kernel_flags};
+
+use super::plan::{Kind, Plan};
+use crate::Tensor;
+use crate::gpu::{self, GROUP_THREADS, Indexing, WalkArguments};
+use crate::walk::{Axis, Walk};
+
+const PER_THREAD: usize = 32;
+/// This many threads read neighbours together.
+const COALESCED: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Family {
+    Sum,
+    Exponentials,
+    Products,
+    Extreme,
+    IndexOfExtreme,
+}
+
+impl Family {
+    fn is_extreme(self) -> bool {
+        matches!(self, Self::Extreme | Self::IndexOfExtreme)
+    }
+
+    fn total(self, from: DType) -> DType {
+        if self.is_extreme() || from.is_float() { compute_dtype(from) } else { DType::I64 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Reduce {
+    family: Family,
+    from: DType,
+    to: DType,
+    indexing: Indexing,
+}
+
+kernel_flags! {
+    struct Flags {
+        finds_least,
+        reads_indices,
+        writes_values,
+        writes_indices,
+        /// Neighbouring threads share an output, rather than take neighbouring outputs.
+        is_along_first,
+        /// An output's elements can be read four at a time.
+        is_packed,
+    }
+}
+
+kernel_arguments! {
+    struct Arguments<'a>(indexing: Indexing) {
+        flags: Flags,
+        /// How many threads share an output.
+        along: i32,
+        result: Output<'a>,
+        result_indices: Output<'a>,
+        source: Input<'a>,
+        source_indices: Input<'a>,
+        shifts: Input<'a>,
+        outputs: usize,
+        /// The elements of each output.
+        count: usize,
+        /// The partial results of each output.
+        pieces: usize,
+        divisor: usize,
+        /// Over the outputs.
+        walk: WalkArguments = (indexing, 3),
+        /// Over the elements of one output.
+        inner: WalkArguments = (indexing, 2),
+    }
+}
+
+impl KernelSpec for Reduce {
+    fn source(&self) -> KernelSource {
+        let Self { family, from, to, indexing } = *self;
+        let name = format!("reduce_{family:?}").to_lowercase();
+        let shifts = if family == Family::Products { from } else { compute_dtype(from) };
+        let source = indexing.source(&name, framestride_shaders::REDUCE, &[to, from, shifts]);
+        let source = gpu::define_maths(
+            gpu::in_groups(source),
+            (family == Family::Exponentials).then_some(from),
+        )
+        .define("Total", family.total(from))
+        .define("PER_THREAD", PER_THREAD)
+        .define("IS_FLOAT", u8::from(from.is_float()))
+        .define("IS_EXTREME", u8::from(family.is_extreme()))
+        .define("FINDS_INDEX", u8::from(family == Family::IndexOfExtreme))
+        .define("SUMS_PRODUCTS", u8::from(family == Family::Products))
+        .define("CAN_BE_PACKED", u8::from(from.size() <= 4))
+        .define("AT_ONCE", if from.size() < 4 { 16 } else { 8 })
+        .define("SUMS_EXPONENTIALS", u8::from(family == Family::Exponentials));
+        Arguments::declare(source, "", indexing)
+    }
+}
+
+/// What a pass reads or writes. At least one is there.
+struct Partials {
+    values: Option<Tensor>,
+    indices: Option<Tensor>,
+}
+
+/// The tensors are trimmed.
+pub(super) fn run(
+    mut plan: Plan,
+    source: &Tensor,
+    result: &Tensor,
+    mut shifts: Option<&Tensor>,
+) -> Result<()> {
+    let (kind, divisor, queue) = (plan.kind, plan.divisor(), result.queue());
+    let (nothing, outputs) = (queue.allocate(0)?, plan.outputs.count());
+    let (mut values, mut indices) = (source.clone(), None);
+    loop {
+        let family = match shifts {
+            _ if kind.gives_index() => Family::IndexOfExtreme,
+            _ if kind.is_extreme() => Family::Extreme,
+            Some(_) if kind == Kind::SumOfProducts => Family::Products,
+            Some(_) => Family::Exponentials,
+            None => Family::Sum,
+        };
+        let (count, is_along_first, from) =
+            (plan.elements.count(), plan.elements_are_denser(), values.dtype());
+        let along = threads_for_each_output(outputs, count, is_along_first);
+        let pieces = count.div_ceil(along * PER_THREAD);
+        let (mut walk, is_last) = (plan.outputs.clone(), pieces == 1);
+        let written = if is_last {
+            Partials {
+                values: (!kind.gives_index()).then(|| result.clone()),
+                indices: kind.gives_index().then(|| result.clone()),
+            }
+        } else {
+            number_densely(&mut walk, 1, pieces);
+            let scratch = |dtype| Tensor::empty(&[outputs, pieces], dtype, queue);
+            let indices = kind.gives_index().then(|| scratch(DType::I64)).transpose()?;
+            Partials { values: Some(scratch(family.total(from))?), indices }
+        };
+
+        let threads = [outputs.div_ceil(GROUP_THREADS / along) * pieces * GROUP_THREADS];
+        let rank = walk.axes.len().max(plan.elements.axes.len());
+        let largest = threads[0]
+            .max(divisor)
+            .max(count + along * PER_THREAD)
+            .max(source.layout().element_count());
+        let indexing = Indexing::new(rank, largest, [&values, result].into_iter().chain(shifts));
+        let to = written.values.as_ref().map_or(family.total(from), Tensor::dtype);
+        let kernel = queue.device().kernel(&Reduce { family, from, to, indexing })?;
+        let buffer = |tensor| Option::map_or(tensor, &nothing, Tensor::buffer);
+        let arguments = Arguments {
+            flags: Flags {
+                finds_least: matches!(kind, Kind::Min | Kind::ArgMin),
+                reads_indices: indices.is_some(),
+                writes_values: written.values.is_some(),
+                writes_indices: written.indices.is_some(),
+                is_along_first,
+                is_packed: is_along_first && is_packed(&plan, &values),
+            },
+            along: along as i32,
+            result: Output(buffer(written.values.as_ref())),
+            result_indices: Output(buffer(written.indices.as_ref())),
+            source: Input(values.buffer()),
+            source_indices: Input(buffer(indices.as_ref())),
+            shifts: Input(buffer(shifts)),
+            outputs,
+            count,
+            pieces,
+            divisor: if is_last { divisor } else { 1 },
+            walk: WalkArguments::new(&walk, indexing),
+            inner: WalkArguments::new(&plan.elements, indexing),
+        };
+        let launch = Launch::new(&threads).work_per_thread(64 * PER_THREAD);
+        // SAFETY: the kernel visits only the walks' positions, which lie in the buffers, and one
+        // thread stores each result.
+        unsafe { queue.launch(&kernel, &launch, &arguments.list()) }?;
+        if is_last {
+            return Ok(());
+        }
+        number_densely(&mut plan.outputs, 0, pieces);
+        plan.elements = Walk::new([Axis { size: pieces, strides: [1, 0] }], [0; 2]);
+        (values, indices, shifts) =
+            (written.values.expect("partials have values"), written.indices, None);
+    }
+}
+
+/// Whether each output's elements can be read four at a time.
+fn is_packed(Plan { outputs, elements, .. }: &Plan, source: &Tensor) -> bool {
+    let (start, steps) =
+        (outputs.start[0] + elements.start[0], outputs.axes.iter().map(|axis| axis.strides[0]));
+    matches!(elements.axes[..], [Axis { strides: [1, _], .. }])
+        && gpu::moves_fours(source.buffer().address(), source.dtype().size(), start, steps)
+}
+
+fn threads_for_each_output(outputs: usize, count: usize, is_along_first: bool) -> usize {
+    let needed = count.div_ceil(PER_THREAD).next_power_of_two();
+    if is_along_first {
+        needed.max(count.next_power_of_two().min(COALESCED)).min(GROUP_THREADS)
+    } else {
+        needed.min(GROUP_THREADS / outputs.next_power_of_two().min(COALESCED))
+    }
+}
+
+/// Makes a side count the walk's elements, in steps of `stride`.
+fn number_densely(walk: &mut Walk<3>, side: usize, mut stride: usize) {
+    walk.start[side] = 0;
+    for axis in &mut walk.axes {
+        axis.strides[side] = stride as isize;
+        stride *= axis.size;
+    }
+}
+
+pub(crate) fn standard() -> Vec<KernelSource> {
+    use DType::*;
+    use Family::*;
+    let usual = [
+        (Sum, F32, F32),
+        (Exponentials, F32, F32),
+        (IndexOfExtreme, F32, F32),
+        (Extreme, F32, F32),
+        (Products, F32, F32),
+        (Sum, U8, I64),
+        (Sum, I64, I64),
+    ];
+    let usual =
+        usual.map(|(family, from, to)| Reduce { family, from, to, indexing: Indexing::USUAL });
+    gpu::sources(usual.into_iter().chain([Reduce { indexing: Indexing::LARGEST, ..usual[2] }]))
+}
