@@ -1,7 +1,8 @@
-// Every dtype of up to four bytes as bits, which is how wide accesses and textures move it.
+// Converts each dtype of up to four bytes to and from its bits, which vectorised accesses and textures
+// move.
 //
-// A kernel names each of its operands, and the runtime defines for a name X: Value_X, LOAD_X,
-// STORE_X, DECODE_X, ENCODE_X, LOAD_FOUR_X and STORE_FOUR_X.
+// For each operand number X of a kernel, the Rust side defines Value_X, LOAD_X, STORE_X, DECODE_X,
+// ENCODE_X, LOAD_FOUR_X and STORE_FOUR_X.
 
 FUNCTION i32 decode_bool(u32 bits) { return bits != 0u ? 1 : 0; }
 FUNCTION i32 decode_u8(u32 bits) { return i32(bits); }
@@ -18,8 +19,9 @@ FUNCTION u32 encode_i32(i32 value) { return u32(value); }
 #define encode_i16 encode_u16
 #define encode_f32 float_bits
 
-// Declares a float whose operations are rounded one by one, and never rearranged or contracted with
-// those of the next. CUDA and HIP do neither, except that they contract products; see `multiply`.
+// Qualifies a float whose operations must each be rounded, and never reordered or fused with later
+// ones. CUDA and HIP need no qualifier: they only fuse a product into an addition, which `multiply`
+// prevents.
 #ifdef VULKAN
 #define ROUNDED precise
 #else
@@ -39,7 +41,8 @@ FUNCTION i32 load_bool(address base, idx at) { return decode_bool(load_bits8(bas
 FUNCTION ComplexF32 load_cf16(address base, idx at) { return decode_cf16(u32(load_i32(base, at))); }
 FUNCTION void store_cf16(address base, idx at, ComplexF32 value) { store_i32(base, at, i32(encode_cf16(value))); }
 
-// The bits of four neighbours, which move in one access. The first is at a multiple of their size.
+// The bits of four contiguous elements, for a vectorised access. The first is aligned to the size of
+// all four.
 struct Four { u32 lane[4]; };
 
 FUNCTION Four four_of(u32 a, u32 b, u32 c, u32 d) {
@@ -86,7 +89,7 @@ FUNCTION void store_four_of_4(address base, idx at, Four four) {
 #endif
 #define EACH_LANE UNROLL for (i32 lane = 0; lane < LANES; lane++)
 
-// Between memory and four of `values`, from number `first`.
+// Vectorised loads and stores of `values[first]` to `values[first + 3]`.
 #define EACH_OF_FOUR UNROLL for (i32 part = 0; part < 4; part++)
 #define DECODE_FOUR(load, decode, base, at, values, first) \
     { Four four = load(base, at); EACH_OF_FOUR values[(first) + part] = decode(four.lane[part]); }

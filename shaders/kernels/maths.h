@@ -18,7 +18,7 @@
 #endif
 #endif
 
-// CUDA's sine keeps an array in memory, so the standard kernels, which are of f32, have ours.
+// CUDA's own sine uses an array in local memory, which is slow. So f32 uses this sine on every device.
 #if USES_MATHS && (defined(VULKAN) || REAL_BITS == 32)
 #ifdef VULKAN
 #define TABLE const
@@ -31,16 +31,16 @@
 #define Bits u64
 #define bits_of doubleBitsToUint64
 #define from_bits uint64BitsToDouble
-#define EITHER(single, twice) twice
+#define BY_PRECISION(for_f32, for_f64) for_f64
 #else
 #define Bits u32
 #define bits_of(x) float_bits(x)
 #define from_bits(x) float_from_bits(x)
-#define EITHER(single, twice) single
+#define BY_PRECISION(for_f32, for_f64) for_f32
 #endif
-#define FRACTION_BITS EITHER(23, 52)
-#define BIAS EITHER(127, 1023)
-#define PI EITHER(3.14159265f, 3.141592653589793LF)
+#define FRACTION_BITS BY_PRECISION(23, 52)
+#define BIAS BY_PRECISION(127, 1023)
+#define PI BY_PRECISION(3.14159265f, 3.141592653589793LF)
 #define SIGN_BIT (Bits(1) << (REAL_BITS - 1))
 #undef NAN
 #define NAN from_bits(~SIGN_BIT)
@@ -64,9 +64,9 @@ FUNCTION u64 bits_of_two_over_pi(int first) {
     return (TWO_OVER_PI[first / 64] << (first % 64)) | (TWO_OVER_PI[first / 64 + 1] >> 1 >> (63 - first % 64));
 }
 
-// The sine of a finite magnitude and some quarter turns more. Whole turns of a large one are taken
-// off in integers, by Payne and Hanek's method, so it is right at any size.
-FUNCTION Real turned_sine(Real magnitude, int quarters) {
+// sin(magnitude + quarters * pi / 2), for a finite magnitude. A large argument is reduced in integer
+// arithmetic, by Payne and Hanek's method, so the result is accurate at any size.
+FUNCTION Real quadrant_sine(Real magnitude, int quarters) {
     Real rest = magnitude;
     if (REAL_BITS == 32 && magnitude <= 4096.0f) {
         // Cody and Waite's method. The first three parts of a quarter turn have 12 bits each, so
@@ -88,7 +88,7 @@ FUNCTION Real turned_sine(Real magnitude, int quarters) {
         rest = fraction * (PI * power_of_two(-65));
     }
     Real sine = 1, cosine = 1, square = rest * rest;
-    UNROLL for (int n = EITHER(10, 18); n > 0; n -= 2) {
+    UNROLL for (int n = BY_PRECISION(10, 18); n > 0; n -= 2) {
         sine = 1 - sine * square * (Real(1) / (n * (n + 1)));
         cosine = 1 - cosine * square * (Real(1) / (n * (n - 1)));
     }
@@ -96,18 +96,18 @@ FUNCTION Real turned_sine(Real magnitude, int quarters) {
     return (quarters & 2) == 0 ? value : -value;
 }
 
-FUNCTION Real sin_of(Real x) { return isnan(x) || isinf(x) ? NAN : with_sign_of(turned_sine(abs(x), 0), x); }
-FUNCTION Real cos_of(Real x) { return isnan(x) || isinf(x) ? NAN : turned_sine(abs(x), 1); }
+FUNCTION Real sin_of(Real x) { return isnan(x) || isinf(x) ? NAN : with_sign_of(quadrant_sine(abs(x), 0), x); }
+FUNCTION Real cos_of(Real x) { return isnan(x) || isinf(x) ? NAN : quadrant_sine(abs(x), 1); }
 #endif
 
 #if USES_MATHS && defined(VULKAN)
 #define INFINITY from_bits(Bits(2 * BIAS + 1) << FRACTION_BITS)
-// The high part ends in zeros, so that its product with an exponent is exact.
-const Real LN2_HIGH = EITHER(0.693359375, 6.93147180369123816490e-01LF);
-const Real LN2_LOW = EITHER(-2.12194440e-4, 1.90821492927058770002e-10LF);
-const Real LOG2_E = EITHER(1.44269504, 1.4426950408889634LF);
+// ln 2 in two parts. The high part's low bits are zero, so that its product with an exponent is exact.
+const Real LN2_HIGH = BY_PRECISION(0.693359375, 6.93147180369123816490e-01LF);
+const Real LN2_LOW = BY_PRECISION(-2.12194440e-4, 1.90821492927058770002e-10LF);
+const Real LOG2_E = BY_PRECISION(1.44269504, 1.4426950408889634LF);
 
-// In two steps, which reach beyond the exponents of one.
+// x * 2^exponent. It takes two steps, since 2^exponent itself may be out of range.
 Real scaled(Real x, int exponent) {
     precise Real once = x * power_of_two(exponent / 2);
     precise Real twice = once * power_of_two(exponent - exponent / 2);
@@ -121,14 +121,15 @@ Real reduced_exp(Real x, out int exponent) {
     Real steps = round_even(x * LOG2_E);
     precise Real rest = (x - steps * LN2_HIGH) - steps * LN2_LOW;
     Real sum = 1;
-    UNROLL for (int n = EITHER(8, 14); n > 1; n--) sum = 1 + sum * rest * (Real(1) / n);
+    UNROLL for (int n = BY_PRECISION(8, 14); n > 1; n--) sum = 1 + sum * rest * (Real(1) / n);
     exponent = int(steps);
     return sum * rest;
 }
 
 Real exp_of(Real x) {
     int exponent;
-    precise Real fraction = 1 + reduced_exp(clamp(x, Real(EITHER(-104, -746)), Real(EITHER(89, 710))), exponent);
+    precise Real fraction =
+        1 + reduced_exp(clamp(x, Real(BY_PRECISION(-104, -746)), Real(BY_PRECISION(89, 710))), exponent);
     return isnan(x) ? x : scaled(fraction, exponent);
 }
 
@@ -139,26 +140,28 @@ Real tanh_of(Real x) {
     return isnan(x) ? x : with_sign_of(less_one / (less_one + 2), x);
 }
 
-// What atanh(x) has beyond x if `square` is x^2; and atan(x), if it is -x^2.
+// The Taylor series of atanh(x) - x if `square` is x^2, and that of atan(x) - x if it is -x^2.
 Real odd_series_tail(Real x, Real square) {
     Real sum = 0;
-    UNROLL for (int n = EITHER(19, 43); n > 1; n -= 2) sum = (sum + Real(1) / n) * square;
+    UNROLL for (int n = BY_PRECISION(19, 43); n > 1; n -= 2) sum = (sum + Real(1) / n) * square;
     return x * sum;
 }
 
 Real odd_series(Real x, Real square) { return x + odd_series_tail(x, square); }
 
-// What rounding took from the product of a and b. Vulkan's `fma` need not be fused, so this is Dekker's.
+// The rounding error of `product`, which is a * b. Vulkan's `fma` need not be fused, so this uses
+// Dekker's method.
 Real product_error(Real a, Real b, Real product) {
-    const Bits HIGH_HALF = ~Bits(0) << EITHER(12, 27);
+    const Bits HIGH_HALF = ~Bits(0) << BY_PRECISION(12, 27);
     Real a_high = from_bits(bits_of(a) & HIGH_HALF), b_high = from_bits(bits_of(b) & HIGH_HALF);
     precise Real a_low = a - a_high, b_low = b - b_high;
     precise Real error = (((a_high * b_high - product) + a_high * b_low) + a_low * b_high) + a_low * b_low;
     return error;
 }
 
-// `rest` is what rounding took from the result, which a power would magnify.
-Real long_log(Real x, out Real rest) {
+// The logarithm, with its rounding error in `rest`. `pow_of` needs that, since it would magnify the
+// error.
+Real extended_log(Real x, out Real rest) {
     rest = 0;
     if (isnan(x) || x < 0) return NAN;
     if (x == 0) return -INFINITY;
@@ -178,7 +181,7 @@ Real long_log(Real x, out Real rest) {
     return result;
 }
 
-Real log_of(Real x) { Real rest; return long_log(x, rest); }
+Real log_of(Real x) { Real rest; return extended_log(x, rest); }
 
 Real atan2_of(Real y, Real x) {
     if (isnan(x) || isnan(y)) return NAN;
@@ -199,7 +202,7 @@ Real hypot_of(Real x, Real y) {
 }
 
 Real erf_of(Real x) {
-    Real size = min(abs(x), Real(EITHER(4, 6))), square = size * size;
+    Real size = min(abs(x), Real(BY_PRECISION(4, 6))), square = size * size;
 #if REAL_BITS == 64
     Real value, sum = 1;
     if (size < 1) {
@@ -212,7 +215,7 @@ Real erf_of(Real x) {
         value = 1 - 0.5641895835477563LF * exp_of(-square) / sum;
     }
 #else
-    // The fits are those of the CPU's routine.
+    // These are the same polynomial fits as in the CPU's `error_function`.
     Real t = size - 1;
     Real value = size < 1
         ? size * (1.1283791 + square * (-0.37612626 + square * (0.11283597 + square * (-0.026854329
@@ -229,13 +232,13 @@ Real pow_of(Real base, Real exponent) {
     if (isnan(exponent) || base < 0 && !is_whole && !isinf(base)) return NAN;
     Real magnitude = 1;
     if (is_whole && exponent > 0 && exponent <= 8) {
-        // Small powers of small numbers are then exact.
+        // Repeated squaring makes small powers of small integers exact.
         Real factor = abs(base);
         for (int rest = int(exponent); rest > 0; rest >>= 1, factor *= factor) {
             if ((rest & 1) != 0) magnitude *= factor;
         }
     } else {
-        Real rest, logarithm = long_log(abs(base), rest);
+        Real rest, logarithm = extended_log(abs(base), rest);
         precise Real product = exponent * logarithm;
         magnitude = exp_of(product);
         if (magnitude > 0 && !isinf(magnitude)) {

@@ -1,11 +1,11 @@
-// One pass of a reduction. A group takes one piece of each of several outputs' elements: `along`
-// threads take up to PER_THREAD each, and then join their results in a tree. So no chain of
-// additions is long.
+// One pass of a reduction. A work group reduces one split of the elements of each of several outputs.
+// For each output, `threads_per_output` threads take up to PER_THREAD elements each, and then join
+// their totals in a tree. No chain of additions is long, so the rounding error stays small.
 //
-// The main walk is over the outputs, with positions in the source, the result and the shifts. The
-// inner one is over an output's elements, with positions in the source and their own indices. If
-// it SUMS_PRODUCTS, each element's factor lies that far from its output's place in the shifts.
-// The results of an output's pieces are neighbours.
+// The main walk is over the outputs, with positions in the source, the result and the shifts. The inner
+// walk is over one output's elements, with each one's offset in the source and its index. With
+// SUMS_PRODUCTS, `shifts` holds the second vector of a dot product, and the index is the offset in that
+// vector. The partial results of one output are contiguous.
 
 SHARED Total totals[GROUP_SIZE_X];
 #if FINDS_INDEX
@@ -42,11 +42,12 @@ FUNCTION bool beats(Total value, idx index, Total best, idx best_index, bool fin
 #define INDEX_OF(element) (args.inner_start[1] + (element) * args.inner_strides[1])
 
 KERNEL {
-    i32 along = args.along, across = GROUP_SIZE_X / along;
-    i32 member = IS_ALONG_FIRST ? LOCAL_X % along : LOCAL_X / across;
-    i32 neighbour = IS_ALONG_FIRST ? 1 : across;
-    idx piece = GROUP_X % args.pieces;
-    idx number = GROUP_X / args.pieces * across + (IS_ALONG_FIRST ? LOCAL_X / along : LOCAL_X % across);
+    i32 threads_per_output = args.threads_per_output, outputs_per_group = GROUP_SIZE_X / threads_per_output;
+    i32 member = IS_INNER_REDUCTION ? LOCAL_X % threads_per_output : LOCAL_X / outputs_per_group;
+    i32 member_stride = IS_INNER_REDUCTION ? 1 : outputs_per_group;
+    idx split = GROUP_X % args.splits;
+    idx number = GROUP_X / args.splits * outputs_per_group
+        + (IS_INNER_REDUCTION ? LOCAL_X / threads_per_output : LOCAL_X % outputs_per_group);
     bool is_active = number < args.outputs;
     POSITIONS(at, 3, (is_active ? number : idx(0)), 0)
 #if SUMS_EXPONENTIALS
@@ -54,43 +55,47 @@ KERNEL {
 #endif
 
 #if IS_EXTREME && !FINDS_INDEX
-    // Any of the elements serves to start with, since taking one twice changes nothing.
+    // A minimum or a maximum can start from any element, since counting one twice changes nothing.
     Total total = LOAD_1(args.source, at[0] + args.inner_start[0]);
 #else
     Total total = Total(0);
 #endif
     idx best_index = -1;
-    idx first = piece * along * PER_THREAD;
-    idx end = is_active ? min(args.count, first + along * PER_THREAD) : first;
+    idx first = split * threads_per_output * PER_THREAD;
+    idx end = is_active ? min(args.count, first + threads_per_output * PER_THREAD) : first;
     idx element = first + member;
-#if CAN_BE_PACKED
-    // Where the elements are packed, a thread takes them in fours. Only the last piece can be short.
-    if (IS_PACKED && first + along * PER_THREAD <= end) {
+#if CAN_VECTORISE
+    // Vectorised loads of four elements. The last split may be too short for these, and then uses the
+    // loops below.
+    if (IS_VECTORISED && first + threads_per_output * PER_THREAD <= end) {
         Value_1 values[PER_THREAD];
-        UNROLL for (i32 turn = 0; turn < PER_THREAD; turn += 4) {
-            LOAD_FOUR_1(args.source, at[0] + args.inner_start[0] + first + 4 * member + turn * along, values, turn)
+        UNROLL for (i32 item = 0; item < PER_THREAD; item += 4) {
+            LOAD_FOUR_1(args.source,
+                at[0] + args.inner_start[0] + first + 4 * member + item * threads_per_output, values, item)
         }
-        UNROLL for (i32 turn = 0; turn < PER_THREAD; turn++) {
-            idx index = INDEX_OF(first + 4 * member + turn / 4 * 4 * along + turn % 4);
-            Total value = TERM(Total(values[turn]), index);
+        UNROLL for (i32 item = 0; item < PER_THREAD; item++) {
+            idx index = INDEX_OF(first + 4 * member + item / 4 * 4 * threads_per_output + item % 4);
+            Total value = TERM(Total(values[item]), index);
             JOIN(value, index)
         }
         element = end;
     }
 #endif
-    // Where the elements lie along one axis, several loads start before the first is needed.
-    for (; args.inner_rank == 1 && !READS_INDICES && element + (AT_ONCE - 1) * along < end; element += AT_ONCE * along) {
-        Total values[AT_ONCE];
+    // If the elements lie along one axis, several loads are issued before the first is used, to hide
+    // their latency.
+    for (; args.inner_rank == 1 && !READS_INDICES && element + (LOADS_IN_FLIGHT - 1) * threads_per_output < end;
+        element += LOADS_IN_FLIGHT * threads_per_output) {
+        Total values[LOADS_IN_FLIGHT];
         idx from = at[0] + args.inner_start[0] + element * args.inner_strides[0];
-        UNROLL for (i32 turn = 0; turn < AT_ONCE; turn++) {
-            values[turn] = Total(LOAD_1(args.source, from + turn * along * args.inner_strides[0]));
+        UNROLL for (i32 item = 0; item < LOADS_IN_FLIGHT; item++) {
+            values[item] = Total(LOAD_1(args.source, from + item * threads_per_output * args.inner_strides[0]));
         }
-        UNROLL for (i32 turn = 0; turn < AT_ONCE; turn++) {
-            Total value = TERM(values[turn], INDEX_OF(element + turn * along));
-            JOIN(value, INDEX_OF(element + turn * along))
+        UNROLL for (i32 item = 0; item < LOADS_IN_FLIGHT; item++) {
+            Total value = TERM(values[item], INDEX_OF(element + item * threads_per_output));
+            JOIN(value, INDEX_OF(element + item * threads_per_output))
         }
     }
-    for (; element < end; element += along) {
+    for (; element < end; element += threads_per_output) {
         idx inner[2];
         inner[0] = at[0] + args.inner_start[0];
         inner[1] = args.inner_start[1];
@@ -102,7 +107,7 @@ KERNEL {
         JOIN(value, inner[1])
     }
 
-    for (i32 distance = along / 2; distance > 0; distance /= 2) {
+    for (i32 distance = threads_per_output / 2; distance > 0; distance /= 2) {
         if (member >= distance && member < 2 * distance) {
             totals[LOCAL_X] = total;
 #if FINDS_INDEX
@@ -110,12 +115,12 @@ KERNEL {
 #endif
         }
         BARRIER();
-        i32 other = LOCAL_X + distance * neighbour;
+        i32 other = LOCAL_X + distance * member_stride;
         if (member < distance) { JOIN(totals[other], indices[other]) }
     }
 
     if (member != 0 || !is_active) return;
-    idx to = at[1] + piece;
+    idx to = at[1] + split;
 #if IS_FLOAT && !IS_EXTREME
     total /= Total(args.divisor);
 #endif

@@ -1,5 +1,6 @@
-// Loads and stores of f16 and bf16, held as f32. Unless the prelude has the GPU's own conversions,
-// these work on the bits, because Vulkan leaves the rounding and the subnormals of its own to the driver.
+// Loads and stores of f16 and bf16, whose compute dtype is f32. Unless the prelude has the GPU's own
+// conversions, these work on the bits, because Vulkan's conversions leave rounding and subnormals to
+// the driver.
 
 // Drops the low `count` bits, rounding to nearest and ties to even.
 FUNCTION u32 shift_rounding(u32 bits, u32 count) {

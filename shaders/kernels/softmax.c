@@ -1,61 +1,63 @@
-// Softmax in one pass over memory. `along` threads hold a row in registers, up to PER_THREAD elements
-// each, and find its greatest element and its sum in a tree.
+// Softmax in one pass over memory. `threads_per_row` threads hold a row in registers, up to PER_THREAD
+// elements each, and find its maximum and its sum with tree reductions.
 //
-// The walk is over the rows. It and `steps`, the strides within a row, have the source's side and
-// then the result's.
+// The walk is over the rows, with positions in the source and the result. `strides` has the stride
+// within a row in each of those two.
 
-#define EACH_HELD UNROLL for (i32 turn = 0; turn < PER_THREAD; turn++)
-// A packed row is whole fours, which move in one access each.
-#define EACH_FOUR UNROLL for (i32 turn = 0; turn < PER_THREAD; turn += 4)
-#define ELEMENT(turn) (first + (turn) / 4 * 4 * along + (turn) % 4 * spread)
-#define IS_IN_ROW(turn) (ELEMENT(turn) < count)
+#define EACH_ITEM UNROLL for (i32 item = 0; item < PER_THREAD; item++)
+// A vectorised row is a multiple of four elements, and each four move in one access.
+#define EACH_FOUR UNROLL for (i32 item = 0; item < PER_THREAD; item += 4)
+#define ELEMENT(item) (first + (item) / 4 * 4 * threads_per_row + (item) % 4 * spread)
+#define IS_IN_ROW(item) (ELEMENT(item) < count)
 
 SHARED Value_0 partials[GROUP_SIZE_X];
 
-// Joins the `value` of each thread of a row, and gives all of them the outcome.
+// Reduces `value` over the threads of a row with `join`, and gives the result to all of them.
 #define JOIN_ROW(value, join) \
     partials[LOCAL_X] = value; \
     BARRIER(); \
-    for (i32 distance = along / 2; distance > 0; distance /= 2) { \
-        if (member < distance) partials[LOCAL_X] = join(partials[LOCAL_X], partials[LOCAL_X + distance * neighbour]); \
+    for (i32 distance = threads_per_row / 2; distance > 0; distance /= 2) { \
+        if (member < distance) partials[LOCAL_X] = \
+            join(partials[LOCAL_X], partials[LOCAL_X + distance * member_stride]); \
         BARRIER(); \
     } \
-    value = partials[LOCAL_X - member * neighbour];
-// It need not keep a NaN, which makes the sum NaN in any case.
+    value = partials[LOCAL_X - member * member_stride];
+// The maximum need not propagate NaN, since a NaN makes the sum NaN in any case.
 #define GREATER(a, b) (a > b ? a : b)
 #define SUM(a, b) (a + b)
 
 KERNEL {
-    i32 along = args.along, across = GROUP_SIZE_X / along;
-    i32 member = IS_ALONG_FIRST ? LOCAL_X % along : LOCAL_X / across;
-    i32 neighbour = IS_ALONG_FIRST ? 1 : across;
-    i32 first = IS_PACKED ? 4 * member : member, spread = IS_PACKED ? 1 : along;
-    idx row = GROUP_X * across + (IS_ALONG_FIRST ? LOCAL_X / along : LOCAL_X % across);
+    i32 threads_per_row = args.threads_per_row, rows_per_group = GROUP_SIZE_X / threads_per_row;
+    i32 member = IS_INNER_REDUCTION ? LOCAL_X % threads_per_row : LOCAL_X / rows_per_group;
+    i32 member_stride = IS_INNER_REDUCTION ? 1 : rows_per_group;
+    i32 first = IS_VECTORISED ? 4 * member : member, spread = IS_VECTORISED ? 1 : threads_per_row;
+    idx row = GROUP_X * rows_per_group + (IS_INNER_REDUCTION ? LOCAL_X / threads_per_row : LOCAL_X % rows_per_group);
     i32 count = row < args.rows ? args.count : 0;
     POSITIONS(at, 2, min(row, args.rows - 1), 0)
 
-    // Minus infinity is never the greatest, and adds nothing to the sum.
+    // Slots beyond the row hold minus infinity, which changes neither the maximum nor the sum of
+    // exponentials.
     Value_0 values[PER_THREAD], greatest = Value_0(float_from_bits(0xff800000u)), total = Value_0(0);
-    EACH_HELD values[turn] = greatest;
-    if (IS_PACKED) {
-        EACH_FOUR if (IS_IN_ROW(turn)) { LOAD_FOUR_0(args.source, at[0] + ELEMENT(turn), values, turn) }
+    EACH_ITEM values[item] = greatest;
+    if (IS_VECTORISED) {
+        EACH_FOUR if (IS_IN_ROW(item)) { LOAD_FOUR_0(args.source, at[0] + ELEMENT(item), values, item) }
     } else {
-        EACH_HELD if (IS_IN_ROW(turn)) values[turn] = LOAD_0(args.source, at[0] + ELEMENT(turn) * args.steps[0]);
+        EACH_ITEM if (IS_IN_ROW(item)) values[item] = LOAD_0(args.source, at[0] + ELEMENT(item) * args.strides[0]);
     }
-    EACH_HELD greatest = GREATER(values[turn], greatest);
+    EACH_ITEM greatest = GREATER(values[item], greatest);
     JOIN_ROW(greatest, GREATER)
-    EACH_HELD {
-        values[turn] = exp_of(values[turn] - greatest);
-        total += values[turn];
+    EACH_ITEM {
+        values[item] = exp_of(values[item] - greatest);
+        total += values[item];
     }
     BARRIER();
     JOIN_ROW(total, SUM)
 
     Value_0 scale = Value_0(1) / total;
-    EACH_HELD values[turn] *= scale;
-    if (IS_PACKED) {
-        EACH_FOUR if (IS_IN_ROW(turn)) { STORE_FOUR_0(args.result, at[1] + ELEMENT(turn), values, turn) }
+    EACH_ITEM values[item] *= scale;
+    if (IS_VECTORISED) {
+        EACH_FOUR if (IS_IN_ROW(item)) { STORE_FOUR_0(args.result, at[1] + ELEMENT(item), values, item) }
     } else {
-        EACH_HELD if (IS_IN_ROW(turn)) STORE_0(args.result, at[1] + ELEMENT(turn) * args.steps[1], values[turn]);
+        EACH_ITEM if (IS_IN_ROW(item)) STORE_0(args.result, at[1] + ELEMENT(item) * args.strides[1], values[item]);
     }
 }

@@ -1,5 +1,5 @@
-// Each thread computes one texel. The walk is over the result's z, with that of each operand.
-// `args.moves` has, for each input, whether its x and its y follow the result's.
+// Each thread computes one texel. The walk is over the result's z, and gives the z of each operand.
+// `args.xy_strides` has each input's stride in x and in y: 1, or 0 if the input is broadcast.
 
 #define IMAGE_1 first_image
 #define IMAGE_2 second_image
@@ -8,7 +8,7 @@
 #define FETCH(n) \
     DECLARE_VALUES(n) \
     if (!IS_NUMBER(n)) { \
-        ivec3 from = ivec3(TEXEL.xy * ivec2(args.moves[2 * n - 2], args.moves[2 * n - 1]), at[n]); \
+        ivec3 from = ivec3(TEXEL.xy * ivec2(args.xy_strides[2 * n - 2], args.xy_strides[2 * n - 1]), at[n]); \
         uvec4 bits = texelFetch(IMAGE_##n, from, 0); \
         if (REPEATS_LANE(n)) bits = bits.xxxx; \
         EACH_LANE values_##n[lane] = DECODE_##n(bits[lane]); \

@@ -1,8 +1,8 @@
 // Each thread computes one output from its window of the image: the MAXIMUM, the AVERAGE, or else
 // a convolution.
 //
-// The walk gives positions in the result, the image, the weights and the bias; and then the
-// window's top and left. Steps are those of a channel, a row and a column.
+// The walk gives positions in the result, the image, the weights and the bias; and then the y and x of
+// the window's corner. Each array of strides is for a channel, a row and a column.
 
 KERNEL {
     if (!IN_RANGE) return;
@@ -16,7 +16,8 @@ KERNEL {
                 idx x = at[5] + column * args.dilation[1];
                 Value_0 value = Value_0(0);
                 if (y >= 0 && y < args.image[0] && x >= 0 && x < args.image[1]) {
-                    value = LOAD_0(args.source, at[1] + channel * args.steps[0] + y * args.steps[1] + x * args.steps[2]);
+                    value = LOAD_0(args.source, at[1] + channel * args.source_strides[0]
+                        + y * args.source_strides[1] + x * args.source_strides[2]);
 #if MAXIMUM
                     if (is_first || value > total || IS_NAN(value)) total = value;
                     is_first = false;
@@ -25,7 +26,8 @@ KERNEL {
 #if AVERAGE
                 total += value;
 #elif !MAXIMUM
-                idx tap = channel * args.weight_steps[0] + row * args.weight_steps[1] + column * args.weight_steps[2];
+                idx tap = channel * args.weight_strides[0] + row * args.weight_strides[1]
+                    + column * args.weight_strides[2];
                 total += value * LOAD_0(args.weights, at[2] + tap);
 #endif
             }

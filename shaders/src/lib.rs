@@ -42,19 +42,19 @@ pub const TRANSPOSE: &str = tensor_kernel!("transpose.c");
 /// One pass of a sum, a minimum or a maximum.
 pub const REDUCE: &str = tensor_kernel!("maths.h", "reduce.c");
 
-/// Softmax of rows that fit a work group's registers.
+/// Softmax of rows that fit in a work group's registers.
 pub const SOFTMAX: &str = tensor_kernel!("maths.h", "softmax.c");
 
-/// A matrix multiplication, or a convolution as one.
+/// A matrix multiplication, or a convolution as an implicit GEMM.
 pub const MATMUL: &str = tensor_kernel!("matmul.h", "matmul.c");
 
-/// The same on a GPU's matrix units.
+/// As [`MATMUL`], on a GPU's matrix units.
 pub const MATMUL_FRAGMENTS: &str = tensor_kernel!("matmul.h", "matmul_fragments.c");
 
 /// Pooling, or a convolution with few outputs in each group.
 pub const WINDOW: &str = tensor_kernel!("window.c");
 
-/// The same for small square windows, with several outputs for each thread.
+/// As [`WINDOW`], for small square windows, with several outputs for each thread.
 pub const WINDOW_STRIP: &str = tensor_kernel!("window_strip.c");
 
 /// An element-wise operation on textures.

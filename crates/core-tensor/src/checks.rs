@@ -5,7 +5,7 @@ use core_types::{DType, Device, Error, Result};
 
 use crate::Tensor;
 
-/// What tensors and textures both have.
+/// The shape, dtype and device of a tensor or a texture.
 #[derive(Clone, Copy)]
 pub(crate) struct Description<'a> {
     pub(crate) shape: &'a [usize],

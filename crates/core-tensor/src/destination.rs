@@ -27,7 +27,8 @@ pub(crate) fn resolve(
     Ok(given.clone())
 }
 
-/// A layout without gaps, in the dim order of `model` if that has this rank and an order to speak of.
+/// A dense layout in the dim order of `model`. It is row-major if `model` has another rank or is
+/// broadcast.
 pub(crate) fn layout_like(shape: &[usize], model: &Layout) -> Result<Layout> {
     if model.rank() != shape.len() || model.is_contiguous() || model.may_overlap_itself() {
         return Layout::contiguous(shape);

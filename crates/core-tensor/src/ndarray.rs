@@ -42,7 +42,7 @@ impl<T: Element> ArrayGuardMut<T> {
     }
 }
 
-/// Only no bytes at all can be misaligned.
+/// The cast can fail only for an empty slice, whose pointer may be misaligned.
 fn elements<T: Element>(bytes: &[u8]) -> &[T] {
     bytemuck::try_cast_slice(bytes).unwrap_or_default()
 }

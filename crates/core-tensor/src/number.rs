@@ -38,7 +38,7 @@ numbers! {
     Complex: Complex<f64>;
 }
 
-/// A size, of which none reaches `i64::MAX`. A larger value saturates.
+/// No size reaches `i64::MAX`, so a larger value saturates.
 impl From<usize> for Number {
     fn from(value: usize) -> Self {
         i64::try_from(value).unwrap_or(i64::MAX).into()
@@ -57,7 +57,8 @@ fn constant_of<T: bytemuck::NoUninit>(value: T, dtype: DType) -> Constant {
     constant
 }
 
-/// Converts a constant as a tensor's elements are. Both dtypes are complex, or neither is.
+/// Converts a constant by the same rules as a tensor's elements. Both dtypes are complex, or
+/// neither is.
 pub(crate) fn cast_constant(constant: Constant, dtype: DType) -> Constant {
     let mut result = Constant::zero(dtype);
     converter(constant.dtype, dtype)(constant.bytes(), result.bytes_mut());
@@ -65,7 +66,7 @@ pub(crate) fn cast_constant(constant: Constant, dtype: DType) -> Constant {
 }
 
 impl Number {
-    /// The dtype in which it is kept: the widest of its kind.
+    /// The dtype in which the number is stored: the widest of its kind.
     #[doc(hidden)]
     pub fn dtype(self) -> DType {
         match self.0 {
@@ -81,8 +82,9 @@ impl Number {
         self.in_dtype(operation, if dtype.real().is_float() { compute_dtype(dtype) } else { dtype })
     }
 
-    /// The number as what tensors of `dtype` are compared with. It is rounded as their elements were,
-    /// so that a tensor full of 0.1 equals 0.1; but never to zero or to an infinity.
+    /// The number as an operand of a comparison with tensors of `dtype`. It is rounded to `dtype`,
+    /// so that a tensor full of 0.1 equals 0.1, unless that would round it to zero or to an
+    /// infinity.
     pub(crate) fn for_comparison(self, operation: &'static str, dtype: DType) -> Result<Constant> {
         let precise = self.for_arithmetic(operation, dtype)?;
         if precise.dtype == dtype {
@@ -117,7 +119,8 @@ impl Number {
                 return refuse(format!("{value} is complex, and the tensor is {dtype}{advice}"));
             }
         };
-        // The imaginary part is the zeros that follow.
+        // For a complex dtype, the constant's remaining bytes are zero, and become the imaginary
+        // part.
         let constant = cast_constant(exact, dtype.real()).reinterpret(dtype);
         match self.0 {
             Kind::Integer(value)

@@ -82,7 +82,7 @@ pub fn save_safetensors<'a>(
     for (name, tensor) in tensors {
         on_host.push((name, tensor.contiguous()?.to(&Queue::cpu())?.trimmed()?));
     }
-    // The widest first, so that each is aligned.
+    // The widest dtypes go first, so that every tensor is aligned in the file.
     on_host.sort_by_key(|(_, tensor)| Reverse(tensor.dtype().size()));
     let header = safetensors_header(
         on_host.iter().map(|(name, tensor)| (name.as_ref(), tensor.shape(), tensor.dtype())),
@@ -96,8 +96,9 @@ pub fn save_safetensors<'a>(
     .map_err(|cause| Error::File { path: path.as_ref().into(), cause })
 }
 
-/// What comes before the elements of these named tensors, in this order, in a `.safetensors` file.
-/// The crate's own writers either copy the whole file or make it private.
+/// The header of a `.safetensors` file that holds these named tensors, in this order. The
+/// `safetensors` crate's writers are not used, since they either copy the whole file in memory or
+/// give it owner-only permissions.
 ///
 /// # Errors
 /// If a name is repeated or reserved, or the format lacks a dtype.

@@ -89,14 +89,15 @@ impl Tensor {
         Err(Error::invalid("from_buffer", reason))
     }
 
-    /// A tensor of the CPU on a vector's memory.
+    /// A tensor on the CPU that takes over a vector's memory.
     #[cfg(any(feature = "image", feature = "ndarray"))]
     pub(crate) fn adopt<T: core_types::Element>(
         mut values: Vec<T>,
         layout: Layout,
     ) -> Result<Self> {
         use std::ptr::NonNull;
-        // A complex number needs only its parts' alignment in Rust, and a tensor needs more.
+        // Rust aligns a complex number only as its parts, but a tensor needs alignment to the whole
+        // element.
         let buffer = if values.as_ptr().addr().is_multiple_of(size_of::<T>()) {
             let start = NonNull::new(values.as_mut_ptr().cast()).expect("a vector is not at null");
             let bytes = NonNull::slice_from_raw_parts(start, values.len() * size_of::<T>());
@@ -152,8 +153,8 @@ impl Tensor {
         self.buffer.queue()
     }
 
-    /// The same tensor on the smallest part of its buffer, so that commands on disjoint views do
-    /// not wait for each other.
+    /// The same tensor, with its buffer narrowed to the span of its elements, so that commands on
+    /// disjoint views do not wait for each other.
     #[doc(hidden)]
     pub fn trimmed(&self) -> Result<Self> {
         let (span, size) = (self.layout.span(), self.dtype.size());

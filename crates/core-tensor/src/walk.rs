@@ -1,4 +1,5 @@
-//! Visiting the elements of several layouts of one shape together, with the fewest axes.
+//! Iterating over several strided operands of one shape together, with their axes sorted and
+//! merged.
 
 use std::array;
 
@@ -6,50 +7,55 @@ use core_types::Layout;
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Axis<const SIDES: usize> {
+pub(crate) struct Axis<const OPERANDS: usize> {
     pub(crate) size: usize,
-    pub(crate) strides: [isize; SIDES],
+    pub(crate) strides: [isize; OPERANDS],
 }
 
-impl<const SIDES: usize> Axis<SIDES> {
-    pub(crate) const SINGLE: Self = Self { size: 1, strides: [0; SIDES] };
+impl<const OPERANDS: usize> Axis<OPERANDS> {
+    pub(crate) const SINGLE: Self = Self { size: 1, strides: [0; OPERANDS] };
 
     #[inline]
-    pub(crate) fn advance(&self, from: [isize; SIDES], steps: usize) -> [isize; SIDES] {
-        array::from_fn(|side| from[side] + self.strides[side] * steps as isize)
+    pub(crate) fn advance(&self, from: [isize; OPERANDS], steps: usize) -> [isize; OPERANDS] {
+        array::from_fn(|operand| from[operand] + self.strides[operand] * steps as isize)
     }
 
-    /// The axis whose steps are `length` of this one's. The last may be cut short.
-    pub(crate) fn in_pieces(&self, length: usize) -> Self {
+    /// The axis that steps over chunks of `length` along this one. The last chunk may be shorter.
+    pub(crate) fn in_chunks(&self, length: usize) -> Self {
         let size = self.size.div_ceil(length);
-        Self { size, strides: if size > 1 { self.advance([0; SIDES], length) } else { [0; SIDES] } }
+        Self {
+            size,
+            strides: if size > 1 { self.advance([0; OPERANDS], length) } else { [0; OPERANDS] },
+        }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Walk<const SIDES: usize> {
+pub(crate) struct Walk<const OPERANDS: usize> {
     /// At least one, innermost first.
-    pub(crate) axes: SmallVec<[Axis<SIDES>; 5]>,
-    /// The positions of the first element.
-    pub(crate) start: [isize; SIDES],
+    pub(crate) axes: SmallVec<[Axis<OPERANDS>; 5]>,
+    /// The position of the first element in each operand.
+    pub(crate) start: [isize; OPERANDS],
 }
 
-impl<const SIDES: usize> Walk<SIDES> {
-    /// Goes through side 0 in the order of its memory. No size is zero.
+impl<const OPERANDS: usize> Walk<OPERANDS> {
+    /// Sorts and merges the axes, so that operand 0 is visited in the order of its memory. No size
+    /// may be zero.
     pub(crate) fn new(
-        axes: impl IntoIterator<Item = Axis<SIDES>>,
-        mut start: [isize; SIDES],
+        axes: impl IntoIterator<Item = Axis<OPERANDS>>,
+        mut start: [isize; OPERANDS],
     ) -> Self {
         let mut axes: SmallVec<[_; 5]> = axes.into_iter().filter(|axis| axis.size > 1).collect();
         for axis in axes.iter_mut().filter(|axis| axis.strides[0] < 0) {
-            // Walking all sides backwards pairs the same elements.
+            // Reversing an axis in every operand still pairs the same elements.
             start = axis.advance(start, axis.size - 1);
             axis.strides = axis.strides.map(|stride| -stride);
         }
-        // An axis that repeats is in no hurry.
+        // A broadcast axis has stride 0, so it says nothing about the order in memory, and goes
+        // outermost.
         axes.sort_by_key(|axis| (axis.strides[0] == 0, axis.strides[0]));
         axes.dedup_by(|outer, inner| {
-            let continues = outer.strides == inner.advance([0; SIDES], inner.size);
+            let continues = outer.strides == inner.advance([0; OPERANDS], inner.size);
             if continues {
                 inner.size *= outer.size;
             }
@@ -61,8 +67,9 @@ impl<const SIDES: usize> Walk<SIDES> {
         Self { axes, start }
     }
 
-    /// Over the shape of the first layout, to which the others broadcast. `None` stands still.
-    pub(crate) fn over(layouts: [Option<&Layout>; SIDES]) -> Self {
+    /// A walk over the shape of the first layout, to which the others broadcast. `None` has stride
+    /// 0 on every axis.
+    pub(crate) fn over(layouts: [Option<&Layout>; OPERANDS]) -> Self {
         let shape = layouts[0].map_or(&[][..], Layout::shape);
         let axes = shape.iter().rev().enumerate().map(|(from_end, &size)| Axis {
             size,
@@ -76,9 +83,9 @@ impl<const SIDES: usize> Walk<SIDES> {
         self.axes.iter().map(|axis| axis.size).product()
     }
 
-    /// The positions of element `number`.
+    /// The position of element `number` in each operand.
     #[inline]
-    pub(crate) fn position(&self, mut number: usize) -> [isize; SIDES] {
+    pub(crate) fn position(&self, mut number: usize) -> [isize; OPERANDS] {
         self.axes.iter().fold(self.start, |at, axis| {
             let (rest, steps) = if number < axis.size {
                 (0, number)
@@ -90,22 +97,24 @@ impl<const SIDES: usize> Walk<SIDES> {
         })
     }
 
-    /// The same walk from tile to tile, each of `size` along the first axes.
+    /// The walk over the corners of tiles, which have `size` along the first axes.
     pub(crate) fn in_tiles(&self, size: &[usize]) -> Self {
         let mut tiles = self.clone();
-        tiles.axes.iter_mut().zip(size).for_each(|(axis, &length)| *axis = axis.in_pieces(length));
+        tiles.axes.iter_mut().zip(size).for_each(|(axis, &length)| *axis = axis.in_chunks(length));
         tiles
     }
 
-    /// The outer axis along which `side` is densest, if it is denser there than along the first.
-    pub(crate) fn denser_axis(&self, side: usize) -> Option<usize> {
-        let spacing = |at: usize| self.axes[at].strides[side].unsigned_abs();
+    /// The outer axis on which `operand` has its smallest stride, if that is smaller than its
+    /// stride on the first axis. The operand is then transposed relative to operand 0.
+    pub(crate) fn denser_axis(&self, operand: usize) -> Option<usize> {
+        let spacing = |at: usize| self.axes[at].strides[operand].unsigned_abs();
         let moving = (1..self.axes.len()).filter(|&at| spacing(at) != 0);
         moving.min_by_key(|&at| spacing(at)).filter(|&at| spacing(at) < spacing(0))
     }
 }
 
-/// The stride of the axis that has `from_end` after it; 0 if the layout repeats along it.
+/// The stride of axis `from_end`, counted from the last; or 0 if the layout is broadcast along that
+/// axis.
 pub(crate) fn broadcast_stride(layout: &Layout, from_end: usize) -> isize {
     let axis = layout.rank().checked_sub(from_end + 1).filter(|&axis| layout.shape()[axis] > 1);
     axis.map_or(0, |axis| layout.strides()[axis])
@@ -127,7 +136,7 @@ mod tests {
     }
 
     #[test]
-    fn a_broadcast_operand_stands_still_along_the_axes_that_it_lacks() {
+    fn a_broadcast_operand_has_stride_0_along_the_axes_that_it_lacks() {
         let [images, bias] =
             [&[2, 3, 4, 5][..], &[3, 1, 1]].map(|shape| Layout::contiguous(shape).unwrap());
         let walk = Walk::over([Some(&images), Some(&bias), None]);

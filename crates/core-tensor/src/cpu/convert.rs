@@ -1,4 +1,4 @@
-//! Converting runs of neighbouring elements on the CPU.
+//! Converting contiguous elements to another dtype on the CPU.
 
 use bytemuck::Pod;
 use core_types::DType;
@@ -91,7 +91,7 @@ mod f16c {
     }
 }
 
-/// A `bool` that may be any byte.
+/// A stored `bool`, for which any byte but 0 is true.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 struct Flag(u8);

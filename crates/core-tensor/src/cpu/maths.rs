@@ -2,10 +2,12 @@
 
 use std::f32::consts::{LOG2_E, SQRT_2};
 
-/// This ends in zeros, so that its product with an exponent is exact.
+/// ln 2 in two parts. The high part's low bits are zero, so that its product with an exponent is
+/// exact.
 const LN2_HIGH: f32 = 355.0 / 512.0;
 const LN2_LOW: f32 = -2.121_944_4e-4;
-/// Adding this leaves a number's nearest integer in the low bits.
+/// Adding this to a float rounds it to the nearest integer, which is left in the low bits of the
+/// sum.
 const ROUNDER: f32 = (3 << 22) as f32;
 
 pub(crate) trait Elementary: Copy {
@@ -33,7 +35,7 @@ impl Elementary for f64 {
     }
 }
 
-/// The coefficients rise in degree.
+/// Horner's rule. The coefficients are in order of rising degree.
 #[inline(always)]
 fn polynomial<const TERMS: usize>(x: f32, coefficients: [f32; TERMS]) -> f32 {
     let mut sum = coefficients[TERMS - 1];
@@ -62,7 +64,8 @@ impl Elementary for f32 {
     #[inline(always)]
     fn exponential(self) -> Self {
         let (fraction, exponent) = reduced_exp(self.clamp(-104.0, 89.0));
-        // Two steps reach the subnormals and infinity.
+        // Scaling in two steps lets the result be subnormal or infinite, which one power of two
+        // could not.
         (1.0 + fraction) * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1))
     }
 

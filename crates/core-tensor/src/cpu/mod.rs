@@ -10,15 +10,16 @@ use std::ops::Range;
 use core_types::Result;
 use core_types::internal::{FirstUse, for_each, split_work, try_for_each};
 
-/// Enough for a thread to be worth waking.
+/// The fewest elements for which it is worth waking a thread.
 pub(crate) const TASK_ELEMENTS: usize = 1 << 16;
 
-/// Cuts `count` items of about `cost` elements into a few ranges for each thread.
+/// Splits `count` items, each about as costly as `cost` elements, into a few ranges for each
+/// thread.
 fn tasks(count: usize, cost: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
     split_work(count, TASK_ELEMENTS.div_ceil(cost.max(1)), 1)
 }
 
-/// Shares `count` items of about `cost` elements among the threads.
+/// Shares `count` items, each about as costly as `cost` elements, among the threads.
 pub(crate) fn in_parallel(count: usize, cost: usize, body: impl Fn(Range<usize>) + Sync) {
     for_each(tasks(count, cost), body);
 }
@@ -32,14 +33,14 @@ pub(crate) fn try_in_parallel(
     try_for_each(tasks(count, cost), body)
 }
 
-/// `fearless_simd` detects the processor behind a lock, which a fork could leave locked. This gets
-/// that over with before the first tensor exists.
+/// `fearless_simd` detects the processor's features behind a lock, which a fork could leave locked.
+/// This runs the detection before the first tensor exists.
 pub(crate) fn detect_vectors() -> Result<()> {
     static DETECTION: FirstUse = FirstUse::new();
     DETECTION.ensure("tensor", || _ = std::hint::black_box(fearless_simd::Level::new()))
 }
 
-/// Runs `body`, which must be inlined, with the widest vectors that the processor has.
+/// Runs `body`, which must be inlined, with the widest SIMD instructions that the processor has.
 #[inline(always)]
 pub(crate) fn with_vectors<R>(body: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]

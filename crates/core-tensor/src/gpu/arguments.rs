@@ -10,7 +10,7 @@ use super::indexing::{Indexing, USUAL_RANK};
 use crate::number::cast_constant;
 use crate::walk::Walk;
 
-/// A number with these bits, from the lowest.
+/// Packs `bits` into an integer, with the first as the lowest bit.
 pub(crate) fn bit_mask(bits: impl Iterator<Item = bool>) -> u32 {
     bits.zip(0..).map(|(bit, position)| u32::from(bit) << position).sum()
 }
@@ -21,7 +21,7 @@ kernel_arguments! {
         rank: i32,
         start: SmallVec<[isize; 8]> = operands,
         sizes: SmallVec<[isize; USUAL_RANK]> = indexing.rank,
-        /// For each axis, that of each operand.
+        /// For each axis, the stride of each operand.
         strides: SmallVec<[isize; 24]> = indexing.rank * operands,
     }
 }
@@ -31,7 +31,8 @@ impl WalkArguments {
         Self::of_operands(walk, &std::array::from_fn::<_, OPERANDS, _>(Some), indexing)
     }
 
-    /// For a kernel whose operands have these places in the walk. One that has none stays at 0.
+    /// For a kernel whose operand `n` is operand `places[n]` of the walk. One that is `None` stays
+    /// at position 0.
     pub(crate) fn of_operands<const OPERANDS: usize>(
         walk: &Walk<OPERANDS>,
         places: &[Option<usize>],

@@ -4,8 +4,8 @@ use core_graph::compute_dtype;
 use core_graph::expr::dialect_type;
 use core_types::{DType, KernelSource};
 
-/// Defines the macros that `dtypes.h` lists for one operand. Only elements of up to a word are moved
-/// four at a time; wider ones reach full speed singly.
+/// Defines the macros that `dtypes.h` lists for one operand. Only elements of up to 4 bytes have
+/// vectorised access; wider ones reach full bandwidth without it.
 pub(super) fn define_operand(source: KernelSource, number: usize, dtype: DType) -> KernelSource {
     let size = dtype.size();
     let [load_four, store_four] = [("DECODE", "load", "decode"), ("ENCODE", "store", "encode")]
@@ -32,8 +32,8 @@ pub(crate) fn define_maths(source: KernelSource, dtype: Option<DType>) -> Kernel
         .define("REAL_BITS", 8 * real.size())
 }
 
-/// Whether four elements of `size` bytes can move in one aligned access, both from `start` and from
-/// any sum of `steps` further.
+/// Whether vectorised access is possible: four elements of `size` bytes are aligned for one load or
+/// store, both at `start` and after any combination of the strides in `steps`.
 pub(crate) fn moves_fours(
     address: u64,
     size: usize,
@@ -44,8 +44,8 @@ pub(crate) fn moves_fours(
     size <= 4 && first.is_multiple_of(4 * size as u64) && steps.all(|step| step % 4 == 0)
 }
 
-/// The integer as which elements of up to 8 bytes are copied. Moving bits keeps every NaN, and
-/// needs no `f64` arithmetic.
+/// The integer dtype in which elements of up to 8 bytes are copied. Copying bits keeps the payload
+/// of every NaN, and needs no support for `f64`.
 pub(crate) fn integer_of_same_size(dtype: DType) -> DType {
     match dtype.size() {
         1 => DType::U8,

@@ -1,4 +1,4 @@
-//! What the Rust sides of the GPU's kernels share.
+//! What the Rust code that launches the GPU's kernels shares.
 
 mod arguments;
 mod dtypes;
@@ -18,8 +18,8 @@ pub(crate) fn in_groups(source: KernelSource) -> KernelSource {
     source.group_size([GROUP_THREADS as u32, 1, 1])
 }
 
-/// Refuses work that a driver would silently cut short: a result of so many `terms` that a thread
-/// needs more loop `iterations` than the driver runs.
+/// Refuses work for which a thread needs more loop `iterations` than the driver allows, since such
+/// a driver ends the loop silently. `terms` is the length of the sum, for the error message.
 pub(crate) fn check_loops(
     operation: &'static str,
     device: &Device,
@@ -27,9 +27,9 @@ pub(crate) fn check_loops(
     iterations: usize,
 ) -> Result<()> {
     match device.limits().loop_iterations {
-        Some(most) if iterations >= most as usize => {
+        Some(limit) if iterations >= limit as usize => {
             let feature =
-                format!("{terms} terms in one result: it ends loops after {most} iterations");
+                format!("{terms} terms in one result: it ends loops after {limit} iterations");
             Err(Error::unsupported(operation, device, feature))
         }
         _ => Ok(()),

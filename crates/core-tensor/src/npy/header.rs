@@ -7,8 +7,8 @@ use std::io::{self, Read};
 use core_types::{DType, DimOrder, Error, Layout, Result};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
-/// NumPy itself refuses more than 10,000.
-const MOST_BYTES: usize = 1 << 16;
+/// The longest header that is read. NumPy itself refuses more than 10,000 bytes.
+const MAX_HEADER_BYTES: usize = 1 << 16;
 const ALIGNMENT: usize = 64;
 const NATIVE: char = if cfg!(target_endian = "little") { '<' } else { '>' };
 const SWAPPED: char = if NATIVE == '<' { '>' } else { '<' };
@@ -27,7 +27,7 @@ const CODES: [(&str, DType); 12] = [
     ("c8", DType::ComplexF32),
     ("c16", DType::ComplexF64),
 ];
-/// These have no dtype of their own, so their bits are read as a signed one's.
+/// These have no dtype of their own, so their bits are read as the signed dtype of the same size.
 const UNSIGNED_CODES: [(&str, DType); 2] = [("u4", DType::I32), ("u8", DType::I64)];
 
 #[derive(Debug)]
@@ -40,7 +40,7 @@ pub(super) struct Header {
     pub(super) is_swapped: bool,
 }
 
-/// What comes before the elements, in row-major order, in a `.npy` file.
+/// The header of a `.npy` file whose elements are in row-major order.
 ///
 /// # Errors
 /// If the format lacks the dtype.
@@ -80,7 +80,7 @@ impl Header {
         let &(_, dtype) = (CODES.iter().chain(&UNSIGNED_CODES).find(|(known, _)| *known == code))
             .ok_or_else(|| invalid(format!("dtype {descr:?} is not supported")))?;
 
-        // Python 2 ends a long number in L.
+        // Python 2 writes a long integer with the suffix L.
         let size = |word: &str| word.trim_end_matches('L').parse().map_err(|_| malformed());
         let sizes = between("'shape':(", &[')']).ok_or_else(malformed)?;
         let shape = sizes.split_terminator(',').map(size).collect::<io::Result<Vec<usize>>>()?;
@@ -108,7 +108,7 @@ fn dictionary(file: &mut impl Read) -> io::Result<String> {
         _ => return Err(invalid("not a .npy file of version 1 to 3")),
     }
     let len = u32::from_le_bytes(len) as usize;
-    if len > MOST_BYTES {
+    if len > MAX_HEADER_BYTES {
         return Err(invalid(format!("not a .npy file: its header claims {len} bytes")));
     }
     let mut text = vec![0; len];

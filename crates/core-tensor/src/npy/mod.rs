@@ -88,7 +88,7 @@ fn read(path: &Path) -> Result<(Tensor, bool)> {
 
 fn check_length(file: &mut File, Header { layout, dtype, .. }: &Header) -> io::Result<()> {
     let (metadata, needed) = (file.metadata()?, (layout.element_count() * dtype.size()) as u64);
-    // A pipe has no length to go by.
+    // The length of a pipe is not known in advance.
     if !metadata.is_file() {
         return Ok(());
     }
@@ -101,8 +101,8 @@ fn check_length(file: &mut File, Header { layout, dtype, .. }: &Header) -> io::R
     }
 }
 
-/// Lets the file system place the data in one go, which halves the time of a save on ext4. It is
-/// only advice: the write reports any lack of room.
+/// Preallocates the file, which halves the time of a save on ext4. A failure is ignored, since the
+/// write reports any lack of room.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 fn reserve(file: &File, bytes: usize) {
     #[cfg(target_os = "linux")]

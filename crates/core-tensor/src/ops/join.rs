@@ -81,15 +81,15 @@ fn concat(
 ) -> Result<Tensor> {
     let first =
         tensors.first().ok_or_else(|| Error::invalid(operation, "it needs at least one tensor"))?;
-    let along = first.layout().axis(operation, axis)?;
-    tensors.iter().try_for_each(|other| check_alike(operation, first, other, Some(along)))?;
+    let joined = first.layout().axis(operation, axis)?;
+    tensors.iter().try_for_each(|other| check_alike(operation, first, other, Some(joined)))?;
     let mut shape = Shape::from(first.shape());
-    shape[along] =
-        tensors.iter().map(|tensor| tensor.shape()[along]).fold(0, usize::saturating_add);
+    shape[joined] =
+        tensors.iter().map(|tensor| tensor.shape()[joined]).fold(0, usize::saturating_add);
     let result = resolve(operation, destination, (&shape, first.dtype()), tensors)?;
     let mut start = 0;
     for tensor in tensors {
-        let end = start + tensor.shape()[along];
+        let end = start + tensor.shape()[joined];
         copy(operation, tensor, &result.slice(axis, start..end, 1)?)?;
         start = end;
     }

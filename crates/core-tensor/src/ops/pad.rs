@@ -108,7 +108,7 @@ fn extend(view: &Tensor, axis: isize, mut filled: Range<usize>, padding: Padding
                 view.slice(axis, end - 1 - rest.min(original - 1)..end - 1, -1)?
             }
             Padding::Reflect | Padding::Wrap if original > 1 => {
-                // Whole periods, so that what is filled doubles each time.
+                // Copy whole periods of the pattern, so that the filled part doubles each time.
                 let period = if padding == Padding::Wrap { original } else { 2 * (original - 1) };
                 let back = filled.len() / period * period;
                 view.slice(axis, end - back..end - back + rest.min(back), 1)?

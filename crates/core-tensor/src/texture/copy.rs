@@ -81,7 +81,7 @@ enum Direction {
 
 #[derive(Clone, Copy)]
 enum Other<'a> {
-    /// Trimmed.
+    /// The tensor is trimmed.
     Tensor(&'a Tensor),
     Texture(&'a Texture),
 }
@@ -95,12 +95,12 @@ kernel_arguments! {
         result: Output<'a>,
         source: Input<'a>,
         extent: [isize; 3],
-        /// 1 along the packed axis of the texture whose texels the threads have.
-        own: [isize; 3],
+        /// 1 for the packed axis of the texture that the threads cover, and 0 for the other axes.
+        packed_axis: [isize; 3],
         /// The same for the other operand, if that is a texture.
-        other: [isize; 3],
+        other_packed_axis: [isize; 3],
         /// The strides of the other operand, if that is a tensor.
-        steps: [isize; 3],
+        strides: [isize; 3],
         /// Over the images of the batch.
         walk: WalkArguments = (indexing, 1),
     }
@@ -118,7 +118,8 @@ impl KernelSpec for Spec {
     }
 }
 
-/// A thread has a texel of `own`. Both have one shape, dtype and device.
+/// Launches one thread for each texel of `own`. Both operands have the same shape, dtype and
+/// device.
 fn copy(direction: Direction, own: &Texture, other: Other<'_>) -> Result<()> {
     if own.image.is_empty() {
         return Ok(());
@@ -128,7 +129,7 @@ fn copy(direction: Direction, own: &Texture, other: Other<'_>) -> Result<()> {
         Other::Texture(texture) => (&texture.image, None, texture.packing),
     };
     let stride = |from_end| tensor.map_or(0, |tensor| broadcast_stride(tensor.layout(), from_end));
-    // The images keep their order, whichever way the strides run.
+    // `Walk::new` would sort and reverse the axes, but the images must stay in the texture's order.
     let images = (3..)
         .zip(own.batch().iter().rev())
         .map(|(from_end, &size)| Axis { size, strides: [stride(from_end)] });
@@ -140,14 +141,14 @@ fn copy(direction: Direction, own: &Texture, other: Other<'_>) -> Result<()> {
 
     let buffers =
         if direction == Direction::Unpack { [buffer, &own.image] } else { [&own.image, buffer] };
-    let along = |packing: Packing| [0, 1, 2].map(|axis| isize::from(axis == packing.axis()));
+    let one_hot = |packing: Packing| [0, 1, 2].map(|axis| isize::from(axis == packing.axis()));
     let arguments = Arguments {
         result: Output(buffers[0]),
         source: Input(buffers[1]),
         extent: own.sizes().map(|size| size as isize),
-        own: along(own.packing),
-        other: along(packing),
-        steps: [0, 1, 2].map(stride),
+        packed_axis: one_hot(own.packing),
+        other_packed_axis: one_hot(packing),
+        strides: [0, 1, 2].map(stride),
         walk: WalkArguments::new(&walk, indexing),
     };
     // SAFETY: the kernel visits only the texels and the tensor's positions, and one thread stores each.

@@ -25,8 +25,9 @@ kernel_arguments! {
         map: ComputationArguments<'a> = &kernel.computation,
         /// Bit `n` says that operand `n` is broadcast along the packed axis.
         repeated_lanes: u32,
-        /// For each input, 1 if its x follows the result's and 0 if it is broadcast; then the same for y.
-        moves: [isize; 6],
+        /// For each input, its stride in x and then in y: 1, or 0 if it is broadcast along that
+        /// axis.
+        xy_strides: [isize; 6],
         /// Over the z of each operand.
         walk: WalkArguments = (kernel.indexing, 4),
     }
@@ -76,12 +77,13 @@ impl Texture {
         let kernel = TextureMap { computation: Computation::new(&map), indexing };
         let sizes = inputs.map(|input| input.map_or([1; 3], Self::sizes));
         let repeats_lane = sizes.map(|sizes| sizes[result.packing.axis()] == 1);
-        // Images are bound in order, so a number's place is held by one that is not read.
+        // Images are bound by position, so an operand that is a number gets a placeholder, which is
+        // never read.
         let [a, b, c] = inputs.map(|input| &input.unwrap_or(first).image);
         let arguments = Arguments {
             map: kernel.computation.arguments(&map, &[&result.image, a, b, c][..=operands.len()]),
             repeated_lanes: gpu::bit_mask([false].into_iter().chain(repeats_lane)),
-            moves: array::from_fn(|at| isize::from(sizes[at / 2][at % 2] > 1)),
+            xy_strides: array::from_fn(|at| isize::from(sizes[at / 2][at % 2] > 1)),
             walk: WalkArguments::new(&walk, indexing),
         };
         let (compiled, threads) = (result.device().kernel(&kernel)?, result.extent());
@@ -92,7 +94,7 @@ impl Texture {
         Ok(result)
     }
 
-    /// The z of each layer of each image.
+    /// A layout that gives the z coordinate of each layer of each image.
     fn layers(&self) -> Layout {
         let shape: Shape = self.batch().iter().copied().chain([self.image_extent()[2]]).collect();
         Layout::contiguous(&shape).expect("it is no larger than the texture's shape")

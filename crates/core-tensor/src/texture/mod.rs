@@ -24,7 +24,8 @@ pub enum Packing {
 }
 
 impl Packing {
-    /// The texture's axis, which is also how many of the tensor's follow it.
+    /// The packed axis of the texture (0 for x), which is also the tensor's axis counted from the
+    /// last.
     fn axis(self) -> usize {
         self as usize
     }
@@ -42,7 +43,8 @@ impl fmt::Display for Packing {
 /// Missing axes count as 1. Like a tensor, it is a handle: clones share their elements.
 #[derive(Clone)]
 pub struct Texture {
-    /// Written, and no image at all if the shape is empty. Lanes beyond the shape hold anything.
+    /// Every texel is initialised, but lanes beyond the shape hold unspecified values. An empty
+    /// shape has an empty buffer and no image.
     image: Buffer,
     shape: Shape,
     dtype: DType,

@@ -1,6 +1,7 @@
-//! A convolution on the CPU, as the product of the weights and a matrix of the pixels' windows.
+//! Convolution on the CPU, as a matmul of the weights by the im2col matrix, which has one column
+//! for the window of each output pixel.
 //!
-//! That matrix is gathered for a few pixels at a time, so it stays in the cache.
+//! That matrix is built in patches of a few columns, so that each patch stays in the cache.
 
 use std::ptr;
 
@@ -12,25 +13,28 @@ use smallvec::SmallVec;
 use crate::cpu::block::pick;
 use crate::cpu::with_vectors;
 use crate::ops::matmul::cpu::{
-    Matrix, Real, TERMS_PER_ELEMENT, in_compute_dtype, multiply, share_products,
+    Matrix, Real, TERMS_PER_ELEMENT, in_compute_dtype, matmuls_in_parallel, multiply,
 };
 use crate::ops::window::{Kind, Plan, Windows};
 use crate::walk::{Axis, Walk};
 
 const PATCH_BYTES: usize = 256 << 10;
-/// The weights are read once for each patch, so deep windows get more room, up to a point.
-const FEWEST_PIXELS: usize = 192;
-const MOST_PATCH_BYTES: usize = 4 << 20;
-/// The columns of `gemm`'s microkernels divide this.
+/// The weights are read once for each patch, so a patch has at least this many output pixels,
+/// unless that would exceed `MAX_PATCH_BYTES`.
+const MIN_PATCH_PIXELS: usize = 192;
+const MAX_PATCH_BYTES: usize = 4 << 20;
+/// A multiple of the number of columns in each of `gemm`'s microkernels.
 const PIXEL_MULTIPLE: usize = 6;
 
 pub(super) fn convolve(Windows { result, source, weights, bias, plan }: &Windows) -> Result<()> {
     let weights = weights.as_ref().expect("a convolution has weights");
-    // The weights of one output must be evenly spaced, in the order in which windows are gathered.
-    let order: &[usize] = if plan.has_channels_inside() { &[0, 2, 3, 1] } else { &[0, 1, 2, 3] };
+    // The weights of each output channel must be one strided row, in the im2col matrix's order of
+    // K.
+    let order: &[usize] = if plan.is_channels_last() { &[0, 2, 3, 1] } else { &[0, 1, 2, 3] };
     let permuted =
         weights.layout().permute(&Vec::from_iter(order.iter().map(|&axis| axis as isize)))?;
-    // Expanded weights are copied too, which bounds the scratch by memory that exists.
+    // Broadcast weights are copied too. K is then bounded by memory that exists, and so is the
+    // scratch for a patch.
     let is_matrix = !permuted.may_overlap_itself()
         && permuted.reshape(&[weights.shape()[0], plan.terms()])?.is_some();
     let weights = if is_matrix {
@@ -53,11 +57,8 @@ pub(super) fn convolve(Windows { result, source, weights, bias, plan }: &Windows
                 Some(weights),
                 bias,
             )?;
-            let patches = Patches::new(
-                windows.plan.clone(),
-                plan.has_channels_inside(),
-                result.dtype().size(),
-            );
+            let patches =
+                Patches::new(windows.plan.clone(), plan.is_channels_last(), result.dtype().size());
             let inputs = [&windows.source].into_iter().chain(&windows.weights).chain(&windows.bias);
             let operands: SmallVec<[_; 4]> = [(windows.result.buffer(), true)]
                 .into_iter()
@@ -68,7 +69,7 @@ pub(super) fn convolve(Windows { result, source, weights, bias, plan }: &Windows
             } else {
                 Patches::run::<f32>
             };
-            // SAFETY: the operands are leased, and the result is apart from the others.
+            // SAFETY: the operands are leased, and the result overlaps no input.
             result
                 .queue()
                 .run_routine("conv2d", &operands, move |bytes| unsafe { routine(&patches, bytes) })
@@ -79,13 +80,14 @@ pub(super) fn convolve(Windows { result, source, weights, bias, plan }: &Windows
 
 struct Patches {
     plan: Plan,
-    /// Whether a patch has the taps of a pixel together, rather than the pixels of a tap.
+    /// Whether a patch is column-major, with the taps of each output pixel together.
     is_by_pixel: bool,
-    /// From one tap's weight to the next.
+    /// The stride of the weights along K.
     weight_step: isize,
-    /// Columns, rows and images.
+    /// The columns, rows and images of the output.
     pixels: Walk<6>,
-    /// So many pixels are evenly spaced in the result, at this distance.
+    /// How many consecutive output pixels have one stride in the result. That stride is
+    /// `result_step`.
     run: usize,
     result_step: isize,
     patch_pixels: usize,
@@ -108,19 +110,20 @@ impl Patches {
             run *= axis.size;
         }
         let fitting = |bytes: usize| bytes / (plan.terms() * element_bytes);
-        let most = fitting(PATCH_BYTES).max(FEWEST_PIXELS).min(fitting(MOST_PATCH_BYTES)).max(1);
-        let even = run.div_ceil(run.div_ceil(most));
-        let patch_pixels = even.next_multiple_of(PIXEL_MULTIPLE).min(most).min(run);
+        let max_pixels =
+            fitting(PATCH_BYTES).max(MIN_PATCH_PIXELS).min(fitting(MAX_PATCH_BYTES)).max(1);
+        let even = run.div_ceil(run.div_ceil(max_pixels));
+        let patch_pixels = even.next_multiple_of(PIXEL_MULTIPLE).min(max_pixels).min(run);
         Self { plan, is_by_pixel, weight_step, pixels, run, result_step, patch_pixels }
     }
 
     /// # Safety
-    /// The bytes hold the plan's positions, and the result is this call's alone.
+    /// `bytes` contains every position of the plan, and nothing else uses the result meanwhile.
     unsafe fn run<T: Real>(&self, bytes: &[Bytes]) -> Result<()> {
         let (Plan { groups, outputs, .. }, terms) = (&self.plan, self.plan.terms());
         let (in_run, runs) = (self.run.div_ceil(self.patch_pixels), self.pixels.count() / self.run);
         let cost = (self.patch_pixels * terms).saturating_mul(outputs.size) / TERMS_PER_ELEMENT;
-        share_products(groups.size * runs * in_run, cost, |numbers| {
+        matmuls_in_parallel(groups.size * runs * in_run, cost, |numbers| {
             with_scratch(self.patch_pixels * terms * size_of::<T>(), |scratch| {
                 for number in numbers {
                     let (group, within) =
@@ -137,14 +140,14 @@ impl Patches {
                         Matrix::new(bytes[2], at[2], [outputs.strides[2], self.weight_step]);
                     let strides =
                         if self.is_by_pixel { [1, terms as isize] } else { [count as isize, 1] };
-                    // SAFETY: these pixels and this group are within the plan, and are this thread's alone.
+                    // SAFETY: these pixels and this group are within the plan, and no other thread uses them.
                     unsafe {
                         with_vectors(
                             #[inline(always)]
                             || {
                                 self.gather(bytes[1].start().cast::<T>(), group, first, patch);
                                 if let Some(&bias) = bytes.get(3) {
-                                    spread(
+                                    fill_with_bias(
                                         Matrix::new(bias, at[3], [outputs.strides[3], 0]),
                                         result,
                                         [outputs.size, count],
@@ -165,7 +168,7 @@ impl Patches {
         })
     }
 
-    /// Fills `patch` with the windows of the pixels from `first`.
+    /// im2col: fills `patch` with the windows of the output pixels from number `first` on.
     #[inline(always)]
     unsafe fn gather<T: Real>(&self, image: *const T, group: usize, first: usize, patch: &mut [T]) {
         let (plan, terms) = (&self.plan, self.plan.terms());
@@ -214,7 +217,8 @@ impl Patches {
         }
     }
 
-    /// Copies `channels` from each step of `line`, and zeros where that is padding.
+    /// Copies the `channels` of each pixel along `line`, and writes zeros for pixels in the
+    /// padding.
     #[inline(always)]
     unsafe fn gather_line<T: Real>(
         &self,
@@ -252,9 +256,9 @@ impl Patches {
 /// Sets each row of `result` to that row's bias.
 ///
 /// # Safety
-/// Both are in bounds, and the result is this call's alone.
+/// Both are in bounds, and nothing else uses the result meanwhile.
 #[inline(always)]
-unsafe fn spread<T: Real>(bias: Matrix<T>, result: Matrix<T>, [rows, columns]: [usize; 2]) {
+unsafe fn fill_with_bias<T: Real>(bias: Matrix<T>, result: Matrix<T>, [rows, columns]: [usize; 2]) {
     let ([bias_step, _], [row_step, column_step]) = (bias.strides, result.strides);
     // SAFETY: the caller's promise.
     unsafe {

@@ -1,7 +1,7 @@
 //! Convolution, on images of shape `[batch, channels, height, width]`.
 //!
-//! It is a matrix multiplication of the weights by the images' patches, unless that would be too
-//! thin. The kernels in `window` then compute each output directly.
+//! Most convolutions run as a matmul of the weights by the im2col matrix of the images. If a group
+//! has too few output channels for that, the kernels in `window` compute each output directly.
 
 mod cpu;
 mod gpu;
@@ -14,11 +14,11 @@ pub use self::options::Conv2d;
 use super::window::{Kind, Windows};
 use crate::{Tensor, ops};
 
-/// With fewer outputs in a group than this, a matrix multiplication would be mostly gathering.
-const FEWEST_ROWS: usize = 4;
-/// A longer sum than this is left to a matrix multiplication, which adds it up in parts and so stays
-/// accurate.
-const MOST_DIRECT_TERMS: usize = 512;
+/// With fewer output channels in a group than this, im2col would cost more than the matmul itself.
+const MIN_MATMUL_ROWS: usize = 4;
+/// A sum of more terms than this is left to a matmul, which accumulates in blocks and so has a
+/// smaller rounding error.
+const MAX_DIRECT_TERMS: usize = 512;
 
 impl Tensor {
     /// Slides `weights`, of shape `[outputs, channels / groups, height, width]`, over these images of
@@ -78,7 +78,7 @@ pub(super) fn run(
         Windows::new(Kind::Convolution, geometry, groups, result, images, Some(weights), bias)
     };
     let (outputs, terms) = (weights.shape()[0], weights.shape()[1..].iter().product::<usize>());
-    if outputs / groups < FEWEST_ROWS && terms <= MOST_DIRECT_TERMS {
+    if outputs / groups < MIN_MATMUL_ROWS && terms <= MAX_DIRECT_TERMS {
         windows(given)?.run_directly()
     } else if result.device().is_cpu() {
         cpu::convolve(&windows(given)?)

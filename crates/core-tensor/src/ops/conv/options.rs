@@ -37,7 +37,7 @@ impl Conv2d {
         Self { sliding: Sliding { dilation, ..self.sliding }, ..self }
     }
 
-    /// Cuts the input and output channels into this many independent parts.
+    /// Splits the input and output channels into this many independent groups.
     pub fn groups(self, groups: usize) -> Self {
         Self { groups, ..self }
     }

@@ -6,29 +6,29 @@ use core_graph::{Expr, Map, compute_dtype};
 use core_types::internal::{Input, KernelParameter, KernelSpec, Output};
 use core_types::{DType, KernelSource, Launch, Result, kernel_arguments, kernel_flags};
 
-use super::plan::{self, FEW_CHANNELS, Strategy};
+use super::plan::{self, MAX_SHUFFLED_CHANNELS, Strategy};
 use crate::Tensor;
 use crate::gpu::{self, GROUP_THREADS, Indexing, WalkArguments, integer_of_same_size};
 use crate::ops::map;
 use crate::walk::{Axis, Walk};
 
-/// Several groups with a tile of this size fit each multiprocessor.
+/// Several work groups with a tile of this size fit the shared memory of one multiprocessor.
 const TILE_BYTES: usize = 16 << 10;
-const SQUARE_SIDE: usize = 64;
+const SQUARE_TILE_SIZE: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Transpose {
     from: DType,
     to: DType,
-    /// Along the source's neighbours, and along the destination's.
+    /// The tile's size along the source's contiguous axis, and along the destination's.
     tile: [usize; 2],
     indexing: Indexing,
 }
 
 kernel_flags! {
     struct Flags {
-        writes_fours,
-        reads_fours,
+        vectorises_stores,
+        vectorises_loads,
     }
 }
 
@@ -60,12 +60,16 @@ impl KernelSpec for Transpose {
     }
 }
 
-/// A short side is taken whole, and the other gets the rest of the room.
+/// Chooses a tile's size. The shorter axis is covered whole if it is small, and the other axis gets
+/// the rest of the tile's bytes.
 fn tile_for(extent: [usize; 2], to: DType, shared_bytes: usize) -> [usize; 2] {
     let short = usize::from(extent[1] < extent[0]);
-    let side = extent[short];
-    let mut tile =
-        [if side <= FEW_CHANNELS { side } else { side.next_power_of_two().min(SQUARE_SIDE) }; 2];
+    let size = extent[short];
+    let mut tile = [if size <= MAX_SHUFFLED_CHANNELS {
+        size
+    } else {
+        size.next_power_of_two().min(SQUARE_TILE_SIZE)
+    }; 2];
     tile[1 - short] = TILE_BYTES / compute_dtype(to).size() / tile[short].next_power_of_two();
     while (tile[0] | 1) * tile[1] * compute_dtype(to).size() > shared_bytes {
         tile[1 - short] /= 2;
@@ -81,7 +85,7 @@ pub(super) fn copy(
     destination: &Tensor,
 ) -> Result<()> {
     let (mut from, mut to) = (source.dtype(), destination.dtype());
-    // A complex number that fits a word and keeps its dtype is moved as one.
+    // A complex number is copied as two reals, unless it fits 64 bits and keeps its dtype.
     if from.is_complex() && (from != to || from.size() > size_of::<u64>()) {
         (walk, from, to) = (plan::of_parts(&walk), from.real(), to.real());
     }
@@ -105,17 +109,18 @@ pub(super) fn copy(
     let axes = walk.axes.iter().enumerate().map(widen).collect();
     let corners = Walk { axes, start: [walk.start[0], walk.start[1], 0, 0] }.in_tiles(&tile);
 
-    // On this side a tile's rows are `along` and the pitch is that of `across`.
-    let moves_fours = |side: usize, tensor: &Tensor, dtype: DType, [along, across]: [usize; 2]| {
-        let pitch = walk.axes[across].strides[side];
-        let is_one_run = tile[along] == walk.axes[along].size && pitch == tile[along] as isize;
-        let within = [tile[along] as isize, pitch].into_iter().filter(|_| !is_one_run);
-        let steps = corners.axes.iter().map(|axis| axis.strides[side]).chain(within);
-        gpu::moves_fours(tensor.buffer().address(), dtype.size(), walk.start[side], steps)
-    };
+    // Whether `operand` allows vectorised access, if its tile is contiguous along axis `inner`.
+    let moves_fours =
+        |operand: usize, tensor: &Tensor, dtype: DType, [inner, outer]: [usize; 2]| {
+            let pitch = walk.axes[outer].strides[operand];
+            let is_one_run = tile[inner] == walk.axes[inner].size && pitch == tile[inner] as isize;
+            let within = [tile[inner] as isize, pitch].into_iter().filter(|_| !is_one_run);
+            let steps = corners.axes.iter().map(|axis| axis.strides[operand]).chain(within);
+            gpu::moves_fours(tensor.buffer().address(), dtype.size(), walk.start[operand], steps)
+        };
     let flags = Flags {
-        writes_fours: moves_fours(0, destination, to, [1, 0]),
-        reads_fours: moves_fours(1, source, from, [0, 1]),
+        vectorises_stores: moves_fours(0, destination, to, [1, 0]),
+        vectorises_loads: moves_fours(1, source, from, [0, 1]),
     };
 
     let threads = [corners.count() * GROUP_THREADS];

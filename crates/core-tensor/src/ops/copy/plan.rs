@@ -3,18 +3,18 @@
 use crate::walk::{Axis, Walk};
 
 /// The most channels that are interleaved or split by shuffles.
-pub(super) const FEW_CHANNELS: usize = 4;
-/// A shorter side than this leaves a tile too thin to gain anything.
-pub(super) const SHORTEST_SIDE: usize = 16;
+pub(super) const MAX_SHUFFLED_CHANNELS: usize = 4;
+/// A tile that is narrower than this gains nothing over a plain loop.
+pub(super) const MIN_TILE_SIZE: usize = 16;
 
-/// Side 0 of a walk is the destination, and side 1 the source.
+/// How to copy. Operand 0 of the walk is the destination, and operand 1 is the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Strategy {
-    /// Both sides are one run of neighbours.
+    /// Both tensors are one contiguous run.
     Plain,
-    /// The destination's neighbours are along the first axis, and the source's along this one.
+    /// The destination is contiguous along the walk's first axis, and the source along this one.
     Transpose(usize),
-    /// A transpose of which one side has a few interleaved channels.
+    /// A transpose in which one tensor has a few interleaved channels.
     Shuffle(usize),
     General,
 }
@@ -28,10 +28,10 @@ pub(super) fn choose(walk: &Walk<2>) -> Strategy {
         walk.denser_axis(1).filter(|&at| written.strides[0] == 1 && walk.axes[at].strides[1] == 1);
     let Some(at) = across else { return Strategy::General };
     let read = walk.axes[at];
-    let interleaves = |channels: Axis<2>, pixels: Axis<2>, side: usize| {
-        channels.size <= FEW_CHANNELS && pixels.strides[side] == channels.size as isize
+    let interleaves = |channels: Axis<2>, pixels: Axis<2>, operand: usize| {
+        channels.size <= MAX_SHUFFLED_CHANNELS && pixels.strides[operand] == channels.size as isize
     };
-    if written.size.max(read.size) < SHORTEST_SIDE {
+    if written.size.max(read.size) < MIN_TILE_SIZE {
         Strategy::General
     } else if interleaves(written, read, 0) || interleaves(read, written, 1) {
         Strategy::Shuffle(at)
@@ -40,7 +40,7 @@ pub(super) fn choose(walk: &Walk<2>) -> Strategy {
     }
 }
 
-/// The same copy, of the two parts of each complex number.
+/// The same copy in units of reals, with an extra axis for the two parts of each complex number.
 pub(super) fn of_parts(walk: &Walk<2>) -> Walk<2> {
     let doubled = walk
         .axes

@@ -9,13 +9,14 @@ use core_types::Result;
 use crate::walk::{Axis, Walk, broadcast_stride};
 use crate::{Tensor, ops};
 
-/// In each, the sides are the result, the left matrix and the right one. No size is zero.
+/// The axes of a matmul: the batch, M (`rows`), N (`columns`) and K. Each has strides in the
+/// result, the left matrix and the right matrix. No size is zero.
 #[derive(Clone, Debug)]
-struct Product {
+struct Matmul {
     batch: Walk<3>,
     rows: Axis<3>,
     columns: Axis<3>,
-    depth: Axis<3>,
+    k: Axis<3>,
 }
 
 impl Tensor {
@@ -52,35 +53,36 @@ pub(super) fn run(left: &Tensor, right: &Tensor, result: &Tensor) -> Result<()> 
     if result.device().is_cpu() {
         cpu::in_compute_dtype(&result, [&left, &right], |result, [left, right]| {
             let tensors = [result.trimmed()?, left.trimmed()?, right.trimmed()?];
-            cpu::matmul(Product::new(&tensors), &tensors)
+            cpu::matmul(Matmul::new(&tensors), &tensors)
         })
     } else {
         let tensors = [result.trimmed()?, left.trimmed()?, right.trimmed()?];
-        gpu::matmul(&Product::new(&tensors), &tensors)
+        gpu::matmul(&Matmul::new(&tensors), &tensors)
     }
 }
 
-impl Product {
+impl Matmul {
     fn new(tensors: &[Tensor; 3]) -> Self {
         let strides =
             |from_end| tensors.each_ref().map(|tensor| broadcast_stride(tensor.layout(), from_end));
-        let size = |side: usize, from_end| {
-            tensors[side].shape()[tensors[side].shape().len() - 1 - from_end]
+        let size = |operand: usize, from_end| {
+            tensors[operand].shape()[tensors[operand].shape().len() - 1 - from_end]
         };
         let ([last, before_last], rank) = ([strides(0), strides(1)], tensors[0].shape().len());
         let batch =
             (2..rank).map(|from_end| Axis { size: size(0, from_end), strides: strides(from_end) });
-        let mut product = Self {
+        let mut matmul = Self {
             batch: Walk::new(
                 batch,
                 tensors.each_ref().map(|tensor| tensor.layout().offset() as isize),
             ),
             rows: Axis { size: size(0, 1), strides: [before_last[0], before_last[1], 0] },
             columns: Axis { size: size(0, 0), strides: [last[0], 0, last[2]] },
-            depth: Axis { size: size(1, 0), strides: [0, last[1], before_last[2]] },
+            k: Axis { size: size(1, 0), strides: [0, last[1], before_last[2]] },
         };
-        // Many matrices times the same one are one tall matrix, if their rows are evenly spaced.
-        let (inner, rows) = (product.batch.axes[0], &mut product.rows);
+        // If a batch shares one right matrix and its rows are evenly spaced, the batch axis merges
+        // into the rows.
+        let (inner, rows) = (matmul.batch.axes[0], &mut matmul.rows);
         if inner.strides[2] == 0
             && (rows.size == 1 || inner.strides == rows.advance([0; 3], rows.size))
         {
@@ -88,8 +90,8 @@ impl Product {
                 size: rows.size * inner.size,
                 strides: if rows.size == 1 { inner.strides } else { rows.strides },
             };
-            product.batch.axes[0] = Axis::SINGLE;
+            matmul.batch.axes[0] = Axis::SINGLE;
         }
-        product
+        matmul
     }
 }

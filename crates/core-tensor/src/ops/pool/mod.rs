@@ -6,9 +6,9 @@ use core_types::{Layout, Result};
 use super::window::{Kind, Windows};
 use crate::{Padding, Tensor, ops};
 
-/// The mean of a larger window than this is left to a reduction, which adds it up in a tree and so
-/// stays accurate.
-const MOST_DIRECT_TERMS: usize = 1024;
+/// The mean of a larger window than this is left to a reduction, which adds in a tree and so has a
+/// smaller rounding error.
+const MAX_DIRECT_TERMS: usize = 1024;
 
 /// The options of pooling. Each pair is for the height and the width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct Pool2d {
 }
 
 impl Pool2d {
-    /// Windows of `size` that touch each other, with no padding.
+    /// Windows of `size`, with a stride of `size` and no padding.
     pub fn new(size: [usize; 2]) -> Self {
         Self { size, sliding: Sliding { stride: size, padding: [0; 2], dilation: [1; 2] } }
     }
@@ -81,7 +81,7 @@ pub(super) fn run(
 ) -> Result<()> {
     let kind = match kind {
         PoolKind::Max => Kind::Maximum,
-        PoolKind::Average if size[0].saturating_mul(size[1]) <= MOST_DIRECT_TERMS => Kind::Average,
+        PoolKind::Average if size[0].saturating_mul(size[1]) <= MAX_DIRECT_TERMS => Kind::Average,
         PoolKind::Average => return average_by_reduction(pool, images, result),
     };
     let shape = images.shape();

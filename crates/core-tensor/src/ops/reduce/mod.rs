@@ -82,13 +82,14 @@ pub(super) fn run(
     }
 }
 
-/// Multiplies matrices by vectors on a GPU. The tensors are trimmed, and are the matrices, the
-/// result and the vectors. `outputs` has positions in each, and `depth` in the first and the last.
+/// Multiplies matrices by vectors on a GPU. The tensors are the matrices, the result and the
+/// vectors, all trimmed. `outputs` has strides in all three, and `k` in the matrices and the
+/// vectors.
 pub(crate) fn sum_products(
     outputs: Walk<3>,
-    depth: Axis<2>,
+    k: Axis<2>,
     [matrices, result, vectors]: [&Tensor; 3],
 ) -> Result<()> {
-    let plan = Plan { kind: Kind::SumOfProducts, outputs, elements: Walk::new([depth], [0; 2]) };
+    let plan = Plan { kind: Kind::SumOfProducts, outputs, elements: Walk::new([k], [0; 2]) };
     gpu::run(plan, matrices, result, Some(vectors))
 }

@@ -51,12 +51,13 @@ pub(super) struct Plan {
     pub(super) kind: Kind,
     /// Positions in the source, the result and the shifts.
     pub(super) outputs: Walk<3>,
-    /// For one output: how far each element is from there in the source, and its index.
+    /// Each reduced element's offset in the source from its output's position, and its index for
+    /// `argmin` or `argmax`.
     pub(super) elements: Walk<2>,
 }
 
 impl Plan {
-    /// Whether an output's elements are nearer to each other in memory than to the next output's.
+    /// Whether the reduced axes have a smaller stride in the source than the outputs do.
     pub(super) fn elements_are_denser(&self) -> bool {
         spacing(&self.elements.axes[0]) <= spacing(&self.outputs.axes[0])
     }
@@ -66,8 +67,9 @@ impl Plan {
     }
 }
 
-/// Orders axes by how far apart their elements are in the source. One that does not move comes last.
-pub(super) fn spacing<const SIDES: usize>(axis: &Axis<SIDES>) -> (bool, bool, isize) {
+/// A key that sorts axes by their stride in the source. Broadcast axes, and then those of size 1,
+/// come last.
+pub(super) fn spacing<const OPERANDS: usize>(axis: &Axis<OPERANDS>) -> (bool, bool, isize) {
     (axis.size == 1, axis.strides[0] == 0, axis.strides[0])
 }
 
@@ -87,7 +89,8 @@ pub(super) fn run(
     let axes = source.shape().iter().copied().enumerate().rev();
     let outputs = (axes.clone().filter(|&(axis, _)| !reduced.contains(axis)))
         .map(|(axis, size)| Axis { size, strides: layouts.map(|layout| layout.strides()[axis]) });
-    // Where indices do not matter, they do not keep axes from merging.
+    // Unless the result is an index, the index's strides are 0, so that they do not keep axes from
+    // merging.
     let mut index_stride = isize::from(kind.gives_index());
     let elements = axes.filter(|&(axis, _)| reduced.contains(axis)).map(|(axis, size)| {
         let strides = [source.strides()[axis], index_stride];

@@ -15,8 +15,9 @@ use crate::ops::matmul::cpu::Real;
 use crate::ops::reduce::Ordered;
 use crate::walk::{Axis, Walk};
 
-/// A shorter line than this is not worth its setting up, if there is a longer one.
-const SHORTEST_LINE: usize = 16;
+/// The innermost axis with at least this many outputs is the one to vectorise. A shorter line does
+/// not repay its set-up.
+const MIN_LINE_LEN: usize = 16;
 
 struct Lines {
     plan: Plan,
@@ -34,7 +35,7 @@ pub(super) fn run(windows: &Windows, mut walk: Walk<6>) -> Result<()> {
         (_, DType::F32) => sum::<f32>,
         _ => sum::<f64>,
     };
-    let long = walk.axes.iter().position(|axis| axis.size >= SHORTEST_LINE);
+    let long = walk.axes.iter().position(|axis| axis.size >= MIN_LINE_LEN);
     walk.axes[..=long.unwrap_or(0)].rotate_right(1);
     let (lines, dtype) = (
         Lines { plan: plan.clone(), line: walk.axes[0], corners: walk.in_tiles(&[LINE_ELEMENTS]) },
@@ -46,7 +47,7 @@ pub(super) fn run(windows: &Windows, mut walk: Walk<6>) -> Result<()> {
     let routine = move |bytes: &[Bytes]| {
         let operands: SmallVec<[_; 4]> =
             bytes.iter().map(|&bytes| Strided::new(bytes, dtype, compute_dtype(dtype))).collect();
-        // SAFETY: the operands are leased, and the result is apart from the others.
+        // SAFETY: the operands are leased, and the result overlaps no input.
         unsafe { routine(&lines, &operands) };
         Ok(())
     };
@@ -54,11 +55,13 @@ pub(super) fn run(windows: &Windows, mut walk: Walk<6>) -> Result<()> {
 }
 
 impl Lines {
-    /// Starts each line's totals at `empty`, calls `take` for each tap of the window, and then `finish`.
-    /// `take` gets the tap's positions, which of the totals have it in the image, and those values.
+    /// Computes each line of outputs: starts its totals at `empty`, calls `take` for each tap of
+    /// the window, and then calls `finish`. Beside the totals, `take` gets the tap's positions, the
+    /// index of the first output for which the tap is inside the image, and the pixels of all such
+    /// outputs.
     ///
     /// # Safety
-    /// The operands hold the plan's positions, and the result is this call's alone.
+    /// The operands contain every position of the plan, and nothing else uses the result meanwhile.
     #[inline(always)]
     unsafe fn fold<T: Ordered>(
         &self,
@@ -109,7 +112,7 @@ impl Lines {
                             }
                             finish(totals, corner, &mut other);
                             let written = Block::line(corner[0], line.strides[0], size);
-                            // SAFETY: each line of the result is one thread's.
+                            // SAFETY: only one thread writes each line of the result.
                             unsafe {
                                 operands[0].write(written, scratch.halves(), false, |to| {
                                     cast_slice_mut(to).copy_from_slice(totals)
@@ -146,8 +149,9 @@ unsafe fn sum<T: Real + Ordered + Add<Output = T> + Mul<Output = T> + Div<Output
     operands: &[Strided],
 ) {
     let (zero, terms) = (T::from(0.0), T::from(lines.plan.terms() as f32));
-    let line_of =
-        |side: usize, at: [isize; 6], len| Block::line(at[side], lines.line.strides[side], len);
+    let line_of = |operand: usize, at: [isize; 6], len| {
+        Block::line(at[operand], lines.line.strides[operand], len)
+    };
     // SAFETY: the caller's promise, which is that of `fold`.
     unsafe {
         lines.fold(
@@ -168,7 +172,7 @@ unsafe fn sum<T: Real + Ordered + Add<Output = T> + Mul<Output = T> + Div<Output
                 {
                     *total = *total + value * weight;
                 }
-                // Padding times an infinite weight is NaN on every other path.
+                // Zero padding times an infinite weight must be NaN, as it is in the other kernels.
                 for outside in (0..first).chain(first + values.len()..totals.len()) {
                     totals[outside] = totals[outside] + zero * weights[outside];
                 }

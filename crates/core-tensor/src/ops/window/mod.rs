@@ -29,7 +29,8 @@ impl Kind {
     }
 }
 
-/// An operation on trimmed tensors that are not empty. Pooling has a group for each channel.
+/// A convolution or a pooling, on trimmed tensors that are not empty. Pooling has a group for each
+/// channel.
 pub(super) struct Windows {
     pub(super) result: Tensor,
     pub(super) source: Tensor,
@@ -38,7 +39,8 @@ pub(super) struct Windows {
     pub(super) plan: Plan,
 }
 
-/// The sides are the result, the image, the weights and the bias; and then a window's top and left.
+/// The axes of a convolution or a pooling. Each has six strides: in the result, the image, the
+/// weights and the bias, and then in the y and the x coordinate of the image.
 #[derive(Clone, Debug)]
 pub(super) struct Plan {
     pub(super) kind: Kind,
@@ -46,9 +48,10 @@ pub(super) struct Plan {
     pub(super) start: [isize; 6],
     pub(super) batch: Axis<6>,
     pub(super) groups: Axis<6>,
-    /// The outputs of one group.
+    /// The output channels of one group.
     pub(super) outputs: Axis<6>,
-    /// The rows and the columns of the result. The image's side stands still along them.
+    /// The rows and the columns of the result. They advance y and x, and have stride 0 in the image
+    /// itself.
     pub(super) pixels: [Axis<6>; 2],
     /// The channels, rows and columns of a window.
     pub(super) taps: [Axis<6>; 3],
@@ -69,8 +72,8 @@ impl Windows {
         let (weights, bias) =
             (weights.map(Tensor::trimmed).transpose()?, bias.map(Tensor::trimmed).transpose()?);
         let tensors = [Some(&result), Some(&source), weights.as_ref(), bias.as_ref()];
-        let stride = |side: usize, axis: usize| {
-            tensors[side]
+        let stride = |operand: usize, axis: usize| {
+            tensors[operand]
                 .filter(|tensor| tensor.shape()[axis] > 1)
                 .map_or(0, |tensor| tensor.strides()[axis])
         };
@@ -137,15 +140,17 @@ impl Plan {
         self.taps.iter().map(|tap| tap.size).fold(1, usize::saturating_mul)
     }
 
-    /// Whether the channels of a pixel are nearer in the image than the pixels of a row.
-    pub(super) fn has_channels_inside(&self) -> bool {
+    /// Whether the images are channels-last: the stride between channels is less than that between
+    /// columns.
+    pub(super) fn is_channels_last(&self) -> bool {
         let channels = self.taps[0];
         channels.size > 1
             && (self.geometry.image[1] == 1
                 || channels.strides[1].abs() < self.image_strides[1].abs())
     }
 
-    /// Which of the steps of `line` from `at` are in the image, and where the first of them is.
+    /// Clips `line`, which starts at `at`, to the image. Returns the steps that are not in the
+    /// padding, and the position in the image of the first of those.
     #[inline(always)]
     pub(super) fn clip(&self, at: [isize; 6], line: Axis<6>) -> (Range<usize>, isize) {
         let (mut first, mut end) = (0, line.size as isize);
@@ -173,7 +178,8 @@ impl Plan {
         )
     }
 
-    /// The distance in the image of a step along `line`, if two of its steps are inside.
+    /// The stride of `line` in the image. It is meaningful only if at least two of its steps are
+    /// inside the image.
     #[inline(always)]
     pub(super) fn image_step(&self, line: Axis<6>) -> isize {
         let moved =

@@ -1,17 +1,17 @@
-//! Placing the intermediates of a graph, so that those whose lives do not overlap share memory.
+//! Placing the intermediates of a graph, so that those whose lifetimes do not overlap share memory.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
 use crate::data::range::ranges_overlap;
 
-/// What suits every GPU's memory system.
+/// An alignment that is enough for every GPU.
 const SLOT_ALIGNMENT: usize = 256;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Intermediate {
     pub(crate) bytes: usize,
-    /// From the first step that uses it to the last.
+    /// Its lifetime, from the first step that uses it to the last.
     pub(crate) steps: Range<usize>,
 }
 
@@ -21,8 +21,8 @@ pub(crate) struct Slot {
     pub(crate) offset: usize,
 }
 
-/// A slot for each intermediate, and the size of each arena, which is at most `limit`. The largest
-/// goes first, each into the lowest gap that holds it.
+/// Returns a slot for each intermediate, and the size of each arena, which is at most `limit`.
+/// Intermediates are placed largest first, each in the lowest gap that holds it.
 pub(crate) fn plan(intermediates: &[Intermediate], limit: usize) -> (Vec<Slot>, Vec<usize>) {
     let mut order: Vec<usize> = (0..intermediates.len()).collect();
     order.sort_by_key(|&at| Reverse(intermediates[at].bytes));

@@ -1,7 +1,7 @@
 //! Logging the work that one thread gives to one device, so that it can be replayed.
 //!
-//! What the host does meanwhile happens only once. So it may make constants, but it may not look at
-//! anything that a replay would change.
+//! Host code runs only during the recording, and not in a replay. So it may create constants, but
+//! it may not read any buffer whose contents a replay would change.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -21,9 +21,10 @@ thread_local!(static ACTIVE: RefCell<Option<Capture>> = const { RefCell::new(Non
 /// What a capture does with the work that it logs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
-    /// The work also runs, and a tensor operation is logged whole. See `trace.rs`.
+    /// The work is logged and also runs. A tensor operation is one step. See `trace.rs`.
     Trace,
-    /// Nothing runs, and a tensor operation is logged as its commands. See `replay.rs`.
+    /// The work is logged but does not run. Each command of a tensor operation is a step. See
+    /// `replay.rs`.
     Replay,
 }
 
@@ -31,26 +32,28 @@ pub(crate) struct Capture {
     device: Device,
     purpose: Purpose,
     pub(crate) blocks: Vec<Tracked>,
-    /// Each block's position in `blocks`. Its weak handle there keeps the key from being reused.
+    /// Each block's position in `blocks`. The weak handle there keeps the address from being
+    /// reused.
     numbers: HashMap<*const Allocation, usize>,
     pub(crate) steps: Vec<Step>,
 }
 
 pub(crate) struct Tracked {
     pub(crate) allocation: Weak<Allocation>,
-    /// `None` for an intermediate, which a replay places in its arena.
+    /// Keeps the block alive for replays. `None` for an intermediate, which a replay places in its
+    /// arena.
     pub(crate) held: Option<Arc<Allocation>>,
     /// The range that was allocated, if the block was allocated during the capture.
     pub(crate) made: Option<Range<usize>>,
     is_constant: bool,
     is_read: bool,
-    /// Whether it can differ between replays.
+    /// Whether its contents can differ between replays: it is an input, or a step writes it.
     varies: bool,
 }
 
 pub(crate) struct Step {
     pub(crate) action: Action,
-    /// Each names a block by its number.
+    /// Each operand's position in [`Capture::blocks`], and the range and mode of its access.
     pub(crate) operands: Vec<(usize, Use)>,
 }
 
@@ -75,7 +78,7 @@ pub(crate) enum Action {
 }
 
 impl Action {
-    /// `None` for a command that only orders others.
+    /// `None` for a command that only synchronises.
     fn of(
         operation: &'static str,
         command: &Command<'_>,
@@ -137,12 +140,12 @@ impl Capture {
         (number, &mut self.blocks[number])
     }
 
-    /// Makes replays use this very memory.
+    /// Makes replays use this allocation itself, rather than a slot in the arena.
     pub(crate) fn keep(&mut self, allocation: &Arc<Allocation>) {
         self.track(allocation).1.held = Some(allocation.clone());
     }
 
-    /// Makes replays use the very memory of each intermediate that somebody still has a handle to.
+    /// As [`keep`](Self::keep), for each intermediate that somebody still has a handle to.
     pub(crate) fn keep_survivors(&mut self) {
         for block in self.blocks.iter_mut().filter(|block| block.held.is_none()) {
             block.held = block.allocation.upgrade();
@@ -177,7 +180,7 @@ impl Drop for Capture {
     }
 }
 
-/// Puts back what the thread was capturing, also after a panic.
+/// Restores the thread's previous capture when it is dropped, also after a panic.
 struct Restore(Option<Capture>);
 
 impl Drop for Restore {
@@ -202,7 +205,8 @@ fn not_recordable(operation: &'static str) -> Error {
     Error::invalid(operation, "this cannot be part of a recorded graph")
 }
 
-/// Refuses a command that no graph can hold.
+/// Returns an error if this thread is recording on `device`. It is for commands that no graph can
+/// hold.
 pub(crate) fn refuse(operation: &'static str, device: &Device) -> Result<()> {
     with_capture(device, |_| Err(not_recordable(operation))).unwrap_or(Ok(()))
 }
@@ -219,7 +223,8 @@ pub(crate) fn note_allocation(buffer: &Buffer) {
     });
 }
 
-/// Checks that the host may use `buffer`. That makes it a constant.
+/// Checks that the host may use `buffer` during a recording, and marks it as a constant of the
+/// graph.
 pub(crate) fn note_host_access(operation: &'static str, buffer: &Buffer, mode: Mode) -> Result<()> {
     let Some(access) = buffer.access(mode) else { return Ok(()) };
     let outcome = with_capture(buffer.device(), |capture| {
@@ -236,7 +241,7 @@ pub(crate) fn note_host_access(operation: &'static str, buffer: &Buffer, mode: M
     outcome.unwrap_or(Ok(()))
 }
 
-/// Checks that another library may be given `buffer`. A replay would not repeat what it does.
+/// Checks that `buffer` may be exported to another library, whose work a replay would not repeat.
 ///
 /// # Errors
 /// If this thread is recording a graph, of which `buffer` is an input or a result.
@@ -255,7 +260,8 @@ pub(crate) fn logging_command<T: Default>(
     logging(operation, device, || Action::of(operation, command, kernel), accesses, submit)
 }
 
-/// Calls `run`, and logs `action` if that succeeds. For a replay it only logs.
+/// Calls `run`, and logs `action` if that succeeds and this thread is capturing. Under
+/// [`Purpose::Replay`] it logs `action` without calling `run`.
 pub(crate) fn logging<T: Default>(
     operation: &'static str,
     device: &Device,
@@ -275,7 +281,7 @@ pub(crate) fn logging<T: Default>(
     Ok(outcome)
 }
 
-/// That of this thread's capture, if it has one on `device`.
+/// The purpose of this thread's capture, if it has one on `device`.
 pub(crate) fn purpose(device: &Device) -> Option<Purpose> {
     with_capture(device, |capture| capture.purpose)
 }

@@ -33,7 +33,7 @@ enum Program {
     Device(Arc<Recorded>),
 }
 
-/// What a submission keeps alive beside its memory.
+/// The driver's graph and its kernels, which each submission keeps alive.
 struct Recorded {
     graph: Box<LoadedGraph>,
     _kernels: Vec<Kernel>,
@@ -44,7 +44,7 @@ struct Recorded {
 impl Drop for Recorded {
     fn drop(&mut self) {
         if self.process != process_id() {
-            // Destroying it calls the driver, which can hang in a forked child.
+            // Destroying the graph calls the driver, which can hang in a forked child.
             mem::forget(mem::replace(&mut self.graph, Box::new(())));
         }
     }
@@ -82,7 +82,7 @@ impl Replay {
         self.arena_bytes
     }
 
-    /// Copies the first of each pair to the second, and then runs the commands.
+    /// Copies the first buffer of each pair to the second, and then runs the commands.
     ///
     /// # Errors
     /// If the buffers of a pair differ in size or device, a destination overlaps another of the
@@ -134,7 +134,8 @@ impl Replay {
     }
 }
 
-/// Gives each step its buffers. Also returns the size of the arenas.
+/// Places the intermediates in arenas, and gives each step its buffers. Also returns the total size
+/// of the arenas.
 fn bind(capture: &mut Capture, queue: &Queue) -> Result<(Vec<BoundStep>, usize)> {
     let mut lives = BTreeMap::<usize, Intermediate>::new();
     for (at, step) in capture.steps.iter().enumerate() {
@@ -167,7 +168,7 @@ fn bind(capture: &mut Capture, queue: &Queue) -> Result<(Vec<BoundStep>, usize)>
     Ok((steps.collect::<Result<_>>()?, sizes.iter().sum()))
 }
 
-/// For each block, the span of all its uses.
+/// For each block, the range that covers all its uses, and whether any of them writes.
 fn footprint(steps: &[BoundStep]) -> Vec<(Buffer, Mode)> {
     let mut blocks = BTreeMap::new();
     for (buffer, mode) in steps.iter().flat_map(|step| &step.operands) {

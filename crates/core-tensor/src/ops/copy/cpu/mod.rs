@@ -1,9 +1,9 @@
 //! Copies on the CPU.
 
-mod ahead;
-mod arrange;
+mod prefetcher;
 mod runs;
 mod tiles;
+mod transpose;
 
 use std::slice;
 
@@ -29,7 +29,7 @@ pub(super) unsafe fn copy(
     let (from, to, queue) = (source.dtype(), destination.dtype(), destination.queue());
     let operands = [(destination.buffer(), true), (source.buffer(), false)];
     let event = if let Some(tiles) = tiles::Tiles::new(&walk, strategy, from, to) {
-        // SAFETY: the operands are leased and apart, and hold the walk's positions.
+        // SAFETY: the operands are leased and disjoint, and contain the walk's positions.
         queue.run_routine(operation, &operands, move |bytes| unsafe {
             tiles.copy(bytes[1], bytes[0])
         })

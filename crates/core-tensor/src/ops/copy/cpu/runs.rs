@@ -1,4 +1,5 @@
-//! Copies on the CPU whose innermost neighbours stay together, in runs too short for `memcpy`.
+//! Copies on the CPU whose innermost axis is contiguous in both tensors, but too short to repay a
+//! call of `memcpy`.
 
 use std::ops::RangeInclusive;
 
@@ -9,21 +10,22 @@ use crate::cpu::{in_parallel, with_vectors};
 use crate::walk::{Axis, Walk};
 
 const RUN_BYTES: RangeInclusive<usize> = 16..=4096;
-/// So many runs are one task's least share.
-const RUNS_AT_ONCE: usize = 256;
+/// The fewest runs in one task.
+const RUNS_PER_CHUNK: usize = 256;
 
 pub(super) struct Runs {
     element_bytes: usize,
     run_bytes: usize,
-    /// Whether the result is large, and its runs join up into whole cache lines.
+    /// Whether to try non-temporal stores: the result is large, and its runs join up into whole
+    /// cache lines.
     may_stream: bool,
-    /// From one run to the next.
+    /// The axis that leads from one run to the next.
     next: Axis<2>,
-    pieces: Walk<2>,
+    chunks: Walk<2>,
 }
 
 impl Runs {
-    /// `None` unless the copy, which converts nothing, is one of such runs.
+    /// `None` unless the innermost axis is such a run. The copy must not convert its elements.
     pub(super) fn new(walk: &Walk<2>, element_bytes: usize) -> Option<Self> {
         let [run, next, ..] = walk.axes[..] else { return None };
         let run_bytes = run.size * element_bytes;
@@ -41,28 +43,28 @@ impl Runs {
                 run_bytes,
                 may_stream,
                 next,
-                pieces: outer.in_tiles(&[RUNS_AT_ONCE]),
+                chunks: outer.in_tiles(&[RUNS_PER_CHUNK]),
             }
         })
     }
 
     /// # Safety
-    /// The bytes hold the walk's positions, are apart, and are this call's alone.
+    /// Both contain every position of the walk, are disjoint, and are not used elsewhere meanwhile.
     pub(super) unsafe fn copy(&self, source: Bytes, destination: Bytes) {
         let &Self { element_bytes, run_bytes, may_stream, next, .. } = self;
-        let cost = run_bytes / element_bytes * next.size.min(RUNS_AT_ONCE);
-        in_parallel(self.pieces.count(), cost, |numbers| {
+        let cost = run_bytes / element_bytes * next.size.min(RUNS_PER_CHUNK);
+        in_parallel(self.chunks.count(), cost, |numbers| {
             let (source, destination) = (&source, &destination);
             with_vectors(
                 #[inline(always)]
                 move || {
                     for number in numbers {
-                        let first = self.pieces.position(number);
-                        let done = number % self.pieces.axes[0].size * RUNS_AT_ONCE;
-                        for run in 0..RUNS_AT_ONCE.min(next.size - done) {
+                        let first = self.chunks.position(number);
+                        let done = number % self.chunks.axes[0].size * RUNS_PER_CHUNK;
+                        for run in 0..RUNS_PER_CHUNK.min(next.size - done) {
                             let [to, from] =
                                 next.advance(first, run).map(|at| at as usize * element_bytes);
-                            // SAFETY: the run is within the walk, and is this thread's alone.
+                            // SAFETY: the run is within the walk, and no other thread uses it.
                             unsafe {
                                 let (from, to) =
                                     (source.start().add(from), destination.start().add(to));
@@ -83,10 +85,10 @@ impl Runs {
     }
 }
 
-/// The last step overlaps the one before, so that none is partial.
+/// Copies `STEP` bytes at a time. The last step overlaps the one before, so that none is partial.
 ///
 /// # Safety
-/// Both have `len` bytes, which is at least `STEP`, and they are apart.
+/// Both have `len` bytes, which is at least `STEP`, and they do not overlap.
 #[inline(always)]
 unsafe fn copy_run<const STEP: usize>(from: *const u8, to: *mut u8, len: usize) {
     for start in (0..len).step_by(STEP).map(|start| start.min(len - STEP)) {

@@ -9,32 +9,32 @@ pub(crate) mod trial;
 use core_types::Result;
 
 use self::tiled::Tiled;
-use super::Product;
+use super::Matmul;
 use crate::Tensor;
 use crate::ops::reduce;
 use crate::walk::{Axis, Walk};
 
 /// The tensors are trimmed, and are the result and the two operands.
-pub(super) fn matmul(product: &Product, tensors: &[Tensor; 3]) -> Result<()> {
-    if blas::run_if_suited(product, tensors)? {
+pub(super) fn matmul(matmul: &Matmul, tensors: &[Tensor; 3]) -> Result<()> {
+    if blas::run_if_suited(matmul, tensors)? {
         return Ok(());
     }
-    let Product { batch, rows, columns, depth } = product;
-    // A tile would be nearly empty, and the speed of memory is all that counts.
+    let Matmul { batch, rows, columns, k } = matmul;
+    // A matrix times a vector is bound by memory and would leave tiles nearly empty, so it runs as
+    // a reduction.
     for (vector, matrix, thin, other) in [(1, 2, rows, columns), (2, 1, columns, rows)] {
         if thin.size == 1 {
-            let sides = |of: [isize; 3]| [of[matrix], of[0], of[vector]];
+            let reorder = |of: [isize; 3]| [of[matrix], of[0], of[vector]];
             let axes = batch
                 .axes
                 .iter()
                 .chain([other])
-                .map(|axis| Axis { size: axis.size, strides: sides(axis.strides) });
-            let depth =
-                Axis { size: depth.size, strides: [depth.strides[matrix], depth.strides[vector]] };
-            let tensors = [matrix, 0, vector].map(|side| &tensors[side]);
-            return reduce::sum_products(Walk::new(axes, sides(batch.start)), depth, tensors);
+                .map(|axis| Axis { size: axis.size, strides: reorder(axis.strides) });
+            let k = Axis { size: k.size, strides: [k.strides[matrix], k.strides[vector]] };
+            let tensors = [matrix, 0, vector].map(|operand| &tensors[operand]);
+            return reduce::sum_products(Walk::new(axes, reorder(batch.start)), k, tensors);
         }
     }
     // SAFETY: the axes are those of the tensors' own layouts.
-    unsafe { Tiled::of_matrices(product, tensors).launch() }
+    unsafe { Tiled::of_matrices(matmul, tensors).launch() }
 }

@@ -6,8 +6,8 @@ use core_types::{DType, KernelSource, Launch, Result, kernel_arguments, kernel_f
 use smallvec::SmallVec;
 
 use super::fragments::Fragments;
-use super::tiling::{Arithmetic, LARGE_SIDE, SMALL_SIDE, Tile, Tiling};
-use super::{Product, trial};
+use super::tiling::{Arithmetic, LARGE_TILE, SMALL_TILE, Tile, Tiling};
+use super::{Matmul, trial};
 use crate::Tensor;
 use crate::gpu::{self, GROUP_THREADS, Indexing, WalkArguments};
 use crate::walk::{Axis, Walk};
@@ -15,9 +15,9 @@ use crate::walk::{Axis, Walk};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Spec {
     is_convolution: bool,
-    /// `None` for the launch that adds up the pieces of the depth.
+    /// `None` for the second launch of split-K, which adds up the partial sums.
     tile: Option<Tile>,
-    /// `None` if the threads do the multiplications themselves.
+    /// `None` if the kernel does not use matrix units.
     fragments: Option<Fragments>,
     dtype: DType,
     indexing: Indexing,
@@ -25,8 +25,8 @@ struct Spec {
 
 kernel_flags! {
     struct Flags {
-        is_left_by_depth,
-        is_right_by_depth,
+        is_left_k_major,
+        is_right_k_major,
         has_bias,
         stores_four_columns,
         stores_four_rows,
@@ -43,18 +43,18 @@ kernel_arguments! {
         bias: Input<'a>,
         rows: usize,
         columns: usize,
-        depth: usize,
-        pieces: usize,
-        piece_depth: usize,
-        // Each of these is the stride of an operand along an axis. The columns and the depth of a
-        // convolution have three axes each.
+        k: usize,
+        splits: usize,
+        k_per_split: usize,
+        // Each of these is the stride of an operand along an axis. In a convolution, the columns
+        // and K have three axes each.
         result_row: isize,
         left_row: isize,
         bias_row: isize,
         result_column: Numbers = if is_convolution { 3 } else { 1 },
         right_column: Numbers = if is_convolution { 3 } else { 1 },
-        left_depth: Numbers = if is_convolution { 3 } else { 1 },
-        right_depth: Numbers = if is_convolution { 3 } else { 1 },
+        left_k: Numbers = if is_convolution { 3 } else { 1 },
+        right_k: Numbers = if is_convolution { 3 } else { 1 },
         conv: Option<ConvArguments> = is_convolution.then_some(()),
         /// Over the batch.
         walk: WalkArguments = (indexing, 4),
@@ -62,15 +62,16 @@ kernel_arguments! {
 }
 
 kernel_arguments! {
-    /// What only a convolution has. [`Patches`] describes the rest.
+    /// The arguments that only a convolution has. [`Patches`] describes those that have no comment
+    /// here.
     struct ConvArguments() {
-        /// One step of the depth, as a distance along each of its three axes.
-        step_digits: [isize; 3],
+        /// One step of the loop over K, split into a distance along each of K's three axes.
+        step_coords: [isize; 3],
         tap_y: [isize; 3],
         tap_x: [isize; 3],
-        /// The sizes of the two inner axes of the columns, and of the depth.
+        /// The sizes of the two inner axes of the columns, and of K.
         column_sizes: [isize; 2],
-        depth_sizes: [isize; 2],
+        k_sizes: [isize; 2],
         stride: [isize; 2],
         padding: [isize; 2],
         image: [isize; 2],
@@ -96,30 +97,32 @@ impl KernelSpec for Spec {
             source = fragments.define(source, dtype);
         }
         let source = (gpu::in_groups(source).define("CONVOLUTION", u8::from(is_convolution)))
-            .define("JOINS_PIECES", u8::from(tile.is_none()));
+            .define("REDUCES_SPLITS", u8::from(tile.is_none()));
         Arguments::declare(source, "", (indexing, is_convolution))
     }
 }
 
-/// A multiplication for `matmul.c`. The sides are the result, the left and right matrices, and the bias.
+/// A matmul for `matmul.c`. Each axis has strides in the result, the left and right matrices, and
+/// the bias.
 pub(crate) struct Tiled<'a> {
     pub(crate) operation: &'static str,
     pub(crate) tensors: [&'a Tensor; 3],
     pub(crate) bias: Option<&'a Tensor>,
     pub(crate) batch: Walk<4>,
     pub(crate) rows: Axis<4>,
-    /// The axes of the columns and of the depth, innermost first. A convolution has three of each,
-    /// and a plain product one.
+    /// The axes of the columns and of K, innermost first. A convolution has three of each, and a
+    /// plain matmul has one.
     pub(crate) columns: SmallVec<[Axis<4>; 3]>,
-    pub(crate) depth: SmallVec<[Axis<4>; 3]>,
-    /// Whether the left and the right matrix are denser along the depth than across it.
-    pub(crate) is_by_depth: [bool; 2],
+    pub(crate) k: SmallVec<[Axis<4>; 3]>,
+    /// Whether the left and the right matrix have their smaller stride along K.
+    pub(crate) is_k_major: [bool; 2],
     pub(crate) patches: Option<Patches>,
 }
 
-/// Where a convolution finds the pixels of its right matrix. Each pair is for y and for x.
+/// How an implicit GEMM finds the pixels of its right matrix, the im2col matrix. Each pair is for y
+/// and x.
 pub(crate) struct Patches {
-    /// How far each axis of the depth moves in y, and in x.
+    /// How far a step along each of K's three axes moves in y, and in x.
     pub(crate) taps: [[isize; 3]; 2],
     pub(crate) stride: [isize; 2],
     pub(crate) padding: [isize; 2],
@@ -141,13 +144,14 @@ fn arithmetic(dtype: DType, fragments: Option<Fragments>) -> Arithmetic {
 
 impl<'a> Tiled<'a> {
     pub(super) fn of_matrices(
-        Product { batch, rows, columns, depth }: &Product,
+        Matmul { batch, rows, columns, k }: &Matmul,
         tensors: &'a [Tensor; 3],
     ) -> Self {
         let with_bias = |[result, left, right]: [isize; 3]| [result, left, right, 0];
         let widen = |axis: &Axis<3>| Axis { size: axis.size, strides: with_bias(axis.strides) };
-        let is_by_depth =
-            |side: usize, other: &Axis<3>| depth.strides[side].abs() < other.strides[side].abs();
+        let is_k_major = |operand: usize, other: &Axis<3>| {
+            k.strides[operand].abs() < other.strides[operand].abs()
+        };
         Self {
             operation: "matmul",
             tensors: tensors.each_ref(),
@@ -155,20 +159,20 @@ impl<'a> Tiled<'a> {
             batch: Walk::new(batch.axes.iter().map(widen), with_bias(batch.start)),
             rows: widen(rows),
             columns: [widen(columns)][..].into(),
-            depth: [widen(depth)][..].into(),
-            is_by_depth: [is_by_depth(1, rows), is_by_depth(2, columns)],
+            k: [widen(k)][..].into(),
+            is_k_major: [is_k_major(1, rows), is_k_major(2, columns)],
             patches: None,
         }
     }
 
-    /// The matrices of the batch, their rows, their columns and their depth.
+    /// The size of the batch, and then M, N and K.
     fn sizes(&self) -> [usize; 4] {
         let count = |axes: &[Axis<4>]| axes.iter().map(|axis| axis.size).product();
-        [self.batch.count(), self.rows.size, count(&self.columns), count(&self.depth)]
+        [self.batch.count(), self.rows.size, count(&self.columns), count(&self.k)]
     }
 
     /// # Safety
-    /// Every position lies in its tensor, and those of the result differ.
+    /// Every position lies in its tensor, and no two positions in the result are the same.
     pub(crate) unsafe fn launch(self) -> Result<()> {
         let (device, dtype) = (self.tensors[0].device(), self.tensors[0].dtype());
         let tiling = |fragments| {
@@ -181,39 +185,39 @@ impl<'a> Tiled<'a> {
             )
         };
         let mut chosen = None;
-        if let Some(fragments @ Fragments { is_by_depth, is_column_major, .. }) =
+        if let Some(fragments @ Fragments { is_k_major, is_column_major, .. }) =
             Fragments::of(&self)
         {
-            let whole = Tiling { pieces: 1, piece_depth: trial::SIDE, ..tiling(Some(fragments)) };
+            let whole = Tiling { splits: 1, k_per_split: trial::SIZE, ..tiling(Some(fragments)) };
             let multiply = |tensors: &[Tensor; 3]| {
                 // SAFETY: the axes are those of the tensors' own layouts, which are dense, and are in
                 // the orders that `fragments` is for.
                 unsafe {
-                    Tiled::of_matrices(&Product::new(tensors), tensors)
+                    Tiled::of_matrices(&Matmul::new(tensors), tensors)
                         .launch_as(whole, Some(fragments))
                 }
             };
-            let (way, orders) = (
-                (fragments, whole.tile, dtype),
-                [is_column_major, !is_by_depth[0], is_by_depth[1]],
-            );
-            chosen = trial::is_passed(device, way, dtype, orders, multiply)?.then_some(fragments);
+            let (fast_path, orders) =
+                ((fragments, whole.tile, dtype), [is_column_major, !is_k_major[0], is_k_major[1]]);
+            chosen =
+                trial::is_passed(device, fast_path, dtype, orders, multiply)?.then_some(fragments);
         }
         // SAFETY: the caller's promise.
         unsafe { self.launch_as(tiling(chosen), chosen) }
     }
 
     /// # Safety
-    /// As [`launch`](Self::launch), and the operands suit any `fragments`.
+    /// As for [`launch`](Self::launch). If there are `fragments`, the operands have the layouts
+    /// which those need.
     unsafe fn launch_as(&self, tiling: Tiling, fragments: Option<Fragments>) -> Result<()> {
-        let (&Self { tensors, rows, .. }, Tiling { tile, pieces, piece_depth }) = (self, tiling);
+        let (&Self { tensors, rows, .. }, Tiling { tile, splits, k_per_split }) = (self, tiling);
         let (queue, dtype) = (tensors[0].queue(), tensors[0].dtype());
-        let [batch, _, columns, depth] = self.sizes();
+        let [batch, _, columns, k] = self.sizes();
         let (step, elements) =
             (tile.step(arithmetic(dtype, fragments)), batch * rows.size * columns);
-        gpu::check_loops(self.operation, queue.device(), depth, piece_depth / step + 2)?;
-        let partials = queue.allocate(if pieces > 1 {
-            pieces * elements * compute_dtype(dtype).size()
+        gpu::check_loops(self.operation, queue.device(), k, k_per_split / step + 2)?;
+        let partials = queue.allocate(if splits > 1 {
+            splits * elements * compute_dtype(dtype).size()
         } else {
             0
         })?;
@@ -221,25 +225,25 @@ impl<'a> Tiled<'a> {
         let threads = [
             columns.div_ceil(tile.0[1]) * GROUP_THREADS,
             rows.size.div_ceil(tile.0[0]),
-            batch * pieces,
+            batch * splits,
         ];
         let reach = self.patches.as_ref().map_or(0, |patches| patches.reach);
-        let largest =
-            [threads[0], rows.size + LARGE_SIDE, depth + 2 * step, pieces * elements, reach]
-                .into_iter()
-                .fold(0, usize::max);
+        let largest = [threads[0], rows.size + LARGE_TILE, k + 2 * step, splits * elements, reach]
+            .into_iter()
+            .fold(0, usize::max);
         let indexing =
             Indexing::new(self.batch.axes.len(), largest, tensors.into_iter().chain(self.bias));
         let nothing = queue.allocate(0)?;
-        let strides =
-            |axes: &[Axis<4>], side: usize| axes.iter().map(|axis| axis.strides[side]).collect();
+        let strides = |axes: &[Axis<4>], operand: usize| {
+            axes.iter().map(|axis| axis.strides[operand]).collect()
+        };
         let arguments = Arguments {
             flags: Flags {
-                is_left_by_depth: self.is_by_depth[0],
-                is_right_by_depth: self.is_by_depth[1],
+                is_left_k_major: self.is_k_major[0],
+                is_right_k_major: self.is_k_major[1],
                 has_bias: self.bias.is_some(),
-                stores_four_columns: pieces == 1 && self.stores_fours(true),
-                stores_four_rows: pieces == 1 && self.stores_fours(false),
+                stores_four_columns: splits == 1 && self.has_vector_stores(true),
+                stores_four_rows: splits == 1 && self.has_vector_stores(false),
             },
             result: Output(tensors[0].buffer()),
             partials: Output(&partials),
@@ -248,16 +252,16 @@ impl<'a> Tiled<'a> {
             bias: Input(self.bias.map_or(&nothing, Tensor::buffer)),
             rows: rows.size,
             columns,
-            depth,
-            pieces,
-            piece_depth,
+            k,
+            splits,
+            k_per_split,
             result_row: rows.strides[0],
             left_row: rows.strides[1],
             bias_row: rows.strides[3],
             result_column: strides(&self.columns, 0),
             right_column: strides(&self.columns, 2),
-            left_depth: strides(&self.depth, 1),
-            right_depth: strides(&self.depth, 2),
+            left_k: strides(&self.k, 1),
+            right_k: strides(&self.k, 2),
             conv: self.patches.as_ref().map(|patches| self.conv_arguments(patches, step)),
             walk: WalkArguments::new(&self.batch, indexing),
         };
@@ -270,25 +274,25 @@ impl<'a> Tiled<'a> {
             unsafe { queue.launch(&queue.device().kernel(&spec)?, &launch, &arguments) }.map(drop)
         };
         let own_sums = tile.0[0] * tile.0[1] / GROUP_THREADS;
-        run(Some(tile), fragments, Launch::new(&threads).work_per_thread(piece_depth * own_sums))?;
-        if pieces > 1 {
-            run(None, None, Launch::new(&[elements]).work_per_thread(16 * pieces))?;
+        run(Some(tile), fragments, Launch::new(&threads).work_per_thread(k_per_split * own_sums))?;
+        if splits > 1 {
+            run(None, None, Launch::new(&[elements]).work_per_thread(16 * splits))?;
         }
         Ok(())
     }
 
     fn conv_arguments(&self, patches: &Patches, step: usize) -> ConvArguments {
         let &Patches { taps: [tap_y, tap_x], stride, padding, image, image_strides, .. } = patches;
-        let [column_sizes, depth_sizes @ [inner, middle]] =
-            [&self.columns, &self.depth].map(|axes| [axes[0].size as isize, axes[1].size as isize]);
+        let [column_sizes, k_sizes @ [inner, middle]] =
+            [&self.columns, &self.k].map(|axes| [axes[0].size as isize, axes[1].size as isize]);
         let step = step as isize;
-        let step_digits = [step % inner, step / inner % middle, step / inner / middle];
+        let step_coords = [step % inner, step / inner % middle, step / inner / middle];
         ConvArguments {
-            step_digits,
+            step_coords,
             tap_y,
             tap_x,
             column_sizes,
-            depth_sizes,
+            k_sizes,
             stride,
             padding,
             image,
@@ -296,18 +300,19 @@ impl<'a> Tiled<'a> {
         }
     }
 
-    /// Whether the result is aligned runs of four, across its columns or else down its rows.
-    fn stores_fours(&self, is_across: bool) -> bool {
+    /// Whether the result allows vectorised stores of four elements: along a row if `is_across`,
+    /// and otherwise down a column.
+    fn has_vector_stores(&self, is_across: bool) -> bool {
         let of_result = |axis: &Axis<4>| (axis.size, axis.strides[0]);
         let columns = self.columns.iter().map(of_result).filter(|&(size, _)| size > 1);
         let rows = [of_result(&self.rows)];
-        let (along, others): (SmallVec<[_; 3]>, SmallVec<[_; 3]>) = match is_across {
+        let (vector_axes, others): (SmallVec<[_; 3]>, SmallVec<[_; 3]>) = match is_across {
             true => (columns.collect(), rows[..].into()),
             false => (rows[..].into(), columns.collect()),
         };
-        // The innermost axes that continue each other are one run.
+        // Inner axes that are contiguous with each other merge into one run.
         let (mut run, mut steps) = (1, Numbers::new());
-        for (size, stride) in along {
+        for (size, stride) in vector_axes {
             if steps.is_empty() && stride == run {
                 run *= size as isize
             } else {
@@ -327,10 +332,11 @@ impl<'a> Tiled<'a> {
 }
 
 pub(crate) fn standard() -> Vec<KernelSource> {
-    let sides = [SMALL_SIDE, LARGE_SIDE];
-    let tiles = sides.into_iter().flat_map(|rows| sides.map(|columns| Some(Tile([rows, columns]))));
-    let on_tensor_cores = |is_by_depth| {
-        Some(Fragments { size: [16; 3], subgroup_threads: 32, is_by_depth, is_column_major: false })
+    let lengths = [SMALL_TILE, LARGE_TILE];
+    let tiles =
+        lengths.into_iter().flat_map(|rows| lengths.map(|columns| Some(Tile([rows, columns]))));
+    let on_tensor_cores = |is_k_major| {
+        Some(Fragments { size: [16; 3], subgroup_threads: 32, is_k_major, is_column_major: false })
     };
     let kinds = [
         (false, DType::F32, None),

@@ -7,7 +7,8 @@ use core_types::Element;
 
 use crate::cpu::maths::Elementary;
 
-/// Totals may be joined in any order.
+/// A reduction: `of` makes the total of one element, `join` combines two totals in any order, and
+/// `finish` gives the output.
 pub(super) trait Fold: 'static {
     type Value: Element;
     type Total: Pod + Send + Sync;
@@ -43,7 +44,7 @@ impl Fold for Sum<f32> {
     }
 }
 
-/// The total is the rounded sum, and what the roundings lost (Knuth's two-sum).
+/// A compensated sum: the total is the rounded sum, and its rounding error (Knuth's two-sum).
 impl Fold for Sum<f64> {
     type Value = f64;
     type Total = [f64; 2];
@@ -121,7 +122,7 @@ pub(crate) trait Ordered: Element + PartialOrd {
     const HIGHEST: Self;
 
     fn is_nan(self) -> bool;
-    /// An integer in the same order, with both zeros equal.
+    /// An integer that sorts as the value does. Both zeros give the same integer.
     fn rank(self) -> i64;
 }
 

@@ -1,7 +1,8 @@
 //! Reductions on the CPU.
 //!
-//! Vectors run along an output's elements, or across neighbouring outputs, whichever lie nearer in
-//! memory. How the work is cut depends on the layout alone, so the threads do not change a result.
+//! SIMD lanes run along one output's elements or across neighbouring outputs, whichever has the
+//! smaller stride. How the work is split depends on the layout alone, so the number of threads
+//! never changes a result.
 
 pub(super) mod folds;
 
@@ -20,8 +21,8 @@ use crate::cpu::{TASK_ELEMENTS, in_parallel, with_vectors};
 use crate::walk::Walk;
 
 const LANES: usize = 32;
-/// With fewer groups of outputs than this, their elements are shared among the threads too.
-const FEWEST_TASKS: usize = 64;
+/// With fewer groups of outputs than this, the reduced elements are split among the threads too.
+const MIN_TASKS: usize = 64;
 
 pub(super) fn run(
     plan: Plan,
@@ -42,7 +43,7 @@ pub(super) fn run(
                     (Kind::ArgMin, DType::$dtype) => reduce::<IndexOfExtreme<$value, true>>,
                     (Kind::ArgMax, DType::$dtype) => reduce::<IndexOfExtreme<$value, false>>,
                 )*
-                (_, other) => unreachable!("nothing real is held in {other}"),
+                (_, other) => unreachable!("{other} is not the compute dtype of a real"),
             }
         };
     }
@@ -55,7 +56,7 @@ pub(super) fn run(
         (shifts.unwrap_or(source).buffer(), false),
     ];
     let routine = move |bytes: &[Bytes]| {
-        // SAFETY: the operands are leased, and the result is apart from the others.
+        // SAFETY: the operands are leased, and the result overlaps no input.
         unsafe { reduce(&groups, [0, 1].map(|at| (bytes[at], dtypes[at])), bytes.get(2).copied()) }
     };
     result
@@ -64,47 +65,46 @@ pub(super) fn run(
         .map(drop)
 }
 
-/// The outputs, in groups of neighbours.
+/// The outputs, in groups of `width` neighbours that are reduced together.
 struct Groups {
     plan: Plan,
-    is_across: bool,
+    vectorises_outputs: bool,
     width: usize,
     corners: Walk<3>,
-    /// Into how many runs a group's elements are cut.
-    pieces: usize,
+    /// Into how many tasks the reduced elements of each group are split.
+    splits: usize,
 }
 
 impl Groups {
     fn new(plan: Plan) -> Self {
         let (outputs, elements) = (plan.outputs.axes[0].size, plan.elements.axes[0].size);
-        let is_across = if outputs.min(elements) < LANES {
+        let vectorises_outputs = if outputs.min(elements) < LANES {
             outputs > elements
         } else {
             !plan.elements_are_denser()
         };
-        let most = if is_across {
+        let max_width = if vectorises_outputs {
             LINE_ELEMENTS
         } else {
             (TASK_ELEMENTS / plan.elements.count()).clamp(1, LINE_ELEMENTS)
         };
-        let width = outputs.min(most);
+        let width = outputs.min(max_width);
         let corners = plan.outputs.in_tiles(&[width]);
-        let pieces = (FEWEST_TASKS / corners.count())
-            .min(plan.elements.count() * width / TASK_ELEMENTS)
-            .max(1);
-        Self { plan, is_across, width, corners, pieces }
+        let splits =
+            (MIN_TASKS / corners.count()).min(plan.elements.count() * width / TASK_ELEMENTS).max(1);
+        Self { plan, vectorises_outputs, width, corners, splits }
     }
 
-    /// The group's line in the source, the result and the shifts.
+    /// Where the group's outputs are in the source, the result and the shifts.
     fn lines(&self, group: usize) -> [Block; 3] {
         let (axis, start) = (self.plan.outputs.axes[0], self.corners.position(group));
         let len = self.width.min(axis.size - group % self.corners.axes[0].size * self.width);
-        [0, 1, 2].map(|side| Block::line(start[side], axis.strides[side], len))
+        [0, 1, 2].map(|operand| Block::line(start[operand], axis.strides[operand], len))
     }
 }
 
 /// # Safety
-/// The operands hold the plan's positions, and the result is this call's alone.
+/// The operands contain every position of the plan, and nothing else uses the result meanwhile.
 unsafe fn reduce<F: Fold>(
     groups: &Groups,
     [source, result]: [(Bytes, DType); 2],
@@ -117,7 +117,7 @@ unsafe fn reduce<F: Fold>(
         shifts: shifts.map(|bytes| Strided::new(bytes, value, value)),
     };
     let result = Strided::new(result.0, result.1, <F::Output as Element>::DTYPE);
-    let Groups { width, pieces, .. } = *groups;
+    let Groups { width, splits, .. } = *groups;
     let (count, divisor) = (groups.plan.elements.count(), groups.plan.divisor() as f64);
     let finish = |group: usize, totals: &[F::Total], scratch: &mut LineScratch| {
         let fill = |outputs: &mut [u8]| {
@@ -130,7 +130,7 @@ unsafe fn reduce<F: Fold>(
         unsafe { result.write(groups.lines(group)[1], scratch.halves(), false, fill) }
     };
 
-    if pieces == 1 {
+    if splits == 1 {
         in_parallel(groups.corners.count(), count * width, |numbers| {
             let (mut totals, mut scratch) = ([F::EMPTY; LINE_ELEMENTS], LineScratch::new());
             for group in numbers {
@@ -141,15 +141,15 @@ unsafe fn reduce<F: Fold>(
         });
         return Ok(());
     }
-    with_scratch(groups.corners.count() * pieces * width * size_of::<F::Total>(), |partials| {
+    with_scratch(groups.corners.count() * splits * width * size_of::<F::Total>(), |partials| {
         let partials: &mut [F::Total] = cast_slice_mut(partials);
         for_each(partials.chunks_exact_mut(width).enumerate(), |(task, totals)| {
             let [start, end] =
-                [0, 1].map(|next| count.min((task % pieces + next) * count.div_ceil(pieces)));
+                [0, 1].map(|next| count.min((task % splits + next) * count.div_ceil(splits)));
             // SAFETY: the caller's promise.
-            unsafe { reader.fold::<F>(task / pieces, start..end, totals, &mut LineScratch::new()) };
+            unsafe { reader.fold::<F>(task / splits, start..end, totals, &mut LineScratch::new()) };
         });
-        for (group, partials) in partials.chunks_exact_mut(pieces * width).enumerate() {
+        for (group, partials) in partials.chunks_exact_mut(splits * width).enumerate() {
             let (totals, others) = partials.split_at_mut(width);
             for (at, &other) in others.iter().enumerate() {
                 totals[at % width] = F::join(totals[at % width], other);
@@ -166,7 +166,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Sets the totals of these elements, for each output of a group.
+    /// Reduces the elements with these `numbers` into `totals`, for each output of a group.
     ///
     /// # Safety
     /// Nothing writes the operands meanwhile.
@@ -190,7 +190,7 @@ impl Reader<'_> {
         with_vectors(
             #[inline(always)]
             move || {
-                if self.groups.is_across {
+                if self.groups.vectorises_outputs {
                     totals.fill(F::EMPTY);
                     for number in numbers {
                         let [offset, index] = elements.position(number);

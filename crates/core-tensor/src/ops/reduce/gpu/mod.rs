@@ -12,7 +12,7 @@ use crate::gpu::{self, GROUP_THREADS, Indexing, WalkArguments};
 use crate::walk::{Axis, Walk};
 
 const PER_THREAD: usize = 32;
-/// This many threads read neighbours together.
+/// This many threads read adjacent elements together, so that their loads coalesce.
 const COALESCED: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,10 +48,11 @@ kernel_flags! {
         reads_indices,
         writes_values,
         writes_indices,
-        /// Neighbouring threads share an output, rather than take neighbouring outputs.
-        is_along_first,
+        /// Neighbouring threads share an output, because the reduced axis has the smaller stride.
+        /// Otherwise they take neighbouring outputs.
+        is_inner_reduction,
         /// An output's elements can be read four at a time.
-        is_packed,
+        is_vectorised,
     }
 }
 
@@ -59,17 +60,17 @@ kernel_arguments! {
     struct Arguments<'a>(indexing: Indexing) {
         flags: Flags,
         /// How many threads share an output.
-        along: i32,
+        threads_per_output: i32,
         result: Output<'a>,
         result_indices: Output<'a>,
         source: Input<'a>,
         source_indices: Input<'a>,
         shifts: Input<'a>,
         outputs: usize,
-        /// The elements of each output.
+        /// How many elements each output reduces.
         count: usize,
-        /// The partial results of each output.
-        pieces: usize,
+        /// How many partial results this pass leaves for each output.
+        splits: usize,
         divisor: usize,
         /// Over the outputs.
         walk: WalkArguments = (indexing, 3),
@@ -94,14 +95,14 @@ impl KernelSpec for Reduce {
         .define("IS_EXTREME", u8::from(family.is_extreme()))
         .define("FINDS_INDEX", u8::from(family == Family::IndexOfExtreme))
         .define("SUMS_PRODUCTS", u8::from(family == Family::Products))
-        .define("CAN_BE_PACKED", u8::from(from.size() <= 4))
-        .define("AT_ONCE", if from.size() < 4 { 16 } else { 8 })
+        .define("CAN_VECTORISE", u8::from(from.size() <= 4))
+        .define("LOADS_IN_FLIGHT", if from.size() < 4 { 16 } else { 8 })
         .define("SUMS_EXPONENTIALS", u8::from(family == Family::Exponentials));
         Arguments::declare(source, "", indexing)
     }
 }
 
-/// What a pass reads or writes. At least one is there.
+/// What a pass writes: values, indices or both.
 struct Partials {
     values: Option<Tensor>,
     indices: Option<Tensor>,
@@ -125,28 +126,29 @@ pub(super) fn run(
             Some(_) => Family::Exponentials,
             None => Family::Sum,
         };
-        let (count, is_along_first, from) =
+        let (count, is_inner_reduction, from) =
             (plan.elements.count(), plan.elements_are_denser(), values.dtype());
-        let along = threads_for_each_output(outputs, count, is_along_first);
-        let pieces = count.div_ceil(along * PER_THREAD);
-        let (mut walk, is_last) = (plan.outputs.clone(), pieces == 1);
+        let threads_per_output = threads_for_each_output(outputs, count, is_inner_reduction);
+        let splits = count.div_ceil(threads_per_output * PER_THREAD);
+        let (mut walk, is_last) = (plan.outputs.clone(), splits == 1);
         let written = if is_last {
             Partials {
                 values: (!kind.gives_index()).then(|| result.clone()),
                 indices: kind.gives_index().then(|| result.clone()),
             }
         } else {
-            number_densely(&mut walk, 1, pieces);
-            let scratch = |dtype| Tensor::empty(&[outputs, pieces], dtype, queue);
+            make_dense(&mut walk, 1, splits);
+            let scratch = |dtype| Tensor::empty(&[outputs, splits], dtype, queue);
             let indices = kind.gives_index().then(|| scratch(DType::I64)).transpose()?;
             Partials { values: Some(scratch(family.total(from))?), indices }
         };
 
-        let threads = [outputs.div_ceil(GROUP_THREADS / along) * pieces * GROUP_THREADS];
+        let threads =
+            [outputs.div_ceil(GROUP_THREADS / threads_per_output) * splits * GROUP_THREADS];
         let rank = walk.axes.len().max(plan.elements.axes.len());
         let largest = threads[0]
             .max(divisor)
-            .max(count + along * PER_THREAD)
+            .max(count + threads_per_output * PER_THREAD)
             .max(source.layout().element_count());
         let indexing = Indexing::new(rank, largest, [&values, result].into_iter().chain(shifts));
         let to = written.values.as_ref().map_or(family.total(from), Tensor::dtype);
@@ -158,10 +160,10 @@ pub(super) fn run(
                 reads_indices: indices.is_some(),
                 writes_values: written.values.is_some(),
                 writes_indices: written.indices.is_some(),
-                is_along_first,
-                is_packed: is_along_first && is_packed(&plan, &values),
+                is_inner_reduction,
+                is_vectorised: is_inner_reduction && is_vectorised(&plan, &values),
             },
-            along: along as i32,
+            threads_per_output: threads_per_output as i32,
             result: Output(buffer(written.values.as_ref())),
             result_indices: Output(buffer(written.indices.as_ref())),
             source: Input(values.buffer()),
@@ -169,7 +171,7 @@ pub(super) fn run(
             shifts: Input(buffer(shifts)),
             outputs,
             count,
-            pieces,
+            splits,
             divisor: if is_last { divisor } else { 1 },
             walk: WalkArguments::new(&walk, indexing),
             inner: WalkArguments::new(&plan.elements, indexing),
@@ -181,35 +183,35 @@ pub(super) fn run(
         if is_last {
             return Ok(());
         }
-        number_densely(&mut plan.outputs, 0, pieces);
-        plan.elements = Walk::new([Axis { size: pieces, strides: [1, 0] }], [0; 2]);
+        make_dense(&mut plan.outputs, 0, splits);
+        plan.elements = Walk::new([Axis { size: splits, strides: [1, 0] }], [0; 2]);
         (values, indices, shifts) =
             (written.values.expect("partials have values"), written.indices, None);
     }
 }
 
 /// Whether each output's elements can be read four at a time.
-fn is_packed(Plan { outputs, elements, .. }: &Plan, source: &Tensor) -> bool {
+fn is_vectorised(Plan { outputs, elements, .. }: &Plan, source: &Tensor) -> bool {
     let (start, steps) =
         (outputs.start[0] + elements.start[0], outputs.axes.iter().map(|axis| axis.strides[0]));
     matches!(elements.axes[..], [Axis { strides: [1, _], .. }])
         && gpu::moves_fours(source.buffer().address(), source.dtype().size(), start, steps)
 }
 
-fn threads_for_each_output(outputs: usize, count: usize, is_along_first: bool) -> usize {
+fn threads_for_each_output(outputs: usize, count: usize, is_inner_reduction: bool) -> usize {
     let needed = count.div_ceil(PER_THREAD).next_power_of_two();
-    if is_along_first {
+    if is_inner_reduction {
         needed.max(count.next_power_of_two().min(COALESCED)).min(GROUP_THREADS)
     } else {
         needed.min(GROUP_THREADS / outputs.next_power_of_two().min(COALESCED))
     }
 }
 
-/// Makes a side count the walk's elements, in steps of `stride`.
-fn number_densely(walk: &mut Walk<3>, side: usize, mut stride: usize) {
-    walk.start[side] = 0;
+/// Gives `operand` a dense layout in the walk's order, with `stride` between consecutive elements.
+fn make_dense(walk: &mut Walk<3>, operand: usize, mut stride: usize) {
+    walk.start[operand] = 0;
     for axis in &mut walk.axes {
-        axis.strides[side] = stride as isize;
+        axis.strides[operand] = stride as isize;
         stride *= axis.size;
     }
 }

@@ -10,8 +10,8 @@ use crate::gpu::{self, GROUP_THREADS, Indexing, WalkArguments};
 use crate::ops::reduce::plan::spacing;
 use crate::walk::{Axis, Walk};
 
-/// The numbers of elements that a thread may hold. A thread works on all of its places even where the
-/// row has ended, so a short row takes the lower.
+/// How many elements a thread may hold in registers. A thread computes on all of them even beyond
+/// the end of its row, so short rows use the smaller number.
 const PER_THREAD: [usize; 2] = [8, 32];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,10 +23,11 @@ struct Softmax {
 
 kernel_flags! {
     struct Flags {
-        /// Neighbouring threads share a row, rather than take neighbouring rows.
-        is_along_first,
-        /// A row can be moved four elements at a time.
-        is_packed,
+        /// Neighbouring threads share a row, because its elements have the smaller stride.
+        /// Otherwise they take neighbouring rows.
+        is_inner_reduction,
+        /// Rows can be loaded and stored four elements at a time.
+        is_vectorised,
     }
 }
 
@@ -36,12 +37,12 @@ kernel_arguments! {
         result: Output<'a>,
         source: Input<'a>,
         /// How many threads share a row.
-        along: i32,
+        threads_per_row: i32,
         /// The elements of a row.
         count: i32,
         rows: usize,
         /// The stride along a row in the source, and in the result.
-        steps: [isize; 2],
+        strides: [isize; 2],
         /// Over the rows.
         walk: WalkArguments = (indexing, 2),
     }
@@ -57,18 +58,20 @@ impl KernelSpec for Softmax {
     }
 }
 
-/// How many threads share a row of `count` elements, and how many each holds; or `None` if it is too
-/// long. Unless `is_along_first`, neighbouring threads must take neighbouring rows.
-fn division(rows: usize, count: usize, is_along_first: bool) -> Option<(usize, usize)> {
-    let side_by_side = if is_along_first { 1 } else { rows.next_power_of_two().min(COALESCED) };
+/// How many threads share a row of `count` elements, and how many elements each holds; or `None` if
+/// the row is too long. Unless `is_inner_reduction`, neighbouring threads must take neighbouring
+/// rows.
+fn divide_rows(rows: usize, count: usize, is_inner_reduction: bool) -> Option<(usize, usize)> {
+    let side_by_side = if is_inner_reduction { 1 } else { rows.next_power_of_two().min(COALESCED) };
     let [few, many] = PER_THREAD;
     let per_thread =
         if count <= few * COALESCED.min(GROUP_THREADS / side_by_side) { few } else { many };
-    let along = count.div_ceil(per_thread).next_power_of_two();
-    (along * side_by_side <= GROUP_THREADS).then_some((along, per_thread))
+    let threads_per_row = count.div_ceil(per_thread).next_power_of_two();
+    (threads_per_row * side_by_side <= GROUP_THREADS).then_some((threads_per_row, per_thread))
 }
 
-/// Returns whether it has run. The tensors have one shape, which is not empty.
+/// Runs softmax if its rows fit, and returns whether they did. The tensors have one shape, which is
+/// not empty.
 pub(in crate::ops::reduce) fn run_if_rows_fit(
     reduced: AxisSet,
     source: &Tensor,
@@ -85,27 +88,34 @@ pub(in crate::ops::reduce) fn run_if_rows_fit(
     let elements = Walk::new(axes(true), layouts.map(|layout| layout.offset() as isize));
     let rows = Walk::new(axes(false), elements.start);
     let [row] = elements.axes[..] else { return Ok(false) };
-    let is_along_first = spacing(&row) <= spacing(&rows.axes[0]);
-    let Some((along, per_thread)) = division(rows.count(), row.size, is_along_first) else {
+    let is_inner_reduction = spacing(&row) <= spacing(&rows.axes[0]);
+    let Some((threads_per_row, per_thread)) =
+        divide_rows(rows.count(), row.size, is_inner_reduction)
+    else {
         return Ok(false);
     };
-    let moves_fours = |side: usize| {
-        let steps = rows.axes.iter().map(|axis| axis.strides[side]).chain([row.size as isize]);
-        gpu::moves_fours(tensors[side].buffer().address(), dtype.size(), rows.start[side], steps)
+    let moves_fours = |operand: usize| {
+        let strides = rows.axes.iter().map(|axis| axis.strides[operand]).chain([row.size as isize]);
+        gpu::moves_fours(
+            tensors[operand].buffer().address(),
+            dtype.size(),
+            rows.start[operand],
+            strides,
+        )
     };
-    let is_packed = row.strides == [1; 2] && moves_fours(0) && moves_fours(1);
+    let is_vectorised = row.strides == [1; 2] && moves_fours(0) && moves_fours(1);
 
-    let threads = [rows.count().div_ceil(GROUP_THREADS / along) * GROUP_THREADS];
+    let threads = [rows.count().div_ceil(GROUP_THREADS / threads_per_row) * GROUP_THREADS];
     let indexing = Indexing::new(rows.axes.len(), threads[0], &tensors);
     let kernel = result.device().kernel(&Softmax { dtype, per_thread, indexing })?;
     let arguments = Arguments {
-        flags: Flags { is_along_first, is_packed },
+        flags: Flags { is_inner_reduction, is_vectorised },
         result: Output(tensors[1].buffer()),
         source: Input(tensors[0].buffer()),
-        along: along as i32,
+        threads_per_row: threads_per_row as i32,
         count: row.size as i32,
         rows: rows.count(),
-        steps: row.strides,
+        strides: row.strides,
         walk: WalkArguments::new(&rows, indexing),
     };
     let launch = Launch::new(&threads).work_per_thread(64 * per_thread);

@@ -29,9 +29,9 @@ kernel_arguments! {
         bias: Input<'a>,
         /// The channels, rows and columns of a window.
         window: [isize; 3],
-        /// The strides of those three in the image, and in the weights.
-        steps: [isize; 3],
-        weight_steps: [isize; 3],
+        /// The strides along those three axes in the image, and in the weights.
+        source_strides: [isize; 3],
+        weight_strides: [isize; 3],
         dilation: [isize; 2],
         image: [isize; 2],
         /// Over the outputs.
@@ -82,8 +82,8 @@ pub(super) fn run(
         weights: Input(weights.as_ref().map_or(&nothing, Tensor::buffer)),
         bias: Input(bias.as_ref().map_or(&nothing, Tensor::buffer)),
         window: taps.map(|tap| tap.size as isize),
-        steps: [taps[0].strides[1], image_strides[0], image_strides[1]],
-        weight_steps: taps.map(|tap| tap.strides[2]),
+        source_strides: [taps[0].strides[1], image_strides[0], image_strides[1]],
+        weight_strides: taps.map(|tap| tap.strides[2]),
         dilation: geometry.dilation,
         image: geometry.image,
         walk: WalkArguments::new(walk, indexing),

@@ -1,10 +1,10 @@
-//! Fetching the next tile while the processor is busy with this one.
+//! Prefetching the next tile while the processor is busy with the current one.
 
-use super::arrange::Source;
+use super::transpose::SourceTile;
 use crate::cpu::streaming::{CACHE_LINE, prefetch};
 
-/// What is left to fetch of a tile.
-pub(super) struct Ahead {
+/// The cache lines of a tile that are still to be prefetched.
+pub(super) struct Prefetcher {
     row: *const u8,
     pitch: isize,
     row_bytes: usize,
@@ -12,8 +12,8 @@ pub(super) struct Ahead {
     offset: usize,
 }
 
-impl Ahead {
-    pub(super) fn new(tile: Source, element_bytes: usize) -> Self {
+impl Prefetcher {
+    pub(super) fn new(tile: SourceTile, element_bytes: usize) -> Self {
         let is_one_run = tile.pitch == tile.columns as isize;
         let (columns, rows) =
             if is_one_run { (tile.columns * tile.rows, 1) } else { (tile.columns, tile.rows) };

@@ -1,47 +1,50 @@
-//! Transposing one tile on the CPU, in vectors.
+//! Transposing one tile on the CPU, with SIMD.
 
 use std::{array, slice};
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x16, u16x8, u16x16, u32x4, u32x16, u64x2, u64x8};
 
-use super::ahead::Ahead;
+use super::prefetcher::Prefetcher;
 use crate::cpu::streaming::CACHE_LINE;
 use crate::cpu::with_vectors;
-use crate::ops::copy::plan::{SHORTEST_SIDE, Strategy};
+use crate::ops::copy::plan::{MIN_TILE_SIZE, Strategy};
 
-/// A tile of the source: `rows` of `columns` neighbours, `pitch` elements apart.
+/// A tile of the source: `rows` of `columns` contiguous elements. The rows start `pitch` elements
+/// apart.
 #[derive(Clone, Copy)]
-pub(super) struct Source {
+pub(super) struct SourceTile {
     pub(super) first: *const u8,
     pub(super) pitch: isize,
     pub(super) columns: usize,
     pub(super) rows: usize,
 }
 
-/// Writes each column of the tile as a row, without gaps. It may fetch the next tile meanwhile.
+/// Writes each column of the tile as a contiguous row of the scratch. It may prefetch the next tile
+/// meanwhile.
 ///
 /// # Safety
-/// The tile is readable, and has the sides that [`arranger`] asks for. The scratch has room for it.
-pub(super) type Arranger = unsafe fn(Source, *mut u8, &mut Ahead);
+/// The tile is readable, and is as large as [`transposer`] requires. The scratch has room for it.
+pub(super) type Transposer = unsafe fn(SourceTile, *mut u8, &mut Prefetcher);
 
-/// For a copy of this extent, in columns and rows. A side of a tile may be less than
-/// [`SHORTEST_SIDE`] only where it is all of the copy's.
-pub(super) fn arranger(
+/// Picks the routine for a copy of this many columns and rows, whose elements have `size` bytes. A
+/// tile may be less than [`MIN_TILE_SIZE`] along an axis only if it spans that whole axis.
+pub(super) fn transposer(
     strategy: Strategy,
     size: usize,
     [columns, rows]: [usize; 2],
-) -> Option<Arranger> {
-    // Without AVX-512 a wide square does not fit in the registers, and shuffles across halves are slow.
+) -> Option<Transposer> {
+    // Without AVX-512 a square of wide vectors does not fit in the registers, and shuffles across
+    // 128-bit lanes are slow.
     #[cfg(target_arch = "x86_64")]
     let is_wide = Level::new().as_avx512().is_some();
     #[cfg(not(target_arch = "x86_64"))]
     let is_wide = false;
     macro_rules! in_squares {
         ($vector:ident $lanes:literal) => {
-            |source, to, ahead| {
-                // SAFETY: the promise of whoever calls an `Arranger`.
-                dispatch!(Level::new(), simd => unsafe { transpose::<_, $vector<_>, $lanes>(simd, source, to.cast(), ahead) })
+            |source, to, prefetcher| {
+                // SAFETY: the promise of whoever calls a `Transposer`.
+                dispatch!(Level::new(), simd => unsafe { transpose::<_, $vector<_>, $lanes>(simd, source, to.cast(), prefetcher) })
             }
         };
     }
@@ -49,13 +52,13 @@ pub(super) fn arranger(
         ($($size:literal $word:ty, $wide:ident $wide_lanes:literal, $narrow:ident $lanes:literal;)*) => {
             match (size, strategy, columns, rows) {
                 $(
-                    ($size, Strategy::Shuffle(_), 2, _) => split::<$word, 2>,
-                    ($size, Strategy::Shuffle(_), 3, _) => split::<$word, 3>,
-                    ($size, Strategy::Shuffle(_), 4, _) => split::<$word, 4>,
+                    ($size, Strategy::Shuffle(_), 2, _) => deinterleave::<$word, 2>,
+                    ($size, Strategy::Shuffle(_), 3, _) => deinterleave::<$word, 3>,
+                    ($size, Strategy::Shuffle(_), 4, _) => deinterleave::<$word, 4>,
                     ($size, Strategy::Shuffle(_), _, 2) => interleave::<$word, 2>,
                     ($size, Strategy::Shuffle(_), _, 3) => interleave::<$word, 3>,
                     ($size, Strategy::Shuffle(_), _, 4) => interleave::<$word, 4>,
-                    ($size, _, SHORTEST_SIDE.., SHORTEST_SIDE..) if is_wide => in_squares!($wide $wide_lanes),
+                    ($size, _, MIN_TILE_SIZE.., MIN_TILE_SIZE..) if is_wide => in_squares!($wide $wide_lanes),
                     ($size, _, $lanes.., $lanes..) => in_squares!($narrow $lanes),
                     ($size, ..) => one_by_one::<$word>,
                 )*
@@ -71,19 +74,20 @@ pub(super) fn arranger(
     ))
 }
 
-/// Squares at the edges overlap their neighbours, so that none is partial.
+/// Transposes the tile in squares of `LANES`. Those at the edges overlap their neighbours, so that
+/// none is partial.
 #[inline(always)]
 unsafe fn transpose<S: Simd, V: SimdBase<S>, const LANES: usize>(
     simd: S,
-    source: Source,
+    source: SourceTile,
     to: *mut V::Element,
-    ahead: &mut Ahead,
+    prefetcher: &mut Prefetcher,
 ) {
-    let Source { first, pitch, columns, rows } = source;
+    let SourceTile { first, pitch, columns, rows } = source;
     let starts = |size: usize| (0..size).step_by(LANES).map(move |start| start.min(size - LANES));
     for row in starts(rows) {
         for column in starts(columns) {
-            ahead.fetch((LANES * LANES * size_of::<V::Element>()).div_ceil(CACHE_LINE));
+            prefetcher.fetch((LANES * LANES * size_of::<V::Element>()).div_ceil(CACHE_LINE));
             // SAFETY: the square lies in the tile.
             let mut square: [V; LANES] = array::from_fn(
                 #[inline(always)]
@@ -112,11 +116,11 @@ unsafe fn transpose<S: Simd, V: SimdBase<S>, const LANES: usize>(
     }
 }
 
-/// From pixels of `CHANNELS` to planes. The compiler turns the loop into shuffles.
-unsafe fn split<Word: Copy, const CHANNELS: usize>(
-    Source { first, rows, .. }: Source,
+/// Deinterleaves pixels of `CHANNELS` into planes. The compiler turns the loop into shuffles.
+unsafe fn deinterleave<Word: Copy, const CHANNELS: usize>(
+    SourceTile { first, rows, .. }: SourceTile,
     to: *mut u8,
-    _: &mut Ahead,
+    _: &mut Prefetcher,
 ) {
     let (from, to) = (first.cast::<[Word; CHANNELS]>(), to.cast::<Word>());
     with_vectors(
@@ -133,9 +137,9 @@ unsafe fn split<Word: Copy, const CHANNELS: usize>(
 }
 
 unsafe fn interleave<Word: Copy, const CHANNELS: usize>(
-    Source { first, pitch, columns, .. }: Source,
+    SourceTile { first, pitch, columns, .. }: SourceTile,
     to: *mut u8,
-    _: &mut Ahead,
+    _: &mut Prefetcher,
 ) {
     let (from, to) = (first.cast::<Word>(), to.cast::<[Word; CHANNELS]>());
     with_vectors(
@@ -154,11 +158,11 @@ unsafe fn interleave<Word: Copy, const CHANNELS: usize>(
     );
 }
 
-/// Along the longer side, whichever that is.
+/// The scalar fallback, whose inner loop runs along the longer axis.
 unsafe fn one_by_one<Word: Copy>(
-    Source { first, pitch, columns, rows }: Source,
+    SourceTile { first, pitch, columns, rows }: SourceTile,
     to: *mut u8,
-    _: &mut Ahead,
+    _: &mut Prefetcher,
 ) {
     let (from, to) = (first.cast::<Word>(), to.cast::<Word>());
     // SAFETY: the element is in the tile.
