@@ -1,7 +1,8 @@
 // Each thread computes LANES elements of a row of the destination, which is operand 0.
 //
-// If that is packed, they are fours of neighbours, and each four of a packed operand moves in one
-// access. Otherwise they are single elements. Either are spread evenly over the row, so that
+// An operand is packed if its rows are contiguous and aligned. If the destination is, a thread takes
+// its elements in groups of four neighbours, and moves each group of a packed operand in one access.
+// Otherwise it takes single elements. In both cases they are spread evenly over the row, so that
 // neighbouring threads touch neighbouring memory.
 
 #define IS_PACKED(n) ((args.packed_operands & (1u << n)) != 0u)

@@ -50,7 +50,7 @@ impl View {
             && other.bytes.start < self.bytes.end
     }
 
-    /// Whether each element of one, with broadcasting, is that same element of the other.
+    /// Whether the two give the same address for every index, once they are broadcast to one shape.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         // An axis of size 1 and a broadcast axis both repeat one element.
         fn moving_axes(layout: &Layout) -> impl Iterator<Item = (usize, (&usize, &isize))> {

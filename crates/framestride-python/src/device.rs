@@ -3,8 +3,9 @@
 
 use std::sync::Mutex;
 
-use core_types::internal::lock;
+use core_types::internal::{DeviceName, lock};
 use core_types::{Device, Queue};
+use framestride_cli::{BACKENDS, backend_named};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -17,18 +18,16 @@ use crate::dlpack;
 static OPENED: Mutex<Vec<(String, Option<usize>, Queue)>> = Mutex::new(Vec::new());
 
 pub(crate) fn queue(py: Python<'_>, backend: &str, ordinal: Option<usize>) -> PyResult<Queue> {
-    let open: fn(Option<usize>) -> core_types::Result<Device> = match (backend, ordinal) {
-        ("cpu", None | Some(0)) => return Ok(Queue::cpu()),
-        ("vulkan", _) => |n| n.map_or_else(vulkan_compute::default_device, vulkan_compute::device),
-        ("cuda", _) => |n| cuda_adapter::device(n.unwrap_or(0)),
-        ("hip", _) => |n| hip_fft::device(n.unwrap_or(0)),
-        _ => return Err(unknown(ordinal.map_or(backend.into(), |n| format!("{backend}:{n}")))),
+    let entry = match (backend_named(backend), backend, ordinal) {
+        (_, "cpu", None | Some(0)) => return Ok(Queue::cpu()),
+        (Some(entry), ..) if backend != "cpu" => entry,
+        _ => return Err(unknown(DeviceName { backend: backend.into(), ordinal }.to_string())),
     };
     if let Some((.., queue)) = lock(&OPENED).iter().find(|(b, n, _)| b == backend && *n == ordinal)
     {
         return Ok(queue.clone());
     }
-    let new = without_gil(py, || open(ordinal)?.queue())?;
+    let new = without_gil(py, || entry.open(ordinal)?.queue())?;
     let mut opened = lock(&OPENED);
     let same = opened.iter().map(|(.., queue)| queue).find(|old| old.device() == new.device());
     let queue = same.unwrap_or(&new).clone();
@@ -63,9 +62,8 @@ parameter!(GivenDevice, "object", |object| {
         return Ok(Self(Queue::cpu()));
     }
     let name = object.str()?.to_str()?.to_lowercase();
-    let (backend, ordinal) = name.split_once(':').map_or((&*name, None), |(b, n)| (b, Some(n)));
-    let ordinal = ordinal.map(str::parse).transpose().map_err(|_| unknown(name.clone()))?;
-    let (backend, ordinal) = dlpack::resolve_device(object.py(), backend, ordinal)?;
+    let parsed = DeviceName::parse(&name).ok_or_else(|| unknown(name))?;
+    let (backend, ordinal) = dlpack::resolve_device(object.py(), &parsed.backend, parsed.ordinal)?;
     queue(object.py(), backend, ordinal).map(Self)
 });
 
@@ -74,10 +72,10 @@ type Listed = (String, String, String, Option<u64>);
 
 #[pyfunction]
 pub(crate) fn list_devices(py: Python<'_>) -> PyResult<Vec<Listed>> {
-    let lists = [vulkan_compute::list_devices, cuda_adapter::list_devices, hip_fft::list_devices];
     without_gil(py, || {
-        let gpus = lists.iter().flat_map(|list| list().unwrap_or_default());
-        let rows = [Device::cpu().info().clone()].into_iter().chain(gpus).map(|info| {
+        let devices =
+            BACKENDS.iter().flat_map(|backend| (backend.list_devices)().unwrap_or_default());
+        let rows = devices.map(|info| {
             (info.to_string(), info.name().into(), info.class().to_string(), info.memory_bytes())
         });
         core_types::Result::<_>::Ok(rows.collect())

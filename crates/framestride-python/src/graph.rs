@@ -55,6 +55,10 @@ impl Recording {
         wrapped(self.0.outputs())
     }
 
+    fn command_count(&self) -> usize {
+        self.0.command_count()
+    }
+
     fn scratch_bytes(&self) -> usize {
         self.0.scratch_bytes()
     }

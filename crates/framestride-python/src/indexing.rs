@@ -11,8 +11,7 @@ use crate::errors::OrRaise;
 
 /// Checks an index or an axis against `count`. A negative one counts from the end.
 pub(crate) fn resolve(what: &str, index: isize, count: usize) -> PyResult<usize> {
-    let resolved = if index < 0 { count.checked_add_signed(index) } else { Some(index as usize) };
-    resolved.filter(|&resolved| resolved < count).ok_or_else(|| {
+    core_types::internal::resolve_index(index, count).ok_or_else(|| {
         PyIndexError::new_err(format!("{what} {index} is out of range: there are {count}"))
     })
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use core_tensor::internal::Op;
+use core_graph::Function;
 use core_tensor::{DType, Number, Result, Tensor};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -67,7 +67,8 @@ fn complex_of(dtype: DType) -> DType {
 
 /// How an element-wise function runs on operands of any dtypes.
 pub(crate) struct Plan {
-    pub(crate) op: Op,
+    /// `None` if the function leaves such operands as they are, as `floor` does integers.
+    pub(crate) function: Option<Function>,
     /// What the operands are cast to.
     pub(crate) operands: DType,
     /// What the result is cast to.
@@ -75,9 +76,9 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// `is_true_division` tells `/` from the division of integers, which has the same `op`.
+    /// `is_true_division` tells `/` from the division of integers, which has the same `function`.
     pub(crate) fn new<'a>(
-        op: Op,
+        function: Function,
         is_true_division: bool,
         tensors: impl Iterator<Item = &'a Tensor> + Clone,
         numbers: impl Iterator<Item = Number>,
@@ -85,21 +86,28 @@ impl Plan {
         let common = result_type(tensors.clone(), numbers);
         let is_exact = Kind::of(common) < Kind::Float;
         let as_float = if is_exact { DType::F32 } else { common };
-        let plan = |op, operands, result| Self { op, operands, result };
-        let common = match op {
-            Op::Floor | Op::Ceil | Op::Round if is_exact => return plan(Op::Copy, common, common),
-            Op::Conj if !common.is_complex() => return plan(Op::Copy, common, common),
-            Op::Angle => return plan(op, complex_of(as_float), as_float.real()),
-            Op::Add | Op::Mul | Op::Pow | Op::Minimum | Op::Maximum | Op::Clamp | Op::Sign
+        let plan = |operands, result| Self { function: Some(function), operands, result };
+        let unchanged = Self { function: None, operands: common, result: common };
+        let common = match function {
+            Function::Floor | Function::Ceil | Function::Round if is_exact => return unchanged,
+            Function::Conj if !common.is_complex() => return unchanged,
+            Function::Angle => return plan(complex_of(as_float), as_float.real()),
+            Function::Add
+            | Function::Mul
+            | Function::Pow
+            | Function::Minimum
+            | Function::Maximum
+            | Function::Clamp
+            | Function::Sign
                 if common == DType::Bool =>
             {
-                return plan(op, DType::U8, common);
+                return plan(DType::U8, common);
             }
-            _ if is_true_division || op.gives(DType::I32).is_none() => as_float,
+            _ if is_true_division || function.result_dtype(DType::I32).is_none() => as_float,
             _ => common,
         };
         // An operation that does not take this dtype says so when it runs.
-        let result = op.gives(common).unwrap_or(common);
+        let result = function.result_dtype(common).unwrap_or(common);
         // An operand that does not fit the result, such as a float32 sum beside float16 frames,
         // keeps its value, and only the result is narrowed.
         let dtypes = tensors.map(Tensor::dtype);
@@ -112,7 +120,7 @@ impl Plan {
         } else {
             promote(common, DType::F32)
         };
-        plan(op, operands, result)
+        plan(operands, result)
     }
 }
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import framestride as fs
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from test_tensors import host, on
 
 
@@ -91,3 +91,26 @@ def test_what_a_replay_could_not_repeat_is_refused():
 
     with pytest.raises(ValueError, match="write to a copy"):
         fs.Graph(accumulate, x)
+
+
+def test_a_chain_is_one_command_with_the_values_of_its_steps():
+    def chain(x):
+        return ((x / 255 - 0.45) / 0.225).clamp(-2, 2).tanh()
+
+    frames = fs.from_dlpack(np.arange(6000).astype("uint8"))
+    graph = fs.Graph(chain, fs.zeros([6000], "uint8"))
+    assert graph.command_count == 1
+    assert_array_equal(graph(frames).numpy(), chain(frames).numpy())
+
+
+def test_a_write_through_another_import_of_the_same_array_keeps_its_place():
+    state = np.ones(4, "float32")
+    read, written = fs.from_dlpack(state), fs.from_dlpack(state)
+
+    def step(x):
+        before = read * x
+        fs.add(written, 1, out=written)
+        return before + 0.5
+
+    graph = fs.Graph(step, fs.zeros([4]))
+    assert_array_equal(graph(fs.full([4], 10.0)).numpy(), [20.5] * 4)

@@ -25,7 +25,7 @@ impl Tracer {
         Symbol { tracer: self, index: texts.len() - 1, dtype }
     }
 
-    /// That of the most costly primitive so far.
+    /// The cost of the most costly primitive that has been traced.
     pub(super) fn cost(&self) -> Cost {
         self.cost.get()
     }

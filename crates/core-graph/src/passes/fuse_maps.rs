@@ -6,11 +6,18 @@ use core_types::DType;
 use smallvec::SmallVec;
 
 use super::reindex::reindex;
-use crate::{Action, Constant, Expr, Map, Node, Op, Program, Storage, View};
+use crate::expr::{Step, StepKind};
+use crate::{Action, Constant, Expr, Function, Map, Node, Op, Program, Storage, View};
 
 /// A longer expression takes a GPU's compiler too long, and would gain little: by then the
 /// arithmetic costs more than the memory.
 const MAX_STEPS: usize = 32;
+/// A remainder of floats is a loop of up to 2,000 iterations, and Vulkan's emulator silently ends a
+/// thread's loops after 65,535 in all.
+const MAX_REMAINDERS: usize = 2;
+/// How many users of a buffer one search looks at before it gives up, so that the pass takes linear
+/// time even if thousands of nodes use one buffer.
+const MAX_SEARCH: usize = 256;
 
 /// Moves each map into the map that reads its result, wherever nothing else needs that result.
 /// A chain of maps then makes one pass over memory.
@@ -85,24 +92,30 @@ impl Fuser<'_> {
         users.filter_map(|&position| Some((position, self.nodes[position].as_ref()?)))
     }
 
+    /// The last node before position `before` that writes to `view`.
     fn last_writer(&self, view: &View, before: usize) -> Option<usize> {
-        let writer = self.users_of(view, ..before).rfind(|(_, node)| writes(node, view));
-        writer.map(|(position, _)| position)
+        let mut earlier = self.users_of(view, ..before).rev().take(MAX_SEARCH);
+        earlier.find(|(_, node)| writes(node, view)).map(|(position, _)| position)
     }
 
-    /// Whether no node strictly between `first` and `last` writes to `view`.
+    /// Whether it is certain that no node strictly between `first` and `last` writes to `view`.
     fn is_unchanged(&self, view: &View, first: usize, last: usize) -> bool {
-        !self.users_of(view, first + 1..last).any(|(_, node)| writes(node, view))
+        let mut between = self.users_of(view, first + 1..last).enumerate();
+        between.all(|(searched, (_, node))| searched < MAX_SEARCH && !writes(node, view))
     }
 
-    /// Whether the values that `writer` stores in `view` are seen by `reader` alone.
+    /// Whether it is certain that only `reader` sees the values that `writer` stores in `view`.
     fn is_read_only_by(&self, view: &View, writer: usize, reader: usize) -> bool {
-        for (position, node) in self.users_of(view, writer + 1..) {
+        for (searched, (position, node)) in self.users_of(view, writer + 1..).enumerate() {
+            if searched == MAX_SEARCH {
+                return false;
+            }
             if position != reader && node.reads().any(|read| read.overlaps(view)) {
                 return false;
             }
             if position >= reader && node.outputs.iter().any(|output| output.is_same(view)) {
-                // A custom node would have counted as a reader, so every element is replaced here.
+                // The values are overwritten here. A custom node might not overwrite them all, but it
+                // also reads its outputs, so the check above has ruled it out.
                 return true;
             }
         }
@@ -168,7 +181,8 @@ fn fuse(producer: MapNode<'_>, consumer: MapNode<'_>, read: &View) -> Option<Nod
         return None;
     }
 
-    // The two must agree on a shape. Either's operands can be viewed in that of the other.
+    // If the consumer sees the result permuted, flipped or reshaped, apply that view to the producer's
+    // inputs. Where their strides do not allow it, undo it on the consumer's operands instead.
     let (mut early, mut late) = (producer.inputs.to_vec(), consumer.inputs.to_vec());
     let (mut read, mut output) = (read, output.clone());
     if read.layout != written.layout {
@@ -211,17 +225,21 @@ fn fuse(producer: MapNode<'_>, consumer: MapNode<'_>, read: &View) -> Option<Nod
         }
     }
     let maths_dtype = expr.maths_dtypes().next();
+    let is_remainder = |step: &&Step| matches!(step.kind, StepKind::Apply(Function::Rem, dtype) if dtype.is_float());
     let fits_a_kernel = inputs.len() <= Map::MAX_TENSORS
         && expr.steps().len() <= MAX_STEPS
+        && expr.steps().iter().filter(is_remainder).count() <= MAX_REMAINDERS
         && expr.maths_dtypes().all(|dtype| Some(dtype) == maths_dtype);
     let action = Action::Op(Op::Map(Map { name: consumer.map.name, expr, numbers }));
     fits_a_kernel.then(|| Node { action, inputs, outputs: vec![output] })
 }
 
-/// The views that pair with `to` as `views` pair with `from`. Those two have the same elements.
+/// Applies to each of `views` the permutation, flips and reshape that turn `from` into `to`.
 fn reindex_all(views: &[View], from: &View, to: &View) -> Option<Vec<View>> {
     let moved = |view: &View| {
         Some(View { layout: reindex(&view.layout, &from.layout, &to.layout)?, ..view.clone() })
     };
+    // This also checks that there is such a change, which matters if there are no views.
+    moved(from)?;
     views.iter().map(moved).collect()
 }

@@ -2,11 +2,10 @@
 
 use core_types::Layout;
 
-/// A map pairs the elements of `operand` with those of `from`, and `to` is another view of those
-/// same elements. Returns the layout of `operand` whose elements pair with those of `to`.
+/// `from` and `to` are two layouts of the same memory. This finds the permutation, flips and reshape
+/// that turn the first into the second, and applies them to `operand`, which broadcasts to `from`.
 ///
-/// That exists if both views have every element once and no gaps, and the strides of `operand` allow
-/// the same reshape.
+/// Returns `None` if either layout has gaps or repeats, or if the reshape of `operand` needs a copy.
 pub(super) fn reindex(operand: &Layout, from: &Layout, to: &Layout) -> Option<Layout> {
     let (from_order, to_order) = (MemoryOrder::of(from)?, MemoryOrder::of(to)?);
     let in_order = from_order.apply(operand.expand(from.shape()).ok()?)?;

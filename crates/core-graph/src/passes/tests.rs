@@ -145,3 +145,26 @@ fn what_nothing_reads_is_removed_and_does_not_prevent_fusion() {
     program.apply_into(Function::Neg, &[&shared], &y);
     assert_eq!(program.optimised(), [(2, 1)]);
 }
+
+#[test]
+fn a_fill_is_not_taken_for_other_elements_of_the_same_span() {
+    let mut program = Builder::default();
+    let (x, y) =
+        (program.buffer(Storage::External, &[3, 3]), program.buffer(Storage::External, &[3, 2]));
+    let whole = program.apply(Function::Neg, &[&x]);
+    let [rows, columns] = [0, 1]
+        .map(|axis| View { layout: whole.layout.slice(axis, .., 2).unwrap(), ..whole.clone() });
+    let numbers = [Some(crate::Constant::zero(DType::F32))][..].into();
+    let fill = Map { name: "fill", expr: Expr::cast(DType::F32, DType::F32), numbers };
+    program.push(Action::Op(Op::Map(fill)), &[], &rows);
+    program.apply_into(Function::Abs, &[&columns], &y);
+    assert_eq!(program.optimised(), [(1, 1), (0, 0), (1, 1)]);
+}
+
+#[test]
+fn a_kernel_gets_only_a_few_remainders_of_floats() {
+    let mut program = Builder::default();
+    let (x, divisor) = (program.external(), program.external());
+    (0..5).for_each(|_| program.apply_into(Function::Rem, &[&x, &divisor], &x));
+    assert_eq!(program.optimised(), [(1, 2), (2, 2), (2, 2)]);
+}

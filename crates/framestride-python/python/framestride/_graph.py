@@ -54,6 +54,8 @@ class Graph(Generic[_Result]):
         self._locks: dict[int, threading.Lock] = {}
         self.inputs = tuple(self._recording.inputs())
         """The tensors that the operations read. Write to them before calling `replay`."""
+        self.command_count = self._recording.command_count()
+        """How many kernels, copies and fills `replay` runs. A fused chain is one."""
         self.scratch_bytes = self._recording.scratch_bytes()
         """The size of the block of memory that the intermediate results share."""
 

@@ -92,7 +92,11 @@ pub(super) fn run(map: &Map, inputs: &[&Tensor], result: &Tensor) -> Result<()> 
     let result = result.trimmed()?;
     let inputs =
         inputs.iter().map(|input| input.trimmed()).collect::<Result<SmallVec<[_; 3]>>>()?;
-    if map.is_copy() && !inputs[0].buffer().overlaps(result.buffer()) {
+    if map.is_copy() && map.expr.steps().is_empty() && inputs[0].buffer().overlaps(result.buffer())
+    {
+        // Fusion has turned a copy there and back into a copy onto itself.
+        Ok(())
+    } else if map.is_copy() && !inputs[0].buffer().overlaps(result.buffer()) {
         // SAFETY: they are apart.
         unsafe { ops::copy::copy_elements(map.name, &inputs[0], &result) }
     } else if inputs.len() < FUNCTION_OPERANDS {

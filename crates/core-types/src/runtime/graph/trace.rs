@@ -87,23 +87,21 @@ impl Trace {
     /// The blocks that the steps refer to by position.
     pub fn blocks(&self) -> Vec<TracedBlock> {
         let blocks = &self.capture.blocks;
-        let whole = |block: &Tracked| {
-            let held = block.held.as_ref()?;
-            Some(Buffer::of(held.clone(), 0..held.block().size(), &self.queue))
+        let addresses = |(number, block): (usize, &Tracked)| {
+            let held = block.held.as_ref().filter(|held| held.block().image.is_none())?;
+            let whole = Buffer::of(held.clone(), 0..held.block().size(), &self.queue);
+            Some((whole.address(), whole.address() + whole.len() as u64, number))
         };
-        let kept = Vec::from_iter(blocks.iter().map(whole));
+        let mut kept = Vec::from_iter(blocks.iter().enumerate().filter_map(addresses));
+        kept.sort_unstable();
         let mut is_aliased = vec![false; blocks.len()];
-        // Only another library's memory can overlap a different block.
-        let is_foreign =
-            |&at: &usize| blocks[at].held.as_ref().is_some_and(|held| held.is_foreign());
-        for foreign in (0..blocks.len()).filter(is_foreign) {
-            for other in (0..blocks.len()).filter(|&other| other != foreign) {
-                if let (Some(first), Some(second)) = (&kept[foreign], &kept[other])
-                    && first.overlaps(second)
-                {
-                    (is_aliased[foreign], is_aliased[other]) = (true, true);
-                }
+        // The end and the number of the block that reaches furthest so far.
+        let mut furthest = (0, 0);
+        for (start, end, number) in kept {
+            if start < furthest.0 {
+                (is_aliased[furthest.1], is_aliased[number]) = (true, true);
             }
+            furthest = furthest.max((end, number));
         }
         let describe = |(block, is_aliased): (&Tracked, bool)| match allocated_range(block) {
             Some(range) => TracedBlock::Intermediate { bytes: range.len() },
@@ -134,7 +132,7 @@ impl Trace {
         })
     }
 
-    /// A part of a block, unless that is an intermediate.
+    /// These bytes of a kept block, or `None` if the block is an intermediate.
     pub fn kept_buffer(&self, block: usize, bytes: Range<usize>) -> Option<Buffer> {
         Some(Buffer::of(self.capture.blocks[block].held.clone()?, bytes, &self.queue))
     }

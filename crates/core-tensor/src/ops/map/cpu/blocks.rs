@@ -29,7 +29,8 @@ impl<const OPERANDS: usize> Blocks<OPERANDS> {
             None => (most_elements, most_elements),
         };
         let columns = along.size.min(widest);
-        // If an input is constant along a long row, a block is one row, so that the input repeats.
+        // If an input has one value for each long row, make each row a block. That value then needs
+        // to be written out only for one period, and not for the whole block.
         let is_constant_in_rows =
             |operand: usize| along.strides[operand] == 0 && across.strides[operand] != 0;
         let is_one_row = columns >= 2 * PERIOD && (1..OPERANDS).any(is_constant_in_rows);
@@ -62,7 +63,8 @@ impl<const OPERANDS: usize> Blocks<OPERANDS> {
     }
 }
 
-/// The start of a block, if the rest of the block repeats that; otherwise the whole block.
+/// The part of an input's block that must be read. A broadcast input repeats within the block, so
+/// only its first [`PERIOD`] elements or so are needed.
 #[inline]
 pub(super) fn one_period(block: Block) -> Block {
     let size = match (block.size, block.strides) {

@@ -34,7 +34,7 @@ pub(super) struct Instruction {
     pub(super) operands: [Slot; 3],
     /// The size of an element of the result.
     pub(super) result_size: u8,
-    /// Where the result goes, unless this is the last instruction. No operand is there.
+    /// The register for the result, which holds none of the operands. The last instruction has none.
     pub(super) register: u8,
 }
 
@@ -47,7 +47,7 @@ pub(super) struct Bytecode {
     pub(super) widest_element: usize,
 }
 
-/// One form of a value of the expression. An `f16`, for one, may be there as `f16` and as `f32`.
+/// Where a value of the expression is in one dtype. An `f16` value may have a second form, in `f32`.
 struct Form {
     value: ValueId,
     dtype: DType,

@@ -32,8 +32,8 @@ kernel_arguments! {
 
 impl MapKernel {
     /// How many elements a thread computes. Memory reaches its full speed only if each thread has
-    /// about 16 bytes on their way at once. A fused expression is unrolled for each of them, so it
-    /// gets the least.
+    /// about 16 bytes on their way at once. The code is unrolled over those elements, so a fused
+    /// expression, which is long, keeps to four.
     fn lanes(&self) -> usize {
         let expr = self.computation.expr();
         let widest_input = expr.inputs().iter().map(|dtype| dtype.size()).max().unwrap_or(4);
@@ -48,8 +48,8 @@ impl KernelSpec for MapKernel {
     }
 }
 
-/// The tensors are trimmed. The walk has positions in the result, and then in each input. It counts
-/// in the map's dtypes, which for a copy need not be the tensors' own.
+/// The tensors are trimmed. The walk has positions in the result, and then in each input. Positions
+/// count elements of the map's dtypes. A copy may move a tensor as another dtype of the same size.
 pub(crate) fn run<const OPERANDS: usize>(
     map: &Map,
     walk: &Walk<OPERANDS>,
