@@ -3,6 +3,7 @@
 use core_types::DType;
 
 use super::addressing::{Addressing, Linear, Number, index};
+use super::arguments::{BufferCounts, callback_buffer, operand_buffer};
 use super::symbols::{Text, emit};
 use crate::callback::Step;
 use crate::operand::{Pattern, Storage};
@@ -81,15 +82,11 @@ impl<'a> Edge<'a> {
         &self.pass.places[self.side].pattern
     }
 
-    /// The names of the side's buffers: one or two for the points, and then the callbacks'.
-    pub(super) fn buffers(&self) -> (Vec<String>, Vec<String>) {
-        let (side, parts) =
-            (self.side, if self.pattern().storage == Storage::Planar { 2 } else { 1 });
-        let tensors = self.steps.iter().map(Step::tensors).sum();
-        (
-            (0..parts).map(|part| format!("side{side}_{part}")).collect(),
-            (0..tensors).map(|tensor| format!("data{side}_{tensor}")).collect(),
-        )
+    pub(super) fn buffer_counts(&self) -> BufferCounts {
+        BufferCounts {
+            operand: if self.pattern().storage == Storage::Planar { 2 } else { 1 },
+            callback_data: self.steps.iter().map(Step::tensors).sum(),
+        }
     }
 
     /// A function for each of the caller's own callbacks, so that its names are its own.
@@ -140,8 +137,9 @@ impl<'a> Edge<'a> {
         let (text, Pattern { scalar, strides, .. }) = (self.text, self.pattern());
         let is_plain = self.steps.is_empty() && self.bounds.is_empty();
         if is_plain && strides[self.pass.axis] == 1 && *scalar == self.problem.precision() {
-            let (side, size, origin) = (self.side, scalar.size(), self.memory.at("0"));
-            emit!(text, "address pairs = args.side{side}_0 + address(i64({origin}) * {size});");
+            let (buffer, size, origin) =
+                (operand_buffer(self.side, 0), scalar.size(), self.memory.at("0"));
+            emit!(text, "address pairs = {buffer} + address(i64({origin}) * {size});");
             emit!(text, "if ((u32(pairs) & {}u) == 0u) {{ {statement} }} else", 2 * size - 1);
         }
         emit!(text, "{{");
@@ -160,11 +158,7 @@ impl<'a> Edge<'a> {
             .map(|(index, bound)| format!(" && {} < {bound}", index.at("element")));
         emit!(text, "point = make_complex(real(0), real(0));\n{{ idx element = {position};");
         emit!(text, "if (is_line{}) {{", bounds.collect::<String>());
-        emit!(
-            text,
-            "point = {};",
-            read(*scalar, *storage, "args.side0_", &self.memory.at("element"))
-        );
+        emit!(text, "point = {};", read(*scalar, *storage, &self.memory.at("element")));
         self.callbacks();
         emit!(text, "}} }}");
     }
@@ -211,15 +205,18 @@ impl<'a> Edge<'a> {
             (self.text, self.pattern(), self.memory.at("element"));
         emit!(text, "{{ idx element = {position};\nif (is_line{condition}) {{");
         self.callbacks();
-        let part = |buffer, at: &str, part| {
-            emit!(text, "store_{scalar}(args.side1_{buffer}, {at}, point.{part});")
+        let part = |number, at: &str, part| {
+            let buffer = operand_buffer(1, number);
+            emit!(text, "store_{scalar}({buffer}, {at}, point.{part});")
         };
         match storage {
             Storage::Real => part(0, &at, "re"),
             Storage::Planar => [(0, "re"), (1, "im")]
                 .into_iter()
                 .for_each(|(buffer, name)| part(buffer, &at, name)),
-            Storage::Interleaved => emit!(text, "store_c{scalar}(args.side1_0, {at}, point);"),
+            Storage::Interleaved => {
+                emit!(text, "store_c{scalar}({}, {at}, point);", operand_buffer(1, 0))
+            }
         }
         emit!(text, "}} }}");
     }
@@ -230,7 +227,7 @@ impl<'a> Edge<'a> {
             let at = place.as_ref().map(|place| place.at("element")).unwrap_or_default();
             let real = |re: &str| format!("make_complex({re}, real(0))");
             let product = |dtype: DType, function| {
-                let value = format!("load_{dtype}(args.data{side}_{tensor}, {at})");
+                let value = format!("load_{dtype}({}, {at})", callback_buffer(side, tensor));
                 format!("{}(point, {value})", if dtype.is_complex() { function } else { "scaled" })
             };
             let result = match *step {
@@ -250,7 +247,7 @@ impl<'a> Edge<'a> {
                 }
                 Step::Dialect { tensors, .. } => {
                     let data: String = (tensor..tensor + tensors)
-                        .map(|n| format!(", args.data{side}_{n}"))
+                        .map(|n| format!(", {}", callback_buffer(side, n)))
                         .collect();
                     format!("own{side}_{number}(point.re, point.im, {at}{data})")
                 }
@@ -262,12 +259,13 @@ impl<'a> Edge<'a> {
     }
 }
 
-fn read(scalar: DType, storage: Storage, buffers: &str, at: &str) -> String {
+fn read(scalar: DType, storage: Storage, at: &str) -> String {
+    let [first, second] = [0, 1].map(|part| operand_buffer(0, part));
     match storage {
-        Storage::Real => format!("make_complex(load_{scalar}({buffers}0, {at}), real(0))"),
-        Storage::Planar => format!(
-            "make_complex(load_{scalar}({buffers}0, {at}), load_{scalar}({buffers}1, {at}))"
-        ),
-        Storage::Interleaved => format!("load_c{scalar}({buffers}0, {at})"),
+        Storage::Real => format!("make_complex(load_{scalar}({first}, {at}), real(0))"),
+        Storage::Planar => {
+            format!("make_complex(load_{scalar}({first}, {at}), load_{scalar}({second}, {at}))")
+        }
+        Storage::Interleaved => format!("load_c{scalar}({first}, {at})"),
     }
 }

@@ -6,10 +6,11 @@
 use std::array;
 use std::cell::RefCell;
 
-use core_types::internal::needs_wide_indices;
-use core_types::{Complex, DType, DeviceLimits, KernelSource, ParameterType};
+use core_types::internal::{KernelParameter, needs_wide_indices};
+use core_types::{Complex, DType, DeviceLimits, KernelSource};
 
 use super::addressing::{Addressing, Number, index};
+use super::arguments::Arguments;
 use super::edges::Edge;
 use super::shape::{Phase, Shape, Stage, Task};
 use super::symbols::{Text, emit};
@@ -71,7 +72,7 @@ impl Generator<'_> {
             format!("KERNEL {{\nidx first_line = GROUP_X * {lines};\n{}}}\n", self.text.take());
         let name = format!("{}_{precision}_{}_of_{}", problem.name, pass.length, pass.sizes.signal);
         let (shift, is_f64) = (self.shape.swizzle.unwrap_or(0), precision == DType::F64);
-        let mut source =
+        let source =
             KernelSource::dialect(name, [framestride_shaders::FFT, &functions, &body].concat())
                 .group_size([*threads as u32, 1, 1])
                 .uses_f64(is_f64)
@@ -80,15 +81,8 @@ impl Generator<'_> {
                 .define("POINT_STRIDE", by_point)
                 .define("SWIZZLE_SHIFT", shift)
                 .define("SWIZZLE_MASK", Shape::swizzle_mask(shift));
-        for (edge, kind) in self.edges.iter().zip([ParameterType::Input, ParameterType::Output]) {
-            let (parts, data) = edge.buffers();
-            let kinds = parts.into_iter().map(|name| (name, kind));
-            let all = kinds.chain(data.into_iter().map(|name| (name, ParameterType::Input)));
-            source = all.fold(source, |source, (name, kind)| source.parameter(name, kind));
-        }
-        (source.parameter("tables", ParameterType::Input))
-            .parameter("scale", if is_f64 { ParameterType::F64 } else { ParameterType::F32 })
-            .array("numbers", ParameterType::Index, self.addressing.numbers.borrow().len())
+        let counts = self.edges.each_ref().map(Edge::buffer_counts);
+        Arguments::declare(source, "", (counts, precision, self.addressing.numbers.borrow().len()))
     }
 
     /// Adds to the tables. The result gives the expression for an entry.

@@ -1,6 +1,7 @@
 //! Running passes on a GPU, each as one generated kernel.
 
 mod addressing;
+mod arguments;
 mod edges;
 mod kernel;
 mod shape;
@@ -10,11 +11,13 @@ mod symbols;
 use std::sync::Arc;
 
 use core_tensor::{DType, Error, Queue, Result};
-use core_types::internal::{DetachedBuffer, for_each, needs_wide_indices};
-use core_types::{Argument, Buffer, Complex, DeviceLimits, Event, Kernel, Launch};
-use smallvec::SmallVec;
+use core_types::internal::{
+    DetachedBuffer, Input, KernelParameter, Numbered, Output, for_each, needs_wide_indices,
+};
+use core_types::{Complex, DeviceLimits, Event, Kernel, Launch};
 
 use self::addressing::Number;
+use self::arguments::{Arguments, Scalar};
 use self::kernel::Generated;
 use self::shape::Shape;
 use crate::callback::Step;
@@ -111,24 +114,23 @@ impl Program for GpuProgram {
 }
 
 impl GpuPass {
-    /// The arguments are in the order of `kernel::declare`.
     fn launch(&self, problem: &Problem, pass: &Pass, bindings: &Bindings) -> Result<Event> {
-        let mut buffers = SmallVec::<[Buffer; 6]>::new();
-        for side in 0..2 {
-            let (first, second) = bindings.buffers(pass.places[side].store)?;
-            buffers.extend([first].into_iter().chain(second));
-            let data = bindings.data[side].iter().filter(|_| pass.is_end[side]);
-            buffers.extend(data.map(|tensor| tensor.buffer().clone()));
-        }
-        buffers.push(self.tables.attach(&bindings.queue));
-        let numbers: SmallVec<[isize; 16]> =
-            self.numbers.iter().map(|number| number.value(bindings)).collect();
-        let scale = match (pass.factors(problem, 1)[0], problem.precision()) {
-            (scale, DType::F64) => Argument::F64(scale),
-            (scale, _) => Argument::F32(scale as f32),
+        let (input, imaginary_input) = bindings.buffers(pass.places[0].store)?;
+        let (output, imaginary_output) = bindings.buffers(pass.places[1].store)?;
+        let callback_data = |side: usize| {
+            let tensors = bindings.data[side].iter().filter(|_| pass.is_end[side]);
+            Numbered(tensors.map(|tensor| Input(tensor.buffer())).collect())
         };
-        let arguments =
-            buffers.iter().map(Argument::Buffer).chain([scale, Argument::Indices(&numbers)]);
+        let tables = self.tables.attach(&bindings.queue);
+        let arguments = Arguments {
+            input: Numbered([&input].into_iter().chain(&imaginary_input).map(Input).collect()),
+            load_data: callback_data(0),
+            output: Numbered([&output].into_iter().chain(&imaginary_output).map(Output).collect()),
+            store_data: callback_data(1),
+            tables: Input(&tables),
+            scale: Scalar { value: pass.factors(problem, 1)[0], precision: problem.precision() },
+            numbers: self.numbers.iter().map(|number| number.value(bindings)).collect(),
+        };
         let threads = [pass.lines().div_ceil(self.shape.lines) * self.shape.threads];
         let points = (self.shape.lines * pass.length).div_ceil(self.shape.threads);
         let launch = Launch::new(&threads)
@@ -136,8 +138,6 @@ impl GpuPass {
             .work_per_thread(128 * points);
         // SAFETY: the kernel visits the positions of the pass, which lie in the operands that were
         // checked against the problem. A group loads all that it overwrites before a barrier.
-        unsafe {
-            bindings.queue.launch(&self.kernel, &launch, &arguments.collect::<SmallVec<[_; 8]>>())
-        }
+        unsafe { bindings.queue.launch(&self.kernel, &launch, &arguments.list()) }
     }
 }

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use core_types::internal::{KernelSpec, for_each, needs_wide_indices, unrecorded};
-use core_types::{Argument, KernelSource, Launch, ParameterType};
+use core_types::internal::{
+    Input, KernelParameter, KernelSpec, Output, for_each, needs_wide_indices, unrecorded,
+};
+use core_types::{KernelSource, Launch, kernel_arguments};
 
 use crate::arithmetic::Real;
 use crate::{DType, Error, Queue, Result, Tensor};
@@ -28,6 +30,19 @@ pub(crate) struct OverlapAddKernel {
     pub(crate) is_wide: bool,
 }
 
+kernel_arguments! {
+    struct Arguments<'a>() {
+        framed: Input<'a>,
+        window: Input<'a>,
+        signal: Output<'a>,
+        frame_length: usize,
+        hop: usize,
+        frames: usize,
+        skipped: usize,
+        samples: usize,
+    }
+}
+
 impl KernelSpec for OverlapAddKernel {
     fn source(&self) -> KernelSource {
         let source = KernelSource::dialect(
@@ -38,12 +53,8 @@ impl KernelSpec for OverlapAddKernel {
         .uses_f64(self.precision == DType::F64)
         .define("real", self.precision)
         .define("LOAD", format_args!("load_{}", self.precision))
-        .define("STORE", format_args!("store_{}", self.precision))
-        .parameter("framed", ParameterType::Input)
-        .parameter("window", ParameterType::Input)
-        .parameter("signal", ParameterType::Output);
-        let sizes = ["frame_length", "hop", "frames", "skipped", "samples"];
-        sizes.into_iter().fold(source, |source, name| source.parameter(name, ParameterType::Index))
+        .define("STORE", format_args!("store_{}", self.precision));
+        Arguments::declare(source, "", ())
     }
 }
 
@@ -102,15 +113,21 @@ impl OverlapAdd {
         let hop = if self.frames > 1 { self.hop } else { self.length };
         let is_wide =
             needs_wide_indices(framed.layout().element_count().max(count) + self.length + hop);
-        let sizes = [self.length, hop, self.frames, self.skipped, self.samples]
-            .map(|size| Argument::Index(size as isize));
-        let arguments =
-            [&[framed, window, signal].map(|tensor| tensor.buffer().into())[..], &sizes].concat();
+        let arguments = Arguments {
+            framed: Input(framed.buffer()),
+            window: Input(window.buffer()),
+            signal: Output(signal.buffer()),
+            frame_length: self.length,
+            hop,
+            frames: self.frames,
+            skipped: self.skipped,
+            samples: self.samples,
+        };
         let kernel = device.kernel(&OverlapAddKernel { precision, is_wide })?;
         let threads = [count];
         let launch = Launch::new(&threads).work_per_thread(overlaps.saturating_mul(16));
         // SAFETY: each thread stores one sample, and reads only the frames that hold it.
-        unsafe { signal.queue().launch(&kernel, &launch, &arguments) }.map(drop)
+        unsafe { signal.queue().launch(&kernel, &launch, &arguments.list()) }.map(drop)
     }
 
     fn on_host<T: Real>(&self, inputs: [&[u8]; 2], signal: &mut [u8]) {

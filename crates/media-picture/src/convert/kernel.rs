@@ -1,8 +1,8 @@
 //! The fused pass on a GPU. The planes go up as they are, which is half the bytes of RGB.
 
 use core_tensor::{DType, Error, Queue, Result, Tensor};
-use core_types::internal::{KernelSpec, needs_wide_indices};
-use core_types::{Argument, Buffer, Event, KernelSource, Launch, MemoryKind, ParameterType};
+use core_types::internal::{Input, KernelParameter, KernelSpec, Output, needs_wide_indices};
+use core_types::{Buffer, Event, KernelSource, Launch, MemoryKind, kernel_arguments};
 
 use super::colour::Channel;
 use super::filter::Filter;
@@ -24,6 +24,25 @@ struct ConvertPicture {
     wide_indices: bool,
 }
 
+kernel_arguments! {
+    struct Arguments<'a>() {
+        /// The position of the frame's first element in its buffer.
+        offset: usize,
+        planes: Input<'a>,
+        tables: Input<'a>,
+        frame: Output<'a>,
+        /// The frame's strides between channels, rows and columns.
+        strides: &'a [isize] = 3,
+        /// The frame's width and height.
+        size: [isize; 2],
+        // The rest are the fields of the `Surface` that have these names.
+        starts: [isize; 3],
+        pitches: [isize; 2],
+        chroma_step: usize,
+        padding_bits: isize,
+    }
+}
+
 impl KernelSpec for ConvertPicture {
     fn source(&self) -> KernelSource {
         let Self { resize, chroma_shift: [shift_x, shift_y], sample, output, wide_indices } = *self;
@@ -31,7 +50,7 @@ impl KernelSpec for ConvertPicture {
             .map(|(on, word)| if on { word } else { "" });
         let name = format!("convert_picture_{sample}_{shift_x}{shift_y}_{output}{resized}{wide}");
         let store = if output == DType::U8 { "rounded" } else { output.name() };
-        KernelSource::dialect(name, framestride_shaders::CONVERT_PICTURE)
+        let source = KernelSource::dialect(name, framestride_shaders::CONVERT_PICTURE)
             .group_size([GROUP_SIZE as u32, 1, 1])
             .wide_indices(wide_indices)
             .define("RESIZE", u8::from(resize))
@@ -40,17 +59,8 @@ impl KernelSpec for ConvertPicture {
             .define("LOAD_SAMPLE", format_args!("load_{sample}"))
             .define("STORE_CHANNEL", format_args!("store_{store}"))
             .define("COLUMNS_PER_THREAD", COLUMNS_PER_THREAD)
-            .define("CURVE_STEPS", CURVE_STEPS)
-            .parameter("offset", ParameterType::Index)
-            .parameter("planes", ParameterType::Input)
-            .parameter("tables", ParameterType::Input)
-            .parameter("frame", ParameterType::Output)
-            .array("strides", ParameterType::Index, 3)
-            .array("size", ParameterType::Index, 2)
-            .array("starts", ParameterType::Index, 3)
-            .array("pitches", ParameterType::Index, 2)
-            .parameter("chroma_step", ParameterType::Index)
-            .parameter("padding_bits", ParameterType::Index)
+            .define("CURVE_STEPS", CURVE_STEPS);
+        Arguments::declare(source, "", ())
     }
 }
 
@@ -153,21 +163,21 @@ pub(super) fn convert(
             .into_iter()
             .any(needs_wide_indices),
     })?;
-    let arguments = [
-        Argument::Index(frame.layout().offset() as isize),
-        Argument::Buffer(planes),
-        Argument::Buffer(tables),
-        Argument::Buffer(frame.buffer()),
-        Argument::Indices(frame.strides()),
-        Argument::Indices(&recipe.size.map(|size| size as isize)),
-        Argument::Indices(&surface.starts.map(|start| start as isize)),
-        Argument::Indices(&surface.pitches.map(|pitch| pitch as isize)),
-        Argument::Index(surface.chroma_step as isize),
-        Argument::Index(surface.padding_bits as isize),
-    ];
+    let arguments = Arguments {
+        offset: frame.layout().offset(),
+        planes: Input(planes),
+        tables: Input(tables),
+        frame: Output(frame.buffer()),
+        strides: frame.strides(),
+        size: recipe.size.map(|size| size as isize),
+        starts: surface.starts.map(|start| start as isize),
+        pitches: surface.pitches.map(|pitch| pitch as isize),
+        chroma_step: surface.chroma_step,
+        padding_bits: surface.padding_bits as isize,
+    };
     // SAFETY: the filters' windows lie within the planes, and each thread stores only the
     // elements of its own pixel.
-    unsafe { frame.queue().launch(&kernel, &Launch::new(&recipe.size), &arguments) }
+    unsafe { frame.queue().launch(&kernel, &Launch::new(&recipe.size), &arguments.list()) }
 }
 
 /// The specialisations that are compiled ahead of time: those for 4:2:0, 4:2:2 and 4:4:4.

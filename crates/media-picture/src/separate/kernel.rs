@@ -1,8 +1,8 @@
 //! The pass to planes on a GPU. Planes of 4:2:0 come down in half the bytes of RGB.
 
 use core_tensor::{DType, Result, Tensor};
-use core_types::internal::{KernelSpec, needs_wide_indices};
-use core_types::{Argument, KernelSource, Launch, ParameterType};
+use core_types::internal::{Input, KernelParameter, KernelSpec, Output, needs_wide_indices};
+use core_types::{KernelSource, Launch, kernel_arguments};
 
 use super::Formula;
 use crate::picture::PictureFormat;
@@ -15,26 +15,36 @@ struct SeparatePicture {
     wide_indices: bool,
 }
 
+kernel_arguments! {
+    struct Arguments<'a>() {
+        frame: Input<'a>,
+        planes: Output<'a>,
+        /// The position of the frame's first element in its buffer.
+        offset: usize,
+        /// The frame's strides between channels, rows and columns.
+        strides: &'a [isize] = 3,
+        /// The frame's width and height.
+        size: [isize; 2],
+        /// For each plane, the weights of red, green and blue, and an offset.
+        terms: [f32; 12],
+        white: f32,
+        highest: f32,
+    }
+}
+
 impl KernelSpec for SeparatePicture {
     fn source(&self) -> KernelSource {
         let Self { chroma_shift: [shift_x, shift_y], input, sample, wide_indices } = *self;
         let wide = if wide_indices { "_wide" } else { "" };
         let name = format!("separate_picture_{input}_{shift_x}{shift_y}_{sample}{wide}");
-        KernelSource::dialect(name, framestride_shaders::SEPARATE_PICTURE)
+        let source = KernelSource::dialect(name, framestride_shaders::SEPARATE_PICTURE)
             .group_size([32, 4, 1])
             .wide_indices(wide_indices)
             .define("SHIFT_X", shift_x)
             .define("SHIFT_Y", shift_y)
             .define("LOAD_CHANNEL", format_args!("load_{input}"))
-            .define("STORE_SAMPLE", format_args!("store_{sample}"))
-            .parameter("frame", ParameterType::Input)
-            .parameter("planes", ParameterType::Output)
-            .parameter("offset", ParameterType::Index)
-            .array("strides", ParameterType::Index, 3)
-            .array("size", ParameterType::Index, 2)
-            .array("terms", ParameterType::F32, 12)
-            .parameter("white", ParameterType::F32)
-            .parameter("highest", ParameterType::F32)
+            .define("STORE_SAMPLE", format_args!("store_{sample}"));
+        Arguments::declare(source, "", ())
     }
 }
 
@@ -51,18 +61,18 @@ pub(super) fn separate(
         sample: planes.dtype(),
         wide_indices: [frame, planes].iter().any(|of| needs_wide_indices(of.layout().span().end)),
     })?;
-    let arguments = [
-        Argument::Buffer(frame.buffer()),
-        Argument::Buffer(planes.buffer()),
-        Argument::Index(frame.layout().offset() as isize),
-        Argument::Indices(frame.strides()),
-        Argument::Indices(&format.size.map(|side| side as isize)),
-        Argument::F32s(formula.planes.as_flattened()),
-        Argument::F32(formula.white),
-        Argument::F32(formula.highest),
-    ];
+    let arguments = Arguments {
+        frame: Input(frame.buffer()),
+        planes: Output(planes.buffer()),
+        offset: frame.layout().offset(),
+        strides: frame.strides(),
+        size: format.size.map(|side| side as isize),
+        terms: bytemuck::cast(formula.planes),
+        white: formula.white,
+        highest: formula.highest,
+    };
     // SAFETY: each thread reads pixels within the size, and stores only the samples of its block.
-    unsafe { frame.queue().launch(&kernel, &Launch::new(&format.plane_size(1)), &arguments) }
+    unsafe { frame.queue().launch(&kernel, &Launch::new(&format.plane_size(1)), &arguments.list()) }
         .map(drop)
 }
 
