@@ -8,14 +8,14 @@
 // COLUMNS_PER_THREAD    how many source columns each thread filters at a time
 // CURVE_STEPS           the straight pieces in each curve of a tone map
 
-// Where things are in `tables`, in words.
+// Offsets in `tables`, in 32-bit words.
 #define TONE_MAP_START 0 // zero if there is no tone map
 #define PLANE_COUNT 1
 #define CHANNEL_COUNT 2
 #define GEOMETRY 3 // the taps of the four filters; or the first pixel's x and y
 #define CHANNELS 7 // for each: three weights, an offset, a scale and a bias
 #define FILTERS 25 // rows and columns for luma, then for chroma; each output's start and weights
-// And from the start of a tone map, which has its own three channels.
+// Offsets from the start of a tone map, which begins with three channels of its own.
 #define GAMUT 18
 #define KNEE 27
 #define HEADROOM 28
@@ -48,7 +48,7 @@ FUNCTION f32 curve_value(address tables, idx tone_map, i32 curve, f32 x) {
 }
 
 #if RESIZE
-// A chunk of source columns, each already filtered down to the group's row.
+// A chunk of source columns, after the vertical filter for the group's output row.
 SHARED f32 filtered[CHUNK];
 
 // The value of one plane at output (x, y). The group's outputs are first_x to last_x, and all of

@@ -1,8 +1,8 @@
 // What every generated FFT kernel uses. USES_F64 picks its precision.
 //
 // TILE_POINTS                    the points in shared memory
-// LINE_STRIDE, POINT_STRIDE      their distances there
-// SWIZZLE_SHIFT, SWIZZLE_MASK    which bits of an index flip its lowest, to spread it over the banks
+// LINE_STRIDE, POINT_STRIDE      the distances there between lines, and between points
+// SWIZZLE_SHIFT, SWIZZLE_MASK    the bits of an index that are XORed into its lowest, against bank conflicts
 
 #if USES_F64
 #define real f64
@@ -33,7 +33,8 @@ FUNCTION Complex times_conjugate(Complex a, Complex b) {
 
 FUNCTION real power(Complex a) { return a.re * a.re + a.im * a.im; }
 
-// The squares may leave the range of the type where the magnitude does not.
+// Scales by the larger part, since the squares can overflow or underflow where the magnitude does
+// not.
 FUNCTION real magnitude(Complex a) {
     real larger = max(abs(a.re), abs(a.im));
     real smaller = min(abs(a.re), abs(a.im));
@@ -42,14 +43,14 @@ FUNCTION real magnitude(Complex a) {
     return larger * sqrt(real(1) + ratio * ratio);
 }
 
-// GLSL has the logarithm only of an f32, and only of a positive one.
+// GLSL's logarithm takes only a positive f32, so an f64 is first scaled into that range.
 FUNCTION real decibels(real value, real least) {
     real rest = value < least ? least : value;
     if (rest == real(0)) return real(float_from_bits(0xff800000u));
     if (isnan(rest)) return rest;
     real tens = real(0);
 #if USES_F64
-    for (i32 turn = 0; turn < 11; turn++) {
+    for (i32 pass = 0; pass < 11; pass++) {
         if (rest > real(1e30f)) { rest /= real(1e30f); tens += real(30); }
         if (rest < real(1e-30f)) { rest *= real(1e30f); tens -= real(30); }
     }

@@ -1,5 +1,5 @@
-// Joins overlapping frames into signals. A thread makes one sample: the mean of the frames that hold
-// it, weighted by the window; or zero, beyond them all.
+// Joins overlapping frames into signals. Each thread computes one sample: the mean of the frames
+// that contain it, weighted by the window, or zero if no frame does.
 //
 // real, LOAD, STORE     the precision, and how it is read and written
 

@@ -1,5 +1,5 @@
-// Turns one frame of a tensor into three planes. A thread makes one sample of each plane of chroma,
-// and the samples of luma that it covers.
+// Turns one frame of a tensor into three planes. Each thread computes one sample of each chroma
+// plane, and the luma samples of the same pixels.
 //
 // SHIFT_X, SHIFT_Y    how the two chroma planes are subsampled: 0 or 1
 // LOAD_CHANNEL        load_u8 or load_f32

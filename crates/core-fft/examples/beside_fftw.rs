@@ -1,4 +1,4 @@
-//! Times transforms on the CPU in turn with FFTW's measured plans, for `cargo xtask bench`.
+//! Times transforms on the CPU, alternating with FFTW's measured plans, for `cargo xtask bench`.
 //!
 //! A word on the command line picks rows by name.
 
@@ -89,9 +89,11 @@ impl Peer {
             )
         });
         let f = if dtype == C64 { "" } else { "f" };
-        // The real planner ends at its flags, and `FFTW_MEASURE` is 0. The complex one takes a sign first.
+        // FFTW's real planner has no sign argument, so its flags take that position, and
+        // `FFTW_MEASURE` is 0. The complex planner takes the sign, and then the flags.
         let (name, sign) = if dtype == F32 { ("dft_r2c", 0) } else { ("dft", -1) };
-        // SAFETY: these are the functions' types, but for an argument more than one of them reads.
+        // SAFETY: these are the functions' C signatures, except that the real planner is passed one
+        // more argument than it reads.
         unsafe {
             let library = Library::new(format!("libfftw3{f}.so.3"))?;
             library
@@ -123,14 +125,15 @@ impl Peer {
     }
 }
 
-/// A tensor like this one, aligned as FFTW asks but not to a line of the cache, as foreign arrays are.
+/// A tensor with the layout of `like`. It is aligned as FFTW requires but not to a cache line, as
+/// is usual for other libraries' arrays.
 fn misaligned(like: &Tensor) -> Result<Tensor> {
     let shift = 32;
     let buffer = like.queue().allocate(like.buffer().len() + shift)?.slice(shift..)?;
     Ok(Tensor::from_buffer(buffer, like.dtype(), like.layout().clone())?)
 }
 
-/// The best seconds of FFTW, of one thread, and of two.
+/// The best time in seconds of FFTW, of our transform on one thread, and of ours on two.
 fn measure(case @ (shape, rank, dtype): Case) -> Result<[f64; 3]> {
     let axes = Vec::from_iter(-(rank as isize)..0);
     let transform = if dtype == F32 { Transform::rfft(&axes) } else { Transform::fft(&axes) };

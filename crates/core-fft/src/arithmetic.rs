@@ -1,5 +1,5 @@
-//! Complex arithmetic over anything that adds and multiplies: a number, a vector of numbers, or a
-//! name in a kernel's text.
+//! Complex arithmetic over anything that adds and multiplies: a scalar, a SIMD vector, or a
+//! variable in the source of a generated kernel.
 
 use std::ops::{Add, Mul, Neg, Sub};
 
@@ -76,7 +76,7 @@ impl<V: Value> Point<V> {
         Self { re: self.re, im: -self.im }
     }
 
-    /// Each part times its own factor.
+    /// Multiplies the real and the imaginary part by separate factors.
     #[inline(always)]
     pub(crate) fn scaled(self, [re, im]: [V; 2]) -> Self {
         Self { re: self.re * re, im: self.im * im }
@@ -90,7 +90,7 @@ impl<V: Value> Point<V> {
 
     /// `self - i * other` and `self + i * other`.
     #[inline(always)]
-    pub(crate) fn around(self, other: Self) -> [Self; 2] {
+    pub(crate) fn minus_plus_i(self, other: Self) -> [Self; 2] {
         [
             Self { re: self.re + other.im, im: self.im - other.re },
             Self { re: self.re - other.im, im: self.im + other.re },

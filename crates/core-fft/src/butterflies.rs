@@ -1,12 +1,13 @@
-//! Short forward transforms in straight-line code. The CPU runs them on vectors, and the kernel
-//! generator on names, so both devices do the same arithmetic.
+//! Butterflies: short forward transforms in straight-line code. The CPU runs them on SIMD vectors,
+//! and the kernel generator on symbolic values, so both devices do the same arithmetic.
 
 use crate::arithmetic::{Point, Value};
 use crate::twiddles::root;
 
 pub(crate) const RADICES: [usize; 15] = [2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16];
 
-/// Evaluates `$body` with the constants of [`butterfly`] for `$radix`, or else `$other`.
+/// Evaluates `$body` with the const parameters of [`butterfly`] for `$radix`, or `$other` if that
+/// radix has no butterfly.
 macro_rules! with_radix {
     ($radix:expr, <$n:ident, $a:ident, $b:ident> => $body:expr, _ => $other:expr) => {
         with_radix!(@ $radix, $n, $a, $b, $body, $other;
@@ -27,8 +28,8 @@ macro_rules! with_radix {
 }
 pub(crate) use with_radix;
 
-/// Calls `body` with 0 to `N`, which is at most 16. A loop might not be unrolled, and its values
-/// would then leave the registers.
+/// Calls `body` with each of `0..N`, where `N` is at most 16. The compiler might not unroll a loop,
+/// and its arrays would then spill from registers to memory.
 #[inline(always)]
 pub(crate) fn unroll<const N: usize>(mut body: impl FnMut(usize)) {
     macro_rules! steps {
@@ -56,7 +57,8 @@ impl<const N: usize> Constants<N> {
 pub(crate) fn butterfly<V: Value, const N: usize, const A: usize, const B: usize>(
     mut x: [Point<V>; N],
 ) -> [Point<V>; N] {
-    // Factors with no common divisor need no twiddles, only another order.
+    // Coprime factors need no twiddles, only a permutation of the indices (the prime-factor
+    // algorithm).
     let is_coprime = const { B == 1 || !B.is_multiple_of(A) };
     let mut columns = [[x[0]; A]; B];
     unroll::<B>(
@@ -71,7 +73,7 @@ pub(crate) fn butterfly<V: Value, const N: usize, const A: usize, const B: usize
             if !is_coprime {
                 unroll::<A>(
                     #[inline(always)]
-                    |k| columns[b][k] = turned::<V, N>(columns[b][k], b * k),
+                    |k| columns[b][k] = twiddled::<V, N>(columns[b][k], b * k),
                 );
             }
         },
@@ -94,9 +96,9 @@ pub(crate) fn butterfly<V: Value, const N: usize, const A: usize, const B: usize
     x
 }
 
-/// `x` times the root of unity `power` of `N`.
+/// `x` times the twiddle factor `exp(-2πi * power / N)`.
 #[inline(always)]
-fn turned<V: Value, const N: usize>(x: Point<V>, power: usize) -> Point<V> {
+fn twiddled<V: Value, const N: usize>(x: Point<V>, power: usize) -> Point<V> {
     let [re, im] = Constants::<N>::ALL[power];
     match power {
         0 => x,
@@ -113,14 +115,15 @@ fn simple<V: Value, const N: usize>(x: [Point<V>; N]) -> [Point<V>; N] {
     } else if const { N == 4 } {
         let (even, odd) = (x[0] + x[at(2)], x[at(1)] + x[at(3)]);
         (y[0], y[at(2)]) = (even + odd, even - odd);
-        [y[at(1)], y[at(3)]] = (x[0] - x[at(2)]).around(x[at(1)] - x[at(3)]);
+        [y[at(1)], y[at(3)]] = (x[0] - x[at(2)]).minus_plus_i(x[at(1)] - x[at(3)]);
     } else if const { N > 1 } {
         y = odd(x);
     }
     y
 }
 
-/// Points `j` and `N - j` share a cosine and a sine, which halves the multiplications.
+/// The butterfly of an odd prime. Points `j` and `N - j` share a cosine and a sine, which halves
+/// the multiplications.
 #[inline(always)]
 fn odd<V: Value, const N: usize>(x: [Point<V>; N]) -> [Point<V>; N] {
     let (mut y, mut sums, mut differences) = (x, x, x);
@@ -152,22 +155,27 @@ fn odd<V: Value, const N: usize>(x: [Point<V>; N]) -> [Point<V>; N] {
                         }
                     },
                 );
-                [y[k + 1], y[N - 1 - k]] = cosines.around(sines);
+                [y[k + 1], y[N - 1 - k]] = cosines.minus_plus_i(sines);
             }
         },
     );
     y
 }
 
-/// Turns points `k` and `half - k` of the spectrum of packed reals into those of the reals
-/// themselves, or back. `turn` is [`pair_turn`](crate::twiddles::pair_turn); `scale` is one half
-/// on the way there, and one on the way back.
+/// The extra step of a real transform that is computed as a complex one of half the length. It
+/// converts points `k` and `half - k` of that complex spectrum to the same points of the real
+/// signal's spectrum, or back. `twiddle` is [`pair_twiddle`](crate::twiddles::pair_twiddle).
+/// `scale` is 1/2 towards the real signal's spectrum, and 1 in the other direction.
 #[inline(always)]
-pub(crate) fn mix_pair<V: Value>([a, b]: [Point<V>; 2], turn: Point<V>, scale: V) -> [Point<V>; 2] {
+pub(crate) fn mix_pair<V: Value>(
+    [a, b]: [Point<V>; 2],
+    twiddle: Point<V>,
+    scale: V,
+) -> [Point<V>; 2] {
     let sum = Point { re: a.re + b.re, im: a.im - b.im };
-    let turned = Point { re: a.re - b.re, im: a.im + b.im } * turn;
-    let mirrored = Point { re: sum.re - turned.re, im: turned.im - sum.im };
-    [(sum + turned).scaled([scale; 2]), mirrored.scaled([scale; 2])]
+    let twiddled = Point { re: a.re - b.re, im: a.im + b.im } * twiddle;
+    let mirrored = Point { re: sum.re - twiddled.re, im: twiddled.im - sum.im };
+    [(sum + twiddled).scaled([scale; 2]), mirrored.scaled([scale; 2])]
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The plans that each device used last.
+//! Each device's cache of its most recently used plans.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -10,8 +10,8 @@ use crate::Plan;
 use crate::plan::Prepared;
 use crate::problem::Problem;
 
-const MOST_PLANS: usize = 64;
-const MOST_TABLE_BYTES: usize = 128 << 20;
+const MAX_PLANS: usize = 64;
+const MAX_TABLE_BYTES: usize = 128 << 20;
 
 /// The most recently used is first.
 #[derive(Default)]
@@ -25,21 +25,21 @@ impl Cache {
         plans.front().cloned()
     }
 
-    /// Returns what no longer fits. The newest stays, whatever its size.
+    /// Returns the evicted plans. The newest plan is never evicted, whatever its size.
     fn insert(&self, prepared: Arc<Prepared>) -> VecDeque<Arc<Prepared>> {
         let (mut plans, mut bytes) = (lock(&self.0), 0);
         plans.retain(|known| known.problem != prepared.problem);
         plans.push_front(prepared);
-        let fit = plans.iter().take(MOST_PLANS).take_while(|prepared| {
+        let fit = plans.iter().take(MAX_PLANS).take_while(|prepared| {
             bytes += prepared.table_bytes();
-            bytes <= MOST_TABLE_BYTES
+            bytes <= MAX_TABLE_BYTES
         });
         let kept = fit.count().max(1);
         plans.split_off(kept)
     }
 }
 
-/// No lock is held while planning, so two threads may both make a plan that neither finds.
+/// No lock is held while planning, so two threads that both miss the cache may make the same plan.
 pub(crate) fn plan(problem: Problem, queue: &Queue) -> Result<Plan> {
     let cache = queue.device().attachment::<Cache>();
     if let Some(prepared) = cache.find(&problem) {
@@ -66,6 +66,6 @@ mod tests {
         }
         let kept: Vec<_> =
             (2..100).filter(|&length| cache.find(&problem(length)).is_some()).collect();
-        assert_eq!(kept, Vec::from_iter(101 - MOST_PLANS..100));
+        assert_eq!(kept, Vec::from_iter(101 - MAX_PLANS..100));
     }
 }

@@ -1,4 +1,5 @@
-//! What is done to each element as the first pass loads it, or the last one stores it.
+//! Callbacks: steps that are applied to each element as the first pass loads it, or as the last
+//! pass stores it.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -96,7 +97,8 @@ impl Callback {
         Self(Step::Conjugate)
     }
 
-    /// Drops the imaginary part. After this and the next three, the output is real.
+    /// Drops the imaginary part. As a store callback it makes the output real, as do `magnitude`,
+    /// `power` and `log_power`.
     pub fn real_part() -> Self {
         Self(Step::RealPart)
     }
@@ -118,8 +120,8 @@ impl Callback {
 
     /// Statements in the kernel dialect, for a GPU, that take `tensors` contiguous tensors.
     ///
-    /// They change `re` and `im`, whose type is `real`. `index` is the element's number in its
-    /// operand, in row-major order, and `data0`, `data1`, … are the addresses of the tensors.
+    /// They change `re` and `im`, whose type is `real`. `index` is the element's row-major index in
+    /// its operand, and `data0`, `data1`, … are the addresses of the tensors.
     ///
     /// # Safety
     /// In every execution the statements load only within those tensors. They store nothing, use no
@@ -128,11 +130,12 @@ impl Callback {
         Self(Step::Dialect { text: statements.into(), tensors })
     }
 
-    /// A function for the CPU, that takes `tensors` contiguous tensors. It is given an element and its
-    /// number in its operand, in row-major order; in any order, and on several threads.
+    /// A function for the CPU that takes `tensors` contiguous tensors. It is given an element and
+    /// the element's row-major index in its operand. It is called in any order, and on several
+    /// threads.
     ///
-    /// It must not use the transform's own tensors, or it may wait for itself. Cached plans keep it,
-    /// and what it captures, alive.
+    /// It must not use the transform's own tensors, which could deadlock. Cached plans keep the
+    /// closure and what it captures alive.
     pub fn closure(
         tensors: usize,
         body: impl Fn(Complex<f64>, usize, &CallbackData<'_>) -> Complex<f64> + Send + Sync + 'static,
@@ -150,11 +153,11 @@ impl Step {
         }
     }
 
-    pub(crate) fn is_own(&self) -> bool {
+    pub(crate) fn is_user_defined(&self) -> bool {
         matches!(self, Self::Dialect { .. } | Self::Closure { .. })
     }
 
-    /// Whether the result is real, given whether the element was.
+    /// Whether the step's result is real, given whether its input was.
     pub(crate) fn gives_real(&self, was_real: bool) -> bool {
         match self {
             Self::RealPart | Self::Magnitude | Self::Power | Self::LogPower { .. } => true,

@@ -9,7 +9,7 @@ use crate::callback::Step;
 use crate::planner::Store;
 use crate::problem::Problem;
 
-/// That of the widest complex number.
+/// The alignment of the widest complex dtype.
 const WORK_ALIGNMENT: u64 = 16;
 
 /// The options of one run. Each may be left out, except for the tensors that callbacks take.
@@ -49,13 +49,13 @@ impl<'a> Execution<'a> {
     }
 }
 
-/// All the memory of one run, checked, and each trimmed to its elements.
+/// The buffers of one execution, validated, and each trimmed to the range that its elements span.
 pub(crate) struct Bindings {
     pub(crate) queue: Queue,
     /// The one or two buffers of the input, and of the output.
     pub(crate) operands: [(Buffer, Option<Buffer>); 2],
     pub(crate) work: Buffer,
-    /// By side. A window or a factor is broadcast to the shape of its operand.
+    /// The tensors of the load and of the store callbacks. A window or a factor is broadcast to the shape of its operand.
     pub(crate) data: [Vec<Tensor>; 2],
 }
 

@@ -36,32 +36,34 @@ pub fn ifftn(input: &Tensor, axes: &[isize]) -> Result<Tensor> {
     Transform::ifft(axes).apply(input)
 }
 
-/// Half the spectrum of reals, along one axis.
+/// The transform of real input along one axis. Only the non-negative frequencies are given.
 pub fn rfft(input: &Tensor, axis: isize) -> Result<Tensor> {
     Transform::rfft(&[axis]).apply(input)
 }
 
-/// Half the spectrum of reals, along the last two axes.
+/// The transform of real input along the last two axes. The last axis has only the non-negative
+/// frequencies.
 pub fn rfft2(input: &Tensor) -> Result<Tensor> {
     Transform::rfft(LAST_TWO).apply(input)
 }
 
-/// Half the spectrum of reals, along `axes`. The last listed is halved.
+/// The transform of real input along `axes`. The last one listed has only the non-negative
+/// frequencies.
 pub fn rfftn(input: &Tensor, axes: &[isize]) -> Result<Tensor> {
     Transform::rfft(axes).apply(input)
 }
 
-/// The reals of half a spectrum, along one axis. There are `length` of them.
+/// The inverse of [`rfft`], along one axis. The result has `length` reals there.
 pub fn irfft(input: &Tensor, length: usize, axis: isize) -> Result<Tensor> {
     Transform::irfft(&[axis]).length(length).apply(input)
 }
 
-/// The reals of half a spectrum, along the last two axes. The last has `length`.
+/// The inverse of [`rfft2`]. The result's last axis has `length` reals.
 pub fn irfft2(input: &Tensor, length: usize) -> Result<Tensor> {
     Transform::irfft(LAST_TWO).length(length).apply(input)
 }
 
-/// The reals of half a spectrum, along `axes`. The last listed has `length`.
+/// The inverse of [`rfftn`]. The result has `length` reals along the last of `axes`.
 pub fn irfftn(input: &Tensor, length: usize, axes: &[isize]) -> Result<Tensor> {
     Transform::irfft(axes).length(length).apply(input)
 }

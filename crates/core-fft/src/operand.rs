@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 pub(crate) type Dims<T> = SmallVec<[T; 5]>;
 
-/// One side of a transform. `&tensor` and `(&real, &imaginary)` both convert to it.
+/// The input or the output of a transform. `&tensor` and `(&real, &imaginary)` both convert to it.
 #[derive(Clone, Copy, Debug)]
 pub struct Operand<'a> {
     pub(crate) first: &'a Tensor,
@@ -53,10 +53,10 @@ pub(crate) enum Storage {
 /// All that a plan knows of an operand.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Pattern {
-    /// That of one part of an element.
+    /// The dtype of an element's real part.
     pub(crate) scalar: DType,
     pub(crate) storage: Storage,
-    /// A scalar has one axis here.
+    /// A tensor of rank 0 has the shape `[1]` here.
     pub(crate) shape: Dims<usize>,
     /// Zero for an axis of size 1, whose stride means nothing.
     pub(crate) strides: Dims<isize>,
@@ -82,12 +82,13 @@ impl Pattern {
         }
     }
 
-    /// Where the element at index zero is, after the lowest one.
+    /// The offset of the element whose indices are all zero, from the element with the lowest
+    /// address.
     pub(crate) fn offset(&self) -> isize {
         self.extents().map(|extent| (-extent).max(0)).sum()
     }
 
-    /// The elements from the lowest to the highest.
+    /// The number of elements from the lowest address to the highest, inclusive.
     pub(crate) fn span(&self) -> usize {
         1 + self.extents().map(isize::unsigned_abs).sum::<usize>()
     }

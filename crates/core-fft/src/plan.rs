@@ -22,7 +22,7 @@ pub struct Plan {
     pub(crate) device: Device,
 }
 
-/// It does not keep its device open, so that the device can keep it in a cache.
+/// A plan without its device handle. The device's cache can hold it without a reference cycle.
 pub(crate) struct Prepared {
     pub(crate) problem: Arc<Problem>,
     schedule: Arc<Schedule>,
@@ -31,7 +31,7 @@ pub(crate) struct Prepared {
 
 /// The passes of a schedule, with their tables, as one kind of device runs them.
 pub(crate) trait Program: Send + Sync {
-    /// The handles are counted, since a recorded graph keeps them.
+    /// The arguments are `Arc`s because a recorded graph keeps them.
     fn run(
         self: Arc<Self>,
         problem: &Arc<Problem>,
@@ -130,7 +130,7 @@ impl Plan {
         self.run(input, output, execution)
     }
 
-    /// The operands are those of the problem.
+    /// The caller has checked that the operands match the plan's problem.
     pub(crate) fn run(
         &self,
         input: Operand<'_>,
@@ -149,8 +149,8 @@ impl Plan {
     }
 }
 
-/// The tables of a long, awkward length are many times its data. `rustfft` ends the process if it
-/// cannot allocate them, so about their peak is asked for first.
+/// Checks that there is memory for the tables. For a long length with a large prime factor they are
+/// many times the size of the data, and `rustfft` aborts the process if it cannot allocate them.
 fn check_room(problem: &Problem, schedule: &Schedule, is_host: bool) -> Result<()> {
     let needed = |pass: &Pass| {
         if !is_host {

@@ -1,4 +1,4 @@
-//! A transform and its operands, checked.
+//! A transform and the layouts of its operands, validated.
 
 use core_tensor::internal::{check_destination, origin, overlap};
 use core_tensor::{DType, Error, Layout, Limit, Result, Tensor};
@@ -9,13 +9,13 @@ use crate::operand::{Dims, Pattern, Storage};
 use crate::transform::Kind;
 use crate::{Operand, Transform};
 
-/// All that decides a plan, but the device.
+/// Everything that determines a plan, except the device. It is the key of the plan cache.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Problem {
     pub(crate) name: &'static str,
     pub(crate) kind: Kind,
     pub(crate) is_inverse: bool,
-    /// The real one is last.
+    /// In a real transform, the axis whose spectrum is halved is last.
     pub(crate) axes: Dims<usize>,
     /// The shape of the whole signal, after padding.
     pub(crate) signal: Dims<usize>,
@@ -24,7 +24,7 @@ pub(crate) struct Problem {
     pub(crate) is_in_place: bool,
     /// The bits of an `f64`.
     pub(crate) scale: u64,
-    /// The axis of a window is not negative here.
+    /// The load and the store callbacks. A window's axis has been resolved, so it is not negative.
     pub(crate) callbacks: [Vec<Step>; 2],
 }
 
@@ -95,11 +95,12 @@ impl Transform {
 
     fn gives_real(&self) -> bool {
         self.callbacks[1].iter().fold(self.kind == Kind::ToReal, |was_real, step| {
-            step.gives_real(was_real) || step.is_own() && self.kind == Kind::ToReal
+            step.gives_real(was_real) || step.is_user_defined() && self.kind == Kind::ToReal
         })
     }
 
-    /// The shape and the dtype of a new output. It is never `f16`, whose range a spectrum soon leaves.
+    /// The shape and the dtype of a new output. It is never `f16`, which a spectrum easily
+    /// overflows.
     pub(crate) fn result(&self, input: Operand<'_>) -> Result<(Dims<usize>, DType)> {
         let scalar = precision_of(self.name, input.first.dtype())?;
         let (axes, signal) = self.geometry(input.first.shape(), None)?;
@@ -125,8 +126,9 @@ impl Problem {
                 format!("the input must be real, and is {}", operands[0]),
             ));
         }
-        // What the caller's own code gives cannot be known, so it is taken to be real.
-        let stays_real = |was_real, step: &Step| step.gives_real(was_real) || step.is_own();
+        // The result of a user-defined callback cannot be known here, so it is assumed to be real.
+        let stays_real =
+            |was_real, step: &Step| step.gives_real(was_real) || step.is_user_defined();
         if kind == Kind::FromReal && !transform.callbacks[0].iter().fold(true, stays_real) {
             let reason = "the load callbacks make the input complex; use a complex transform, or end \
                           them with real_part";
@@ -135,12 +137,13 @@ impl Problem {
         let (axes, mut signal) =
             transform.geometry(input.first.shape(), Some(output.first.shape()))?;
 
-        // `f16` and `f32` are two ways to store one precision, so each side has its own choice.
+        // `f16` and `f32` are both computed in `f32`, so the input and the output may each be
+        // either.
         let is_same_precision =
             precision_of(name, output.first.dtype()).is_ok_and(|p| p == precision);
         let scalar = operands[usize::from(is_same_precision)].scalar;
         let is_real = match transform.callbacks[1].last() {
-            Some(step) if step.is_own() => operands[1].storage == Storage::Real,
+            Some(step) if step.is_user_defined() => operands[1].storage == Storage::Real,
             _ => transform.gives_real(),
         };
         let dtype = match (is_real, operands[1].storage) {
@@ -258,7 +261,8 @@ impl Problem {
     }
 }
 
-/// Whether two tensors of one pattern lie among each other without sharing an element.
+/// Whether two tensors with the same shape and strides are interleaved in memory without sharing an
+/// element.
 fn interleave(a: &Tensor, b: &Tensor) -> bool {
     let distance = origin(a).abs_diff(origin(b)) as usize / a.dtype().size();
     let axes = a.shape().iter().zip(a.strides()).filter(|&(&size, _)| size > 1);

@@ -12,14 +12,14 @@ use crate::{Callback, Execution, Operand, Plan, cache};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Norm {
-    /// The inverse.
+    /// Only the inverse transform is divided.
     #[default]
     Backward,
-    /// Both, by its square root.
+    /// Both directions are divided by the square root of the number of points.
     Ortho,
-    /// The forward one.
+    /// Only the forward transform is divided.
     Forward,
-    /// Neither, as in FFTW, cuFFT and rocFFT.
+    /// Neither direction is divided, as in FFTW, cuFFT and rocFFT.
     None,
 }
 
@@ -67,7 +67,7 @@ pub struct Transform {
     pub(crate) last_length: Option<usize>,
     pub(crate) norm: Norm,
     pub(crate) scale: f64,
-    /// On loading, and on storing.
+    /// The load callbacks, and the store callbacks.
     pub(crate) callbacks: [Vec<Step>; 2],
 }
 
@@ -123,8 +123,8 @@ impl Transform {
         Self { lengths: Some(lengths.into()), ..self }
     }
 
-    /// The length along only the last of the axes, as NumPy's `n`. To reals, it is otherwise the
-    /// output's, or if there is none yet, the even one.
+    /// The length along only the last of the axes, as NumPy's `n`. For `irfft` and `hfft` the
+    /// default is the length of the given output, or else `2 * (m - 1)` for an input of `m` points.
     pub fn length(self, length: usize) -> Self {
         Self { last_length: Some(length), ..self }
     }
@@ -146,8 +146,8 @@ impl Transform {
         self
     }
 
-    /// Adds a step for each element of the output, after the normalisation. If the last step is the
-    /// caller's own, the output may be real, and gets the real part.
+    /// Adds a step for each element of the output, after the normalisation. If the last step is a
+    /// closure or in the dialect, the output may be real, and then gets the real part.
     pub fn store(mut self, callback: Callback) -> Self {
         self.callbacks[1].push(callback.0);
         self

@@ -7,8 +7,8 @@ use rustfft::FftPlanner;
 
 use crate::arithmetic::{Point, Real};
 
-/// `exp(-2πi * power / order)`. The angle is reduced in integers, so each is right to its last bits,
-/// and the multiples of a quarter turn are exact.
+/// `exp(-2πi * power / order)`. The angle is reduced to an octant in integer arithmetic, so the
+/// result is accurate to its last bits, and multiples of a quarter turn are exact.
 pub(crate) const fn root(power: usize, order: usize) -> Complex<f64> {
     let eighths = 8 * (power % order);
     let (octant, rest) = (eighths / order, eighths % order);
@@ -26,8 +26,9 @@ pub(crate) const fn root(power: usize, order: usize) -> Complex<f64> {
     Complex::new(if matches!(octant, 2..=5) { -x } else { x }, if octant < 4 { -y } else { y })
 }
 
-/// The factor of [`mix_pair`](crate::butterflies::mix_pair) for point `k` of `length` reals.
-pub(crate) fn pair_turn(k: usize, length: usize, is_to_spectrum: bool) -> Complex<f64> {
+/// The twiddle factor of [`mix_pair`](crate::butterflies::mix_pair) for point `k` of a signal of
+/// `length` reals.
+pub(crate) fn pair_twiddle(k: usize, length: usize, is_to_spectrum: bool) -> Complex<f64> {
     root(k, length) * Complex::new(0.0, if is_to_spectrum { -1.0 } else { 1.0 })
 }
 
@@ -53,8 +54,9 @@ pub(crate) fn scaled_spectrum(mut values: Vec<Complex<f64>>) -> Vec<Complex<f64>
     values
 }
 
-/// Where frequency `k` ends up after in-place stages of these radices, the widest stride first.
-pub(crate) fn scrambled(mut k: usize, radices: &[usize]) -> usize {
+/// The position of frequency `k` after in-place stages of these radices, whose first has the widest
+/// stride.
+pub(crate) fn digit_reversed(mut k: usize, radices: &[usize]) -> usize {
     radices.iter().fold(0, |position, radix| {
         let digit = k % radix;
         k /= radix;
@@ -62,7 +64,8 @@ pub(crate) fn scrambled(mut k: usize, radices: &[usize]) -> usize {
     })
 }
 
-/// All roots of one order, in about twice the square root of the space: each is a product of two.
+/// All roots of unity of one order, each as the product of an entry from two tables of about
+/// `sqrt(order)` entries.
 pub(crate) struct Roots<T> {
     pub(crate) shift: u32,
     pub(crate) coarse: Vec<Point<T>>,

@@ -46,7 +46,7 @@ impl RandomResizedCrop {
         Self { ratio: ratios.into_inner().into(), ..self }
     }
 
-    /// The error is why no picture has such a box.
+    /// Checks the ranges of scale and ratio. The error gives the reason.
     pub(crate) fn check(&self) -> Result<(), String> {
         let is_range = |[low, high]: [f64; 2]| low <= high && high > 0.0 && high.is_finite();
         let [low, high] = self.scale;
@@ -65,8 +65,8 @@ impl RandomResizedCrop {
         Ok(())
     }
 
-    /// The columns and rows that a clip keeps of a picture, whose pixels are `pixel_ratio` times as
-    /// wide as they are high.
+    /// Draws the columns and rows that a clip keeps of a picture whose pixel aspect ratio is
+    /// `pixel_ratio`.
     pub(crate) fn draw(
         &self,
         size: [usize; 2],
@@ -130,8 +130,9 @@ mod tests {
 
     const DRAWS: usize = 20_000;
 
-    /// Kolmogorov and Smirnov's test against the uniform distribution on 0 to 1. By the inequality
-    /// of Dvoretzky, Kiefer and Wolfowitz, a true sample exceeds 0.02 less than once in a million.
+    /// The Kolmogorov–Smirnov test against the uniform distribution on 0 to 1. By the
+    /// Dvoretzky–Kiefer–Wolfowitz inequality, a uniform sample exceeds 0.02 less than once in a
+    /// million.
     fn assert_uniform(what: &str, sample: impl Iterator<Item = f64>) {
         let mut sample = Vec::from_iter(sample);
         sample.sort_by(f64::total_cmp);
@@ -182,7 +183,8 @@ mod tests {
         let is_middle =
             |&clip: &usize| squares.draw([60_000, 6000], 1.0, clip) == [27_000..33_000, 0..6000];
         let share = (0..DRAWS).filter(is_middle).count() as f64 / DRAWS as f64;
-        // That is five standard deviations. Nine or eleven attempts would differ by nine.
+        // The bound is five standard deviations. Nine or eleven attempts would be about nine
+        // standard deviations away.
         assert!((share - 0.9_f64.powi(10)).abs() < 0.017, "{share}");
     }
 

@@ -9,7 +9,7 @@ pub enum PictureError {
     /// The format does not fit this picture, as when a crop is larger.
     #[error("{0}")]
     Unfit(String),
-    /// A limit was exceeded, the format makes no sense, or the device failed.
+    /// A limit was exceeded, the format is invalid, or the device failed.
     #[error(transparent)]
     Tensor(#[from] core_types::Error),
 }

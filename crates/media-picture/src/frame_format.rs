@@ -10,7 +10,8 @@ use crate::convert::geometry::{self, Upright};
 use crate::picture::check_picture;
 use crate::pixel_budget::PixelBudget;
 
-/// No codec has more. Resizing takes memory for a frame's width times the picture's height.
+/// No codec allows a longer side. The limit matters because resizing takes memory in proportion to
+/// a frame's width times the picture's height.
 const LONGEST_SIDE: usize = 1 << 16;
 
 /// The order of a batch's axes: frames, channels, height and width.
@@ -24,7 +25,7 @@ pub enum FrameLayout {
     Nhwc,
 }
 
-/// How pixels are computed when the size changes. Each is the mode of PyTorch's `interpolate`.
+/// How pixels are computed when the size changes. Each matches a mode of PyTorch's `interpolate`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Interpolation {
@@ -107,7 +108,7 @@ pub struct FrameFormat {
     pub(crate) padding: [u8; 3],
     /// Along x and y.
     flips: [Flip; 2],
-    /// The number by which the first clip's random crop and flips are drawn.
+    /// The clip number that the first clip uses to draw its random crop and flips.
     first_clip: usize,
     pub(crate) maps_tones: bool,
     pub(crate) dtype: DType,
@@ -150,7 +151,7 @@ impl FrameFormat {
         Self { channels: Channels::Grey, ..Self::rgb() }
     }
 
-    /// Keeps part of the picture: of the resized one, if a size has been set already.
+    /// Crops the picture. If a size has been set already, the crop applies after resizing.
     pub fn crop(mut self, crop: Crop) -> Self {
         self.crops[usize::from(self.resize.is_some())] = Some(crop);
         self
@@ -222,8 +223,8 @@ impl FrameFormat {
         Self { flips: [self.flips[0], Flip { probability, seed }], ..self }
     }
 
-    /// Passes over the random resized crops and the random flips of this many clips, so that a
-    /// selection can be read in parts and give the same frames.
+    /// Skips the random resized crops and the random flips of this many clips, so that a selection
+    /// can be read in parts and give the same frames.
     pub fn skip_clips(self, clips: usize) -> Self {
         Self { first_clip: self.first_clip.wrapping_add(clips), ..self }
     }
@@ -265,7 +266,7 @@ impl FrameFormat {
             || self.flips.into_iter().any(Flip::is_random)
     }
 
-    /// The number by which the crop and the flips of a call's `clip` are drawn.
+    /// The clip number that a call's `clip` uses to draw its crop and flips.
     pub(crate) fn clip_number(&self, clip: usize) -> usize {
         self.first_clip.wrapping_add(clip)
     }
@@ -304,7 +305,7 @@ impl FrameFormat {
         (self.dtype, self.layout)
     }
 
-    /// Whether the frames keep the picture's own pixels, and so their proportions.
+    /// Whether the frames are not resized, and so keep the picture's pixel aspect ratio.
     #[doc(hidden)]
     pub fn keeps_pixels(&self) -> bool {
         self.resize.is_none()
@@ -319,7 +320,7 @@ impl FrameFormat {
         )
     }
 
-    /// Whether a picture of 8-bit RGB is its own frame.
+    /// Whether an 8-bit RGB picture needs no conversion, and can simply be copied.
     pub(crate) fn is_plain(&self) -> bool {
         (self.channels, self.crops, self.resize, self.dtype)
             == (Channels::Rgb, [None; 2], None, DType::U8)
@@ -334,7 +335,7 @@ impl FrameFormat {
     /// The shape of one frame of a video that starts with the picture `first`.
     ///
     /// # Errors
-    /// If the format makes no sense, has a crop that does not fit, or is too large.
+    /// If the format is invalid, has a crop that does not fit, or is too large.
     #[doc(hidden)]
     pub fn shape_for(&self, first: Upright) -> std::result::Result<[usize; 3], PictureError> {
         self.check()?;
@@ -349,10 +350,10 @@ impl FrameFormat {
         Ok(self.frame_shape(size))
     }
 
-    /// Refuses what is wrong for any video.
+    /// Checks the settings that do not depend on the video.
     ///
     /// # Errors
-    /// With the reason.
+    /// If a setting is invalid.
     #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
         let refuse = |reason| Err(Error::invalid("frames", reason));

@@ -18,13 +18,13 @@ mod augmentation;
 mod convert;
 mod error;
 mod frame_format;
-mod given;
 mod image;
 mod orientation;
 mod picture;
 mod pixel_budget;
 mod random;
 mod separate;
+mod validation;
 
 pub use self::augmentation::RandomResizedCrop;
 pub use self::error::PictureError;
@@ -37,7 +37,6 @@ pub use self::picture::Hdr;
 pub mod internal {
     pub use crate::convert::Converter;
     pub use crate::convert::geometry::Upright;
-    pub use crate::given::channels_first;
     pub use crate::image::ImageMetadata;
     pub use crate::orientation::Orientation;
     pub use crate::picture::{
@@ -46,6 +45,7 @@ pub mod internal {
     };
     pub use crate::random::Draw;
     pub use crate::separate::separate;
+    pub use crate::validation::channels_first;
 
     /// The kernels that are compiled ahead of time.
     pub fn standard_kernels() -> Vec<core_types::KernelSource> {

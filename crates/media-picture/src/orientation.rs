@@ -33,7 +33,7 @@ impl Orientation {
         }
     }
 
-    /// What a block of EXIF asks for, if anything.
+    /// The orientation in a block of EXIF, if it has one.
     pub(crate) fn from_exif(exif: &[u8]) -> Option<Self> {
         let tag = image::metadata::Orientation::from_exif_chunk(exif)?.to_exif();
         let quarters = [0, 0, 2, 2, 1, 1, 3, 3][usize::from(tag - 1)];
@@ -61,7 +61,8 @@ impl Orientation {
         if self.transposed { [height, width] } else { [width, height] }
     }
 
-    /// The view of an NCHW batch through which writing stored pictures leaves them upright.
+    /// A view of an NCHW batch in the stored orientation. Writing stored pictures through it leaves
+    /// them upright in the batch.
     pub(crate) fn as_stored(self, mut frames: Tensor) -> Result<Tensor> {
         for (axis, reversed) in [3, 2].into_iter().zip(self.reversed) {
             if reversed {

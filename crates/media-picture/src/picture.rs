@@ -16,7 +16,7 @@ pub type Margins = [[usize; 2]; 2];
 /// The columns and the rows between the margins.
 ///
 /// # Errors
-/// If there are none.
+/// If the margins leave no pixels.
 pub fn visible_part(size: [usize; 2], margins: Margins) -> Result<[Range<usize>; 2], String> {
     let part = [0, 1].map(|axis| margins[axis][0]..size[axis].saturating_sub(margins[axis][1]));
     if part.iter().any(Range::is_empty) {
@@ -26,10 +26,10 @@ pub fn visible_part(size: [usize; 2], margins: Margins) -> Result<[Range<usize>;
     Ok(part)
 }
 
-/// Holds a picture to the limit on pixels.
+/// Checks a picture's size against the limit on pixels.
 ///
 /// # Errors
-/// If it has more.
+/// If the picture exceeds the limit.
 pub fn check_picture([width, height]: [usize; 2]) -> core_types::Result<()> {
     let what = || format!("a picture of {width}x{height}");
     Limit::PicturePixels.check(width.saturating_mul(height), what)
@@ -104,13 +104,13 @@ pub struct PictureFormat {
     pub depth: u32,
     /// What the planes mean.
     pub matrix: Matrix,
-    /// Whether samples span all their bits, and not the studio range.
+    /// Whether samples use the full range of their bits, rather than the limited (studio) range.
     pub full_range: bool,
     /// The transfer function and the primaries, if it has a high dynamic range.
     pub hdr: Option<(Hdr, Gamut)>,
     /// Whether even and odd rows are two fields, each with its own rows of chroma.
     pub is_interlaced: bool,
-    /// The proportions of a pixel, as a width and a height. Neither is zero.
+    /// The pixel aspect ratio, as a width and a height. Neither is zero.
     pub pixel_aspect: [u32; 2],
     /// The pixels that are not shown: at the left and the right, then at the top and the bottom.
     pub margins: Margins,

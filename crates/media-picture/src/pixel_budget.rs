@@ -4,12 +4,12 @@
 pub(crate) struct PixelBudget {
     pub(crate) least: usize,
     pub(crate) most: usize,
-    /// It divides both sides.
+    /// The width and the height are multiples of this.
     pub(crate) multiple: usize,
 }
 
 impl PixelBudget {
-    /// The error is why no size is within it.
+    /// Checks that some size is within the budget. The error gives the reason.
     pub(crate) fn check(self) -> Result<(), String> {
         let Self { least, most, multiple } = self;
         if multiple == 0 {
@@ -30,7 +30,8 @@ impl PixelBudget {
     pub(crate) fn size_for(self, size: [usize; 2], pixel_ratio: f64) -> [usize; 2] {
         let [least, most, multiple] = [self.least, self.most, self.multiple].map(|of| of as f64);
         let [width, height] = size.map(|side| side as f64);
-        // As many pixels, but square ones.
+        // The size of a picture with the same number of pixels and the same displayed shape, but
+        // square pixels.
         let (area, stretch) = (width * height, pixel_ratio.sqrt());
         let sides = [width * stretch, height / stretch];
         let pixels = |[columns, rows]: [f64; 2]| columns * rows * multiple * multiple;

@@ -1,4 +1,5 @@
-//! Seeded draws. They are hashes, so a seed gives the same ones in every version and process.
+//! Seeded random numbers. Each is a hash, so a seed gives the same numbers in every version and
+//! process.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -13,12 +14,12 @@ impl Draw {
         Self(xxh3_64_with_seed(&message, seed))
     }
 
-    /// A whole number from 0 up to, but never, `count`.
+    /// An integer in `0..count`.
     pub fn below(self, count: usize) -> usize {
         ((u128::from(self.0) * count as u128) >> 64) as usize
     }
 
-    /// From 0 up to, but never, 1.
+    /// A number in `0.0..1.0`.
     pub fn fraction(self) -> f64 {
         (self.0 >> 11) as f64 / (1_u64 << 53) as f64
     }

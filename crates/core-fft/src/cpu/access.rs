@@ -1,4 +1,4 @@
-//! One side of a pass, with its padding, callbacks and scale.
+//! Reading the input of a pass or writing its output, with padding, callbacks and scaling.
 
 use std::ops::Range;
 
@@ -22,7 +22,8 @@ pub(super) struct Run {
 }
 
 impl Run {
-    /// The first element and the distance to the next, under these strides of the last axes.
+    /// The offset of the first element and the distance between elements, in a tensor with these
+    /// strides.
     pub(super) fn under(&self, strides: &[isize]) -> (isize, isize) {
         let start = self.first.iter().zip(strides).map(|(&at, stride)| at as isize * stride).sum();
         (start, strides[self.axis] * self.step as isize)
@@ -43,11 +44,13 @@ pub(super) struct Access<'a, T> {
     pub(super) leased: &'a Leased<'a>,
     padded_axes: Dims<usize>,
     pub(super) is_in_place: bool,
-    /// What each part is multiplied by, on the transform's side of the callbacks.
+    /// The factors of the real and the imaginary part. They apply after the load callbacks, and
+    /// before the store callbacks.
     pub(super) factors: [T; 2],
 }
 
-// SAFETY: the leases outlive it, and its `unsafe` methods say which elements a thread may use.
+// SAFETY: the leases on the memory outlive the `Access`, and its `unsafe` methods say which
+// elements a thread may use.
 unsafe impl<T: Sync> Sync for Access<'_, T> {}
 
 impl<'a, T: Real> Access<'a, T> {
@@ -71,10 +74,10 @@ impl<'a, T: Real> Access<'a, T> {
         }
     }
 
-    /// Where the points lie as they are, if they do: each as two neighbouring `T`, with nothing to
-    /// do on the way but the factors. Strides from here count in `T`, and are [`unit`](Self::unit)
-    /// times those of the pass.
-    pub(super) fn plain(&self) -> Option<*mut T> {
+    /// The address of the data if vector code can access it directly: each point is two adjacent
+    /// `T`, and needs no padding, callback or conversion, only the factors. Strides from this
+    /// address count in `T`, and are [`unit`](Self::unit) times those of the pass.
+    pub(super) fn direct_pointer(&self) -> Option<*mut T> {
         let is_points = match self.pass.codings[self.side] {
             Coding::Complex | Coding::Paired => self.memory.storage == Storage::Interleaved,
             Coding::Packed => {
@@ -100,7 +103,8 @@ impl<'a, T: Real> Access<'a, T> {
         }
     }
 
-    /// The bytes of some steps along `axis`, if they are dense.
+    /// The bytes to prefetch for a range of indices along `axis`. It is empty unless those slabs
+    /// are dense.
     pub(super) fn slabs(&self, axis: usize, slabs: Range<usize>) -> Span {
         let (stride, bytes) = (self.pattern.strides[axis], self.pattern.element_bytes());
         let elements =
@@ -138,7 +142,7 @@ impl<'a, T: Real> Access<'a, T> {
         }
     }
 
-    /// The points are changed on the way.
+    /// The callbacks modify `points` in place.
     ///
     /// # Safety
     /// The run is within the shape of the side, and nothing else is using it.

@@ -50,7 +50,7 @@ pub(super) unsafe fn apply<T: Real>(access: &Access<'_, T>, run: Run, points: &m
     }
 }
 
-/// The squares of an `f32` cannot leave the range of `f64`.
+/// The square of an `f32` cannot overflow or underflow in `f64`, so only `f64` needs `hypot`.
 fn magnitude<T: Real>(point: Point<T>) -> f64 {
     if size_of::<T>() == 4 { point.widen().norm_sqr().sqrt() } else { point.widen().norm() }
 }

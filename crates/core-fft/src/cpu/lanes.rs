@@ -1,4 +1,4 @@
-//! A pass that takes as many lines at once as a vector has lanes.
+//! The SIMD engine: it transforms several lines at once, one in each lane of a vector.
 
 use std::ops::Range;
 use std::{array, slice};
@@ -9,34 +9,36 @@ use core_types::internal::with_scratch;
 
 use super::Engine;
 use super::access::Access;
-use super::prefetch::{Ahead, Span};
+use super::prefetch::{Prefetcher, Span};
 use super::rows::row_points;
 use super::stages::splat;
 use super::tile_core::TileCore;
 use super::tile_io::Lines;
 use super::tiles::Tiles;
-use super::vector::{MOST_LANES, Vector};
+use super::vector::{MAX_LANES, Vector};
 use crate::arithmetic::{Point, Real};
 use crate::butterflies::mix_pair;
 use crate::planner::{Coding, Pass};
-use crate::twiddles::{Roots, pair_turn, root};
+use crate::twiddles::{Roots, pair_twiddle, root};
 
-/// A longer tile would not stay in the second cache.
-const LONGEST: usize = 4096;
+/// A longer tile would not fit in the L2 cache.
+const MAX_LENGTH: usize = 4096;
 
 /// Short lines are taken in runs of about this many points, since each tile has a fixed cost.
 const RUN_POINTS: usize = 256;
-/// A run that is not aligned can be streamed only if it is long.
+/// Non-temporal stores to an unaligned run pay off only if the run is long.
 const LONG_RUN_POINTS: usize = 1024;
-/// An output of this size would push most other things out of the cache.
+/// An output of this size would evict most of the cache, so it is written with non-temporal
+/// ("streaming") stores.
 const STREAMED_BYTES: usize = 8 << 20;
 
 pub(super) struct AcrossLanes<V: Vector> {
     zero: V,
     core: TileCore<V>,
     twiddles: Option<Twiddles<V>>,
-    pair_turns: Vec<Point<V::Scalar>>,
-    /// The most lines that a lane can take as one run, and the slots of their points.
+    pair_twiddles: Vec<Point<V::Scalar>>,
+    /// The most consecutive lines that one lane can take as a single run, and the position in the
+    /// tile of each point of such a run.
     depth: usize,
     deep_slots: [Vec<usize>; 2],
     streams: bool,
@@ -44,14 +46,14 @@ pub(super) struct AcrossLanes<V: Vector> {
 
 struct Twiddles<V: Vector> {
     roots: Roots<V::Scalar>,
-    /// For each point, the powers 0, 1, … of its root.
+    /// For each point of a line, its twiddle root raised to the number of each lane.
     across: Vec<Point<V>>,
 }
 
 impl<V: Vector> AcrossLanes<V> {
-    /// `None` if too many lanes would be idle, or the length does not suit.
+    /// `None` if too many lanes would be idle, or a tile cannot have this length.
     pub(super) fn new(zero: V, pass: &Pass) -> Option<Self> {
-        if pass.length > LONGEST || 4 * pass.lines() < 3 * V::LANES {
+        if pass.length > MAX_LENGTH || 4 * pass.lines() < 3 * V::LANES {
             return None;
         }
         let twiddles = pass.twiddle.map(|side| {
@@ -60,9 +62,10 @@ impl<V: Vector> AcrossLanes<V> {
             Twiddles { roots: Roots::new(order), across: (0..pass.length).map(across).collect() }
         });
         let pairs = if pass.codings.contains(&Coding::Paired) { pass.length / 2 + 1 } else { 0 };
-        let turn =
-            |k| Point::of(pair_turn(k, pass.sizes.signal, pass.codings[1] == Coding::Paired));
-        let (core, pair_turns) = (TileCore::new(pass.length)?, (0..pairs).map(turn).collect());
+        let twiddle =
+            |k| Point::of(pair_twiddle(k, pass.sizes.signal, pass.codings[1] == Coding::Paired));
+        let (core, pair_twiddles) =
+            (TileCore::new(pass.length)?, (0..pairs).map(twiddle).collect());
         let is_dense = |side| {
             pass.codings[side] == Coding::Complex
                 && pass.point_stride(side) == 1
@@ -81,13 +84,14 @@ impl<V: Vector> AcrossLanes<V> {
         });
         let bytes = pass.lines() * pass.length * size_of::<Point<V::Scalar>>();
         let streams = bytes >= STREAMED_BYTES && pass.places[0].store != pass.places[1].store;
-        Some(Self { zero, core, twiddles, pair_turns, depth, deep_slots, streams })
+        Some(Self { zero, core, twiddles, pair_twiddles, depth, deep_slots, streams })
     }
 
     #[inline(always)]
     fn gather(of_lane: impl Fn(usize) -> Point<V::Scalar>) -> Point<V> {
-        let points: [_; MOST_LANES] = array::from_fn(|lane| of_lane(lane.min(V::LANES - 1)));
-        // SAFETY: each array has at least a vector's lanes, and the engine has such a vector.
+        let points: [_; MAX_LANES] = array::from_fn(|lane| of_lane(lane.min(V::LANES - 1)));
+        // SAFETY: each array is at least as long as a vector, and the engine exists only if the
+        // processor supports that vector type.
         let [re, im] = [points.map(|p| p.re), points.map(|p| p.im)]
             .map(|part| unsafe { part.as_ptr().cast::<V>().read_unaligned() });
         Point { re, im }
@@ -119,9 +123,9 @@ impl<V: Vector> AcrossLanes<V> {
             && lines.len() == V::LANES;
         let is_constant = is_within_loop && inner.axis != pass.axis;
         if !is_rising && !is_constant {
-            let rests: [_; MOST_LANES] =
+            let rests: [_; MAX_LANES] =
                 array::from_fn(|lane| rest((lines.start + lane).min(lines.end - 1)));
-            return self.turn(
+            return self.multiply_by_twiddles(
                 tile,
                 slots,
                 #[inline(always)]
@@ -130,13 +134,13 @@ impl<V: Vector> AcrossLanes<V> {
         }
         let zero = self.zero;
         match is_rising {
-            true => self.turn(
+            true => self.multiply_by_twiddles(
                 tile,
                 slots,
                 #[inline(always)]
                 move |at| splat(zero, roots.get(at * first)) * across[at],
             ),
-            false => self.turn(
+            false => self.multiply_by_twiddles(
                 tile,
                 slots,
                 #[inline(always)]
@@ -145,7 +149,12 @@ impl<V: Vector> AcrossLanes<V> {
         }
     }
 
-    fn turn(&self, tile: &mut [Point<V>], slots: &[usize], twiddle: impl Fn(usize) -> Point<V>) {
+    fn multiply_by_twiddles(
+        &self,
+        tile: &mut [Point<V>],
+        slots: &[usize],
+        twiddle: impl Fn(usize) -> Point<V>,
+    ) {
         self.zero.enable(
             #[inline(always)]
             move || {
@@ -167,19 +176,25 @@ impl<V: Vector> AcrossLanes<V> {
                     _ => tile[slots[half]] = tile[slots[0]],
                 }
                 let scale = self.zero.constant([1.0, 0.5][side]);
-                for (k, &turn) in self.pair_turns.iter().enumerate() {
+                for (k, &twiddle) in self.pair_twiddles.iter().enumerate() {
                     let [a, b] = [slots[k], slots[half - k]];
                     [tile[a], tile[b]] =
-                        mix_pair([tile[a], tile[b]], splat(self.zero, turn), scale);
+                        mix_pair([tile[a], tile[b]], splat(self.zero, twiddle), scale);
                 }
             },
         );
     }
 
-    fn compute(&self, pass: &Pass, lines: &Range<usize>, tile: &mut [Point<V>], ahead: &mut Ahead) {
+    fn compute(
+        &self,
+        pass: &Pass,
+        lines: &Range<usize>,
+        tile: &mut [Point<V>],
+        prefetcher: &mut Prefetcher,
+    ) {
         for side in 0..2 {
             if side == 1 {
-                self.core.run(tile, ahead);
+                self.core.run(tile, prefetcher);
             }
             self.twiddle(pass, side, lines, tile);
             if pass.codings[side] == Coding::Paired {
@@ -188,13 +203,13 @@ impl<V: Vector> AcrossLanes<V> {
         }
     }
 
-    /// Each lane takes `depth` lines, and `lines` counts in those.
+    /// Each lane takes a run of `depth` lines, and `lines` counts such runs.
     unsafe fn run_tiles(
         &self,
         sides: &[Access<'_, V::Scalar>; 2],
         lines: Range<usize>,
         depth: usize,
-        ahead: &mut Ahead,
+        prefetcher: &mut Prefetcher,
     ) -> Result<()> {
         let ([from, to], pass, ones) = (sides, sides[0].pass, [Real::of(1.0); 2]);
         let [loaded, stored] = [0, 1].map(|side| match depth {
@@ -202,11 +217,17 @@ impl<V: Vector> AcrossLanes<V> {
             _ => &self.deep_slots[side][..depth * pass.length],
         });
         let points = self.core.points + (depth - 1) * pass.length;
-        let row_points = if from.plain().and(to.plain()).is_none() { pass.length + 1 } else { 0 };
-        let (may_stream, visits) =
-            (self.streams && ahead.may_stream && !to.is_in_place, self.visits(depth * V::LANES));
-        // SAFETY: scratch is aligned, any bits are a vector, each slot is in the tile, and the
-        // caller vouches for the lines.
+        let row_points = if from.direct_pointer().and(to.direct_pointer()).is_none() {
+            pass.length + 1
+        } else {
+            0
+        };
+        let (may_stream, visits) = (
+            self.streams && prefetcher.may_stream && !to.is_in_place,
+            self.visits(depth * V::LANES),
+        );
+        // SAFETY: scratch memory is aligned, any bit pattern is a valid vector, each slot is within
+        // the tile, and the caller guarantees exclusive use of the lines.
         with_scratch((points + row_points) * size_of::<Point<V>>(), |bytes| unsafe {
             let (tile, rows) = bytes.split_at_mut(points * size_of::<Point<V>>());
             let (tile, rows) = (
@@ -221,9 +242,9 @@ impl<V: Vector> AcrossLanes<V> {
                     && destination
                         .as_ref()
                         .is_some_and(|lines| lines.can_stream(stored.len(), V::LANES));
-                if ahead.is_by_tiles {
+                if prefetcher.is_by_tiles {
                     next.advance();
-                    ahead.aim(
+                    prefetcher.aim(
                         [
                             next.span(0, loaded.len()),
                             if streams { Span::default() } else { next.span(1, stored.len()) },
@@ -232,19 +253,19 @@ impl<V: Vector> AcrossLanes<V> {
                     );
                 }
                 match source {
-                    Some(lines) => lines.load(tile, loaded, from.factors, ahead),
+                    Some(lines) => lines.load(tile, loaded, from.factors, prefetcher),
                     None => {
                         from.read_rows(some.clone(), rows);
                         Self::in_rows(rows, loaded.len(), some.len())
-                            .load(tile, loaded, ones, ahead);
+                            .load(tile, loaded, ones, prefetcher);
                     }
                 }
-                self.compute(pass, &some, tile, ahead);
+                self.compute(pass, &some, tile, prefetcher);
                 match destination {
-                    Some(lines) => lines.store(tile, stored, to.factors, streams, ahead),
+                    Some(lines) => lines.store(tile, stored, to.factors, streams, prefetcher),
                     None => {
                         Self::in_rows(rows, stored.len(), some.len())
-                            .store(tile, stored, ones, false, ahead);
+                            .store(tile, stored, ones, false, prefetcher);
                         to.write_rows(some, rows);
                     }
                 }
@@ -264,9 +285,10 @@ impl<V: Vector> Engine<V::Scalar> for AcrossLanes<V> {
         _: &Pass,
         sides: &[Access<'_, V::Scalar>; 2],
         mut lines: Range<usize>,
-        ahead: &mut Ahead,
+        prefetcher: &mut Prefetcher,
     ) -> Result<()> {
-        let places = sides[0].plain().and(sides[1].plain()).filter(|_| self.depth > 1);
+        let places =
+            sides[0].direct_pointer().and(sides[1].direct_pointer()).filter(|_| self.depth > 1);
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(output) = places {
@@ -279,12 +301,12 @@ impl<V: Vector> Engine<V::Scalar> for AcrossLanes<V> {
                 let first = lines.start.div_ceil(depth);
                 let runs = (lines.end / depth).saturating_sub(first) / V::LANES * V::LANES;
                 if runs > 0 {
-                    self.run_tiles(sides, lines.start..first * depth, 1, ahead)?;
-                    self.run_tiles(sides, first..first + runs, depth, ahead)?;
+                    self.run_tiles(sides, lines.start..first * depth, 1, prefetcher)?;
+                    self.run_tiles(sides, first..first + runs, depth, prefetcher)?;
                     lines.start = (first + runs) * depth;
                 }
             }
-            self.run_tiles(sides, lines, 1, ahead)
+            self.run_tiles(sides, lines, 1, prefetcher)
         }
     }
 

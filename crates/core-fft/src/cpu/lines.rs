@@ -1,4 +1,4 @@
-//! Passes that go a line at a time.
+//! The engines that work on one line at a time: `rustfft`, and the extra step of a real transform.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,37 +11,39 @@ use core_types::internal::with_scratch;
 
 use super::Engine;
 use super::access::{Access, Run};
-use super::prefetch::Ahead;
+use super::prefetch::Prefetcher;
 use super::rows::row_points;
 use crate::arithmetic::{Point, Real};
 use crate::butterflies::mix_pair;
 use crate::planner::{Coding, Pass};
-use crate::twiddles::{Roots, pair_turn};
+use crate::twiddles::{Roots, pair_twiddle};
 
-/// Strided lines are taken a few at a time, so that each line of the cache is fetched once.
+/// Strided lines are processed a few at a time, so that each cache line is fetched only once.
 const BLOCK_LINES: usize = 8;
 const BLOCK_POINTS: usize = 1 << 16;
 
 /// The pairs that are mixed at a time.
 const CHUNK: usize = 256;
 
-/// What [`Coding::Paired`] does.
+/// Applies [`mix_pair`] to a line, for [`Coding::Paired`].
 struct Mixer<T> {
     roots: Roots<T>,
-    /// Those of the first chunk.
-    turns: Vec<Point<T>>,
+    /// The twiddle factors of the first chunk. Those of a later chunk are these times one root.
+    twiddles: Vec<Point<T>>,
     is_to_spectrum: bool,
 }
 
 impl<T: Real> Mixer<T> {
     fn new(pass: &Pass) -> Self {
         let (signal, is_to_spectrum) = (pass.sizes.signal, pass.codings[1] == Coding::Paired);
-        let turns = (0..CHUNK.min(signal)).map(|k| Point::of(pair_turn(k, signal, is_to_spectrum)));
-        Self { roots: Roots::new(signal), turns: turns.collect(), is_to_spectrum }
+        let twiddles =
+            (0..CHUNK.min(signal)).map(|k| Point::of(pair_twiddle(k, signal, is_to_spectrum)));
+        Self { roots: Roots::new(signal), twiddles: twiddles.collect(), is_to_spectrum }
     }
 
-    /// Mixes a chunk of points from `first` on with their partners, which are in reverse. The packed
-    /// side has no point `half`: it is the same as 0.
+    /// Mixes the points from `first` on, in `lower`, with their partners `half - k`, which `upper`
+    /// holds in reverse order. The spectrum of packed reals has no point `half`, since it equals
+    /// point 0.
     fn mix(&self, first: usize, lower: &mut [Point<T>], upper: &mut [Point<T>]) {
         let last = upper.len() - 1;
         match (first, self.is_to_spectrum) {
@@ -52,10 +54,10 @@ impl<T: Real> Mixer<T> {
         let (start, scale) =
             (self.roots.get(first), T::of(if self.is_to_spectrum { 0.5 } else { 1.0 }));
         dispatch!(Level::new(), _simd => {
-            let (upper, turns) = (&mut upper[..lower.len()], &self.turns[..lower.len()]);
+            let (upper, twiddles) = (&mut upper[..lower.len()], &self.twiddles[..lower.len()]);
             for (at, a) in lower.iter_mut().enumerate() {
-                let b = &mut upper[turns.len() - 1 - at];
-                [*a, *b] = mix_pair([*a, *b], start * turns[at], scale);
+                let b = &mut upper[twiddles.len() - 1 - at];
+                [*a, *b] = mix_pair([*a, *b], start * twiddles[at], scale);
             }
         });
     }
@@ -91,7 +93,7 @@ impl<T: Real> ByLine<T> {
         }
     }
 
-    /// `row` has room for both sides.
+    /// `row` is long enough for both the input and the output of the line.
     fn transform(&self, pass: &Pass, line: usize, row: &mut [Point<T>], scratch: &mut [Point<T>]) {
         for side in 0..2 {
             if side == 1 {
@@ -122,7 +124,7 @@ impl<T: Real> Engine<T> for ByLine<T> {
         pass: &Pass,
         [from, to]: &[Access<'_, T>; 2],
         lines: Range<usize>,
-        _: &mut Ahead,
+        _: &mut Prefetcher,
     ) -> Result<()> {
         let pitches = [0, 1].map(|side| row_points(pass, side));
         let (pitch, is_strided) =
@@ -151,7 +153,8 @@ impl<T: Real> Engine<T> for ByLine<T> {
     }
 
     fn table_bytes(&self) -> usize {
-        // rustfft does not say; Bluestein's method is the worst.
+        // rustfft does not report the size of its tables. This is the worst case, Bluestein's
+        // algorithm.
         7 * self.transform.len() * size_of::<Point<T>>()
     }
 }
@@ -181,14 +184,14 @@ impl<T: Real> Engine<T> for Pairs<T> {
         pass: &Pass,
         [from, to]: &[Access<'_, T>; 2],
         lines: Range<usize>,
-        _: &mut Ahead,
+        _: &mut Prefetcher,
     ) -> Result<()> {
         let (half, along) = (pass.sizes.complex, pass.loops[0]);
         let (mut line, mut lower, mut upper) =
             (lines.start, [Point::default(); CHUNK], [Point::default(); CHUNK]);
         while line < lines.end {
             let k = pass.start(line, 0)[pass.axis];
-            // The first and the middle pair lack a point, so each goes alone.
+            // The first and the middle pair each lack a partner, so they are processed singly.
             let is_alone = along.axis != pass.axis || k == 0 || 2 * k == half;
             let count =
                 if is_alone { 1 } else { CHUNK.min(lines.end - line).min(half.div_ceil(2) - k) };

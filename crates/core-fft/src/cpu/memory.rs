@@ -1,4 +1,5 @@
-//! The bytes of a run, and reading and writing runs of elements in any storage.
+//! The memory of one execution, and strided reads and writes of real, interleaved or planar
+//! elements.
 
 use std::ptr::NonNull;
 
@@ -14,7 +15,7 @@ use crate::operand::{Pattern, Storage};
 use crate::planner::{Place, Store};
 use crate::problem::Problem;
 
-/// Every buffer of a run, with whether it is written, in the order that [`Leased`] takes them.
+/// Every buffer of an execution, and whether it is written, in the order that [`Leased`] expects.
 pub(super) fn operands<'a>(
     problem: &Problem,
     bindings: &'a Bindings,
@@ -29,7 +30,7 @@ pub(super) fn operands<'a>(
     parts.chain([(work, true)]).chain(tensors).collect()
 }
 
-/// The callbacks' tensors without their memory, by side.
+/// The dtypes and layouts of the load and the store callbacks' tensors.
 pub(super) struct Data {
     dtypes: [Vec<DType>; 2],
     patterns: [Vec<Pattern>; 2],
@@ -44,7 +45,7 @@ impl Data {
     }
 }
 
-/// The bytes of every buffer of a run. They may overlap, so only pointers are handed out.
+/// The bytes of every buffer of an execution. They may overlap, so only pointers are handed out.
 pub(super) struct Leased<'a> {
     operands: [[*mut u8; 2]; 2],
     work: *mut u8,
@@ -76,7 +77,7 @@ impl<'a> Leased<'a> {
     }
 }
 
-/// The elements of one tensor, counted from the one at index zero.
+/// The elements of one tensor, addressed relative to the element whose indices are all zero.
 #[derive(Clone, Copy)]
 pub(super) struct Memory {
     pub(super) real: *mut u8,
@@ -86,7 +87,8 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    /// `lowest` points to the lowest element of each part.
+    /// `lowest` has the lowest address of the real parts and, for planar data, of the imaginary
+    /// parts.
     pub(super) fn new(pattern: &Pattern, lowest: [*mut u8; 2]) -> Self {
         let Pattern { scalar, storage, .. } = *pattern;
         let [real, second] = lowest

@@ -1,7 +1,7 @@
 //! Running passes on the host's processor.
 //!
-//! A pass takes a tile of as many lines as a vector has lanes, so that butterflies need no shuffles.
-//! What that does not suit goes to `rustfft` a line at a time.
+//! A pass works on tiles that have one line in each SIMD lane, so that butterflies need no
+//! shuffles. Passes that do not suit tiles go to `rustfft`, a line at a time.
 
 #![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only x86-64 has tiles"))]
 
@@ -28,7 +28,7 @@ use core_types::internal::{split_work, try_for_each};
 use core_types::{Event, num_threads};
 
 use self::access::Access;
-use self::prefetch::Ahead;
+use self::prefetch::Prefetcher;
 use crate::arithmetic::Real;
 use crate::callback::Step;
 use crate::execution::Bindings;
@@ -44,13 +44,15 @@ pub(crate) const CAPACITY: Capacity = Capacity {
     largest_prime: stages::LARGEST_PRIME,
     takes_any_length: true,
 };
-/// Enough for a thread to be worth waking.
+/// The least work that is worth waking a thread for.
 const TASK_POINTS: usize = 1 << 15;
-/// A multiple of every tile's lines.
+/// A multiple of the number of lines in a tile, for every vector type.
 const TASK_LINES: usize = 16;
-/// Several passes are done on a slab of up to this size while it is in the cache.
+/// Consecutive passes run on one slab (a slice along the outermost axis) while it is in the cache,
+/// if it is no larger than this.
 const SLAB_BYTES: usize = 1 << 20;
-/// Beside a larger slab the cache has no room for the next, so only the next tile is fetched ahead.
+/// With a larger slab the cache has no room to prefetch the next slab, so only the next tile is
+/// prefetched.
 const PREFETCHED_SLAB_BYTES: usize = 256 << 10;
 
 /// Computes one pass.
@@ -62,9 +64,9 @@ trait Engine<T>: Send + Sync {
         pass: &Pass,
         sides: &[Access<'_, T>; 2],
         lines: Range<usize>,
-        ahead: &mut Ahead,
+        prefetcher: &mut Prefetcher,
     ) -> Result<()>;
-    /// The points of tiles that `ahead` is told of, for so many lines.
+    /// How many points the engine reports to the prefetcher while it processes this many lines.
     fn visits(&self, _lines: usize) -> usize {
         0
     }
@@ -74,7 +76,7 @@ trait Engine<T>: Send + Sync {
 
 struct CpuProgram<T> {
     engines: Vec<Box<dyn Engine<T>>>,
-    /// The passes that are done together, and the number of slabs that they are done on.
+    /// Each range of passes that runs together slab by slab, and its number of slabs.
     groups: Vec<(Range<usize>, usize)>,
 }
 
@@ -99,7 +101,7 @@ pub(crate) fn prepare(problem: &Problem, schedule: &Schedule) -> Result<Box<dyn 
     })
 }
 
-/// Gives the engine in vectors for a pass, if one suits it.
+/// Gives the SIMD engine for a pass, if the pass suits one.
 type Picker<T> = fn(&Pass) -> Option<Box<dyn Engine<T>>>;
 
 fn engines<T: Real>(schedule: &Schedule, across_lanes: Picker<T>) -> Vec<Box<dyn Engine<T>>> {
@@ -110,7 +112,8 @@ fn engines<T: Real>(schedule: &Schedule, across_lanes: Picker<T>) -> Vec<Box<dyn
     schedule.passes.iter().map(engine).collect()
 }
 
-/// Passes whose slowest loop is over the same axis are independent from slab to slab of it.
+/// Groups consecutive passes whose outermost loop is over the same axis. Slabs along that axis are
+/// independent, so each slab can go through the whole group at once.
 fn group(problem: &Problem, passes: &[Pass]) -> Vec<(Range<usize>, usize)> {
     let spectrum = problem.spectrum();
     let bytes = spectrum.iter().product::<usize>() * 2 * problem.precision().size();
@@ -144,7 +147,7 @@ impl<T: Real> Program for CpuProgram<T> {
                 let jobs: Vec<_> = jobs
                     .map(|(pass, engine)| Job { pass, engine: &**engine, sides: sides(pass) })
                     .collect();
-                // SAFETY: the memory is leased, and the output's lines are apart.
+                // SAFETY: the memory is leased, and the output's lines do not overlap.
                 unsafe {
                     if jobs.len() > 1 && (*slabs >= 4 * num_threads() || num_threads() == 1) {
                         run_by_slabs(&jobs, *slabs)?;
@@ -180,7 +183,9 @@ impl<T: Real> Job<'_, T> {
         let unit = if lines >= TASK_LINES * num_threads() { TASK_LINES } else { 1 };
         try_for_each(split_work(lines, TASK_POINTS.div_ceil(length), unit), |lines| {
             // SAFETY: each task has lines of its own.
-            unsafe { self.engine.run(self.pass, &self.sides, lines, &mut Ahead::by_tiles(true)) }
+            unsafe {
+                self.engine.run(self.pass, &self.sides, lines, &mut Prefetcher::by_tiles(true))
+            }
         })
     }
 }
@@ -198,15 +203,19 @@ unsafe fn run_by_slabs<T: Real>(jobs: &[Job<'_, T>], slabs: usize) -> Result<()>
             let end = task.end.min(start + together);
             let next = end..task.end.min(end + together);
             let spans = [first.sides[0].slabs(axis, next.clone()), last.sides[1].slabs(axis, next)];
-            let mut ahead = Ahead::default();
-            ahead.aim(spans, visits);
+            let mut prefetcher = Prefetcher::default();
+            prefetcher.aim(spans, visits);
             for (number, job) in jobs.iter().enumerate() {
                 if points * size_of::<[T; 2]>() > PREFETCHED_SLAB_BYTES {
-                    ahead = if number == 0 { Ahead::by_tiles(false) } else { Ahead::default() };
+                    prefetcher = if number == 0 {
+                        Prefetcher::by_tiles(false)
+                    } else {
+                        Prefetcher::default()
+                    };
                 }
                 let lines = lines_of(job, start)..lines_of(job, end);
                 // SAFETY: each task has slabs of its own.
-                unsafe { job.engine.run(job.pass, &job.sides, lines, &mut ahead) }?;
+                unsafe { job.engine.run(job.pass, &job.sides, lines, &mut prefetcher) }?;
             }
         }
         Ok(())

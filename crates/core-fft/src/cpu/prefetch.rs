@@ -1,14 +1,15 @@
-//! Fetching the next data a little at a time, all through the work on the current data.
+//! Prefetches the next data a little at a time, spread over the computation on the current data.
 //!
-//! One core can have only a few lines of the cache on their way, so memory must never be left idle.
+//! A core can have only a few cache misses in flight, so a burst of prefetches would stall and then
+//! leave the memory idle.
 
 use core_tensor::internal::prefetch;
 
 const LINE_BYTES: usize = 64;
-/// Credit counts in this fraction of a piece.
+/// Progress is counted in fixed point, and this is one whole piece.
 const WHOLE: isize = 1 << 10;
 
-/// Evenly spaced pieces, each of two lines of the cache.
+/// Evenly spaced pieces of memory, each of two cache lines.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Span {
     next: *const u8,
@@ -27,27 +28,30 @@ impl Span {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Ahead {
-    /// In what is to be read, and in what is to be written.
+pub(super) struct Prefetcher {
+    /// The next address to prefetch in the input, and in the output.
     next: [*const u8; 2],
     strides: [isize; 2],
-    /// What the pieces that are left are worth, and what they will be once all that is due is fetched.
+    /// How much is left to prefetch, and how much should be left by now, in units of `1 / WHOLE`
+    /// pieces.
     left: isize,
     due: isize,
     credit_per_point: isize,
-    /// Whether an engine points this at each next tile; otherwise its caller knows better.
+    /// Whether the engine aims the prefetcher at each next tile. Otherwise the engine's caller has
+    /// aimed it, or left it idle.
     pub(super) is_by_tiles: bool,
-    /// Whether what is written will not be needed soon.
+    /// Whether non-temporal stores are allowed, because the output will not be read soon.
     pub(super) may_stream: bool,
 }
 
-impl Ahead {
+impl Prefetcher {
     pub(super) fn by_tiles(may_stream: bool) -> Self {
         Self { is_by_tiles: true, may_stream, ..Self::default() }
     }
 
-    /// Covers the spans by the time that this many points of tiles have been visited. They go in
-    /// step, so the shorter is overrun; and one alone is cut in two.
+    /// Paces the prefetches so that both spans are covered after `visits` points have been
+    /// processed. The spans advance together, so prefetching runs past the end of the shorter. A
+    /// single span is split into two halves.
     #[inline]
     pub(super) fn aim(&mut self, [mut a, mut b]: [Span; 2], visits: usize) {
         if a.count == 0 || b.count == 0 || a == b {
@@ -61,7 +65,8 @@ impl Ahead {
         self.credit_per_point = (worth as f32 / visits.max(1) as f32) as isize + 1;
     }
 
-    /// Is told of each visit to `points` of a tile.
+    /// Records that `points` more points have been processed, and issues the prefetches that are
+    /// due.
     #[inline(always)]
     pub(super) fn step(&mut self, points: usize) {
         self.due = (self.due - points as isize * self.credit_per_point).max(0);

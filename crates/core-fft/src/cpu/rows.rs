@@ -1,4 +1,5 @@
-//! Lines in any coding and storage, to and from plain rows of points.
+//! Gathers lines of any coding and storage into contiguous rows of complex points, and scatters
+//! them back.
 
 use std::ops::Range;
 
@@ -6,17 +7,18 @@ use super::access::{Access, Run};
 use crate::arithmetic::{Point, Real};
 use crate::planner::{Coding, Pass};
 
-/// Strided lines take turns at this many points, while their memory is in the cache.
-const TURN_POINTS: usize = 64;
+/// Strided lines are copied in alternation, this many points at a time, so that the cache lines
+/// that they share stay in the cache.
+const SEGMENT_POINTS: usize = 64;
 const CHUNK: usize = 256;
 
-/// The points of a row of this side.
+/// The number of points in a row, on the input or the output side.
 pub(super) fn row_points(pass: &Pass, side: usize) -> usize {
     pass.length + usize::from(pass.codings[side] == Coding::Paired)
 }
 
 impl<T: Real> Access<'_, T> {
-    /// Calls `visit` with each part of each line that is stored, and its place in `rows`.
+    /// Calls `visit` with each stored segment of each line, and the matching part of `rows`.
     fn each_part(
         &self,
         lines: Range<usize>,
@@ -25,15 +27,16 @@ impl<T: Real> Access<'_, T> {
     ) {
         let (pass, pitch) = (self.pass, row_points(self.pass, self.side));
         let stored = if pass.codings[self.side] == Coding::Half { pitch / 2 + 1 } else { pitch };
-        let turn = if pass.is_strided(self.side) { TURN_POINTS } else { stored };
-        for start in (0..stored).step_by(turn) {
+        let segment = if pass.is_strided(self.side) { SEGMENT_POINTS } else { stored };
+        for start in (0..stored).step_by(segment) {
             for (line, row) in lines.clone().zip(rows.chunks_mut(pitch)) {
-                visit(self.line(line).skip(start), &mut row[start..stored.min(start + turn)]);
+                visit(self.line(line).skip(start), &mut row[start..stored.min(start + segment)]);
             }
         }
     }
 
-    /// Calls `visit` with runs of the reals that `points` pack, and the scalars that they are.
+    /// For reals that are packed in pairs into `points`: calls `visit` with each run of reals in
+    /// memory, the matching scalars of `points`, and the step between those scalars.
     fn each_real(run: Run, points: &mut [Point<T>], mut visit: impl FnMut(Run, &mut [T], usize)) {
         for (number, chunk) in points.chunks_mut(CHUNK / 2).enumerate() {
             let mut reals = run.skip(number * CHUNK / 2);
@@ -81,7 +84,7 @@ impl<T: Real> Access<'_, T> {
         }
     }
 
-    /// The reverse. The rows are changed on the way.
+    /// The reverse of [`read_rows`](Self::read_rows). It modifies `rows`.
     ///
     /// # Safety
     /// The lines are of the pass, and nothing else is using them.

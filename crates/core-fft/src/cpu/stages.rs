@@ -1,29 +1,30 @@
-//! A transform of a tile in place, by decimation in frequency. The result is left scrambled.
+//! A transform of a tile in place, by decimation in frequency. The result is left in digit-reversed
+//! order.
 
 use std::ops::Range;
 
-use super::prefetch::Ahead;
+use super::prefetch::Prefetcher;
 use super::vector::Vector;
 use crate::arithmetic::Point;
 use crate::butterflies::{RADICES, butterfly, unroll, with_radix};
 use crate::operand::Dims;
 use crate::planner::factors::{cheapest, is_smooth};
-use crate::twiddles::{root, scrambled};
+use crate::twiddles::{digit_reversed, root};
 
 /// A butterfly's cost grows with the square of its radix, and beyond this Rader's method wins.
 pub(super) const LARGEST_PRIME: usize = 61;
-/// A block of this size stays in the first cache through all its remaining stages.
+/// A block of this size stays in the L1 cache through all its remaining stages.
 const SMALL_BLOCK_BYTES: usize = 16 << 10;
 
-type Kernel<V> = fn(&Stage<V>, &mut [Point<V>], &mut Ahead);
+type Kernel<V> = fn(&Stage<V>, &mut [Point<V>], &mut Prefetcher);
 
 struct Stage<V: Vector> {
     radix: usize,
-    /// Between the points of a butterfly.
+    /// The distance between the points of a butterfly.
     stride: usize,
-    /// For each butterfly of a block, those of all its outputs but the first.
+    /// For each butterfly of a block, the twiddle factors of all its outputs but the first.
     twiddles: Vec<Point<V::Scalar>>,
-    /// Those of the radix, if it has no code of its own.
+    /// The roots of unity of order `radix`, for a prime that has no unrolled butterfly.
     roots: Vec<Point<V::Scalar>>,
     kernel: Kernel<V>,
 }
@@ -33,7 +34,7 @@ pub(super) struct Stages<V: Vector> {
     pub(super) radices: Dims<usize>,
 }
 
-/// The cost of each point, and the radices; `None` if a prime factor is too large.
+/// The estimated cost per point and the cheapest radices, or `None` if a prime factor is too large.
 pub(super) fn choose_radices(length: usize) -> Option<(usize, Dims<usize>)> {
     let primes = (17..=LARGEST_PRIME).filter(|&n| !is_smooth(n, n - 1));
     let cost = |radix: usize| match radix {
@@ -68,28 +69,28 @@ impl<V: Vector> Stages<V> {
         Some(Self { stages: radices.iter().map(stage).collect(), radices })
     }
 
-    /// Where each frequency is left.
+    /// The position in the tile of each frequency of the result.
     pub(super) fn order(&self) -> Vec<usize> {
-        (0..self.radices.iter().product()).map(|k| scrambled(k, &self.radices)).collect()
+        (0..self.radices.iter().product()).map(|k| digit_reversed(k, &self.radices)).collect()
     }
 
-    /// The points that a run visits.
+    /// How many points one transform reports to the prefetcher.
     pub(super) fn visits(&self) -> usize {
         self.radices.len() * self.radices.iter().product::<usize>()
     }
 
-    pub(super) fn run(&self, tile: &mut [Point<V>], ahead: &mut Ahead) {
-        run(&self.stages, tile, ahead);
+    pub(super) fn run(&self, tile: &mut [Point<V>], prefetcher: &mut Prefetcher) {
+        run(&self.stages, tile, prefetcher);
     }
 }
 
-fn run<V: Vector>(stages: &[Stage<V>], block: &mut [Point<V>], ahead: &mut Ahead) {
+fn run<V: Vector>(stages: &[Stage<V>], block: &mut [Point<V>], prefetcher: &mut Prefetcher) {
     match stages {
         [first, rest @ ..] if rest.len() > 1 && size_of_val(block) > SMALL_BLOCK_BYTES => {
-            (first.kernel)(first, block, ahead);
-            block.chunks_exact_mut(first.stride).for_each(|part| run(rest, part, ahead));
+            (first.kernel)(first, block, prefetcher);
+            block.chunks_exact_mut(first.stride).for_each(|part| run(rest, part, prefetcher));
         }
-        _ => stages.iter().for_each(|stage| (stage.kernel)(stage, block, ahead)),
+        _ => stages.iter().for_each(|stage| (stage.kernel)(stage, block, prefetcher)),
     }
 }
 
@@ -98,12 +99,12 @@ pub(super) fn splat<V: Vector>(like: V, point: Point<V::Scalar>) -> Point<V> {
     Point { re: like.splat(point.re), im: like.splat(point.im) }
 }
 
-// These loops use pointers and their own copies of all else, so that nothing is checked or loaded
-// again however the compiler divides the crate.
+// These loops use raw pointers and local copies of everything else, so that they have no bounds
+// checks or reloads, however the compiler splits the crate into codegen units.
 fn stage<V: Vector, const N: usize, const A: usize, const B: usize>(
     stage: &Stage<V>,
     tile: &mut [Point<V>],
-    ahead: &mut Ahead,
+    prefetcher: &mut Prefetcher,
 ) {
     let any = tile[0].re;
     // SAFETY: the tile is whole blocks of `N` strides, and there are `N - 1` twiddles for each
@@ -111,7 +112,8 @@ fn stage<V: Vector, const N: usize, const A: usize, const B: usize>(
     any.enable(
         #[inline(always)]
         move || unsafe {
-            let (stride, table, mut local) = (stage.stride, stage.twiddles.as_ptr_range(), *ahead);
+            let (stride, table, mut local) =
+                (stage.stride, stage.twiddles.as_ptr_range(), *prefetcher);
             let Range { start: mut points, end } = tile.as_mut_ptr_range();
             while points < end {
                 let mut twiddles = table.start;
@@ -137,7 +139,7 @@ fn stage<V: Vector, const N: usize, const A: usize, const B: usize>(
                 }
                 points = points.add((N - 1) * stride);
             }
-            *ahead = local;
+            *prefetcher = local;
         },
     );
 }
@@ -145,24 +147,25 @@ fn stage<V: Vector, const N: usize, const A: usize, const B: usize>(
 fn last_stage<V: Vector, const N: usize, const A: usize, const B: usize>(
     _: &Stage<V>,
     tile: &mut [Point<V>],
-    ahead: &mut Ahead,
+    prefetcher: &mut Prefetcher,
 ) {
     let any = tile[0].re;
     any.enable(
         #[inline(always)]
         move || {
-            let mut local = *ahead;
+            let mut local = *prefetcher;
             for points in tile.as_chunks_mut::<N>().0 {
                 *points = butterfly::<V, N, A, B>(*points);
                 local.step(N);
             }
-            *ahead = local;
+            *prefetcher = local;
         },
     );
 }
 
-/// As the odd butterflies, in loops.
-fn prime_stage<V: Vector>(stage: &Stage<V>, tile: &mut [Point<V>], ahead: &mut Ahead) {
+/// A stage whose radix is a prime above 16. It uses the symmetry of the unrolled odd butterflies,
+/// but in loops.
+fn prime_stage<V: Vector>(stage: &Stage<V>, tile: &mut [Point<V>], prefetcher: &mut Prefetcher) {
     let (any, Stage { radix, stride, roots, .. }) = (tile[0].re, stage);
     let (radix, stride, mut pairs) = (*radix, *stride, [[tile[0]; 2]; LARGEST_PRIME / 2]);
     any.enable(
@@ -197,13 +200,14 @@ fn prime_stage<V: Vector>(stage: &Stage<V>, tile: &mut [Point<V>], ahead: &mut A
                             );
                         }
                         for (k, [cosines, sines]) in (k..=radix / 2).zip(sums) {
-                            // The roots' sines are negative, which swaps the two.
-                            let [upper, lower] = cosines.around(sines);
+                            // The imaginary parts of the roots are minus the sines, which swaps the
+                            // two outputs.
+                            let [upper, lower] = cosines.minus_plus_i(sines);
                             block[at(k)] = lower * splat(any, twiddles[k - 1]);
                             block[at(radix - k)] = upper * splat(any, twiddles[radix - k - 1]);
                         }
                     }
-                    ahead.step(radix);
+                    prefetcher.step(radix);
                 }
             }
         },

@@ -1,11 +1,11 @@
-//! The conformance cases reach only the widest vectors that the processor has.
+//! Tests of what the conformance cases miss, since those use only the processor's widest vectors.
 
 use core_tensor::{Complex, Queue, Tensor};
 
 use super::*;
 use crate::{Execution, Transform, planner};
 
-/// With the engines that `pick` gives, and `rustfft` for the other passes.
+/// Runs a transform with the engines that `pick` gives, and with `rustfft` for the other passes.
 fn run<T: Real>(transform: &Transform, input: &Tensor, pick: Picker<T>) -> Vec<Complex<f64>> {
     let (shape, dtype) = transform.result(input.into()).unwrap();
     let output = Tensor::empty(&shape, dtype, input.queue()).unwrap();
@@ -40,7 +40,8 @@ fn compare<T: Real>(narrowest: Picker<T>, epsilon: f64) {
                 (run(&transform, &input, narrowest), run::<T>(&transform, &input, |_| None));
             let errors: f64 = actual.iter().zip(&expected).map(|(a, b)| (a - b).norm_sqr()).sum();
             let sizes: f64 = expected.iter().map(Complex::norm_sqr).sum();
-            // Each of the two may be off by `epsilon` for each doubling of the length, at random.
+            // Both results may gain an independent error of `epsilon` for each doubling of the
+            // length.
             assert!(
                 errors < 2.0 * epsilon * epsilon * (values.len() as f64).log2() * sizes,
                 "{transform:?} of {length}"
@@ -58,7 +59,8 @@ fn the_narrowest_vectors_agree_with_rustfft() {
 
 #[test]
 fn a_large_output_is_right_at_every_alignment() {
-    // Such outputs are stored past the cache. Each line is an impulse, whose spectrum is exact.
+    // Large outputs are written with non-temporal stores. Each line is an impulse, whose spectrum
+    // is exact.
     let (queue, count) = (Queue::cpu(), 1 << 20);
     for (length, axis) in [(4, 1), (1024, 1), (1024, 0)] {
         let shape = [count / length + 3 * axis, length];

@@ -2,21 +2,22 @@
 
 use core_types::Complex;
 
-use super::prefetch::Ahead;
+use super::prefetch::Prefetcher;
 use super::stages::{Stages, choose_radices, splat};
 use super::vector::Vector;
 use crate::arithmetic::Point;
 use crate::planner::factors::{is_smooth, smooth_lengths};
 use crate::twiddles::{chirp, chirp_filter, root, scaled_spectrum};
 
-/// Two tiles of more points would not stay in the second cache.
-const LONGEST_CONVOLUTION: usize = 4096;
-/// What the multiplications and the reordering of a convolution add to each point.
+/// A convolution uses two tiles, and longer ones would not fit in the L2 cache.
+const MAX_CONVOLUTION_LENGTH: usize = 4096;
+/// The extra cost per point of a convolution's multiplications and reordering.
 const CONVOLUTION_COST: usize = 12;
 
 enum Method<T> {
     Direct,
-    /// For a prime: its other points, in the order of a generator's powers, are convolved.
+    /// For a prime length: a cyclic convolution of all points but the first, ordered by the powers
+    /// of a primitive root.
     Rader,
     Bluestein {
         chirp: Vec<Point<T>>,
@@ -26,9 +27,11 @@ enum Method<T> {
 pub(super) struct TileCore<V: Vector> {
     stages: Stages<V>,
     method: Method<V::Scalar>,
-    /// Each point of the spectrum that is multiplied by, and where the other factor is.
+    /// Each point of the filter's spectrum, and the position in the tile of the point that it
+    /// multiplies.
     filter: Vec<(Point<V::Scalar>, usize)>,
-    /// Where each point is put, and where each frequency is found. A last entry is for one more.
+    /// The position in the tile of each input point, and of each output frequency. Each list ends
+    /// with a spare position, for the extra point of a half spectrum.
     pub(super) slots: [Vec<usize>; 2],
     /// The points of the whole tile.
     pub(super) points: usize,
@@ -37,7 +40,7 @@ pub(super) struct TileCore<V: Vector> {
 impl<V: Vector> TileCore<V> {
     pub(super) fn new(length: usize) -> Option<Self> {
         let convolution = |size: usize| {
-            let cost = choose_radices(size).filter(|_| size <= LONGEST_CONVOLUTION)?.0;
+            let cost = choose_radices(size).filter(|_| size <= MAX_CONVOLUTION_LENGTH)?.0;
             Some(((2 * cost + CONVOLUTION_COST) * size, size))
         };
         let direct = choose_radices(length).map(|(cost, _)| (cost * length, length));
@@ -48,7 +51,8 @@ impl<V: Vector> TileCore<V> {
 
         let stages = Stages::new(size)?;
         let (order, natural) = (stages.order(), Vec::from_iter(0..length));
-        // A convolution ends in a second tile, and reversed, since both transforms are forward.
+        // A convolution's result is in a second tile. It is in reverse order, because a forward
+        // transform stands in for the inverse.
         let (second, mut slots) = (size + 1, [natural, order.clone()]);
         let (method, filter) = if size == length {
             (Method::Direct, Vec::new())
@@ -88,12 +92,13 @@ impl<V: Vector> TileCore<V> {
         format!("{method}radices {:?}", self.stages.radices)
     }
 
-    /// A direct transform takes several in a row as well, with one spare point after them all.
-    pub(super) fn run(&self, tile: &mut [Point<V>], ahead: &mut Ahead) {
+    /// With the direct method, `tile` may hold several consecutive transforms, followed by one
+    /// spare point.
+    pub(super) fn run(&self, tile: &mut [Point<V>], prefetcher: &mut Prefetcher) {
         let (any, size) = (tile[0].re, self.filter.len());
         if size == 0 {
             let points = tile.len() - 1;
-            return self.stages.run(&mut tile[..points], ahead);
+            return self.stages.run(&mut tile[..points], prefetcher);
         }
         any.enable(
             #[inline(always)]
@@ -106,15 +111,15 @@ impl<V: Vector> TileCore<V> {
                     );
                     first[chirp.len()..].fill(splat(any, Point::default()));
                 }
-                self.stages.run(&mut first[..size], ahead);
+                self.stages.run(&mut first[..size], prefetcher);
                 for (product, &(by, slot)) in second.iter_mut().zip(&self.filter) {
                     *product = first[slot] * splat(any, by);
                 }
                 if let Method::Rader = self.method {
-                    // Point 0 is added to every output, by way of the mean.
+                    // Adding input 0 to the zero frequency of the product adds it to every output.
                     (second[0], second[size]) = (second[0] + first[size], first[0] + first[size]);
                 }
-                self.stages.run(&mut second[..size], ahead);
+                self.stages.run(&mut second[..size], prefetcher);
                 if let Method::Bluestein { chirp } = &self.method {
                     for (&slot, &by) in self.slots[1].iter().zip(chirp) {
                         tile[slot] = tile[slot] * splat(any, by);
@@ -125,7 +130,7 @@ impl<V: Vector> TileCore<V> {
     }
 }
 
-/// The powers of the least generator of the numbers modulo `prime`, from the zeroth.
+/// The powers of the smallest primitive root modulo `prime`, starting with 1.
 fn powers_of_generator(prime: usize) -> Vec<usize> {
     let cycle = |base: usize| {
         Vec::from_iter(std::iter::successors(Some(1), |power| {

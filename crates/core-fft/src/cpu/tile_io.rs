@@ -1,24 +1,25 @@
-//! Between lines of plain points in memory, and a tile with a line in each lane.
+//! Copies between lines of interleaved complex points in memory, and a tile that has one line in
+//! each SIMD lane.
 
-use super::prefetch::{Ahead, Span};
-use super::vector::{MOST_LANES, Vector};
+use super::prefetch::{Prefetcher, Span};
+use super::vector::{MAX_LANES, Vector};
 use crate::arithmetic::Point;
 use crate::butterflies::unroll;
 
-/// The lines of one tile. Strides count in scalars, and a point is two neighbouring ones.
+/// The lines of one tile. Strides count in scalars, and a point is two adjacent scalars.
 #[derive(Clone, Copy)]
 pub(super) struct Lines<T> {
     pub(super) first: *mut T,
-    /// Where each lane's line starts, after the first. Spare lanes repeat the last line.
-    pub(super) offsets: [isize; MOST_LANES],
+    /// The offset of each lane's line from `first`. Spare lanes repeat the last line.
+    pub(super) offsets: [isize; MAX_LANES],
     pub(super) point_stride: isize,
     /// Whether every lane has a line, and each starts one point after the one before.
     pub(super) are_neighbours: bool,
 }
 
-/// Rounds of a perfect shuffle turn the rows of a square into its columns.
+/// Transposes a square of vectors, by rounds of a perfect shuffle.
 #[inline(always)]
-fn transpose<V: Vector>(mut rows: [V; MOST_LANES]) -> [V; MOST_LANES] {
+fn transpose<V: Vector>(mut rows: [V; MAX_LANES]) -> [V; MAX_LANES] {
     unroll::<4>(
         #[inline(always)]
         |round| {
@@ -41,23 +42,28 @@ fn transpose<V: Vector>(mut rows: [V; MOST_LANES]) -> [V; MOST_LANES] {
 
 #[inline(always)]
 unsafe fn read<V: Vector>(from: *mut V::Scalar) -> V {
-    // SAFETY: the caller has a vector's scalars there, and another vector to prove that one may be made.
+    // SAFETY: the caller guarantees that a whole vector is readable there, and holds another vector
+    // of this type, which proves that the processor supports it.
     unsafe { from.cast::<V>().read_unaligned() }
 }
 
 #[inline(always)]
 unsafe fn write<V: Vector>(streams: bool, to: *mut V::Scalar, vector: V) {
-    // SAFETY: the caller has room there, which is aligned if it streams.
+    // SAFETY: the caller guarantees that a whole vector is writable there, and aligned if
+    // `streams`.
     unsafe { if streams { vector.stream(to) } else { to.cast::<V>().write_unaligned(vector) } }
 }
 
-/// Below this many squares, one more costs more than alignment gains.
+/// Rows are transposed in square blocks. Aligning the blocks takes one more block, which pays off
+/// only from this many.
 const SQUARES_WORTH_ALIGNING: usize = 8;
-/// The ends of a row that is not aligned go through the cache, which is slow amid streaming.
+/// The ends of an unaligned row need ordinary stores, which are slow among non-temporal ones. So
+/// such a row is streamed only from this many blocks.
 const SQUARES_WORTH_STREAMING: usize = 64;
 
-/// The first point of each square that covers rows of `count` points, and whether it is aligned as a
-/// vector. The first and the last may overlap their neighbours, so that the rest are.
+/// The first point of each square block that covers rows of `count` points, and whether it is
+/// aligned for a vector. The first and the last block may overlap their neighbours, so that the
+/// others are aligned.
 #[inline(always)]
 fn squares<V: Vector>(first: *mut V::Scalar, count: usize) -> impl Iterator<Item = (usize, bool)> {
     let (points, bytes) = (V::LANES / 2, size_of::<Point<V::Scalar>>());
@@ -82,14 +88,15 @@ impl<T: Copy> Lines<T> {
         tile: &mut [Point<V>],
         slots: &[usize],
         factors: [T; 2],
-        ahead: &mut Ahead,
+        prefetcher: &mut Prefetcher,
     ) {
         let (any, tile) = (tile[0].re, tile.as_mut_ptr());
         // SAFETY: the caller's promise.
         any.enable(
             #[inline(always)]
             move || unsafe {
-                let (&Self { first, ref offsets, point_stride, .. }, mut local) = (self, *ahead);
+                let (&Self { first, ref offsets, point_stride, .. }, mut local) =
+                    (self, *prefetcher);
                 let factors = [any.splat(factors[0]), any.splat(factors[1])];
                 if self.are_neighbours {
                     for (at, &slot) in slots.iter().enumerate() {
@@ -100,8 +107,8 @@ impl<T: Copy> Lines<T> {
                     }
                 } else if point_stride == 2 && slots.len() >= V::LANES / 2 {
                     for (start, _) in squares::<V>(first, slots.len()) {
-                        let mut rows = [any; MOST_LANES];
-                        unroll::<MOST_LANES>(
+                        let mut rows = [any; MAX_LANES];
+                        unroll::<MAX_LANES>(
                             #[inline(always)]
                             |lane| {
                                 if lane < V::LANES {
@@ -126,8 +133,8 @@ impl<T: Copy> Lines<T> {
                 } else {
                     for (at, &slot) in slots.iter().enumerate() {
                         let from = first.offset(at as isize * point_stride);
-                        let mut points = [from.cast::<[T; 2]>().read(); MOST_LANES];
-                        unroll::<MOST_LANES>(
+                        let mut points = [from.cast::<[T; 2]>().read(); MAX_LANES];
+                        unroll::<MAX_LANES>(
                             #[inline(always)]
                             |lane| {
                                 if lane < V::LANES {
@@ -142,30 +149,32 @@ impl<T: Copy> Lines<T> {
                         local.step(1);
                     }
                 }
-                *ahead = local;
+                *prefetcher = local;
             },
         );
     }
 
-    /// The reverse. A spare lane stores what the last line does. If it `streams`, it goes past the cache.
+    /// The reverse of [`load`](Self::load). A spare lane stores the last line again. With `streams`
+    /// the stores are non-temporal.
     ///
     /// # Safety
-    /// As for [`load`](Self::load), and nothing else is using the lines. To stream, they
-    /// [can](Self::can_stream), and the caller fences afterwards.
+    /// As for [`load`](Self::load), and nothing else is using the lines. With `streams`,
+    /// [`can_stream`](Self::can_stream) is true, and the caller issues a store fence afterwards.
     pub(super) unsafe fn store<V: Vector<Scalar = T>>(
         &self,
         tile: &[Point<V>],
         slots: &[usize],
         factors: [T; 2],
         streams: bool,
-        ahead: &mut Ahead,
+        prefetcher: &mut Prefetcher,
     ) {
         let (any, tile) = (tile[0].re, tile.as_ptr());
         // SAFETY: the caller's promise. A vector is as large as its lanes.
         any.enable(
             #[inline(always)]
             move || unsafe {
-                let (&Self { first, ref offsets, point_stride, .. }, mut local) = (self, *ahead);
+                let (&Self { first, ref offsets, point_stride, .. }, mut local) =
+                    (self, *prefetcher);
                 let factors = [any.splat(factors[0]), any.splat(factors[1])];
                 if self.are_neighbours {
                     for (at, &slot) in slots.iter().enumerate() {
@@ -180,7 +189,7 @@ impl<T: Copy> Lines<T> {
                     }
                 } else if point_stride == 2 && slots.len() >= V::LANES / 2 {
                     for (start, is_aligned) in squares::<V>(first, slots.len()) {
-                        let mut columns = [any; MOST_LANES];
+                        let mut columns = [any; MAX_LANES];
                         unroll::<8>(
                             #[inline(always)]
                             |at| {
@@ -192,7 +201,7 @@ impl<T: Copy> Lines<T> {
                             },
                         );
                         let rows = transpose(columns);
-                        unroll::<MOST_LANES>(
+                        unroll::<MAX_LANES>(
                             #[inline(always)]
                             |lane| {
                                 if lane < V::LANES {
@@ -221,12 +230,12 @@ impl<T: Copy> Lines<T> {
                         local.step(1);
                     }
                 }
-                *ahead = local;
+                *prefetcher = local;
             },
         );
     }
 
-    /// Whether [`store`](Self::store) would write nearly all of it as whole lines of the cache.
+    /// Whether [`store`](Self::store) would write nearly all the points as whole cache lines.
     #[inline]
     pub(super) fn can_stream(&self, points: usize, lanes: usize) -> bool {
         let is_whole =
@@ -242,18 +251,19 @@ impl<T: Copy> Lines<T> {
             && is_whole(self.offsets.iter().fold(lanes as isize, |all, by| all | by))
     }
 
-    /// The memory of lines of `points`, if it is of a shape that can be fetched ahead.
+    /// The memory to prefetch for lines of `points` points. It is empty if the lines are too
+    /// scattered.
     #[inline]
     pub(super) fn span(&self, points: usize) -> Span {
-        let (scalar, last) = (size_of::<T>(), self.offsets[MOST_LANES - 1] as usize);
+        let (scalar, last) = (size_of::<T>(), self.offsets[MAX_LANES - 1] as usize);
         match self.point_stride {
-            // A line of the cache that a tile shares with the one before has been fetched for that.
+            // A cache line that is shared with the previous tile has been prefetched for that tile.
             stride if self.are_neighbours => Span::spaced(
                 self.first.cast::<u8>().wrapping_add(63),
                 stride * scalar as isize,
                 points,
             ),
-            2 if last < 4 * MOST_LANES * points => {
+            2 if last < 4 * MAX_LANES * points => {
                 Span::dense(self.first.cast(), (last + 2 * points) * scalar)
             }
             _ => Span::default(),

@@ -8,7 +8,8 @@ use super::prefetch::Span;
 use super::tile_io::Lines;
 use crate::arithmetic::Real;
 
-/// One tile after another. A tile stays within the fastest loop, if that can fill one.
+/// A cursor over the tiles of a pass. A tile stays within the innermost loop, if that loop has
+/// enough lines to fill a tile.
 #[derive(Clone)]
 pub(super) struct Tiles<'a, T> {
     sides: &'a [Access<'a, T>; 2],
@@ -17,9 +18,11 @@ pub(super) struct Tiles<'a, T> {
     end: usize,
     /// Empty after the last tile.
     pub(super) lines: Range<usize>,
-    /// By side, where they lie, if their points are plain.
+    /// The addresses of the tile's lines in the input and the output, where vector code can access
+    /// them directly.
     pub(super) places: [Option<Lines<T>>; 2],
-    /// The lines up to which a tile is the one before, moved by `strides`.
+    /// Up to this line, each tile's addresses are the previous tile's, advanced by `strides` for
+    /// each lane.
     regular_until: usize,
     strides: [isize; 2],
 }
@@ -64,7 +67,7 @@ impl<'a, T: Real> Tiles<'a, T> {
         }
     }
 
-    /// The memory of this tile's lines of `points`, for fetching it ahead.
+    /// The memory to prefetch for this tile, whose lines have `points` points.
     #[inline]
     pub(super) fn span(&self, side: usize, points: usize) -> Span {
         self.places[side]
@@ -82,14 +85,14 @@ impl<'a, T: Real> Tiles<'a, T> {
             start..(start + lanes).min(if inner >= lanes { self.regular_until } else { self.end });
         let Some(last) = self.lines.len().checked_sub(1) else { return };
         for ((place, side), stride) in self.places.iter_mut().zip(self.sides).zip(self.strides) {
-            let Some(base) = side.plain() else { continue };
+            let Some(base) = side.direct_pointer() else { continue };
             let offset = |mut line: usize| {
-                let turns = pass.loops.iter().map(|each| {
-                    let turn = line % each.size;
+                let iterations = pass.loops.iter().map(|each| {
+                    let iteration = line % each.size;
                     line /= each.size;
-                    turn as isize * pass.loop_stride(each, side.side)
+                    iteration as isize * pass.loop_stride(each, side.side)
                 });
-                turns.sum::<isize>() * side.unit()
+                iterations.sum::<isize>() * side.unit()
             };
             let first = offset(start * self.depth);
             let offsets = match self.lines.end <= loop_end {

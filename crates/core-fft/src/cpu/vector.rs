@@ -1,11 +1,11 @@
-//! The vectors of each processor, with a line in each lane.
+//! The SIMD vector types of each processor. Each lane holds a different line.
 
 use super::Engine;
 use crate::arithmetic::{Real, Value};
 use crate::planner::Pass;
 
 /// The most lanes of any vector.
-pub(super) const MOST_LANES: usize = 16;
+pub(super) const MAX_LANES: usize = 16;
 
 /// A value of this type proves that the processor has its instructions.
 pub(super) trait Vector: Value + Send + Sync + 'static {
@@ -13,12 +13,12 @@ pub(super) trait Vector: Value + Send + Sync + 'static {
     const LANES: usize;
     const NAME: &'static str;
 
-    /// Runs `body`, which is inlined, with those instructions.
+    /// Runs `body`, which is inlined, with this vector type's target features enabled.
     fn enable<R>(self, body: impl FnOnce() -> R) -> R;
     fn splat(self, scalar: Self::Scalar) -> Self;
     fn interleave(self, other: Self) -> [Self; 2];
     fn deinterleave(self, other: Self) -> [Self; 2];
-    /// Stores past the cache.
+    /// A non-temporal store, which bypasses the cache.
     ///
     /// # Safety
     /// `to` is aligned and writable, and [`fence`] is called before anything else uses it.
@@ -118,7 +118,8 @@ mod x86 {
                 }
             )*
 
-            /// The engine in each kind of vector that the processor has and that suits, widest first.
+            /// An engine for each vector type that the processor supports and the pass suits,
+            /// widest first.
             pub(in crate::cpu) fn $engine(pass: &Pass) -> impl Iterator<Item = Box<dyn Engine<$scalar>>> {
                 let kinds: [fn(&Pass) -> Option<Box<dyn Engine<$scalar>>>; 2] = [$(|pass| {
                     let zero = Lanes(<$vector>::splat(Level::new().$detect()?, 0.0));

@@ -1,5 +1,5 @@
-//! From a line's number to its place in each tensor. Sizes and strides are arguments, so that one
-//! kernel serves any batch.
+//! Generates the index arithmetic from a line's number to its offset in each tensor. Sizes and
+//! strides are arguments, so that one kernel serves any batch.
 
 use std::cell::RefCell;
 
@@ -7,11 +7,11 @@ use super::symbols::{Text, emit};
 use crate::execution::Bindings;
 use crate::planner::Pass;
 
-/// An entry of the kernel's array of numbers.
+/// An entry of the kernel's argument `numbers`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Number {
     Fixed(isize),
-    /// Of one of a side's callback tensors.
+    /// The offset of one of a side's callback tensors, which is known only at each execution.
     Offset {
         side: usize,
         tensor: usize,
@@ -33,7 +33,7 @@ impl Number {
     }
 }
 
-/// Something that is linear in an element's index, such as its offset in a tensor.
+/// A linear function of an element's indices, such as its offset in a tensor.
 pub(super) struct Linear {
     /// The variable that holds its value at position 0 of the line.
     name: String,
@@ -59,7 +59,8 @@ impl<'a> Addressing<'a> {
         let mut this =
             Self { pass, numbers: RefCell::default(), lines: String::new(), sizes: Vec::new() };
         this.lines = this.argument(Number::Fixed(pass.lines() as isize));
-        // Dividing by a constant is much the cheaper. The slowest loop needs no division at all.
+        // Division by a constant is much cheaper than by an argument. The outermost loop needs no
+        // division at all.
         let inner = pass.loops.iter().rev().skip(1).rev();
         this.sizes = (inner.map(|each| match each.axis == pass.axis {
             true => format!("idx({})", each.size),
@@ -88,14 +89,14 @@ impl<'a> Addressing<'a> {
         };
         let others =
             self.pass.loops.iter().enumerate().filter(|(_, each)| each.axis != self.pass.axis);
-        let terms =
-            others.map(|(number, each)| format!(" + turn{number} * {}", factor(stride(each.axis))));
+        let terms = others
+            .map(|(number, each)| format!(" + iteration{number} * {}", factor(stride(each.axis))));
         let definition = format!("idx {name} = {}{};", factor(offset), terms.collect::<String>());
         Linear { name, per_position: factor(stride(self.pass.axis)), definition }
     }
 
-    /// Declares, for `line` of the group: `is_line`, `start`, which is its first position on `side`,
-    /// and each of `linears`.
+    /// Emits the variables that locate `line` of the work group: `is_line`, which is false beyond
+    /// the last line; `start`, the line's first position on `side`; and each of `linears`.
     pub(super) fn locate<'b>(
         &self,
         text: &Text,
@@ -106,12 +107,12 @@ impl<'a> Addressing<'a> {
         // A line beyond the last is not stored, and loads nothing.
         emit!(text, "if (!is_line) rest = 0;\nidx start = 0;");
         for (number, each) in self.pass.loops.iter().enumerate() {
-            emit!(text, "idx turn{number} = rest;");
+            emit!(text, "idx iteration{number} = rest;");
             if let Some(size) = self.sizes.get(number) {
-                emit!(text, "rest /= {size};\nturn{number} -= rest * {size};");
+                emit!(text, "rest /= {size};\niteration{number} -= rest * {size};");
             }
             if each.axis == self.pass.axis {
-                emit!(text, "start += turn{number} * {};", index(each.steps[side]));
+                emit!(text, "start += iteration{number} * {};", index(each.steps[side]));
             }
         }
         linears.for_each(|linear| text.line(&linear.definition));

@@ -10,7 +10,8 @@ use crate::operand::{Pattern, Storage};
 use crate::planner::{Coding, Pass};
 use crate::problem::Problem;
 
-/// One side of a pass. Its statements work on the variable `point`.
+/// Generates the loads or the stores of a pass. Its statements work on the kernel's variable
+/// `point`.
 pub(super) struct Edge<'a> {
     text: &'a Text,
     problem: &'a Problem,
@@ -18,9 +19,11 @@ pub(super) struct Edge<'a> {
     side: usize,
     steps: &'a [Step],
     memory: Linear,
-    /// Each index that may be padding, and its bound.
+    /// For each padded axis, the element's index along it, and the size beyond which elements are
+    /// padding.
     bounds: Vec<(Linear, String)>,
-    /// For each step that needs one, the place in its tensor, or the element's number.
+    /// For each callback that needs it, the element's offset in the callback's tensor, or its
+    /// row-major index.
     places: Vec<Option<Linear>>,
 }
 
@@ -49,7 +52,7 @@ impl<'a> Edge<'a> {
             let (name, tensor) = (format!("place{number}"), next_tensor);
             next_tensor += step.tensors();
             match step {
-                _ if step.is_own() => Some(fixed(name, 0, &pattern.row_major())),
+                _ if step.is_user_defined() => Some(fixed(name, 0, &pattern.row_major())),
                 _ if step.tensors() == 0 => None,
                 _ => Some(addressing.linear(name, Number::Offset { side, tensor }, |axis| {
                     Number::Stride { side, tensor, axis }
@@ -89,7 +92,8 @@ impl<'a> Edge<'a> {
         }
     }
 
-    /// A function for each of the caller's own callbacks, so that its names are its own.
+    /// Wraps each user-defined callback in a function, so that its variables cannot clash with the
+    /// kernel's.
     pub(super) fn functions(&self) -> String {
         let own = self.steps.iter().enumerate().filter_map(|(number, step)| {
             let Step::Dialect { text, tensors } = step else { return None };
@@ -104,12 +108,12 @@ impl<'a> Edge<'a> {
         own.collect()
     }
 
-    /// Sets `point` to that at `position`.
+    /// Emits a load of the point at `position` into `point`.
     pub(super) fn load(&self, position: &str) {
         let (text, signal) = (self.text, self.pass.sizes.signal);
         match self.pass.codings[0] {
             Coding::Packed => {
-                self.at_once_or_else(&format!("point = is_line ? load_complex(pairs, {position}) : make_complex(real(0), real(0));"));
+                self.fast_path_or_else(&format!("point = is_line ? load_complex(pairs, {position}) : make_complex(real(0), real(0));"));
                 self.load_element(&format!("2 * {position}"));
                 emit!(text, "real even = point.re;");
                 self.load_element(&format!("2 * {position} + 1"));
@@ -131,9 +135,10 @@ impl<'a> Edge<'a> {
         }
     }
 
-    /// Moves two packed reals with `statement`, where the line's `pairs` are plain and aligned. It
-    /// leaves a block open, for moving them one at a time.
-    fn at_once_or_else(&self, statement: &str) {
+    /// Emits a fast path, `statement`, which moves two packed reals as one complex number if the
+    /// line is contiguous and aligned and has no callbacks or padding. It then opens a block for
+    /// the general path, which the caller fills and closes.
+    fn fast_path_or_else(&self, statement: &str) {
         let (text, Pattern { scalar, strides, .. }) = (self.text, self.pattern());
         let is_plain = self.steps.is_empty() && self.bounds.is_empty();
         if is_plain && strides[self.pass.axis] == 1 && *scalar == self.problem.precision() {
@@ -176,7 +181,7 @@ impl<'a> Edge<'a> {
         match self.pass.codings[1] {
             Coding::Packed => {
                 let scalar = self.pattern().scalar;
-                self.at_once_or_else(&format!(
+                self.fast_path_or_else(&format!(
                     "if (is_line) store_c{scalar}(pairs, {position}, point);"
                 ));
                 emit!(text, "real odd = point.im;\npoint.im = real(0);");

@@ -1,7 +1,8 @@
-//! The kernel of one pass, with its tables.
+//! Generates the kernel of one pass, and its tables.
 //!
-//! In each phase a thread has a few slots. Each slot takes an `item` of a `line`, and holds its
-//! points in `held` until all threads have read theirs.
+//! In each phase a thread has a few slots. Each slot processes one `item` (a butterfly, a pair or a
+//! point) of one `line`, and keeps its points in the register array `held` until all threads have
+//! read theirs.
 
 use std::array;
 use std::cell::RefCell;
@@ -18,7 +19,7 @@ use crate::arithmetic::{Point, Value};
 use crate::butterflies::{butterfly, mix_pair, with_radix};
 use crate::planner::{Coding, Core, Pass};
 use crate::problem::Problem;
-use crate::twiddles::{Roots, chirp, chirp_filter, pair_turn, root, scrambled};
+use crate::twiddles::{Roots, chirp, chirp_filter, digit_reversed, pair_twiddle, root};
 
 pub(super) struct Generated {
     pub(super) source: KernelSource,
@@ -34,7 +35,7 @@ struct Generator<'a> {
     shape: &'a Shape,
     addressing: &'a Addressing<'a>,
     edges: [Edge<'a>; 2],
-    /// They start with Bluestein's factors, if the pass has any.
+    /// The tables start with Bluestein's chirp, if the pass uses it.
     tables: RefCell<Vec<Complex<f64>>>,
 }
 
@@ -49,7 +50,8 @@ pub(super) fn generate(problem: &Problem, pass: &Pass, limits: &DeviceLimits) ->
         Generator { text: &text, pass, shape: &shape, addressing: &addressing, edges, tables };
     (0..shape.phases.len()).for_each(|number| generator.phase(number));
 
-    // Halves of `f16` and packed reals are counted at twice the index, and idle threads beyond all.
+    // The parts of complex `f16` and packed reals are addressed at twice the index, and idle
+    // threads have numbers beyond the last line. All of these must fit the index type.
     let extents = pass
         .places
         .iter()
@@ -85,7 +87,7 @@ impl Generator<'_> {
         Arguments::declare(source, "", (counts, precision, self.addressing.numbers.borrow().len()))
     }
 
-    /// Adds to the tables. The result gives the expression for an entry.
+    /// Appends a table. The returned function gives the kernel's expression for one of its entries.
     fn table(&self, entries: impl IntoIterator<Item = Complex<f64>>) -> impl Fn(&str) -> String {
         let start = self.tables.borrow().len();
         self.tables.borrow_mut().extend(entries);
@@ -118,13 +120,14 @@ impl Generator<'_> {
         emit!(text, "{{ Complex held[{}];", slots * width);
         emit!(text, "#define HELD(at) held[slot * {width} + (at)]");
         for side in 0..2 {
-            // Between two barriers, nothing that is read may be written.
+            // A phase that both reads and writes shared memory needs a barrier between the two.
             let waits = !is_global.contains(&true);
             if side == 0 || waits {
                 self.open_slots(phase, slots);
             }
             emit!(text, "{{");
-            let has_filter = side == 0 && matches!(phase.task, Task::Butterfly { then: true, .. });
+            let has_filter =
+                side == 0 && matches!(phase.task, Task::Butterfly { convolves: true, .. });
             if is_global[side] || has_filter && !self.pass.is_whole() {
                 self.addressing.locate(
                     text,
@@ -135,10 +138,10 @@ impl Generator<'_> {
             match phase.task {
                 Task::Move => self.move_point(side, is_global),
                 Task::Pair => self.move_pair(side, is_global),
-                Task::Butterfly { stage, then, starts, ends } => match side {
-                    0 => self.compute(stage, then, starts, is_global[0]),
+                Task::Butterfly { stage, convolves, starts, ends } => match side {
+                    0 => self.compute(stage, convolves, starts, is_global[0]),
                     _ => self.put(
-                        if then { Stage { done: 1, ..stage } } else { stage },
+                        if convolves { Stage { done: 1, ..stage } } else { stage },
                         ends,
                         is_global[1],
                     ),
@@ -164,7 +167,8 @@ impl Generator<'_> {
         emit!(text, "Complex point;");
     }
 
-    /// Between `point` and point `at` of the line, in the device's memory or in the tile.
+    /// Emits a load (side 0) or a store (side 1) between the variable `point` and point `at` of the
+    /// line, in global or in shared memory.
     fn transfer(&self, side: usize, is_global: bool, at: &str) {
         emit!(self.text, "{{");
         if is_global {
@@ -194,7 +198,8 @@ impl Generator<'_> {
         }
     }
 
-    /// The packed end has no point `half`, and the middle point is its own partner.
+    /// Emits the mixing of points `k` and `half - k`. The spectrum of packed reals has no point
+    /// `half`, and the middle point is its own partner.
     fn move_pair(&self, side: usize, is_global: [bool; 2]) {
         let (text, pass, half) = (self.text, self.pass, index(self.pass.sizes.complex));
         let (is_alone, is_to_spectrum) =
@@ -218,16 +223,16 @@ impl Generator<'_> {
         if !is_to_spectrum {
             emit!(text, "if ({k} == 0) {{ HELD(0).im = real(0); point.im = real(0); }}");
         }
-        let turn_of = |k| pair_turn(k, pass.sizes.signal, is_to_spectrum);
-        let turn = if is_alone {
-            let (root, quarter) = (text.point(&self.roots(pass.sizes.signal)(k)), turn_of(0).im);
+        let twiddle_of = |k| pair_twiddle(k, pass.sizes.signal, is_to_spectrum);
+        let twiddle = if is_alone {
+            let (root, quarter) = (text.point(&self.roots(pass.sizes.signal)(k)), twiddle_of(0).im);
             let sign = root.re.constant(quarter);
             Point { re: -root.im, im: root.re }.scaled([sign; 2])
         } else {
-            text.point(&self.table((0..=pass.sizes.complex / 2).map(turn_of))(k))
+            text.point(&self.table((0..=pass.sizes.complex / 2).map(twiddle_of))(k))
         };
-        let scale = turn.re.constant(if is_to_spectrum { 0.5 } else { 1.0 });
-        let [lower, upper] = mix_pair([text.point("HELD(0)"), text.point("point")], turn, scale);
+        let scale = twiddle.re.constant(if is_to_spectrum { 0.5 } else { 1.0 });
+        let [lower, upper] = mix_pair([text.point("HELD(0)"), text.point("point")], twiddle, scale);
         emit!(text, "HELD(0) = {lower};\nHELD(1) = {upper};");
     }
 
@@ -248,8 +253,8 @@ impl Generator<'_> {
         }
     }
 
-    /// Reads the points of a butterfly, and leaves its results held.
-    fn compute(&self, stage: Stage, then: bool, starts: bool, is_global: bool) {
+    /// Emits the loads and the arithmetic of a butterfly, whose results stay in `held`.
+    fn compute(&self, stage: Stage, convolves: bool, starts: bool, is_global: bool) {
         let (text, pass, Stage { radix, done }) = (self.text, self.pass, stage);
         let each_point = || {
             emit!(text, "UNROLL for (i32 leg = 0; leg < {radix}; leg++) {{");
@@ -278,11 +283,11 @@ impl Generator<'_> {
         }
         emit!(text, "HELD(leg) = point; }}");
         self.butterfly(radix);
-        if then {
+        if convolves {
             let (factors, padded) = (&pass.sizes.factors, pass.sizes.factors.iter().product());
             let mut filter = vec![Complex::ZERO; padded];
             for (k, value) in chirp_filter(pass.sizes.complex, padded).into_iter().enumerate() {
-                filter[scrambled(k, factors)] = value;
+                filter[digit_reversed(k, factors)] = value;
             }
             each_point();
             emit!(

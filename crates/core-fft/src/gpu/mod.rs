@@ -26,11 +26,11 @@ use crate::plan::Program;
 use crate::planner::{Capacity, Pass, Schedule};
 use crate::problem::Problem;
 
-/// The least that a GPU reads from memory at once.
+/// The smallest memory transaction of a GPU.
 const SECTOR_BYTES: usize = 32;
 
 pub(crate) fn capacity(limits: &DeviceLimits, precision: DType) -> Capacity {
-    let (contiguous, point_bytes) = (shape::most_points(limits, precision), 2 * precision.size());
+    let (contiguous, point_bytes) = (shape::max_points(limits, precision), 2 * precision.size());
     let strided = contiguous / (SECTOR_BYTES / point_bytes);
     Capacity { contiguous, strided, factor: strided, largest_prime: 13, takes_any_length: false }
 }

@@ -11,24 +11,26 @@ use crate::planner::{Coding, Core, Pass};
 
 /// About as many points as a thread keeps in registers.
 const THREAD_POINTS: usize = 16;
-/// A group of this size leaves room for several on each core.
+/// A work group with this many points leaves room for several groups on each multiprocessor.
 const PREFERRED_POINTS: usize = 2048;
 const PREFERRED_THREADS: usize = 256;
-/// What memory delivers best, and the width of all banks of shared memory.
+/// The size of a fully coalesced memory transaction, which is also the total width of the banks of
+/// shared memory.
 const LINE_BYTES: usize = 128;
-/// Fewer neighbouring points than this are not worth a transaction of their own.
+/// Runs of fewer adjacent points than this coalesce poorly, so they are staged through shared
+/// memory.
 const SHORTEST_RUN: usize = 8;
 const WARP: usize = 32;
 
 /// With more threads, each would have too few registers.
-fn most_threads(limits: &DeviceLimits, precision: DType) -> usize {
+fn max_threads(limits: &DeviceLimits, precision: DType) -> usize {
     let threads = limits.group_threads.min(limits.group_size[0]) as usize;
     threads.min(2048 / precision.size())
 }
 
-pub(super) fn most_points(limits: &DeviceLimits, precision: DType) -> usize {
+pub(super) fn max_points(limits: &DeviceLimits, precision: DType) -> usize {
     let shared = limits.shared_memory_bytes as usize / (2 * precision.size()) / WARP * WARP;
-    shared.min(THREAD_POINTS * most_threads(limits, precision))
+    shared.min(THREAD_POINTS * max_threads(limits, precision))
 }
 
 /// Butterflies of Stockham's method, after stages whose radices multiply to `done`.
@@ -40,19 +42,23 @@ pub(super) struct Stage {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Task {
-    /// Loads or stores each point, for a side that the butterflies' own order does not suit.
+    /// Copies each point between global and shared memory, for a side whose access pattern does not
+    /// suit the butterflies.
     Move,
-    /// The same for each pair of [`Coding::Paired`].
+    /// Loads or stores each pair of points of [`Coding::Paired`], and mixes it.
     Pair,
-    /// With `then`, Bluestein's filter and the first stage of the second transform follow at once.
-    Butterfly { stage: Stage, then: bool, starts: bool, ends: bool },
+    /// One stage of butterflies. With `convolves`, Bluestein's filter and the first stage of the
+    /// second transform follow in the same phase. `starts` and `ends` mark the first and the last
+    /// stage.
+    Butterfly { stage: Stage, convolves: bool, starts: bool, ends: bool },
 }
 
-/// The first phase reads the device's memory, the last writes it, and the rest is shared memory.
+/// One step of a work group. The first phase reads global memory and the last writes it. All other
+/// access is to shared memory.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Phase {
     pub(super) task: Task,
-    /// For each line.
+    /// The number of butterflies, pairs or points in each line.
     pub(super) items: usize,
     /// Whether neighbouring threads take neighbouring lines, rather than neighbouring items.
     pub(super) is_across: bool,
@@ -66,7 +72,8 @@ pub(super) struct Shape {
     pub(super) shared_bytes: usize,
     /// The distances in shared memory between lines, and between points.
     pub(super) tile_strides: [usize; 2],
-    /// The low bits of an index there are flipped by those this far up, to spread it over the banks.
+    /// To avoid bank conflicts, the low bits of an index in shared memory are XORed with the index
+    /// shifted right by this much.
     pub(super) swizzle: Option<u32>,
     radices: Dims<usize>,
     length: usize,
@@ -87,10 +94,10 @@ impl Shape {
         let wanted =
             (PREFERRED_POINTS.min(PREFERRED_THREADS * widest) / length).max(for_coalescing);
         let fitting = wanted
-            .min(most_points(limits, precision) / length)
+            .min(max_points(limits, precision) / length)
             .min(pass.lines().next_power_of_two());
         let lines = 1 << fitting.ilog2();
-        let (butterflies, most) = (lines * length / widest, most_threads(limits, precision));
+        let (butterflies, most) = (lines * length / widest, max_threads(limits, precision));
         let threads =
             butterflies.div_ceil(butterflies.div_ceil(most)).next_multiple_of(WARP).min(most);
         let shared_points =
@@ -121,10 +128,10 @@ impl Shape {
         (1 << shift.min(WARP.ilog2())) - 1
     }
 
-    /// The extra turns that the first threads take at the banks, over all phases.
+    /// The number of extra accesses that bank conflicts cost the first warp, over all phases.
     pub(super) fn bank_conflicts(&self, precision: DType) -> usize {
         let banks = LINE_BYTES / precision.size();
-        let turns = |phase: &Phase, point_of: &dyn Fn(usize) -> usize| {
+        let conflicts = |phase: &Phase, point_of: &dyn Fn(usize) -> usize| {
             let mut counts = [0; WARP];
             for work in 0..banks.min(self.lines * phase.items) {
                 let (line, item) = match phase.is_across {
@@ -140,14 +147,14 @@ impl Shape {
         let last = self.phases.len() - 1;
         let each = self.phases.iter().enumerate().map(|(number, phase)| {
             let written = |item: usize| match phase.task {
-                Task::Butterfly { stage, then: true, .. } => item * stage.radix,
+                Task::Butterfly { stage, convolves: true, .. } => item * stage.radix,
                 Task::Butterfly { stage: Stage { radix, done }, .. } => {
                     item / done * done * radix + item % done
                 }
                 _ => item,
             };
-            usize::from(number > 0) * turns(phase, &|item| item)
-                + usize::from(number < last) * turns(phase, &written)
+            usize::from(number > 0) * conflicts(phase, &|item| item)
+                + usize::from(number < last) * conflicts(phase, &written)
         });
         each.sum()
     }
@@ -168,13 +175,14 @@ fn phases(pass: &Pass, radices: &[usize], is_strided: [bool; 2]) -> Vec<Phase> {
     let mut stages = stages_of(&mut radices.iter().chain(radices.is_empty().then_some(&1)));
     let middle = (pass.core == Core::Convolve).then(|| stages.len() - 1);
     if middle.is_some() {
-        // In reverse, the second transform starts with the points that each thread holds already.
+        // With the radices in reverse, the second transform starts with the points that each thread
+        // already has in registers.
         stages.extend(&stages_of(&mut radices.iter().rev())[1..]);
     }
     let butterflies = stages.iter().enumerate().map(|(number, &stage)| {
         let task = Task::Butterfly {
             stage,
-            then: Some(number) == middle,
+            convolves: Some(number) == middle,
             starts: number == 0,
             ends: number + 1 == stages.len(),
         };

@@ -1,4 +1,4 @@
-//! Arithmetic that writes itself down as statements of the dialect.
+//! Symbolic arithmetic: each operation appends a statement to the source of a kernel.
 
 use std::cell::RefCell;
 use std::ops::{Add, Mul, Neg, Sub};
@@ -64,7 +64,8 @@ impl Text {
         Point { re: self.name(format!("{name}.re")), im: self.name(format!("{name}.im")) }
     }
 
-    /// GLSL and C share no way to write an `f64`, so one is a sum of three `f32`, which is exact.
+    /// A literal for `number`. GLSL and C share no syntax for an `f64` literal, so it is written as
+    /// the exact sum of three `f32` literals.
     pub(super) fn number(&self, number: f64) -> String {
         let mut rest = number;
         let mut next = || {
@@ -80,7 +81,7 @@ impl Text {
         }
     }
 
-    /// For what no literal can hold.
+    /// Writes a number by its bits, for values that `f32` literals cannot express.
     fn by_bits(&self, number: f64) -> String {
         match (self.precision, number.to_bits()) {
             (DType::F64, bits) => format!("double_from_halves({}u, {}u)", bits as u32, bits >> 32),

@@ -6,7 +6,7 @@ use crate::butterflies::RADICES;
 use crate::operand::Dims;
 use crate::transform::Kind;
 
-/// In the units of a factor's size, so that fewer passes always win.
+/// The cost of one more pass. It is far above any factor's size, so that fewer passes always win.
 const PASS_COST: usize = 1 << 20;
 
 impl Planner<'_> {
@@ -26,7 +26,7 @@ impl Planner<'_> {
         let is_padded = sizes.factors.iter().product::<usize>() != complex;
 
         if let [length] = sizes.factors[..] {
-            let to = self.resting_place(is_last);
+            let to = self.in_place_destination(is_last);
             let core = if is_padded { Core::Convolve } else { Core::Transform };
             return self.push(Pass {
                 core,
@@ -41,8 +41,9 @@ impl Planner<'_> {
             && self.passes.is_empty()
             && !self.problem.callbacks[0].is_empty()
         {
-            // The first pass loads each point twice, and a callback must see it once.
-            let to = self.resting_place(false);
+            // The first pass would load each point of a half spectrum twice, but a callback must
+            // run once for each. So a copy applies the callbacks first.
+            let to = self.in_place_destination(false);
             self.copy_to(to);
         }
         let (first, ends_here) = (self.passes.len(), is_last && codings[1] != Coding::Paired);
@@ -73,7 +74,8 @@ impl Planner<'_> {
             if length <= longest {
                 return (PASS_COST, Dims::from_elem(length, 1));
             }
-            // A factor that fills whole tiles of the others is worth some imbalance.
+            // A multiple of 16 gives the other passes full tiles, which is worth some imbalance
+            // between the factors.
             let cost =
                 |factor: usize| PASS_COST + factor * if factor.is_multiple_of(16) { 2 } else { 3 };
             cheapest(length, 2..=capacity.factor, cost).expect("each prime factor fits a pass")
@@ -97,20 +99,21 @@ impl Planner<'_> {
     }
 
     fn pairs(&mut self, axis: usize, sizes: &Sizes, codings: [Coding; 2], is_last: bool) {
-        let to = self.resting_place(is_last);
+        let to = self.in_place_destination(is_last);
         let mut pass = Pass { core: Core::Pairs, codings, ..self.pass(axis, 1, sizes, to) };
         pass.loops.push(Loop { size: sizes.complex / 2 + 1, axis, steps: [1; 2] });
         self.push(pass);
     }
 
-    /// One pass reorders the points and so cannot work in place; the others can. It comes first,
-    /// unless the data is in the work buffer already and can leave it by way of the last.
+    /// The four-step algorithm, for any number of factors. One pass reorders the points and so
+    /// cannot work in place; the others can. That pass comes first, unless the data is already in
+    /// the work buffer. Then it comes last, and moves the data to the output.
     fn four_step(&mut self, axis: usize, sizes: &Sizes, is_last: bool, is_half: bool) {
         let factors = &sizes.factors;
         let step_of = |at: usize| factors[..at].iter().product();
         if is_last
             && !is_half
-            && self.home().is_none()
+            && self.spectrum_operand().is_none()
             && matches!(self.current.store, Store::Work { .. })
         {
             for at in (1..factors.len()).rev() {
@@ -120,7 +123,8 @@ impl Planner<'_> {
         }
         let middle =
             if is_half { self.whole_lines(axis, sizes.complex) } else { self.other_place() };
-        let end = if is_last || is_half { self.resting_place(is_last) } else { middle.clone() };
+        let end =
+            if is_last || is_half { self.in_place_destination(is_last) } else { middle.clone() };
         self.reordering(axis, sizes, 0, middle.clone());
         for at in 1..factors.len() {
             let to = if at + 1 == factors.len() { &end } else { &middle };
@@ -128,11 +132,12 @@ impl Planner<'_> {
         }
     }
 
-    /// The spectrum that is multiplied is never put in order, so every pass works in place.
+    /// Bluestein's algorithm in several passes. The spectrum is multiplied by the filter in
+    /// digit-reversed order, so every pass works in place.
     fn bluestein(&mut self, axis: usize, sizes: &Sizes, is_last: bool) {
         let (factors, last) = (&sizes.factors, sizes.factors.len() - 1);
         let (end, padded) =
-            (self.resting_place(is_last), self.whole_lines(axis, factors.iter().product()));
+            (self.in_place_destination(is_last), self.whole_lines(axis, factors.iter().product()));
         let shape_of = |at: usize| [factors[at], factors[at + 1..].iter().product()];
         for at in 0..=last {
             self.in_place(axis, sizes, shape_of(at), 1, padded.clone());
@@ -157,7 +162,8 @@ impl Planner<'_> {
         self.work(&shape)
     }
 
-    /// Lines of `length` points that are `step` apart on both sides.
+    /// Adds a pass over lines of `length` points that are `step` apart in both its input and its
+    /// output.
     fn in_place(
         &mut self,
         axis: usize,
@@ -174,8 +180,8 @@ impl Planner<'_> {
         self.push(pass);
     }
 
-    /// Lines of the first factor, between the natural order, on side `natural`, and the one in which
-    /// the digits of a position are reversed.
+    /// Adds the pass of the first factor, which converts between natural order, on side `natural`,
+    /// and digit-reversed order on the other side.
     fn reordering(&mut self, axis: usize, sizes: &Sizes, natural: usize, to: Place) {
         let factors = &sizes.factors;
         let steps = |at: usize| {

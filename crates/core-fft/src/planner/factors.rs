@@ -1,10 +1,10 @@
-//! Cutting a length into factors.
+//! Factorising a length.
 
 use std::collections::HashMap;
 
 use crate::operand::Dims;
 
-/// The factors of `length`, from `candidates`, whose costs have the least sum; and that sum.
+/// The factorisation of `length` into `candidates` that has the least total cost, after that cost.
 pub(crate) fn cheapest(
     length: usize,
     candidates: impl IntoIterator<Item = usize>,
@@ -39,7 +39,8 @@ pub(crate) fn is_smooth(mut length: usize, largest_prime: usize) -> bool {
     length == 1
 }
 
-/// The lengths from `least` up to the next power of two whose prime factors are at most 7, rising.
+/// The lengths whose prime factors are at most 7, from `least` up to the next power of two, in
+/// ascending order.
 pub(crate) fn smooth_lengths(least: usize) -> Vec<usize> {
     let mut lengths = vec![1_usize];
     let most = least.checked_next_power_of_two().unwrap_or(least);
@@ -54,7 +55,8 @@ pub(crate) fn smooth_lengths(least: usize) -> Vec<usize> {
     lengths
 }
 
-/// The least length from `least` on whose prime factors are at most 7. Such lengths are the fastest.
+/// The smallest length that is at least `least` and has no prime factor above 7. Such lengths are
+/// the fastest.
 pub fn next_fast_len(least: usize) -> usize {
     smooth_lengths(least).first().copied().unwrap_or(least)
 }

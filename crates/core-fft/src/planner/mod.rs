@@ -14,20 +14,21 @@ use crate::operand::{Dims, Pattern, Storage};
 use crate::problem::{Problem, complex_of};
 use crate::transform::Kind;
 
-/// Keeps each region of the work buffer on lines of the cache.
+/// Aligns each region of the work buffer to a cache line.
 const REGION_ALIGNMENT: usize = 64;
 
 /// What one pass can do on a device.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Capacity {
-    /// The longest line whose points are closer than the lines are.
+    /// The longest line whose points are closer together in memory than neighbouring lines are.
     pub(crate) contiguous: usize,
-    /// The longest line of any other kind, several of which must be taken together.
+    /// The longest strided line. Several of these are processed together, for contiguous access.
     pub(crate) strided: usize,
     /// The longest line when a transform is cut into several passes.
     pub(crate) factor: usize,
     pub(crate) largest_prime: usize,
-    /// Whether a transform that cannot be cut into such lines can be done in one pass all the same.
+    /// Whether the device can do any length in one pass, as a fallback for lengths that cannot be
+    /// factorised within these limits.
     pub(crate) takes_any_length: bool,
 }
 
@@ -62,7 +63,8 @@ pub(crate) fn schedule(problem: &Problem, capacity: &Capacity) -> Result<Schedul
         work_bytes: 0,
     };
 
-    // Neighbouring axes follow each other, so that a processor can keep a slab in its cache.
+    // Axes are transformed in order of stride, so that a CPU can keep a slab in its cache between
+    // passes.
     let mut axes = problem.axes.clone();
     axes.retain(|axis| problem.signal[*axis] > 1 && Some(*axis) != problem.real_axis());
     axes.sort_by_key(|&axis| planner.complex_operand().strides[axis].unsigned_abs());
@@ -104,7 +106,7 @@ impl Planner<'_> {
     }
 
     /// The operand that can hold the spectrum between passes, if either can.
-    fn home(&self) -> Option<Place> {
+    fn spectrum_operand(&self) -> Option<Place> {
         let (pattern, is_input) = (self.complex_operand(), self.problem.kind == Kind::ToReal);
         let holds = pattern.storage != Storage::Real && pattern.scalar == self.problem.precision();
         let store = if is_input { Store::Input } else { Store::Output };
@@ -117,19 +119,23 @@ impl Planner<'_> {
         a == b || self.problem.is_in_place && is_operand(a) && is_operand(b)
     }
 
-    /// Where a pass that can work in place leaves the data.
-    fn resting_place(&mut self, is_last: bool) -> Place {
+    /// The destination of a pass that can work in place.
+    fn in_place_destination(&mut self, is_last: bool) -> Place {
         match self.current.store {
             _ if is_last => self.output(),
-            Store::Input => self.home().unwrap_or_else(|| self.work(&self.problem.spectrum())),
+            Store::Input => {
+                self.spectrum_operand().unwrap_or_else(|| self.work(&self.problem.spectrum()))
+            }
             _ => self.current.clone(),
         }
     }
 
     /// A place for the spectrum that shares no memory with the current one.
     fn other_place(&mut self) -> Place {
-        let home = self.home().filter(|home| !self.shares_memory(home.store, self.current.store));
-        home.unwrap_or_else(|| self.work(&self.problem.spectrum()))
+        let spectrum_operand = self.spectrum_operand().filter(|spectrum_operand| {
+            !self.shares_memory(spectrum_operand.store, self.current.store)
+        });
+        spectrum_operand.unwrap_or_else(|| self.work(&self.problem.spectrum()))
     }
 
     /// A dense region of the work buffer, other than the current one, in the operand's dim order.
@@ -156,7 +162,8 @@ impl Planner<'_> {
         Place { store: Store::Work { start }, pattern }
     }
 
-    /// A pass from the current place, over every line of the other axes, with nothing special.
+    /// A plain complex pass along `axis`, from the current place to `to`. Callers override its
+    /// fields.
     fn pass(&self, axis: usize, length: usize, sizes: &Sizes, to: Place) -> Pass {
         let spectrum = self.problem.spectrum().into_iter().enumerate();
         let others = spectrum.filter(|&(other, _)| other != axis);

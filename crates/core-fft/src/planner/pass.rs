@@ -1,6 +1,8 @@
 //! One pass over memory: short transforms of many lines.
 //!
-//! Every pass is a forward transform. An inverse conjugates as the first loads and the last stores.
+//! A *line* is the sequence of complex *points* that one short transform takes. Every pass is a
+//! forward transform. An inverse conjugates the data as the first pass loads it, and as the last
+//! pass stores it.
 
 use std::fmt;
 
@@ -14,21 +16,23 @@ use crate::problem::Problem;
 #[derive(Clone, Debug)]
 pub(crate) struct Pass {
     pub(crate) axis: usize,
-    /// The points of each line.
+    /// The number of points in each line.
     pub(crate) length: usize,
     pub(crate) steps: [usize; 2],
-    /// They count the lines, the fastest first.
+    /// The nested loops that enumerate the lines, innermost first.
     pub(crate) loops: Dims<Loop>,
-    /// The axis of the slowest loop, unless that is a part of `axis`.
+    /// The axis of the outermost loop, unless that loop is along `axis` itself.
     pub(crate) outermost: Option<usize>,
     pub(crate) core: Core,
     pub(crate) places: [Place; 2],
     pub(crate) codings: [Coding; 2],
-    /// Whether the side has Bluestein's factor, and no point from `sizes.complex` on.
+    /// Whether each side is multiplied by Bluestein's chirp. Positions from `sizes.complex` on are
+    /// then padding, and are not in memory.
     pub(crate) chirps: [bool; 2],
-    /// The side on which point `e` is turned by the root `e * (position % step)` of `length * step`.
+    /// The side, if any, on which point `e` is multiplied by the twiddle factor `root(e * (position
+    /// % step), length * step)`.
     pub(crate) twiddle: Option<usize>,
-    /// Whether the side is the first or the last of the plan, where the callbacks are.
+    /// Whether each side is the input or the output of the whole plan, where callbacks apply.
     pub(crate) is_end: [bool; 2],
     pub(crate) sizes: Sizes,
 }
@@ -37,7 +41,7 @@ pub(crate) struct Pass {
 #[derive(Clone, Debug)]
 pub(crate) struct Sizes {
     pub(crate) signal: usize,
-    /// Half of that, if reals are packed in pairs.
+    /// The length of the complex transform: `signal`, or half of it if reals are packed in pairs.
     pub(crate) complex: usize,
     /// The lengths of its passes. For Bluestein's method their product is the padded length.
     pub(crate) factors: Dims<usize>,
@@ -56,7 +60,7 @@ pub(crate) enum Core {
     Transform,
     /// A transform, the conjugate of a product with Bluestein's filter, and another transform.
     Convolve,
-    /// Only what [`Coding::Paired`] does, for position `k` and its partner.
+    /// No transform, only the mixing step of [`Coding::Paired`], for positions `k` and `half - k`.
     Pairs,
 }
 
@@ -64,13 +68,14 @@ pub(crate) enum Core {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Coding {
     Complex,
-    /// With no imaginary part.
+    /// Each point is a real, whose imaginary part is zero.
     Real,
-    /// As two neighbouring reals each.
+    /// Each point is two consecutive reals, as its real and imaginary parts.
     Packed,
-    /// Only the first half; the rest are their conjugates.
+    /// Only the first half of a Hermitian sequence is stored. The other points are its conjugates.
     Half,
-    /// As the half spectrum of the reals that are packed on the other end.
+    /// The half spectrum of a real signal whose other side is [`Packed`](Self::Packed). Points `k`
+    /// and `half - k` are mixed as they are loaded or stored.
     Paired,
 }
 
@@ -102,17 +107,17 @@ impl Pass {
         self.places[side].pattern.strides[axis] * step as isize * if is_packed { 2 } else { 1 }
     }
 
-    /// The elements from one point of a line to the next.
+    /// The stride in elements between the points of a line.
     pub(crate) fn point_stride(&self, side: usize) -> isize {
         self.stride_of(self.axis, self.steps[side], side)
     }
 
-    /// The elements from one turn of a loop to the next.
+    /// The stride in elements between the iterations of a loop.
     pub(crate) fn loop_stride(&self, each: &Loop, side: usize) -> isize {
         self.stride_of(each.axis, each.steps[side], side)
     }
 
-    /// Whether memory is closer between lines than within one.
+    /// Whether neighbouring lines are closer in memory than neighbouring points of a line.
     pub(crate) fn is_strided(&self, side: usize) -> bool {
         let within = self.point_stride(side).unsigned_abs();
         let is_closer = |each| (1..within).contains(&self.loop_stride(each, side).unsigned_abs());
@@ -129,7 +134,8 @@ impl Pass {
         index
     }
 
-    /// What the real and the imaginary part of a point are multiplied by, inside the callbacks.
+    /// The factors of a point's real and imaginary parts: the scale, and the conjugation of an
+    /// inverse. They apply after the load callbacks, and before the store callbacks.
     pub(crate) fn factors(&self, problem: &Problem, side: usize) -> [f64; 2] {
         if !self.is_end[side] {
             return [1.0; 2];
@@ -139,7 +145,8 @@ impl Pass {
         [scale, if problem.is_inverse && !is_real { -scale } else { scale }]
     }
 
-    /// Puts the loops in the order of memory, and if `may_merge`, joins those that continue each other.
+    /// Sorts the loops by stride. If `may_merge`, it also merges loops that are contiguous with
+    /// each other.
     pub(crate) fn arrange_loops(&mut self, may_merge: bool) {
         let side = usize::from(!self.is_strided(0) || self.length == 1);
         let mut loops = self.loops.clone();

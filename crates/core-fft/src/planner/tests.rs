@@ -4,7 +4,7 @@ use core_types::DeviceLimits;
 use super::*;
 use crate::{cpu, gpu};
 
-/// Contiguous operands, which need no memory.
+/// A problem with contiguous operands. No memory is allocated for them.
 fn problem(kind: Kind, signal: &[usize], axes: &[usize], is_in_place: bool) -> Problem {
     let dense = |dtype, shape: &[usize]| {
         Pattern::new(dtype, shape, Layout::contiguous(shape).unwrap().strides())

@@ -1,4 +1,4 @@
-//! Convolution and correlation by way of the spectrum.
+//! Convolution and correlation by FFT.
 
 use core_types::internal::resolve_axes;
 
@@ -10,12 +10,12 @@ use crate::{Callback, Error, Execution, Result, Tensor, Transform, next_fast_len
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ConvolutionMode {
-    /// Wherever the two overlap at all.
+    /// Every position at which the two operands overlap.
     #[default]
     Full,
-    /// The middle of that, in the size of the first.
+    /// The central part of the full result, with the size of the first operand.
     Same,
-    /// Wherever the smaller lies wholly within the larger.
+    /// Only the positions at which the smaller operand lies wholly within the larger.
     Valid,
 }
 

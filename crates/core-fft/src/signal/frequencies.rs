@@ -17,7 +17,7 @@ pub fn fftfreq(length: usize, spacing: f64, dtype: DType, queue: &Queue) -> Resu
     })
 }
 
-/// The same for the half spectrum of reals.
+/// As [`fftfreq`], for the non-negative frequencies that [`rfft`](crate::rfft) gives.
 ///
 /// # Errors
 /// Those of [`fftfreq`].

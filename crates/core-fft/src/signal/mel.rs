@@ -1,4 +1,4 @@
-//! The features that models of sound take: mel spectrograms, their decibels, and MFCCs.
+//! Features for audio models: mel spectrograms, log-mel spectrograms and MFCCs.
 
 use std::f64::consts::LN_10;
 
@@ -10,9 +10,9 @@ use super::trigonometric::{DctType, dct};
 use crate::problem::precision_of;
 use crate::{Callback, Error, Norm, Result, Tensor};
 
-/// A lower power counts as this, so that silence has a logarithm.
-const LEAST_POWER: f64 = 1e-10;
-/// Whisper and torchaudio's MFCCs both raise what is further below the loudest band than this.
+/// Powers are clamped to at least this, so that silence has a finite logarithm.
+const MIN_POWER: f64 = 1e-10;
+/// Whisper's features and torchaudio's MFCCs both clamp values to this range below the loudest.
 const USUAL_RANGE_DECIBELS: f64 = 80.0;
 
 /// The power of each frame of a signal in each band of some [`MelFilters`].
@@ -78,9 +78,9 @@ impl MelSpectrogram {
     }
 }
 
-/// It overwrites `values`, which are powers of `[…, bands, frames]`.
+/// Converts powers of shape `[…, bands, frames]` to decibels, in place.
 fn in_decibels(values: Tensor, range: Option<f64>) -> Result<Tensor> {
-    values.maximum_into(LEAST_POWER, &values)?;
+    values.maximum_into(MIN_POWER, &values)?;
     values.log_into(&values)?;
     values.mul_into(10.0 / LN_10, &values)?;
     if let Some(range) = range.filter(|range| range.is_finite() && !values.layout().is_empty()) {
@@ -92,8 +92,9 @@ fn in_decibels(values: Tensor, range: Option<f64>) -> Result<Tensor> {
 
 /// The input of OpenAI's Whisper models, from `[…, samples]` at 16 kHz to `[…, windows, bands, 3000]`.
 ///
-/// The models take 30 seconds at a time. So the sound is cut into windows of that length, and the last is
-/// filled with silence. `bands` is 128 for `large-v3` and its kin, and 80 for the others.
+/// The models take 30 seconds at a time. So the sound is cut into windows of that length, and the
+/// last is filled with silence. `bands` is 128 for `large-v3` and models derived from it, and 80
+/// for the others.
 ///
 /// # Errors
 /// If the signal is not real or has no axes, there are no bands, or memory runs out.

@@ -1,4 +1,4 @@
-//! Triangular filters that are evenly spaced in pitch.
+//! Triangular filters that are evenly spaced on the mel scale.
 
 use super::real_table;
 use crate::problem::precision_of;
@@ -10,7 +10,7 @@ const KNEE_MELS: f64 = 15.0;
 /// Above the knee, 27 mels multiply the frequency by 6.4.
 const STEP: (f64, f64) = (27.0, 6.4);
 
-/// A way to turn frequency into pitch.
+/// A formula that converts hertz to mels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MelScale {
@@ -106,7 +106,8 @@ impl MelFilters {
         let corner = |number: usize| {
             scale.hertz(first + (last - first) * number as f64 / (bands + 1) as f64)
         };
-        // The table asks for its weights in order, so each filter's corners are found once.
+        // The weights are computed in order, so each filter's corner frequencies are cached while
+        // its row is filled.
         let corners = std::cell::Cell::new((usize::MAX, [0.0; 3]));
         let weight = |at: usize| {
             let (band, hertz) = (at / bins, (at % bins) as f64 * sample_rate / length as f64);

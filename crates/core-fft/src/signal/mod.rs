@@ -1,4 +1,4 @@
-//! What is built on top of the transforms.
+//! Signal processing that is built on the transforms.
 
 pub(crate) mod convolve;
 pub(crate) mod frequencies;
@@ -28,7 +28,7 @@ fn table(
     value: impl Fn(usize) -> Complex<f64>,
 ) -> Result<Tensor> {
     crate::problem::check_length("a table", len)?;
-    // It is a constant of any graph that is being recorded.
+    // The table is a constant, so a graph that is being recorded must not replay its upload.
     core_types::internal::unrecorded(|| {
         let wide = Tensor::empty(&[len], DType::ComplexF64, &Queue::cpu())?;
         let mut bytes = wide.buffer().write()?;

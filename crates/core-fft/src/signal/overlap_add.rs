@@ -11,7 +11,7 @@ use crate::arithmetic::Real;
 use crate::{DType, Error, Queue, Result, Tensor};
 
 /// As in `torch.istft`.
-const LEAST_WEIGHT: f64 = 1e-11;
+const MIN_WEIGHT: f64 = 1e-11;
 const TASK_SAMPLES: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
@@ -59,13 +59,14 @@ impl KernelSpec for OverlapAddKernel {
 }
 
 impl OverlapAdd {
-    /// The frames that hold a sample.
+    /// The frames that contain a sample.
     fn holding(&self, sample: usize) -> Range<usize> {
         (sample + 1).saturating_sub(self.length).div_ceil(self.hop)
             ..self.frames.min(sample / self.hop + 1)
     }
 
-    /// The weights repeat with the hop, so only the two ends need a look.
+    /// Checks that the overlapping windows give every sample some weight. The weights are periodic
+    /// in the hop away from the ends, so only the samples near the two ends are checked.
     pub(super) fn check_weights(&self, window: &Tensor) -> Result<()> {
         let window = unrecorded(|| window.to(&Queue::cpu())?.cast(DType::F64)?.to_vec::<f64>())?;
         let end = (self.hop * (self.frames - 1) + self.length).min(self.skipped + self.samples);
@@ -75,7 +76,7 @@ impl OverlapAdd {
         let weight = |sample| {
             self.holding(sample).map(|frame| window[sample - frame * self.hop].powi(2)).sum::<f64>()
         };
-        ends.find(|&sample| weight(sample) < LEAST_WEIGHT).map_or(Ok(()), |sample| {
+        ends.find(|&sample| weight(sample) < MIN_WEIGHT).map_or(Ok(()), |sample| {
             let (sample, hop) = (sample - self.skipped, self.hop);
             Err(Error::invalid(
                 "istft",

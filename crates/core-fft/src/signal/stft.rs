@@ -57,12 +57,13 @@ impl Stft {
         }
     }
 
-    /// Sets the samples from one frame to the next.
+    /// Sets the number of samples from the start of one frame to the next.
     pub fn hop(self, hop: usize) -> Self {
         Self { hop, ..self }
     }
 
-    /// Multiplies each frame by a real tensor of one axis. A shorter one lies in the frame's middle.
+    /// Multiplies each frame by a real tensor of one axis. A window that is shorter than a frame is
+    /// centred, and padded with zeros.
     pub fn window(self, window: &Tensor) -> Self {
         Self { window: Some(window.clone()), ..self }
     }
@@ -118,7 +119,8 @@ impl Stft {
         transform.apply_with(&framed, &Execution::new().load_data(&[&window]))?.transpose(-2, -1)
     }
 
-    /// The signal whose spectra are nearest to these, in `samples` or as many as the frames cover.
+    /// The least-squares inverse of [`forward`](Self::forward). It has `samples` samples, or by
+    /// default as many as the frames cover.
     ///
     /// # Errors
     /// If the shape is not that of [`forward`](Self::forward), or the windows leave a sample that is
@@ -176,7 +178,7 @@ impl Stft {
         if self.is_centred { self.length / 2 } else { 0 }
     }
 
-    /// Contiguous, as long as a frame, and in the precision of `operand`.
+    /// The window as a contiguous tensor that is as long as a frame, in the precision of `operand`.
     fn whole_window(&self, operation: &'static str, operand: &Tensor) -> Result<Tensor> {
         let (precision, &Self { length, hop, .. }) =
             (precision_of(operation, operand.dtype())?, self);

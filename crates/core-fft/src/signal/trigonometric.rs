@@ -1,8 +1,8 @@
 //! Cosine and sine transforms, as SciPy defines them.
 //!
-//! Each is one real transform of twice the length, with the padding and the turn of each point fused
-//! into it. A sine transform is a cosine transform with one side reversed, and alternate signs on the
-//! other.
+//! Each is one real transform of twice the length, with the zero padding and the twiddle factors
+//! fused into it. A sine transform is a cosine transform with one side reversed, and alternate
+//! signs on the other.
 
 #![allow(clippy::missing_errors_doc, reason = "they are those of `Transform::rfft`")]
 
@@ -73,9 +73,9 @@ impl Trigonometric {
         };
         let scale =
             self.norm.factor(self.is_inverse, 2.0 * length as f64) * if is_two { 2.0 } else { 1.0 };
-        let turn = |k| root(k, 4 * length.max(1)) * if k == 0 { first * scale } else { scale };
-        let turns = table(length + usize::from(is_two), complex_of(precision), queue, turn)?;
-        let turns = [&(at + 1..rank).try_fold(turns, |turns, _| turns.unsqueeze(-1))?];
+        let twiddle = |k| root(k, 4 * length.max(1)) * if k == 0 { first * scale } else { scale };
+        let twiddles = table(length + usize::from(is_two), complex_of(precision), queue, twiddle)?;
+        let twiddles = [&(at + 1..rank).try_fold(twiddles, |twiddles, _| twiddles.unsqueeze(-1))?];
         let signs =
             |len| self.is_sine.then(|| real_table(len, precision, queue, |n| [1.0, -1.0][n % 2]));
         let signs = signs(if is_two { length } else { 2 * length }).transpose()?;
@@ -87,7 +87,7 @@ impl Trigonometric {
         let base = if is_two { Transform::rfft(&[axis]) } else { Transform::hfft(&[axis]) };
         let (base, multiply) = (
             Transform { name: self.name, ..base }.length(2 * length),
-            Callback::multiply(turns[0].dtype()),
+            Callback::multiply(twiddles[0].dtype()),
         );
         let result = if is_two {
             let transform = alternate
@@ -96,13 +96,13 @@ impl Trigonometric {
                 .store(multiply)
                 .store(Callback::real_part());
             let whole = transform
-                .apply_with(input, &Execution::new().load_data(&signs).store_data(&turns))?;
+                .apply_with(input, &Execution::new().load_data(&signs).store_data(&twiddles))?;
             reversed(&whole.slice(axis, ..length, 1)?)?
         } else {
             let transform = alternate.into_iter().fold(base.load(multiply), Transform::store);
             let whole = transform.apply_with(
                 &reversed(input)?,
-                &Execution::new().load_data(&turns).store_data(&signs),
+                &Execution::new().load_data(&twiddles).store_data(&signs),
             )?;
             whole.slice(axis, ..length, 1)?
         };

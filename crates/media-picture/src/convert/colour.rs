@@ -29,7 +29,7 @@ impl Channel {
         self.weights[1..] == [0.0; 2]
     }
 
-    /// The value that stands for a level from 0 to 255.
+    /// The output value for a level from 0 to 255, after scaling and normalisation.
     pub(super) fn of_level(&self, level: u8) -> f32 {
         f32::from(level) * self.scale + self.bias
     }
@@ -56,7 +56,8 @@ impl Colours {
 
     pub(super) fn of(source: &PictureFormat) -> Self {
         const FIRST: [f64; 3] = [1.0, 0.0, 0.0];
-        // For each kind of sample: the one that means zero, and the distance that means one.
+        // For luma and for chroma: the code value of zero, and the range of code values that spans
+        // one.
         let unit = f64::from(1 << (source.depth - 8));
         let highest = f64::from((1 << source.depth) - 1);
         let (luma, chroma) = if source.full_range {
@@ -82,7 +83,7 @@ impl Colours {
         }
     }
 
-    /// One for each channel of `format`.
+    /// The formula of each channel of `format`.
     pub(super) fn channels(&self, format: &FrameFormat) -> Vec<Channel> {
         let rows: &[usize] = match format.channels {
             Channels::Rgb => &[0, 1, 2],

@@ -6,8 +6,8 @@ use super::geometry::Axis;
 use crate::Interpolation;
 use crate::picture::PictureFormat;
 
-/// For each output, a window of `taps` neighbouring samples that lies within the plane. Along
-/// x, the windows' starts never fall.
+/// For each output, a window of `taps` neighbouring samples that lies within the plane. Along x,
+/// the windows' starts never decrease.
 #[derive(Debug)]
 pub(super) struct Filter {
     taps: usize,
@@ -28,7 +28,8 @@ pub(super) struct PlaneAxis<'a> {
 }
 
 impl PlaneAxis<'_> {
-    /// The sample that holds a visible pixel, which is counted in the order of display.
+    /// The index in the plane of the sample for a visible pixel. Pixels are counted in display
+    /// order.
     fn sample(&self, pixel: usize) -> usize {
         let Range { start, end } = self.visible;
         let stored = if self.is_reversed { end - 1 - pixel } else { start + pixel };
@@ -48,14 +49,15 @@ impl PlaneAxis<'_> {
 }
 
 impl Filter {
-    /// Resizes `stored` as `axis` says, with centres at halves. If it is reversed, so are the
-    /// outputs.
+    /// The filter that resizes `stored` as `axis` says, with pixel centres at half-integers. If the
+    /// stored axis is reversed, so is the order of the outputs.
     ///
     /// A sample of a subsampled plane stands for several pixels, and gets the weights of them all.
     /// That is the same as replicating it first.
     pub(super) fn new(kind: Interpolation, axis: &Axis, stored: &PlaneAxis<'_>) -> Self {
         let (source, reversed) = (stored.visible.len(), stored.is_reversed);
-        // The picture's size may have changed since the first.
+        // The window is scaled, since this picture's size may differ from that of the video's first
+        // picture.
         let [low, high] = [axis.window.start, axis.window.end]
             .map(|edge| edge as f64 * source as f64 / axis.full as f64);
         let within = |pixel: f64| pixel.clamp(low.floor(), high.ceil() - 1.0) as usize;
@@ -66,7 +68,7 @@ impl Filter {
             let upright = axis.kept.start + if reversed { count - 1 - output } else { output };
             low + (upright as f64 + 0.5) * (high - low) / axis.scaled as f64
         };
-        // The upright pixels that are nearer than the radius, or the nearest at an edge.
+        // The first and the last upright pixel within the filter's radius, clamped to the window.
         let pixels = |output: usize| match (kind, centre(output)) {
             (Interpolation::Nearest, centre) => [within(centre.floor()); 2],
             (_, centre) => {
@@ -119,7 +121,7 @@ impl Filter {
     }
 }
 
-/// At a distance within the filter's radius. The cubic is Keys's, with a = -1/2.
+/// The filter's weight at a distance within its radius. The cubic is the Keys kernel with a = -1/2.
 fn weight(kind: Interpolation, distance: f64) -> f64 {
     match kind {
         Interpolation::Nearest => 1.0,

@@ -14,12 +14,12 @@ const SAME_PROPORTIONS: f64 = 0.01;
 pub struct Upright {
     /// The width and the height.
     pub size: [usize; 2],
-    /// The proportions of a pixel, as a width and a height.
+    /// The pixel aspect ratio, as a width and a height.
     pub pixel_aspect: [u32; 2],
 }
 
 impl Upright {
-    /// The displayed width and height, in some unit, of this many pixels along each axis.
+    /// The displayed width and height, in arbitrary units, of this many pixels along each axis.
     fn extent(self, pixels: [f64; 2]) -> [f64; 2] {
         [0, 1].map(|axis| pixels[axis] * f64::from(self.pixel_aspect[axis]))
     }
@@ -35,18 +35,18 @@ impl Upright {
     }
 }
 
-/// What happens along x or y, in this order.
+/// The crop, resize, second crop and padding along x or y, in the order in which they apply.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Axis {
-    /// The picture's pixels.
+    /// The size of the picture.
     pub(super) full: usize,
-    /// Those that the first crop keeps.
+    /// The pixels that the first crop keeps.
     pub(super) window: Range<usize>,
-    /// How many they are resized to.
+    /// The size after resizing.
     pub(super) scaled: usize,
-    /// Those of them that the second crop keeps.
+    /// The resized pixels that the second crop keeps.
     pub(super) kept: Range<usize>,
-    /// The frame's pixels, with any bars.
+    /// The size of the frame, including any letterbox bars.
     pub(crate) total: usize,
 }
 
@@ -63,8 +63,8 @@ impl Axis {
     }
 }
 
-/// For a video's first picture, which sets the size of the frames; that is the same for each `clip`.
-/// The error is why the format does not fit it.
+/// The geometry for a video's first picture. That picture sets the size of the frames, which is the
+/// same for every `clip`. The error says why the format does not fit the picture.
 pub(crate) fn axes(format: &FrameFormat, first: Upright, clip: usize) -> Result<[Axis; 2], String> {
     let size = first.size;
     let mut window = cropped(format.crops[0], size)?;

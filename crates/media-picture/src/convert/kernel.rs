@@ -1,4 +1,5 @@
-//! The fused pass on a GPU. The planes go up as they are, which is half the bytes of RGB.
+//! The fused pass on a GPU. The planes are uploaded unconverted, which for 4:2:0 is half the bytes
+//! of RGB.
 
 use core_tensor::{DType, Error, Queue, Result, Tensor};
 use core_types::internal::{Input, KernelParameter, KernelSpec, Output, needs_wide_indices};
@@ -64,7 +65,7 @@ impl KernelSpec for ConvertPicture {
     }
 }
 
-/// Lays the recipe out as the kernel's text describes.
+/// Uploads the recipe in the layout that `convert_picture.c` describes.
 pub(super) fn upload_tables(recipe: &Recipe, queue: &Queue) -> Result<Buffer> {
     check_loop_limit(recipe, queue)?;
     let (geometry, filters) = match &recipe.sampling {
@@ -91,7 +92,8 @@ pub(super) fn upload_tables(recipe: &Recipe, queue: &Queue) -> Result<Buffer> {
     Ok(tables)
 }
 
-/// Refuses a reduction so strong that the driver would cut the kernel's loops short.
+/// Refuses to downscale by so much that the kernel would exceed the driver's limit on loop
+/// iterations.
 fn check_loop_limit(recipe: &Recipe, queue: &Queue) -> Result<()> {
     let (Some(limit), Sampling::Filtered(filters)) =
         (queue.device().limits().loop_iterations, &recipe.sampling)
@@ -102,7 +104,8 @@ fn check_loop_limit(recipe: &Recipe, queue: &Queue) -> Result<()> {
         let [columns, rows] = &filters[plane.min(1)];
         let span = (columns.taps() * GROUP_SIZE).min(recipe.source.plane_size(plane)[0]);
         let chunks = span.div_ceil(GROUP_SIZE * COLUMNS_PER_THREAD);
-        // As if nothing were unrolled, and a thread had to sit out its neighbours' windows.
+        // The worst case: no loop is unrolled, and each thread also steps through its neighbours'
+        // windows.
         chunks * (rows.taps() + 3) * (COLUMNS_PER_THREAD + 2) + span
     };
     if (0..recipe.planes).map(iterations).sum::<usize>() < limit as usize {

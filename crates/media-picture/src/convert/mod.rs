@@ -1,5 +1,5 @@
 //! The fused pass from a decoder's planes to a tensor: crop, resize, colour, normalisation, dtype
-//! and layout. Turning and flipping are views of the destination.
+//! and layout. Rotation and flips are done by writing through a strided view of the destination.
 //!
 //! The planes are resized first, so that colour is converted at the output's size. That equals
 //! resizing the RGB picture, except where its colours would have been clipped.
@@ -42,12 +42,14 @@ pub struct Converter {
     first: Upright,
     /// How many consecutive frames have the same crop and flips.
     clip_frames: usize,
-    /// The displayed x and y of the first picture, whose bars are painted in all frames at once.
+    /// The geometry of the first picture along the displayed x and y. Its letterbox bars are
+    /// painted in all frames at once.
     axes: [Axis; 2],
-    /// Whether a picture or a clip has needed other bars. From then on each frame gets its own,
-    /// because a frame may be written more than once.
+    /// Whether any picture or clip has needed different bars. From then on the bars are painted
+    /// each time that a frame is written, because a frame may be written more than once.
     have_bars_moved: AtomicBool,
-    /// By the clip's number, for the last picture's format, which rarely changes.
+    /// A cache indexed by clip number. Each entry is for the last picture format seen, which rarely
+    /// changes.
     prepared: [Mutex<Option<Arc<Prepared>>>; PREPARED_CLIPS],
 }
 
@@ -67,9 +69,9 @@ struct Recipe {
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "there is one for a whole request")]
 enum Sampling {
-    /// The pixels as they are, from this corner.
+    /// No resizing: pixels are copied, starting at this top left corner.
     From([usize; 2]),
-    /// For luma and for chroma, along x and y.
+    /// The resize filters for luma and for chroma, each along x and y.
     Filtered([[Filter; 2]; 2]),
 }
 
@@ -79,7 +81,7 @@ struct Prepared {
     recipe: Recipe,
     /// The recipe in a GPU's memory.
     tables: Option<Buffer>,
-    /// The part of the frames that is not bars, with its axes as pictures store them.
+    /// The view of the frames between the bars, with its axes in the pictures' stored orientation.
     inner: Tensor,
     bars: Vec<Tensor>,
 }
@@ -118,7 +120,8 @@ impl Converter {
         let shape = [count, format.channel_count(), axes[1].total, axes[0].total];
         check_destination("frames", &frames, &shape, format.dtype, frames.device())?;
         if frames.buffer().is_host_visible() {
-            // Other threads would wait for such a guard while this one waits for them.
+            // Fails now if this thread holds a host guard on the frames. Worker threads would wait
+            // for that guard while this thread waits for them, which is a deadlock.
             frames.trimmed()?.buffer().write()?;
         }
         let clip_frames = clip_frames.filter(|_| format.varies_by_clip());
@@ -238,8 +241,9 @@ impl Converter {
             Sampling::Filtered([0, 1].map(|plane| [0, 1].map(|along| filter(plane, along))))
         };
         let sampling = match [0, 1].map(unscaled_start) {
-            // The kernel that copies finds a row of chroma by a shift, which knows no fields. The
-            // one that filters reads each row's number from a table.
+            // The kernel without resizing finds a chroma row by a shift, which is wrong for
+            // interlaced fields. The resizing kernel reads each row's number from a table, so it is
+            // used instead.
             [Some(_), Some(_)]
                 if source.has_chroma_by_field() && !self.frames.device().is_cpu() =>
             {

@@ -1,8 +1,9 @@
 //! From PQ or HLG to the range and the colours of BT.709.
 //!
-//! Light is measured in reference whites of 203 cd/m² (ITU-R BT.2408). It is kept up to a knee, and
-//! above that a pixel's brightest channel is eased towards white, which it reaches at 1000 cd/m².
-//! The curves are tables, because a GPU's powers are too coarse for PQ, and a CPU's are slow.
+//! Light is measured in reference whites of 203 cd/m² (ITU-R BT.2408). It is unchanged up to a
+//! knee. Above the knee, a pixel's brightest channel is compressed so that 1000 cd/m² becomes
+//! white. The curves are lookup tables, because `pow` is too inexact for PQ on a GPU, and slow on a
+//! CPU.
 
 use std::array;
 
@@ -16,7 +17,7 @@ pub(super) const CURVE_STEPS: usize = 1024;
 const WHITE_NITS: f64 = 203.0;
 const PEAK_NITS: f64 = 1000.0;
 const KNEE: f32 = 0.5;
-/// The peak's distance from the knee, where white's is 1.
+/// The distance from the knee to the peak, in units of the distance from the knee to white.
 const HEADROOM: f32 = ((PEAK_NITS / WHITE_NITS) as f32 - KNEE) / (1.0 - KNEE);
 
 #[derive(Debug)]
@@ -26,9 +27,10 @@ pub(super) struct ToneMap {
     /// To the primaries of BT.709.
     gamut: [[f32; 3]; 3],
     light: Curve,
-    /// By the fourth root of the luminance. That evens out the steep start of this and the next.
+    /// Indexed by the fourth root of the luminance. The root flattens the steep start of this curve
+    /// and of `gamma`.
     gain: Curve,
-    /// By the fourth root of the light.
+    /// Indexed by the fourth root of the linear light.
     gamma: Curve,
 }
 
@@ -87,7 +89,7 @@ impl ToneMap {
     }
 }
 
-/// A function from 0 to 1, in straight pieces.
+/// A piecewise linear function on the range 0 to 1.
 #[derive(Debug)]
 struct Curve(Box<[f32; CURVE_STEPS + 1]>);
 

@@ -10,7 +10,7 @@ use image::{ExtendedColorType, ImageEncoder};
 
 use super::jpeg;
 use crate::FrameLayout;
-use crate::given::channels_first;
+use crate::validation::channels_first;
 
 const OPERATION: &str = "save_image";
 const USUAL_QUALITY: u8 = 90;
@@ -65,7 +65,7 @@ impl ImageEncoding {
         Self { compression: Some(level), ..self }
     }
 
-    /// Says where the channels are, which is otherwise told by the shape.
+    /// Sets the axis of the channels, which is otherwise inferred from the shape.
     pub fn layout(self, layout: FrameLayout) -> Self {
         Self { layout: Some(layout), ..self }
     }

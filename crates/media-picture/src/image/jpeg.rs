@@ -1,7 +1,8 @@
 //! JPEG, by libjpeg-turbo's code as MozJPEG carries it.
 //!
-//! The library reports an error through a callback that must not return, so ours unwinds. It takes
-//! damage for a mere warning and paints the rest grey, so most warnings unwind too.
+//! The library reports an error through a callback that must not return, so ours unwinds. It treats
+//! damaged data as a mere warning and fills the rest of the picture with grey, so most warnings
+//! unwind too.
 
 use std::ffi::{CStr, c_int};
 use std::panic::{self, AssertUnwindSafe};
@@ -21,30 +22,30 @@ const START_OF_SCAN: &[u8] = b"\xff\xda";
 const END_OF_IMAGE: u8 = 0xd9;
 const FIRST_RESTART: u8 = 0xd0;
 /// Each scan is a pass over the whole picture, and encoders write about ten.
-const MOST_SCANS: usize = 500;
+const MAX_SCANS: usize = 500;
 /// From this quality on, the chroma keeps its full resolution.
 const QUALITY_OF_FULL_CHROMA: u8 = 90;
 
 /// What the callbacks unwind with.
-struct Complaint {
+struct JpegError {
     message: String,
-    /// Whether it is of bytes between the last block and the end of the image.
-    is_of_surplus: bool,
+    /// Whether the error is about extra bytes between the last block and the end-of-image marker.
+    is_trailing_data: bool,
 }
 
 extern "C-unwind" fn fail(state: &mut ffi::jpeg_common_struct) {
     let mut text = [0_u8; 256];
     // SAFETY: the state has our error manager. Its formatter writes a C string of at most 200
     // bytes, though the binding declares a shorter and constant buffer.
-    let is_of_surplus = unsafe {
+    let is_trailing_data = unsafe {
         type Formatter = unsafe extern "C-unwind" fn(&mut ffi::jpeg_common_struct, *mut u8);
         let manager = state.err;
         let formatter = (&raw const (*manager).format_message).cast::<Option<Formatter>>().read();
         formatter.into_iter().for_each(|format| format(state, text.as_mut_ptr()));
-        marker_after_surplus(&*manager) == Some(END_OF_IMAGE)
+        marker_after_extra_bytes(&*manager) == Some(END_OF_IMAGE)
     };
     let message = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into();
-    panic::resume_unwind(Box::new(Complaint { message, is_of_surplus }));
+    panic::resume_unwind(Box::new(JpegError { message, is_trailing_data }));
 }
 
 extern "C-unwind" fn warn(state: &mut ffi::jpeg_common_struct, level: c_int) {
@@ -53,14 +54,14 @@ extern "C-unwind" fn warn(state: &mut ffi::jpeg_common_struct, level: c_int) {
     // Cameras and editors write these oddities in their headers, and the picture is whole.
     let is_harmless = [ffi::JWRN_ADOBE_XFORM, ffi::JWRN_JFIF_MAJOR, ffi::JWRN_NOT_SEQUENTIAL]
         .contains(&manager.msg_code)
-        || marker_after_surplus(manager)
+        || marker_after_extra_bytes(manager)
             .is_some_and(|marker| !(FIRST_RESTART..=END_OF_IMAGE).contains(&marker));
     if level < 0 && !is_harmless {
         fail(state);
     }
 }
 
-fn marker_after_surplus(manager: &ffi::jpeg_error_mgr) -> Option<u8> {
+fn marker_after_extra_bytes(manager: &ffi::jpeg_error_mgr) -> Option<u8> {
     (manager.msg_code == ffi::JWRN_EXTRANEOUS_DATA)
         .then_some(manager.msg_parm._bindgen_data_[1] as u8)
 }
@@ -73,8 +74,8 @@ fn error_manager() -> ffi::jpeg_error_mgr {
     ffi::jpeg_error_mgr { error_exit: Some(fail), emit_message: Some(warn), ..manager }
 }
 
-fn caught<T>(work: impl FnOnce() -> io::Result<T>) -> std::result::Result<T, Complaint> {
-    let other = |message: String| Complaint { message, is_of_surplus: false };
+fn catch_error<T>(work: impl FnOnce() -> io::Result<T>) -> std::result::Result<T, JpegError> {
+    let other = |message: String| JpegError { message, is_trailing_data: false };
     match panic::catch_unwind(AssertUnwindSafe(work)) {
         Ok(outcome) => outcome.map_err(|error| other(error.to_string())),
         Err(payload) => Err(payload
@@ -83,34 +84,36 @@ fn caught<T>(work: impl FnOnce() -> io::Result<T>) -> std::result::Result<T, Com
     }
 }
 
-impl From<Complaint> for PictureError {
-    fn from(complaint: Complaint) -> Self {
-        Self::Unreadable(complaint.message)
+impl From<JpegError> for PictureError {
+    fn from(error: JpegError) -> Self {
+        Self::Unreadable(error.message)
     }
 }
 
 fn open(bytes: &[u8]) -> Result<Decompress<&[u8]>> {
     let builder = Decompress::builder().with_err(error_manager()).with_markers(&[Marker::APP(1)]);
-    Ok(caught(|| builder.from_mem(bytes))?)
+    Ok(catch_error(|| builder.from_mem(bytes))?)
 }
 
-/// Damage often shows only here, as data that is left over. Zeros are a camera's padding.
+/// Reads to the end of the image. Damage often shows only here, as leftover data. Leftover zeros
+/// are accepted, since cameras pad with them.
 fn finish(bytes: &[u8], read_to_the_end: impl FnOnce() -> io::Result<()>) -> Result<()> {
     let end = memmem::rfind(bytes, &[0xff, END_OF_IMAGE]).unwrap_or(0);
     let is_padded = || bytes[..end].ends_with(&[0; 3]);
-    match caught(read_to_the_end) {
-        Err(complaint) if !(complaint.is_of_surplus && is_padded()) => Err(complaint.into()),
+    match catch_error(read_to_the_end) {
+        Err(error) if !(error.is_trailing_data && is_padded()) => Err(error.into()),
         _ => Ok(()),
     }
 }
 
 pub(super) fn header(bytes: &[u8]) -> Result<Header> {
     let (image, scan_headers) = (open(bytes)?, memmem::find_iter(bytes, START_OF_SCAN));
-    // The length tells a scan from the same two bytes in a thumbnail's or a profile's data.
+    // The length field distinguishes a real scan header from the same two bytes in a thumbnail's or
+    // a profile's data.
     if scan_headers.filter(|&at| matches!(bytes[at + 2..], [0, 8 | 10 | 12 | 14, ..])).count()
-        > MOST_SCANS
+        > MAX_SCANS
     {
-        return Err(PictureError::unreadable(format!("it has more than {MOST_SCANS} scans")));
+        return Err(PictureError::unreadable(format!("it has more than {MAX_SCANS} scans")));
     }
     let exif = image.markers().find_map(|marker| marker.data.strip_prefix(b"Exif\0\0"));
     let orientation = Orientation::from_exif(exif.unwrap_or_default());
@@ -146,13 +149,13 @@ pub(super) fn samples(bytes: &[u8]) -> Result<Tensor> {
     let pixels =
         Tensor::empty(&[image.height(), image.width(), channels], DType::U8, &Queue::cpu())?;
     let mut samples = pixels.trimmed()?.buffer().write()?;
-    let mut image = caught(|| image.to_colorspace(space))?;
-    caught(|| image.read_scanlines_into::<u8>(&mut samples).map(drop))?;
+    let mut image = catch_error(|| image.to_colorspace(space))?;
+    catch_error(|| image.read_scanlines_into::<u8>(&mut samples).map(drop))?;
     finish(bytes, || image.finish())?;
     Ok(pixels)
 }
 
-/// The samples as they are coded, which spares the upsampling and the conversion of colour.
+/// The YCbCr planes as they are coded, which saves the library's upsampling and colour conversion.
 pub(super) struct Planes {
     format: PictureFormat,
     samples: [Vec<u8>; 3],
@@ -166,8 +169,9 @@ impl Planes {
     }
 }
 
-/// `None` unless the image is in Y, Cb and Cr. JPEG's decoders interpolate subsampled chroma and
-/// our pass replicates it, so that is taken only for a frame that `is_halved`, where the two agree.
+/// `None` unless the image is in Y, Cb and Cr. JPEG decoders interpolate subsampled chroma, while
+/// our conversion replicates it. So subsampled planes are used only if the frame `is_halved`, where
+/// the two methods agree.
 pub(super) fn planes(bytes: &[u8], is_halved: bool) -> Result<Option<Planes>> {
     let image = open(bytes)?;
     let (ColorSpace::JCS_YCbCr, [luma, blue, red]) = (image.color_space(), image.components())
@@ -190,8 +194,8 @@ pub(super) fn planes(bytes: &[u8], is_halved: bool) -> Result<Option<Planes>> {
         let refused = |_| core_types::Error::OutOfMemory { device: "cpu".into(), bytes };
         samples.try_reserve_exact(bytes).map_err(refused)?;
     }
-    let mut image = caught(|| image.raw())?;
-    caught(|| {
+    let mut image = catch_error(|| image.raw())?;
+    catch_error(|| {
         image.read_raw_data(&mut samples.each_mut());
         Ok(())
     })?;
@@ -207,7 +211,7 @@ pub(super) fn encode(
 ) -> std::result::Result<Vec<u8>, String> {
     let is_grey = pixels.len() == width * height;
     let space = if is_grey { ColorSpace::JCS_GRAYSCALE } else { ColorSpace::JCS_RGB };
-    let encoded = caught(|| {
+    let encoded = catch_error(|| {
         let mut encoder = Compress::new_err(Box::new(error_manager()), space);
         // MozJPEG's own defaults save a few percent, in ten times the time.
         encoder.set_fastest_defaults();
@@ -220,5 +224,5 @@ pub(super) fn encode(
         encoder.write_scanlines(pixels)?;
         encoder.finish()
     });
-    encoded.map_err(|complaint| complaint.message)
+    encoded.map_err(|error| error.message)
 }

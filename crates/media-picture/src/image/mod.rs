@@ -3,7 +3,7 @@
 mod encoding;
 mod jpeg;
 mod other;
-mod whole;
+mod raw;
 
 use std::fmt;
 
@@ -12,7 +12,7 @@ use core_tensor::internal::check_destination;
 use core_tensor::{DType, Queue, Tensor};
 
 pub use self::encoding::{ImageEncoding, save_image};
-pub use self::whole::ImageMetadata;
+pub use self::raw::ImageMetadata;
 use crate::convert::Converter;
 use crate::convert::geometry::{self, Upright};
 use crate::orientation::Orientation;
@@ -23,7 +23,7 @@ type Result<T> = std::result::Result<T, PictureError>;
 
 /// An image whose header has been read: a JPEG, PNG, WebP or GIF.
 ///
-/// It is turned as its EXIF asks. Of an animation, it is the first frame.
+/// Its EXIF orientation is applied. Of an animation, it is the first frame.
 #[derive(Clone)]
 pub struct Image {
     contents: Contents,
@@ -43,7 +43,7 @@ enum Contents {
 struct Header {
     /// As it is stored.
     size: [usize; 2],
-    /// What its EXIF asks for, if anything.
+    /// The EXIF orientation, if it has one.
     orientation: Option<Orientation>,
     bit_depth: u32,
     /// As it is stored, with any alpha.
@@ -57,7 +57,7 @@ impl Header {
 }
 
 impl Image {
-    /// Reads the header. The kind of image is told by its bytes.
+    /// Reads the header. The file format is detected from the bytes.
     ///
     /// # Errors
     /// If the kind is unknown, the header is damaged, or the picture is beyond the limit on pixels.
@@ -77,7 +77,8 @@ impl Image {
         Ok(Self { contents, header, keeps_alpha: false })
     }
 
-    /// For `[height, width, channels]` of `u8` or `u16` on the CPU, which another decoder gave.
+    /// Wraps the output of another decoder: `[height, width, channels]` of `u8` or `u16` on the
+    /// CPU.
     #[doc(hidden)]
     pub fn from_pixels(pixels: Tensor) -> Self {
         let &[height, width, channels] = pixels.shape() else { panic!("it has three axes") };
@@ -106,7 +107,7 @@ impl Image {
     /// The shape that [`decode`](Self::decode) gives.
     ///
     /// # Errors
-    /// If the format makes no sense, has a crop that does not fit, or is too large.
+    /// If the format is invalid, has a crop that does not fit, or is too large.
     pub fn shape(&self, format: &FrameFormat) -> Result<[usize; 3]> {
         let mut shape = format.shape_for(Upright { size: self.size(), pixel_aspect: SQUARE })?;
         shape[if format.layout == FrameLayout::Nchw { 0 } else { 2 }] +=
@@ -212,7 +213,7 @@ fn is_halved(format: &FrameFormat, picture: Upright) -> bool {
             .is_ok_and(|axes| axes.iter().all(geometry::Axis::is_halved))
 }
 
-/// Lends `[channels, height, width]` of grey or RGB as a picture.
+/// Calls `read` with a [`Picture`] of a grey or RGB tensor of `[channels, height, width]`.
 fn with_picture(
     channels: &Tensor,
     read: impl FnOnce(&Picture<'_>) -> core_tensor::Result<()>,

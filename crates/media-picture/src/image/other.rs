@@ -9,7 +9,7 @@ use super::{Header, Result};
 use crate::PictureError;
 use crate::orientation::Orientation;
 
-/// This bounds what the header does not announce, such as a compressed profile.
+/// Limits on allocations whose size the header does not state, such as a compressed colour profile.
 pub(super) fn limits() -> Limits {
     let (mut limits, most_pixels) = (Limits::default(), Limit::PicturePixels.get() as u64);
     limits.max_alloc = limits.max_alloc.max(Some(most_pixels.saturating_mul(8)));
@@ -23,7 +23,8 @@ fn open(kind: ImageFormat, bytes: &[u8]) -> Result<impl ImageDecoder> {
 }
 
 pub(super) fn header(kind: ImageFormat, bytes: &[u8]) -> Result<Header> {
-    // A lossy picture would decode to the end with whatever bits there are.
+    // The decoder would not notice that a lossy WebP is truncated, so its stated size is checked
+    // here.
     if kind == ImageFormat::WebP
         && let Some(stated) = bytes[4..].first_chunk()
         && bytes.len() < u32::from_le_bytes(*stated) as usize + 7

@@ -8,9 +8,9 @@ use fearless_simd::{Level, dispatch};
 use super::Formula;
 use crate::picture::PictureFormat;
 
-/// An even number.
+/// It is even, so that no band splits a row of subsampled chroma.
 const BAND_ROWS: usize = 64;
-/// A sum with this is a whole number, whose low bits are the rounded addend.
+/// 1.5 * 2^23. Adding it to a float rounds that to an integer, which the sum's low bits hold.
 const ROUNDER: f32 = 12_582_912.0;
 
 trait Input: bytemuck::Pod + Into<f32> + Sync {}
@@ -41,7 +41,7 @@ type Row = [Vec<f32>; 3];
 struct Pass<'a, T> {
     elements: &'a [T],
     offset: usize,
-    /// Between channels, rows and columns.
+    /// The strides between channels, rows and columns.
     strides: [isize; 3],
     format: &'a PictureFormat,
     formula: &'a Formula,

@@ -1,4 +1,4 @@
-//! The pass to planes on a GPU. Planes of 4:2:0 come down in half the bytes of RGB.
+//! The conversion to planes on a GPU. Downloading 4:2:0 planes takes half the bytes of RGB.
 
 use core_tensor::{DType, Result, Tensor};
 use core_types::internal::{Input, KernelParameter, KernelSpec, Output, needs_wide_indices};

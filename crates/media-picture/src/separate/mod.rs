@@ -23,7 +23,8 @@ impl Formula {
     fn new(format: &PictureFormat, white: f64) -> Self {
         let (unit, highest) =
             (f64::from(1 << (format.depth - 8)), f64::from((1 << format.depth) - 1));
-        // For each kind of sample: the one that means zero, and the distance that means one.
+        // For luma and for chroma: the code value of zero, and the range of code values that spans
+        // one.
         let (luma, chroma) = match format.full_range {
             true => ((0.0, highest), (128.0 * unit, highest)),
             false => ((16.0 * unit, 219.0 * unit), (128.0 * unit, 224.0 * unit)),

@@ -1,14 +1,16 @@
-//! The commonest conversion, in registers: 8-bit samples at their own scale, with a sample of chroma
-//! for two columns, to three channels of bytes.
+//! The fast path for the commonest conversion: 8-bit samples with horizontally halved chroma, not
+//! resized, to three `u8` channels.
 //!
 //! A 32-bit lane holds four neighbouring pixels, both as they are read and as they are written, so
-//! nothing moves between lanes. The arithmetic is that of [`Channel::value`], and gives its bits.
+//! nothing moves between lanes. The arithmetic is that of [`Channel::value`], so the results are
+//! identical.
 
 use fearless_simd::prelude::*;
 
 use crate::convert::colour::Channel;
 
-/// A sum with this is a whole number, whose low 16 bits are the rounded addend in two's complement.
+/// 1.5 * 2^23. Adding it to a float rounds that to an integer, which the sum's low 16 bits hold in
+/// two's complement.
 const ROUNDER: f32 = 12_582_912.0;
 
 /// How many pixels are converted at once.
@@ -42,7 +44,7 @@ pub(super) fn convert_row<S: Simd>(
     }
 }
 
-/// Two samples in each lane.
+/// Loads two consecutive samples into each 32-bit lane.
 #[inline(always)]
 fn pairs<S: Simd>(simd: S, samples: &[u8]) -> S::u32s {
     let pairs = samples.as_chunks().0;

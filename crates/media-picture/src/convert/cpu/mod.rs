@@ -21,16 +21,17 @@ use crate::picture::Picture;
 
 /// A multiple of every vector's length.
 const BAND_ROWS: usize = 32;
-/// No pixel format has more pixels to a sample of chroma, along either axis.
-const MOST_SUBSAMPLING: usize = 8;
-/// Another core decoded the picture, so its rows are asked for early.
+/// The largest chroma subsampling factor of any pixel format, along either axis.
+const MAX_SUBSAMPLING: usize = 8;
+/// How many rows ahead to prefetch. Another core decoded the picture, so it is not in this core's
+/// cache.
 const ROWS_AHEAD: usize = 4;
 
 thread_local! {
     static SCRATCH: RefCell<Vec<f32>> = RefCell::default();
 }
 
-/// Otherwise each vector would straddle two cache lines.
+/// Aligns to a cache line, so that no vector straddles two.
 #[repr(align(64))]
 struct Aligned<T>(T);
 
@@ -108,7 +109,7 @@ unsafe fn convert_band<S: Simd, T: Sample>(
     SCRATCH.set(scratch);
 }
 
-/// As [`convert_band`], at the picture's own scale.
+/// As [`convert_band`], without resizing.
 #[inline(always)]
 unsafe fn copy_band<S: Simd, T: Sample>(
     simd: S,
@@ -119,17 +120,18 @@ unsafe fn copy_band<S: Simd, T: Sample>(
     rows: Range<usize>,
 ) {
     let width = recipe.size[0];
-    // A piece starts at a whole sample of chroma, and so maybe before its first pixel.
+    // A piece starts at the boundary of a chroma sample, which may be before its first pixel.
     let skip = first_x % (1 << picture.format.chroma_shift[0]);
-    let is_of_bytes = size_of::<T>() == 1 && recipe.planes == 3 && writer.takes_bytes();
+    let has_byte_fast_path = size_of::<T>() == 1 && recipe.planes == 3 && writer.takes_bytes();
     let mut done = 0;
-    if is_of_bytes && picture.format.chroma_shift[0] == 1 && skip == 0 {
+    if has_byte_fast_path && picture.format.chroma_shift[0] == 1 && skip == 0 {
         done = width - width % bytes::step::<S>();
         // SAFETY: the caller's promise.
         unsafe { copy_bytes(simd, [first_x, first_y], picture, writer, rows.clone(), done) };
     }
-    let Aligned(pieces) = &mut Aligned([[0.0; PIECE + 2 * MOST_SUBSAMPLING]; 3]);
-    // Rows that share their chroma go together from left to right, which memory likes best.
+    let Aligned(pieces) = &mut Aligned([[0.0; PIECE + 2 * MAX_SUBSAMPLING]; 3]);
+    // Rows that share their chroma are processed together from left to right, which keeps memory
+    // access sequential.
     let together = 1 << picture.format.chroma_shift[1];
     let corners = (rows.clone().step_by(together))
         .flat_map(|top| (done..width).step_by(PIECE).map(move |left| (top, left)));
@@ -155,7 +157,7 @@ unsafe fn copy_band<S: Simd, T: Sample>(
     }
 }
 
-/// As [`copy_band`], for the first `width` columns of what [`bytes`] converts.
+/// As [`copy_band`], for the first `width` columns, by the fast path in [`bytes`].
 #[inline(always)]
 unsafe fn copy_bytes<S: Simd>(
     simd: S,
@@ -253,7 +255,8 @@ mod tests {
         bytemuck::cast_slice(&values)[..3 * height * width * output.dtype.size()].into()
     }
 
-    /// The conformance cases check the best level against the formula, and this the rest against it.
+    /// The conformance cases compare the best instruction set with the formula. This test compares
+    /// the others with the best.
     #[test]
     fn every_instruction_set_gives_the_same_bits() {
         for size @ [width, height] in [[133, 67], [37, 21], [150, 90]] {
@@ -265,7 +268,7 @@ mod tests {
     }
 
     #[test]
-    fn the_short_way_for_bytes_gives_the_bits_of_the_general_one() {
+    fn the_fast_path_for_bytes_gives_the_same_bits_as_the_general_path() {
         for (layout, pixel) in [(FrameLayout::Nchw, 1), (FrameLayout::Nhwc, 3)] {
             for (level, whole) in
                 levels().into_iter().zip([FrameFormat::rgb(), FrameFormat::bgr()].iter().cycle())

@@ -11,7 +11,7 @@ use super::Sample;
 use crate::convert::filter::Filter;
 use crate::picture::Picture;
 
-const MOST_LANES: usize = 16;
+const MAX_LANES: usize = 16;
 /// Source rows that are summed in one pass over the result.
 const TAPS_AT_ONCE: usize = 4;
 
@@ -19,8 +19,8 @@ const TAPS_AT_ONCE: usize = 4;
 pub(super) struct Resizer<'a, S: Simd> {
     simd: S,
     /// The band after the vertical filter, by rows, and the same by columns.
-    tall_rows: &'a mut [f32],
-    tall_columns: &'a mut [f32],
+    vertical_rows: &'a mut [f32],
+    vertical_columns: &'a mut [f32],
     /// The band of each plane after both filters, by rows.
     resized: &'a mut [f32],
     source_pitch: usize,
@@ -37,16 +37,17 @@ impl<'a, S: Simd> Resizer<'a, S> {
         source_width: usize,
         width: usize,
     ) -> Self {
-        // An odd number of vectors keeps the rows of a band from sharing a set of the cache.
+        // A pitch of an odd number of vectors keeps the rows of a band from mapping to the same
+        // cache set.
         let [source_pitch, pitch] =
             [source_width, width].map(|width| (width.div_ceil(Self::LANES) | 1) * Self::LANES);
-        let needed = (2 * source_pitch + 3 * pitch) * Self::LANES + MOST_LANES;
+        let needed = (2 * source_pitch + 3 * pitch) * Self::LANES + MAX_LANES;
         scratch.resize(scratch.len().max(needed), 0.0);
-        let to_boundary = scratch.as_ptr().addr().wrapping_neg() % size_of::<[f32; MOST_LANES]>()
+        let to_boundary = scratch.as_ptr().addr().wrapping_neg() % size_of::<[f32; MAX_LANES]>()
             / size_of::<f32>();
-        let (tall_rows, rest) = scratch[to_boundary..].split_at_mut(source_pitch * Self::LANES);
-        let (tall_columns, resized) = rest.split_at_mut(source_pitch * Self::LANES);
-        Self { simd, tall_rows, tall_columns, resized, source_pitch, pitch }
+        let (vertical_rows, rest) = scratch[to_boundary..].split_at_mut(source_pitch * Self::LANES);
+        let (vertical_columns, resized) = rest.split_at_mut(source_pitch * Self::LANES);
+        Self { simd, vertical_rows, vertical_columns, resized, source_pitch, pitch }
     }
 
     pub(super) fn rows(&self) -> usize {
@@ -59,7 +60,8 @@ impl<'a, S: Simd> Resizer<'a, S> {
         &self.resized[(plane * Self::LANES + row) * self.pitch..][..self.pitch]
     }
 
-    /// Lanes and columns beyond the band hold stale values, which reach no result.
+    /// Resizes a band of one plane. Lanes and columns beyond the band hold stale values, which
+    /// affect no result.
     #[inline(always)]
     pub(super) fn resize<T: Sample>(
         &mut self,
@@ -70,7 +72,7 @@ impl<'a, S: Simd> Resizer<'a, S> {
     ) {
         let (simd, lanes) = (self.simd, Self::LANES);
         let (first, source_width) = (horizontal.span().start, horizontal.span().len());
-        for (y, sums) in band.zip(self.tall_rows.chunks_exact_mut(self.source_pitch)) {
+        for (y, sums) in band.zip(self.vertical_rows.chunks_exact_mut(self.source_pitch)) {
             let (top, weights) = vertical.window(y);
             filter_vertically::<T>(
                 picture,
@@ -81,13 +83,13 @@ impl<'a, S: Simd> Resizer<'a, S> {
             );
         }
 
-        let mut block = [S::f32s::splat(simd, 0.0); MOST_LANES];
-        let column_blocks = self.tall_columns.chunks_exact_mut(lanes * lanes);
+        let mut block = [S::f32s::splat(simd, 0.0); MAX_LANES];
+        let column_blocks = self.vertical_columns.chunks_exact_mut(lanes * lanes);
         for (left, columns) in (0..source_width).step_by(lanes).zip(column_blocks) {
             for (row, vector) in block[..lanes].iter_mut().enumerate() {
                 *vector = S::f32s::from_slice(
                     simd,
-                    &self.tall_rows[row * self.source_pitch + left..][..lanes],
+                    &self.vertical_rows[row * self.source_pitch + left..][..lanes],
                 );
             }
             for (vector, column) in
@@ -102,8 +104,9 @@ impl<'a, S: Simd> Resizer<'a, S> {
         for left in (0..windows.len()).step_by(lanes) {
             for (sum, (start, weights)) in block[..lanes].iter_mut().zip(&mut windows) {
                 let mut total = S::f32s::splat(simd, 0.0);
-                for (column, &weight) in
-                    self.tall_columns[(start - first) * lanes..].chunks_exact(lanes).zip(weights)
+                for (column, &weight) in self.vertical_columns[(start - first) * lanes..]
+                    .chunks_exact(lanes)
+                    .zip(weights)
                 {
                     total += S::f32s::from_slice(simd, column) * weight;
                 }
@@ -166,7 +169,7 @@ fn add_rows<T: Sample, const ROWS: usize>(
 /// Transposes the square in the first vectors. Each round moves one bit of an element's row number
 /// into its column number.
 #[inline(always)]
-fn transpose<S: Simd>(mut block: [S::f32s; MOST_LANES]) -> [S::f32s; MOST_LANES] {
+fn transpose<S: Simd>(mut block: [S::f32s; MAX_LANES]) -> [S::f32s; MAX_LANES] {
     let half = S::f32s::LEN / 2;
     for _ in 0..S::f32s::LEN.ilog2() {
         let before = block;

@@ -20,7 +20,7 @@ pub(super) struct RowWriter<'a> {
     channels: &'a [Channel],
     dtype: DType,
     offset: usize,
-    /// Between channels, rows and columns.
+    /// The strides between channels, rows and columns.
     strides: [isize; 3],
     bytes: SharedSlice<'a, u8>,
 }
@@ -50,7 +50,8 @@ impl<'a> RowWriter<'a> {
         planes: [&[f32]; 3],
     ) {
         let start = self.start(y, left);
-        // A function of its own for each instruction set, so that callers do not each inline it.
+        // This compiles one function for each instruction set, instead of inlining the body in
+        // every caller.
         simd.vectorize(
             #[inline(always)]
             // SAFETY: the caller's promise.
@@ -73,7 +74,7 @@ impl<'a> RowWriter<'a> {
         );
     }
 
-    /// Whether [`write_bytes`](Self::write_bytes) can serve.
+    /// Whether the output suits [`write_bytes`](Self::write_bytes).
     pub(super) fn takes_bytes(&self) -> bool {
         self.dtype == DType::U8 && self.channels.len() == 3 && self.tone_map.is_none()
     }
@@ -185,7 +186,8 @@ impl Output for f32 {
 impl Output for u8 {
     #[inline(always)]
     fn convert(channel: &Channel, planes: [&[f32]; 3], output: &mut [Self]) {
-        // At 2^23 floats are whole numbers, so the sum has the rounded value in its low bits.
+        // Floats from 2^23 up have no fraction bits, so the sum has the rounded value in its low
+        // bits.
         map_values(channel, planes, output, |value| (value + 8_388_608.0).to_bits() as u8);
     }
 }

@@ -1,4 +1,5 @@
-//! An image as its file has it: with its own channels and depth, and every frame of an animation.
+//! An image's metadata and unconverted pixels: its own channels and bit depth, and every frame of
+//! an animation.
 
 use std::io::Cursor;
 
@@ -11,7 +12,7 @@ use super::{Contents, Image, Result, jpeg, other};
 use crate::PictureError;
 use crate::orientation::Orientation;
 
-/// Where a PNG's header has the bits of a sample, and then the kind of its colours.
+/// The offset of the bit depth in a PNG. The colour type follows it.
 const PNG_DEPTH_AT: usize = 24;
 const PNG_PALETTE: u8 = 3;
 
@@ -28,7 +29,7 @@ pub struct ImageMetadata {
     pub bit_depth: u32,
     /// More than one for an animation.
     pub num_frames: usize,
-    /// The degrees by which it is turned clockwise after any mirroring, if it says.
+    /// The clockwise rotation in degrees, after any mirroring, if the file states one.
     pub rotation: Option<u32>,
 }
 
@@ -45,7 +46,7 @@ impl Image {
         }
     }
 
-    /// Nothing is decoded.
+    /// Reads the metadata without decoding any pixels.
     ///
     /// # Errors
     /// If the list of an animation's frames is damaged.

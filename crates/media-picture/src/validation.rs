@@ -4,7 +4,8 @@ use core_tensor::{DType, Error, Result, Tensor};
 
 use crate::FrameLayout;
 
-/// A model's output can overshoot 1, but a value above this is surely a level from 0 to 255.
+/// A model's output can overshoot 1, but a value above this means that the caller passed levels
+/// from 0 to 255.
 const LARGEST_FLOAT: f32 = 4.0;
 
 /// `pictures` as a view of `[pictures, channels, height, width]`. One picture may come without its
