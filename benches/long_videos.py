@@ -10,14 +10,14 @@ from processes import Worker, peak_megabytes
 from timing import best_milliseconds
 
 MINUTES = (1, 10, 60)
-MOST_STREAMED_MINUTES = 10
+MAX_STREAMED_MINUTES = 10
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program")
     parser.add_argument("worker", type=Path, help="the example timed_jobs")
-    parser.add_argument("clip", help="which is repeated")
+    parser.add_argument("clip", help="the clip that is looped to make the long videos")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Worker(arguments.worker) as worker:
         for kind in ("mp4", "mkv", "ts"):
@@ -27,7 +27,7 @@ def main() -> None:
                 subprocess.check_call(["ffmpeg", *repeat, arguments.clip, "-c", "copy", video])
                 [indexing] = best_milliseconds([partial(worker.do, "frames", [], [video])])
                 line = f"{kind:<4}{minutes:3} min: indexed in {indexing:7.1f} ms"
-                if minutes <= MOST_STREAMED_MINUTES:
+                if minutes <= MAX_STREAMED_MINUTES:
                     options = f"--all --size 64x64 --device cpu -o {folder}/all.npy".split()
                     peak = peak_megabytes([arguments.program, "frames", str(video), *options])
                     line += f", streamed in {peak:.1f} MB"

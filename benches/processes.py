@@ -6,7 +6,10 @@ from pathlib import Path
 
 
 def peak_megabytes(words: list[str]) -> float:
-    """Runs a command. A child's peak starts from its parent's size, so keep that small."""
+    """Runs a command, and returns its peak resident memory.
+
+    A child's peak starts at its parent's size, so the caller must stay small.
+    """
     _, status, usage = os.wait4(os.posix_spawn(words[0], words, os.environ), 0)
     if status != 0:
         raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), words)

@@ -11,7 +11,7 @@ from timing import best_milliseconds
 from torch.nn import functional
 
 BATCH = 8
-MOST_DIFFERENCE = 1e-3
+MAX_DIFFERENCE = 1e-3
 Weights = dict[str, torch.Tensor]
 
 
@@ -59,7 +59,7 @@ def main() -> None:
         images = batch["images"].permute(0, 3, 1, 2)
         difference = (logits(weights, images) - batch["logits"]).abs().max().item()
         print(f"ResNet-18 on {device}: the logits are within {difference:.1e} of PyTorch's")
-        if not difference < MOST_DIFFERENCE:
+        if not difference < MAX_DIFFERENCE:
             raise SystemExit("that is too far")
 
     channels_last = {

@@ -1,8 +1,8 @@
-"""Times the sampling jobs of a data loader on each codec, in turn with TorchCodec.
+"""Times the sampling jobs of a data loader on each codec, alternating with TorchCodec.
 
-Both sides open the file anew each time, and give normalised frames of 224x224. TorchCodec has the
-faster of its two settings for threads. It has no tolerance, so beside our nearby frames it reads
-the exact ones.
+Both sides open the file anew each time, and give normalised frames of 224x224. TorchCodec uses the
+faster of its two thread settings. It has nothing like `within`, so it reads the exact frames in
+those rows too.
 """
 
 import argparse
@@ -36,7 +36,7 @@ def show(clip: Path, job: str, own: float, theirs: float) -> None:
 
 def time_sampling(clip: Path) -> None:
     exact = fs.Selection.uniform(FRAMES)
-    # With half the spacing to move in, the frames still cover the video evenly.
+    # Frames that move by at most half their spacing still cover the video evenly.
     tolerance = fs.VideoDecoder(clip).metadata.duration_seconds / (FRAMES - 1) / 2
     selections = {"exact": exact, f"within {tolerance:.2f} s": exact.within(seconds=tolerance)}
     for selection in selections.values():
@@ -75,7 +75,7 @@ def time_batch(clip: Path, name: str, offsets: Sequence[int]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--action", type=Path, required=True, help="a small video, for clips")
-    parser.add_argument("--robot", type=Path, required=True, help="one of short groups, for pairs")
+    parser.add_argument("--robot", type=Path, required=True, help="one with short GOPs, for pairs")
     parser.add_argument("clips", type=Path, nargs="+")
     arguments = parser.parse_args()
     for clip in arguments.clips:

@@ -1,4 +1,4 @@
-"""Times random ranges of sound and a whole decode, in turn with TorchCodec.
+"""Times random ranges of sound and a whole decode, alternating with TorchCodec.
 
 Each side opens the file anew each time. The files are ten minutes of stereo noise at 44.1 kHz.
 """
@@ -20,7 +20,7 @@ SECONDS = 600
 RANGES = 20
 ENCODERS = {"m4a": "-c:a aac -aac_coder fast", "mp3": "-compression_level 9", "flac": ""}
 # The decoders' own noise and the resamplers' edges differ. A shift of one sample gives over 0.1.
-MOST_RELATIVE_POWER = 0.02
+MAX_RELATIVE_POWER = 0.02
 
 Decoder = Callable[..., Any]
 
@@ -39,7 +39,7 @@ def for_speech(decoder: Decoder, path: Path) -> torch.Tensor:
 
 
 def relative_difference(ours: torch.Tensor, theirs: torch.Tensor) -> float:
-    """Of the first second, at one level: TorchCodec does not take the mean of two channels."""
+    """Compares the first second at equal loudness, since TorchCodec scales its downmix."""
     ours, theirs = (sound[:, :16_000] / sound[:, :16_000].std() for sound in (ours, theirs))
     return float((ours - theirs).square().mean())
 
@@ -53,7 +53,7 @@ def main() -> None:
             subprocess.run(["ffmpeg", "-nostdin", "-v", "error", *noise.split(), path], check=True)
             for name, job in jobs.items():
                 sides = [partial(job, side, path) for side in (fs.AudioDecoder, AudioDecoder)]
-                if not relative_difference(sides[0](), sides[1]()) < MOST_RELATIVE_POWER:
+                if not relative_difference(sides[0](), sides[1]()) < MAX_RELATIVE_POWER:
                     raise SystemExit(f"{extension}, {name}: the sound differs from TorchCodec's")
                 own, peer = best_milliseconds(sides, rounds=3)
                 label = f"{extension}: {name}"

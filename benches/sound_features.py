@@ -1,4 +1,4 @@
-"""Times the log-mel of ten minutes of sound, in turn with torchaudio and transformers."""
+"""Times the log-mel of ten minutes of sound, alternating with torchaudio and transformers."""
 
 from functools import partial
 
@@ -11,7 +11,7 @@ from transformers import WhisperFeatureExtractor
 
 RATE = 16_000
 SOUND = np.random.default_rng(0).uniform(-0.5, 0.5, 600 * RATE).astype("float32")
-MOST_DIFFERENCE = 1e-2
+MAX_DIFFERENCE = 1e-2
 
 
 def main() -> None:
@@ -32,7 +32,7 @@ def main() -> None:
         ),
     }
     for name, sides in jobs.items():
-        if not abs(sides[0]() - sides[1]()).max() < MOST_DIFFERENCE:
+        if not abs(sides[0]() - sides[1]()).max() < MAX_DIFFERENCE:
             raise SystemExit(f"the features differ from those of {name}")
         own, peer = best_milliseconds(sides, rounds=7)
         print(f"log-mel {own:7.1f} ms   {name:<13}{peer:7.1f} ms   {peer / own:.2f}x")

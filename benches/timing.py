@@ -9,7 +9,7 @@ Job = Callable[[], object]
 def best_milliseconds(
     jobs: Sequence[Job], rounds: int = 9, clock: Callable[[], float] = time.perf_counter
 ) -> list[float]:
-    """The jobs take turns, so that a noisy spell slows them all."""
+    """Each job's best time. The jobs alternate, so that a burst of load slows them all."""
 
     def milliseconds(job: Job) -> float:
         start = clock()

@@ -12,8 +12,8 @@ from torchcodec.decoders import VideoDecoder
 CORES = len(os.sched_getaffinity(0))
 MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
 DEVIATION = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
-# The peer's colour conversion is up to three levels of 255 off the formula.
-MOST_MEAN_DIFFERENCE = 3 / 255 / 0.224
+# TorchCodec's colour conversion is up to three levels of 255 from the exact formula.
+MAX_MEAN_DIFFERENCE = 3 / 255 / 0.224
 
 
 def normalised(frames: torch.Tensor, side: int) -> torch.Tensor:
@@ -29,7 +29,7 @@ def frames(clip: Path, indices: list[int], side: int, codec_threads: int) -> tor
 
 
 def settings(clip: Path, count: int, side: int) -> list[Callable[[], torch.Tensor]]:
-    """One decoder with the codec's own threads, and one decoder for each core."""
+    """Two ways to do the job: one multithreaded decoder, or one decoder for each core."""
     indices = np.linspace(0, len(VideoDecoder(clip)) - 1, count).round().astype(int)
     parts = np.array_split(indices, min(count, CORES))
 
@@ -44,5 +44,5 @@ def settings(clip: Path, count: int, side: int) -> list[Callable[[], torch.Tenso
 
 def require_same(theirs: torch.Tensor, ours: torch.Tensor) -> None:
     worst = (theirs - ours).abs().mean((-3, -2, -1)).max().item()
-    if not worst < MOST_MEAN_DIFFERENCE:
+    if not worst < MAX_MEAN_DIFFERENCE:
         raise SystemExit(f"a frame differs from TorchCodec's by {worst:.3f} on average")

@@ -24,7 +24,7 @@ def run_framestride(program: Path, clip: Path, output: Path) -> float:
 
 
 def compare(ours: Callable[[], object], clip: Path, output: Path) -> tuple[float, float]:
-    """Our time and the peer's, once its result is known to match ours."""
+    """Our time and TorchCodec's. It also checks that the results match."""
     import numpy as np
     import torch
     import torchcodec_peer as peer
@@ -46,7 +46,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "frames.npy")
         jobs = [partial(run_framestride, arguments.program, c, output) for c in arguments.clips]
-        # Before PyTorch is imported, because a child's peak starts from its parent's size.
+        # This runs before PyTorch is imported, as a child's peak starts at its parent's size.
         peaks = [job() for job in jobs]
         for clip, job, peak in zip(arguments.clips, jobs, peaks, strict=True):
             if arguments.peers:

@@ -1,4 +1,4 @@
-"""Times opening, random access, a whole decode and a batch, in turn with TorchCodec.
+"""Times opening, random access, a whole decode and a batch, alternating with TorchCodec.
 
 Both sides run in a process that has started already, open the file anew each time, and give their
 results in memory. TorchCodec seeks approximately, which spares it a scan, and has the fastest of
@@ -18,14 +18,14 @@ import torch
 from processes import Worker
 from timing import best_milliseconds
 from torchcodec.decoders import VideoDecoder
-from torchcodec_peer import CORES, MOST_MEAN_DIFFERENCE, normalised
+from torchcodec_peer import CORES, MAX_MEAN_DIFFERENCE, normalised
 
 RANDOM_FRAMES = 10
 BATCH_FILES = 64
 BATCH_FRAMES = 8
 SIDE = 224
-# In levels of 255, by which the peer's colour conversion may be off the formula.
-MOST_MEAN_LEVELS = 3
+# TorchCodec's colour conversion may be this many levels of 255 from the exact formula.
+MAX_MEAN_LEVELS = 3
 
 Setting = Callable[[], torch.Tensor]
 
@@ -44,7 +44,7 @@ def frames_in_parallel(clip: Path, indices: Sequence[int]) -> torch.Tensor:
         return torch.cat(list(pool.map(partial(frames_at, clip, 1), parts)))
 
 
-def last_of_a_walk(clip: Path) -> torch.Tensor:
+def last_frame_by_iteration(clip: Path) -> torch.Tensor:
     return deque(decoder(clip, 0), maxlen=1)[0][None]
 
 
@@ -75,7 +75,7 @@ def main() -> None:
     jobs: list[tuple[str, str, list[int], list[Path], list[Setting]]] = [
         ("Open, and the first frame", "frames", [0], [clip], chosen([0])),
         (f"{RANDOM_FRAMES} random frames", "frames", indices, [clip], chosen(indices)),
-        ("Every frame in turn", "walk", [], [clip], [partial(last_of_a_walk, clip)]),
+        ("Every frame in turn", "walk", [], [clip], [partial(last_frame_by_iteration, clip)]),
         (
             f"A batch of {BATCH_FILES} files",
             "batch",
@@ -89,7 +89,7 @@ def main() -> None:
             own, *theirs = best_milliseconds([partial(worker.do, job, numbers, clips), *settings])
             worker.do(job, numbers, clips, output := f"{folder}/result.npy")
             difference = (settings[0]().float() - torch.from_numpy(np.load(output))).abs()
-            most = MOST_MEAN_DIFFERENCE if job == "batch" else MOST_MEAN_LEVELS
+            most = MAX_MEAN_DIFFERENCE if job == "batch" else MAX_MEAN_LEVELS
             if not difference.mean((-3, -2, -1)).max() < most:
                 raise SystemExit(f"{name}: a frame differs from TorchCodec's")
             peer = min(theirs)

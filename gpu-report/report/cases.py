@@ -1,4 +1,4 @@
-"""Runs conformance cases side by side, each in its own process, so that a crash costs one case."""
+"""Runs conformance cases in parallel, each in its own process, so a crash fails only one case."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from .common import PROGRAM, Skipped
 
 # Each process has its own context on the GPU, which takes about half a gigabyte.
-MOST_PROCESSES = 12
+MAX_PROCESSES = 12
 NOT_FINISHED = "not finished"
 
 
@@ -36,7 +36,7 @@ def names() -> list[str]:
 def run_all(
     jobs: Sequence[tuple[Sequence[str], str]], devices: list[str], seconds: float
 ) -> list[Result]:
-    """A job is the command of a tool to run under, which may be empty, and a case."""
+    """A job is a command prefix such as a sanitizer, which may be empty, and a case's name."""
     if not jobs:
         raise Skipped("no case was chosen that it applies to")
     deadline = time.monotonic() + seconds
@@ -58,7 +58,7 @@ def run_all(
         printed = f"{done.stdout}{done.stderr}exit status {done.returncode}"
         return Result(case, verdicts, printed, re.findall(rf"skipped {case}: (.*)", done.stdout))
 
-    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MOST_PROCESSES)) as pool:
+    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MAX_PROCESSES)) as pool:
         return list(pool.map(run, jobs))
 
 

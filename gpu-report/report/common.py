@@ -1,4 +1,4 @@
-"""What the runner and the parts share. It needs nothing to be installed."""
+"""What the runner and the parts share. It imports only the standard library."""
 
 import importlib
 import sys
@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 FOLDER = Path(__file__).resolve().parent.parent
 PROGRAM = [sys.executable, "-m", "framestride"]
 SKIPPED_STATUS = 77
-MOST_QUOTED_LINES = 40
+MAX_QUOTED_LINES = 40
 
 
 class Device(TypedDict):
@@ -53,8 +53,8 @@ def table(header: Sequence[str], rows: Iterable[Iterable[object]] = ()) -> str:
 
 
 def code_block(text: str) -> str:
-    """A long text keeps its start, which has the first error, and its end."""
-    lines, half = text.strip().splitlines(), MOST_QUOTED_LINES // 2
-    if len(lines) > MOST_QUOTED_LINES:
+    """A Markdown code block. Long text is cut to its start, with the first error, and its end."""
+    lines, half = text.strip().splitlines(), MAX_QUOTED_LINES // 2
+    if len(lines) > MAX_QUOTED_LINES:
         lines[half:-half] = ["…"]
     return "\n".join(["````", *lines, "````"])

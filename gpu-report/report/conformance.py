@@ -1,4 +1,4 @@
-"""The conformance cases, on all the chosen devices at once, since some cases pair them."""
+"""The conformance cases, on all the chosen devices at once, since some use two devices."""
 
 from . import cases
 from .common import Device, code_block, table

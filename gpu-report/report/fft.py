@@ -27,7 +27,7 @@ PROBLEMS = [
 ]
 # A large GPU keeps 16 MiB in its cache, so each problem is also timed with this many more signals.
 LARGER = 8
-MOST_EMULATED_POINTS = 256
+MAX_EMULATED_POINTS = 256
 
 
 def compare(comparison: Comparison, count: int, shape: tuple[int, ...], is_real: bool) -> None:
@@ -47,7 +47,7 @@ def run(devices: list[Device], _seconds: float) -> bool:
             if not comparison.is_emulator:
                 for scale in [1, LARGER] if comparison.is_gpu else [1]:
                     compare(comparison, scale * count, shape, is_real)
-            elif len(shape) == 1 and shape[0] <= MOST_EMULATED_POINTS:
+            elif len(shape) == 1 and shape[0] <= MAX_EMULATED_POINTS:
                 compare(comparison, 4, shape, is_real)
         passed &= comparison.passed
     return passed

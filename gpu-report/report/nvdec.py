@@ -15,7 +15,7 @@ DAMAGED_BYTES = 64
 
 
 def compare(clip: Path, device: str) -> tuple[bool, str | None]:
-    """Whether the frames are equal, and why NVDEC did not serve, if it did not."""
+    """Whether the frames are equal, and the reason for any fallback to the CPU."""
     hardware = fs.VideoDecoder(clip, device=device, dtype="float32", nvdec="always")
     software = fs.VideoDecoder(clip, device=device, dtype="float32", nvdec=False)
     count = len(software)
@@ -56,7 +56,7 @@ def compare_damage(clip: Path, device: str) -> bool:
 
 
 def run(devices: list[Device], _seconds: float) -> bool:
-    device, passed, has_served = first_of(devices, "cuda"), True, False
+    device, passed, used_nvdec = first_of(devices, "cuda"), True, False
     if device["kind"] == "emulator":
         raise Skipped("the simulated driver decodes nothing")
     print(table([f"Clip, on {device['name']}", "Frames", "Decoded by"]))
@@ -70,8 +70,8 @@ def run(devices: list[Device], _seconds: float) -> bool:
         decoder = f"the CPU: {fallback}" if fallback else "NVDEC"
         print(row([clip.name, "equal" if is_equal else "FAILED: they differ", decoder]))
         passed &= is_equal
-        has_served |= fallback is None
-    if passed and not has_served:
+        used_nvdec |= fallback is None
+    if passed and not used_nvdec:
         raise Skipped("NVDEC took none of the clips; the table says why")
     print(
         "\n" + table(["Clip", "Damaged copies", "Refused by the CPU", "Of those, passed by NVDEC"])

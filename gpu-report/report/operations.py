@@ -1,4 +1,4 @@
-"""Copies, element-wise operations, reductions and products beside PyTorch's."""
+"""Copies, element-wise operations, reductions, matmul and convolution beside PyTorch's."""
 
 import framestride as fs
 
@@ -7,7 +7,7 @@ from .timing import Comparison
 
 # One image in a small vision transformer.
 TOKENS, WIDTH = 257, 384
-# The images, the channels of the result, and the groups: layers of ResNet-18 and of MobileNet.
+# The input shape, the output channels and the groups of layers in ResNet-18 and of MobileNet.
 CONVOLUTIONS = [
     ((32, 64, 56, 56), 64, 1),
     ((32, 256, 14, 14), 256, 1),
@@ -45,7 +45,7 @@ def copies(table: Comparison, side: int) -> None:
     )
 
 
-def elements(table: Comparison, side: int, dtype: str) -> None:
+def elementwise(table: Comparison, side: int, dtype: str) -> None:
     (x, tx), (y, ty) = (table.inputs((side, side), dtype) for _ in range(2))
     torch, size = table.torch, f"{dtype}, {side}x{side}"
     first, t_first = y[0], torch and ty[0]
@@ -60,7 +60,7 @@ def elements(table: Comparison, side: int, dtype: str) -> None:
     table.add(f"softmax of each row, {size}", lambda: fs.softmax(x, 1), lambda: tx.softmax(1))
 
 
-def products(table: Comparison, side: int, dtype: str) -> None:
+def matmuls(table: Comparison, side: int, dtype: str) -> None:
     (x, tx), (y, ty) = (table.inputs((side, side), dtype) for _ in range(2))
     line, t_line = x[:1], table.torch and tx[:1]
     table.add(f"matmul, {dtype}, {side}x{side}", lambda: x @ y, lambda: tx @ ty)
@@ -91,12 +91,12 @@ def compare(table: Comparison) -> None:
     table.add("add, 16 elements", lambda: x + x, lambda: tx + tx)
     copies(table, side)
     for dtype in ["float32", "float16"] if table.is_gpu else ["float32"]:
-        elements(table, side, dtype)
-        products(table, side // 2, dtype)
+        elementwise(table, side, dtype)
+        matmuls(table, side // 2, dtype)
         for layer in CONVOLUTIONS if table.is_gpu else []:
             convolution(table, *layer, dtype)
     if table.is_gpu:
-        products(table, side // 2, "bfloat16")
+        matmuls(table, side // 2, "bfloat16")
 
 
 def run(devices: list[Device], _seconds: float) -> bool:

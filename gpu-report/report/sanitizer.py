@@ -8,7 +8,7 @@ from .common import Device, Skipped, code_block, first_of, table
 
 SECONDS_TO_REPORT = 5
 # The groups of cases whose kernels use shared memory, which is all that racecheck looks at.
-SHARING_GROUPS = ("layouts/", "reductions/", "products/", "pictures/", "fft/")
+SHARED_MEMORY_GROUPS = ("layouts/", "reductions/", "products/", "pictures/", "fft/")
 
 
 def find_tool() -> str:
@@ -28,7 +28,7 @@ def run(devices: list[Device], seconds: float) -> bool:
     options = ["--error-exitcode", "9", "--report-api-errors", "no", "--print-limit", "3"]
     tool, names = [find_tool(), *options, "--tool"], cases.names()
     checks = [("memcheck", case) for case in names]
-    checks += [("racecheck", case) for case in names if case.startswith(SHARING_GROUPS)]
+    checks += [("racecheck", case) for case in names if case.startswith(SHARED_MEMORY_GROUPS)]
     jobs = [([*tool, check], case) for check, case in checks]
     results = cases.run_all(jobs, [device["name"]], seconds - SECONDS_TO_REPORT)
 

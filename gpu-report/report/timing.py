@@ -11,11 +11,11 @@ from .common import Device, Skipped, import_torch, row, table
 
 Job = Callable[[], Any]
 
-# Each round repeats a job for about this long, so that the last wait counts for little.
+# Each round repeats a job for about this long, so that the final synchronisation is negligible.
 ROUND_SECONDS = 0.01
-# The relative distance between two right results, in units of the dtype's epsilon. The error of a
+# The relative distance allowed between two results, in units of the dtype's epsilon. The error of a
 # sum or a product grows as the root of its length, which is up to a few thousand here.
-MOST_EPSILONS = {"float32": 100, "complex64": 100, "float16": 2, "bfloat16": 2, "uint8": 0}
+MAX_EPSILONS = {"float32": 100, "complex64": 100, "float16": 2, "bfloat16": 2, "uint8": 0}
 
 
 def seconds_of(job: Job, wait: Job, repeats: int = 1) -> float:
@@ -28,7 +28,7 @@ def seconds_of(job: Job, wait: Job, repeats: int = 1) -> float:
 
 
 def best_seconds(jobs: Sequence[Job], wait: Job, rounds: int = 7) -> list[float]:
-    """The jobs take turns, so that a noisy spell slows them all."""
+    """Each job's best time. The jobs alternate, so that a burst of load slows them all."""
     best = [seconds_of(job, wait) for job in jobs]
     for _ in range(rounds):
         for at, job in enumerate(jobs):
@@ -64,7 +64,7 @@ class Comparison:
         torch = import_torch()
         if not self.is_gpu:
             return torch, "cpu"
-        # Otherwise its convolutions round their inputs to ten bits.
+        # Otherwise PyTorch's convolutions round their inputs to TF32's ten bits.
         torch.backends.cudnn.allow_tf32 = False
         ordinals = list(range(torch.cuda.device_count()))
         if self.device.startswith("vulkan"):
@@ -111,7 +111,7 @@ class Comparison:
         expected = theirs()
         difference = self.difference(result, expected)
         epsilon = 0.0 if result.dtype == "uint8" else self.torch.finfo(expected.dtype).eps
-        is_right = difference <= MOST_EPSILONS[result.dtype] * epsilon
+        is_right = difference <= MAX_EPSILONS[result.dtype] * epsilon
         self.passed &= is_right
         del result, expected
         mine, peer = best_seconds([ours, theirs], self.wait)

@@ -10,7 +10,7 @@ use crate::cases::LARGE;
 
 /// A multiple of the alignment of buffers.
 const GUARD_BYTES: usize = 1024;
-/// New buffers hold this throughout, so an element that is never written shows too.
+/// New buffers are filled with this byte, so that an element that is never written is noticed too.
 pub(crate) const POISON: u8 = 0xa5;
 
 /// What a case works with.
@@ -44,7 +44,7 @@ impl Fixture {
         guarded_queue(self.device(), options, &self.padded)
     }
 
-    /// A command on a queue of its own, which is likely to be running still.
+    /// Submits a large fill on a new queue, so that it is likely to be still running on return.
     pub(crate) fn slow_command(&self) -> Result<Event> {
         let queue = self.another_queue()?;
         Ok(queue.fill(&queue.allocate(LARGE)?, 1)?)

@@ -36,15 +36,16 @@ pub enum Target {
     Absent {
         /// Its name, such as `vulkan`.
         backend: String,
-        /// Why not.
+        /// Why it could not be opened.
         reason: String,
-        /// Whether its cases fail, where otherwise they are skipped.
+        /// Whether the device was expected. If so its cases fail; otherwise they are skipped.
         is_expected: bool,
     },
 }
 
 impl Target {
-    /// Each device that a backend has `listed`, opened; or the reason why there is none.
+    /// A target for each device that a backend has `listed`, or one absent target with the reason
+    /// why listing failed.
     pub fn all_of(
         backend: &str,
         listed: core_types::Result<Vec<DeviceInfo>>,
@@ -98,7 +99,7 @@ pub fn run(targets: &[Target], filter: &str) -> Report {
 /// options.
 ///
 /// # Errors
-/// One that describes the transform that is wrong.
+/// If a result is wrong. The error describes the transform.
 pub fn check_fft_length(device: &Device, length: usize) -> anyhow::Result<()> {
     use cases::fft::trial::{Kind, Trial};
     let (fixture, mut random) =

@@ -1,4 +1,5 @@
-//! Code that is compiled already spares Vulkan its compiler. The simulated driver's tests show it for CUDA and HIP.
+//! Precompiled kernels on Vulkan: from a kernel pack, and as SPIR-V. The simulated driver's tests
+//! cover packs for CUDA and HIP.
 
 use core_tensor::{DType, Tensor};
 use core_types::internal::encode_kernel_pack;

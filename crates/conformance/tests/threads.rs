@@ -34,7 +34,8 @@ impl Shared {
     fn step(&self, random: &mut Rng) {
         let own = self.queue.device().queue().unwrap();
         let queue = if random.bool() { &self.queue } else { &own };
-        // On the CPU there are more lengths than the cache keeps plans. A GPU compiles each.
+        // On the CPU, use more lengths than the plan cache holds. On a GPU use few, since each
+        // needs compiling.
         let longest = if queue.device() == Queue::cpu().device() { 600 } else { 8 };
         let length = if random.bool() { PLANNED } else { random.usize(2..longest) };
         let (at, mut impulse) = (random.usize(..length), vec![Complex::<f32>::ZERO; length]);

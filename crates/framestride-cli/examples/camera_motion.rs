@@ -37,8 +37,8 @@ KERNEL {
     store_i32(args.peaks, GROUP_X, best);
 }";
 
-/// The steps that are this example's own, in the form that a device takes: keeping only the phase
-/// of a point, and finding the peak.
+/// This example's two custom steps, as closures for the CPU or in the dialect for a GPU: a callback
+/// that keeps only the phase of each point, and a kernel that finds the peak.
 fn own_steps(queue: &Queue) -> (Callback, KernelSource) {
     if !queue.device().is_cpu() {
         let phase = "real size = max(sqrt(re * re + im * im), 1e-12f); re /= size; im /= size;";
@@ -59,7 +59,8 @@ fn own_steps(queue: &Queue) -> (Callback, KernelSource) {
     (Callback::closure(0, |point, _, _| point / point.norm_sqr().sqrt().max(1e-12)), peak)
 }
 
-/// The pixels by which the picture moves right and down, into each frame after the first.
+/// For each frame after the first, how many pixels the picture has moved right and down since the
+/// previous frame.
 fn motion(video: &VideoDecoder, queue: &Queue) -> Result<Vec<[isize; 2]>> {
     let (phase, peak) = own_steps(queue);
     let peak = (peak.group_size([PEAK_THREADS as u32, 1, 1]))

@@ -1,5 +1,5 @@
-//! Does the jobs of `benches/video_jobs.py`, so that they are timed as its peer's are: in a process
-//! that is already running.
+//! Does the jobs of `benches/video_jobs.py`, so that they are timed as TorchCodec's are: in a
+//! process that is already running.
 //!
 //! Each line of standard input is a job, its argument, a file for the result or `-`, and the
 //! videos, with tabs between them. A line on standard output says that it is done.

@@ -31,7 +31,7 @@ pub(crate) struct Arguments {
     /// Mix to this many channels
     #[arg(long, visible_alias = "num-channels", value_name = "N", value_parser = values::count)]
     channels: Option<usize>,
-    /// Take a file that was cut short as ending where its data does
+    /// Accept a truncated file, and treat the end of its data as the end of the stream
     #[arg(long)]
     allow_truncated: bool,
     /// A .npy or .safetensors file for the samples, as [channels, samples]; or a .wav, .flac, .mp3, .m4a or .opus file
@@ -45,10 +45,10 @@ pub(crate) struct Arguments {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct SoundOptions {
-    /// The time of the sound to take, in seconds or as 1:30..2:00 [default: all]
+    /// The time range to read, in seconds or as 1:30..2:00 [default: all]
     #[arg(long, value_name = "A..B", value_parser = values::period)]
     during: Option<Range<f64>>,
-    /// Resample the sound to this many samples in a second
+    /// Resample the sound to this many samples per second
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..))]
     sample_rate: Option<u32>,
 }
@@ -115,7 +115,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     failure.map_or_else(|| written.with_context(|| output.path.display().to_string()), Err)
 }
 
-/// Writes all of one channel and then all of the next, in memory that does not grow with them.
+/// Writes all of one channel and then all of the next, without holding the whole sound in memory.
 fn write_channels(file: &mut File, batches: &SampleStream) -> anyhow::Result<()> {
     let ([channels, count], bar) = (batches.shape(), Bar::new(Stage::Decoding));
     let channel_bytes = count as u64 * size_of::<f32>() as u64;

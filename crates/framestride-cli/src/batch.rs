@@ -14,7 +14,7 @@ use crate::format_options::FormatOptions;
 use crate::input_options::source;
 use crate::output::{Kind, Labels, Output, with_labels};
 use crate::selection_options::SelectionOptions;
-use crate::{progress, tell, wrong_usage};
+use crate::{print_message, progress, wrong_usage};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
@@ -27,10 +27,11 @@ pub(crate) struct Arguments {
     /// Write a tensor for each file to a .safetensors file, so that their shapes may differ
     #[arg(long)]
     list: bool,
-    /// Leave zeros in the row of a bad file, or leave it out of a list, and say why, unless all are bad
+    /// Report a bad file and continue: its row is zeros, or is left out with --list. It is still an
+    /// error if all files are bad
     #[arg(long)]
     keep_going: bool,
-    /// Take a file that was cut short as ending where its data does
+    /// Accept a truncated file, and treat the end of its data as the end of the stream
     #[arg(long)]
     allow_truncated: bool,
     /// Decode on the CPU even for a CUDA device
@@ -49,7 +50,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     if arguments.list && output.kind != Kind::Safetensors {
         wrong_usage("--list gives several tensors, so the output must be a .safetensors file");
     }
-    let (usual, mut requests) = (format.format(output.kind, selection.seed), Vec::new());
+    let (default_format, mut requests) = (format.format(output.kind, selection.seed), Vec::new());
     for (row, file) in (0..).zip(files) {
         let seed = selection.seed.wrapping_add(row);
         let request = BatchRequest::with_options(
@@ -63,18 +64,19 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     }
     let queue = arguments.compute.queue()?;
     let save = if arguments.list { save_list } else { save_stacked };
-    save(arguments, &requests, &usual, &queue)
+    save(arguments, &requests, &default_format, &queue)
 }
 
 fn save_stacked(
     arguments: &Arguments,
     requests: &[BatchRequest],
-    usual: &FrameFormat,
+    default_format: &FrameFormat,
     queue: &Queue,
 ) -> anyhow::Result<()> {
     let on_error = if arguments.keep_going { OnError::Zeros } else { OnError::Fail };
-    let Batch { data, rows, cpu_fallback, .. } =
-        progress::follow(Stage::Loading, || load_batch_with(requests, usual, queue, on_error))?;
+    let Batch { data, rows, cpu_fallback, .. } = progress::follow(Stage::Loading, || {
+        load_batch_with(requests, default_format, queue, on_error)
+    })?;
     let (mut labels, shape) = (Labels::default(), &data.shape()[..data.shape().len() - 3]);
     for row in report(arguments, rows, cpu_fallback)? {
         match row {
@@ -91,12 +93,13 @@ fn save_stacked(
 fn save_list(
     arguments: &Arguments,
     requests: &[BatchRequest],
-    usual: &FrameFormat,
+    default_format: &FrameFormat,
     queue: &Queue,
 ) -> anyhow::Result<()> {
     let on_error = if arguments.keep_going { OnError::Skip } else { OnError::Fail };
-    let BatchList { rows, cpu_fallback, .. } =
-        progress::follow(Stage::Loading, || load_batch_list(requests, usual, queue, on_error))?;
+    let BatchList { rows, cpu_fallback, .. } = progress::follow(Stage::Loading, || {
+        load_batch_list(requests, default_format, queue, on_error)
+    })?;
     let mut tensors = Vec::new();
     for (number, row) in report(arguments, rows, cpu_fallback)?.into_iter().enumerate() {
         let Some(frames) = row else { continue };
@@ -118,7 +121,7 @@ fn report(
         rows.swap_remove(0)?;
     }
     if let Some(reason) = cpu_fallback.filter(|_| !arguments.no_nvdec) {
-        tell(format_args!("decoded on the CPU: {reason}"));
+        print_message(format_args!("decoded on the CPU: {reason}"));
     }
-    Ok(rows.into_iter().map(|row| row.map_err(tell).ok()).collect())
+    Ok(rows.into_iter().map(|row| row.map_err(print_message).ok()).collect())
 }

@@ -114,7 +114,8 @@ fn copy_rate(queue: &Queue) -> Result<f64> {
     rate(queue, 2 * BYTES, || queue.copy(&source, &destination))
 }
 
-/// The seconds for each of `count` steps, at best. The first step of all compiles and allocates.
+/// The best time of one step in seconds, from rounds of `count` steps. An untimed first step
+/// compiles and allocates.
 fn time<T>(queue: &Queue, count: usize, mut step: impl FnMut() -> Result<T>) -> Result<f64> {
     step()?;
     (0..ROUNDS).try_fold(f64::INFINITY, |best, _| {

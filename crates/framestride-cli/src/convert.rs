@@ -17,7 +17,7 @@ pub(crate) struct Arguments {
     /// The input's axes in their new order, as for numpy.transpose
     #[arg(long, value_name = "0,2,3,1", value_delimiter = ',', allow_hyphen_values = true, value_parser = values::axis)]
     permute: Option<Vec<isize>>,
-    /// Convert the elements to this [default: the input's]
+    /// Convert the elements to this dtype [default: the input's]
     #[arg(long, ignore_case = true, value_parser = dtypes())]
     dtype: Option<DType>,
     /// A .npy or .safetensors file for the result

@@ -38,14 +38,15 @@ pub(crate) fn look_for_kernels_beside(program: &Path) {
     let _ = KERNEL_PACK.set(program.with_file_name("kernels.pack"));
 }
 
-/// Loads the kernel pack beside the program, if there is one. Once serves every device.
+/// Loads the kernel pack beside the program, if there is one. It is loaded once, for all devices.
 fn load_kernel_pack() -> Result<()> {
     static IS_LOADED: AtomicBool = AtomicBool::new(false);
     if IS_LOADED.load(Ordering::Acquire) {
         return Ok(());
     }
     if let Some(pack) = KERNEL_PACK.get().filter(|pack| pack.exists()) {
-        // SAFETY: whoever can write there can replace the program too.
+        // SAFETY: the pack is as trusted as the program, since whoever can write to that folder can
+        // replace the program too.
         unsafe { core_types::load_kernel_pack(pack)? };
     }
     IS_LOADED.store(true, Ordering::Release);
@@ -67,7 +68,8 @@ impl DeviceChoice {
     }
 }
 
-/// A vendor's own runtime comes first, if it can compile whatever is asked of it.
+/// The first usable hardware GPU. CUDA and HIP come before Vulkan, if their run-time compiler is
+/// found.
 fn real_gpu() -> Option<Device> {
     let is_usable = |backend: &BackendEntry| {
         (backend.list_devices)().is_ok_and(|all| all.iter().any(|info| info.class().is_gpu()))
@@ -103,7 +105,8 @@ impl FromStr for DeviceChoice {
 /// The options of every command that computes.
 #[derive(Debug, clap::Args)]
 pub(crate) struct ComputeOptions {
-    /// cpu, vulkan, cuda or hip, with :N for an ordinal; auto takes a real GPU, else the CPU
+    /// cpu, vulkan, cuda or hip, with :N to pick one of several; auto takes a hardware GPU if there
+    /// is one, else the CPU
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
     #[command(flatten)]

@@ -10,22 +10,22 @@ pub(crate) struct VideoEncodingOptions {
     /// h264, hevc, vp9, av1, ffv1, or an encoder of FFmpeg's [default: the container's usual]
     #[arg(long, value_name = "NAME")]
     codec: Option<String>,
-    /// From 0 to 100, which is the best [default: 60]
+    /// The quality, from 0 (worst) to 100 (best) [default: 60]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=100))]
     quality: Option<u32>,
-    /// Aim at this many bits in a second, such as 2M, in place of a quality
+    /// The target bit rate in bits per second, such as 2M, instead of --quality
     #[arg(long, value_name = "BITS", conflicts_with = "quality", value_parser = parse_bit_rate)]
     bit_rate: Option<u64>,
     /// Keep every pixel exactly
     #[arg(long, conflicts_with_all = ["quality", "bit_rate"])]
     lossless: bool,
-    /// The most frames from one key frame to the next [default: 120]
+    /// The maximum number of frames from one key frame to the next [default: 120]
     #[arg(long, value_name = "N", value_parser = values::count)]
     key_interval: Option<usize>,
-    /// FFmpeg's name for it, such as yuv444p [default: yuv420p]
+    /// The pixel format, by FFmpeg's name, such as yuv444p [default: yuv420p]
     #[arg(long, value_name = "NAME")]
     pixel_format: Option<String>,
-    /// The bits of a sample, such as 10 [default: 8]
+    /// The bits per sample, such as 10 [default: 8]
     #[arg(long, value_name = "N")]
     bit_depth: Option<u32>,
     /// Encode on the CUDA device; this has not been tested on hardware
@@ -37,7 +37,7 @@ pub(crate) struct VideoEncodingOptions {
     /// aac, opus, mp3, flac, or an encoder of FFmpeg's [default: the container's usual]
     #[arg(long, value_name = "NAME")]
     audio_codec: Option<String>,
-    /// The bits of sound in a second, such as 128k
+    /// The bit rate of the sound in bits per second, such as 128k
     #[arg(long, value_name = "BITS", value_parser = parse_bit_rate)]
     audio_bit_rate: Option<u64>,
     /// Leave the sound out
@@ -51,7 +51,7 @@ pub(crate) struct AudioEncodingOptions {
     /// aac, opus, mp3, flac, or an encoder of FFmpeg's [default: the container's usual]
     #[arg(long, value_name = "NAME")]
     codec: Option<String>,
-    /// The bits in a second, such as 128k
+    /// The bit rate in bits per second, such as 128k
     #[arg(long, value_name = "BITS", value_parser = parse_bit_rate)]
     bit_rate: Option<u64>,
     /// One of the encoder's own options

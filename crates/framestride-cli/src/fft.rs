@@ -15,17 +15,18 @@ use crate::values;
 pub(crate) struct Arguments {
     /// A .npy file of numbers
     file: PathBuf,
-    /// The axes, in any order; with --real the last one listed is the real one [default: all]
+    /// The axes, in any order; with --real the spectrum is halved along the last one listed
+    /// [default: all]
     #[arg(long, value_name = "0,-1", value_delimiter = ',', allow_hyphen_values = true, value_parser = values::axis)]
     axes: Option<Vec<isize>>,
-    /// From reals to half of their spectrum, or with --inverse back
+    /// Transform real input to its half spectrum, as numpy.fft.rfftn; with --inverse, as irfftn
     #[arg(long)]
     real: bool,
     /// The inverse transform, scaled by 1/N
     #[arg(long)]
     inverse: bool,
     /// The length along the last of the axes; the input is cut or padded to fit [default: the
-    /// input's, or with --real --inverse the even one]
+    /// input's, or with --real --inverse 2(n-1) for an input of n]
     #[arg(long, value_name = "N")]
     length: Option<usize>,
     /// A .npy or .safetensors file for the result
@@ -38,7 +39,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let mut input = load_npy_as_floats(&arguments.file, &arguments.compute.queue()?)?;
     if input.dtype() == DType::F16 {
-        // The format has no complex `f16`, so NumPy does the same.
+        // The .npy format has no complex `f16`, so the result is widened, as in NumPy.
         input = input.cast(DType::F32)?;
     }
     let axes =

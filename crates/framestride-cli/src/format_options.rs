@@ -14,43 +14,45 @@ use crate::wrong_usage;
 #[command(next_help_heading = "What they look like")]
 #[command(group(ArgGroup::new("resize")))]
 pub(crate) struct FormatOptions {
-    /// Resize to exactly this
+    /// Resize to exactly this width and height
     #[arg(long, group = "resize", value_name = "WxH", value_parser = values::size)]
     size: Option<[usize; 2]>,
-    /// Resize in proportion, so that the shorter side has this many pixels
+    /// Resize so that the shorter side has this many pixels, keeping the aspect ratio
     #[arg(long, group = "resize", value_name = "N", value_parser = values::count)]
     shorter_side: Option<usize>,
-    /// Resize in proportion to fit in this, and pad the rest
+    /// Resize to fit in this size, keeping the aspect ratio, and pad the rest
     #[arg(long, group = "resize", value_name = "WxH", value_parser = values::size)]
     letterbox: Option<[usize; 2]>,
-    /// The levels of a letterbox's bars, from 0 to 255 [default: 0]
+    /// The colour of the letterbox padding, with channels from 0 to 255 [default: 0]
     #[arg(long, requires = "letterbox", value_name = "R,G,B", value_parser = values::channels::<u8>)]
     padding: Option<[u8; 3]>,
-    /// Resize in proportion, if the picture has more pixels than this
+    /// Shrink a picture that has more pixels than this, keeping the aspect ratio
     #[arg(long, group = "resize", value_name = "N", value_parser = values::count)]
     max_pixels: Option<usize>,
-    /// With --max-pixels: enlarge a picture that has fewer than this
+    /// With --max-pixels: enlarge a picture that has fewer pixels than this
     #[arg(long, requires = "max_pixels", value_name = "N", value_parser = values::index)]
     min_pixels: Option<usize>,
     /// With --max-pixels: round both sides to a multiple of this
     #[arg(long, requires = "max_pixels", value_name = "N", value_parser = values::count)]
     multiple_of: Option<usize>,
-    /// Resize a random box of each clip to this, as torchvision's RandomResizedCrop
+    /// Crop a random box from each clip and resize it to this size, as torchvision's
+    /// RandomResizedCrop
     #[arg(long, group = "resize", value_name = "WxH", value_parser = values::size)]
     random_resized_crop: Option<[usize; 2]>,
-    /// That box's share of the picture's area [default: 0.08..1]
+    /// The range of the random box's area, as a fraction of the picture's [default: 0.08..1]
     #[arg(long, requires = "random_resized_crop", value_name = "A..B", value_parser = values::positive_range)]
     crop_scale: Option<RangeInclusive<f64>>,
-    /// That box's width over its height [default: 3/4..4/3]
+    /// The range of the random box's aspect ratio, width over height [default: 3/4..4/3]
     #[arg(long, requires = "random_resized_crop", value_name = "A..B", value_parser = values::positive_range)]
     crop_ratio: Option<RangeInclusive<f64>>,
-    /// The filter that resizes; the last two are antialiased
+    /// The interpolation for resizing; bilinear and bicubic are antialiased
     #[arg(long, visible_alias = "interpolation", ignore_case = true, default_value = "bilinear")]
     filter: Filter,
-    /// Keep the middle, or the box at X,Y: after --shorter-side, and before any other resizing
+    /// Crop the centre, or the box at X,Y. It applies after --shorter-side, and before any other
+    /// resizing
     #[arg(long, value_name = "WxH[+X+Y]", value_parser = parse_crop)]
     crop: Option<Crop>,
-    /// As --crop, at a random place
+    /// As --crop, at a random position
     #[arg(long, conflicts_with = "crop", value_name = "WxH", value_parser = values::size)]
     random_crop: Option<[usize; 2]>,
     /// Mirror the frames
@@ -62,31 +64,32 @@ pub(crate) struct FormatOptions {
     /// As --flip vertical
     #[arg(long)]
     vertical_flip: bool,
-    /// Mirror each clip, or not, at random
+    /// Mirror each clip at random
     #[arg(long, ignore_case = true, value_delimiter = ',', value_name = "FLIP")]
     random_flip: Vec<Flip>,
     /// The probability of each random flip [default: 0.5]
     #[arg(long, requires = "random_flip", value_name = "P", value_parser = values::probability)]
     flip_probability: Option<f64>,
-    /// The channels
+    /// The colour channels, and their order
     #[arg(long, visible_alias = "color", ignore_case = true, default_value = "rgb")]
     colour: Colour,
-    /// Map PQ and HLG video to the range and the colours of BT.709, which is the default
+    /// Tone-map HDR video (PQ and HLG) to BT.709, which is the default
     #[arg(long, overrides_with = "no_tone_map")]
     tone_map: bool,
-    /// Give the signal of PQ and HLG video as it is coded
+    /// Do not tone-map HDR video: give its values as they are coded
     #[arg(long)]
     no_tone_map: bool,
-    /// Floats are in 0..1 [default: u8, or f32 if normalised]
+    /// The element type; floats are in 0..1 before normalisation [default: u8, or f32 if
+    /// normalised]
     #[arg(long, ignore_case = true)]
     dtype: Option<FrameDType>,
-    /// Subtract a known mean, and divide by its standard deviation
+    /// Normalise with the mean and the standard deviation of a known data set
     #[arg(long, ignore_case = true, conflicts_with_all = ["mean", "std"])]
     normalize: Option<Normalization>,
-    /// Subtract this from each channel
+    /// Subtract this mean from each channel
     #[arg(long, value_name = "R,G,B", allow_hyphen_values = true, value_parser = values::channels::<f32>)]
     mean: Option<[f32; 3]>,
-    /// Then divide each channel by this
+    /// Divide each channel by this standard deviation, after subtracting the mean
     #[arg(long, value_name = "R,G,B", value_parser = values::channels::<f32>)]
     std: Option<[f32; 3]>,
     /// The order of the tensor's axes

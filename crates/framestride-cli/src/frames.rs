@@ -9,7 +9,7 @@ use crate::format_options::FormatOptions;
 use crate::input_options::InputOptions;
 use crate::output::{Kind, Output, with_labels};
 use crate::selection_options::SelectionOptions;
-use crate::{progress, streaming, tell, wrong_usage};
+use crate::{print_message, progress, streaming, wrong_usage};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
@@ -57,7 +57,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         progress::follow(Stage::Writing, || {
             video.save(selection, &format, &queue, &output.path, &encoding)
         })?;
-    } else if arguments.selection.is_a_walk() && output.kind != Kind::Picture {
+    } else if arguments.selection.is_sequential() && output.kind != Kind::Picture {
         streaming::save(&video, &selection, &format, &queue, output)?;
     } else {
         let frames =
@@ -65,10 +65,11 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         output.save(&with_labels(vec![("frames", frames.data.clone())], &frames, 3)?)?;
     }
     if let Some(reason) = video.cpu_fallback().filter(|_| !arguments.no_nvdec) {
-        tell(format_args!("{}: decoded on the CPU: {reason}", video.source()));
+        print_message(format_args!("{}: decoded on the CPU: {reason}", video.source()));
     }
-    // The process is about to end, which frees pictures in host memory faster than the decoders
-    // would. A decoder for a GPU holds a stream and surfaces, which must go back to the driver.
+    // The process is about to end, and exiting frees host memory faster than dropping the decoders
+    // would. A decoder for a GPU is still dropped, because its stream and surfaces must go back to
+    // the driver.
     if queue.device().is_cpu() {
         std::mem::forget(video);
     }

@@ -10,7 +10,7 @@ use crate::format_options::FormatOptions;
 use crate::input_options::source;
 use crate::output::Output;
 use crate::selection_options::fresh_seed;
-use crate::{progress, tell};
+use crate::{print_message, progress};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
@@ -23,7 +23,8 @@ pub(crate) struct Arguments {
     /// Keep alpha, as one more channel
     #[arg(long)]
     alpha: bool,
-    /// Leave zeros in the row of a bad file, and say why, unless all are bad
+    /// Report a bad file and continue, with zeros in its row. It is still an error if all files are
+    /// bad
     #[arg(long)]
     keep_going: bool,
     /// The seed of random crops and flips [default: a new one for each run]
@@ -37,7 +38,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let Arguments { files, output, seed, format, .. } = arguments;
-    let (usual, mut requests) = (format.format(output.kind, *seed), Vec::new());
+    let (default_format, mut requests) = (format.format(output.kind, *seed), Vec::new());
     for (row, file) in (0..).zip(files) {
         let request =
             if arguments.alpha { BatchRequest::image_with_alpha } else { BatchRequest::image };
@@ -49,11 +50,12 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         arguments.compute.queue()?,
         if arguments.keep_going { OnError::Zeros } else { OnError::Fail },
     );
-    let mut batch =
-        progress::follow(Stage::Loading, || load_batch_with(&requests, &usual, &queue, on_error))?;
+    let mut batch = progress::follow(Stage::Loading, || {
+        load_batch_with(&requests, &default_format, &queue, on_error)
+    })?;
     if batch.rows.iter().all(Result::is_err) {
         batch.rows.swap_remove(0)?;
     }
-    batch.rows.into_iter().filter_map(Result::err).for_each(tell);
+    batch.rows.into_iter().filter_map(Result::err).for_each(print_message);
     output.save(&vec![("images", batch.data)])
 }

@@ -19,15 +19,16 @@ pub(crate) struct InputOptions {
     /// Keep the frame index in this file, so that a long stream is scanned only once
     #[arg(long, value_name = "FILE")]
     pub(crate) index_file: Option<PathBuf>,
-    /// Take a file that was cut short as ending where its data does
+    /// Accept a truncated file, and treat the end of its data as the end of the stream
     #[arg(long)]
     pub(crate) allow_truncated: bool,
-    /// The frames in a second of a folder of images [default: 25]
+    /// The frame rate of a folder of images, in frames per second [default: 25]
     #[arg(long, value_name = "RATE", value_parser = values::positive)]
     frame_rate: Option<f64>,
 }
 
-/// What a word on the command line stands for. A file that exists is never taken for a URL.
+/// The source that a command-line argument names: standard input, a URL or a path. A file that
+/// exists is never taken for a URL.
 pub(crate) fn source(word: &Path) -> anyhow::Result<Source> {
     let has_scheme = |text: &&str| {
         let scheme = text.split_once("://").map_or("", |(scheme, _)| scheme);

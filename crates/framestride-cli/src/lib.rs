@@ -89,7 +89,8 @@ enum Command {
     #[command(after_help = "Examples:
   framestride images *.png --size 224x224 --normalize imagenet -o images.npy")]
     Images(images::Arguments),
-    /// Rewrite videos smaller and in short groups, so that they are cheap to sample
+    /// Re-encode videos at a smaller size and with frequent key frames, so that they are fast to
+    /// sample
     #[command(after_help = "Examples:
   framestride repack clip.mp4 --shorter-side 256 -o packed")]
     Repack(repack::Arguments),
@@ -139,8 +140,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, program: Option<PathB
     }
     let Err(error) = run(&matches) else { process::exit(0) };
     match error.downcast_ref().map(io::Error::kind) {
-        Some(io::ErrorKind::BrokenPipe) => tell("the output's pipe was closed"),
-        _ => tell(format_args!("{error:#}")),
+        Some(io::ErrorKind::BrokenPipe) => print_message("the output's pipe was closed"),
+        _ => print_message(format_args!("{error:#}")),
     }
     process::exit(1)
 }
@@ -174,7 +175,7 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
         Command::Selftest(arguments) => selftest::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
         Command::Completions { shell } => {
-            // It would panic at a closed pipe.
+            // The script is buffered, because `clap_complete` panics if it writes to a closed pipe.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "framestride", &mut script);
             Ok(io::stdout().write_all(&script)?)
@@ -182,8 +183,9 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
     }
 }
 
-/// Prints one line on standard error. A file's name can hold line breaks and terminal codes.
-fn tell(message: impl Display) {
+/// Prints one line on standard error. Control characters are replaced, since a file's name can hold
+/// line breaks and terminal escape codes.
+fn print_message(message: impl Display) {
     let line = message.to_string().replace(char::is_control, " ");
     let _ = writeln!(io::stderr(), "framestride: {line}");
 }

@@ -18,7 +18,8 @@ pub(crate) fn start() {
     tracing_subscriber::registry().with(filter).with(printer).init();
 }
 
-/// Any value may hold a file's name or text, and so line breaks and terminal codes.
+/// Escapes control characters, since any value may hold a file's name or text, with line breaks and
+/// terminal escape codes.
 fn write_field(writer: &mut Writer<'_>, name: &str, value: &dyn Debug) -> fmt::Result {
     if name != "message" {
         write!(writer, "{name}=")?;

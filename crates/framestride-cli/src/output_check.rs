@@ -58,7 +58,7 @@ fn file_behind(word: &Path) -> &Path {
     }
 }
 
-/// What is the same for all the names of one file.
+/// Identifies a file, whichever name or link it is reached by.
 #[derive(PartialEq, Eq)]
 enum Identity {
     Existing { device: u64, inode: u64 },

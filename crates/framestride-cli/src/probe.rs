@@ -50,7 +50,8 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     Ok(container.streams.iter().try_for_each(|stream| print_stream(stream, out))?)
 }
 
-/// JSON leaves the controls from DEL on as they are, and a terminal obeys them.
+/// Escapes DEL and the C1 control characters, which JSON allows unescaped but a terminal would
+/// interpret.
 fn escape_controls(json: &str) -> String {
     ('\u{7f}'..='\u{9f}').fold(json.into(), |json, control| {
         json.replace(control, &format!("\\u{:04x}", u32::from(control)))

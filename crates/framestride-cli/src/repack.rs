@@ -7,7 +7,7 @@ use anyhow::ensure;
 use video_frame::{RepackJob, RepackOptions, Repacked, Stage};
 
 use crate::device_choice::ThreadOptions;
-use crate::{progress, tell, values};
+use crate::{print_message, progress, values};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
@@ -17,19 +17,19 @@ pub(crate) struct Arguments {
     /// The folder for the copies, which are named NAME.mp4
     #[arg(short = 'o', long = "output", value_name = "FOLDER")]
     folder: PathBuf,
-    /// The most pixels of the shorter side [default: 256]
+    /// The maximum length of the shorter side, in pixels [default: 256]
     #[arg(long, value_name = "N", value_parser = values::count)]
     shorter_side: Option<usize>,
-    /// The most frames from one key frame to the next [default: 16]
+    /// The maximum number of frames from one key frame to the next [default: 16]
     #[arg(long, value_name = "N", value_parser = values::count)]
     key_interval: Option<usize>,
-    /// From 0 to 100, which is the best [default: 55]
+    /// The quality, from 0 (worst) to 100 (best) [default: 55]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=100))]
     quality: Option<u32>,
     /// h264, hevc, vp9, av1, or an encoder of FFmpeg's [default: h264]
     #[arg(long, value_name = "NAME")]
     codec: Option<String>,
-    /// Repack a file that was cut short as far as it goes
+    /// Accept a truncated file, and repack the part that is there
     #[arg(long)]
     allow_truncated: bool,
     #[command(flatten)]
@@ -47,7 +47,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let outcomes = progress::follow(Stage::Repacking, || options.run(&jobs))?;
     let count = |kind| outcomes.iter().flatten().filter(|&&own| own == kind).count();
     let (written, kept) = (count(Repacked::Written), count(Repacked::Kept));
-    outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).for_each(tell);
+    outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).for_each(print_message);
     writeln!(io::stdout(), "{written} written, {kept} already there")?;
     let bad = jobs.len() - written - kept;
     ensure!(bad == 0, "{bad} of {} videos could not be repacked", jobs.len());

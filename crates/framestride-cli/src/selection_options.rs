@@ -14,10 +14,10 @@ use crate::values::{self, Parsed};
 #[command(group(ArgGroup::new("way")))]
 #[command(group(ArgGroup::new("sampler")))]
 pub(crate) struct SelectionOptions {
-    /// Frames by number from 0, in this order and with any repeats
+    /// The frames with these indices, counted from 0, in this order; repeats are allowed
     #[arg(long, groups = ["selection", "way"], value_name = "3,1,3", value_delimiter = ',', value_parser = values::index)]
     indices: Vec<usize>,
-    /// The frames on show at these times, in seconds or as 1:30.5
+    /// The frames that are displayed at these times, in seconds or as 1:30.5
     #[arg(long, groups = ["selection", "way"], value_name = "0,2.5", value_delimiter = ',', allow_hyphen_values = true, value_parser = values::time)]
     times: Vec<f64>,
     /// This many frames, spread evenly from the first to the last
@@ -29,10 +29,10 @@ pub(crate) struct SelectionOptions {
     /// Every frame
     #[arg(long, groups = ["selection", "way"])]
     all: bool,
-    /// The frames that decode without any other
+    /// The key frames, which decode without any other frame
     #[arg(long, groups = ["selection", "way"])]
     key_frames: bool,
-    /// The frames on show this many times a second
+    /// Sample the video at this many frames per second
     #[arg(long, groups = ["selection", "way", "rate"], value_name = "RATE", value_parser = values::positive)]
     fps: Option<f64>,
     /// Raise the rate of --fps if it gives fewer frames than this
@@ -41,7 +41,8 @@ pub(crate) struct SelectionOptions {
     /// Lower the rate of --fps if it gives more frames than this
     #[arg(long, requires = "rate", value_name = "N", value_parser = values::count)]
     max_frames: Option<usize>,
-    /// The frames on show in this time; or the time in which --fps samples, or clips start
+    /// The frames that are displayed in this time range; or the range that --fps samples, or in
+    /// which clips start
     #[arg(long, group = "selection", value_name = "A..B", value_parser = values::period)]
     #[arg(conflicts_with_all = ["indices", "times", "uniform", "range", "all", "key_frames"])]
     during: Option<Range<f64>>,
@@ -51,19 +52,20 @@ pub(crate) struct SelectionOptions {
     /// This many clips, which start at random
     #[arg(long, groups = ["selection", "way", "sampler"], value_name = "N")]
     random_clips: Option<usize>,
-    /// A clip each time that this many seconds have passed
+    /// Start a clip every this many seconds
     #[arg(long, groups = ["selection", "way", "sampler"], value_name = "SECONDS", value_parser = values::positive)]
     clips_every: Option<f64>,
-    /// The frames in a clip [default: 1]
+    /// The number of frames in each clip [default: 1]
     #[arg(long, visible_alias = "num-frames-per-clip", requires = "sampler", value_name = "N", value_parser = values::count)]
     clip_frames: Option<usize>,
     /// The step within a clip: in frames, or in seconds as 0.5s [default: 1]
     #[arg(long, requires = "sampler", value_name = "STEP", value_parser = parse_stride)]
     clip_stride: Option<Stride>,
-    /// What completes a clip that runs past the end [default: repeat]
+    /// How to handle a clip that runs past the end: repeat the last frame, wrap around, or fail
+    /// [default: repeat]
     #[arg(long, visible_alias = "policy", requires = "sampler", ignore_case = true)]
     past_end: Option<Ending>,
-    /// Let each frame, or each clip, move this far to where decoding is cheapest
+    /// Let each frame, or each clip, move by up to this time to where it is faster to decode
     #[arg(long, value_name = "SECONDS", allow_hyphen_values = true, value_parser = parse_tolerance)]
     within: Option<f64>,
     /// The seed of random clips, crops and flips [default: a new one for each run]
@@ -117,7 +119,7 @@ fn parse_slice(text: &str) -> Parsed<Selection> {
 
 impl SelectionOptions {
     /// Whether the frames come in the video's own order, or its reverse, and may be very many.
-    pub(crate) fn is_a_walk(&self) -> bool {
+    pub(crate) fn is_sequential(&self) -> bool {
         self.indices.is_empty()
             && self.times.is_empty()
             && self.uniform.is_none()

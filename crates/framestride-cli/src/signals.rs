@@ -12,17 +12,19 @@ pub(crate) fn handle() -> io::Result<()> {
     let wanted = [SIGHUP, SIGINT, SIGTERM, SIGXFSZ];
     let mut signals = Signals::new(wanted.into_iter().filter(|&signal| !is_ignored(signal)))?;
     let wait = move || {
-        // A write beyond `ulimit -f` then fails, as one to a full disk does.
+        // SIGXFSZ is caught and ignored, so that a write beyond `ulimit -f` fails with an error, as
+        // on a full disk.
         if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
             abandon_writes();
-            crate::tell("interrupted");
+            crate::print_message("interrupted");
             let _ = emulate_default_handler(signal);
         }
     };
     thread::Builder::new().spawn(wait).map(drop)
 }
 
-/// As under `nohup`, which a handler would undo.
+/// Whether the process inherited this signal as ignored, as under `nohup`. Installing a handler
+/// would undo that.
 fn is_ignored(signal: i32) -> bool {
     // SAFETY: with no new action, this only fills in the plain structure.
     unsafe {

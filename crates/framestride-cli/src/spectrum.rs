@@ -49,7 +49,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         let options =
             AudioOptions::new().channels(1).allow_truncated(arguments.input.allow_truncated);
         let (_, batches) = arguments.sound.open(source.clone(), *stream, options)?;
-        let least = spectrogram::LEAST_SAMPLES;
+        let least = spectrogram::MIN_SAMPLES;
         ensure!(
             batches.shape()[1] >= least,
             "{source}: a spectrogram needs more than {} samples",

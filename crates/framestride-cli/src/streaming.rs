@@ -12,10 +12,10 @@ use video_frame::{FrameFormat, Selection, Stage, VideoDecoder};
 use crate::output::{Kind, Labels, Output};
 use crate::progress::Bar;
 
-/// Enough for several groups of small frames, which then decode side by side.
+/// Enough for several GOPs of small frames, which can then be decoded in parallel.
 const BATCH_BYTES: usize = 16 << 20;
 /// Tiny frames would otherwise make a short video's batches smaller than a long one's.
-const MOST_BATCH_FRAMES: usize = 256;
+const MAX_BATCH_FRAMES: usize = 256;
 
 /// `selection` has one axis, and `output` is for a tensor.
 pub(crate) fn save(
@@ -31,7 +31,7 @@ pub(crate) fn save(
     // The limit bounds each batch, which is a tensor, but not the file.
     let batch_bytes = BATCH_BYTES.min(Limit::TensorBytes.get());
     let stream = (video.stream(selection, format, queue)?)
-        .batch_size((batch_bytes / frame_bytes).min(MOST_BATCH_FRAMES));
+        .batch_size((batch_bytes / frame_bytes).min(MAX_BATCH_FRAMES));
     let shape = stream.shape();
     let bytes = frame_bytes.saturating_mul(shape[0]);
     let start = match output.kind {
@@ -56,7 +56,7 @@ pub(crate) fn save(
     failure.map_or_else(|| written.with_context(|| output.path.display().to_string()), Err)
 }
 
-/// Refuses at once what would otherwise fill the disk first.
+/// Fails early if the output cannot fit, instead of filling the disk first.
 fn check_room(file: &File, bytes: u64) -> io::Result<()> {
     // A pipe has no size, and some file systems do not report theirs.
     let disk = rustix::fs::fstatvfs(file).ok().filter(|disk| disk.f_blocks > 0);
@@ -73,7 +73,8 @@ fn bytes_of(tensor: &Tensor) -> anyhow::Result<impl std::ops::Deref<Target = [u8
     Ok(tensor.to(&Queue::cpu())?.trimmed()?.buffer().read()?)
 }
 
-/// All of a `.safetensors` file but its last tensor's elements, which are the frames.
+/// The start of a `.safetensors` file: everything before the data of the frames, which are its last
+/// tensor.
 fn safetensors_start(
     video: &VideoDecoder,
     selection: &Selection,

@@ -28,8 +28,8 @@ impl Clips {
         self.run("ffmpeg", &format!("-nostdin -y {words}"))
     }
 
-    /// The bytes of each packet of a file's first stream, in the file's order. In a transport
-    /// stream they start with the container's header, and have more such among them.
+    /// The byte range of each packet of a file's first stream, in file order. In a transport stream
+    /// a range starts at the container's header, and has more such headers inside it.
     pub fn packets(&self, name: &str) -> Vec<Range<usize>> {
         let words = format!("-select_streams 0 -show_entries packet=size,pos -of csv=p=0 {name}");
         let range = |line: &str| {

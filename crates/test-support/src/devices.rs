@@ -10,7 +10,8 @@ pub fn is_expected(backend: &str) -> bool {
         .is_ok_and(|list| list.split(',').any(|name| name.trim() == backend))
 }
 
-/// What was opened, or `None` after reporting the test as skipped. Panics if `backend` is expected.
+/// The value of `opened`. If that is an error, it reports the test as skipped and returns `None`,
+/// or panics if `backend` is expected.
 pub fn present<T>(backend: &str, opened: Result<T, impl Display>) -> Option<T> {
     opened
         .map_err(|reason| {

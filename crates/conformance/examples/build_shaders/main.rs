@@ -85,7 +85,8 @@ fn build(folder: &Path, name: &str, target: Target) -> Result<()> {
     Ok(())
 }
 
-/// It holds more values than any GPU has registers for.
+/// A kernel that keeps more values live than any GPU has registers for. It proves that spills are
+/// detected.
 fn kernel_that_spills() -> KernelSource {
     let text = "KERNEL {
         f32 held[600];

@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Context, Error, Result};
 use core_types::KernelSource;
 
-/// That of `ci/requirements-nvrtc.txt`.
+/// The CUDA version of the NVRTC in `ci/requirements-nvrtc.txt`.
 const CUDA_VERSION: i32 = 13;
 
 pub(crate) const TARGETS: [(&str, Target); 6] = [
@@ -28,7 +28,7 @@ pub(crate) enum Target {
 #[derive(Debug)]
 pub(crate) struct Usage {
     pub(crate) registers: u32,
-    /// All that it keeps in memory rather than in registers, arrays too.
+    /// The bytes that the thread keeps in local memory rather than in registers, including arrays.
     pub(crate) spilled_bytes: u32,
 }
 
@@ -82,7 +82,7 @@ fn usage_in_ptxas_log(log: &str) -> Option<Usage> {
     Some(Usage { registers: before(" registers")?, spilled_bytes: before(" bytes stack frame")? })
 }
 
-/// A note in the object describes the kernel, in MessagePack.
+/// An ELF note in the code object describes the kernel, in MessagePack.
 fn usage_in_code_object(object: &[u8]) -> Option<Usage> {
     let value = |key: &str| {
         let at = object.windows(key.len()).position(|bytes| bytes == key.as_bytes())?;

@@ -46,7 +46,7 @@ struct Place {
 }
 
 impl Place {
-    /// Half of the time an axis has no margin, so that it can be joined with the next.
+    /// Half of the time an axis has no margin, so that the copy can merge it with the next axis.
     fn random(random: &mut fastrand::Rng, extent: [usize; 3]) -> Self {
         let mut margin = || if random.bool() { 0 } else { random.usize(..4) };
         let origin = [(); 3].map(|()| margin());
@@ -103,7 +103,7 @@ fn random_boxes_between_any_memory(fixture: &Fixture) -> Result<()> {
     Ok(())
 }
 
-/// They take several commands.
+/// The box has so many rows that it is copied by several commands.
 fn a_box_of_very_many_rows(fixture: &Fixture) -> Result<()> {
     let (queue, [rows, slices]) = (&fixture.queue, [66_001, 2]);
     let slice = 2 * rows + 1;
@@ -165,7 +165,7 @@ fn between_devices(fixture: &Fixture) -> Result<()> {
         let pairs = kinds(other)
             .into_iter()
             .flat_map(|from| kinds(fixture.device()).into_iter().map(move |to| (from, to, 70_001)));
-        // The last is staged in several pieces.
+        // The last transfer is large enough to be staged in several pieces.
         for (from, to, len) in pairs.chain([(MemoryKind::Device, MemoryKind::Device, 25 << 20)]) {
             let (bytes, source) = (random_bytes(7, len), theirs.allocate_in(from, len)?);
             let destination = fixture.queue.allocate_in(to, len)?;

@@ -20,7 +20,8 @@ cases!("kernels":
     bad_text_is_refused,
 );
 
-/// Steps a box of zeros once, and checks that just the positions that `is_covered` changed.
+/// Runs the `step` kernel once on a 3-D array of zeros, and checks that it changed exactly the
+/// positions for which `is_covered` is true.
 fn check_coverage(
     fixture: &Fixture,
     [width, height, depth]: [usize; 3],
@@ -70,7 +71,7 @@ fn chain_of_writes_to_one_buffer(fixture: &Fixture) -> Result<()> {
     let (launch, mut expected) = (Launch::new(&[100, 9, 5]), vec![0_i32; 4500]);
     for factor in 1..100 {
         let queue = if factor % 3 == 0 { &other_queue } else { &fixture.queue };
-        // SAFETY: the buffer is the box.
+        // SAFETY: the buffer has an element for each thread of the launch.
         unsafe { step::launch((queue, &kernel), &launch, [values.buffer(); 2], factor, [100, 9])? };
         for (at, value) in expected.iter_mut().enumerate() {
             *value = step::expected(*value, factor, at);
@@ -177,7 +178,8 @@ fn each_device_compiles_once(fixture: &Fixture) -> Result<()> {
         let bytes = Tensor::from_slice(&[3_u8, 200], &[2], queue)?;
         expect_equal(&bytes.cast(DType::F32)?.to_vec()?, &[3.0_f32, 200.0])
     };
-    // A cache that left the device out of its key would now hold another's kernel.
+    // If the kernel cache's key left out the device, the cache would now hold another device's
+    // kernel.
     fixture.other_devices.iter().try_for_each(|other| cast(&other.queue()?))?;
     cast(&fixture.queue)?;
     let before = fixture.device().kernel_stats();

@@ -35,7 +35,7 @@ mod tensors;
 pub(crate) const LARGE: usize = 4 << 20;
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
-    let of_the_runtime = [
+    let runtime_cases = [
         runtime::CASES,
         random_program::CASES,
         queues::CASES,
@@ -44,20 +44,21 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         submissions::CASES,
         native::CASES,
     ];
-    let of_tensors = [
+    let tensor_cases = [
         tensors::layouts::CASES,
         tensors::casts::CASES,
         tensors::elementwise::CASES,
         tensors::reductions::CASES,
         tensors::joins::CASES,
-        tensors::products::CASES,
+        tensors::matmul::CASES,
+        tensors::conv::CASES,
         tensors::textures::CASES,
         tensors::graphs::CASES,
         tensors::fusion::CASES,
     ];
-    of_the_runtime
+    runtime_cases
         .into_iter()
-        .chain(of_tensors)
+        .chain(tensor_cases)
         .chain([pictures::CASES])
         .chain([fft::transforms::CASES, fft::callbacks::CASES, fft::signal::CASES])
         .flatten()

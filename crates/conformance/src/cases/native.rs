@@ -1,5 +1,5 @@
-//! Kernels in a vendor's language, and sharing streams and memory. A second queue of ours plays
-//! the other library: through raw handles the runtime cannot tell.
+//! Kernels in a vendor's language, and sharing streams and memory. A second queue of ours stands in
+//! for the other library, since the runtime cannot tell whose a raw handle is.
 
 use std::sync::Arc;
 

@@ -36,7 +36,7 @@ fn barrier_on_an_out_of_order_queue(fixture: &Fixture) -> Result<()> {
         let fills = (0..5).map(|value| queue.fill(&queue.allocate(LARGE)?, value));
         let earlier = fills.collect::<Result<Vec<_>, _>>()?;
         queue.barrier()?;
-        // The first follows the barrier on its stream, and the others take other streams.
+        // The first fill is on the barrier's own stream, and the others go to other streams.
         for at in 0..4 {
             queue.fill(&small.slice(at..=at)?, 0)?;
         }
@@ -66,7 +66,8 @@ fn queues_of_two_devices_take_turns(fixture: &Fixture) -> Result<()> {
         let queues = [fixture.another_queue()?, other.queue()?];
         let buffers = [queues[0].allocate(1 << 16)?, queues[1].allocate(1 << 16)?];
         let mut events = vec![queues[0].fill(&buffers[0], 0)?];
-        // More than a stream holds, so that the host waits for room while both are held up.
+        // There are more commands than a stream can hold, so the host has to wait for room while
+        // the two devices wait for each other.
         for turn in 1..150 {
             let queue = queues[turn % 2].after(slice::from_ref(&events[turn - 1]))?;
             events.push(queue.fill(&buffers[turn % 2], turn as u8)?);

@@ -1,4 +1,4 @@
-//! Commands in a random order on several queues give what they would one at a time.
+//! Random commands on several queues must give the same result as running them one at a time.
 
 use anyhow::Result;
 use core_types::{Buffer, Launch, MemoryKind, Priority, QueueOptions};

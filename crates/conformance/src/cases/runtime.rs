@@ -64,7 +64,8 @@ fn write_after_reads_on_two_queues(fixture: &Fixture) -> Result<()> {
 }
 
 fn buffer_dropped_while_in_use(fixture: &Fixture) -> Result<()> {
-    // Guarded buffers are kept to the end, so this one has none.
+    // The fixture keeps guarded buffers alive to the end, so the source comes from a queue without
+    // guards.
     let (owner, copy) = (fixture.device().queue()?, fixture.queue.allocate(LARGE)?);
     for value in 1..8 {
         let source = owner.allocate(LARGE)?;
@@ -114,7 +115,7 @@ fn host_guards_wait_and_exclude(fixture: &Fixture) -> Result<()> {
 }
 
 fn steady_loop_allocates_nothing(fixture: &Fixture) -> Result<()> {
-    // Guarded buffers are never given back, so these have none.
+    // Guarded buffers never return to the pool, so this uses a queue without guards.
     let queue = fixture.device().queue()?;
     let round = || -> Result<u64> {
         let (buffer, mut bytes) = (queue.allocate(100_000)?, vec![0; 100_000]);

@@ -1,4 +1,4 @@
-//! Results must not depend on how a device divides long commands, or gathers short ones.
+//! Results must not depend on how a device splits long commands, or batches short ones.
 
 use anyhow::Result;
 use core_tensor::{DType, Tensor};
@@ -15,15 +15,16 @@ fn a_launch_split_by_its_work(fixture: &Fixture) -> Result<()> {
     let launch = Launch::new(&size).work_per_thread(1 << 21);
     let kernel = fixture.device().compile(&step::source(fixture.device()))?;
     let values = Tensor::zeros(&[count], DType::I32, &fixture.queue)?;
-    // An element that two dispatches cover would get its position twice.
-    // SAFETY: the buffer is the box.
+    // An element that two dispatches cover would get its position twice. SAFETY: the buffer has an
+    // element for each thread of the launch.
     unsafe {
         step::launch((&fixture.queue, &kernel), &launch, [values.buffer(); 2], 1, [1001, 97])?
     };
     expect_equal(&values.to_vec()?, &Vec::from_iter(0..count as i32))
 }
 
-/// Runs of every length from 1 to 40 end at every place in a batch, and each needs the one before.
+/// Runs of 1 to 40 launches alternate between two queues, so that runs end at every position in a
+/// batch. Each launch depends on the one before.
 fn small_commands_on_two_queues(fixture: &Fixture) -> Result<()> {
     let kernel = fixture.device().compile(&step::source(fixture.device()))?;
     let queues = [fixture.queue.clone(), fixture.another_queue()?];
@@ -32,7 +33,7 @@ fn small_commands_on_two_queues(fixture: &Fixture) -> Result<()> {
     for length in 1..=40 {
         for factor in (3..).step_by(2).take(length) {
             let runner = (&queues[length % 2], &kernel);
-            // SAFETY: the buffer is the box.
+            // SAFETY: the buffer has an element for each thread of the launch.
             unsafe { step::launch(runner, &launch, [values.buffer(); 2], factor, [16, 1])? };
             expected = std::array::from_fn(|at| step::expected(expected[at], factor, at));
         }

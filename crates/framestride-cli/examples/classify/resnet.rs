@@ -80,7 +80,7 @@ impl ResNet {
 
     pub(crate) fn logits(&self, images: &Tensor) -> core_tensor::Result<Tensor> {
         let pool = Pool2d::new([3, 3]).stride([2, 2]).padding([1, 1]);
-        // The two steps commute, and this way the second has a quarter of the work.
+        // ReLU and max pooling commute, and pooling first leaves ReLU a quarter of the work.
         let mut features = self.stem.apply(images)?.max_pool2d(pool)?.relu()?;
         for Block { layers: [first, second], shortcut } in &self.blocks {
             let change = second.apply(&first.apply(&features)?.relu()?)?;

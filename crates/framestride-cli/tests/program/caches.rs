@@ -21,7 +21,7 @@ fn processes_share_the_cache_and_do_without_one_that_cannot_be_written() {
     }
     assert!(fs::read_dir(folder.0.path("cache")).unwrap().count() > 0);
     folder.run(&format!("{JOB} cached.npy"));
-    // Permissions would not stop root, which can write nothing here either.
+    // File permissions would not stop root, but even root cannot create files in `/proc/self`.
     fs::remove_dir_all(folder.0.path("cache")).unwrap();
     symlink("/proc/self", folder.0.path("cache")).unwrap();
     folder.run(&format!("{JOB} uncached.npy"));

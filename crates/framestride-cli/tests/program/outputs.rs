@@ -68,7 +68,7 @@ fn vulkan_keeps_its_kernels_on_disk_and_replaces_damaged_ones() {
             &folder.tensor(&format!("frames clip.mp4 --uniform 3 --dtype f32 --device {device}")),
         )
     };
-    // An entry that is written again is another file.
+    // A rewritten entry has a new inode.
     let entries = || -> std::collections::BTreeMap<_, _> {
         let files = fs::read_dir(folder.0.path("cache")).unwrap().map(Result::unwrap);
         files

@@ -63,7 +63,7 @@ fn sound_is_streamed_whatever_the_limit_on_a_tensor() {
 #[test]
 fn a_long_spectrogram_shows_a_click_in_its_own_column() {
     let folder = Folder::new();
-    // The click is where two batches meet, and a column is two moments of 256 samples.
+    // The click is at the boundary of two batches, and each column covers two hops of 256 samples.
     let click = "aevalsrc=eq(n\\,131072):s=8000:d=100";
     folder.0.ffmpeg(&format!("-f lavfi -i {click} click.wav"));
     folder.run("spectrum click.wav --audio --limit tensor_bytes=3300000 --device cpu -o click.png");

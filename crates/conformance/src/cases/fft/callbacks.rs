@@ -96,7 +96,7 @@ fn extreme_magnitudes(fixture: &Fixture) -> Result<()> {
     Ok(())
 }
 
-/// Adds to the real part the element that is as far from the end of a tensor of `count`.
+/// A callback that adds `data[count - 1 - index]` to the real part of each element.
 fn adding_mirrored(fixture: &Fixture, count: usize) -> Callback {
     if fixture.device().is_cpu() {
         return Callback::closure(1, move |point, index, data| {

@@ -26,7 +26,7 @@ pub(super) fn root(power: usize, order: usize) -> Point {
     Point::cis(-TAU * nearest / order as f64)
 }
 
-/// With Kahan's compensation, so that the error does not grow with the count.
+/// Kahan summation, so that the error does not grow with the number of terms.
 pub(super) fn sum(terms: impl Iterator<Item = Point>) -> Point {
     let step = |(total, lost): (Point, Point), term: Point| {
         let next = total + (term - lost);
@@ -35,8 +35,8 @@ pub(super) fn sum(terms: impl Iterator<Item = Point>) -> Point {
     terms.fold((Point::ZERO, Point::ZERO), step).0
 }
 
-/// The relative error, in the mean square, that a transform of this many points may have: a few
-/// roundings for each stage, which add as random errors do. `f16` adds the rounding of the result.
+/// The relative RMS error that a transform of this many points may have: a few roundings for each
+/// stage, which add as random errors do. `f16` adds the rounding of the result.
 pub(super) fn tolerance(dtype: DType, points: usize) -> f64 {
     let stages = (points as f64).log2().max(1.0).sqrt();
     match dtype.real() {
@@ -46,8 +46,8 @@ pub(super) fn tolerance(dtype: DType, points: usize) -> f64 {
     }
 }
 
-/// Compares pairs of an actual and an expected value. `typical` is the least magnitude that the
-/// errors are relative to, for results that happen to cancel.
+/// Compares pairs of an actual and an expected value. The error is relative to at least the
+/// magnitude `typical`, so that results that happen to cancel do not fail.
 pub(super) fn expect_close(
     pairs: impl IntoIterator<Item = [Point; 2]>,
     tolerance: f64,

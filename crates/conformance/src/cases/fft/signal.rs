@@ -1,4 +1,4 @@
-//! What is built on the transforms, each against its definition.
+//! The signal-processing functions, each compared with its definition.
 
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
@@ -13,7 +13,8 @@ use crate::guarded::Fixture;
 
 cases!("signal": shifts_and_frequencies, cosine_and_sine_transforms, short_time_transform, convolution_and_correlation, results_of_f16_are_f32_unless_asked);
 
-/// `transforms` is how many of that size are done in a row.
+/// Compares a result with its definition. The tolerance allows for `transforms` consecutive
+/// transforms of `points` points.
 fn check(
     actual: &Tensor,
     expected: impl IntoIterator<Item = Point>,

@@ -60,7 +60,7 @@ fn awkward_strides(fixture: &Fixture) -> Result<()> {
         let layouts = [0, 5].map(|offset| Layout::new(shape, strides, offset).ok());
         Trial { layouts, ..Trial::new(Kind::Complex, scalar, shape, axes) }.check(fixture)?;
     }
-    // Every other row of reals starts between two pairs.
+    // With an odd pitch, every other row of reals is misaligned for access as complex pairs.
     for (kind, side) in [(Kind::FromReal, 0), (Kind::ToReal, 1)] {
         let mut trial = Trial::new(kind, DType::F32, &[5, 256], &[1]);
         trial.layouts[side] = Some(Layout::new(&[5, 256], &[257, 1], 0)?);

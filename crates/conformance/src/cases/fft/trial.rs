@@ -10,7 +10,7 @@ use crate::guarded::Fixture;
 
 /// Beyond this many terms in all, a dense input is checked at a sample of the outputs, and then a
 /// sparse input at all of them.
-const MOST_TERMS: usize = 1 << 19;
+const MAX_TERMS: usize = 1 << 19;
 const SAMPLE: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,15 +24,17 @@ pub(crate) enum Kind {
 pub(crate) struct Trial {
     pub(crate) kind: Kind,
     pub(crate) is_inverse: bool,
-    /// That of the whole signal.
+    /// The shape of the whole signal.
     pub(crate) shape: Vec<usize>,
     pub(crate) axes: Vec<usize>,
     pub(crate) scalar: DType,
     pub(crate) norm: Norm,
     pub(crate) is_in_place: bool,
-    /// What the input has more along each of the axes.
+    /// How much longer than the transform the input is, along each of the axes. If negative, the
+    /// input is padded.
     pub(crate) surplus: isize,
-    /// These are by side. A side with no layout is contiguous.
+    /// This and the next two fields have an entry for the input, and one for the output. `None` is
+    /// a contiguous layout.
     pub(crate) layouts: [Option<Layout>; 2],
     pub(crate) is_planar: [bool; 2],
     pub(crate) multiplies: [bool; 2],
@@ -75,7 +77,7 @@ impl Trial {
             &shape,
             &axes,
         );
-        // Any other would leave the range of `f16`, at one end or the other.
+        // In `f16`, any norm but `Ortho` would overflow or underflow.
         let norms = if trial.scalar == DType::F16 { 1 } else { 4 };
         trial.norm =
             [Norm::Ortho, Norm::Backward, Norm::Forward, Norm::None][random.usize(..norms)];
@@ -108,7 +110,7 @@ impl Trial {
         self.axes.last().copied().filter(|_| self.is_real(1 - side))
     }
 
-    /// Before any surplus.
+    /// The shape of a side, ignoring `surplus`.
     fn logical_shape(&self, side: usize) -> Vec<usize> {
         let mut shape = self.shape.clone();
         self.halved_axis(side).into_iter().for_each(|axis| shape[axis] = shape[axis] / 2 + 1);
@@ -170,7 +172,7 @@ impl Trial {
             return Ok(());
         }
         let outputs: usize = self.shape_of(1).iter().product();
-        let is_large = outputs.saturating_mul(self.points()) > MOST_TERMS;
+        let is_large = outputs.saturating_mul(self.points()) > MAX_TERMS;
         let mut passes = [false].into_iter().chain(is_large.then_some(true));
         passes
             .try_for_each(|is_sparse| self.check_once(fixture, is_large, is_sparse))
@@ -238,7 +240,7 @@ struct Definition<'a> {
     terms: Vec<Vec<(Vec<usize>, Point)>>,
     batch: Vec<usize>,
     roots: Vec<Vec<Point>>,
-    /// The magnitude of an output, in the mean square.
+    /// The RMS magnitude of the outputs.
     typical: f64,
 }
 
@@ -257,7 +259,8 @@ impl<'a> Definition<'a> {
         for (number, value) in values.iter().enumerate().filter(|(_, value)| **value != Point::ZERO)
         {
             let mut index = index_of(number, &shape);
-            // Each point of a half spectrum stands for its conjugate too, unless it is its own.
+            // Each point of a half spectrum also stands for its conjugate, except at the zero and
+            // Nyquist frequencies.
             let has_twin = trial
                 .halved_axis(0)
                 .is_some_and(|axis| !(2 * index[axis]).is_multiple_of(trial.shape[axis]));

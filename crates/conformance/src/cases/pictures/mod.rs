@@ -235,8 +235,8 @@ fn each_picture_keeps_its_displayed_proportions(fixture: &Fixture) -> Result<()>
 }
 
 fn tone_mapping(fixture: &Fixture) -> Result<()> {
-    // Of the brightest channel: three coefficients to four places, each way; the curves' straight
-    // pieces add a tenth of that.
+    // Relative to the brightest channel. The reference's three coefficients are each rounded to
+    // four places, which acts in both directions. The piecewise linear curves add a tenth to that.
     const TOLERANCE: f64 = 2.0 * 3.0 * 0.5e-4 * 1.1;
     let ([width, height], format) = (USUAL.size, FrameFormat::rgb());
     for (hdr, gamut) in [

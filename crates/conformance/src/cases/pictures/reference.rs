@@ -9,7 +9,8 @@ use media_picture::{Hdr, Interpolation};
 
 use super::noise::Noise;
 
-/// For each output along an axis, its source pixels and their weights; none in a bar.
+/// For each output along an axis, its source pixels and their weights; the list is empty in a
+/// letterbox bar.
 pub(super) type Taps = Vec<Vec<(usize, f64)>>;
 
 /// Resizes the pixels in `window` to `target`.
@@ -110,7 +111,7 @@ pub(super) fn tone_mapped(signal: [f64; 3], hdr: Hdr, gamut: Gamut) -> [f64; 3] 
         });
         scene.map(|light| 1000.0 * dot([0.2627, 0.678, 0.0593], scene).powf(0.2) * light)
     };
-    // BT.2407 gives the second to four places.
+    // ITU-R BT.2407 gives the matrix for BT.2020 to four places.
     let matrix = match gamut {
         Gamut::Bt709 => [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]],
         Gamut::Bt2020 => {

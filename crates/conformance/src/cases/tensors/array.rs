@@ -1,4 +1,5 @@
-//! Arrays on the host, which reach a device and return without any operation under test.
+//! Reference arrays on the host. They are uploaded and downloaded as raw bytes, so no operation
+//! under test is involved.
 
 use anyhow::{Result, bail, ensure};
 use core_tensor::{DType, Device, DimOrder, Layout, Queue, Tensor};
@@ -32,7 +33,7 @@ impl Tolerance {
         if self.relative == 0.0 {
             return 0.0;
         }
-        // A GPU may flush what is below the least normal number.
+        // A GPU may flush subnormal numbers to zero.
         let single = (f32::EPSILON.into(), f32::MIN_POSITIVE.into());
         let ((epsilon, least), rounding) = match dtype.real() {
             DType::F64 => ((f64::EPSILON, f64::MIN_POSITIVE), 0.0),

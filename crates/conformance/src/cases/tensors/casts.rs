@@ -85,7 +85,8 @@ fn every_small_float_and_its_midpoints(fixture: &Fixture) -> Result<()> {
 }
 
 fn copies_keep_every_bit(fixture: &Fixture) -> Result<()> {
-    // With the top of each exponent set, many of the floats are NaNs of all kinds.
+    // The high exponent bits are set, so that many of the floats are NaNs with all kinds of
+    // payload.
     let bytes: Vec<u8> =
         random_bytes(6, 8000).chunks(2).flat_map(|pair| [pair[0] | 0xb0, pair[1] | 0x7f]).collect();
     for &dtype in DType::ALL {

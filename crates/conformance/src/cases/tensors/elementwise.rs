@@ -109,7 +109,8 @@ fn ties_round_to_even(fixture: &Fixture) -> Result<()> {
     Ok(())
 }
 
-/// Taking off whole turns cancels the most digits there. A GPU changes its method at 4096.
+/// Range reduction cancels the most digits at multiples of π/2. The GPU kernel changes its method
+/// of reduction at 4096.
 fn sines_of_many_quarter_turns(fixture: &Fixture) -> Result<()> {
     let angle = |at: &[usize]| Value::Float(at[0] as f64 * std::f64::consts::FRAC_PI_2);
     let angles = [Array::from_fn(&[6000], DType::F32, angle)];
@@ -226,7 +227,8 @@ fn rank_16(fixture: &Fixture) -> Result<()> {
     Array::from_fn(&[2; 16], DType::I16, expected).expect(&difference, Tolerance::EXACT)
 }
 
-/// 81,920 groups of 256, for an operand whose elements are not neighbours.
+/// The launch needs 81,920 work groups of 256 threads, because the reversed operand is read one
+/// element at a time.
 fn more_work_groups_than_an_axis_holds(fixture: &Fixture) -> Result<()> {
     let bytes = crate::cases::random_bytes(4, 81_920 * 256);
     let tensor = Tensor::from_slice(&bytes, &[bytes.len()], &fixture.queue)?;

@@ -63,7 +63,8 @@ impl Formula {
     }
 }
 
-/// The start of a [`Formula`], from the method's two names and its further operands.
+/// A [`Formula`] with no reference functions yet, from the names of a method and its `_into` form,
+/// and its operands after the first.
 macro_rules! method {
     ($name:ident $into:ident($($operand:ident),*)) => {
         Formula {
@@ -214,7 +215,7 @@ pub(super) fn greatest(a: f64, b: f64) -> f64 {
     if a.is_nan() || b.is_nan() { f64::NAN } else { a.max(b) }
 }
 
-/// Right in its low 64 bits.
+/// An integer power, correct in its low 64 bits.
 fn power(base: i128, exponent: i128) -> i128 {
     match exponent {
         0 => 1,

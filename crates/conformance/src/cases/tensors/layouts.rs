@@ -207,7 +207,7 @@ fn bad_destinations_stay_untouched(fixture: &Fixture) -> Result<()> {
     expect_positions(&tensor, &tensor)
 }
 
-/// Vulkan promises only 128 MiB for one binding.
+/// Vulkan guarantees a range of only 128 MiB for one buffer binding.
 fn beyond_the_binding_range(fixture: &Fixture) -> Result<()> {
     let (rows, columns) = (4200, 4099);
     let values: Vec<i64> = (0..rows * columns).collect();
@@ -220,7 +220,8 @@ fn beyond_the_binding_range(fixture: &Fixture) -> Result<()> {
 }
 
 fn positions_beyond_31_bits(fixture: &Fixture) -> Result<()> {
-    // Only a few of these bytes are touched, which guards and their poison would spoil.
+    // Only a few of these bytes are touched. The queue has no guards, since filling the buffer with
+    // poison would commit all its memory.
     let (queue, len) =
         (fixture.device().queue()?, fixture.device().limits().buffer_bytes.min(5 << 30));
     let sparse = match queue.allocate(len - 4096) {

@@ -2,14 +2,15 @@
 
 mod array;
 pub(super) mod casts;
+pub(super) mod conv;
 pub(super) mod elementwise;
 mod formulas;
 pub(super) mod fusion;
 pub(super) mod graphs;
 pub(super) mod joins;
 pub(super) mod layouts;
+pub(super) mod matmul;
 mod naive;
-pub(super) mod products;
 pub(super) mod reductions;
 pub(super) mod textures;
 mod value;

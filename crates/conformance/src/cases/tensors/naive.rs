@@ -1,4 +1,4 @@
-//! Reductions, products and windows, as the loops that define them, in `f64`.
+//! Reductions, matmul, convolution and pooling, as the naive loops that define them, in `f64`.
 
 use core_tensor::DType;
 

@@ -34,7 +34,7 @@ impl Value {
         }
     }
 
-    /// The documented rule: Rust's `as`, with the small floats by way of `f32`.
+    /// Casts by the documented rule: Rust's `as`, with `f16` and `bf16` converted through `f32`.
     pub(super) fn encode(self, dtype: DType) -> Vec<u8> {
         macro_rules! cast {
             ($to:ty) => {
@@ -127,7 +127,7 @@ impl Value {
     }
 }
 
-/// Bit for bit, except that all NaNs are one.
+/// Compares bit for bit, except that all NaNs are equal.
 impl PartialEq for Value {
     fn eq(&self, other: &Self) -> bool {
         let is_same = |a: f64, b: f64| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
