@@ -1,4 +1,4 @@
-"""Times `get_frames_at` through `framestride.torchcodec`, alternating with the package's own decoder.
+"""Times `get_frames_at` through `framestride.torchcodec`, alternating with our own decoder.
 
 Both open the file anew each time, and give frames of `uint8` at full size as PyTorch's tensors.
 """

@@ -7,7 +7,7 @@ from .timing import Comparison
 
 # One image in a small vision transformer.
 TOKENS, WIDTH = 257, 384
-# The input shape, the output channels and the groups of layers in ResNet-18 and of MobileNet.
+# The input shape, the output channels and the groups of layers in ResNet-18 and MobileNet.
 CONVOLUTIONS = [
     ((32, 64, 56, 56), 64, 1),
     ((32, 256, 14, 14), 256, 1),

@@ -12,7 +12,8 @@ use video_frame::{
 use crate::device_choice::ComputeOptions;
 use crate::format_options::FormatOptions;
 use crate::input_options::source;
-use crate::output::{Kind, Labels, Output, with_labels};
+use crate::labels::{Labels, with_labels};
+use crate::output::{Kind, Output};
 use crate::selection_options::SelectionOptions;
 use crate::{print_message, progress, wrong_usage};
 

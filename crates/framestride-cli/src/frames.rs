@@ -7,7 +7,8 @@ use crate::device_choice::ComputeOptions;
 use crate::encoding_options::VideoEncodingOptions;
 use crate::format_options::FormatOptions;
 use crate::input_options::InputOptions;
-use crate::output::{Kind, Output, with_labels};
+use crate::labels::with_labels;
+use crate::output::{Kind, Output};
 use crate::selection_options::SelectionOptions;
 use crate::{print_message, progress, streaming, wrong_usage};
 

@@ -17,6 +17,7 @@ mod format_options;
 mod frames;
 mod images;
 mod input_options;
+mod labels;
 mod logging;
 mod output;
 mod output_check;

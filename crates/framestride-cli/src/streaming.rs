@@ -9,7 +9,8 @@ use core_tensor::{DType, Limit, Queue, Tensor};
 use core_types::internal::write_atomically;
 use video_frame::{FrameFormat, Selection, Stage, VideoDecoder};
 
-use crate::output::{Kind, Labels, Output};
+use crate::labels::Labels;
+use crate::output::{Kind, Output};
 use crate::progress::Bar;
 
 /// Enough for several GOPs of small frames, which can then be decoded in parallel.

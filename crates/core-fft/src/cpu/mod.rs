@@ -10,6 +10,7 @@ mod callbacks;
 mod lanes;
 mod lines;
 mod memory;
+mod pairs;
 mod prefetch;
 mod rows;
 mod stages;
@@ -106,7 +107,7 @@ type Picker<T> = fn(&Pass) -> Option<Box<dyn Engine<T>>>;
 
 fn engines<T: Real>(schedule: &Schedule, across_lanes: Picker<T>) -> Vec<Box<dyn Engine<T>>> {
     let engine = |pass: &Pass| match pass.core {
-        Core::Pairs => Box::new(lines::Pairs::new(pass)),
+        Core::Pairs => Box::new(pairs::Pairs::new(pass)),
         _ => across_lanes(pass).unwrap_or_else(|| Box::new(lines::ByLine::new(pass))),
     };
     schedule.passes.iter().map(engine).collect()

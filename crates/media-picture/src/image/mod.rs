@@ -2,6 +2,7 @@
 
 mod encoding;
 mod jpeg;
+mod jpeg_errors;
 mod other;
 mod raw;
 
