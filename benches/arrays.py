@@ -1,5 +1,5 @@
-"""Times dim-order copies and broadcast sums beside NumPy and PyTorch, on one thread; and the cost
-of a call from Python."""
+"""Times dim-order copies, broadcast sums and a fused chain beside NumPy and PyTorch, on one thread;
+and the cost of a call from Python."""
 
 import timeit
 from collections.abc import Sequence
@@ -83,6 +83,27 @@ def sums() -> None:
         print(f"{own:6.2f} ms {peer / own:6.2f}x PyTorch  {shapes[0]} + {shapes[1]}", flush=True)
 
 
+def chain() -> None:
+    """Eight element-wise operations on 64 MB: a recorded graph beside PyTorch's eager calls."""
+
+    def steps(x: Any) -> Any:
+        return -(((x * 0.5 + 1).relu() - 0.25).abs() * 3).clamp(0, 6)
+
+    def in_place() -> None:
+        torch.mul(theirs, 0.5, out=result).add_(1).relu_().sub_(0.25).abs_().mul_(3)
+        result.clamp_(0, 6).neg_()
+
+    theirs, result = torch.randn(1 << 24), torch.empty(1 << 24)
+    ours = fs.from_dlpack(theirs)
+    graph = fs.Graph(steps, ours)
+    jobs = {"replay": graph.replay, "call": partial(graph, ours), "eager": partial(steps, ours)}
+    *own, eager, reusing = best_milliseconds([*jobs.values(), partial(steps, theirs), in_place])
+    torch.testing.assert_close(torch.from_dlpack(graph(ours)), steps(theirs), rtol=0, atol=0)
+    print(f"A chain of eight operations is {graph.command_count} command")
+    for name, time in zip(jobs, own, strict=True):
+        print(f"{time:6.2f} ms {eager / time:6.2f}x PyTorch {reusing / time:5.2f}x in place  {name}")
+
+
 def calls() -> None:
     """The times include the work in Rust, so they bound what Python adds."""
     array, spectrum = np.ones(8, "float32"), np.ones(8, "complex64")
@@ -104,4 +125,5 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     copies()
     sums()
+    chain()
     calls()
