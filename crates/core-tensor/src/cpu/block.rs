@@ -1,6 +1,7 @@
 //! Moving small blocks of a strided operand to and from dense scratch, in another dtype.
 
-use std::{ptr, slice};
+use std::ptr::{self, NonNull};
+use std::slice;
 
 use core_types::DType;
 use core_types::internal::Bytes;
@@ -67,12 +68,20 @@ impl Strided {
     }
 
     /// The block's first element. Panics unless all of it is in bounds.
+    #[inline]
     pub(crate) fn locate(&self, Block { start, strides, size }: Block) -> *mut u8 {
         let reach = [0, 1].map(|axis| strides[axis] * (size[axis] as isize - 1));
         let [lowest, highest] =
             [isize::min, isize::max].map(|end| start + end(reach[0], 0) + end(reach[1], 0));
         assert!(lowest >= 0 && (highest as usize + 1) * self.stored_size <= self.bytes.0.len());
         self.bytes.start().wrapping_add(start as usize * self.stored_size)
+    }
+
+    /// The bytes of the block, if it is one run of memory.
+    #[inline]
+    pub(crate) fn dense_run(&self, block: Block) -> Option<NonNull<[u8]>> {
+        let first = NonNull::new(block.is_dense().then(|| self.locate(block))?)?;
+        Some(NonNull::slice_from_raw_parts(first, block.len() * self.stored_size))
     }
 
     /// The block itself, if it is dense and needs no conversion.

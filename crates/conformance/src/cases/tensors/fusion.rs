@@ -16,6 +16,7 @@ cases!("fusion":
     no_step_is_contracted_with_the_next,
     many_tensors_and_numbers,
     state_changes_once_for_each_run,
+    operands_beyond_the_caches,
 );
 
 type Body<'a> = &'a dyn Fn(&[Tensor]) -> core_tensor::Result<Vec<Tensor>>;
@@ -191,4 +192,21 @@ fn state_changes_once_for_each_run(fixture: &Fixture) -> Result<()> {
     expect_equal(&state.to_vec()?, &[12; 5])?;
     expect_equal(&graph.run(&[filled(3)?])?[0].to_vec()?, &[-24; 5])?;
     expect_equal(&state.to_vec()?, &[123; 5])
+}
+
+/// The CPU then prefetches, and writes past the caches. The result starts within a cache line.
+fn operands_beyond_the_caches(fixture: &Fixture) -> Result<()> {
+    let (queue, shape @ [rows, columns]) = (&fixture.device().queue()?, [3001, 1499]);
+    let value = |at: usize| (at % 1009) as f32;
+    let x = Tensor::from_slice(&Vec::from_iter((0..rows * columns).map(value)), &shape, queue)?;
+    let column = Tensor::from_slice(&Vec::from_iter((0..rows).map(value)), &[rows, 1], queue)?;
+    let result = Tensor::empty(&[rows + 1, columns], DType::F32, queue)?.slice(0, 1.., 1)?;
+    let difference = |at: usize| value(at / columns) - value(at);
+
+    column.sub_into(&x, &result)?;
+    expect_equal(&result.to_vec()?, &Vec::from_iter((0..rows * columns).map(difference)))?;
+    let mut graph = Graph::record(&[&x], |x| Ok(vec![column.sub(&x[0])?.relu()?.mul(2)?]))?;
+    graph.outputs()[0].fill(-1)?;
+    let expected = (0..rows * columns).map(|at| difference(at).max(0.0) * 2.0);
+    expect_equal(&graph.replay()?[0].to_vec()?, &Vec::from_iter(expected))
 }

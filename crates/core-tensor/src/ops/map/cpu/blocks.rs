@@ -10,6 +10,26 @@ const TRANSPOSED_ELEMENTS: usize = 1024;
 /// out of the first cache by the other inputs.
 pub(super) const PERIOD: usize = 512;
 
+/// A row at least this long repays a loop of its own.
+const LONG_ROW: usize = 16;
+
+/// Puts the two axes of the blocks first: the innermost one, and the one along which a transposed
+/// input is densest. Returns whether there is such an input.
+fn arrange<const OPERANDS: usize>(walk: &mut Walk<OPERANDS>) -> bool {
+    let transposed = (1..OPERANDS).find_map(|operand| walk.denser_axis(operand));
+    walk.axes.resize(walk.axes.len().max(2), Axis::SINGLE);
+    walk.axes.swap(1, transposed.unwrap_or(1));
+    transposed.is_some()
+}
+
+/// Whether an operand has one element for each row of the walk, and the rows are long.
+pub(super) fn is_constant_in_rows<const OPERANDS: usize>(
+    walk: &Walk<OPERANDS>,
+    operand: usize,
+) -> bool {
+    walk.axes[0].strides[operand] == 0 && walk.axes[0].size >= LONG_ROW
+}
+
 /// A walk that is cut into blocks along its first two axes. Operand 0 is the result.
 pub(super) struct Blocks<const OPERANDS: usize> {
     axes: [Axis<OPERANDS>; 2],
@@ -18,22 +38,27 @@ pub(super) struct Blocks<const OPERANDS: usize> {
 }
 
 impl<const OPERANDS: usize> Blocks<OPERANDS> {
-    /// No block has more than `most_elements`.
-    pub(super) fn new(mut walk: Walk<OPERANDS>, most_elements: usize) -> Self {
-        let transposed = (1..OPERANDS).find_map(|operand| walk.denser_axis(operand));
-        walk.axes.resize(walk.axes.len().max(2), Axis::SINGLE);
-        walk.axes.swap(1, transposed.unwrap_or(1));
-        let axes @ [along, across] = [walk.axes[0], walk.axes[1]];
-        let (most, widest) = match transposed {
-            Some(_) => (TRANSPOSED_ELEMENTS, TRANSPOSED_COLUMNS),
-            None => (most_elements, most_elements),
+    /// No block has more than `max_elements`. `has_one_per_row` says for each input whether only the
+    /// first element of each row is read.
+    pub(super) fn new(
+        mut walk: Walk<OPERANDS>,
+        max_elements: usize,
+        has_one_per_row: &[bool],
+    ) -> Self {
+        let (most, widest) = match arrange(&mut walk) {
+            true => (TRANSPOSED_ELEMENTS, TRANSPOSED_COLUMNS),
+            false => (max_elements, max_elements),
         };
+        let axes @ [along, across] = [walk.axes[0], walk.axes[1]];
         let columns = along.size.min(widest);
-        // If an input has one value for each long row, make each row a block. That value then needs
-        // to be written out only for one period, and not for the whole block.
-        let is_constant_in_rows =
-            |operand: usize| along.strides[operand] == 0 && across.strides[operand] != 0;
-        let is_one_row = columns >= 2 * PERIOD && (1..OPERANDS).any(is_constant_in_rows);
+        // If an input has one value for each long row, and a loop needs copies of it, make each row a
+        // block. The copies then fill only one period, and not the whole block.
+        let needs_copies = |operand: usize| {
+            along.strides[operand] == 0
+                && across.strides[operand] != 0
+                && !has_one_per_row[operand - 1]
+        };
+        let is_one_row = columns >= 2 * PERIOD && (1..OPERANDS).any(needs_copies);
         let size = [columns, if is_one_row { 1 } else { across.size.min(most / columns) }];
         Self { axes, size, corners: walk.in_tiles(&size) }
     }
@@ -45,6 +70,13 @@ impl<const OPERANDS: usize> Blocks<OPERANDS> {
     /// The elements in a whole block.
     pub(super) fn elements(&self) -> usize {
         self.size[0] * self.size[1]
+    }
+
+    /// Whether each block of an operand is one run of memory, which the next block continues.
+    pub(super) fn is_sequential(&self, operand: usize) -> bool {
+        let [along, across] = self.axes;
+        along.strides[operand] == 1
+            && (across.size == 1 || across.strides[operand] == along.size as isize)
     }
 
     /// Gives the block of this number in any operand.
@@ -61,6 +93,12 @@ impl<const OPERANDS: usize> Blocks<OPERANDS> {
             size,
         }
     }
+}
+
+/// The first element of each row of a block.
+#[inline]
+pub(super) fn first_column(Block { start, strides, size }: Block) -> Block {
+    Block::line(start, strides[1], size[1])
 }
 
 /// The part of an input's block that must be read. A broadcast input repeats within the block, so

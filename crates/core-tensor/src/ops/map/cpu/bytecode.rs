@@ -1,11 +1,11 @@
 //! An expression as a list of loops over registers, each of which holds a block of elements.
 
 use core_graph::expr::{StepKind, ValueId};
-use core_graph::{Constant, Map};
+use core_graph::{Constant, Function, Map};
 use core_types::DType;
 use smallvec::SmallVec;
 
-use super::loops::{Loop, function_loop, loop_dtype};
+use super::loops::{Loop, broadcast_loop, function_loop, loop_dtype};
 use crate::cpu::convert::{Converter, converter};
 use crate::number::cast_constant;
 
@@ -41,7 +41,10 @@ pub(super) struct Instruction {
 pub(super) struct Bytecode {
     /// At least one. The last gives the map's result, in its own dtype.
     pub(super) instructions: SmallVec<[Instruction; 4]>,
-    pub(super) numbers: SmallVec<[Constant; 2]>,
+    /// Each with whether its slot has one element. Otherwise the slot has many copies of it.
+    pub(super) numbers: SmallVec<[(Constant, bool); 2]>,
+    /// For each tensor, whether its slot has only the first element of each row.
+    pub(super) has_one_per_row: [bool; Map::MAX_TENSORS],
     pub(super) registers: usize,
     /// The size of the largest element in any slot.
     pub(super) widest_element: usize,
@@ -56,17 +59,19 @@ struct Form {
 
 struct Compiler<'a> {
     map: &'a Map,
+    is_constant_in_rows: &'a dyn Fn(usize) -> bool,
     /// The first form of each value is in the value's own dtype.
     forms: SmallVec<[Form; 8]>,
     code: Bytecode,
 }
 
 impl Bytecode {
-    pub(super) fn compile(map: &Map) -> Self {
+    /// `is_constant_in_rows` says of a tensor whether each row of a block has just one of its elements.
+    pub(super) fn compile(map: &Map, is_constant_in_rows: &dyn Fn(usize) -> bool) -> Self {
         let expr = &map.expr;
         let widest_element = expr.dtypes().map(DType::size).max().unwrap_or(1);
-        let (instructions, numbers) = Default::default();
-        let code = Self { instructions, numbers, registers: 0, widest_element };
+        let (instructions, numbers, has_one_per_row) = Default::default();
+        let code = Self { instructions, numbers, has_one_per_row, registers: 0, widest_element };
         let forms = (map.tensor_inputs().zip(0..))
             .map(|(value, tensor)| Form {
                 value,
@@ -74,18 +79,14 @@ impl Bytecode {
                 slot: Slot::Tensor(tensor),
             })
             .collect();
-        let mut compiler = Compiler { map, forms, code };
+        let mut compiler = Compiler { map, is_constant_in_rows, forms, code };
 
         for (value, step) in (expr.inputs().len()..).zip(expr.steps()) {
             let slot = match step.kind {
                 StepKind::Cast => compiler.cast(step.operands[0], step.dtype),
                 StepKind::Apply(function, dtype) => {
-                    let mut operands = [Slot::Tensor(0); 3];
-                    for (position, &operand) in step.operands.iter().enumerate() {
-                        let wanted = loop_dtype(function, expr.dtype(operand));
-                        operands[position..].fill(compiler.slot(operand, wanted));
-                    }
-                    let kernel = Kernel::Function(function_loop(function, dtype));
+                    let (kernel, operands) = compiler.call(function, dtype, &step.operands);
+                    let kernel = Kernel::Function(kernel);
                     let computed = loop_dtype(function, step.dtype);
                     match compiler.emit(kernel, operands, computed) {
                         slot if computed == step.dtype => slot,
@@ -128,6 +129,46 @@ impl Bytecode {
 }
 
 impl Compiler<'_> {
+    /// The loop for a step, and the slots of its operands.
+    fn call(
+        &mut self,
+        function: Function,
+        dtype: DType,
+        operands: &[ValueId],
+    ) -> (Loop, [Slot; 3]) {
+        let broadcast = operands.iter().enumerate().rev().find_map(|(position, &operand)| {
+            let kernel = broadcast_loop(function, dtype, position)?;
+            Some((position, kernel, self.one_per_row(operand)?))
+        });
+        let mut slots = [Slot::Tensor(0); 3];
+        for (position, &operand) in operands.iter().enumerate() {
+            slots[position..].fill(match broadcast {
+                Some((constant, _, slot)) if constant == position => slot,
+                _ => self.slot(operand, loop_dtype(function, self.map.expr.dtype(operand))),
+            });
+        }
+        (broadcast.map_or_else(|| function_loop(function, dtype), |(_, kernel, _)| kernel), slots)
+    }
+
+    /// A slot with one `f32` of `value` for each row, if that is all there is to it.
+    fn one_per_row(&mut self, value: ValueId) -> Option<Slot> {
+        let expr = &self.map.expr;
+        if let Some(number) = *self.map.numbers.get(value)? {
+            self.code.widest_element = self.code.widest_element.max(DType::F32.size());
+            self.code.numbers.push((cast_constant(number, DType::F32), true));
+            return Some(Slot::Number(narrow(self.code.numbers.len() - 1)));
+        }
+        let tensor = self.map.tensor_inputs().position(|input| input == value)?;
+        // Any other use of the tensor would need its whole block.
+        let uses =
+            expr.steps().iter().flat_map(|step| &step.operands).filter(|&&used| used == value);
+        let is_suited = expr.dtype(value) == DType::F32
+            && (self.is_constant_in_rows)(tensor)
+            && uses.count() == 1;
+        self.code.has_one_per_row[tensor] = is_suited;
+        is_suited.then_some(Slot::Tensor(narrow(tensor)))
+    }
+
     /// The slot that has `value` as `dtype`, which is its own dtype or its compute dtype.
     fn slot(&mut self, value: ValueId, dtype: DType) -> Slot {
         let known = self.forms.iter().find(|form| (form.value, form.dtype) == (value, dtype));
@@ -137,7 +178,7 @@ impl Compiler<'_> {
         let slot = match self.map.numbers.get(value) {
             Some(&Some(number)) => {
                 self.code.widest_element = self.code.widest_element.max(dtype.size());
-                self.code.numbers.push(cast_constant(number, dtype));
+                self.code.numbers.push((cast_constant(number, dtype), false));
                 Slot::Number(narrow(self.code.numbers.len() - 1))
             }
             _ => self.cast(value, dtype),

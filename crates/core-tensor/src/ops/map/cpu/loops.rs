@@ -86,6 +86,38 @@ macro_rules! pick_loop {
     };
 }
 
+/// Both `Loop`s that [`broadcast_loop`] picks from, if the formula is a binary one of floats.
+macro_rules! broadcast_loops {
+    (Bits, $($call:tt)*) => {
+        None
+    };
+    ($set:ident, $name:ident($a:ident, $b:ident)) => {
+        Some([
+            |[a, b, _], results| {
+                each_row(
+                    a,
+                    b,
+                    results,
+                    #[inline(always)]
+                    |a, b| formulas::$name(a, b),
+                )
+            },
+            |[a, b, _], results| {
+                each_row(
+                    b,
+                    a,
+                    results,
+                    #[inline(always)]
+                    |b, a| formulas::$name(a, b),
+                )
+            },
+        ])
+    };
+    ($($other:tt)*) => {
+        None
+    };
+}
+
 macro_rules! derive_loops {
     ($(
         $(#[$doc:meta])*
@@ -98,6 +130,16 @@ macro_rules! derive_loops {
             match function {
                 $(Function::$variant => pick_loop!($set, dtype, $name $operands),)*
             }
+        }
+
+        /// A faster loop for when `operand` is constant along rows. It takes just one element of that
+        /// operand for each row. Only binary functions that compute in `f32` have such loops, since
+        /// more would add much to the build and little to real programs.
+        pub(super) fn broadcast_loop(function: Function, dtype: DType, operand: usize) -> Option<Loop> {
+            let loops: Option<[Loop; 2]> = match function {
+                $(Function::$variant => broadcast_loops!($set, $name $operands),)*
+            };
+            loops.filter(|_| compute_dtype(dtype) == DType::F32).map(|loops| loops[operand])
         }
     };
 }
@@ -125,6 +167,36 @@ fn each<A: Stored, B: Stored, R: Stored>(
                 }
                 (a, b, c) =
                     (advance(a, len, all_a), advance(b, len, all_b), advance(c, len, all_c));
+            }
+        },
+    );
+}
+
+/// As [`each`], where `constants` has one element for each row of the results.
+#[inline(always)]
+fn each_row<R: Stored>(
+    constants: &[u8],
+    others: &[u8],
+    results: &mut [u8],
+    formula: impl Fn(Scalar<f32>, Scalar<f32>) -> R,
+) {
+    let (constants, all) = (cast_slice(constants), cast_slice(others));
+    let results = cast_slice_mut::<u8, R::Element>(results);
+    with_vectors(
+        #[inline(always)]
+        move || {
+            let mut others = all;
+            for (mut row, &constant) in
+                results.chunks_mut(results.len() / constants.len()).zip(constants)
+            {
+                while !row.is_empty() {
+                    let (len, piece) = (row.len().min(others.len()), std::mem::take(&mut row));
+                    let (piece, rest) = piece.split_at_mut(len);
+                    for (result, &other) in piece.iter_mut().zip(others) {
+                        *result = formula(Scalar::load(constant), Scalar::load(other)).store();
+                    }
+                    (row, others) = (rest, advance(others, len, all));
+                }
             }
         },
     );

@@ -7,6 +7,7 @@
 mod blocks;
 mod bytecode;
 mod loops;
+mod prefetch;
 mod scalars;
 
 use std::ops::Range;
@@ -17,18 +18,21 @@ use core_types::Result;
 use core_types::internal::{Bytes, with_scratch};
 use smallvec::SmallVec;
 
-use self::blocks::{Blocks, PERIOD, one_period};
+use self::blocks::{Blocks, PERIOD, first_column, is_constant_in_rows, one_period};
 use self::bytecode::{Bytecode, Instruction, Kernel, Slot};
+use self::prefetch::Prefetcher;
 use crate::Tensor;
 use crate::cpu::block::{Block, Strided};
-use crate::cpu::streaming::CACHE_LINE;
-use crate::cpu::{try_in_parallel, with_word};
+use crate::cpu::streaming::{CACHE_LINE, fence, stream};
+use crate::cpu::{try_in_parallel, with_vectors, with_word};
 use crate::walk::Walk;
 
 /// The size of a block when there is one loop, which has nothing to keep in the cache.
 const BLOCK_BYTES: usize = 32 << 10;
-/// The size of a block when there are several loops. Their registers must fit the first cache.
+/// The size of a block that is passed from loop to loop, and so must stay in the first cache.
 const REGISTER_BYTES: usize = 8 << 10;
+/// Operands of more than this in all do not fit a usual last-level cache.
+const CACHE_BYTES: usize = 32 << 20;
 /// Padding that keeps the blocks of scratch from competing for the same sets of the cache.
 const STAGGER_BYTES: usize = 5 * CACHE_LINE;
 
@@ -40,11 +44,16 @@ pub(crate) fn run<const OPERANDS: usize>(
     inputs: &[Tensor],
     result: &Tensor,
 ) -> Result<()> {
-    let code = Bytecode::compile(map);
-    let block_bytes = if code.registers == 0 { BLOCK_BYTES } else { REGISTER_BYTES };
-    let blocks = Blocks::new(walk, block_bytes / code.widest_element);
+    let code = Bytecode::compile(map, &|tensor| is_constant_in_rows(&walk, tensor + 1));
     let is_in_place = inputs.iter().any(|input| input.buffer().overlaps(result.buffer()));
-    let evaluator = Evaluator { code, blocks, is_in_place };
+    let bytes: usize = inputs.iter().chain([result]).map(|tensor| tensor.buffer().len()).sum();
+    let is_large = bytes > CACHE_BYTES;
+    // A long function hides ordinary stores behind its arithmetic, so streaming would only add a pass.
+    let streams = is_large && !is_in_place && map.expr.maths_dtypes().next().is_none();
+    let block_bytes = if code.registers == 0 && !streams { BLOCK_BYTES } else { REGISTER_BYTES };
+    let blocks = Blocks::new(walk, block_bytes / code.widest_element, &code.has_one_per_row);
+    let prefetches = is_large && (code.registers > 0 || streams);
+    let evaluator = Evaluator { code, blocks, is_in_place, streams, prefetches };
 
     let tensors = [result].into_iter().chain(inputs);
     let dtypes: SmallVec<[_; 8]> = tensors.clone().map(Tensor::dtype).collect();
@@ -70,6 +79,10 @@ struct Evaluator<const OPERANDS: usize> {
     code: Bytecode,
     blocks: Blocks<OPERANDS>,
     is_in_place: bool,
+    /// Whether the result is written past the caches, which spares reading its old contents.
+    streams: bool,
+    /// Whether the next block is fetched while loops work in the cache, and memory would be idle.
+    prefetches: bool,
 }
 
 /// The elements in each slot. They are pointers because registers are written again and again.
@@ -103,7 +116,7 @@ impl<const OPERANDS: usize> Evaluator<OPERANDS> {
     /// The inputs are readable, and nothing else uses these blocks of the result. The result does
     /// not overlap itself, nor an input unless `is_in_place`, and then only element for element.
     unsafe fn evaluate(&self, numbers: Range<usize>, tensors: &[Strided]) -> Result<()> {
-        let Self { code, blocks, is_in_place } = self;
+        let &Self { ref code, ref blocks, is_in_place, streams, prefetches } = self;
         let (result, inputs) = (&tensors[0], &tensors[1..]);
         let (last, earlier) = code.instructions.split_last().expect("there is an instruction");
         let room = |elements: usize| (elements * code.widest_element).next_multiple_of(CACHE_LINE);
@@ -122,7 +135,11 @@ impl<const OPERANDS: usize> Evaluator<OPERANDS> {
             let repeated = code.numbers.iter().zip(number_scratch.chunks_exact_mut(number_room));
             let mut slots = Slots {
                 tensors: [NonNull::from(&[][..]); _],
-                numbers: repeated.map(|(number, to)| repeat(number.bytes(), period, to)).collect(),
+                numbers: repeated
+                    .map(|((number, is_single), to)| {
+                        repeat(number.bytes(), if *is_single { 1 } else { period }, to)
+                    })
+                    .collect(),
                 results: SmallVec::new(),
             };
 
@@ -130,7 +147,12 @@ impl<const OPERANDS: usize> Evaluator<OPERANDS> {
                 let block_of = blocks.at(number);
                 for (at, (input, (scratch, known))) in inputs.iter().zip(&mut gathered).enumerate()
                 {
-                    let block = one_period(block_of(at + 1));
+                    let block = block_of(at + 1);
+                    let block = if code.has_one_per_row[at] {
+                        first_column(block)
+                    } else {
+                        one_period(block)
+                    };
                     if known.replace(block) != Some(block) {
                         // SAFETY: only this thread writes the block, and not before `last` is done.
                         slots.tensors[at] = unsafe { input.read(block, scratch, &mut []) }.into();
@@ -138,7 +160,18 @@ impl<const OPERANDS: usize> Evaluator<OPERANDS> {
                 }
                 let block = block_of(0);
                 slots.results.clear();
+                let mut next = Prefetcher::default();
+                if prefetches {
+                    let sequential = (usize::from(streams)..tensors.len())
+                        .filter(|&at| blocks.is_sequential(at));
+                    next = Prefetcher::after(
+                        sequential.filter_map(|at| tensors[at].dense_run(block_of(at))),
+                    );
+                }
+                let lines = (block.len() * code.widest_element)
+                    .div_ceil(CACHE_LINE * code.instructions.len());
                 for instruction in earlier {
+                    next.fetch(lines);
                     // SAFETY: the register holds none of the operands, nor any result that is still needed.
                     let (operands, register) = unsafe {
                         (
@@ -155,12 +188,27 @@ impl<const OPERANDS: usize> Evaluator<OPERANDS> {
                     execute(instruction, operands, results);
                     slots.results.push(results.into());
                 }
+                if streams && let Some(mut run) = result.dense_run(block) {
+                    let computed = &mut result_scratch[..run.len()];
+                    // SAFETY: the block is this thread's, and is no input.
+                    let (operands, run) = unsafe { (slots.get(last.operands), run.as_mut()) };
+                    execute(last, operands, computed);
+                    with_vectors(
+                        #[inline(always)]
+                        || stream(computed, run, || next.fetch(1)),
+                    );
+                    continue;
+                }
+                next.fetch(lines);
                 // SAFETY: the block is this thread's, and is written last if it is also an input.
                 unsafe {
-                    result.write(block, [&mut *result_scratch, &mut []], *is_in_place, |results| {
+                    result.write(block, [&mut *result_scratch, &mut []], is_in_place, |results| {
                         execute(last, slots.get(last.operands), results);
                     });
                 }
+            }
+            if streams {
+                fence();
             }
         })
     }
