@@ -33,6 +33,8 @@ pub(crate) struct Users {
     pub(crate) hazards: Hazards,
     /// One lease for each host guard on the memory.
     leases: Vec<Lease>,
+    /// Whether a thread waits for a lease to end. Waking is a system call, even if nobody waits.
+    is_awaited: bool,
     /// The only thread that may use the memory, because it is recording a graph on it.
     recorder: Option<ThreadId>,
 }
@@ -100,7 +102,9 @@ impl Allocation {
         if let Some(at) = leases.iter().position(|l| l.used == *used && l.thread == thread) {
             leases.swap_remove(at);
         }
-        self.lease_ended.notify_all();
+        if std::mem::take(&mut users.is_awaited) {
+            self.lease_ended.notify_all();
+        }
     }
 }
 
@@ -143,8 +147,9 @@ impl<'a> Claim<'a> {
             let Some(blocked) = claim.find_blocked(operation, accesses)? else {
                 return Ok(claim);
             };
-            let (allocation, users) = claim.0.swap_remove(blocked);
+            let (allocation, mut users) = claim.0.swap_remove(blocked);
             drop(claim);
+            users.is_awaited = true;
             users.unlock_and_wait(&allocation.lease_ended);
         }
     }
