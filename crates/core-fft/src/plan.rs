@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use core_tensor::{Device, Error, Queue, Result, num_threads};
 use core_types::Event;
-use core_types::internal::{self, unrecorded};
+use core_types::internal::{self, without_capture};
 
 use crate::execution::Bindings;
 use crate::planner::{self, Pass, Schedule, next_fast_len};
@@ -60,11 +60,11 @@ impl Plan {
             gpu::capacity(device.limits(), problem.precision())
         };
         let schedule = planner::schedule(&problem, &capacity)?;
-        check_room(&problem, &schedule, is_host)?;
+        check_host_memory(&problem, &schedule, is_host)?;
         let program = if is_host {
             cpu::prepare(&problem, &schedule)?
         } else {
-            unrecorded(|| gpu::prepare(&problem, &schedule, queue))?
+            without_capture(|| gpu::prepare(&problem, &schedule, queue))?
         };
         let (problem, schedule, program) = (problem.into(), schedule.into(), program.into());
         let plan = Self { prepared: Arc::new(Prepared { problem, schedule, program }), device };
@@ -151,7 +151,7 @@ impl Plan {
 
 /// Checks that there is memory for the tables. For a long length with a large prime factor they are
 /// many times the size of the data, and `rustfft` aborts the process if it cannot allocate them.
-fn check_room(problem: &Problem, schedule: &Schedule, is_host: bool) -> Result<()> {
+fn check_host_memory(problem: &Problem, schedule: &Schedule, is_host: bool) -> Result<()> {
     let needed = |pass: &Pass| {
         if !is_host {
             return if pass.chirps.contains(&true) { 288 * pass.sizes.complex } else { 0 };
@@ -162,7 +162,7 @@ fn check_room(problem: &Problem, schedule: &Schedule, is_host: bool) -> Result<(
         let points = if is_smooth { 2 } else { 7 } * (1 + lines.min(num_threads()));
         pass.length.saturating_mul(points * 2 * problem.precision().size())
     };
-    internal::check_room(schedule.passes.iter().map(needed).max().unwrap_or(0))
+    internal::check_host_memory(schedule.passes.iter().map(needed).max().unwrap_or(0))
 }
 
 impl fmt::Display for Plan {

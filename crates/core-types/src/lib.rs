@@ -68,8 +68,8 @@ pub mod internal {
         resolve_axes, resolve_axes_of, resolve_axis, resolve_axis_of, resolve_index,
     };
     pub use crate::hal::backend::{
-        ALIGNMENT, Backend, Compiler, ImageShape, Interop, KernelNeeds, LoadedGraph, LoadedKernel,
-        Memory, Stream, StreamOrigin, Timer, Wait,
+        ALIGNMENT, Backend, Compiler, ImageShape, Interop, KernelRequirements, LoadedGraph,
+        LoadedKernel, Memory, Stream, StreamOrigin, Timer, Wait,
     };
     pub use crate::hal::command::{Command, Dispatch, GraphStep, ImageUse, Region, RowAxis, Rows};
     pub use crate::hal::device_info::MatrixUnits;
@@ -81,7 +81,7 @@ pub mod internal {
     };
     pub use crate::host::disk_cache::DiskCache;
     pub use crate::host::fork::FirstUse;
-    pub use crate::host::memory_pressure::{can_map, check_room};
+    pub use crate::host::memory_pressure::{can_map, check_host_memory};
     pub use crate::host::process_local::ProcessLocal;
     pub use crate::host::scratch::with_scratch;
     pub use crate::host::shared_slice::SharedSlice;
@@ -90,7 +90,7 @@ pub mod internal {
     pub use crate::runtime::backend_entry::BackendEntry;
     pub use crate::runtime::buffer::DetachedBuffer;
     pub use crate::runtime::cpu::routine::Bytes;
-    pub use crate::runtime::graph::capture::{note_export, unrecorded};
+    pub use crate::runtime::graph::capture::{note_export, without_capture};
     pub use crate::runtime::graph::replay::Replay;
     pub use crate::runtime::graph::trace::{Trace, TracedBlock, TracedOperand, is_tracing, traced};
     pub use crate::runtime::kernel::pack::encode_kernel_pack;

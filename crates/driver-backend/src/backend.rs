@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use core_types::internal::{
-    Backend, Code, Compiler, GraphStep, Interop, KernelNeeds, LoadedGraph, LoadedKernel, Memory,
-    Stream, StreamOrigin, Timer, Wait, lock,
+    Backend, Code, Compiler, GraphStep, Interop, KernelRequirements, LoadedGraph, LoadedKernel,
+    Memory, Stream, StreamOrigin, Timer, Wait, lock,
 };
 use core_types::{
     DType, DeviceInfo, DeviceLimits, Error, KernelSource, MemoryKind, PointerKind, RawStream,
@@ -133,7 +133,7 @@ impl<D: Driver> Compiler for DriverBackend<D> {
         &self,
         source: &KernelSource,
         binary: &[u8],
-    ) -> Result<(Box<LoadedKernel>, KernelNeeds)> {
+    ) -> Result<(Box<LoadedKernel>, KernelRequirements)> {
         // SAFETY: the caller vouches for the binary.
         let (kernel, needs) =
             unsafe { DriverKernel::load(&self.session, &self.limits, source, binary)? };

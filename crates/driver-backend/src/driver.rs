@@ -109,7 +109,7 @@ pub enum Attribute {
 
 /// A property of a compiled function, under the number that both vendors give it.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs, reason = "`KernelNeeds` describes them")]
+#[allow(missing_docs, reason = "`KernelRequirements` describes them")]
 pub enum FunctionAttribute {
     GroupThreads = 0,
     SharedMemoryBytes = 1,

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_void};
 use std::sync::Arc;
 
-use core_types::internal::{Code, Dispatch, KernelNeeds};
+use core_types::internal::{Code, Dispatch, KernelRequirements};
 use core_types::{DeviceLimits, Error, KernelSource, RawStream, Result};
 use smallvec::SmallVec;
 
@@ -25,7 +25,7 @@ impl<D: Driver> DriverKernel<D> {
         limits: &DeviceLimits,
         source: &KernelSource,
         binary: &[u8],
-    ) -> Result<(Self, KernelNeeds)> {
+    ) -> Result<(Self, KernelRequirements)> {
         let rejected = |log: String| Error::Compile { kernel: source.name.clone(), log };
         let (entry, offsets) = match source.code {
             // A dialect kernel has one parameter, a structure that holds all the arguments.
@@ -42,7 +42,7 @@ impl<D: Driver> DriverKernel<D> {
             let owned = session.own(Resource::Module(module));
             let function = driver.function(module, &name)?;
             let attribute = |which| driver.function_attribute(function, which);
-            let needs = KernelNeeds {
+            let needs = KernelRequirements {
                 group_size: None,
                 group_threads: Some(attribute(FunctionAttribute::GroupThreads)?),
                 registers: attribute(FunctionAttribute::Registers)?,

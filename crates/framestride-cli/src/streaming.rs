@@ -42,7 +42,7 @@ pub(crate) fn save(
 
     let mut failure = None;
     let write = |file: &mut File| {
-        check_room(file, bytes as u64)?;
+        check_host_memory(file, bytes as u64)?;
         file.write_all(&start)?;
         let (bar, total) = (Bar::new(Stage::Decoding), stream.len() as u64);
         for (done, batch) in (1..).zip(stream) {
@@ -58,7 +58,7 @@ pub(crate) fn save(
 }
 
 /// Fails early if the output cannot fit, instead of filling the disk first.
-fn check_room(file: &File, bytes: u64) -> io::Result<()> {
+fn check_host_memory(file: &File, bytes: u64) -> io::Result<()> {
     // A pipe has no size, and some file systems do not report theirs.
     let disk = rustix::fs::fstatvfs(file).ok().filter(|disk| disk.f_blocks > 0);
     match disk.map(|disk| disk.f_bfree.saturating_mul(disk.f_frsize)) {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use core_types::internal::{
-    Backend, Code, Compiler, GraphStep, ImageShape, KernelNeeds, LoadedGraph, LoadedKernel, Memory,
-    Stream, StreamOrigin, Timer,
+    Backend, Code, Compiler, GraphStep, ImageShape, KernelRequirements, LoadedGraph, LoadedKernel,
+    Memory, Stream, StreamOrigin, Timer,
 };
 use core_types::{DeviceInfo, DeviceLimits, KernelSource, MemoryKind, Result};
 
@@ -95,7 +95,7 @@ impl Compiler for VulkanBackend {
         &self,
         source: &KernelSource,
         binary: &[u8],
-    ) -> Result<(Box<LoadedKernel>, KernelNeeds)> {
+    ) -> Result<(Box<LoadedKernel>, KernelRequirements)> {
         // SAFETY: the binary is glslang's, or one that the kernel's author vouched for.
         let (kernel, needs) = unsafe { VulkanKernel::new(&self.context, source, binary)? };
         Ok((Box::new(kernel), needs))

@@ -7,7 +7,7 @@ use std::ffi::CString;
 use std::sync::{Arc, Mutex};
 
 use ash::vk;
-use core_types::internal::{Code, Dispatch, KernelNeeds, lock};
+use core_types::internal::{Code, Dispatch, KernelRequirements, lock};
 use core_types::{Error, KernelSource, Result};
 
 use crate::context::Context;
@@ -34,7 +34,7 @@ impl VulkanKernel {
         context: &Arc<Context>,
         source: &KernelSource,
         binary: &[u8],
-    ) -> Result<(Self, KernelNeeds)> {
+    ) -> Result<(Self, KernelRequirements)> {
         let rejected = |log| Error::Compile { kernel: source.name.clone(), log };
         let is_native = matches!(source.code, Code::Spirv(_));
         let (bytes, most) = (source.argument_bytes(), context.adapter.push_constant_bytes);

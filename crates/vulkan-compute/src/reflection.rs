@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use core_types::internal::KernelNeeds;
+use core_types::internal::KernelRequirements;
 use rspirv::dr::Operand::{self, IdRef, LiteralBit32, LiteralBit64, LiteralString};
 use rspirv::spirv::{
     BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass, Word,
@@ -52,7 +52,7 @@ pub(crate) fn inspect(
     module: &Module,
     name: &str,
     allowed: Allowed,
-) -> Result<KernelNeeds, String> {
+) -> Result<KernelRequirements, String> {
     for declaration in module.all(Op::Capability) {
         if let [Operand::Capability(capability)] = declaration.operands[..]
             && !allowed.includes(capability)
@@ -63,10 +63,10 @@ pub(crate) fn inspect(
     if !allowed.images && decorated(module, Decoration::DescriptorSet).next().is_some() {
         return Err("it uses descriptors; pass buffers as addresses in push constants".into());
     }
-    Ok(KernelNeeds {
+    Ok(KernelRequirements {
         group_size: fixed_group_size(module, entry_function(module, name)?)?,
         shared_memory_bytes: static_shared_bytes(module),
-        ..KernelNeeds::default()
+        ..KernelRequirements::default()
     })
 }
 
@@ -170,7 +170,7 @@ mod tests {
         compile_to_spirv(&KernelSource::dialect("test", text), 128).unwrap()
     }
 
-    fn needs_of(binary: &[u8], name: &str) -> Result<KernelNeeds, String> {
+    fn needs_of(binary: &[u8], name: &str) -> Result<KernelRequirements, String> {
         inspect(&Module::parse(binary)?, name, Allowed::default())
     }
 
@@ -180,7 +180,10 @@ mod tests {
             KERNEL { tile[LOCAL_X][0] = f32(total) + f32(more[LOCAL_X]); }";
         let free = KernelSource::dialect("test", text);
         let needs = |source| needs_of(&compile_to_spirv(source, 128).unwrap(), "main").unwrap();
-        assert_eq!(needs(&free), KernelNeeds { shared_memory_bytes: 536, ..Default::default() });
+        assert_eq!(
+            needs(&free),
+            KernelRequirements { shared_memory_bytes: 536, ..Default::default() }
+        );
         assert_eq!(needs(&free.clone().group_size([4, 2, 1])).group_size, Some([4, 2, 1]));
     }
 

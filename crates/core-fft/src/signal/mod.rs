@@ -29,7 +29,7 @@ fn table(
 ) -> Result<Tensor> {
     crate::problem::check_length("a table", len)?;
     // The table is a constant, so a graph that is being recorded must not replay its upload.
-    core_types::internal::unrecorded(|| {
+    core_types::internal::without_capture(|| {
         let wide = Tensor::empty(&[len], DType::ComplexF64, &Queue::cpu())?;
         let mut bytes = wide.buffer().write()?;
         bytemuck::cast_slice_mut(&mut bytes)

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use core_types::internal::{
-    Input, KernelParameter, KernelSpec, Output, for_each, needs_wide_indices, unrecorded,
+    Input, KernelParameter, KernelSpec, Output, for_each, needs_wide_indices, without_capture,
 };
 use core_types::{KernelSource, Launch, kernel_arguments};
 
@@ -68,7 +68,8 @@ impl OverlapAdd {
     /// Checks that the overlapping windows give every sample some weight. The weights are periodic
     /// in the hop away from the ends, so only the samples near the two ends are checked.
     pub(super) fn check_weights(&self, window: &Tensor) -> Result<()> {
-        let window = unrecorded(|| window.to(&Queue::cpu())?.cast(DType::F64)?.to_vec::<f64>())?;
+        let window =
+            without_capture(|| window.to(&Queue::cpu())?.cast(DType::F64)?.to_vec::<f64>())?;
         let end = (self.hop * (self.frames - 1) + self.length).min(self.skipped + self.samples);
         let reach = 2 * self.length + 1;
         let mut ends = (self.skipped..end.min(self.skipped + reach))

@@ -189,7 +189,7 @@ pub type LoadedKernel = dyn Any + Send + Sync;
 
 /// The resources that a compiled kernel needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct KernelNeeds {
+pub struct KernelRequirements {
     /// The work-group size, if the code fixes it.
     pub group_size: Option<[u32; 3]>,
     /// The most threads in a work group, if the driver says.
@@ -225,7 +225,7 @@ pub trait Compiler: Send + Sync {
         &self,
         source: &KernelSource,
         binary: &[u8],
-    ) -> Result<(Box<LoadedKernel>, KernelNeeds)>;
+    ) -> Result<(Box<LoadedKernel>, KernelRequirements)>;
 }
 
 /// A driver's handles, as other libraries know them. A backend that has them also runs

@@ -44,7 +44,7 @@ pub(super) fn allocate_or_refuse<T>(bytes: usize, attempt: impl Fn() -> Option<T
 ///
 /// # Errors
 /// If the system refuses them.
-pub fn check_room(bytes: usize) -> Result<()> {
+pub fn check_host_memory(bytes: usize) -> Result<()> {
     allocate_or_refuse(bytes, || {
         let mut room = Vec::<u8>::new();
         room.try_reserve_exact(bytes).ok()?;

@@ -4,7 +4,7 @@ use std::ptr;
 
 use core_tensor::{Queue, Tensor};
 use core_types::RawStream;
-use core_types::internal::unrecorded;
+use core_types::internal::without_capture;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -58,8 +58,8 @@ pub(crate) fn synchronize_with_owner(object: &Bound<'_, PyAny>, tensor: &Tensor)
     match pytorch::current_stream(py, queue.device().info().ordinal())?.filter(|_| is_pytorch) {
         Some(stream) => {
             // SAFETY: PyTorch has just returned this stream.
-            without_gil(py, || unrecorded(|| unsafe { make_stream_wait(tensor, raw(stream)) }))
+            without_gil(py, || without_capture(|| unsafe { make_stream_wait(tensor, raw(stream)) }))
         }
-        None => without_gil(py, || unrecorded(|| queue.synchronize())),
+        None => without_gil(py, || without_capture(|| queue.synchronize())),
     }
 }

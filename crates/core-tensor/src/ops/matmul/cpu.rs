@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use core_graph::compute_dtype;
-use core_types::internal::{Bytes, FirstUse, can_map, check_room};
+use core_types::internal::{Bytes, FirstUse, can_map, check_host_memory};
 use core_types::{DType, Element, Result, num_threads};
 
 use super::Matmul;
@@ -76,12 +76,12 @@ pub(crate) unsafe fn multiply<T: Real>(
     thread_local!(static HAS_SLAB: Cell<bool> = const { Cell::new(false) });
     // `gemm` aborts the process if it cannot allocate, so check first that the memory is available.
     if !HAS_SLAB.get() {
-        check_room(2 * SLAB_BYTES)?;
+        check_host_memory(2 * SLAB_BYTES)?;
         start_gemm()?;
         HAS_SLAB.set(true);
     }
     let panels = (rows + columns + PANEL_MARGIN) * k.min(PANEL_K) * size_of::<T>();
-    check_room(panels)?;
+    check_host_memory(panels)?;
     // SAFETY: the caller's promise.
     unsafe { call_gemm([rows, columns, k], [result, left, right], accumulates) };
     Ok(())

@@ -190,7 +190,7 @@ impl Drop for Restore {
 }
 
 /// Runs `body` outside any recording, for work whose results outlive it, such as a plan's tables.
-pub fn unrecorded<T>(body: impl FnOnce() -> T) -> T {
+pub fn without_capture<T>(body: impl FnOnce() -> T) -> T {
     let _restore = Restore(ACTIVE.take());
     body()
 }
@@ -275,7 +275,7 @@ pub(crate) fn logging<T: Default>(
     let Some(step) = with_capture(device, admit).transpose()?.flatten() else { return run() };
     let outcome = match purpose(device) {
         Some(Purpose::Replay) => T::default(),
-        _ => unrecorded(run)?,
+        _ => without_capture(run)?,
     };
     with_capture(device, |capture| capture.steps.push(step));
     Ok(outcome)

@@ -7,7 +7,7 @@ use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::hal::backend::{Compiler, KernelNeeds, LoadedKernel};
+use crate::hal::backend::{Compiler, KernelRequirements, LoadedKernel};
 use crate::hal::kernel_source::Code;
 use crate::host::disk_cache::DiskCache;
 use crate::host::process_id::process_id;
@@ -108,7 +108,7 @@ impl KernelCache {
         let (loaded, mut needs): (Box<LoadedKernel>, _) = match device.backend().compiler() {
             Some(compiler) if compiler.accepts(&source) => self.load(compiler, &source)?,
             _ if device.is_cpu() && source.closure_body().is_some() => {
-                (Box::new(()), KernelNeeds::default())
+                (Box::new(()), KernelRequirements::default())
             }
             _ => return Err(refuse(source.code.description().into())),
         };
@@ -124,7 +124,7 @@ impl KernelCache {
         &self,
         compiler: &dyn Compiler,
         source: &KernelSource,
-    ) -> Result<(Box<LoadedKernel>, KernelNeeds)> {
+    ) -> Result<(Box<LoadedKernel>, KernelRequirements)> {
         // SAFETY: each binary is the author's, or just compiled, or stored under its key and intact.
         let load = |binary: &[u8]| unsafe { compiler.load(source, binary) };
         let counting = |counter: &AtomicU64, binary: &[u8]| {

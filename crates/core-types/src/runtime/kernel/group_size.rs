@@ -3,14 +3,18 @@
 use std::cmp::Reverse;
 
 use crate::DeviceLimits;
-use crate::hal::backend::KernelNeeds;
+use crate::hal::backend::KernelRequirements;
 
 /// Larger groups only make it harder for a GPU to keep several resident on each multiprocessor.
 const PREFERRED_THREADS: u32 = 256;
 
 /// The registers of one group. GPUs allocate registers for whole subgroups, in multiples of 8 for
 /// each thread.
-pub(crate) fn group_registers(threads: u32, limits: &DeviceLimits, needs: &KernelNeeds) -> u64 {
+pub(crate) fn group_registers(
+    threads: u32,
+    limits: &DeviceLimits,
+    needs: &KernelRequirements,
+) -> u64 {
     u64::from(threads.next_multiple_of(limits.subgroup_threads))
         * u64::from(needs.registers.next_multiple_of(8))
 }
@@ -21,7 +25,11 @@ pub(crate) fn group_registers(threads: u32, limits: &DeviceLimits, needs: &Kerne
 /// importance, the group has as many threads as the launch can use, has a whole subgroup along x so
 /// that memory access coalesces, leaves the fewest threads idle, and is as wide as possible along
 /// x.
-pub(crate) fn choose(size: [usize; 3], limits: &DeviceLimits, needs: &KernelNeeds) -> [u32; 3] {
+pub(crate) fn choose(
+    size: [usize; 3],
+    limits: &DeviceLimits,
+    needs: &KernelRequirements,
+) -> [u32; 3] {
     let fits = |&bits: &u32| {
         let threads = 1 << bits;
         threads <= limits.group_threads.min(needs.group_threads.unwrap_or(u32::MAX))
@@ -59,7 +67,7 @@ mod tests {
     };
 
     fn plain(size: [usize; 3]) -> [u32; 3] {
-        choose(size, &GPU, &KernelNeeds::default())
+        choose(size, &GPU, &KernelRequirements::default())
     }
 
     #[test]
@@ -80,7 +88,7 @@ mod tests {
     #[test]
     fn a_kernel_with_many_registers_gets_fewer_threads() {
         let with = |registers| {
-            choose([1 << 20, 1, 1], &GPU, &KernelNeeds { registers, ..Default::default() })
+            choose([1 << 20, 1, 1], &GPU, &KernelRequirements { registers, ..Default::default() })
         };
         assert_eq!([with(128), with(129)], [[256, 1, 1], [128, 1, 1]]);
     }
@@ -93,8 +101,11 @@ mod tests {
             let group_size = [(); 3].map(|()| random.u32(1..1100));
             let limits = DeviceLimits { group_size, group_threads: random.u32(1..1100), ..GPU };
             let group_threads = Some(random.u32(1..1100));
-            let needs =
-                KernelNeeds { registers: random.u32(..256), group_threads, ..Default::default() };
+            let needs = KernelRequirements {
+                registers: random.u32(..256),
+                group_threads,
+                ..Default::default()
+            };
             assert_eq!(check_group(choose(size, &limits, &needs), &limits, &needs), Ok(()));
         }
     }

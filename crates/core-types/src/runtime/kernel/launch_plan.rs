@@ -2,7 +2,7 @@
 
 use std::array;
 
-use crate::hal::backend::KernelNeeds;
+use crate::hal::backend::KernelRequirements;
 use crate::hal::kernel_source::Code;
 use crate::runtime::kernel::group_size;
 use crate::runtime::kernel::needs_wide_indices;
@@ -39,7 +39,7 @@ impl LaunchPlan {
     pub(crate) fn new(
         launch: &Launch<'_>,
         source: &KernelSource,
-        needs: &KernelNeeds,
+        needs: &KernelRequirements,
         limits: &DeviceLimits,
     ) -> Result<Self, LaunchError> {
         let count = launch.size.len();
@@ -162,7 +162,7 @@ pub(crate) fn check_group_on_device(
 pub(crate) fn check_group(
     size: [u32; 3],
     limits: &DeviceLimits,
-    needs: &KernelNeeds,
+    needs: &KernelRequirements,
 ) -> Result<(), LaunchError> {
     let threads = check_group_on_device(size, limits)?;
     let needed = group_size::group_registers(threads, limits, needs);
@@ -190,7 +190,7 @@ mod tests {
 
     #[test]
     fn a_grid_beyond_the_limit_is_covered_exactly() {
-        let (source, needs) = (KernelSource::dialect("test", ""), KernelNeeds::default());
+        let (source, needs) = (KernelSource::dialect("test", ""), KernelRequirements::default());
         let launch = Launch::new(&[163_839, 3]).group_size(&[2, 1]);
         let plan = LaunchPlan::new(&launch, &source, &needs, &GPU).unwrap();
         let expected = [
@@ -204,7 +204,7 @@ mod tests {
 
     fn plan_with_work_limit(launch: Launch<'_>, source: &KernelSource, work: u64) -> LaunchPlan {
         let limits = DeviceLimits { dispatch_work: Some(work), ..GPU };
-        LaunchPlan::new(&launch, source, &KernelNeeds::default(), &limits).unwrap()
+        LaunchPlan::new(&launch, source, &KernelRequirements::default(), &limits).unwrap()
     }
 
     #[test]
@@ -244,7 +244,7 @@ mod tests {
     #[test]
     fn what_the_kernel_cannot_do_is_refused_with_the_numbers() {
         let source = KernelSource::cuda_c("test", "");
-        let needs = KernelNeeds {
+        let needs = KernelRequirements {
             group_threads: Some(512),
             registers: 65,
             shared_memory_bytes: 100,

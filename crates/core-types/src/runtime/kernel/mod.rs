@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::{fmt, mem};
 
 use crate::KernelSource;
-use crate::hal::backend::{KernelNeeds, LoadedKernel};
+use crate::hal::backend::{KernelRequirements, LoadedKernel};
 use crate::host::process_id::process_id;
 use crate::runtime::device::WeakDevice;
 
@@ -37,7 +37,7 @@ pub struct Kernel(pub(crate) Arc<Compiled>);
 pub(crate) struct Compiled {
     pub(crate) source: KernelSource,
     pub(crate) loaded: Box<LoadedKernel>,
-    pub(crate) needs: KernelNeeds,
+    pub(crate) needs: KernelRequirements,
     /// Weak, because the device's cache may hold the kernel.
     pub(crate) device: WeakDevice,
     /// The process that loaded it.

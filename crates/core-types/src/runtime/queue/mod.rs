@@ -147,7 +147,7 @@ impl Queue {
             return Ok(Buffer::new(None, 0, self.clone()));
         }
         let buffer = if let Some(allocator) = &self.shared.allocator {
-            let buffer = capture::unrecorded(|| allocator(bytes, kind))?.with_queue(self)?;
+            let buffer = capture::without_capture(|| allocator(bytes, kind))?.with_queue(self)?;
             // Kernels rely on these for their bounds and their loads.
             assert!(buffer.len() == bytes && buffer.address().is_multiple_of(ALIGNMENT as u64));
             buffer

@@ -71,7 +71,7 @@ impl Queue {
         source.device().check_process("transfer")?;
         capture::note_host_access("transfer", source, Mode::Read)?;
         capture::note_host_access("transfer", destination, Mode::Write)?;
-        capture::unrecorded(|| self.transfer_between_devices(source, destination))
+        capture::without_capture(|| self.transfer_between_devices(source, destination))
     }
 
     fn transfer_between_devices(&self, source: &Buffer, destination: &Buffer) -> Result<Event> {
@@ -112,7 +112,7 @@ impl Queue {
                 .on_host(|| destination.write().map(|mut to| copy_on_host(source, &mut to)));
         }
         capture::note_host_access("upload", destination, Mode::Write)?;
-        capture::unrecorded(|| {
+        capture::without_capture(|| {
             let mut event = Event::default();
             for range in staging_chunks(source.len()) {
                 let staging = self.allocate_in(MemoryKind::Pinned, range.len())?;
@@ -138,7 +138,7 @@ impl Queue {
             return read(0..source.len(), source);
         }
         capture::note_host_access("download", source, Mode::Read)?;
-        capture::unrecorded(|| self.download_in_chunks(source, read))
+        capture::without_capture(|| self.download_in_chunks(source, read))
     }
 
     /// Copies `source` to pinned memory in chunks, and calls `take` with each. The copies stay a

@@ -10,7 +10,7 @@ use std::fmt::Debug;
 use std::hash::Hash;
 use std::sync::Mutex;
 
-use core_types::internal::{lock, unrecorded};
+use core_types::internal::{lock, without_capture};
 use core_types::{DType, Device, Error, Queue, Result};
 
 use crate::Tensor;
@@ -50,7 +50,7 @@ pub(super) fn is_passed<FastPath: Copy + Debug + Eq + Hash + Send + 'static>(
         return Ok(verdict);
     }
     let outcome =
-        unrecorded(|| keeps_every_bit(&device.queue()?, dtype, is_column_major, multiply));
+        without_capture(|| keeps_every_bit(&device.queue()?, dtype, is_column_major, multiply));
     tracing::debug!(%device, ?fast_path, ?outcome, "tried a way to multiply matrices");
     let verdict = match outcome {
         Err(Error::Driver { .. } | Error::Compile { .. }) => false,
