@@ -1,9 +1,7 @@
 //! Checks the driver calls that a queue's commands turn into.
 
-use std::slice;
-
 use core_types::internal::Replay;
-use core_types::{Buffer, Device, Error, Kernel, Launch, ParameterType, Queue, QueueOptions, Rect};
+use core_types::{Buffer, Device, Kernel, Launch, ParameterType, Queue, QueueOptions, Rect};
 use rspirv::dr::{self, Operand};
 use rspirv::spirv::ExecutionMode;
 
