@@ -11,7 +11,7 @@ import framestride as fs
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from timing import best_milliseconds
+from timing import Job, best_milliseconds
 
 NCHW, NHWC = (0, 1, 2, 3), (0, 2, 3, 1)
 Order = Sequence[int]
@@ -96,12 +96,13 @@ def chain() -> None:
     theirs, result = torch.randn(1 << 24), torch.empty(1 << 24)
     ours = fs.from_dlpack(theirs)
     graph = fs.Graph(steps, ours)
-    jobs = {"replay": graph.replay, "call": partial(graph, ours), "eager": partial(steps, ours)}
-    *own, eager, reusing = best_milliseconds([*jobs.values(), partial(steps, theirs), in_place])
+    jobs: list[Job] = [graph.replay, partial(graph, ours), partial(steps, ours)]
+    *own, eager, reusing = best_milliseconds([*jobs, partial(steps, theirs), in_place])
     torch.testing.assert_close(torch.from_dlpack(graph(ours)), steps(theirs), rtol=0, atol=0)
     print(f"A chain of eight operations is {graph.command_count} command")
-    for name, time in zip(jobs, own, strict=True):
-        print(f"{time:6.2f} ms {eager / time:6.2f}x PyTorch {reusing / time:5.2f}x in place  {name}")
+    for name, time in zip(["replay", "call", "eager"], own, strict=True):
+        ratios = f"{eager / time:6.2f}x PyTorch {reusing / time:5.2f}x PyTorch in place"
+        print(f"{time:6.2f} ms {ratios}  {name}")
 
 
 def calls() -> None:
