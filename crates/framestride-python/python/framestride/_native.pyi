@@ -160,6 +160,7 @@ class Recording:
         Records `body`, which takes a list of tensors and returns a list of tensors.
         """
 
+    def command_count(self, /) -> int: ...
     def inputs(self, /) -> list[Tensor]: ...
     def outputs(self, /) -> list[Tensor]: ...
     def run(self, /, inputs: Sequence[TensorLike]) -> None: ...
@@ -555,7 +556,7 @@ class Tensor:
     def __rmod__(self, other: Operand, /) -> Tensor: ...
     def __round__(self, ndigits: int | None = None, /) -> Any: ...
     def abs(x, out: TensorLike | None = None) -> Tensor:
-        """`|x|`, which for a complex number is real."""
+        """`|x|`. For a complex number that is the magnitude, which is real."""
 
     def add(a, b: Operand, out: TensorLike | None = None) -> Tensor:
         """`a + b`. Integers wrap."""
@@ -564,7 +565,7 @@ class Tensor:
         """Whether no element is zero, over some axes or all."""
 
     def angle(x, out: TensorLike | None = None) -> Tensor:
-        """The phase of a complex number."""
+        """The phase of a complex number, from -π to π."""
 
     def any(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor:
         """Whether any element is not zero, over some axes or all."""
@@ -579,7 +580,7 @@ class Tensor:
         """`a & b`."""
 
     def bitwise_not(x, out: TensorLike | None = None) -> Tensor:
-        """`~x`, of a bool or an integer."""
+        """The opposite of a `bool`, or of each bit of an integer."""
 
     def bitwise_or(a, b: Operand, out: TensorLike | None = None) -> Tensor:
         """`a | b`."""
@@ -609,7 +610,7 @@ class Tensor:
         """NumPy's name for `clone`."""
 
     def cos(x, out: TensorLike | None = None) -> Tensor:
-        """The cosine, of radians."""
+        """The cosine of an angle in radians."""
 
     def cpu(self) -> Tensor:
         """This tensor if it is on the CPU, or else a copy on the CPU."""
@@ -621,13 +622,13 @@ class Tensor:
         """This tensor if it is float64, or else a copy as float64."""
 
     def eq(a, b: Operand, out: TensorLike | None = None) -> Tensor:
-        """`a == b`."""
+        """`a == b`, as `bool`."""
 
     def erf(x, out: TensorLike | None = None) -> Tensor:
         """The error function."""
 
     def exp(x, out: TensorLike | None = None) -> Tensor:
-        """`e ** x`."""
+        """The exponential function."""
 
     def flatten(self, start_axis: int = 0, end_axis: int = -1) -> Tensor:
         """Merges the axes from `start_axis` to `end_axis` into one. It is a view if possible."""
@@ -639,16 +640,16 @@ class Tensor:
         """Rounds down."""
 
     def fmod(a, b: Operand, out: TensorLike | None = None) -> Tensor:
-        """The remainder with the sign of `a`. For integers it is 0 where `b` is."""
+        """The remainder of `a / b`, with the sign of `a`. Integers give 0 for a divisor of 0."""
 
     def ge(a, b: Operand, out: TensorLike | None = None) -> Tensor:
-        """`a >= b`."""
+        """`a >= b`, as `bool`."""
 
     def gelu(x, out: TensorLike | None = None) -> Tensor:
         """`x * (1 + erf(x / sqrt(2))) / 2`."""
 
     def gt(a, b: Operand, out: TensorLike | None = None) -> Tensor:
-        """`a > b`."""
+        """`a > b`, as `bool`."""
 
     def half(self) -> Tensor:
         """This tensor if it is float16, or else a copy as float16."""
@@ -657,7 +658,7 @@ class Tensor:
         """Whether each element is NaN."""
 
     def le(a, b: Operand, out: TensorLike | None = None) -> Tensor:
-        """`a <= b`."""
+        """`a <= b`, as `bool`."""
 
     def leaky_relu(x, slope: Operand, out: TensorLike | None = None) -> Tensor:
         """`x`, times `slope` where it is negative."""
@@ -669,7 +670,7 @@ class Tensor:
         """This tensor if it is int64, or else a copy as int64."""
 
     def lt(a, b: Operand, out: TensorLike | None = None) -> Tensor:
-        """`a < b`."""
+        """`a < b`, as `bool`."""
 
     def matmul(a, b: TensorLike, out: TensorLike | None = None) -> Tensor:
         """The matrix product `a @ b` of floating-point tensors, with NumPy's broadcasting rules."""
@@ -688,7 +689,7 @@ class Tensor:
         """The size of all the elements in bytes."""
 
     def ne(a, b: Operand, out: TensorLike | None = None) -> Tensor:
-        """`a != b`."""
+        """`a != b`, as `bool`."""
 
     def neg(x, out: TensorLike | None = None) -> Tensor:
         """`-x`."""
@@ -697,7 +698,7 @@ class Tensor:
         """The number of elements."""
 
     def pow(a, b: Operand, out: TensorLike | None = None) -> Tensor:
-        """`a ** b`. Integers wrap, and round towards zero."""
+        """`a` to the power `b`. Integers wrap, and round towards zero."""
 
     def reciprocal(x, out: TensorLike | None = None) -> Tensor:
         """`1 / x`."""
@@ -712,7 +713,7 @@ class Tensor:
         """`1 / sqrt(x)`."""
 
     def sigmoid(x, out: TensorLike | None = None) -> Tensor:
-        """`1 / (1 + e ** -x)`."""
+        """`1 / (1 + exp(-x))`."""
 
     def sign(x, out: TensorLike | None = None) -> Tensor:
         """-1, 0 or 1; and NaN for NaN."""
@@ -721,7 +722,7 @@ class Tensor:
         """`x * sigmoid(x)`."""
 
     def sin(x, out: TensorLike | None = None) -> Tensor:
-        """The sine, of radians."""
+        """The sine of an angle in radians."""
 
     @property
     def size(self) -> int:
@@ -745,7 +746,7 @@ class Tensor:
         """The hyperbolic tangent."""
 
     def trunc_div(a, b: Operand, out: TensorLike | None = None) -> Tensor:
-        """The quotient of integers, rounded towards zero; 0 where `b` is."""
+        """`a / b`. Integers round towards zero, and give 0 for a divisor of 0."""
 
     def var(
         self, axis: Integers | None = None, *, ddof: builtins.float = 0, keepdims: bool = False
@@ -1143,13 +1144,13 @@ def zeros(shape: Integers, dtype: object = None, device: object = None) -> Tenso
     """
 
 def abs(x: Operand, out: TensorLike | None = None) -> Tensor:
-    """`|x|`, which for a complex number is real."""
+    """`|x|`. For a complex number that is the magnitude, which is real."""
 
 def add(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """`a + b`. Integers wrap."""
 
 def angle(x: Operand, out: TensorLike | None = None) -> Tensor:
-    """The phase of a complex number."""
+    """The phase of a complex number, from -π to π."""
 
 def atan2(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """The angle of the point whose y is `a` and whose x is `b`."""
@@ -1158,7 +1159,7 @@ def bitwise_and(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor
     """`a & b`."""
 
 def bitwise_not(x: Operand, out: TensorLike | None = None) -> Tensor:
-    """`~x`, of a bool or an integer."""
+    """The opposite of a `bool`, or of each bit of an integer."""
 
 def bitwise_or(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """`a | b`."""
@@ -1176,40 +1177,40 @@ def conj(x: Operand, out: TensorLike | None = None) -> Tensor:
     """The complex conjugate."""
 
 def cos(x: Operand, out: TensorLike | None = None) -> Tensor:
-    """The cosine, of radians."""
+    """The cosine of an angle in radians."""
 
 def div(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """`a / b`. That of integers is float32."""
 
 def eq(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
-    """`a == b`."""
+    """`a == b`, as `bool`."""
 
 def erf(x: Operand, out: TensorLike | None = None) -> Tensor:
     """The error function."""
 
 def exp(x: Operand, out: TensorLike | None = None) -> Tensor:
-    """`e ** x`."""
+    """The exponential function."""
 
 def floor(x: Operand, out: TensorLike | None = None) -> Tensor:
     """Rounds down."""
 
 def fmod(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
-    """The remainder with the sign of `a`. For integers it is 0 where `b` is."""
+    """The remainder of `a / b`, with the sign of `a`. Integers give 0 for a divisor of 0."""
 
 def ge(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
-    """`a >= b`."""
+    """`a >= b`, as `bool`."""
 
 def gelu(x: Operand, out: TensorLike | None = None) -> Tensor:
     """`x * (1 + erf(x / sqrt(2))) / 2`."""
 
 def gt(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
-    """`a > b`."""
+    """`a > b`, as `bool`."""
 
 def isnan(x: Operand, out: TensorLike | None = None) -> Tensor:
     """Whether each element is NaN."""
 
 def le(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
-    """`a <= b`."""
+    """`a <= b`, as `bool`."""
 
 def leaky_relu(x: Operand, slope: Operand, out: TensorLike | None = None) -> Tensor:
     """`x`, times `slope` where it is negative."""
@@ -1218,7 +1219,7 @@ def log(x: Operand, out: TensorLike | None = None) -> Tensor:
     """The natural logarithm."""
 
 def lt(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
-    """`a < b`."""
+    """`a < b`, as `bool`."""
 
 def maximum(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """The greater of the two, or NaN if either is."""
@@ -1230,13 +1231,13 @@ def mul(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """`a * b`. Integers wrap."""
 
 def ne(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
-    """`a != b`."""
+    """`a != b`, as `bool`."""
 
 def neg(x: Operand, out: TensorLike | None = None) -> Tensor:
     """`-x`."""
 
 def pow(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
-    """`a ** b`. Integers wrap, and round towards zero."""
+    """`a` to the power `b`. Integers wrap, and round towards zero."""
 
 def reciprocal(x: Operand, out: TensorLike | None = None) -> Tensor:
     """`1 / x`."""
@@ -1251,7 +1252,7 @@ def rsqrt(x: Operand, out: TensorLike | None = None) -> Tensor:
     """`1 / sqrt(x)`."""
 
 def sigmoid(x: Operand, out: TensorLike | None = None) -> Tensor:
-    """`1 / (1 + e ** -x)`."""
+    """`1 / (1 + exp(-x))`."""
 
 def sign(x: Operand, out: TensorLike | None = None) -> Tensor:
     """-1, 0 or 1; and NaN for NaN."""
@@ -1260,7 +1261,7 @@ def silu(x: Operand, out: TensorLike | None = None) -> Tensor:
     """`x * sigmoid(x)`."""
 
 def sin(x: Operand, out: TensorLike | None = None) -> Tensor:
-    """The sine, of radians."""
+    """The sine of an angle in radians."""
 
 def sqrt(x: Operand, out: TensorLike | None = None) -> Tensor:
     """The square root."""
@@ -1272,10 +1273,10 @@ def tanh(x: Operand, out: TensorLike | None = None) -> Tensor:
     """The hyperbolic tangent."""
 
 def trunc_div(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
-    """The quotient of integers, rounded towards zero; 0 where `b` is."""
+    """`a / b`. Integers round towards zero, and give 0 for a divisor of 0."""
 
 def where(condition: Operand, a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
-    """`a` where the condition is true, else `b`."""
+    """NumPy's `where`: `a` where the condition of `bool` is true, and `b` elsewhere."""
 
 ELEMENTWISE: list[str]
 FFMPEG_MAJOR_VERSION: int
