@@ -30,6 +30,28 @@ pub(super) fn is_constant_in_rows<const OPERANDS: usize>(
     walk.axes[0].strides[operand] == 0 && walk.axes[0].size >= LONG_ROW
 }
 
+/// Whether an operand's rows are contiguous, and follow each other without gaps.
+pub(super) fn is_sequential<const OPERANDS: usize>(walk: &Walk<OPERANDS>, operand: usize) -> bool {
+    rows_continue([walk.axes[0], walk.axes.get(1).copied().unwrap_or(Axis::SINGLE)], operand)
+}
+
+fn rows_continue<const OPERANDS: usize>(
+    [along, across]: [Axis<OPERANDS>; 2],
+    operand: usize,
+) -> bool {
+    along.strides[operand] == 1
+        && (across.size == 1 || across.strides[operand] == along.size as isize)
+}
+
+/// Whether an operand has the same contiguous row for each row of the walk, as a bias does.
+pub(super) fn repeats_one_row<const OPERANDS: usize>(
+    walk: &Walk<OPERANDS>,
+    operand: usize,
+) -> bool {
+    walk.axes[0].strides[operand] == 1
+        && walk.axes.get(1).is_some_and(|across| across.strides[operand] == 0)
+}
+
 /// A walk that is cut into blocks along its first two axes. Operand 0 is the result.
 pub(super) struct Blocks<const OPERANDS: usize> {
     axes: [Axis<OPERANDS>; 2],
@@ -74,9 +96,7 @@ impl<const OPERANDS: usize> Blocks<OPERANDS> {
 
     /// Whether each block of an operand is one run of memory, which the next block continues.
     pub(super) fn is_sequential(&self, operand: usize) -> bool {
-        let [along, across] = self.axes;
-        along.strides[operand] == 1
-            && (across.size == 1 || across.strides[operand] == along.size as isize)
+        rows_continue(self.axes, operand)
     }
 
     /// Gives the block of this number in any operand.

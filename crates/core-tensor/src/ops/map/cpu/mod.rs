@@ -18,7 +18,9 @@ use core_types::Result;
 use core_types::internal::{Bytes, with_scratch};
 use smallvec::SmallVec;
 
-use self::blocks::{Blocks, PERIOD, first_column, is_constant_in_rows, one_period};
+use self::blocks::{
+    Blocks, PERIOD, first_column, is_constant_in_rows, is_sequential, one_period, repeats_one_row,
+};
 use self::bytecode::{Bytecode, Instruction, Kernel, Slot};
 use self::prefetch::Prefetcher;
 use crate::Tensor;
@@ -27,7 +29,10 @@ use crate::cpu::streaming::{CACHE_LINE, fence, stream};
 use crate::cpu::{try_in_parallel, with_vectors, with_word};
 use crate::walk::Walk;
 
-/// The size of a block when there is one loop, which has nothing to keep in the cache.
+/// The size of a block when one loop runs straight from the inputs to the result. Setting up a block
+/// stalls the stream of stores, so fewer are faster.
+const DIRECT_BYTES: usize = 256 << 10;
+/// The size of a block when one loop needs an operand in scratch.
 const BLOCK_BYTES: usize = 32 << 10;
 /// The size of a block that is passed from loop to loop, and so must stay in the first cache.
 const REGISTER_BYTES: usize = 8 << 10;
@@ -50,9 +55,23 @@ pub(crate) fn run<const OPERANDS: usize>(
     let is_large = bytes > CACHE_BYTES;
     // A long function hides ordinary stores behind its arithmetic, so streaming would only add a pass.
     let streams = is_large && !is_in_place && map.expr.maths_dtypes().next().is_none();
-    let block_bytes = if code.registers == 0 && !streams { BLOCK_BYTES } else { REGISTER_BYTES };
+    let prefetches = streams || is_large && code.registers > 0;
+    let needs_no_scratch = |operand: usize| match operand.checked_sub(1) {
+        None => !is_in_place && is_sequential(&walk, 0),
+        Some(input) => {
+            code.has_one_per_row[input]
+                || is_sequential(&walk, operand)
+                || repeats_one_row(&walk, operand)
+        }
+    };
+    let block_bytes = if code.registers > 0 || streams {
+        REGISTER_BYTES
+    } else if (0..=inputs.len()).all(needs_no_scratch) {
+        DIRECT_BYTES
+    } else {
+        BLOCK_BYTES
+    };
     let blocks = Blocks::new(walk, block_bytes / code.widest_element, &code.has_one_per_row);
-    let prefetches = is_large && (code.registers > 0 || streams);
     let evaluator = Evaluator { code, blocks, is_in_place, streams, prefetches };
 
     let tensors = [result].into_iter().chain(inputs);
