@@ -70,6 +70,10 @@ FLOAT_FUNCTIONS(f32, ComplexF32, __fmul_rn)
 FLOAT_FUNCTIONS(f64, ComplexF64, __dmul_rn)
 #endif
 
+// Converts an i32 to an i64. Mesa 22 miscompiles a comparison of such a value with a literal, and a
+// zero that it cannot see hides the conversion from that optimisation.
+#define WIDEN(value) (i64(value) ^ i64(args.map_zero))
+
 FUNCTION i32 truth(bool holds) { return holds ? 1 : 0; }
 
 #define IS_NUMBER(n) ((args.map_number_operands & (1u << n)) != 0u)

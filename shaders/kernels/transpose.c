@@ -24,6 +24,7 @@
 #define IS_INSIDE(lane) (a[lane] < rest_a && b[lane] < rest_b)
 #define POSITION(operand, lane) (at[operand] + a[lane] * args.strides_a[operand] + b[lane] * args.strides_b[operand])
 
+#define WIDEN(value) i64(value)
 FUNCTION Value_0 convert(Value_1 value) { Value_0 converted; CONVERT return converted; }
 
 SHARED Value_0 tile[PITCH * TILE_B];

@@ -101,6 +101,7 @@ fn print_cast(value: &str, from: DType, to: DType) -> String {
     let (lowest, highest) = match to {
         // NaN is true, which an ordered comparison with `!=` would miss.
         DType::Bool => return format!("({value} == {source}(0) ? 0 : 1)"),
+        DType::I64 if !from.is_float() => return format!("WIDEN({value})"),
         _ if !from.is_float() || to.is_float() => return format!("{target}({value})"),
         DType::U8 => ("0", "255"),
         DType::I8 => ("-128", "127"),

@@ -14,6 +14,7 @@ cases!("fusion":
     a_chain_is_one_command,
     random_chains_give_the_bits_of_their_steps,
     no_step_is_contracted_with_the_next,
+    widened_integers_keep_their_sign,
     many_tensors_and_numbers,
     state_changes_once_for_each_run,
     operands_beyond_the_caches,
@@ -163,6 +164,21 @@ fn no_step_is_contracted_with_the_next(fixture: &Fixture) -> Result<()> {
             Ok(vec![x.mul(x)?.sub(square)?, x.add(large)?.sub(large)?])
         };
         expect_equal(&[check_replay(inputs, body)?], &[2])?;
+    }
+    Ok(())
+}
+
+/// These functions compare with a literal, which Mesa 22 gets wrong straight after a widening.
+fn widened_integers_keep_their_sign(fixture: &Fixture) -> Result<()> {
+    let values = Tensor::from_slice(&[-5, 0, 5], &[3], &fixture.device().queue()?)?;
+    for dtype in [DType::I32, DType::I8, DType::U8, DType::Bool] {
+        let body: Body<'_> = &|inputs| {
+            let wide = inputs[0].cast(DType::I64)?;
+            let terms = wide.abs()?.mul(100)?.add(wide.relu()?.mul(10)?)?.add(wide.sign()?)?;
+            Ok(vec![terms.add(wide.div(&wide)?)?.add(wide.cast(DType::Bool)?.cast(DType::I64)?)?])
+        };
+        let commands = check_replay(|| Ok(vec![values.cast(dtype)?]), body).context(dtype)?;
+        expect_equal(&[commands], &[1])?;
     }
     Ok(())
 }

@@ -27,6 +27,8 @@ kernel_arguments! {
         function: i32,
         /// Bit `n` says that operand `n` is a number.
         number_operands: u32,
+        /// Always 0; `WIDEN` in `operations.h` needs it.
+        zero: i32,
         result: Output<'a>,
         /// One for each operand but the result.
         inputs: Numbered<Input<'a>> = vec![(); computation.operand_inputs().count()],
@@ -136,6 +138,7 @@ impl Computation {
         ComputationArguments {
             function: map.expr.as_function().map_or(0, |(function, _)| function as i32),
             number_operands: gpu::bit_mask([false].into_iter().chain(is_number)),
+            zero: 0,
             result: Output(buffers[0]),
             inputs: Numbered(buffers[1..].iter().copied().map(Input).collect()),
             numbers: Numbered(map.numbers.iter().zip(self.expr.inputs()).map(number).collect()),
