@@ -396,6 +396,8 @@ def test_sound_is_in_its_place_with_any_codec_or_is_refused(tmp_path, extension,
     try:
         fs.save_audio(path, 0.9 * click, 32000, codec=codec)
     except ValueError as error:
+        if codec in ("ac3", "libvorbis") and "this FFmpeg has no encoder" in str(error):
+            pytest.skip(f"this FFmpeg, like the wheel's, has no encoder for {codec}")
         assert "container" in str(error) and not path.exists()
         assert (extension, codec) not in [("m4a", "aac"), ("mkv", "flac")]
         return
