@@ -212,7 +212,7 @@ fn state_changes_once_for_each_run(fixture: &Fixture) -> Result<()> {
 
 /// The CPU then prefetches, and writes past the caches. The result starts within a cache line.
 fn operands_beyond_the_caches(fixture: &Fixture) -> Result<()> {
-    let (queue, shape @ [rows, columns]) = (&fixture.device().queue()?, [3001, 1499]);
+    let (queue, shape @ [rows, columns]) = (&fixture.device().queue()?, [5701, 1499]);
     let value = |at: usize| (at % 1009) as f32;
     let x = Tensor::from_slice(&Vec::from_iter((0..rows * columns).map(value)), &shape, queue)?;
     let column = Tensor::from_slice(&Vec::from_iter((0..rows).map(value)), &[rows, 1], queue)?;

@@ -36,8 +36,9 @@ const DIRECT_BYTES: usize = 256 << 10;
 const BLOCK_BYTES: usize = 32 << 10;
 /// The size of a block that is passed from loop to loop, and so must stay in the first cache.
 const REGISTER_BYTES: usize = 8 << 10;
-/// Operands of more than this in all do not fit a usual last-level cache.
-const CACHE_BYTES: usize = 32 << 20;
+/// Operands of more than this in all gain little from a usual last-level cache. With half of it,
+/// enough of them stays there that streaming loses as often as it wins.
+const CACHE_BYTES: usize = 64 << 20;
 /// Padding that keeps the blocks of scratch from competing for the same sets of the cache.
 const STAGGER_BYTES: usize = 5 * CACHE_LINE;
 
