@@ -26,6 +26,7 @@ pub mod shape;
 pub use dtypes::{DTypeSet, check_dtype, check_same_dtype, compute_dtype};
 pub use expr::{Expr, Function};
 pub use op::Op;
+pub use op::layer::{Activation, Layer, Product};
 pub use op::map::{Constant, Map};
 pub use op::reduce::{AxisSet, Reduce, ReduceKind};
 pub use op::window::{Conv, Geometry, Pool, PoolKind, Sliding};

@@ -66,6 +66,14 @@ macro_rules! with_function_table {
                 let erf = (x * x.constant(std::f64::consts::FRAC_1_SQRT_2)).erf();
                 x * x.constant(0.5) * (x.constant(1.0) + erf)
             };
+            /// The approximation of `gelu` by `tanh`.
+            GeluTanh[gelu_tanh, gelu_tanh_into, gelu_tanh](x): Float -> Same = {
+                let inner = x.constant(0.797_884_560_802_865_4) * (x + x.constant(0.044_715) * x * x * x);
+                x * x.constant(0.5) * (x.constant(1.0) + inner.tanh())
+            };
+            /// `x * clamp(x + 3, 0, 6) / 6`.
+            Hardswish[hardswish, hardswish_into, hardswish](x): Float -> Same =
+                x * (x + x.constant(3.0)).maximum(x.constant(0.0)).minimum(x.constant(6.0)) / x.constant(6.0);
             /// The complex conjugate.
             Conj[conj, conj_into, conj](x): Complex -> Same = x.conj();
             /// The phase of a complex number, from -π to π.

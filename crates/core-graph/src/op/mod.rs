@@ -1,5 +1,6 @@
 //! The primitive operations, and their shape rules.
 
+pub(crate) mod layer;
 pub(crate) mod map;
 mod matmul;
 pub(crate) mod reduce;
@@ -7,7 +8,7 @@ pub(crate) mod window;
 
 use core_types::{DType, Error, Result};
 
-use crate::{AxisSet, Conv, DTypeSet, Map, Pool, Reduce, Shape, TensorType};
+use crate::{AxisSet, Conv, DTypeSet, Layer, Map, Pool, Product, Reduce, Shape, TensorType};
 
 /// A primitive operation with its options, but without its tensors. It has one result.
 ///
@@ -28,6 +29,8 @@ pub enum Op {
     Conv(Conv),
     /// 2-D pooling of images.
     Pool(Pool),
+    /// A product by constant weights, with its epilogue. Only passes make one, and only for the CPU.
+    Layer(Layer),
 }
 
 impl Op {
@@ -40,6 +43,8 @@ impl Op {
             Self::Matmul => "matmul",
             Self::Conv(_) => "conv2d",
             Self::Pool(pool) => pool.kind.name(),
+            Self::Layer(Layer { product: Product::Conv(_), .. }) => "conv2d",
+            Self::Layer(_) => "linear",
         }
     }
 
@@ -59,6 +64,7 @@ impl Op {
             (Self::Conv(conv), &[images, weights]) => conv.infer(images, weights, None),
             (Self::Conv(conv), &[images, weights, bias]) => conv.infer(images, weights, Some(bias)),
             (Self::Pool(pool), &[images]) => pool.infer(images),
+            (Self::Layer(layer), _) if inputs.len() == layer.input_count() => layer.infer(inputs),
             _ => {
                 Err(Error::invalid(self.name(), format!("it cannot take {} tensors", inputs.len())))
             }

@@ -1,6 +1,7 @@
 //! Operations that are recorded once, and replayed on new inputs.
 
 mod execute;
+pub(crate) mod requirements;
 pub(crate) mod tracing;
 
 use std::borrow::Borrow;
@@ -10,6 +11,7 @@ use core_types::internal::{Replay, Trace};
 use core_types::{Buffer, Error, Result};
 use smallvec::SmallVec;
 
+use self::requirements::Requirement;
 use crate::Tensor;
 
 /// A sequence of operations on one device, FFTs included, that runs again with one submission.
@@ -36,6 +38,7 @@ pub struct Graph {
     replay: Replay,
     inputs: Vec<Tensor>,
     outputs: Vec<Tensor>,
+    requirements: Vec<Requirement>,
 }
 
 impl Graph {
@@ -60,16 +63,20 @@ impl Graph {
             examples.iter().map(Borrow::borrow).map(own_copy).collect::<Result<Vec<_>>>()?;
         let buffers =
             |tensors: &[Tensor]| tensors.iter().map(Tensor::buffer).cloned().collect::<Vec<_>>();
-        let (trace, outputs) = Trace::record(queue, &buffers(&inputs), || {
-            body(&inputs).map(|outputs| (outputs.clone(), buffers(&outputs)))
-        })?;
+        let (traced, requirements) = requirements::collect(|| {
+            Trace::record(queue, &buffers(&inputs), || {
+                body(&inputs).map(|outputs| (outputs.clone(), buffers(&outputs)))
+            })
+        });
+        let (trace, outputs) = traced?;
+        requirements.iter().try_for_each(Requirement::verify)?;
         let program = tracing::to_program(&trace)?;
         let replay = match execute::record(&passes::optimise(program.clone()), &trace, queue) {
             // A machine may have a kernel pack and no compiler, and no pack has fused kernels.
             Err(Error::NoCompiler { .. }) => execute::record(&program, &trace, queue),
             outcome => outcome,
         }?;
-        Ok(Self { replay, inputs, outputs })
+        Ok(Self { replay, inputs, outputs, requirements })
     }
 
     /// Runs the operations on new inputs, and returns the [`outputs`](Self::outputs).
@@ -109,8 +116,7 @@ impl Graph {
                 given.copy_into(own)?;
             }
         }
-        self.replay.run(&copies)?;
-        Ok(&self.outputs)
+        self.submit(&copies)
     }
 
     /// Runs again on what [`inputs`](Self::inputs) now hold.
@@ -118,7 +124,12 @@ impl Graph {
     /// # Errors
     /// If the device fails.
     pub fn replay(&mut self) -> Result<&[Tensor]> {
-        self.replay.run(&[])?;
+        self.submit(&[])
+    }
+
+    fn submit(&mut self, copies: &[[Buffer; 2]]) -> Result<&[Tensor]> {
+        self.replay.run(copies)?;
+        self.requirements.iter().try_for_each(Requirement::verify)?;
         Ok(&self.outputs)
     }
 

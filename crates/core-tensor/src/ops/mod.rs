@@ -6,6 +6,7 @@
 pub(crate) mod conv;
 pub(crate) mod copy;
 mod join;
+pub(crate) mod layer;
 pub(crate) mod map;
 pub(crate) mod matmul;
 pub(crate) mod pad;
@@ -50,6 +51,7 @@ pub(crate) fn run(op: &Op, inputs: &[&Tensor], result: &Tensor) -> Result<()> {
         Op::Matmul => matmul::run(inputs[0], inputs[1], result),
         Op::Conv(conv) => conv::run(*conv, [inputs[0], inputs[1]], inputs.get(2).copied(), result),
         Op::Pool(pool) => pool::run(*pool, inputs[0], result),
+        Op::Layer(layer) => layer::run(*layer, inputs, result),
     })
 }
 
