@@ -1,5 +1,6 @@
 //! Runs PyTorch models that were exported for ExecuTorch.
 
+mod arguments;
 mod call;
 mod data;
 mod method;
