@@ -1,0 +1,12 @@
+//! The CPU's vectorised `f32` kernels for neural networks. They work on memory, and know no tensors.
+//!
+//! Each kernel is written once, for any vector type, and is compiled for AVX-512, for AVX2 with FMA,
+//! and for any processor. [`Vectors`] says which of those to run.
+//!
+//! This crate is for framestride's own crates, and may change in any release.
+
+mod exp;
+mod microkernel;
+mod vector;
+
+pub use vector::Vectors;
