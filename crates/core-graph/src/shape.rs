@@ -100,3 +100,18 @@ pub(crate) fn broadcast(
     }
     Ok(shape)
 }
+
+/// Checks that an operand broadcasts to `target`. `role` names the operand in the error.
+pub(crate) fn check_broadcasts_to(
+    operation: &'static str,
+    role: &str,
+    shape: &[usize],
+    target: &[usize],
+) -> Result<()> {
+    let mut sizes = shape.iter().rev().zip(target.iter().rev());
+    if shape.len() <= target.len() && sizes.all(|(&size, &wanted)| size == 1 || size == wanted) {
+        return Ok(());
+    }
+    let reason = format!("the {role} has shape {shape:?}, which does not broadcast to {target:?}");
+    Err(Error::invalid(operation, reason))
+}

@@ -46,6 +46,7 @@ pub use host::Elements;
 #[cfg(feature = "ndarray")]
 pub use ndarray::{ArrayGuard, ArrayGuardMut};
 pub use number::Number;
+pub use ops::attention::Attention;
 pub use ops::conv::Conv2d;
 pub use ops::map::operand::Operand;
 pub use ops::pad::Padding;

@@ -1,14 +1,18 @@
 //! The primitive operations, and their shape rules.
 
+pub(crate) mod attention;
 pub(crate) mod layer;
 pub(crate) mod map;
 mod matmul;
+pub(crate) mod norm;
 pub(crate) mod reduce;
 pub(crate) mod window;
 
 use core_types::{DType, Error, Result};
 
-use crate::{AxisSet, Conv, DTypeSet, Layer, Map, Pool, Product, Reduce, Shape, TensorType};
+use crate::{
+    Attention, AxisSet, Conv, DTypeSet, Layer, Map, Norm, Pool, Product, Reduce, Shape, TensorType,
+};
 
 /// A primitive operation with its options, but without its tensors. It has one result.
 ///
@@ -23,6 +27,12 @@ pub enum Op {
     Reduce(Reduce),
     /// Softmax of one input over these axes.
     Softmax(AxisSet),
+    /// The logarithm of that.
+    LogSoftmax(AxisSet),
+    /// A layer, group or RMS norm of one input, with an optional weight and bias.
+    Norm(Norm),
+    /// Attention of a query, a key and a value, with an optional mask.
+    Attention(Attention),
     /// NumPy's `matmul` of two inputs.
     Matmul,
     /// A 2-D convolution of images, weights and an optional bias.
@@ -40,6 +50,9 @@ impl Op {
             Self::Map(map) => map.name,
             Self::Reduce(reduce) => reduce.kind.name(),
             Self::Softmax(_) => "softmax",
+            Self::LogSoftmax(_) => "log_softmax",
+            Self::Norm(norm) => norm.kind.name(),
+            Self::Attention(_) => "attention",
             Self::Matmul => "matmul",
             Self::Conv(_) => "conv2d",
             Self::Pool(pool) => pool.kind.name(),
@@ -56,9 +69,13 @@ impl Op {
         match (self, inputs) {
             (Self::Map(map), _) if inputs.len() == map.tensor_inputs().count() => map.infer(inputs),
             (Self::Reduce(reduce), &[input]) => reduce.infer(input),
-            (Self::Softmax(_), &[input]) => {
+            (Self::Softmax(_) | Self::LogSoftmax(_), &[input]) => {
                 DTypeSet::Float.check(self.name(), input.dtype)?;
                 Ok((input.shape.into(), input.dtype))
+            }
+            (Self::Norm(norm), _) if inputs.len() == norm.input_count() => norm.infer(inputs),
+            (Self::Attention(_), &[query, key, value] | &[query, key, value, _]) => {
+                attention::infer([query, key, value], inputs.get(3).copied())
             }
             (Self::Matmul, &[left, right]) => matmul::infer(left, right),
             (Self::Conv(conv), &[images, weights]) => conv.infer(images, weights, None),

@@ -3,12 +3,14 @@
 //! Each family of operations is a folder with its methods, its routine for the CPU and its GPU
 //! kernels. The shape rules are in `core-graph`.
 
+pub(crate) mod attention;
 pub(crate) mod conv;
 pub(crate) mod copy;
 mod join;
 pub(crate) mod layer;
 pub(crate) mod map;
 pub(crate) mod matmul;
+mod norm;
 pub(crate) mod pad;
 pub(crate) mod pool;
 pub(crate) mod reduce;
@@ -47,7 +49,10 @@ pub(crate) fn run(op: &Op, inputs: &[&Tensor], result: &Tensor) -> Result<()> {
     graph::tracing::note(op, inputs, result, || match op {
         Op::Map(map) => map::run(map, inputs, result),
         Op::Reduce(reduce) => reduce::run(*reduce, inputs[0], result),
-        Op::Softmax(axes) => reduce::softmax::run(*axes, inputs[0], result),
+        Op::Softmax(axes) => reduce::softmax::run(*axes, false, inputs[0], result),
+        Op::LogSoftmax(axes) => reduce::softmax::run(*axes, true, inputs[0], result),
+        Op::Norm(norm) => norm::run(*norm, inputs, result),
+        Op::Attention(attention) => attention::run(*attention, inputs, result),
         Op::Matmul => matmul::run(inputs[0], inputs[1], result),
         Op::Conv(conv) => conv::run(*conv, [inputs[0], inputs[1]], inputs.get(2).copied(), result),
         Op::Pool(pool) => pool::run(*pool, inputs[0], result),

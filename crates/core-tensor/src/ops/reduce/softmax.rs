@@ -1,4 +1,4 @@
-//! Softmax.
+//! Softmax, and its logarithm.
 
 use core_graph::{AxisSet, Expr, Function, Map, Op, compute_dtype};
 use core_types::{DType, Result};
@@ -25,13 +25,40 @@ impl Tensor {
         self.softmax_to(&axes.into(), Some(destination)).map(drop)
     }
 
+    /// The logarithm of [`softmax`](Self::softmax), which stays accurate where that would underflow.
+    ///
+    /// # Errors
+    /// Those of `softmax`.
+    pub fn log_softmax(&self, axes: impl Into<Axes>) -> Result<Self> {
+        self.log_softmax_to(&axes.into(), None)
+    }
+
+    /// As [`log_softmax`](Self::log_softmax), into `destination`.
+    ///
+    /// # Errors
+    /// Also if the destination is not what the result would be, or overlaps itself or this tensor.
+    pub fn log_softmax_into(&self, axes: impl Into<Axes>, destination: &Self) -> Result<()> {
+        self.log_softmax_to(&axes.into(), Some(destination)).map(drop)
+    }
+
+    fn log_softmax_to(&self, axes: &Axes, destination: Option<&Self>) -> Result<Self> {
+        let axes = axes.resolve("log_softmax", self.shape())?;
+        ops::apply(&Op::LogSoftmax(axes), &[self], destination)
+    }
+
     fn softmax_to(&self, axes: &Axes, destination: Option<&Self>) -> Result<Self> {
         ops::apply(&Op::Softmax(axes.resolve("softmax", self.shape())?), &[self], destination)
     }
 }
 
-pub(in crate::ops) fn run(axes: AxisSet, source: &Tensor, result: &Tensor) -> Result<()> {
-    if !result.device().is_cpu() && gpu::softmax::run_if_rows_fit(axes, source, result)? {
+pub(in crate::ops) fn run(
+    axes: AxisSet,
+    is_log: bool,
+    source: &Tensor,
+    result: &Tensor,
+) -> Result<()> {
+    if !is_log && !result.device().is_cpu() && gpu::softmax::run_if_rows_fit(axes, source, result)?
+    {
         return Ok(());
     }
     let layout = layout_like(&axes.reduce(source.shape(), true), source.layout())?;
@@ -40,17 +67,25 @@ pub(in crate::ops) fn run(axes: AxisSet, source: &Tensor, result: &Tensor) -> Re
     let (greatest, totals) = (scratch()?, scratch()?);
     plan::run(Kind::Max, axes, source, &greatest, None)?;
     plan::run(Kind::SumOfExponentials, axes, source, &totals, Some(&greatest))?;
-    ops::run(&Op::Map(normalise(source.dtype())), &[source, &greatest, &totals], result)
+    if is_log {
+        totals.log_into(&totals)?;
+    }
+    ops::run(&Op::Map(normalise(source.dtype(), is_log)), &[source, &greatest, &totals], result)
 }
 
-/// `exp(element - greatest) / total`, which is rounded to `dtype` only at the end.
-pub(in crate::ops) fn normalise(dtype: DType) -> Map {
+/// `exp(element - greatest) / total`, which is rounded to `dtype` only at the end. If `is_log`, it is
+/// `element - greatest - total`, for a total that is a logarithm.
+pub(in crate::ops) fn normalise(dtype: DType, is_log: bool) -> Map {
     let (wide, [element, greatest, total]) = (compute_dtype(dtype), [0, 1, 2]);
     let mut expr = Expr::new([dtype, wide, wide]);
     let element = expr.push_cast(element, wide);
     let shifted = expr.push_function(Function::Sub, &[element, greatest]);
-    let exponential = expr.push_function(Function::Exp, &[shifted]);
-    let quotient = expr.push_function(Function::Div, &[exponential, total]);
-    expr.push_cast(quotient, dtype);
+    let value = if is_log {
+        expr.push_function(Function::Sub, &[shifted, total])
+    } else {
+        let exponential = expr.push_function(Function::Exp, &[shifted]);
+        expr.push_function(Function::Div, &[exponential, total])
+    };
+    expr.push_cast(value, dtype);
     Map::of_tensors("softmax", expr)
 }

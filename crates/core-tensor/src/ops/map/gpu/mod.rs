@@ -131,7 +131,8 @@ pub(crate) fn standard() -> Vec<KernelSource> {
     let copies = [(U8, U8), (U16, U16), (I32, I32), (I64, I64), (U8, F16)];
     computations.extend(casts.chain(copies).map(cast));
     computations.extend(
-        [F32, F16].map(|dtype| Computation::new(&crate::ops::reduce::softmax::normalise(dtype))),
+        [F32, F16]
+            .map(|dtype| Computation::new(&crate::ops::reduce::softmax::normalise(dtype, false))),
     );
 
     let kernel = |indexing| move |computation| MapKernel { computation, indexing };
