@@ -29,6 +29,7 @@ mod ndarray;
 mod npy;
 mod number;
 mod ops;
+mod promotion;
 #[cfg(feature = "safetensors")]
 mod safetensors;
 mod tensor;
@@ -68,6 +69,7 @@ pub mod internal {
     pub use crate::ops::map::apply_elementwise;
     pub use crate::ops::matmul::gpu::trial::failed_trials;
     pub use crate::ops::standard_kernels;
+    pub use crate::promotion::{Kind, Plan, in_dtype, promote, result_type};
     #[cfg(feature = "safetensors")]
     pub use crate::safetensors::safetensors_header;
 }

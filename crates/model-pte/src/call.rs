@@ -53,6 +53,12 @@ impl Reads {
 }
 
 impl Call<'_> {
+    /// The type of the first result. An `out` overload has no other way to tell its dtype.
+    pub(crate) fn declared(&self) -> Result<&Declared> {
+        let declared = self.results.first().copied().flatten();
+        declared.ok_or_else(|| Error::invalid("result", "it must be a tensor"))
+    }
+
     /// The elements of a small tensor in row-major order, for a result whose shape depends on them.
     /// Floats come as the bits of an `f64`.
     ///

@@ -2,8 +2,20 @@
 //!
 //! Each file exports its `ROWS`, and `docs/operators.md` lists their names.
 
+mod activations;
+mod arithmetic;
+mod creation;
+mod elementwise;
+mod joining;
+mod primitives;
+mod products;
+mod quantized;
+mod reductions;
+mod spectral;
+mod terms;
 #[cfg(test)]
 mod tests;
+mod views;
 
 use std::collections::BTreeSet;
 
@@ -16,6 +28,17 @@ pub(crate) type Operator = fn(&Call<'_>) -> Result<Value>;
 
 #[rustfmt::skip]
 const TABLE: &[&[Row]] = &[
+    activations::ROWS,
+    arithmetic::ROWS,
+    creation::ROWS,
+    elementwise::ROWS,
+    joining::ROWS,
+    primitives::ROWS,
+    products::ROWS,
+    quantized::ROWS,
+    reductions::ROWS,
+    spectral::ROWS,
+    views::ROWS,
 ];
 
 /// Delegates may name these without the `_copy` that their rows have.
