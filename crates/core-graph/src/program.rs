@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use core_types::internal::ranges_overlap;
 use core_types::{DType, Layout};
 
-use crate::Op;
+use crate::{Op, TensorType};
 
 /// A list of operations. Like eager code, they may write in place and through any view.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,6 +28,20 @@ pub enum Storage {
     External,
     /// It is external, and shares memory with another of the program's buffers.
     Aliased,
+    /// The caller made it, and it never changes.
+    Constant,
+    /// It is an intermediate that depends on constants alone, so it need be computed only once.
+    Folded {
+        /// Its size.
+        bytes: usize,
+    },
+}
+
+impl Storage {
+    /// Whether it has the same contents in every run.
+    pub fn is_constant(self) -> bool {
+        matches!(self, Self::Constant | Self::Folded { .. })
+    }
 }
 
 /// A tensor within a buffer. It has at least one element.
@@ -43,22 +58,34 @@ pub struct View {
 }
 
 impl View {
+    /// Its shape and dtype.
+    pub fn tensor_type(&self) -> TensorType<'_> {
+        TensorType { shape: self.layout.shape(), dtype: self.dtype }
+    }
+
     /// Whether the two might share a byte.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        self.buffer == other.buffer
-            && self.bytes.start < other.bytes.end
-            && other.bytes.start < self.bytes.end
+        self.buffer == other.buffer && ranges_overlap(&self.bytes, &other.bytes)
     }
 
     /// Whether the two give the same address for every index, once they are broadcast to one shape.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        // An axis of size 1 and a broadcast axis both repeat one element.
-        fn moving_axes(layout: &Layout) -> impl Iterator<Item = (usize, (&usize, &isize))> {
-            let from_last = layout.shape().iter().zip(layout.strides()).rev().enumerate();
-            from_last.filter(|&(_, (&size, &stride))| size > 1 && stride != 0)
-        }
         (self.buffer, &self.bytes, self.dtype) == (other.buffer, &other.bytes, other.dtype)
-            && moving_axes(&self.layout).eq(moving_axes(&other.layout))
+            && self.moving_axes().eq(other.moving_axes())
+    }
+
+    /// The axis along which elements are nearest in memory, counted from the last.
+    pub(crate) fn innermost_axis(&self) -> Option<usize> {
+        self.moving_axes()
+            .min_by_key(|(_, (_, stride))| stride.unsigned_abs())
+            .map(|(axis, _)| axis)
+    }
+
+    /// The number from the last, the size and the stride of each axis that does not just repeat one
+    /// element, as an axis of size 1 and a broadcast axis do.
+    fn moving_axes(&self) -> impl Iterator<Item = (usize, (&usize, &isize))> {
+        let from_last = self.layout.shape().iter().zip(self.layout.strides()).rev().enumerate();
+        from_last.filter(|&(_, (&size, &stride))| size > 1 && stride != 0)
     }
 }
 
@@ -85,6 +112,10 @@ pub struct Node {
 }
 
 impl Node {
+    pub(crate) fn of(op: Op, inputs: Vec<View>, result: View) -> Self {
+        Self { action: Action::Op(op), inputs, outputs: vec![result] }
+    }
+
     /// Its inputs and its outputs.
     pub fn operands(&self) -> impl Iterator<Item = &View> {
         self.inputs.iter().chain(&self.outputs)

@@ -64,7 +64,10 @@ pub mod internal {
     pub use crate::checks::{check_destination, origin, overlap};
     pub use crate::cpu::convert::converter;
     pub use crate::cpu::streaming::{CACHE_LINE, fence, prefetch};
-    pub use crate::graph::requirements::require;
+    pub use crate::graph::compile::{Compiled, Optimised};
+    pub use crate::graph::constants::ConstantCache;
+    pub use crate::graph::requirements::{has_requirements, require};
+    pub use crate::graph::timing::Timing;
     pub use crate::npy::{load_npy_as_floats, npy_header};
     pub use crate::ops::map::apply_elementwise;
     pub use crate::ops::matmul::gpu::trial::failed_trials;

@@ -67,6 +67,7 @@ pub mod internal {
     pub use crate::data::axis::{
         resolve_axes, resolve_axes_of, resolve_axis, resolve_axis_of, resolve_index,
     };
+    pub use crate::data::range::ranges_overlap;
     pub use crate::hal::backend::{
         ALIGNMENT, Backend, Compiler, ImageShape, Interop, KernelRequirements, LoadedGraph,
         LoadedKernel, Memory, Stream, StreamOrigin, Timer, Wait,

@@ -7,11 +7,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use core_tensor::Tensor;
-use core_types::{Buffer, DType, Error, Layout, Queue, Result};
+use core_types::{Buffer, DType, Error, Queue, Result};
 use memmap2::Mmap;
-
-use crate::method::Declared;
 
 /// Some bytes of a mapped file or of a vector, which this keeps alive.
 #[derive(Clone)]
@@ -74,24 +71,43 @@ impl Data {
         check().map_err(|cause| Error::File { path: path.clone(), cause })
     }
 
-    /// These bytes as a tensor. On the CPU it is a read-only view of them, if they are aligned.
-    pub(crate) fn to_tensor(&self, declared: &Declared, queue: &Queue) -> Result<Tensor> {
-        let Declared { dtype, shape, dim_order, .. } = declared;
-        let layout = Layout::with_dim_order(shape, dim_order)?;
+    /// Lets the system take back the pages of the file that were read, so that weights do not stay
+    /// in memory beside their packed copies. A later read brings them back.
+    pub(crate) fn release_pages(&self) {
+        #[cfg(unix)]
+        if let Source::Mapped { map, .. } = &*self.source {
+            // SAFETY: the mapping is shared and never written, so its contents stay the same.
+            let _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+        }
+    }
+
+    /// The path of its file, if that is mapped.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        match &*self.source {
+            Source::Mapped { path, .. } => Some(path),
+            Source::Owned(_) => None,
+        }
+    }
+
+    /// These elements in a read-only buffer. On the CPU it is the same memory, if that is aligned.
+    pub(crate) fn to_buffer(&self, dtype: DType, queue: &Queue) -> Result<Buffer> {
+        let upload = |bytes: &[u8]| {
+            let buffer = queue.allocate(bytes.len())?;
+            queue.upload(bytes, &buffer).map(|_| buffer)
+        };
         let is_aligned = self.as_ptr().addr().is_multiple_of(dtype.size());
-        let buffer = if *dtype == DType::Bool {
+        let buffer = if dtype == DType::Bool {
             // Kernels rely on each `bool` being 0 or 1, and a file may hold any byte.
-            let bytes = Vec::from_iter(self.iter().map(|&byte| u8::from(byte != 0)));
-            Tensor::from_slice(&bytes, &[bytes.len()], queue)?.buffer().clone()
+            upload(&Vec::from_iter(self.iter().map(|&byte| u8::from(byte != 0))))?
         } else if queue.device().is_cpu() && is_aligned && !self.is_empty() {
             // SAFETY: the buffer keeps the bytes alive, and is read-only before any use.
-            let buffer = unsafe { Buffer::from_host_memory(NonNull::from(&**self), self.clone()) };
-            buffer.make_read_only();
-            buffer.with_queue(queue)?
+            unsafe { Buffer::from_host_memory(NonNull::from(&**self), self.clone()) }
+                .with_queue(queue)?
         } else {
-            Tensor::from_slice(self, &[self.len()], queue)?.buffer().clone()
+            upload(self)?
         };
-        Tensor::from_buffer(buffer, *dtype, layout)
+        buffer.make_read_only();
+        Ok(buffer)
     }
 }
 

@@ -7,7 +7,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use core_types::{DType, DimOrder};
+use core_tensor::Tensor;
+use core_types::{DType, DimOrder, Layout, Queue, Result};
 
 use crate::data::Data;
 
@@ -67,6 +68,14 @@ pub(crate) struct Declared {
     /// How stored elements lie in memory. A computed tensor may have any order.
     pub(crate) dim_order: DimOrder,
     pub(crate) sizes: Sizes,
+}
+
+impl Declared {
+    /// A new tensor of this dtype and dim order.
+    pub(crate) fn allocate(&self, shape: &[usize], queue: &Queue) -> Result<Tensor> {
+        let memory = Tensor::empty(shape, self.dtype, queue)?.buffer().clone();
+        Tensor::from_buffer(memory, self.dtype, Layout::with_dim_order(shape, &self.dim_order)?)
+    }
 }
 
 /// What a declared shape says about the real one.

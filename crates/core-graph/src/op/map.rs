@@ -1,6 +1,7 @@
 //! Element-wise operations.
 
-use core_types::{DType, Result};
+use bytemuck::pod_read_unaligned;
+use core_types::{DType, Result, bf16, f16};
 use smallvec::{SmallVec, smallvec};
 
 use crate::shape::broadcast;
@@ -30,6 +31,17 @@ impl Constant {
     /// The element, aligned for any dtype.
     pub fn bytes(&self) -> &[u8] {
         &bytemuck::bytes_of(&self.bits)[..self.dtype.size()]
+    }
+
+    /// Its value, if it is a float.
+    pub(crate) fn to_float(self) -> Option<f64> {
+        match self.dtype {
+            DType::F16 => Some(pod_read_unaligned::<f16>(self.bytes()).into()),
+            DType::BF16 => Some(pod_read_unaligned::<bf16>(self.bytes()).into()),
+            DType::F32 => Some(pod_read_unaligned::<f32>(self.bytes()).into()),
+            DType::F64 => Some(pod_read_unaligned(self.bytes())),
+            _ => None,
+        }
     }
 
     /// The element, to be set.

@@ -4,7 +4,7 @@ use crate::{Program, Storage};
 
 /// Removes the nodes that write only intermediates which nothing reads afterwards.
 pub fn drop_unused(Program { buffers, mut nodes }: Program) -> Program {
-    let is_external = |storage: &Storage| !matches!(storage, Storage::Intermediate { .. });
+    let is_external = |storage: &Storage| matches!(storage, Storage::External | Storage::Aliased);
     let mut is_live = Vec::from_iter(buffers.iter().map(is_external));
     nodes.reverse();
     nodes.retain(|node| {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use core_types::DType;
 use smallvec::SmallVec;
 
-use super::reindex::reindex;
+use super::dataflow::reindex_all;
 use crate::expr::{Step, StepKind};
 use crate::{Action, Constant, Expr, Function, Map, Node, Op, Program, Storage, View};
 
@@ -20,7 +20,8 @@ const MAX_REMAINDERS: usize = 2;
 const MAX_SEARCH: usize = 256;
 
 /// Moves each map into the map that reads its result, wherever nothing else needs that result.
-/// A chain of maps then makes one pass over memory.
+/// A chain of maps then makes one pass over memory. Drop unused nodes first: as readers they would
+/// stand in the way.
 pub fn fuse_maps(Program { buffers, nodes }: Program) -> Program {
     let mut users = vec![BTreeSet::new(); buffers.len()];
     for (position, node) in nodes.iter().enumerate() {
@@ -76,10 +77,16 @@ impl Fuser<'_> {
         };
         // A copy that transposes has tiled kernels of its own, which are faster than a fused pass.
         let transposes = map.is_copy()
-            && innermost_axis(&node.inputs[0])
-                .is_some_and(|axis| Some(axis) != innermost_axis(output));
+            && node.inputs[0]
+                .innermost_axis()
+                .is_some_and(|axis| Some(axis) != output.innermost_axis());
         let is_aliased = node.operands().any(|view| self.buffers[view.buffer] == Storage::Aliased);
-        (!transposes && !is_aliased).then_some(MapNode { map, inputs: &node.inputs, output })
+        let is_folded = self.buffers[output.buffer].is_constant();
+        (!transposes && !is_aliased && !is_folded).then_some(MapNode {
+            map,
+            inputs: &node.inputs,
+            output,
+        })
     }
 
     /// The nodes at `positions` that use the buffer of `view`.
@@ -125,13 +132,6 @@ impl Fuser<'_> {
 
 fn writes(node: &Node, view: &View) -> bool {
     node.outputs.iter().any(|output| output.overlaps(view))
-}
-
-/// The axis along which elements are nearest in memory, counted from the last.
-fn innermost_axis(view: &View) -> Option<usize> {
-    let axes = view.layout.shape().iter().zip(view.layout.strides()).rev().enumerate();
-    let moving = axes.filter(|&(_, (&size, &stride))| size > 1 && stride != 0);
-    moving.min_by_key(|(_, (_, stride))| stride.unsigned_abs()).map(|(axis, _)| axis)
 }
 
 /// An input of a map.
@@ -232,14 +232,4 @@ fn fuse(producer: MapNode<'_>, consumer: MapNode<'_>, read: &View) -> Option<Nod
         && expr.maths_dtypes().all(|dtype| Some(dtype) == maths_dtype);
     let action = Action::Op(Op::Map(Map { name: consumer.map.name, expr, numbers }));
     fits_a_kernel.then(|| Node { action, inputs, outputs: vec![output] })
-}
-
-/// Applies to each of `views` the permutation, flips and reshape that turn `from` into `to`.
-fn reindex_all(views: &[View], from: &View, to: &View) -> Option<Vec<View>> {
-    let moved = |view: &View| {
-        Some(View { layout: reindex(&view.layout, &from.layout, &to.layout)?, ..view.clone() })
-    };
-    // This also checks that there is such a change, which matters if there are no views.
-    moved(from)?;
-    views.iter().map(moved).collect()
 }

@@ -2,8 +2,12 @@
 
 use core_types::{DType, Layout};
 
-use super::optimise;
+use super::{drop_unused, fuse_maps};
 use crate::{Action, Expr, Function, Map, Node, Op, Program, Storage, View};
+
+fn optimise(program: Program) -> Program {
+    fuse_maps(drop_unused(program))
+}
 
 #[derive(Default)]
 struct Builder(Program);

@@ -1,16 +1,20 @@
 //! Operations that are recorded once, and replayed on new inputs.
 
+pub(crate) mod compile;
+pub(crate) mod constants;
 mod execute;
 pub(crate) mod requirements;
+pub(crate) mod timing;
 pub(crate) mod tracing;
 
 use std::borrow::Borrow;
 
-use core_graph::passes;
+use core_graph::{Program, passes};
 use core_types::internal::{Replay, Trace};
 use core_types::{Buffer, Error, Result};
 use smallvec::SmallVec;
 
+use self::execute::Executor;
 use self::requirements::Requirement;
 use crate::Tensor;
 
@@ -70,12 +74,10 @@ impl Graph {
         });
         let (trace, outputs) = traced?;
         requirements.iter().try_for_each(Requirement::verify)?;
-        let program = tracing::to_program(&trace)?;
-        let replay = match execute::record(&passes::optimise(program.clone()), &trace, queue) {
-            // A machine may have a kernel pack and no compiler, and no pack has fused kernels.
-            Err(Error::NoCompiler { .. }) => execute::record(&program, &trace, queue),
-            outcome => outcome,
-        }?;
+        let program = passes::drop_unused(tracing::to_program(&trace)?);
+        let replay = fused_if_possible(&program, |program| {
+            Executor::new(program, &trace, queue, None).record()
+        })?;
         Ok(Self { replay, inputs, outputs, requirements })
     }
 
@@ -100,23 +102,15 @@ impl Graph {
         pairs
             .clone()
             .try_for_each(|(given, own)| own.describe().expect("replay", given.describe()))?;
-        let copied =
-            pairs.filter(|(given, own)| !own.layout().is_empty() && !given.is_same_view(own));
+        let copied = pairs.filter(|(given, own)| !given.is_same_view(own));
         if copied
             .clone()
             .any(|(given, _)| self.inputs.iter().any(|own| own.buffer().overlaps(given.buffer())))
         {
             return Err(Error::Overlap { operation: "replay", with: "another input" });
         }
-        let mut copies = SmallVec::<[[Buffer; 2]; 4]>::new();
-        for (given, own) in copied {
-            if given.layout().has_dim_order(&own.layout().dim_order()) {
-                copies.push([given.trimmed()?.buffer().clone(), own.buffer().clone()]);
-            } else {
-                given.copy_into(own)?;
-            }
-        }
-        self.submit(&copies)
+        submit(&self.replay, copied, &self.requirements)?;
+        Ok(&self.outputs)
     }
 
     /// Runs again on what [`inputs`](Self::inputs) now hold.
@@ -124,12 +118,7 @@ impl Graph {
     /// # Errors
     /// If the device fails.
     pub fn replay(&mut self) -> Result<&[Tensor]> {
-        self.submit(&[])
-    }
-
-    fn submit(&mut self, copies: &[[Buffer; 2]]) -> Result<&[Tensor]> {
-        self.replay.run(copies)?;
-        self.requirements.iter().try_for_each(Requirement::verify)?;
+        submit(&self.replay, [], &self.requirements)?;
         Ok(&self.outputs)
     }
 
@@ -153,4 +142,31 @@ impl Graph {
     pub fn scratch_bytes(&self) -> usize {
         self.replay.arena_bytes()
     }
+}
+
+/// Calls `record` with the program's maps fused, or else with them apart.
+fn fused_if_possible<T>(program: &Program, record: impl Fn(&Program) -> Result<T>) -> Result<T> {
+    match record(&passes::fuse_maps(program.clone())) {
+        // A machine may have a kernel pack and no compiler, and no pack has fused kernels.
+        Err(Error::NoCompiler { .. }) => record(program),
+        outcome => outcome,
+    }
+}
+
+/// Copies each given tensor to the recording's own, runs the recording, and checks its requirements.
+fn submit<'a>(
+    replay: &Replay,
+    inputs: impl IntoIterator<Item = (&'a Tensor, &'a Tensor)>,
+    requirements: &[Requirement],
+) -> Result<()> {
+    let mut copies = SmallVec::<[[Buffer; 2]; 4]>::new();
+    for (given, own) in inputs.into_iter().filter(|(_, own)| !own.layout().is_empty()) {
+        if given.layout().has_dim_order(&own.layout().dim_order()) {
+            copies.push([given.trimmed()?.buffer().clone(), own.buffer().clone()]);
+        } else {
+            given.copy_into(own)?;
+        }
+    }
+    replay.run(&copies)?;
+    requirements.iter().try_for_each(Requirement::verify)
 }

@@ -43,6 +43,11 @@ pub fn require(operation: &'static str, conditions: &Tensor, reason: String) -> 
     Ok(())
 }
 
+/// Whether the trace that this thread is making has any requirement.
+pub fn has_requirements() -> bool {
+    DEFERRED.with_borrow(Option::is_some)
+}
+
 /// Calls `record`, which makes a trace, and also returns the requirements of that trace.
 pub(crate) fn collect<T>(record: impl FnOnce() -> T) -> (T, Vec<Requirement>) {
     let outer = DEFERRED.take();

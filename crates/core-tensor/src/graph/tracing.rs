@@ -37,8 +37,8 @@ pub(crate) fn note(
 pub(super) fn to_program(trace: &Trace) -> Result<Program> {
     let storage = |block| match block {
         TracedBlock::Intermediate { bytes } => Storage::Intermediate { bytes },
-        TracedBlock::Kept { is_aliased: false } => Storage::External,
-        TracedBlock::Kept { is_aliased: true } => Storage::Aliased,
+        TracedBlock::Kept { is_aliased: false, .. } => Storage::External,
+        TracedBlock::Kept { is_aliased: true, .. } => Storage::Aliased,
     };
     let node = |step: usize| {
         let traced = trace.description(step).and_then(|any| any.downcast_ref::<TracedOp>());

@@ -27,6 +27,9 @@ pub enum Limit {
     TensorBytes,
     /// The points along one axis of a transform. The default is 2^28.
     FftLength,
+    /// The instructions that one call of a model runs, with each pass of a loop counted. The
+    /// default is 2^20.
+    ModelSteps,
 }
 
 /// The current value of each limit, in the order of the variants.
@@ -35,12 +38,13 @@ static VALUES: [AtomicUsize; Limit::ALL.len()] = [
     AtomicUsize::new(1 << 24),
     AtomicUsize::new((1_usize << 30).saturating_mul(128)),
     AtomicUsize::new(1 << 28),
+    AtomicUsize::new(1 << 20),
 ];
 
 impl Limit {
     /// Every limit.
     pub const ALL: &[Self] =
-        &[Self::PicturePixels, Self::Frames, Self::TensorBytes, Self::FftLength];
+        &[Self::PicturePixels, Self::Frames, Self::TensorBytes, Self::FftLength, Self::ModelSteps];
 
     /// Its name in messages, on the command line and in Python, such as `fft_length`.
     pub const fn name(self) -> &'static str {
@@ -49,6 +53,7 @@ impl Limit {
             Self::Frames => "frames",
             Self::TensorBytes => "tensor_bytes",
             Self::FftLength => "fft_length",
+            Self::ModelSteps => "model_steps",
         }
     }
 

@@ -25,6 +25,7 @@ pub(crate) fn resolve_range(
     Err(Error::invalid(operation, format!("range {start}..{end} is not within 0..{len}")))
 }
 
-pub(crate) fn ranges_overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
+/// Whether some index is in both.
+pub fn ranges_overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
     a.start.max(b.start) < a.end.min(b.end)
 }

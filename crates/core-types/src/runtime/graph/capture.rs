@@ -23,6 +23,8 @@ thread_local!(static ACTIVE: RefCell<Option<Capture>> = const { RefCell::new(Non
 pub(crate) enum Purpose {
     /// The work is logged and also runs. A tensor operation is one step. See `trace.rs`.
     Trace,
+    /// As `Trace`, but the work does not run.
+    DryTrace,
     /// The work is logged but does not run. Each command of a tensor operation is a step. See
     /// `replay.rs`.
     Replay,
@@ -48,7 +50,7 @@ pub(crate) struct Tracked {
     is_constant: bool,
     is_read: bool,
     /// Whether its contents can differ between replays: it is an input, or a step writes it.
-    varies: bool,
+    pub(crate) varies: bool,
 }
 
 pub(crate) struct Step {
@@ -261,7 +263,7 @@ pub(crate) fn logging_command<T: Default>(
 }
 
 /// Calls `run`, and logs `action` if that succeeds and this thread is capturing. Under
-/// [`Purpose::Replay`] it logs `action` without calling `run`.
+/// [`Purpose::DryTrace`] and [`Purpose::Replay`] it logs `action` without calling `run`.
 pub(crate) fn logging<T: Default>(
     operation: &'static str,
     device: &Device,
@@ -274,7 +276,7 @@ pub(crate) fn logging<T: Default>(
     };
     let Some(step) = with_capture(device, admit).transpose()?.flatten() else { return run() };
     let outcome = match purpose(device) {
-        Some(Purpose::Replay) => T::default(),
+        Some(Purpose::DryTrace | Purpose::Replay) => T::default(),
         _ => without_capture(run)?,
     };
     with_capture(device, |capture| capture.steps.push(step));

@@ -25,8 +25,8 @@ pub enum TracedBlock {
     /// It was allocated and dropped during the trace, and had this size.
     Intermediate { bytes: usize },
     /// Replays must use this very memory. It `is_aliased` if it overlaps another such block, as
-    /// two imports of one array do.
-    Kept { is_aliased: bool },
+    /// two imports of one array do. It `varies` if it is an input, or a step writes it.
+    Kept { is_aliased: bool, varies: bool },
 }
 
 /// The memory of one operand of a step.
@@ -42,7 +42,7 @@ pub struct TracedOperand {
 
 /// Whether this thread is making a [`Trace`] on `device`.
 pub fn is_tracing(device: &Device) -> bool {
-    capture::purpose(device) == Some(Purpose::Trace)
+    matches!(capture::purpose(device), Some(Purpose::Trace | Purpose::DryTrace))
 }
 
 /// Calls `run`, and adds it to this thread's trace as one step that `description` describes. Each
@@ -74,7 +74,28 @@ impl Trace {
         inputs: &[Buffer],
         body: impl FnOnce() -> Result<(T, Vec<Buffer>)>,
     ) -> Result<(Self, T)> {
-        let (mut capture, outcome) = Capture::run(queue.device(), Purpose::Trace, inputs, body)?;
+        Self::capture(queue, Purpose::Trace, inputs, body)
+    }
+
+    /// As [`record`](Self::record), but the steps are only noted, and compute nothing.
+    ///
+    /// # Errors
+    /// Those of `body`.
+    pub fn record_dry<T>(
+        queue: &Queue,
+        inputs: &[Buffer],
+        body: impl FnOnce() -> Result<T>,
+    ) -> Result<(Self, T)> {
+        Self::capture(queue, Purpose::DryTrace, inputs, || Ok((body()?, Vec::new())))
+    }
+
+    fn capture<T>(
+        queue: &Queue,
+        purpose: Purpose,
+        inputs: &[Buffer],
+        body: impl FnOnce() -> Result<(T, Vec<Buffer>)>,
+    ) -> Result<(Self, T)> {
+        let (mut capture, outcome) = Capture::run(queue.device(), purpose, inputs, body)?;
         let (value, outputs) = outcome?;
         for output in &outputs {
             queue.device().expect_same("record", output.device())?;
@@ -105,7 +126,7 @@ impl Trace {
         }
         let describe = |(block, is_aliased): (&Tracked, bool)| match allocated_range(block) {
             Some(range) => TracedBlock::Intermediate { bytes: range.len() },
-            None => TracedBlock::Kept { is_aliased },
+            None => TracedBlock::Kept { is_aliased, varies: block.varies },
         };
         blocks.iter().zip(is_aliased).map(describe).collect()
     }
