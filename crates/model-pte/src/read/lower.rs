@@ -1,0 +1,124 @@
+//! From the steps of a method to instructions on values, with every alias made explicit.
+
+use super::aliases::{self, Alias};
+use super::builder::{Argument, Builder};
+use super::flatbuffer::Table;
+use super::steps::{self, Step};
+use super::{Reader, Result, ensure, values};
+use crate::method::{Instruction, Method, Sizes, SlotId};
+
+mod plan {
+    pub(super) const NAME: usize = 0;
+    pub(super) const VALUES: usize = 2;
+    pub(super) const INPUTS: usize = 3;
+    pub(super) const OUTPUTS: usize = 4;
+}
+
+/// Reads an `ExecutionPlan`.
+pub(super) fn method<'a>(plan: Table<'a>, reader: &mut Reader<'a>) -> Result<Method> {
+    let name = plan.string(plan::NAME)?;
+    read_method(name, plan, reader).map_err(|damage| damage.within(format_args!("method {name}")))
+}
+
+fn read_method<'a>(name: &str, plan: Table<'a>, reader: &mut Reader<'a>) -> Result<Method> {
+    let mut builder = Builder::new(reader.budget);
+    let placements = values::read(&plan.tables(plan::VALUES)?, &mut builder, reader)?;
+    let count = placements.len();
+    let inputs = values::positions(plan.numbers::<i32>(plan::INPUTS)?, count)?;
+    let outputs = values::positions(plan.numbers::<i32>(plan::OUTPUTS)?, count)?;
+    ensure!(!inputs.iter().any(|&input| builder.is_list(input)), "an input is a list");
+    let mut steps = steps::read(plan, count, &builder, reader)?;
+    let ends = [&inputs[..], &outputs];
+    let aliases = aliases::resolve(&placements, &mut steps, ends, &mut builder, reader)?;
+    let mut lowering = Lowering { builder, aliases, set_at: vec![0; count], block_start: 0 };
+    lowering.run(steps, &outputs)?;
+    let Builder { slots, instructions, .. } = lowering.builder;
+    Ok(Method { name: name.into(), slots, inputs, outputs, instructions })
+}
+
+struct Lowering<'a> {
+    builder: Builder<'a>,
+    aliases: Vec<Alias>,
+    /// For each value, the number of instructions there were just after it was last set.
+    set_at: Vec<usize>,
+    /// The last instruction that a jump leads to. Those before it may not have run.
+    block_start: usize,
+}
+
+impl Lowering<'_> {
+    fn run(&mut self, steps: Vec<Step>, outputs: &[SlotId]) -> Result<()> {
+        let mut is_destination = vec![false; steps.len() + 1];
+        for step in &steps {
+            if let Step::JumpIfFalse { destination, .. } = *step {
+                is_destination[destination] = true;
+            }
+        }
+        // The first instruction of each step, and of a last one that prepares the outputs.
+        let mut starts = Vec::new();
+        for (step, is_destination) in steps.into_iter().chain([Step::Skip]).zip(is_destination) {
+            starts.push(self.builder.instructions.len());
+            if is_destination {
+                self.block_start = self.builder.instructions.len();
+            }
+            self.lower(step)?;
+        }
+        self.refresh_views(outputs)?;
+        for instruction in &mut self.builder.instructions {
+            if let Instruction::JumpIfFalse { destination, .. } = instruction {
+                *destination = starts[*destination];
+            }
+        }
+        Ok(())
+    }
+
+    fn lower(&mut self, step: Step) -> Result<()> {
+        let (arguments, results) = step.operands();
+        let results = results.to_vec();
+        self.refresh_views(arguments)?;
+        match step {
+            Step::Call(call) | Step::Update { call, .. } => {
+                self.builder.push(Instruction::Call(call))?;
+            }
+            Step::Move { from, to } => self.builder.push(Instruction::Move { from, to })?,
+            Step::JumpIfFalse { condition, destination } => {
+                self.builder.push(Instruction::JumpIfFalse { condition, destination })?;
+            }
+            Step::Skip => {}
+        }
+        for result in results {
+            self.set_at[result] = self.builder.instructions.len();
+            if let Alias::View(base) | Alias::Overwrites(base) = self.aliases[result] {
+                self.reshape(result, base)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Computes each view among these slots, unless it is sure to be up to date.
+    fn refresh_views(&mut self, slots: &[SlotId]) -> Result<()> {
+        for slot in self.builder.flatten(slots)? {
+            if let Some(&Alias::View(base)) = self.aliases.get(slot)
+                && self.set_at[slot] <= self.set_at[base].max(self.block_start)
+            {
+                self.reshape(base, slot)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The exporter makes an alias of a `view_copy` whatever the dim order of its base. The
+    /// meaning is still that of the `view_copy`, which takes the elements in row-major order.
+    fn reshape(&mut self, from: SlotId, to: SlotId) -> Result<()> {
+        let [source, target] =
+            [from, to].map(|slot| self.builder.declared(slot).expect("only tensors have aliases"));
+        if source.shape == target.shape || target.sizes != Sizes::Exact {
+            self.builder.push(Instruction::Move { from, to })?;
+        } else {
+            let shape = Vec::from_iter(target.shape.iter().map(|&size| size as i64));
+            let arguments = [Argument::Slot(from), Argument::Ints(&shape)];
+            self.builder.call_into("aten::view_copy", &arguments, &[to])?;
+        }
+        self.set_at[to] = self.builder.instructions.len();
+        Ok(())
+    }
+}
