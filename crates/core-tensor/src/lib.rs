@@ -49,6 +49,7 @@ pub use ndarray::{ArrayGuard, ArrayGuardMut};
 pub use number::Number;
 pub use ops::attention::Attention;
 pub use ops::conv::Conv2d;
+pub use ops::conv::{Conv2d, Convolution};
 pub use ops::map::operand::Operand;
 pub use ops::pad::Padding;
 pub use ops::pool::Pool2d;
@@ -73,6 +74,7 @@ pub mod internal {
     pub use crate::ops::matmul::gpu::trial::failed_trials;
     pub use crate::ops::standard_kernels;
     pub use crate::promotion::{Kind, Plan, in_dtype, promote, result_type};
+    pub use crate::ops::window::axis::channels_last;
     #[cfg(feature = "safetensors")]
     pub use crate::safetensors::safetensors_header;
 }

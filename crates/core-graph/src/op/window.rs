@@ -95,14 +95,32 @@ impl Conv {
         weights: TensorType<'_>,
         bias: Option<TensorType<'_>>,
     ) -> Result<(Shape, DType)> {
+        let [batch, _, height, width] = check_rank("conv2d", "input", images.shape)?;
+        let [outputs, _, rows, columns] = check_rank("conv2d", "weights", weights.shape)?;
+        Self::check_channels("conv2d", self.groups, images, weights, bias)?;
+        let Geometry { output, .. } =
+            self.sliding.geometry("conv2d", [height, width], [rows, columns])?;
+        Ok(([batch, outputs, output[0], output[1]][..].into(), images.dtype))
+    }
+
+    /// Checks the dtypes and the channels of a convolution over any number of axes. The images and
+    /// the weights have at least two axes.
+    ///
+    /// # Errors
+    /// If they do not fit each other or the groups.
+    pub fn check_channels(
+        operation: &'static str,
+        groups: usize,
+        images: TensorType<'_>,
+        weights: TensorType<'_>,
+        bias: Option<TensorType<'_>>,
+    ) -> Result<()> {
         for other in [weights].into_iter().chain(bias) {
-            check_same_dtype("conv2d", images.dtype, other.dtype)?;
+            check_same_dtype(operation, images.dtype, other.dtype)?;
         }
-        DTypeSet::Float.check("conv2d", images.dtype)?;
-        let [batch, channels, height, width] = check_rank("conv2d", "input", images.shape)?;
-        let [outputs, group_channels, rows, columns] =
-            check_rank("conv2d", "weights", weights.shape)?;
-        let groups = self.groups;
+        DTypeSet::Float.check(operation, images.dtype)?;
+        let (channels, outputs, group_channels) =
+            (images.shape[1], weights.shape[0], weights.shape[1]);
         if groups == 0
             || group_channels.checked_mul(groups) != Some(channels)
             || outputs % groups != 0
@@ -110,15 +128,13 @@ impl Conv {
             let reason = format!(
                 "{channels} channels and {outputs} outputs are not {groups} equal groups of {group_channels} channels"
             );
-            return Err(mismatch("conv2d", [images.shape, weights.shape], reason));
+            return Err(mismatch(operation, [images.shape, weights.shape], reason));
         }
         if let Some(bias) = bias {
-            check_rank::<1>("conv2d", "bias", bias.shape)?;
-            check_same_size("conv2d", (weights.shape, 0), (bias.shape, 0))?;
+            check_rank::<1>(operation, "bias", bias.shape)?;
+            check_same_size(operation, (weights.shape, 0), (bias.shape, 0))?;
         }
-        let Geometry { output, .. } =
-            self.sliding.geometry("conv2d", [height, width], [rows, columns])?;
-        Ok(([batch, outputs, output[0], output[1]][..].into(), images.dtype))
+        Ok(())
     }
 }
 

@@ -14,7 +14,7 @@ mod norm;
 pub(crate) mod pad;
 pub(crate) mod pool;
 pub(crate) mod reduce;
-mod window;
+pub(crate) mod window;
 
 use core_graph::Op;
 use core_types::{KernelSource, Result};

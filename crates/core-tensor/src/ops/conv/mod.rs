@@ -6,11 +6,14 @@
 mod cpu;
 mod gpu;
 mod options;
+mod spatial;
+mod transposed;
+mod volumes;
 
 use core_graph::{Conv, Op};
 use core_types::Result;
 
-pub use self::options::Conv2d;
+pub use self::options::{Conv2d, Convolution};
 use super::window::{Kind, Windows};
 use crate::{Tensor, ops};
 
