@@ -57,6 +57,12 @@ pub const WINDOW: &str = tensor_kernel!("window.c");
 /// As [`WINDOW`], for small square windows, with several outputs for each thread.
 pub const WINDOW_STRIP: &str = tensor_kernel!("window_strip.c");
 
+/// One axis of an interpolation or of separable pooling.
+pub const RESAMPLE: &str = tensor_kernel!("resample.c");
+
+/// Sampling of images or volumes at the points of a grid.
+pub const GRID_SAMPLE: &str = tensor_kernel!("grid_sample.c");
+
 /// An element-wise operation on textures.
 pub const TEXTURE_MAP: &str =
     tensor_kernel!("maths.h", "operations.h", "textures.glsl", "texture_map.glsl");

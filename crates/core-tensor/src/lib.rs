@@ -48,11 +48,12 @@ pub use host::Elements;
 pub use ndarray::{ArrayGuard, ArrayGuardMut};
 pub use number::Number;
 pub use ops::attention::Attention;
-pub use ops::conv::Conv2d;
 pub use ops::conv::{Conv2d, Convolution};
+pub use ops::grid_sample::GridSampling;
+pub use ops::interpolate::Interpolation;
 pub use ops::map::operand::Operand;
 pub use ops::pad::Padding;
-pub use ops::pool::Pool2d;
+pub use ops::pool::{Pool2d, Pooling};
 pub use ops::reduce::Axes;
 #[cfg(feature = "safetensors")]
 pub use safetensors::{load_safetensors, load_safetensors_entries, save_safetensors};
@@ -73,8 +74,8 @@ pub mod internal {
     pub use crate::ops::map::apply_elementwise;
     pub use crate::ops::matmul::gpu::trial::failed_trials;
     pub use crate::ops::standard_kernels;
-    pub use crate::promotion::{Kind, Plan, in_dtype, promote, result_type};
     pub use crate::ops::window::axis::channels_last;
+    pub use crate::promotion::{Kind, Plan, in_dtype, promote, result_type};
     #[cfg(feature = "safetensors")]
     pub use crate::safetensors::safetensors_header;
 }

@@ -1,11 +1,13 @@
 //! The primitive operations, and their shape rules.
 
 pub(crate) mod attention;
+pub(crate) mod grid_sample;
 pub(crate) mod layer;
 pub(crate) mod map;
 mod matmul;
 pub(crate) mod norm;
 pub(crate) mod reduce;
+pub(crate) mod resample;
 pub(crate) mod window;
 
 use core_types::{DType, Error, Result};
@@ -39,6 +41,10 @@ pub enum Op {
     Conv(Conv),
     /// 2-D pooling of images.
     Pool(Pool),
+    /// Resampling along one axis by a table.
+    Resample(crate::Resample),
+    /// Sampling of images or volumes at the points of a grid.
+    GridSample(crate::GridSample),
     /// A product by constant weights, with its epilogue. Only passes make one, and only for the CPU.
     Layer(Layer),
 }
@@ -56,6 +62,8 @@ impl Op {
             Self::Matmul => "matmul",
             Self::Conv(_) => "conv2d",
             Self::Pool(pool) => pool.kind.name(),
+            Self::Resample(resample) => resample.name,
+            Self::GridSample(_) => "grid_sample",
             Self::Layer(Layer { product: Product::Conv(_), .. }) => "conv2d",
             Self::Layer(_) => "linear",
         }
@@ -81,6 +89,10 @@ impl Op {
             (Self::Conv(conv), &[images, weights]) => conv.infer(images, weights, None),
             (Self::Conv(conv), &[images, weights, bias]) => conv.infer(images, weights, Some(bias)),
             (Self::Pool(pool), &[images]) => pool.infer(images),
+            (Self::Resample(resample), _) if inputs.len() == resample.input_count() => {
+                resample.infer(inputs)
+            }
+            (Self::GridSample(_), &[input, grid]) => crate::GridSample::infer(input, grid),
             (Self::Layer(layer), _) if inputs.len() == layer.input_count() => layer.infer(inputs),
             _ => {
                 Err(Error::invalid(self.name(), format!("it cannot take {} tensors", inputs.len())))

@@ -6,6 +6,8 @@
 pub(crate) mod attention;
 pub(crate) mod conv;
 pub(crate) mod copy;
+pub(crate) mod grid_sample;
+pub(crate) mod interpolate;
 mod join;
 pub(crate) mod layer;
 pub(crate) mod map;
@@ -14,6 +16,7 @@ mod norm;
 pub(crate) mod pad;
 pub(crate) mod pool;
 pub(crate) mod reduce;
+mod resample;
 pub(crate) mod window;
 
 use core_graph::Op;
@@ -56,6 +59,8 @@ pub(crate) fn run(op: &Op, inputs: &[&Tensor], result: &Tensor) -> Result<()> {
         Op::Matmul => matmul::run(inputs[0], inputs[1], result),
         Op::Conv(conv) => conv::run(*conv, [inputs[0], inputs[1]], inputs.get(2).copied(), result),
         Op::Pool(pool) => pool::run(*pool, inputs[0], result),
+        Op::Resample(resample) => resample::run(*resample, inputs, result),
+        Op::GridSample(sampling) => grid_sample::run(*sampling, inputs[0], inputs[1], result),
         Op::Layer(layer) => layer::run(*layer, inputs, result),
     })
 }
@@ -71,6 +76,8 @@ pub fn standard_kernels() -> Vec<KernelSource> {
         matmul::gpu::tiled::standard(),
         window::gpu::standard(),
         window::gpu::strips::standard(),
+        resample::gpu::standard(),
+        grid_sample::gpu::standard(),
         crate::texture::standard(),
     ]
     .concat()

@@ -4,13 +4,17 @@
 
 mod activations;
 mod arithmetic;
+mod convolution;
 mod creation;
 mod elementwise;
 mod joining;
+mod padding;
+mod pooling;
 mod primitives;
 mod products;
 mod quantized;
 mod reductions;
+mod resampling;
 mod spectral;
 mod terms;
 #[cfg(test)]
@@ -30,13 +34,17 @@ pub(crate) type Operator = fn(&Call<'_>) -> Result<Value>;
 const TABLE: &[&[Row]] = &[
     activations::ROWS,
     arithmetic::ROWS,
+    convolution::ROWS,
     creation::ROWS,
     elementwise::ROWS,
     joining::ROWS,
+    padding::ROWS,
+    pooling::ROWS,
     primitives::ROWS,
     products::ROWS,
     quantized::ROWS,
     reductions::ROWS,
+    resampling::ROWS,
     spectral::ROWS,
     views::ROWS,
 ];

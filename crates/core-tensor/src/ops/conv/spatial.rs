@@ -50,7 +50,8 @@ impl<'a> Operands<'a> {
         if options.output_padding.iter().any(|&padding| padding > 0) {
             return Err(Error::invalid("conv", "only conv_transpose has an output padding"));
         }
-        let axes = options.steps.place("conv", input, window, |_, axis| axis.count_windows(false))?;
+        let axes =
+            options.steps.place("conv", input, window, |_, axis| axis.count_windows(false))?;
         let result = self.result("conv", self.weights.shape()[0], &axes, options, destination)?;
         self.convolve(&axes, &result)?;
         Ok(result)
@@ -72,7 +73,8 @@ impl<'a> Operands<'a> {
         let weights = core_graph::TensorType { shape, dtype: self.weights.dtype() };
         let (input, bias) = (self.input.tensor_type(), self.bias.map(Tensor::tensor_type));
         Conv::check_channels(operation, self.groups, input, weights, bias)?;
-        self.tensors().try_for_each(|other| self.input.device().expect_same(operation, other.device()))
+        self.tensors()
+            .try_for_each(|other| self.input.device().expect_same(operation, other.device()))
     }
 
     fn tensors(self) -> impl Iterator<Item = &'a Tensor> {

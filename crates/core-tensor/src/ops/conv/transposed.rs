@@ -25,7 +25,11 @@ impl Tensor {
         bias: Option<&Self>,
         options: &Convolution,
     ) -> Result<Self> {
-        conv_transpose(Operands { input: self, weights, bias, groups: options.groups }, options, None)
+        conv_transpose(
+            Operands { input: self, weights, bias, groups: options.groups },
+            options,
+            None,
+        )
     }
 
     /// As [`conv_transpose`](Self::conv_transpose), into `destination`.
@@ -63,16 +67,16 @@ fn conv_transpose(
     let ordinary_shape = [&[outputs, group_channels], window].concat();
     operands.check_channels(NAME, &ordinary_shape)?;
     let extra = per_axis(NAME, "output padding", &options.output_padding, sizes.len())?;
-    let axes = options.steps.place(NAME, sizes, window, |at, axis| count_outputs(axis, extra[at]))?;
+    let axes =
+        options.steps.place(NAME, sizes, window, |at, axis| count_outputs(axis, extra[at]))?;
     let result = operands.result(NAME, outputs, &axes, options, destination)?;
     if result.layout().is_empty() || input.layout().is_empty() {
         return operands.fill_with_bias(&result).map(|()| result);
     }
 
     let phases = Vec::from_iter(axes.iter().map(|&axis| Phase::all(axis)));
-    let has_gaps = |(axis, phases): (&WindowAxis, &Vec<Phase>)| {
-        phases.len() < axis.stride.min(axis.output)
-    };
+    let has_gaps =
+        |(axis, phases): (&WindowAxis, &Vec<Phase>)| phases.len() < axis.stride.min(axis.output);
     if axes.iter().zip(&phases).any(has_gaps) {
         operands.fill_with_bias(&result)?;
     }
@@ -90,7 +94,8 @@ fn conv_transpose(
     let weights = weights.reshape(&grouped_shape)?.transpose(1, 2)?.reshape(&ordinary_shape)?;
 
     for mut number in 0..phases.iter().map(Vec::len).product() {
-        let (mut views, mut axes) = ([&padded, &weights, &result].map(Tensor::clone), PerAxis::new());
+        let (mut views, mut axes) =
+            ([&padded, &weights, &result].map(Tensor::clone), PerAxis::new());
         for ((at, phases), [before, _]) in (2..).zip(&phases).zip(&widths) {
             axes.push(phases[number % phases.len()].narrow(&mut views, at, *before)?);
             number /= phases.len();
@@ -162,7 +167,8 @@ impl Phase {
     /// the result. Returns the ordinary convolution that is left.
     fn narrow(&self, views: &mut [Tensor; 3], at: isize, before: usize) -> Result<WindowAxis> {
         let [input, weights, result] = views;
-        let [start, end] = [self.first_input, self.end()].map(|end| (end + before as i128) as usize);
+        let [start, end] =
+            [self.first_input, self.end()].map(|end| (end + before as i128) as usize);
         *input = input.slice(at, start..end, 1)?;
         *weights = weights.slice(at, self.first_tap.., self.tap_step as isize)?.flip(at)?;
         *result = result.slice(at, self.first_output.., self.output_step as isize)?;

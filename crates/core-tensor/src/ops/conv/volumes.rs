@@ -43,8 +43,12 @@ impl Merge {
         let [batch, channels, depth, height, width] = std::array::from_fn(|at| volumes.shape()[at]);
         let layout = match self {
             Self::Pixels => volumes.layout().reshape(&[batch, channels, depth, height * width]),
-            Self::Frames => (volumes.layout().permute(&[0, 2, 1, 3, 4])?)
-                .reshape(&[batch * depth, channels, height, width]),
+            Self::Frames => (volumes.layout().permute(&[0, 2, 1, 3, 4])?).reshape(&[
+                batch * depth,
+                channels,
+                height,
+                width,
+            ]),
         };
         layout?.map(|layout| volumes.view(layout)).transpose()
     }
@@ -58,7 +62,9 @@ fn as_images(
     result: &Tensor,
 ) -> Result<()> {
     match (merge.view(operands.input)?, merge.view(result)?) {
-        (Some(input), Some(result)) => Operands { input: &input, ..operands }.convolve(&axes, &result),
+        (Some(input), Some(result)) => {
+            Operands { input: &input, ..operands }.convolve(&axes, &result)
+        }
         (None, _) => {
             let input = &operands.input.to_dim_order(&channels_last(5)?, None)?;
             as_images(Operands { input, ..operands }, merge, axes, result)
@@ -83,12 +89,14 @@ fn unfold_depth(
     let shape = [&[batch, groups * terms][..], &volume].concat();
     let unfolded = new_volumes(&shape, input.dtype(), result)?;
     // Splitting an axis always gives a view.
-    let by_tap = unfolded.reshape(&[&[batch, groups, depth.window, channels][..], &volume].concat())?;
+    let by_tap =
+        unfolded.reshape(&[&[batch, groups, depth.window, channels][..], &volume].concat())?;
     let grouped = input.reshape(&[&[batch, groups, channels], &input.shape()[2..]].concat())?;
     for tap in 0..depth.window {
         copy_frames(&grouped, depth, tap, &by_tap.select(2, tap)?)?;
     }
-    let weights = &weights.transpose(1, 2)?.reshape(&[outputs, terms, height.window, width.window])?;
+    let weights =
+        &weights.transpose(1, 2)?.reshape(&[outputs, terms, height.window, width.window])?;
     let operands = Operands { input: &unfolded, weights, ..operands };
     as_images(operands, Merge::Frames, [height, width], result)
 }

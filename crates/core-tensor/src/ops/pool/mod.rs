@@ -1,39 +1,19 @@
 //! Pooling, on images of shape `[batch, channels, height, width]`. Its kernels are in `window`.
 
-use core_graph::{Op, Pool, PoolKind, Sliding};
+mod adaptive;
+mod options;
+mod spatial;
+
+use core_graph::{Op, Pool, PoolKind};
 use core_types::{Layout, Result};
 
+pub use self::options::{Pool2d, Pooling};
 use super::window::{Kind, Windows};
 use crate::{Padding, Tensor, ops};
 
 /// The mean of a larger window than this is left to a reduction, which adds in a tree and so has a
 /// smaller rounding error.
 const MAX_DIRECT_TERMS: usize = 1024;
-
-/// The options of pooling. Each pair is for the height and the width.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub struct Pool2d {
-    size: [usize; 2],
-    sliding: Sliding,
-}
-
-impl Pool2d {
-    /// Windows of `size`, with a stride of `size` and no padding.
-    pub fn new(size: [usize; 2]) -> Self {
-        Self { size, sliding: Sliding { stride: size, padding: [0; 2], dilation: [1; 2] } }
-    }
-
-    /// The distance between windows.
-    pub fn stride(self, stride: [usize; 2]) -> Self {
-        Self { sliding: Sliding { stride, ..self.sliding }, ..self }
-    }
-
-    /// The border on each side of the image, of up to half a window.
-    pub fn padding(self, padding: [usize; 2]) -> Self {
-        Self { sliding: Sliding { padding, ..self.sliding }, ..self }
-    }
-}
 
 impl Tensor {
     /// The greatest element of each window, or NaN if it has one. Padding is never chosen.

@@ -1,7 +1,7 @@
 //! What convolution and pooling share: a window that slides over images, and kernels that compute
 //! each output directly from its own window.
 
-pub(super) mod axis;
+pub(crate) mod axis;
 mod cpu;
 pub(super) mod gpu;
 
