@@ -202,7 +202,10 @@ impl Interpreter {
             match self.assigned.remove(slot) {
                 Some(Value::Tensor(tensor)) => updates.push((apart(tensor)?, state)),
                 Some(other) => {
-                    return Err(invalid(format!("the method stores {} in its state", other.kind())));
+                    return Err(invalid(format!(
+                        "the method stores {} in its state",
+                        other.kind()
+                    )));
                 }
                 None => {}
             }

@@ -55,6 +55,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         tensors::textures::CASES,
         tensors::graphs::CASES,
         tensors::fusion::CASES,
+        tensors::model_passes::CASES,
     ];
     runtime_cases
         .into_iter()

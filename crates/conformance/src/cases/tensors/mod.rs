@@ -10,6 +10,7 @@ pub(super) mod graphs;
 pub(super) mod joins;
 pub(super) mod layouts;
 pub(super) mod matmul;
+pub(super) mod model_passes;
 mod naive;
 pub(super) mod reductions;
 pub(super) mod textures;
