@@ -52,16 +52,23 @@ FUNCTION int exponent_of(Real x) { return int((bits_of(x) & ~SIGN_BIT) >> FRACTI
 FUNCTION Bits mantissa_of(Real x) { Bits one = Bits(1) << FRACTION_BITS; return (bits_of(x) & (one - 1)) | one; }
 
 // The bits of 2 / pi, from 64 places before the point.
-TABLE u64 TWO_OVER_PI[19] = {
+TABLE u64 TWO_OVER_PI[20] = {
     0UL, 0xa2f9836e4e441529UL, 0xfc2757d1f534ddc0UL, 0xdb6295993c439041UL, 0xfe5163abdebbc561UL,
     0xb7246e3a424dd2e0UL, 0x06492eea09d1921cUL, 0xfe1deb1cb129a73eUL, 0xe88235f52ebb4484UL,
     0xe99c7026b45f7e41UL, 0x3991d639835339f4UL, 0x9c845f8bbdf9283bUL, 0x1ff897ffde05980fUL,
     0xef2f118b5a0a6d1fUL, 0x6d367ecf27cb09b7UL, 0x4f463f669e5fea2dUL, 0x7527bac7ebe5f17bUL,
-    0x3d0739f78a5292eaUL, 0x6bfb5fb11f8d5d08UL,
+    0x3d0739f78a5292eaUL, 0x6bfb5fb11f8d5d08UL, 0x56033046fc7b6babUL,
 };
 
 FUNCTION u64 bits_of_two_over_pi(int first) {
     return (TWO_OVER_PI[first / 64] << (first % 64)) | (TWO_OVER_PI[first / 64 + 1] >> 1 >> (63 - first % 64));
+}
+
+// The high 64 bits of a product.
+FUNCTION u64 multiply_high(u64 x, u64 y) {
+    u64 a = x >> 32, b = x & 0xffffffffUL, c = y >> 32, d = y & 0xffffffffUL;
+    u64 middle = b * c + (b * d >> 32);
+    return a * c + (middle >> 32) + ((a * d + (middle & 0xffffffffUL)) >> 32);
 }
 
 // sin(magnitude + quarters * pi / 2), for a finite magnitude. A large argument is reduced in integer
@@ -79,12 +86,15 @@ FUNCTION Real quadrant_sine(Real magnitude, int quarters) {
     } else if (magnitude > 0.78f) {
         int first = exponent_of(magnitude) - FRACTION_BITS + 62;
         u64 mantissa = u64(mantissa_of(magnitude)), tail = bits_of_two_over_pi(first + 64);
-        u64 a = mantissa >> 32, b = mantissa & 0xffffffffUL, c = tail >> 32, d = tail & 0xffffffffUL;
-        u64 middle = b * c + (b * d >> 32);
-        u64 carry = a * c + (middle >> 32) + ((a * d + (middle & 0xffffffffUL)) >> 32);
-        u64 high = mantissa * bits_of_two_over_pi(first) + carry, low = mantissa * tail;
+        u64 high = mantissa * bits_of_two_over_pi(first) + multiply_high(mantissa, tail), low = mantissa * tail;
+#if REAL_BITS == 64
+        // Near a multiple of a quarter turn up to 61 bits cancel, and a tangent needs 53 more.
+        u64 carry = multiply_high(mantissa, bits_of_two_over_pi(first + 128));
+        low += carry;
+        if (low < carry) high++;
+#endif
         quarters += int((high + (1UL << 61)) >> 62);
-        Real fraction = Real(i64(high << 2 | low >> 62)) + Real(u32(low >> 30)) * power_of_two(-32);
+        Real fraction = Real(i64(high << 2 | low >> 62)) + Real(i64(low << 2 >> 2)) * power_of_two(-62);
         rest = fraction * (PI * power_of_two(-65));
     }
     Real sine = 1, cosine = 1, square = rest * rest;

@@ -6,7 +6,7 @@
 // `values_n` of each lane.
 
 // A signed overflow is undefined in C, but unsigned arithmetic wraps in every language.
-#define INTEGER_FUNCTIONS(T, Unsigned) \
+#define INTEGER_FUNCTIONS(T, Unsigned, bits) \
     FUNCTION T add(T a, T b) { return T(Unsigned(a) + Unsigned(b)); } \
     FUNCTION T subtract(T a, T b) { return T(Unsigned(a) - Unsigned(b)); } \
     FUNCTION T multiply(T a, T b) { return T(Unsigned(a) * Unsigned(b)); } \
@@ -16,6 +16,8 @@
     FUNCTION T truncated_remainder(T a, T b) { return b == 0 ? T(0) : subtract(a, multiply(divide(a, b), b)); } \
     FUNCTION T minimum(T a, T b) { return b < a ? b : a; } \
     FUNCTION T maximum(T a, T b) { return b > a ? b : a; } \
+    FUNCTION T shift_left(T a, T count) { return Unsigned(count) < Unsigned(bits) ? T(Unsigned(a) << i32(count)) : T(0); } \
+    FUNCTION T shift_right(T a, T count) { return a >> (Unsigned(count) < Unsigned(bits) ? i32(count) : bits - 1); } \
     FUNCTION T power(T base, T exponent) { \
         if (exponent < 0) return base == -1 && (exponent & 1) != 0 ? base : T(magnitude(base) == 1 ? 1 : 0); \
         T result = T(1); \
@@ -26,8 +28,8 @@
         return result; \
     }
 
-INTEGER_FUNCTIONS(i32, u32)
-INTEGER_FUNCTIONS(i64, u64)
+INTEGER_FUNCTIONS(i32, u32, 32)
+INTEGER_FUNCTIONS(i64, u64, 64)
 
 // A product is rounded before the next step adds to it, so that fusing steps changes no value.
 // Compilers would otherwise contract the two into one instruction.

@@ -26,6 +26,10 @@ FUNCTION bool beats(Total value, idx index, Total best, idx best_index, bool fin
 #define JOIN(value, index) if ((FINDS_LEAST ? value < total : value > total) || isnan(value)) total = value;
 #elif IS_EXTREME
 #define JOIN(value, index) total = FINDS_LEAST ? min(total, value) : max(total, value);
+#elif IS_PROD && IS_FLOAT
+#define JOIN(value, index) total *= value;
+#elif IS_PROD
+#define JOIN(value, index) total = i64(u64(total) * u64(value));
 #elif IS_FLOAT
 #define JOIN(value, index) total += value;
 #else
@@ -58,7 +62,7 @@ KERNEL {
     // A minimum or a maximum can start from any element, since counting one twice changes nothing.
     Total total = LOAD_1(args.source, at[0] + args.inner_start[0]);
 #else
-    Total total = Total(0);
+    Total total = Total(IS_PROD);
 #endif
     idx best_index = -1;
     idx first = split * threads_per_output * PER_THREAD;

@@ -42,6 +42,18 @@ pub const TRANSPOSE: &str = tensor_kernel!("transpose.c");
 /// One pass of a sum, a minimum or a maximum.
 pub const REDUCE: &str = tensor_kernel!("maths.h", "reduce.c");
 
+/// Reads the elements that indices name.
+pub const GATHER: &str = tensor_kernel!("indices.h", "gather.c");
+
+/// Writes or adds elements at the places that indices name.
+pub const SCATTER: &str = tensor_kernel!("indices.h", "lines.h", "scatter.c");
+
+/// One pass of a merge sort.
+pub const SORT: &str = tensor_kernel!("sort.c");
+
+/// One pass of a cumulative sum.
+pub const SCAN: &str = tensor_kernel!("lines.h", "scan.c");
+
 /// Softmax of rows that fit in a work group's registers.
 pub const SOFTMAX: &str = tensor_kernel!("maths.h", "softmax.c");
 

@@ -47,6 +47,8 @@ pub enum DTypeSet {
     Ordered,
     /// Integers and `bool`.
     Bits,
+    /// Integers.
+    Integer,
     /// Floats.
     Float,
     /// Floats and complex numbers.
@@ -64,6 +66,7 @@ impl DTypeSet {
             Self::Real => dtype.is_integer() || dtype.is_float(),
             Self::Ordered => !dtype.is_complex(),
             Self::Bits => !dtype.real().is_float(),
+            Self::Integer => dtype.is_integer(),
             Self::Float => dtype.is_float(),
             Self::Inexact => dtype.real().is_float(),
             Self::Complex => dtype.is_complex(),
@@ -80,10 +83,11 @@ impl DTypeSet {
             Self::Any | Self::Number => "numbers",
             Self::Real | Self::Ordered => "real numbers",
             Self::Bits => "integers or bool",
+            Self::Integer => "integers",
             Self::Float | Self::Inexact => "floats",
             Self::Complex => "complex numbers",
         };
-        let advice = if dtype.is_complex() && self != Self::Bits {
+        let advice = if dtype.is_complex() && !matches!(self, Self::Bits | Self::Integer) {
             "; take its real part or its magnitude first".into()
         } else {
             self.advise_cast(dtype)

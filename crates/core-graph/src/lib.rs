@@ -28,6 +28,7 @@ pub use expr::{Expr, Function};
 pub use op::Op;
 pub use op::attention::Attention;
 pub use op::grid_sample::{GridSample, Outside};
+pub use op::index::{Argsort, Gather, Scatter};
 pub use op::layer::{Activation, Layer, Product};
 pub use op::map::{Constant, Map};
 pub use op::norm::{Norm, NormKind};

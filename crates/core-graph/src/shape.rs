@@ -17,6 +17,11 @@ pub struct TensorType<'a> {
     pub dtype: DType,
 }
 
+/// The shape that an operation along one axis sees. As in PyTorch, a scalar has one axis of size 1.
+pub fn with_an_axis(shape: &[usize]) -> &[usize] {
+    if shape.is_empty() { &[1] } else { shape }
+}
+
 /// The sizes of an operand that must have rank `RANK`. `role` names the operand in the error.
 ///
 /// # Errors

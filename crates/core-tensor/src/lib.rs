@@ -55,6 +55,7 @@ pub use ops::map::operand::Operand;
 pub use ops::pad::Padding;
 pub use ops::pool::{Pool2d, Pooling};
 pub use ops::reduce::Axes;
+pub use ops::sort::Order;
 #[cfg(feature = "safetensors")]
 pub use safetensors::{load_safetensors, load_safetensors_entries, save_safetensors};
 pub use tensor::Tensor;
@@ -71,6 +72,7 @@ pub mod internal {
     pub use crate::graph::requirements::{has_requirements, require};
     pub use crate::graph::timing::Timing;
     pub use crate::npy::{load_npy_as_floats, npy_header};
+    pub use crate::ops::indices::resolve_indices;
     pub use crate::ops::map::apply_elementwise;
     pub use crate::ops::matmul::gpu::trial::failed_trials;
     pub use crate::ops::standard_kernels;

@@ -97,7 +97,9 @@ impl Plan {
         let plan = |operands, result| Self { function: Some(function), operands, result };
         let unchanged = Self { function: None, operands: common, result: common };
         let common = match function {
-            Function::Floor | Function::Ceil | Function::Round if is_exact => return unchanged,
+            Function::Floor | Function::Ceil | Function::Round | Function::Trunc if is_exact => {
+                return unchanged;
+            }
             Function::Conj if !common.is_complex() => return unchanged,
             Function::Angle => return plan(complex_of(as_float), as_float.real()),
             Function::Add

@@ -1,7 +1,8 @@
 //! Iterating over several strided operands of one shape together, with their axes sorted and
 //! merged.
 
-use std::array;
+use std::ops::Range;
+use std::{array, iter};
 
 use core_types::Layout;
 use smallvec::SmallVec;
@@ -94,6 +95,32 @@ impl<const OPERANDS: usize> Walk<OPERANDS> {
             };
             number = rest;
             axis.advance(at, steps)
+        })
+    }
+
+    /// The elements with these `numbers`, as runs along the first axis: the position of each run's
+    /// first element, and its length.
+    #[inline]
+    pub(crate) fn runs(
+        &self,
+        mut numbers: Range<usize>,
+    ) -> impl Iterator<Item = ([isize; OPERANDS], usize)> {
+        let (row, rows) = (self.axes[0], self.axes.get(1).copied().unwrap_or(Axis::SINGLE));
+        let (mut at, mut rows_left) = (self.start, 0);
+        iter::from_fn(move || {
+            let (number, mut column) = (numbers.clone().next()?, 0);
+            // Stepping along the second axis spares short rows the divisions of `position`.
+            if rows_left > 0 {
+                (at, rows_left) = (rows.advance(at, 1), rows_left - 1);
+            } else {
+                (at, column) = (self.position(number), number % row.size);
+                if column == 0 {
+                    rows_left = rows.size - 1 - number / row.size % rows.size;
+                }
+            }
+            let len = (row.size - column).min(numbers.len());
+            numbers.start += len;
+            Some((at, len))
         })
     }
 

@@ -36,6 +36,9 @@ macro_rules! with_function_table {
             Ceil[ceil, ceil_into, ceil](x): Float -> Same = x.ceil();
             /// Rounds to the nearest integer, and ties to even.
             Round[round, round_into, round](x): Float -> Same = x.round_ties_even();
+            /// Rounds towards zero.
+            Trunc[trunc, trunc_into, trunc](x): Float -> Same =
+                T::select(x.less(x.constant(0.0)), x.ceil(), x.floor());
             /// `1 / x`.
             Reciprocal[reciprocal, reciprocal_into, reciprocal](x): Float -> Same = x.constant(1.0) / x;
             /// Whether each element is NaN.
@@ -48,12 +51,68 @@ macro_rules! with_function_table {
             Exp[exp, exp_into, exp](x): Float -> Same = x.exp();
             /// The natural logarithm.
             Log[log, log_into, log](x): Float -> Same = x.log();
+            /// `exp(x) - 1`, which is accurate near zero too.
+            Expm1[expm1, expm1_into, expm1](x): Float -> Same = {
+                let (one, power) = (x.constant(1.0), x.exp());
+                T::select(x.abs().less(one), (x * x.constant(0.5)).tanh() * (power + one), power - one)
+            };
+            /// `log(1 + x)`, which is accurate near zero too.
+            Log1p[log1p, log1p_into, log1p](x): Float -> Same = {
+                let (zero, one) = (x.constant(0.0), x.constant(1.0));
+                // The first term of a Taylor series makes up for the rounding of the sum.
+                let sum = one + x;
+                let correction = (x - (sum - one)) / sum;
+                let logarithm = sum.log() + T::select(correction.is_nan(), zero, correction);
+                T::select(sum.equals(one), x, logarithm)
+            };
             /// The sine of an angle in radians.
             Sin[sin, sin_into, sin](x): Float -> Same = x.sin();
             /// The cosine of an angle in radians.
             Cos[cos, cos_into, cos](x): Float -> Same = x.cos();
+            /// The tangent of an angle in radians.
+            Tan[tan, tan_into, tan](x): Float -> Same = x.sin() / x.cos();
+            /// The inverse sine, from -π/2 to π/2.
+            Asin[asin, asin_into, asin](x): Float -> Same =
+                x.atan2(((x.constant(1.0) - x) * (x.constant(1.0) + x)).sqrt());
+            /// The inverse cosine, from 0 to π.
+            Acos[acos, acos_into, acos](x): Float -> Same =
+                ((x.constant(1.0) - x) * (x.constant(1.0) + x)).sqrt().atan2(x);
+            /// The inverse tangent, from -π/2 to π/2.
+            Atan[atan, atan_into, atan](x): Float -> Same = x.atan2(x.constant(1.0));
+            /// The hyperbolic sine.
+            Sinh[sinh, sinh_into, sinh](x): Float -> Same = x.tanh() * cosh(x);
+            /// The hyperbolic cosine.
+            Cosh[cosh, cosh_into, cosh](x): Float -> Same = {
+                // `exp(x)` overflows before its half does, so a large one is taken as a square.
+                let (size, half) = (x.abs(), x.constant(0.5));
+                let is_large = x.constant(80.0).less(size);
+                let power = T::select(is_large, size * half, size).exp();
+                power * half * T::select(is_large, power, x.constant(1.0)) + half / power
+            };
             /// The hyperbolic tangent.
             Tanh[tanh, tanh_into, tanh](x): Float -> Same = x.tanh();
+            /// The inverse hyperbolic sine.
+            Asinh[asinh, asinh_into, asinh](x): Float -> Same = {
+                // Where the square might overflow, the result is `log(x) + log(2)`.
+                let (size, one) = (x.abs(), x.constant(1.0));
+                let is_large = x.constant(1e18).less(size);
+                let excess = size + x * x / (one + (one + x * x).sqrt());
+                let offset = T::select(is_large, x.constant(std::f64::consts::LN_2), x.constant(0.0));
+                sign(x) * (log1p(T::select(is_large, size, excess)) + offset)
+            };
+            /// The inverse hyperbolic cosine.
+            Acosh[acosh, acosh_into, acosh](x): Float -> Same = {
+                // Where the sum might overflow, the result is `log(x) + log(2)`.
+                let (below, above) = (x - x.constant(1.0), x + x.constant(1.0));
+                let is_large = x.constant(1e18).less(x);
+                let offset = T::select(is_large, x.constant(std::f64::consts::LN_2), x.constant(0.0));
+                log1p(T::select(is_large, x, below + below.sqrt() * above.sqrt())) + offset
+            };
+            /// The inverse hyperbolic tangent.
+            Atanh[atanh, atanh_into, atanh](x): Float -> Same = {
+                let size = x.abs();
+                sign(x) * x.constant(0.5) * log1p((size + size) / (x.constant(1.0) - size))
+            };
             /// The error function.
             Erf[erf, erf_into, erf](x): Float -> Same = x.erf();
             /// `1 / (1 + exp(-x))`.
@@ -106,6 +165,13 @@ macro_rules! with_function_table {
             Or[or, or_into, bitwise_or](a, b): Bits -> Same = a | b;
             /// `a ^ b`.
             Xor[xor, xor_into, bitwise_xor](a, b): Bits -> Same = a ^ b;
+            /// `a << b`. A count that is negative, or at least the number of bits, gives 0.
+            ShiftLeft[shift_left, shift_left_into, bitwise_left_shift](a, b): Integer -> Same =
+                a.shift_left(b);
+            /// `a >> b`, which keeps the sign. A count that is negative, or at least the number of
+            /// bits, leaves only the sign: 0 or -1.
+            ShiftRight[shift_right, shift_right_into, bitwise_right_shift](a, b): Integer -> Same =
+                a.shift_right(b);
             /// `a == b`, as `bool`.
             Eq[eq, eq_into, eq](a, b): Any -> Bool = a.equals(b);
             /// `a != b`, as `bool`.

@@ -45,7 +45,7 @@ pub trait Number:
 }
 
 /// An integer or a float.
-pub trait Real: Number + Ordered + Rem<Output = Self> {
+pub trait Real: Number<Real = Self> + Ordered + Rem<Output = Self> {
     /// `value`, in the same type as `self`.
     fn constant(self, value: f64) -> Self;
     fn pow(self, exponent: Self) -> Self;
@@ -53,6 +53,12 @@ pub trait Real: Number + Ordered + Rem<Output = Self> {
     fn minimum(self, other: Self) -> Self;
     /// NaN if either is.
     fn maximum(self, other: Self) -> Self;
+}
+
+/// An integer. A shift by a negative count, or by all its bits or more, shifts every bit out.
+pub trait Integer: Real + Bits {
+    fn shift_left(self, count: Self) -> Self;
+    fn shift_right(self, count: Self) -> Self;
 }
 
 /// A float.

@@ -9,7 +9,7 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Sub};
 use core_types::DType;
 
 use super::dialect::{Cost, dialect_type};
-use super::scalar::{Any, Bits, Complex, Float, Number, Ordered, Real};
+use super::scalar::{Any, Bits, Complex, Float, Integer, Number, Ordered, Real};
 
 /// Owns the text of symbols, so that they can be `Copy` as real values are.
 #[derive(Default)]
@@ -210,6 +210,16 @@ impl Real for Symbol<'_> {
 
     fn maximum(self, other: Self) -> Self {
         self.call("maximum", other)
+    }
+}
+
+impl Integer for Symbol<'_> {
+    fn shift_left(self, count: Self) -> Self {
+        self.call("shift_left", count)
+    }
+
+    fn shift_right(self, count: Self) -> Self {
+        self.call("shift_right", count)
     }
 }
 

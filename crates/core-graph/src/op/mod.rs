@@ -2,6 +2,7 @@
 
 pub(crate) mod attention;
 pub(crate) mod grid_sample;
+pub(crate) mod index;
 pub(crate) mod layer;
 pub(crate) mod map;
 mod matmul;
@@ -12,8 +13,10 @@ pub(crate) mod window;
 
 use core_types::{DType, Error, Result};
 
+use self::reduce::sum_dtype;
 use crate::{
-    Attention, AxisSet, Conv, DTypeSet, Layer, Map, Norm, Pool, Product, Reduce, Shape, TensorType,
+    Argsort, Attention, AxisSet, Conv, DTypeSet, Gather, Layer, Map, Norm, Pool, Product, Reduce,
+    Scatter, Shape, TensorType,
 };
 
 /// A primitive operation with its options, but without its tensors. It has one result.
@@ -35,6 +38,14 @@ pub enum Op {
     Norm(Norm),
     /// Attention of a query, a key and a value, with an optional mask.
     Attention(Attention),
+    /// The elements of a source that indices name.
+    Gather(Gather),
+    /// A copy of a base, in which indices name the places for the elements of a source.
+    Scatter(Scatter),
+    /// The first indices of those that sort one input.
+    Argsort(Argsort),
+    /// The running sums of one input along this axis.
+    Cumsum(usize),
     /// NumPy's `matmul` of two inputs.
     Matmul,
     /// A 2-D convolution of images, weights and an optional bias.
@@ -59,6 +70,10 @@ impl Op {
             Self::LogSoftmax(_) => "log_softmax",
             Self::Norm(norm) => norm.kind.name(),
             Self::Attention(_) => "attention",
+            Self::Gather(gather) => gather.name,
+            Self::Scatter(scatter) => scatter.name(),
+            Self::Argsort(argsort) => argsort.name,
+            Self::Cumsum(_) => "cumsum",
             Self::Matmul => "matmul",
             Self::Conv(_) => "conv2d",
             Self::Pool(pool) => pool.kind.name(),
@@ -85,6 +100,12 @@ impl Op {
             (Self::Attention(_), &[query, key, value] | &[query, key, value, _]) => {
                 attention::infer([query, key, value], inputs.get(3).copied())
             }
+            (Self::Gather(gather), &[source, indices]) => gather.infer(source, indices),
+            (Self::Scatter(scatter), &[base, indices, source]) => {
+                scatter.infer(base, indices, source)
+            }
+            (Self::Argsort(argsort), &[input]) => argsort.infer(input),
+            (Self::Cumsum(_), &[input]) => Ok((input.shape.into(), sum_dtype(input.dtype))),
             (Self::Matmul, &[left, right]) => matmul::infer(left, right),
             (Self::Conv(conv), &[images, weights]) => conv.infer(images, weights, None),
             (Self::Conv(conv), &[images, weights, bias]) => conv.infer(images, weights, Some(bias)),

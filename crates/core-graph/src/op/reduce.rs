@@ -34,6 +34,7 @@ impl FromIterator<usize> for AxisSet {
 pub enum ReduceKind {
     Sum,
     Mean,
+    Prod,
     Min,
     Max,
     ArgMin,
@@ -46,12 +47,18 @@ impl ReduceKind {
         match self {
             Self::Sum => "sum",
             Self::Mean => "mean",
+            Self::Prod => "prod",
             Self::Min => "min",
             Self::Max => "max",
             Self::ArgMin => "argmin",
             Self::ArgMax => "argmax",
         }
     }
+}
+
+/// The dtype of a sum or a product of elements of `dtype`.
+pub(super) fn sum_dtype(dtype: DType) -> DType {
+    if DTypeSet::Bits.contains(dtype) { DType::I64 } else { dtype }
 }
 
 /// A reduction over some axes.
@@ -72,14 +79,14 @@ impl Reduce {
     ) -> Result<(Shape, DType)> {
         let Self { kind, axes, keeps_dims } = self;
         let (accepted, result_dtype) = match kind {
-            ReduceKind::Sum if DTypeSet::Bits.contains(dtype) => (DTypeSet::Any, DType::I64),
-            ReduceKind::Sum => (DTypeSet::Any, dtype),
+            ReduceKind::Sum | ReduceKind::Prod => (DTypeSet::Any, sum_dtype(dtype)),
             ReduceKind::Mean => (DTypeSet::Inexact, dtype),
             ReduceKind::Min | ReduceKind::Max => (DTypeSet::Ordered, dtype),
             ReduceKind::ArgMin | ReduceKind::ArgMax => (DTypeSet::Ordered, DType::I64),
         };
         accepted.check(kind.name(), dtype)?;
-        let needs_an_element = !matches!(kind, ReduceKind::Sum | ReduceKind::Mean);
+        let needs_an_element =
+            !matches!(kind, ReduceKind::Sum | ReduceKind::Mean | ReduceKind::Prod);
         let is_empty = |&axis: &usize| axes.contains(axis) && shape[axis] == 0;
         if needs_an_element && let Some(axis) = (0..shape.len()).find(is_empty) {
             let reason = format!("axis {axis} of shape {shape:?} has no elements to choose from");

@@ -1,6 +1,7 @@
 //! What the routines of the CPU share.
 
 pub(crate) mod block;
+pub(crate) mod cells;
 pub(crate) mod convert;
 pub(crate) mod maths;
 pub(crate) mod streaming;

@@ -6,10 +6,13 @@
 pub(crate) mod attention;
 pub(crate) mod conv;
 pub(crate) mod copy;
+mod gather;
 pub(crate) mod grid_sample;
+pub(crate) mod indices;
 pub(crate) mod interpolate;
 mod join;
 pub(crate) mod layer;
+mod lines;
 pub(crate) mod map;
 pub(crate) mod matmul;
 mod norm;
@@ -17,6 +20,9 @@ pub(crate) mod pad;
 pub(crate) mod pool;
 pub(crate) mod reduce;
 mod resample;
+mod scan;
+mod scatter;
+pub(crate) mod sort;
 pub(crate) mod window;
 
 use core_graph::Op;
@@ -56,6 +62,10 @@ pub(crate) fn run(op: &Op, inputs: &[&Tensor], result: &Tensor) -> Result<()> {
         Op::LogSoftmax(axes) => reduce::softmax::run(*axes, true, inputs[0], result),
         Op::Norm(norm) => norm::run(*norm, inputs, result),
         Op::Attention(attention) => attention::run(*attention, inputs, result),
+        Op::Gather(gather) => gather::run(*gather, inputs[0], inputs[1], result),
+        Op::Scatter(scatter) => scatter::run(*scatter, [inputs[0], inputs[1], inputs[2]], result),
+        Op::Argsort(argsort) => sort::run(*argsort, inputs[0], result),
+        Op::Cumsum(axis) => scan::run(*axis, inputs[0], result),
         Op::Matmul => matmul::run(inputs[0], inputs[1], result),
         Op::Conv(conv) => conv::run(*conv, [inputs[0], inputs[1]], inputs.get(2).copied(), result),
         Op::Pool(pool) => pool::run(*pool, inputs[0], result),
@@ -73,6 +83,10 @@ pub fn standard_kernels() -> Vec<KernelSource> {
         copy::gpu::standard(),
         reduce::gpu::standard(),
         reduce::gpu::softmax::standard(),
+        gather::gpu::standard(),
+        scatter::gpu::standard(),
+        sort::gpu::standard(),
+        scan::gpu::standard(),
         matmul::gpu::tiled::standard(),
         window::gpu::standard(),
         window::gpu::strips::standard(),

@@ -15,6 +15,8 @@ cases!("elementwise":
     random_views_broadcasts_and_numbers,
     ties_round_to_even,
     sines_of_many_quarter_turns,
+    functions_over_their_whole_range,
+    shifts_by_every_count,
     numbers_have_the_precision_of_the_computation,
     in_place_and_by_operators,
     shapes_broadcast_as_in_numpy,
@@ -114,11 +116,50 @@ fn ties_round_to_even(fixture: &Fixture) -> Result<()> {
 fn sines_of_many_quarter_turns(fixture: &Fixture) -> Result<()> {
     let angle = |at: &[usize]| Value::Float(at[0] as f64 * std::f64::consts::FRAC_PI_2);
     let angles = [Array::from_fn(&[6000], DType::F32, angle)];
-    let tensors = [angles[0].upload(&fixture.queue)?];
-    for name in ["sin", "cos"] {
+    check_named(&["sin", "cos", "tan"], &angles, &fixture.queue)
+}
+
+fn check_named(names: &[&'static str], arrays: &[Array], queue: &Queue) -> Result<()> {
+    let tensors = arrays.iter().map(|array| array.upload(queue)).collect::<Result<Vec<_>>>()?;
+    for &name in names {
         let formula = FORMULAS.iter().find(|formula| formula.name == name).context(name)?;
-        let expected = formula.evaluate(&angles[0].shape, &angles);
+        let expected = formula.evaluate(&arrays[0].shape, arrays);
         expected.expect(&call(formula, &tensors)?, formula.tolerance).context(name)?;
+    }
+    Ok(())
+}
+
+/// The textbook formulas of these functions cancel near 0 or near 1, or overflow too early.
+fn functions_over_their_whole_range(fixture: &Fixture) -> Result<()> {
+    let through_zero = ["expm1", "log1p", "tan", "asin", "atan", "sinh", "asinh", "atanh", "trunc"];
+    let random = &mut Rng::with_seed(4);
+    for dtype in computable(fixture.device(), &[DType::F32, DType::F64]) {
+        let top = if dtype == DType::F32 { f32::MAX_EXP } else { f64::MAX_EXP };
+        let exponents = (3 - top..top).chain((-8..8).cycle().take(1000));
+        let mut sizes = Vec::from_iter(exponents.map(|at| 2_f64.powi(at) * (1.0 + random.f64())));
+        sizes.extend((1..54).flat_map(|bits| [-1.0, 1.0].map(|by| 1.0 + by / 2_f64.powi(bits))));
+        sizes.extend([0.0, 1.0, 80.0, 80.1, 88.5, 89.4, 89.5, 709.5, 710.4, 710.5, f64::INFINITY]);
+        // Of all `f64`, the last is the nearest to a multiple of π/2.
+        sizes.extend([std::f64::consts::FRAC_PI_2, 6_381_956_970_095_103.0 * 2_f64.powi(797)]);
+        let value = |at: &[usize]| Value::Float(sizes[at[0]] * [1.0, -1.0][at[1]]);
+        let arrays = [Array::from_fn(&[sizes.len(), 2], dtype, value)];
+        check_named(&through_zero, &arrays, &fixture.queue)?;
+        check_named(&["acos", "cosh", "acosh"], &arrays, &fixture.queue)?;
+    }
+    let zeros = [Tensor::from_slice(&[0.0_f32, -0.0], &[2], &fixture.queue)?];
+    for formula in FORMULAS.iter().filter(|formula| through_zero.contains(&formula.name)) {
+        let results = call(formula, &zeros)?.to_vec::<f32>()?;
+        expect_equal(bytemuck::cast_slice(&results), &[0, 1_u32 << 31]).context(formula.name)?;
+    }
+    Ok(())
+}
+
+fn shifts_by_every_count(fixture: &Fixture) -> Result<()> {
+    let (random, shape) = (&mut Rng::with_seed(5), [70, 9]);
+    for &dtype in DType::ALL.iter().filter(|dtype| dtype.is_integer()) {
+        let counts = Array::from_fn(&shape, dtype, |at| Value::Integer(at[0] as i64 - 3));
+        let arrays = [Array::any(random, &shape, dtype), counts];
+        check_named(&["shift_left", "shift_right"], &arrays, &fixture.queue)?;
     }
     Ok(())
 }

@@ -148,21 +148,40 @@ pub(super) const FORMULAS: &[Formula] = &[
     method!(floor floor_into()).float(|[a, ..]| a.floor()),
     method!(ceil ceil_into()).float(|[a, ..]| a.ceil()),
     method!(round round_into()).float(|[a, ..]| a.round_ties_even()),
+    method!(trunc trunc_into()).float(|[a, ..]| a.trunc()),
     method!(reciprocal reciprocal_into()).maths(|[a, ..]| 1.0 / a),
     method!(is_nan is_nan_into()).test().float(|[a, ..]| a.is_nan().into()),
     method!(sqrt sqrt_into()).maths(|[a, ..]| a.sqrt()),
     method!(rsqrt rsqrt_into()).maths(|[a, ..]| 1.0 / a.sqrt()),
     method!(exp exp_into()).maths(|[a, ..]| a.exp()),
     method!(log log_into()).maths(|[a, ..]| a.ln()),
+    method!(expm1 expm1_into()).maths(|[a, ..]| a.exp_m1()),
+    method!(log1p log1p_into()).maths(|[a, ..]| a.ln_1p()),
     method!(sin sin_into()).float(|[a, ..]| a.sin()).within(4.0, 1.0),
     method!(cos cos_into()).float(|[a, ..]| a.cos()).within(4.0, 1.0),
+    method!(tan tan_into()).maths(|[a, ..]| a.tan()),
+    method!(asin asin_into()).maths(|[a, ..]| a.asin()),
+    method!(acos acos_into()).maths(|[a, ..]| a.acos()),
+    method!(atan atan_into()).maths(|[a, ..]| a.atan()),
+    method!(sinh sinh_into()).maths(|[a, ..]| a.sinh()),
+    method!(cosh cosh_into()).maths(|[a, ..]| a.cosh()),
     method!(tanh tanh_into()).maths(|[a, ..]| a.tanh()),
+    method!(asinh asinh_into()).maths(|[a, ..]| libm::asinh(a)),
+    method!(acosh acosh_into()).maths(|[a, ..]| if a < 1.0 { f64::NAN } else { libm::acosh(a) }),
+    method!(atanh atanh_into()).maths(|[a, ..]| libm::atanh(a)),
     method!(erf erf_into()).maths(|[a, ..]| libm::erf(a)),
     method!(sigmoid sigmoid_into()).maths(|[a, ..]| 1.0 / (1.0 + (-a).exp())),
     method!(silu silu_into()).maths(|[a, ..]| a / (1.0 + (-a).exp())),
     method!(gelu gelu_into())
         .float(|[a, ..]| a / 2.0 * (1.0 + libm::erf(a / std::f64::consts::SQRT_2)))
         .within(4.0, 4.0),
+    method!(gelu_tanh gelu_tanh_into())
+        .float(|[a, ..]| {
+            let inner = std::f64::consts::FRAC_2_PI.sqrt() * (a + 0.044_715 * a.powi(3));
+            a / 2.0 * (1.0 + inner.tanh())
+        })
+        .within(4.0, 4.0),
+    method!(hardswish hardswish_into()).maths(|[a, ..]| a * (a + 3.0).clamp(0.0, 6.0) / 6.0),
     method!(conj conj_into()).complex(|[a, ..]| Value::Complex(a.conj())),
     method!(angle angle_into()).complex(|[a, ..]| Value::Float(a.arg())).within(4.0, 0.0),
     method!(add add_into(b))
@@ -196,6 +215,10 @@ pub(super) const FORMULAS: &[Formula] = &[
     method!(and and_into(b)).bits(|[a, b, _]| a & b),
     method!(or or_into(b)).bits(|[a, b, _]| a | b),
     method!(xor xor_into(b)).bits(|[a, b, _]| a ^ b),
+    method!(shift_left shift_left_into(b))
+        .integer(|[a, b, _]| if (0..64).contains(&b) { a << b } else { 0 }),
+    method!(shift_right shift_right_into(b))
+        .integer(|[a, b, _]| a >> if (0..64).contains(&b) { b } else { 64 }),
     comparison!(eq eq_into ==).complex(|[a, b, _]| Value::Integer((a == b).into())),
     comparison!(ne ne_into !=).complex(|[a, b, _]| Value::Integer((a != b).into())),
     comparison!(lt lt_into <),

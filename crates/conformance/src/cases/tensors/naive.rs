@@ -26,6 +26,24 @@ pub(super) fn reduce(
     })
 }
 
+/// `transform` of each line along `axis`. The lines that it gives all have one length.
+pub(super) fn along(
+    array: &Array,
+    axis: usize,
+    dtype: DType,
+    transform: impl Fn(&[Value]) -> Vec<Value>,
+) -> Array {
+    let (size, step) = (array.shape[axis], array.shape[axis + 1..].iter().product::<usize>());
+    let lines = Vec::from_iter((0..array.values.len() / size).map(|line| {
+        let from_first = array.values[line / step * step * size + line % step..].iter();
+        transform(&Vec::from_iter(from_first.step_by(step).take(size).copied()))
+    }));
+    let (mut shape, len) = (array.shape.clone(), lines[0].len());
+    shape[axis] = len;
+    let value = |at: usize| lines[at / step / len * step + at % step][at / step % len].cast(dtype);
+    Array { shape, dtype, values: (0..lines.len() * len).map(value).collect() }
+}
+
 pub(super) fn softmax(array: &Array, axes: &[usize]) -> Array {
     let total = |values: &[Value]| Value::Float(values.iter().map(|x| x.float().exp()).sum());
     let totals = reduce(array, axes, DType::F64, total);

@@ -14,6 +14,7 @@ use crate::guarded::Fixture;
 
 cases!("reductions":
     sums_and_means_of_random_views,
+    products_of_random_views,
     extremes_of_random_views,
     softmax_of_random_views,
     softmax_of_large_values,
@@ -96,6 +97,36 @@ fn sums_and_means_of_random_views(fixture: &Fixture) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The factors are units, with a few twos and halves, so that products are exact in any order. Odd
+/// integers never wrap to zero.
+fn products_of_random_views(fixture: &Fixture) -> Result<()> {
+    let random = &mut Rng::with_seed(7);
+    for dtype in computable(fixture.device(), DType::ALL).repeat(3) {
+        let (shape, is_inexact) = (random_shape(random), dtype.real().is_float());
+        let count = shape.iter().product::<usize>();
+        let array = Array::from_fn(&shape, dtype, |_| {
+            let is_rare = random.usize(..count) < 4;
+            let unit =
+                Complex::<f64>::I.powi(random.i32(0..4) * (2 - i32::from(dtype.is_complex())));
+            match dtype {
+                DType::Bool => Value::Integer((!is_rare).into()),
+                _ if !is_inexact => Value::Integer(random.i64(..) | 1),
+                _ if is_rare => Value::Complex(unit * [0.5, 2.0][random.usize(..2)]),
+                _ => Value::Complex(unit),
+            }
+        });
+        let trial = Trial::new(random, array, &fixture.queue)?;
+        let dtype = if is_inexact { dtype } else { DType::I64 };
+        let products = naive::reduce(&trial.array, &trial.axes, dtype, |all| match is_inexact {
+            true => Value::Complex(all.iter().map(|x| x.complex()).product()),
+            false => Value::Integer(all.iter().map(|x| x.integer()).fold(1, i64::wrapping_mul)),
+        });
+        trial.check(random, (Tensor::prod, Tensor::prod_into), products, Tolerance::EXACT)?;
+    }
+    let threes = Tensor::full(&[100_001], 3, DType::I64, &fixture.queue)?;
+    expect_equal(&threes.prod(..)?.to_vec()?, &[3_i64.wrapping_pow(100_001)])
 }
 
 /// Where the first NaN is, or else the first value that no other is `beyond`.
@@ -214,6 +245,7 @@ fn rank_16(fixture: &Fixture) -> Result<()> {
 fn empty_axes(fixture: &Fixture) -> Result<()> {
     let empty = Tensor::zeros(&[2, 1, 1, 0], DType::F32, &fixture.queue)?;
     expect_equal(&empty.sum(-1)?.to_vec()?, &[0.0_f32; 2])?;
+    expect_equal(&empty.prod(-1)?.to_vec()?, &[1.0_f32; 2])?;
     ensure!(empty.mean(..)?.to_vec::<f32>()?[0].is_nan(), "the mean of nothing is a number");
     expect_equal(empty.max(0)?.shape(), &[1, 1, 0])?;
     expect_equal(empty.softmax(-1)?.shape(), &[2, 1, 1, 0])?;

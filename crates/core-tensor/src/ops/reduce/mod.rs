@@ -1,6 +1,7 @@
 //! Sums, extremes and softmax, over any axes.
 
 mod axes;
+mod complex_product;
 mod cpu;
 pub(crate) mod gpu;
 mod plan;
@@ -10,7 +11,7 @@ use core_graph::{Op, Reduce, ReduceKind};
 use core_types::Result;
 
 pub use self::axes::Axes;
-pub(crate) use self::cpu::folds::Ordered;
+pub(crate) use self::cpu::folds::{Fold, Ordered, Sum};
 use self::plan::{Kind, Plan};
 use crate::walk::{Axis, Walk};
 use crate::{Tensor, ops};
@@ -44,6 +45,8 @@ reductions! {
     Sum sum sum_into;
     /// The mean of floats or complex numbers. That of no elements is NaN.
     Mean mean mean_into;
+    /// The product. That of integers or of `bool` is an `i64`, which wraps.
+    Prod prod prod_into;
     /// The least element, or NaN if there is one.
     Min min min_into;
     /// The greatest element, or NaN if there is one.
@@ -74,7 +77,9 @@ pub(super) fn run(
     for axis in (0..source.layout().rank()).filter(|&axis| !keeps_dims && axes.contains(axis)) {
         result = result.unsqueeze(axis as isize)?;
     }
-    if source.dtype().is_complex() {
+    if source.dtype().is_complex() && kind == ReduceKind::Prod {
+        complex_product::run(axes, source, &result)
+    } else if source.dtype().is_complex() {
         plan::run(kind.into(), axes, &source.real()?, &result.real()?, None)?;
         plan::run(kind.into(), axes, &source.imag()?, &result.imag()?, None)
     } else {

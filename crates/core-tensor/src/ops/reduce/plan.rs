@@ -12,6 +12,7 @@ use crate::walk::{Axis, Walk};
 pub(super) enum Kind {
     Sum,
     Mean,
+    Prod,
     /// The sum of `exp(element - shift)`, with a shift for each output.
     SumOfExponentials,
     /// A dot product. The second vector is passed in place of the shifts. Only a GPU does this.
@@ -27,6 +28,7 @@ impl From<ReduceKind> for Kind {
         match kind {
             ReduceKind::Sum => Self::Sum,
             ReduceKind::Mean => Self::Mean,
+            ReduceKind::Prod => Self::Prod,
             ReduceKind::Min => Self::Min,
             ReduceKind::Max => Self::Max,
             ReduceKind::ArgMin => Self::ArgMin,
@@ -82,7 +84,11 @@ pub(super) fn run(
     shifts: Option<&Tensor>,
 ) -> Result<()> {
     if source.layout().is_empty() {
-        return if kind == Kind::Mean { result.fill(f64::NAN) } else { result.fill(0) };
+        return match kind {
+            Kind::Mean => result.fill(f64::NAN),
+            Kind::Prod => result.fill(1),
+            _ => result.fill(0),
+        };
     }
     let (source, result) = (source.trimmed()?, result.trimmed()?);
     let layouts = [source.layout(), result.layout(), shifts.unwrap_or(&result).layout()];

@@ -66,6 +66,9 @@ macro_rules! pick_loop {
     (Bits, $($call:tt)*) => {
         pick_loop!([Bool bool, I32 i32, I64 i64], $($call)*)
     };
+    (Integer, $($call:tt)*) => {
+        pick_loop!([I32 i32, I64 i64], $($call)*)
+    };
     (Number, $($call:tt)*) => {
         pick_loop!([I32 i32, I64 i64, F32 f32, F64 f64, ComplexF32 Complex<f32>, ComplexF64 Complex<f64>], $($call)*)
     };
@@ -89,6 +92,9 @@ macro_rules! pick_loop {
 /// Both `Loop`s that [`broadcast_loop`] picks from, if the formula is a binary one of floats.
 macro_rules! broadcast_loops {
     (Bits, $($call:tt)*) => {
+        None
+    };
+    (Integer, $($call:tt)*) => {
         None
     };
     ($set:ident, $name:ident($a:ident, $b:ident)) => {

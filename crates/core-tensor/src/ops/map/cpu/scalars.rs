@@ -3,7 +3,7 @@
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Sub};
 
 use bytemuck::Pod;
-use core_graph::expr::scalar::{self, Any, Bits, Float, Number, Ordered, Real};
+use core_graph::expr::scalar::{self, Any, Bits, Float, Integer, Number, Ordered, Real};
 use core_types::Complex;
 
 use crate::cpu::maths::Elementary;
@@ -128,6 +128,15 @@ macro_rules! integers {
                 pow(self, exponent: Self) -> Self = Self(integer_power(self.0.into(), exponent.0.into()) as $T);
                 minimum(self, other: Self) -> Self = Self(self.0.min(other.0));
                 maximum(self, other: Self) -> Self = Self(self.0.max(other.0));
+            }
+        }
+
+        impl Integer for Scalar<$T> {
+            inlined! {
+                shift_left(self, count: Self) -> Self =
+                    Self(if (0..<$T>::BITS as $T).contains(&count.0) { self.0 << count.0 } else { 0 });
+                shift_right(self, count: Self) -> Self =
+                    Self(self.0 >> count.0.cast_unsigned().min((<$T>::BITS - 1).into()));
             }
         }
     )*};

@@ -9,7 +9,7 @@ use crate::cpu::maths::Elementary;
 
 /// A reduction: `of` makes the total of one element, `join` combines two totals in any order, and
 /// `finish` gives the output.
-pub(super) trait Fold: 'static {
+pub(crate) trait Fold: 'static {
     type Value: Element;
     type Total: Pod + Send + Sync;
     type Output: Element;
@@ -21,7 +21,7 @@ pub(super) trait Fold: 'static {
     fn finish(total: Self::Total, divisor: f64) -> Self::Output;
 }
 
-pub(super) struct Sum<Value>(PhantomData<Value>);
+pub(crate) struct Sum<Value>(PhantomData<Value>);
 
 impl Fold for Sum<f32> {
     type Value = f32;
@@ -93,6 +93,39 @@ macro_rules! integer_sums {
     )*};
 }
 integer_sums!(i32, i64);
+
+pub(super) struct Product<Value>(PhantomData<Value>);
+
+macro_rules! products {
+    ($($value:ty => $total:ty => $output:ty: $multiply:path;)*) => {$(
+        impl Fold for Product<$value> {
+            type Value = $value;
+            type Total = $total;
+            type Output = $output;
+            const EMPTY: $total = 1 as $total;
+
+            #[inline(always)]
+            fn of(value: $value, _: $value, _: i64) -> $total {
+                value.into()
+            }
+
+            #[inline(always)]
+            fn join(first: $total, second: $total) -> $total {
+                $multiply(first, second)
+            }
+
+            fn finish(total: $total, _: f64) -> $output {
+                total as $output
+            }
+        }
+    )*};
+}
+products! {
+    i32 => i64 => i64: i64::wrapping_mul;
+    i64 => i64 => i64: i64::wrapping_mul;
+    f32 => f64 => f32: std::ops::Mul::mul;
+    f64 => f64 => f64: std::ops::Mul::mul;
+}
 
 pub(super) struct Exponentials<Sum>(PhantomData<Sum>);
 

@@ -13,7 +13,7 @@ use core_graph::compute_dtype;
 use core_types::internal::{Bytes, for_each, with_scratch};
 use core_types::{DType, Element, Result};
 
-use self::folds::{Exponentials, Extreme, Fold, IndexOfExtreme, Sum};
+use self::folds::{Exponentials, Extreme, Fold, IndexOfExtreme, Product, Sum};
 use super::plan::{Kind, Plan};
 use crate::Tensor;
 use crate::cpu::block::{Block, LINE_ELEMENTS, LineScratch, Strided};
@@ -38,6 +38,7 @@ pub(super) fn run(
                 (Kind::SumOfProducts, _) => unreachable!("the CPU has a routine for products"),
                 $(
                     (Kind::Sum | Kind::Mean, DType::$dtype) => reduce::<Sum<$value>>,
+                    (Kind::Prod, DType::$dtype) => reduce::<Product<$value>>,
                     (Kind::Min, DType::$dtype) => reduce::<Extreme<$value, true>>,
                     (Kind::Max, DType::$dtype) => reduce::<Extreme<$value, false>>,
                     (Kind::ArgMin, DType::$dtype) => reduce::<IndexOfExtreme<$value, true>>,

@@ -18,6 +18,7 @@ const COALESCED: usize = 32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Family {
     Sum,
+    Prod,
     Exponentials,
     Products,
     Extreme,
@@ -93,6 +94,7 @@ impl KernelSpec for Reduce {
         .define("PER_THREAD", PER_THREAD)
         .define("IS_FLOAT", u8::from(from.is_float()))
         .define("IS_EXTREME", u8::from(family.is_extreme()))
+        .define("IS_PROD", u8::from(family == Family::Prod))
         .define("FINDS_INDEX", u8::from(family == Family::IndexOfExtreme))
         .define("SUMS_PRODUCTS", u8::from(family == Family::Products))
         .define("CAN_VECTORISE", u8::from(from.size() <= 4))
@@ -122,6 +124,7 @@ pub(super) fn run(
         let family = match shifts {
             _ if kind.gives_index() => Family::IndexOfExtreme,
             _ if kind.is_extreme() => Family::Extreme,
+            _ if kind == Kind::Prod => Family::Prod,
             Some(_) if kind == Kind::SumOfProducts => Family::Products,
             Some(_) => Family::Exponentials,
             None => Family::Sum,
@@ -225,6 +228,8 @@ pub(crate) fn standard() -> Vec<KernelSource> {
         (IndexOfExtreme, F32, F32),
         (Extreme, F32, F32),
         (Products, F32, F32),
+        (Prod, F32, F32),
+        (Extreme, Bool, Bool),
         (Sum, U8, I64),
         (Sum, I64, I64),
     ];
