@@ -85,11 +85,10 @@ pub(crate) fn mismatch(
 }
 
 /// The shape that both broadcast to, by NumPy's rule.
-pub(crate) fn broadcast(
-    operation: &'static str,
-    first: &[usize],
-    second: &[usize],
-) -> Result<Shape> {
+///
+/// # Errors
+/// If there is none.
+pub fn broadcast(operation: &'static str, first: &[usize], second: &[usize]) -> Result<Shape> {
     let mut shape: Shape = smallvec![1; first.len().max(second.len())];
     for sizes in [first, second] {
         for ((axis, so_far), &size) in shape.iter_mut().enumerate().rev().zip(sizes.iter().rev()) {

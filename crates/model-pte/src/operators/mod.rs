@@ -3,11 +3,14 @@
 //! Each file exports its `ROWS`, and `docs/operators.md` lists their names.
 
 mod activations;
+mod advanced_indexing;
 mod arithmetic;
 mod convolution;
 mod creation;
 mod elementwise;
+mod indexing;
 mod joining;
+mod masks;
 mod padding;
 mod pooling;
 mod primitives;
@@ -33,11 +36,14 @@ pub(crate) type Operator = fn(&Call<'_>) -> Result<Value>;
 #[rustfmt::skip]
 const TABLE: &[&[Row]] = &[
     activations::ROWS,
+    advanced_indexing::ROWS,
     arithmetic::ROWS,
     convolution::ROWS,
     creation::ROWS,
     elementwise::ROWS,
+    indexing::ROWS,
     joining::ROWS,
+    masks::ROWS,
     padding::ROWS,
     pooling::ROWS,
     primitives::ROWS,

@@ -42,7 +42,7 @@ pub(super) const ROWS: &[Row] = &[
 ];
 
 /// The axes in the argument `dim`. No list, or an empty one, stands for all.
-fn listed_axes(call: &Call<'_>) -> Result<Vec<isize>> {
+pub(super) fn listed_axes(call: &Call<'_>) -> Result<Vec<isize>> {
     let input = call.tensor(0, "input")?;
     match call.get_or(1, "dim", Vec::new())? {
         listed if listed.is_empty() => Ok((0..input.shape().len() as isize).collect()),
@@ -51,7 +51,7 @@ fn listed_axes(call: &Call<'_>) -> Result<Vec<isize>> {
 }
 
 /// `position` is that of the argument `keepdim`.
-fn axes(call: &Call<'_>, listed: Vec<isize>, position: usize) -> Result<Axes> {
+pub(super) fn axes(call: &Call<'_>, listed: Vec<isize>, position: usize) -> Result<Axes> {
     let axes = Axes::from(listed);
     Ok(if call.get_or(position, "keepdim", false)? { axes.keep_dims() } else { axes })
 }
@@ -61,7 +61,7 @@ fn over_axes(call: &Call<'_>, reduce: fn(&Tensor, Axes) -> Result<Tensor>) -> Re
 }
 
 /// The input in the dtype of the result. Integers are summed as `i64` without that cast.
-fn summand(call: &Call<'_>) -> Result<Tensor> {
+pub(super) fn summand(call: &Call<'_>) -> Result<Tensor> {
     let (input, dtype) = (call.tensor(0, "input")?, call.declared()?.dtype);
     let is_exact = dtype.is_integer() && !input.dtype().real().is_float();
     if is_exact { Ok(input.clone()) } else { convert(input, dtype) }
