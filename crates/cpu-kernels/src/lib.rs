@@ -5,8 +5,11 @@
 //!
 //! This crate is for framestride's own crates, and may change in any release.
 
+mod activation;
+mod conv;
 mod exp;
 mod microkernel;
 mod vector;
 
+pub use conv::{Epilogue, Filter, Images, Method, Sweep, convolve, pool};
 pub use vector::Vectors;

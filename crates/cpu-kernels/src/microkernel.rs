@@ -40,6 +40,17 @@ pub(crate) unsafe fn accumulate<V: Vector, const ROWS: usize, const WIDTH: usize
     }
 }
 
+/// Starts to fetch a line into the second cache. Any address will do.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(crate) fn prefetch(address: *const u8) {
+    // SAFETY: every x86-64 has it, and it never faults.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+}
+
 /// Evaluates `$body` with the constant `$name` equal to `$value`, which is one of those listed.
 macro_rules! with_constant {
     ($value:expr, $name:ident in [$($each:literal),*] => $body:expr) => {
