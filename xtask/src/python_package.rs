@@ -90,3 +90,12 @@ pub(crate) fn test_with_peers(workspace: &Workspace) -> anyhow::Result<()> {
     )
     .run()?)
 }
+
+/// Tests that wheel on programs that ExecuTorch exports, which needs another version of PyTorch.
+pub(crate) fn test_models(workspace: &Workspace) -> anyhow::Result<()> {
+    let python = python::with_requirements(workspace, "models")?;
+    install(workspace, &python, &latest_wheel(workspace)?)?;
+    // With the logging plugin, PyTorch describes every tensor that it traces.
+    let options = ["--quiet", "-p", "no:cacheprovider", "-p", "no:logging", "-ra"];
+    Ok(cmd!(workspace.shell, "{python} -m pytest {options...} crates/model-pte/tests/peers").run()?)
+}

@@ -20,7 +20,7 @@ type Action = fn(&Workspace) -> anyhow::Result<()>;
 ///
 /// The foreground runs the product's tests, some of which have deadlines. The background only
 /// compiles and lints, at the lowest priority, so it uses the processor time that they leave.
-const STAGES: [(&str, Lane, &[&str], Action); 21] = [
+const STAGES: [(&str, Lane, &[&str], Action); 22] = [
     ("packages", Foreground, &[], install_packages),
     ("rustfmt", Background, &[], |workspace| run_words(workspace, "cargo fmt --all --check")),
     ("python-tools", Background, &["packages"], install_python_tools),
@@ -44,8 +44,9 @@ const STAGES: [(&str, Lane, &[&str], Action); 21] = [
     ("gpu-report", Foreground, &["python-build"], gpu_report::test),
     ("readme", Foreground, &["python-build"], readme::test),
     (PEERS, Foreground, &["python-build"], python_package::test_with_peers),
+    ("peers-models", Foreground, &["python-build"], python_package::test_models),
 ];
-/// The stage that runs only on request, because it downloads PyTorch and Ray.
+/// The stages whose names start with this run only on request, because they download PyTorch and Ray.
 const PEERS: &str = "peers";
 
 pub(crate) enum Selection<'a> {
@@ -68,7 +69,7 @@ pub(crate) fn run(workspace: &Workspace, selection: Selection<'_>) -> anyhow::Re
         Stage { name: name.into(), lane, prerequisites, command }
     }));
     match selection {
-        Selection::Usual => stages.retain(|stage| stage.name != PEERS),
+        Selection::Usual => stages.retain(|stage| !stage.name.starts_with(PEERS)),
         Selection::WithPeers => {}
         Selection::Only(name) => stages = stages::select(stages, name)?,
     }
