@@ -11,7 +11,7 @@ use crate::call::Call;
 use crate::value::Value;
 
 pub(super) const ROWS: &[Row] = &[
-    //LATER Row::all("aten::elu", elu),
+    Row::all("aten::elu", elu),
     Row::all("aten::gelu", gelu),
     Row::all("aten::glu", glu),
     Row::all("aten::hardshrink", hardshrink),
@@ -30,13 +30,13 @@ fn formula(call: &Call<'_>, steps: impl FnOnce(&Tensor) -> Result<Tensor>) -> Re
     in_floats(call.tensor(0, "input")?, steps).map(Into::into)
 }
 
-//LATER fn elu(call: &Call<'_>) -> Result<Value> {
-//LATER     let alpha = call.get_or(1, "alpha", 1.0)?;
-//LATER     let (scale, input_scale) = (call.get_or(2, "scale", 1.0)?, call.get_or(3, "input_scale", 1.0)?);
-//LATER     formula(call, |x| {
-//LATER         x.gt(0)?.where_cond(x.mul(scale)?, x.mul(input_scale)?.expm1()?.mul(alpha * scale)?)
-//LATER     })
-//LATER }
+fn elu(call: &Call<'_>) -> Result<Value> {
+    let alpha = call.get_or(1, "alpha", 1.0)?;
+    let (scale, input_scale) = (call.get_or(2, "scale", 1.0)?, call.get_or(3, "input_scale", 1.0)?);
+    formula(call, |x| {
+        x.gt(0)?.where_cond(x.mul(scale)?, x.mul(input_scale)?.expm1()?.mul(alpha * scale)?)
+    })
+}
 
 fn gelu(call: &Call<'_>) -> Result<Value> {
     match call.get_or(1, "approximate", "none")? {

@@ -53,7 +53,9 @@ fn divide(call: &Call<'_>) -> Result<Value> {
     match call.get(2, "rounding_mode")? {
         None => apply(Function::Div, &terms).map(Into::into),
         Some("floor") => in_steps(call, &terms, floor_divide),
-        //LATER Some("trunc") if common_dtype(&terms).is_float() => apply(Function::Div, &terms)?.trunc().map(Into::into),
+        Some("trunc") if common_dtype(&terms).is_float() => {
+            apply(Function::Div, &terms)?.trunc().map(Into::into)
+        }
         Some("trunc") => in_steps(call, &terms, |a, b| a.div(b)),
         Some(other) => {
             let reason = format!("expected \"floor\" or \"trunc\", got {other:?}");

@@ -28,9 +28,9 @@ pub(super) const ROWS: &[Row] = &[
     Row::all("quantized_decomposed::dequantize_per_token", |call| {
         Scaling::per_token(call)?.dequantize(call.tensor(0, "input")?).map(Into::into)
     }),
-    //LATER Row::all("quantized_decomposed::embedding_2bit", |call| embedding(call, 2)),
-    //LATER Row::all("quantized_decomposed::embedding_4bit", |call| embedding(call, 4)),
-    //LATER Row::all("quantized_decomposed::embedding_byte", |call| embedding(call, 8)),
+    Row::all("quantized_decomposed::embedding_2bit", |call| embedding(call, 2)),
+    Row::all("quantized_decomposed::embedding_4bit", |call| embedding(call, 4)),
+    Row::all("quantized_decomposed::embedding_byte", |call| embedding(call, 8)),
     Row::all("quantized_decomposed::mixed_linear", |call| {
         call.tensor(0, "input")?.matmul(&mixed_weights(call)?.transpose(0, 1)?).map(Into::into)
     }),
@@ -193,15 +193,15 @@ fn mixed_weights(call: &Call<'_>) -> Result<Tensor> {
     convert(&real, call.tensor(0, "input")?.dtype())
 }
 
-//LATER /// Only the chosen rows are unpacked, so the table stays small.
-//LATER fn embedding(call: &Call<'_>, bits: u8) -> Result<Value> {
-//LATER     let indices = call.tensor(5, "indices")?;
-//LATER     let chosen = indices.reshape(&[indices.layout().element_count()])?;
-//LATER     let rows = unpack(&of_rank::<2>(call, 0, "weight")?.index_select(0, &chosen)?, bits)?;
-//LATER     let scaling = Scaling::new(call, 1, |values| spread(&values.index_select(0, &chosen)?, &rows))?;
-//LATER     let shape = [indices.shape(), &rows.shape()[1..]].concat();
-//LATER     scaling.dequantize(&rows)?.reshape(&shape).map(Into::into)
-//LATER }
+/// Only the chosen rows are unpacked, so the table stays small.
+fn embedding(call: &Call<'_>, bits: u8) -> Result<Value> {
+    let indices = call.tensor(5, "indices")?;
+    let chosen = indices.reshape(&[indices.layout().element_count()])?;
+    let rows = unpack(&of_rank::<2>(call, 0, "weight")?.index_select(0, &chosen)?, bits)?;
+    let scaling = Scaling::new(call, 1, |values| spread(&values.index_select(0, &chosen)?, &rows))?;
+    let shape = [indices.shape(), &rows.shape()[1..]].concat();
+    scaling.dequantize(&rows)?.reshape(&shape).map(Into::into)
+}
 
 /// The signed fields of a matrix of bytes. Fields of 4 bits start at a byte's high end, and those
 /// of 2 at its low end.
