@@ -65,11 +65,11 @@ fn expected<T>(wanted: &str, value: &Value) -> Result<T, String> {
 }
 
 macro_rules! arguments {
-    ($($type:ty, $wanted:literal { $($pattern:pat => $result:expr,)* })*) => {$(
+    ($($type:ty, $wanted:literal { $($pattern:pat $(if $guard:expr)? => $result:expr,)* })*) => {$(
         impl<'a> Argument<'a> for $type {
             fn from_value(value: &'a Value) -> Result<Self, String> {
                 match value {
-                    $($pattern => Ok($result),)*
+                    $($pattern $(if $guard)? => Ok($result),)*
                     _ => expected($wanted, value),
                 }
             }
@@ -91,6 +91,8 @@ arguments! {
     i64, "an integer" {
         Value::Int(value) => *value,
         Value::Bool(value) => i64::from(*value),
+        // The Vulkan delegate stores equal numbers once, so the integer 1 may be there as 1.0.
+        Value::Double(value) if value.fract() == 0.0 => *value as i64,
     }
     f64, "a number" {
         Value::Double(value) => *value,

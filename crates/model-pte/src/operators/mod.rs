@@ -7,6 +7,7 @@ mod advanced_indexing;
 mod arithmetic;
 mod convolution;
 mod creation;
+mod delegated;
 mod elementwise;
 mod indexing;
 mod joining;
@@ -40,6 +41,7 @@ const TABLE: &[&[Row]] = &[
     arithmetic::ROWS,
     convolution::ROWS,
     creation::ROWS,
+    delegated::ROWS,
     elementwise::ROWS,
     indexing::ROWS,
     joining::ROWS,

@@ -82,7 +82,7 @@ struct Survey<'a> {
 /// Sets the origin of each tensor, and returns each value's alias.
 pub(super) fn resolve<'a>(
     placements: &[Placement<'a>],
-    steps: &mut [Step],
+    steps: &mut [Step<'_>],
     [inputs, outputs]: [&[SlotId]; 2],
     builder: &mut Builder<'_>,
     reader: &mut Reader<'a>,
@@ -99,8 +99,7 @@ pub(super) fn resolve<'a>(
         bases: HashMap::new(),
         state_ends: BTreeMap::new(),
     };
-    // Without the results of an unknown delegate, some tensors cannot be explained.
-    let is_complete = reader.contents.unsupported.is_empty();
+    let is_complete = reader.is_complete();
     let mut aliases = vec![Alias::None; placements.len()];
     for (id, placement) in placements.iter().enumerate() {
         let Some(declared) = builder.declared(id) else { continue };
@@ -213,7 +212,7 @@ fn place_of<'a>(placement: &Placement<'a>) -> Option<Place<'a>> {
 
 /// `scan` sets its carry with `copy_`, once before the loop and once in it. Unlike state, a carry
 /// holds nothing before the first of them.
-fn turn_carries_into_moves(steps: &mut [Step], builder: &Builder<'_>) -> Result<()> {
+fn turn_carries_into_moves(steps: &mut [Step<'_>], builder: &Builder<'_>) -> Result<()> {
     let mut is_seen = vec![false; builder.slots.len()];
     let mut copies = HashMap::<SlotId, Vec<(usize, SlotId)>>::new();
     for (at, step) in steps.iter().enumerate() {
@@ -239,7 +238,7 @@ fn turn_carries_into_moves(steps: &mut [Step], builder: &Builder<'_>) -> Result<
 }
 
 fn find_usages(
-    steps: &[Step],
+    steps: &[Step<'_>],
     inputs: &[SlotId],
     outputs: &[SlotId],
     builder: &Builder<'_>,

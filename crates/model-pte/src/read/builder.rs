@@ -1,10 +1,14 @@
 //! Appending slots and instructions to a method, within the budget.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
-use super::Result;
+use core_types::DType;
+
 use super::budget::Budget;
-use crate::method::{Declared, Instruction, OperatorCall, Slot, SlotId};
+use super::{Damage, Result, ensure, part_of};
+use crate::data::Data;
+use crate::method::{Declared, Instruction, OperatorCall, Origin, Slot, SlotId};
 
 pub(super) struct Builder<'a> {
     pub(super) slots: Vec<Slot>,
@@ -17,8 +21,14 @@ pub(super) struct Builder<'a> {
 /// An argument of a call that the reader makes up.
 #[derive(Clone, Copy)]
 pub(super) enum Argument<'a> {
-    Slot(SlotId),
+    Nothing,
+    Bool(bool),
+    Int(i64),
+    Double(f64),
     Ints(&'a [i64]),
+    /// Whatever this slot holds.
+    Value(SlotId),
+    Values(&'a [SlotId]),
 }
 
 impl<'a> Builder<'a> {
@@ -41,6 +51,17 @@ impl<'a> Builder<'a> {
         Ok(slot)
     }
 
+    /// A slot for a tensor that will be computed, whatever its shape.
+    pub(super) fn tensor(&mut self, dtype: DType) -> Result<SlotId> {
+        self.slot(Slot::Tensor(Declared::unknown(dtype), Origin::Computed))
+    }
+
+    /// A slot for a weight, which starts `data`. Without that it is one that was not given.
+    pub(super) fn constant(&mut self, declared: Declared, data: Option<Data>) -> Result<SlotId> {
+        let origin = constant_origin(&declared, data)?;
+        self.slot(Slot::Tensor(declared, origin))
+    }
+
     /// A list with a new slot for each item.
     pub(super) fn list_of<T>(&mut self, items: Vec<T>, slot: impl Fn(T) -> Slot) -> Result<Slot> {
         items.into_iter().map(|item| self.slot(slot(item))).collect::<Result<_>>().map(Slot::List)
@@ -55,6 +76,21 @@ impl<'a> Builder<'a> {
             Slot::Tensor(declared, _) => Some(declared),
             _ => None,
         }
+    }
+
+    /// As [`Self::declared`], where nothing but a tensor will do.
+    pub(super) fn tensor_type(&self, slot: SlotId) -> Result<&Declared> {
+        self.declared(slot).ok_or_else(|| Damage::new("an operand is not a tensor"))
+    }
+
+    /// Fails if one of these slots is a list with a list in it.
+    pub(super) fn check_lists(&self, slots: Range<SlotId>) -> Result<()> {
+        for slot in &self.slots[slots] {
+            if let Slot::List(items) = slot {
+                ensure!(!items.iter().any(|&item| self.is_list(item)), "lists are nested");
+            }
+        }
+        Ok(())
     }
 
     /// The slots, with each list replaced by its items.
@@ -84,6 +120,7 @@ impl<'a> Builder<'a> {
         arguments: &[Argument<'_>],
         results: &[SlotId],
     ) -> Result<()> {
+        self.budget.spend::<SlotId>(arguments.len() + results.len() + name.len())?;
         let (operator, overload) = name.split_once('.').unwrap_or((name, "default"));
         let arguments = arguments.iter().map(|&argument| self.argument(argument));
         let call = OperatorCall {
@@ -95,13 +132,46 @@ impl<'a> Builder<'a> {
         self.push(Instruction::Call(call))
     }
 
+    /// Appends a call that has one result, a tensor of `dtype`.
+    pub(super) fn call(
+        &mut self,
+        name: &str,
+        arguments: &[Argument<'_>],
+        dtype: DType,
+    ) -> Result<SlotId> {
+        let result = self.tensor(dtype)?;
+        self.call_into(name, arguments, &[result]).map(|()| result)
+    }
+
+    /// Appends a call whose result has the dtype of its first argument, `input`.
+    pub(super) fn apply(
+        &mut self,
+        name: &str,
+        input: SlotId,
+        others: &[Argument<'_>],
+    ) -> Result<SlotId> {
+        let dtype = self.tensor_type(input)?.dtype;
+        self.call(name, &[&[Argument::Value(input)], others].concat(), dtype)
+    }
+
     fn argument(&mut self, argument: Argument<'_>) -> Result<SlotId> {
         match argument {
-            Argument::Slot(slot) => Ok(slot),
+            Argument::Nothing => self.slot(Slot::None),
+            Argument::Bool(value) => self.slot(Slot::Bool(value)),
+            Argument::Int(value) => self.int(value),
+            Argument::Double(value) => self.slot(Slot::Double(value)),
+            Argument::Value(slot) => Ok(slot),
+            Argument::Values(slots) => self.slot(Slot::List(slots.into())),
             Argument::Ints(values) => {
                 let items = values.iter().map(|&value| self.int(value)).collect::<Result<_>>()?;
                 self.slot(Slot::List(items))
             }
         }
     }
+}
+
+/// The origin of a weight that starts `data`, or that was not given.
+pub(super) fn constant_origin(declared: &Declared, data: Option<Data>) -> Result<Origin> {
+    let Some(data) = data else { return Ok(Origin::Computed) };
+    part_of(&data, 0, declared.byte_count() as u64, "a weight").map(Origin::Constant)
 }

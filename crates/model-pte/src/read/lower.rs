@@ -31,7 +31,7 @@ fn read_method<'a>(name: &str, plan: Table<'a>, reader: &mut Reader<'a>) -> Resu
     let ends = [&inputs[..], &outputs];
     let aliases = aliases::resolve(&placements, &mut steps, ends, &mut builder, reader)?;
     let mut lowering = Lowering { builder, aliases, set_at: vec![0; count], block_start: 0 };
-    lowering.run(steps, &outputs)?;
+    lowering.run(steps, &outputs, reader)?;
     let Builder { slots, instructions, .. } = lowering.builder;
     Ok(Method { name: name.into(), slots, inputs, outputs, instructions })
 }
@@ -46,7 +46,12 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    fn run(&mut self, steps: Vec<Step>, outputs: &[SlotId]) -> Result<()> {
+    fn run(
+        &mut self,
+        steps: Vec<Step<'_>>,
+        outputs: &[SlotId],
+        reader: &mut Reader<'_>,
+    ) -> Result<()> {
         let mut is_destination = vec![false; steps.len() + 1];
         for step in &steps {
             if let Step::JumpIfFalse { destination, .. } = *step {
@@ -60,7 +65,7 @@ impl Lowering<'_> {
             if is_destination {
                 self.block_start = self.builder.instructions.len();
             }
-            self.lower(step)?;
+            self.lower(step, reader)?;
         }
         self.refresh_views(outputs)?;
         for instruction in &mut self.builder.instructions {
@@ -71,7 +76,7 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    fn lower(&mut self, step: Step) -> Result<()> {
+    fn lower(&mut self, step: Step<'_>, reader: &mut Reader<'_>) -> Result<()> {
         let (arguments, results) = step.operands();
         let results = results.to_vec();
         self.refresh_views(arguments)?;
@@ -79,6 +84,7 @@ impl Lowering<'_> {
             Step::Call(call) | Step::Update { call, .. } => {
                 self.builder.push(Instruction::Call(call))?;
             }
+            Step::Delegate(call) => call.inline(&mut self.builder, reader)?,
             Step::Move { from, to } => self.builder.push(Instruction::Move { from, to })?,
             Step::JumpIfFalse { condition, destination } => {
                 self.builder.push(Instruction::JumpIfFalse { condition, destination })?;
@@ -114,8 +120,8 @@ impl Lowering<'_> {
         if source.shape == target.shape || target.sizes != Sizes::Exact {
             self.builder.push(Instruction::Move { from, to })?;
         } else {
-            let shape = Vec::from_iter(target.shape.iter().map(|&size| size as i64));
-            let arguments = [Argument::Slot(from), Argument::Ints(&shape)];
+            let shape = target.signed_shape();
+            let arguments = [Argument::Value(from), Argument::Ints(&shape)];
             self.builder.call_into("aten::view_copy", &arguments, &[to])?;
         }
         self.set_at[to] = self.builder.instructions.len();

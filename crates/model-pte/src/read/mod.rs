@@ -2,18 +2,22 @@
 //!
 //! Each method goes through four stages: its values are read (`values`), then its instructions
 //! (`steps`); `aliases` finds what the file's memory plan implies; and `lower` writes the result.
+//! The graph of a `delegate` becomes ordinary calls in that last stage.
 
 mod aliases;
 mod budget;
 mod builder;
 mod delegate;
+mod expansions;
 mod flatbuffer;
 mod header;
 mod lower;
 mod steps;
 mod storage;
 mod values;
+mod vulkan;
 mod weights;
+mod xnnpack;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
@@ -67,6 +71,11 @@ impl Reader<'_> {
     /// Notes something that the file needs and the reader lacks. Reading goes on, to find the rest.
     fn lacks(&mut self, what: impl Into<String>) {
         self.contents.unsupported.insert(what.into());
+    }
+
+    /// Whether nothing is known to be lacking. Otherwise a value may seem to come from nowhere.
+    fn is_complete(&self) -> bool {
+        self.contents.unsupported.is_empty()
     }
 
     /// The bytes stored under a name, in either file. If there are none, the name is noted as absent.

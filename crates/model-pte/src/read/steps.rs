@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::builder::Builder;
+use super::delegate::DelegateCall;
 use super::flatbuffer::Table;
 use super::values::positions;
-use super::{Reader, Result, bail, delegate, ensure, pick, position};
+use super::{Reader, Result, bail, ensure, pick, position};
 use crate::method::{OperatorCall, Slot, SlotId};
 
 mod plan {
@@ -18,7 +19,7 @@ mod plan {
 const INSTRUCTIONS: usize = 2;
 
 /// One instruction of the file.
-pub(super) enum Step {
+pub(super) enum Step<'a> {
     Call(OperatorCall),
     /// A call of an in-place operator, whose result is its first argument.
     /// `returned` is another name for that argument from then on.
@@ -26,6 +27,7 @@ pub(super) enum Step {
         call: OperatorCall,
         returned: SlotId,
     },
+    Delegate(DelegateCall<'a>),
     Move {
         from: SlotId,
         to: SlotId,
@@ -39,12 +41,13 @@ pub(super) enum Step {
     Skip,
 }
 
-impl Step {
+impl Step<'_> {
     /// The slots that it reads, which may be lists, and those that it writes.
     pub(super) fn operands(&self) -> (&[SlotId], &[SlotId]) {
         use std::slice::from_ref;
         match self {
             Self::Call(call) | Self::Update { call, .. } => (&call.arguments, &call.results),
+            Self::Delegate(call) => (&call.arguments, &call.results),
             Self::Move { from, to } => (from_ref(from), from_ref(to)),
             Self::JumpIfFalse { condition, .. } => (from_ref(condition), &[]),
             Self::Skip => (&[], &[]),
@@ -53,12 +56,12 @@ impl Step {
 }
 
 /// The steps of all chains, which run one after the other. The method has `count` values.
-pub(super) fn read(
-    plan: Table<'_>,
+pub(super) fn read<'a>(
+    plan: Table<'a>,
     count: usize,
     builder: &Builder<'_>,
-    reader: &mut Reader<'_>,
-) -> Result<Vec<Step>> {
+    reader: &mut Reader<'a>,
+) -> Result<Vec<Step<'a>>> {
     let name = |table: &Table<'_>| Ok((table.string(0)?.into(), table.string(1)?.into()));
     let operators: Vec<(Arc<str>, Arc<str>)> =
         plan.tables(plan::OPERATORS)?.iter().map(name).collect::<Result<_>>()?;
@@ -66,7 +69,7 @@ pub(super) fn read(
     let mut steps = Vec::new();
     for chain in plan.tables(plan::CHAINS)? {
         let (first, instructions) = (steps.len(), chain.tables(INSTRUCTIONS)?);
-        let mut read_step = |instruction: &Table<'_>| {
+        let mut read_step = |instruction: &Table<'a>| {
             let (kind, table) = instruction.union(0)?;
             let value = |field| position(table.number::<i32>(field)?, count, "value");
             let operands = || positions(table.numbers::<i32>(1)?, count);
@@ -78,11 +81,9 @@ pub(super) fn read(
                     kernel_call(name, overload, operands()?, builder)?
                 }
                 2 => {
-                    delegate::open(
-                        *pick(&delegates, table.number::<i32>(0)?, "delegate")?,
-                        reader,
-                    )?;
-                    Step::Skip
+                    let delegate = pick(&delegates, table.number::<i32>(0)?, "delegate")?;
+                    DelegateCall::read(*delegate, operands()?, reader)?
+                        .map_or(Step::Skip, Step::Delegate)
                 }
                 3 => {
                     ensure!(!builder.is_list(value(0)?), "it moves a list");
@@ -104,7 +105,7 @@ pub(super) fn read(
             Ok(step)
         };
         for instruction in &instructions {
-            let step: Result<Step> = read_step(instruction);
+            let step: Result<Step<'a>> = read_step(instruction);
             let at = steps.len();
             steps.push(step.map_err(|damage| damage.within(format_args!("instruction {at}")))?);
         }
@@ -117,7 +118,7 @@ fn kernel_call(
     overload: &Arc<str>,
     mut operands: Vec<SlotId>,
     builder: &Builder<'_>,
-) -> Result<Step> {
+) -> Result<Step<'static>> {
     let call = |arguments, results| OperatorCall {
         operator: name.clone(),
         overload: overload.clone(),

@@ -55,14 +55,7 @@ pub(super) fn read<'a>(
         let slot = read_value(*value, values.len(), &mut placements[id], builder, reader);
         builder.slots[id] = slot.map_err(|damage| damage.within(format_args!("value {id}")))?;
     }
-    for (id, slot) in builder.slots.iter().enumerate() {
-        if let Slot::List(items) = slot {
-            ensure!(
-                !items.iter().any(|&item| builder.is_list(item)),
-                "value {id}: lists are nested"
-            );
-        }
-    }
+    builder.check_lists(0..values.len())?;
     Ok(placements)
 }
 
@@ -205,6 +198,11 @@ impl Declared {
 
     pub(super) fn byte_count(&self) -> usize {
         self.shape.iter().product::<usize>() * self.dtype.size()
+    }
+
+    /// The shape, as an operator's argument.
+    pub(super) fn signed_shape(&self) -> Vec<i64> {
+        self.shape.iter().map(|&size| size as i64).collect()
     }
 
     fn layout(&self) -> Layout {
