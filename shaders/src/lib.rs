@@ -54,8 +54,10 @@ pub const SORT: &str = tensor_kernel!("sort.c");
 /// One pass of a cumulative sum.
 pub const SCAN: &str = tensor_kernel!("lines.h", "scan.c");
 
-/// Softmax of rows that fit in a work group's registers.
-pub const SOFTMAX: &str = tensor_kernel!("maths.h", "softmax.c");
+pub const ROWS: &str = tensor_kernel!("maths.h", "rows.c");
+
+/// Attention that never stores the scores.
+pub const ATTENTION: &str = tensor_kernel!("maths.h", "attention.c");
 
 /// A matrix multiplication, or a convolution as an implicit GEMM.
 pub const MATMUL: &str = tensor_kernel!("matmul.h", "matmul.c");

@@ -21,6 +21,12 @@ impl<const OPERANDS: usize> Axis<OPERANDS> {
         array::from_fn(|operand| from[operand] + self.strides[operand] * steps as isize)
     }
 
+    /// A key that sorts axes by their stride in operand 0. Broadcast axes, and then those of size 1,
+    /// come last.
+    pub(crate) fn spacing(&self) -> (bool, bool, isize) {
+        (self.size == 1, self.strides[0] == 0, self.strides[0])
+    }
+
     /// The axis that steps over chunks of `length` along this one. The last chunk may be shorter.
     pub(crate) fn in_chunks(&self, length: usize) -> Self {
         let size = self.size.div_ceil(length);

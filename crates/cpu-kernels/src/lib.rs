@@ -6,10 +6,14 @@
 //! This crate is for framestride's own crates, and may change in any release.
 
 mod activation;
+mod attention;
 mod conv;
 mod exp;
 mod microkernel;
+mod rows;
 mod vector;
 
+pub use attention::{AttentionKernel, Head, Mask, StridedMatrix};
 pub use conv::{Epilogue, Filter, Images, Method, Sweep, convolve, pool};
+pub use rows::{RowNorm, softmax};
 pub use vector::Vectors;

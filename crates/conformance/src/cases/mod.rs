@@ -52,6 +52,8 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         tensors::indexing::CASES,
         tensors::sorting::CASES,
         tensors::scans::CASES,
+        tensors::norms::CASES,
+        tensors::attention::CASES,
         tensors::joins::CASES,
         tensors::matmul::CASES,
         tensors::conv::CASES,

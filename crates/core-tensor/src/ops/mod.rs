@@ -20,6 +20,7 @@ pub(crate) mod pad;
 pub(crate) mod pool;
 pub(crate) mod reduce;
 mod resample;
+mod rows;
 mod scan;
 mod scatter;
 pub(crate) mod sort;
@@ -82,11 +83,12 @@ pub fn standard_kernels() -> Vec<KernelSource> {
         map::gpu::standard(),
         copy::gpu::standard(),
         reduce::gpu::standard(),
-        reduce::gpu::softmax::standard(),
         gather::gpu::standard(),
         scatter::gpu::standard(),
         sort::gpu::standard(),
         scan::gpu::standard(),
+        rows::gpu::standard(),
+        attention::gpu::standard(),
         matmul::gpu::tiled::standard(),
         window::gpu::standard(),
         window::gpu::strips::standard(),

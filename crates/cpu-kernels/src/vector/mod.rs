@@ -100,6 +100,15 @@ pub(crate) trait Vector:
     /// Shifts the low nine bits of each lane into its sign and exponent, and clears its mantissa.
     fn shift_into_exponent(self) -> Self;
 
+    /// The lanes of the two in turn: those of their first halves, and those of their second.
+    fn interleave(self, other: Self) -> [Self; 2];
+
+    /// The number of each lane.
+    #[inline(always)]
+    fn indices() -> Self {
+        Self::read(&std::array::from_fn::<_, MAX_LANES, _>(|lane| lane as f32))
+    }
+
     /// Combines the lanes in pairs, as a tree.
     #[inline(always)]
     fn reduce(self, combine: impl Fn(f32, f32) -> f32) -> f32 {

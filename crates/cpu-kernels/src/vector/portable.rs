@@ -98,6 +98,12 @@ impl Vector for Portable {
     }
 
     #[inline(always)]
+    fn interleave(self, other: Self) -> [Self; 2] {
+        let (Self([a, b, c, d]), Self([e, f, g, h])) = (self, other);
+        [Self([a, e, b, f]), Self([c, g, d, h])]
+    }
+
+    #[inline(always)]
     fn shift_into_exponent(self) -> Self {
         Self::from_fn(|lane| f32::from_bits(self.0[lane].to_bits() << 23))
     }

@@ -122,6 +122,19 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
+    fn interleave(self, other: Self) -> [Self; 2] {
+        // SAFETY: the processor has the instructions.
+        unsafe {
+            let first = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+            let second = _mm512_add_epi32(first, _mm512_set1_epi32(8));
+            [
+                Self(_mm512_permutex2var_ps(self.0, first, other.0)),
+                Self(_mm512_permutex2var_ps(self.0, second, other.0)),
+            ]
+        }
+    }
+
+    #[inline(always)]
     fn shift_into_exponent(self) -> Self {
         // SAFETY: the processor has the instructions.
         unsafe { Self(_mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(self.0)))) }
@@ -197,6 +210,19 @@ impl Vector for Avx2 {
         unsafe {
             let is_less = _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, bound.0);
             Self(_mm256_blendv_ps(otherwise.0, then.0, is_less))
+        }
+    }
+
+    #[inline(always)]
+    fn interleave(self, other: Self) -> [Self; 2] {
+        // SAFETY: the processor has the instructions.
+        unsafe {
+            let (low, high) =
+                (_mm256_unpacklo_ps(self.0, other.0), _mm256_unpackhi_ps(self.0, other.0));
+            [
+                Self(_mm256_permute2f128_ps::<0x20>(low, high)),
+                Self(_mm256_permute2f128_ps::<0x31>(low, high)),
+            ]
         }
     }
 

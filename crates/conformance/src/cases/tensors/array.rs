@@ -7,6 +7,8 @@ use fastrand::Rng;
 
 use super::value::Value;
 
+pub(super) const FLOATS: [DType; 4] = [DType::F16, DType::BF16, DType::F32, DType::F64];
+
 /// Values in row-major order.
 #[derive(Clone, Debug)]
 pub(super) struct Array {
@@ -58,6 +60,11 @@ impl Array {
 
     pub(super) fn small(random: &mut Rng, shape: &[usize], dtype: DType) -> Self {
         Self::from_fn(shape, dtype, |_| Value::small(random, dtype))
+    }
+
+    /// Floats from -2 to 2 that use all their bits, so that sums of them are not exact.
+    pub(super) fn noise(random: &mut Rng, shape: &[usize], dtype: DType) -> Self {
+        Self::from_fn(shape, dtype, |_| Value::Float(4.0 * random.f64() - 2.0))
     }
 
     pub(super) fn any(random: &mut Rng, shape: &[usize], dtype: DType) -> Self {

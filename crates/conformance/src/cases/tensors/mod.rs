@@ -1,6 +1,7 @@
 //! The cases of `core-tensor`, and the naive arrays that they compare with.
 
 mod array;
+pub(super) mod attention;
 pub(super) mod casts;
 pub(super) mod conv;
 pub(super) mod elementwise;
@@ -13,6 +14,7 @@ pub(super) mod layouts;
 pub(super) mod matmul;
 pub(super) mod model_passes;
 mod naive;
+pub(super) mod norms;
 pub(super) mod reductions;
 pub(super) mod scans;
 pub(super) mod sorting;

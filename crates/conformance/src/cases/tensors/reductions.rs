@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use core_tensor::{Axes, Complex, DType, Queue, Tensor};
 use fastrand::Rng;
 
-use super::array::{Array, Tolerance, computable, random_shape};
+use super::array::{Array, FLOATS, Tolerance, computable, random_shape};
 use super::naive;
 use super::value::Value;
 use crate::cases::{expect_equal, expect_error};
@@ -170,8 +170,7 @@ fn extremes_of_random_views(fixture: &Fixture) -> Result<()> {
 
 fn softmax_of_random_views(fixture: &Fixture) -> Result<()> {
     let random = &mut Rng::with_seed(3);
-    let floats = [DType::F16, DType::BF16, DType::F32, DType::F64];
-    for dtype in computable(fixture.device(), &floats).repeat(4) {
+    for dtype in computable(fixture.device(), &FLOATS).repeat(4) {
         let shape = random_shape(random);
         let array = Array::small(random, &shape, dtype);
         let trial = Trial::new(random, array, &fixture.queue)?;

@@ -1,13 +1,17 @@
 //! Scaled dot-product attention.
 
 mod composed;
+mod cpu;
+pub(super) mod gpu;
 mod options;
+mod plan;
 
 use core_graph::Op;
 use core_types::{DType, Result};
 use smallvec::SmallVec;
 
 pub use self::options::Attention;
+use self::plan::Plan;
 use crate::{Tensor, ops};
 
 impl Tensor {
@@ -76,6 +80,15 @@ pub(super) fn run(
     let (operands, mask) = ([inputs[0], inputs[1], inputs[2]], inputs.get(3).copied());
     if inputs[2].layout().is_empty() {
         return result.fill(0);
+    }
+    if result.dtype() != DType::F64 && !inputs[0].layout().is_empty() {
+        if result.device().is_cpu() {
+            return cpu::run(attention, operands, mask, result);
+        }
+        let (plan, tensors) = Plan::new(attention, operands, mask, result)?;
+        if gpu::run_if_suited(&plan, &tensors)? {
+            return Ok(());
+        }
     }
     composed::run(attention, operands, mask, result)
 }

@@ -4,7 +4,7 @@ use core_graph::{Expr, Function, Map, Norm, NormKind, Op, compute_dtype};
 use core_types::{DType, Result};
 use smallvec::SmallVec;
 
-use super::Affine;
+use crate::ops::rows::Affine;
 use crate::{Axes, Tensor, ops};
 
 pub(super) fn run(norm: Norm, source: &Tensor, affine: Affine<'_>, result: &Tensor) -> Result<()> {

@@ -7,10 +7,8 @@ use core_types::{Error, Result};
 use smallvec::SmallVec;
 
 use crate::destination::resolve;
+use crate::ops::rows::{self, Affine, RowFunction};
 use crate::{Tensor, ops};
-
-/// A norm's weight and bias.
-type Affine<'a> = [Option<&'a Tensor>; 2];
 
 /// Norms of floats, as in PyTorch. `f16` and `bf16` are computed in `f32`. The variance is the mean
 /// of the squared distances from the mean, so it stays accurate when the mean is large.
@@ -175,5 +173,13 @@ fn check_shapes(kind: NormKind, affine: Affine<'_>, expected: &[usize]) -> Resul
 pub(super) fn run(norm: Norm, inputs: &[&Tensor], result: &Tensor) -> Result<()> {
     let affine =
         [norm.has_weight.then(|| inputs[1]), norm.has_bias.then(|| inputs[inputs.len() - 1])];
+    let function = match norm.kind {
+        NormKind::Layer | NormKind::Group => RowFunction::LayerNorm,
+        NormKind::Rms => RowFunction::RmsNorm,
+    };
+    let axes = norm.axes(result.shape().len());
+    if rows::run_if_suited((function, norm.epsilon), axes, inputs[0], affine, result)? {
+        return Ok(());
+    }
     composed::run(norm, inputs[0], affine, result)
 }

@@ -61,18 +61,12 @@ pub(super) struct Plan {
 impl Plan {
     /// Whether the reduced axes have a smaller stride in the source than the outputs do.
     pub(super) fn elements_are_denser(&self) -> bool {
-        spacing(&self.elements.axes[0]) <= spacing(&self.outputs.axes[0])
+        self.elements.axes[0].spacing() <= self.outputs.axes[0].spacing()
     }
 
     pub(super) fn divisor(&self) -> usize {
         if self.kind == Kind::Mean { self.elements.count() } else { 1 }
     }
-}
-
-/// A key that sorts axes by their stride in the source. Broadcast axes, and then those of size 1,
-/// come last.
-pub(super) fn spacing<const OPERANDS: usize>(axis: &Axis<OPERANDS>) -> (bool, bool, isize) {
-    (axis.size == 1, axis.strides[0] == 0, axis.strides[0])
 }
 
 /// The result and the shifts have the source's rank, and size 1 along the reduced axes.

@@ -3,9 +3,10 @@
 use core_graph::{AxisSet, Expr, Function, Map, Op, compute_dtype};
 use core_types::{DType, Result};
 
+use super::Axes;
 use super::plan::{self, Kind};
-use super::{Axes, gpu};
 use crate::destination::layout_like;
+use crate::ops::rows::{self, RowFunction};
 use crate::{Tensor, ops};
 
 impl Tensor {
@@ -57,8 +58,8 @@ pub(in crate::ops) fn run(
     source: &Tensor,
     result: &Tensor,
 ) -> Result<()> {
-    if !is_log && !result.device().is_cpu() && gpu::softmax::run_if_rows_fit(axes, source, result)?
-    {
+    let function = if is_log { RowFunction::LogSoftmax } else { RowFunction::Softmax };
+    if rows::run_if_suited((function, 0.0), axes, source, [None; 2], result)? {
         return Ok(());
     }
     let layout = layout_like(&axes.reduce(source.shape(), true), source.layout())?;

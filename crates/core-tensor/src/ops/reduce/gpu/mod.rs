@@ -1,7 +1,5 @@
 //! Reductions on a GPU, in passes that each leave one partial result for thousands of elements.
 
-pub(crate) mod softmax;
-
 use core_graph::compute_dtype;
 use core_types::internal::{Input, KernelParameter, KernelSpec, Output};
 use core_types::{DType, KernelSource, Launch, Result, kernel_arguments, kernel_flags};
@@ -13,7 +11,7 @@ use crate::walk::{Axis, Walk};
 
 const PER_THREAD: usize = 32;
 /// This many threads read adjacent elements together, so that their loads coalesce.
-const COALESCED: usize = 32;
+pub(in crate::ops) const COALESCED: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Family {
