@@ -54,6 +54,7 @@ pub const SORT: &str = tensor_kernel!("sort.c");
 /// One pass of a cumulative sum.
 pub const SCAN: &str = tensor_kernel!("lines.h", "scan.c");
 
+/// Softmax or a norm, of rows that fit in a work group's registers.
 pub const ROWS: &str = tensor_kernel!("maths.h", "rows.c");
 
 /// Attention that never stores the scores.

@@ -5,6 +5,7 @@
 mod activations;
 mod advanced_indexing;
 mod arithmetic;
+mod attention;
 mod convolution;
 mod creation;
 mod delegated;
@@ -12,6 +13,7 @@ mod elementwise;
 mod indexing;
 mod joining;
 mod masks;
+mod norms;
 mod padding;
 mod pooling;
 mod primitives;
@@ -39,6 +41,7 @@ const TABLE: &[&[Row]] = &[
     activations::ROWS,
     advanced_indexing::ROWS,
     arithmetic::ROWS,
+    attention::ROWS,
     convolution::ROWS,
     creation::ROWS,
     delegated::ROWS,
@@ -46,6 +49,7 @@ const TABLE: &[&[Row]] = &[
     indexing::ROWS,
     joining::ROWS,
     masks::ROWS,
+    norms::ROWS,
     padding::ROWS,
     pooling::ROWS,
     primitives::ROWS,

@@ -19,6 +19,7 @@ cases!("reductions":
     softmax_of_random_views,
     softmax_of_large_values,
     aligned_rows_of_every_length,
+    interleaved_channels,
     long_inputs_stay_accurate,
     the_first_of_equal_extremes_in_a_long_input,
     rank_16,
@@ -200,6 +201,19 @@ fn aligned_rows_of_every_length(fixture: &Fixture) -> Result<()> {
         indices.expect(&trial.tensor.argmax(Axes::from(1).keep_dims())?, Tolerance::EXACT)?;
         let expected = naive::softmax(&trial.array, &[1]);
         expected.expect(&trial.tensor.softmax(1)?, Tolerance::relative(16.0))?;
+    }
+    Ok(())
+}
+
+/// The CPU reads several pixels of such images at a time.
+fn interleaved_channels(fixture: &Fixture) -> Result<()> {
+    let random = &mut Rng::with_seed(7);
+    for channels in [3, 24, 256] {
+        let array = Array::small(random, &[2, 13, 15, channels], DType::F32);
+        let trial = Trial { tensor: array.upload(&fixture.queue)?, array, axes: vec![1, 2] };
+        trial.check_sum(random)?;
+        let expected = naive::softmax(&trial.array, &trial.axes);
+        expected.expect(&trial.tensor.softmax([1, 2])?, Tolerance::relative(16.0))?;
     }
     Ok(())
 }

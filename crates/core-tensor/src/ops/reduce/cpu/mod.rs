@@ -71,6 +71,9 @@ struct Groups {
     plan: Plan,
     vectorises_outputs: bool,
     width: usize,
+    /// How many of the reduced elements of each output are read together. It is above 1 if a few
+    /// outputs are interleaved with no gaps, as the channels of a channels-last image are.
+    stacked: usize,
     corners: Walk<3>,
     /// Into how many tasks the reduced elements of each group are split.
     splits: usize,
@@ -79,7 +82,13 @@ struct Groups {
 impl Groups {
     fn new(plan: Plan) -> Self {
         let (outputs, elements) = (plan.outputs.axes[0].size, plan.elements.axes[0].size);
-        let vectorises_outputs = if outputs.min(elements) < LANES {
+        let is_interleaved = plan.outputs.axes[0].strides[0] == 1
+            && matches!(plan.elements.axes[..], [axis] if axis.strides[0] == outputs as isize)
+            && !plan.kind.gives_index();
+        let stacked = if is_interleaved { (LINE_ELEMENTS / outputs).clamp(1, elements) } else { 1 };
+        let vectorises_outputs = if stacked > 1 {
+            true
+        } else if outputs.min(elements) < LANES {
             outputs > elements
         } else {
             !plan.elements_are_denser()
@@ -93,7 +102,7 @@ impl Groups {
         let corners = plan.outputs.in_tiles(&[width]);
         let splits =
             (MIN_TASKS / corners.count()).min(plan.elements.count() * width / TASK_ELEMENTS).max(1);
-        Self { plan, vectorises_outputs, width, corners, splits }
+        Self { plan, vectorises_outputs, width, stacked, corners, splits }
     }
 
     /// Where the group's outputs are in the source, the result and the shifts.
@@ -187,26 +196,34 @@ impl Reader<'_> {
             shifts[..line.len()]
                 .copy_from_slice(cast_slice(unsafe { given.read(shift_line, scratch, spare) }));
         }
-        let row = elements.axes[0];
+        let (row, stacked) = (elements.axes[0], self.groups.stacked);
+        if self.shifts.is_some() {
+            (1..stacked).for_each(|copy| shifts.copy_within(..line.len(), copy * line.len()));
+        }
         with_vectors(
             #[inline(always)]
             move || {
                 if self.groups.vectorises_outputs {
-                    totals.fill(F::EMPTY);
-                    for number in numbers {
+                    let mut lanes = [F::EMPTY; LINE_ELEMENTS];
+                    for number in numbers.clone().step_by(stacked) {
                         let [offset, index] = elements.position(number);
-                        // SAFETY: the caller's promise.
-                        let values = unsafe {
-                            self.source.read(
-                                Block { start: line.start + offset, ..line },
-                                scratch,
-                                spare,
-                            )
+                        let block = Block {
+                            start: line.start + offset,
+                            strides: [line.strides[0], row.strides[0]],
+                            size: [line.len(), stacked.min(numbers.end - number)],
                         };
+                        // SAFETY: the caller's promise.
+                        let values = unsafe { self.source.read(block, scratch, spare) };
                         for ((total, &value), &shift) in
-                            totals.iter_mut().zip(cast_slice(values)).zip(&shifts)
+                            lanes.iter_mut().zip(cast_slice(values)).zip(&shifts)
                         {
                             *total = F::join(*total, F::of(value, shift, index as i64));
+                        }
+                    }
+                    totals.copy_from_slice(&lanes[..line.len()]);
+                    for others in lanes.chunks_exact(line.len()).take(stacked).skip(1) {
+                        for (total, &other) in totals.iter_mut().zip(others) {
+                            *total = F::join(*total, other);
                         }
                     }
                     return;
