@@ -33,6 +33,7 @@ from numpy.typing import NDArray
 from ._frames import Parts
 from ._options import Crop, PixelBudget, RandomFlip, RandomResizedCrop
 from ._plans import Callback
+from ._sorting import Sorted
 from ._sources import Resolved
 from ._typing import Index, Integers, Number, Operand, TensorLike
 """
@@ -54,7 +55,7 @@ def __rpow__(self, other: Operand, modulus: None = None, /) -> Tensor: ...
     [f"def __{name}__(self, /) -> Tensor: ...\n" for name in ["neg", "abs", "invert"]]
     + [
         f"def __{form}{name}__(self, other: Operand, /) -> Tensor: ...\n"
-        for name in ["add", "sub", "mul", "truediv", "and", "or", "xor"]
+        for name in ["add", "sub", "mul", "truediv", "and", "or", "xor", "lshift", "rshift"]
         for form in ["", "r", "i"]
     ]
     + [

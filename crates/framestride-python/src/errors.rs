@@ -77,7 +77,7 @@ fn os_error(name: String, cause: io::Error) -> PyErr {
 }
 
 /// The operations whose names differ between the crates and the package.
-const OPERATIONS: [(&str, &str); 9] = [
+const OPERATIONS: [(&str, &str); 12] = [
     ("and", "bitwise_and"),
     ("is_nan", "isnan"),
     ("not", "bitwise_not"),
@@ -85,6 +85,9 @@ const OPERATIONS: [(&str, &str); 9] = [
     ("record", "Graph"),
     ("rem", "fmod"),
     ("replay", "Graph"),
+    ("shift_left", "bitwise_left_shift"),
+    ("shift_right", "bitwise_right_shift"),
+    ("top_k", "topk"),
     ("where_cond", "where"),
     ("xor", "bitwise_xor"),
 ];

@@ -5,14 +5,10 @@ use pyo3::prelude::*;
 use crate::arguments::GivenTensor;
 use crate::calls::without_gil;
 use crate::shutdown::{self, Owned};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, wrapped};
 
 #[pyclass(module = "framestride._native")]
 pub(crate) struct Recording(core_tensor::Graph);
-
-fn wrapped(tensors: &[core_tensor::Tensor]) -> Vec<Tensor> {
-    tensors.iter().cloned().map(Tensor).collect()
-}
 
 #[pymethods]
 impl Recording {

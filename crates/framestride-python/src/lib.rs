@@ -3,6 +3,7 @@
 //! `cargo xtask interface` generates `_native.pyi` from the signatures and doc comments here. A
 //! type in quotes, as in `signature = (x) -> "Tensor"`, is a Python annotation for that stub.
 
+mod along_axis;
 mod arguments;
 mod calls;
 mod device;
@@ -12,12 +13,15 @@ mod errors;
 mod fft;
 mod graph;
 mod indexing;
+mod layers;
+mod model;
 mod operations;
 mod program;
 mod promotion;
 mod settings;
 mod shutdown;
 mod signal;
+mod spatial;
 mod tensor;
 mod video;
 
@@ -34,17 +38,29 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
+        along_axis::{argsort, cumsum, gather, index_select, scatter, scatter_add, sort},
         device::{list_devices, memory_stats, release_memory, synchronize},
         fft::{Plan, frequencies, next_fast_len, shift, transform},
         graph::Recording,
         indexing::{put, take},
+        layers::{group_norm, layer_norm, rms_norm, scaled_dot_product_attention},
+        model::LoadedModel,
         operations::{
-            argmax, argmin, avg_pool2d, concat, conv2d, matmul, max, max_pool2d, mean, min, pad,
-            softmax, stack, sum,
+            argmax, argmin, concat, log_softmax, matmul, max, mean, min, pad, prod, softmax, stack,
+            sum,
         },
         program::run_program,
         settings::{get_limit, get_num_threads, set_limit, set_num_threads},
         signal::{Framing, Mel, convolve, hann_window, trigonometric, whisper_features},
+        spatial::convolution::{
+            conv_transpose1d, conv_transpose2d, conv_transpose3d, conv1d, conv2d, conv3d,
+        },
+        spatial::pooling::{
+            adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d, adaptive_max_pool1d,
+            adaptive_max_pool2d, adaptive_max_pool3d, avg_pool1d, avg_pool2d, avg_pool3d,
+            max_pool1d, max_pool2d, max_pool3d,
+        },
+        spatial::resampling::{grid_sample, interpolate},
         tensor::{
             Tensor, empty, from_dlpack, full, load_safetensors, save_safetensors, unpickle_tensor,
             zeros,

@@ -1,16 +1,16 @@
-//! Reductions, joins, padding, matmul, convolution and pooling.
+//! Reductions, joins, padding and matmul.
 
 use core_tensor::internal::check_destination;
-use core_tensor::{Axes, Conv2d, DType, Padding, Pool2d, Result};
+use core_tensor::{Axes, DType, Padding, Result};
 use pyo3::prelude::*;
 
-use crate::arguments::{Count, GivenNumber, GivenTensor, Integers, Pair, at_most, choose};
+use crate::arguments::{GivenNumber, GivenTensor, Integers, Pair, at_most, choose};
 use crate::calls::without_gil;
 use crate::promotion::{Kind, in_dtype, promote};
 use crate::tensor::Tensor;
 
 pub(crate) type Object<'py> = Bound<'py, PyAny>;
-type Out<'py> = Option<GivenTensor<'py>>;
+pub(crate) type Out<'py> = Option<GivenTensor<'py>>;
 
 /// Runs `work` without the GIL. With no `out`, it returns a new tensor. Otherwise it writes to
 /// `out`, and the result is the same Python object that the caller passed, as in NumPy.
@@ -66,6 +66,8 @@ reductions! {
     sum Core::sum, Core::sum_into;
     "The mean over some axes, or all. The mean of integers or bools is float32."
     mean mean_of_any, mean_of_any_into;
+    "The product over some axes, or all. The product of integers or bools is int64."
+    prod Core::prod, Core::prod_into;
     "The minimum over some axes, or all. It is NaN if any element is."
     min Core::min, Core::min_into;
     "The maximum over some axes, or all. It is NaN if any element is."
@@ -102,16 +104,26 @@ fn mean_of_any_into(x: &Core, axes: Axes, out: &Core) -> Result<()> {
     totals.div_into(count, out)
 }
 
-/// `e ** x`, scaled so that it sums to 1 over the axes.
-#[pyfunction]
-#[pyo3(signature = (x, axis, *, out = None) -> "Tensor")]
-pub(crate) fn softmax<'py>(
-    x: GivenTensor<'py>,
-    axis: Integers<isize>,
-    out: Out<'py>,
-) -> PyResult<Object<'py>> {
-    let (py, x, axes) = (x.object.py(), &*x, axes(Some(axis), false));
-    either_form!(py, out, Core::softmax, Core::softmax_into, x, axes)
+macro_rules! softmaxes {
+    ($($doc:literal $name:ident $into:ident;)*) => {$(
+        #[doc = $doc]
+        #[pyfunction]
+        #[pyo3(signature = (x, axis, *, out = None) -> "Tensor")]
+        pub(crate) fn $name<'py>(
+            x: GivenTensor<'py>,
+            axis: Integers<isize>,
+            out: Out<'py>,
+        ) -> PyResult<Object<'py>> {
+            let (py, x, axes) = (x.object.py(), &*x, axes(Some(axis), false));
+            either_form!(py, out, Core::$name, Core::$into, x, axes)
+        }
+    )*};
+}
+
+softmaxes! {
+    "`e ** x`, scaled so that it sums to 1 over the axes." softmax softmax_into;
+    "The logarithm of `softmax`, which stays accurate where that would underflow."
+    log_softmax log_softmax_into;
 }
 
 const MAX_PARTS: usize = 1 << 22;
@@ -183,55 +195,4 @@ pub(crate) fn matmul<'py>(
 ) -> PyResult<Object<'py>> {
     let (py, a, b) = (a.object.py(), &*a, &*b);
     either_form!(py, out, Core::matmul, Core::matmul_into, a, b)
-}
-
-/// The 2-D convolution of `[batch, channels, height, width]`, as in PyTorch.
-#[pyfunction]
-#[pyo3(signature = (
-    x, weight, bias = None, stride = Pair([1; 2]), padding = Pair([0; 2]),
-    dilation = Pair([1; 2]), groups = Count(1), *, out = None,
-) -> "Tensor")]
-#[pyo3(
-    text_signature = "(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1, *, out=None)"
-)]
-#[expect(clippy::too_many_arguments, reason = "they are PyTorch's")]
-pub(crate) fn conv2d<'py>(
-    x: GivenTensor<'py>,
-    weight: GivenTensor<'py>,
-    bias: Option<GivenTensor<'py>>,
-    stride: Pair,
-    padding: Pair,
-    dilation: Pair,
-    groups: Count,
-    out: Out<'py>,
-) -> PyResult<Object<'py>> {
-    let options = Conv2d::new().stride(stride.0).padding(padding.0).dilation(dilation.0);
-    let (py, x, weight, bias) = (x.object.py(), &*x, &*weight, bias.as_deref());
-    let options = options.groups(groups.0);
-    either_form!(py, out, Core::conv2d, Core::conv2d_into, x, weight, bias, options)
-}
-
-macro_rules! pools {
-    ($($doc:literal $name:ident $into:ident;)*) => {$(
-        #[doc = $doc]
-        #[pyfunction]
-        #[pyo3(signature = (x, kernel_size, stride = None, padding = Pair([0; 2]), *, out = None) -> "Tensor")]
-        #[pyo3(text_signature = "(x, kernel_size, stride=None, padding=0, *, out=None)")]
-        pub(crate) fn $name<'py>(
-            x: GivenTensor<'py>,
-            kernel_size: Pair,
-            stride: Option<Pair>,
-            padding: Pair,
-            out: Out<'py>,
-        ) -> PyResult<Object<'py>> {
-            let options = Pool2d::new(kernel_size.0).stride(stride.unwrap_or(kernel_size).0);
-            let (py, x, options) = (x.object.py(), &*x, options.padding(padding.0));
-            either_form!(py, out, Core::$name, Core::$into, x, options)
-        }
-    )*};
-}
-
-pools! {
-    "The maximum of each window, as in PyTorch." max_pool2d max_pool2d_into;
-    "The mean of each window, as in PyTorch. Padding counts as zeros." avg_pool2d avg_pool2d_into;
 }

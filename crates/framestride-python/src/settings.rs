@@ -25,7 +25,8 @@ fn limit(name: &str) -> PyResult<Limit> {
     )
 }
 
-/// Raises or lowers "picture_pixels", "frames", "tensor_bytes" or "fft_length", for this process.
+/// Raises or lowers "picture_pixels", "frames", "tensor_bytes", "fft_length" or "model_steps", for
+/// this process.
 /// A file or an argument that asks for more raises `ValueError`.
 #[pyfunction]
 pub(crate) fn set_limit(name: &str, most: Count) -> PyResult<()> {

@@ -1,4 +1,5 @@
 import inspect
+import sys
 import traceback
 
 import framestride as fs
@@ -103,3 +104,12 @@ def test_the_defaults_in_a_signature_are_the_real_ones(clip):
     assert_array_equal(frame.data, video[7], strict=True)
     options = defaults(video.save, fs.EncodingOptions)
     assert video.save(None, TWO, format="mp4", **options) == video.save(None, TWO, format="mp4")
+
+
+def test_a_module_whose_package_is_absent_is_no_attribute(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    assert not hasattr(fs, "ray")
+    with pytest.raises(AttributeError, match="needs the package ray"):
+        _ = fs.ray
+    with pytest.raises(ImportError):
+        from framestride import ray  # noqa: F401

@@ -144,6 +144,13 @@ def test_operators_work_in_place():
     assert values.tolist() == [5, 5]
 
 
+@pytest.mark.parametrize("update", [operator.imod, operator.ifloordiv, operator.ipow])
+def test_an_operator_in_place_checks_the_shape_before_it_computes(update):
+    # The broadcast result would be beyond the limit on a tensor's size.
+    with pytest.raises(ValueError, match="does not broadcast to"):
+        update(fs.zeros(1024), fs.zeros(1).expand((2**30, 1)))
+
+
 def test_dtypes_are_promoted_on_every_device(device):
     pixels, halves = on(device, [0, 51, 255], "uint8"), on(device, [60000], "float16")
     for result, dtype, values in [

@@ -25,28 +25,58 @@ from ._metadata import (
     VideoMetadata,
     probe,
 )
+from ._model import MethodInfo, Model, Timing, ValueInfo
 from ._native import (
     Tensor,
     __version__,
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
     argmax,
     argmin,
+    argsort,
+    avg_pool1d,
     avg_pool2d,
+    avg_pool3d,
     concat,
+    conv1d,
     conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+    cumsum,
     empty,
     from_dlpack,
     full,
+    gather,
     get_limit,
     get_num_threads,
+    grid_sample,
+    group_norm,
+    index_select,
+    interpolate,
+    layer_norm,
     load_safetensors,
+    log_softmax,
     matmul,
     max,
+    max_pool1d,
     max_pool2d,
+    max_pool3d,
     mean,
     min,
     pad,
+    prod,
     release_memory,
+    rms_norm,
     save_safetensors,
+    scaled_dot_product_attention,
+    scatter,
+    scatter_add,
     set_limit,
     set_num_threads,
     softmax,
@@ -58,6 +88,7 @@ from ._native import (
 from ._options import Crop, FrameOptions, PixelBudget, RandomFlip, RandomResizedCrop
 from ._repack import RepackOptions, RepackReport, repack
 from ._selection import Selection
+from ._sorting import Sorted, sort, topk
 from ._video import VideoDecoder
 from ._writing import AudioWriter, EncodingOptions, VideoWriter, save_audio, save_image
 
@@ -65,15 +96,20 @@ from ._writing import AudioWriter, EncodingOptions, VideoWriter, save_audio, sav
 __all__ += [
     "AudioDecoder", "AudioMetadata", "AudioSamples", "AudioWriter", "Batch", "BatchList",
     "ContainerMetadata", "Crop", "DeviceInfo", "EncodingOptions", "Frame", "FrameBatch",
-    "FrameOptions", "Graph", "MemoryStats", "PictureMetadata", "PixelBudget", "Planes",
-    "RandomFlip", "RandomResizedCrop", "RepackOptions", "RepackReport", "Selection",
-    "StreamMetadata", "Tensor", "VideoDecoder", "VideoMetadata", "VideoWriter", "__version__",
-    "argmax", "argmin", "avg_pool2d", "concat", "conv2d", "devices", "empty", "fft", "from_dlpack",
-    "full", "get_limit", "get_num_threads", "load_batch", "load_batch_list", "load_image_list",
-    "load_images", "load_safetensors", "matmul", "max", "max_pool2d", "mean", "memory_stats", "min",
-    "pad", "probe", "release_memory", "repack", "samplers", "save_audio", "save_image",
-    "save_safetensors", "set_limit", "set_num_threads", "signal", "softmax", "stack", "sum",
-    "synchronize", "zeros",
+    "FrameOptions", "Graph", "MemoryStats", "MethodInfo", "Model", "PictureMetadata", "PixelBudget",
+    "Planes", "RandomFlip", "RandomResizedCrop", "RepackOptions", "RepackReport", "Selection",
+    "Sorted", "StreamMetadata", "Tensor", "Timing", "ValueInfo", "VideoDecoder", "VideoMetadata",
+    "VideoWriter", "__version__", "adaptive_avg_pool1d", "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d", "adaptive_max_pool1d", "adaptive_max_pool2d", "adaptive_max_pool3d",
+    "argmax", "argmin", "argsort", "avg_pool1d", "avg_pool2d", "avg_pool3d", "concat", "conv1d",
+    "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "cumsum",
+    "devices", "empty", "fft", "from_dlpack", "full", "gather", "get_limit", "get_num_threads",
+    "grid_sample", "group_norm", "index_select", "interpolate", "layer_norm", "load_batch",
+    "load_batch_list", "load_image_list", "load_images", "load_safetensors", "log_softmax",
+    "matmul", "max", "max_pool1d", "max_pool2d", "max_pool3d", "mean", "memory_stats", "min", "pad",
+    "probe", "prod", "release_memory", "repack", "rms_norm", "samplers", "save_audio", "save_image",
+    "save_safetensors", "scaled_dot_product_attention", "scatter", "scatter_add", "set_limit",
+    "set_num_threads", "signal", "softmax", "sort", "stack", "sum", "synchronize", "topk", "zeros",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -84,6 +120,11 @@ else:
 
     def __getattr__(name: str) -> object:
         """Imports the modules that concern other packages at their first use."""
-        if name in ("decord", "ray", "torchcodec"):
+        absent = f"module {__name__!r} has no attribute {name!r}"
+        if name not in ("decord", "ray", "torchcodec"):
+            raise AttributeError(absent)
+        try:
             return _import_module(f".{name}", __name__)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        except ModuleNotFoundError as error:
+            # `hasattr` catches only an AttributeError.
+            raise AttributeError(f"{absent}, since it needs the package {error.name}") from error

@@ -9,7 +9,9 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from . import _indexing, _native, _numpy, _printing
+import numpy as np
+
+from . import _indexing, _native, _numpy, _printing, _sorting
 from ._native import Tensor
 from ._typing import Integers, Operand
 
@@ -52,6 +54,10 @@ def _add_cast(name: str, dtype: str) -> None:
 def _add_in_place(name: str, compute: Callable[[Tensor, Any], Tensor]) -> None:
     @_method(name)
     def assign(self: Tensor, other: Operand, /) -> Tensor:
+        # The check comes first, since the broadcast result could be far larger than either operand.
+        shape = tuple(getattr(other, "shape", ()))
+        if np.broadcast_shapes(self.shape, shape) != self.shape:
+            raise ValueError(f"an operand of shape {shape} does not broadcast to {self.shape}")
         self[...] = compute(self, other)
         return self
 
@@ -64,6 +70,8 @@ _add_cast("double", "float64")
 _add_in_place("__ifloordiv__", operator.floordiv)
 _add_in_place("__imod__", operator.mod)
 _add_in_place("__ipow__", operator.pow)
+_method("sort")(_sorting.sort)
+_method("topk")(_sorting.topk)
 _method("__repr__")(_printing.represent)
 _method("__format__")(_printing.format_as_number)
 _method("__array_function__")(_numpy.call_on_arrays)
@@ -279,7 +287,10 @@ def _rounded(self: Tensor, ndigits: int | None = None, /) -> Any:
 
 # Each of these functions becomes a method, unless a method of its name is defined above. One that
 # starts with a condition does not, because PyTorch's method puts the tensor in another position.
-for _name in [*_native.ELEMENTWISE, "matmul", "softmax"]:
+for _name in [
+    *_native.ELEMENTWISE, "argsort", "cumsum", "gather", "index_select", "log_softmax", "matmul",
+    "scatter", "scatter_add", "softmax",
+]:  # fmt: skip
     _function = getattr(_native, _name)
     if not hasattr(Tensor, _name) and not _function.__text_signature__.startswith("(condition,"):
         _add_function(_function)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ._frames import Parts
 from ._options import Crop, PixelBudget, RandomFlip, RandomResizedCrop
 from ._plans import Callback
+from ._sorting import Sorted
 from ._sources import Resolved
 from ._typing import Index, Integers, Number, Operand, TensorLike
 
@@ -103,6 +104,46 @@ class Framing:
     ) -> Framing: ...
     def forward(self, /, x: TensorLike, store: Sequence[Callback]) -> Tensor: ...
     def inverse(self, /, x: TensorLike, samples: int | None) -> Tensor: ...
+
+@final
+class LoadedModel:
+    def default_method(self, /) -> str:
+        """
+        The name of the method that a call runs if it names none.
+        """
+
+    def device(self, /) -> str: ...
+    def files(self, /) -> tuple[bytes, bytes | None]:
+        """
+        The contents of the program's file, and of the weights' file.
+        """
+
+    @staticmethod
+    def from_bytes(program: bytes, weights: bytes | None, device: object) -> LoadedModel: ...
+    @staticmethod
+    def load(
+        path: str | PathLike[str], weights: str | PathLike[str] | None, device: object
+    ) -> LoadedModel: ...
+    def methods(
+        self, /
+    ) -> list[
+        tuple[str, list[tuple[list[int], str, bool, bool]], list[tuple[list[int], str, bool, bool]]]
+    ]:
+        """
+        The name, the inputs and the outputs of each method.
+        """
+
+    def profile(
+        self, /, method: str | None, inputs: Sequence[Operand]
+    ) -> list[tuple[str, str, float]]:
+        """
+        The name, the description and the seconds of each operation of one call.
+        """
+
+    def reset_state(self, /) -> None: ...
+    def run(self, /, method: str | None, inputs: Sequence[Operand]) -> list[Tensor]: ...
+    def set_state(self, /, state: Sequence[TensorLike]) -> None: ...
+    def state(self, /) -> list[Tensor]: ...
 
 @final
 class Mel:
@@ -275,15 +316,18 @@ class Tensor:
     def __gt__(self, other: Operand, /) -> Tensor: ...
     def __iadd__(self, other: Operand, /) -> Tensor: ...
     def __iand__(self, other: Operand, /) -> Tensor: ...
+    def __ilshift__(self, other: Operand, /) -> Tensor: ...
     def __imul__(self, other: Operand, /) -> Tensor: ...
     def __int__(self, /) -> int: ...
     def __invert__(self, /) -> Tensor: ...
     def __ior__(self, other: Operand, /) -> Tensor: ...
+    def __irshift__(self, other: Operand, /) -> Tensor: ...
     def __isub__(self, other: Operand, /) -> Tensor: ...
     def __itruediv__(self, other: Operand, /) -> Tensor: ...
     def __ixor__(self, other: Operand, /) -> Tensor: ...
     def __le__(self, other: Operand, /) -> Tensor: ...
     def __len__(self, /) -> int: ...
+    def __lshift__(self, other: Operand, /) -> Tensor: ...
     def __lt__(self, other: Operand, /) -> Tensor: ...
     def __matmul__(self, other: TensorLike, /) -> Tensor: ...
     def __mul__(self, other: Operand, /) -> Tensor: ...
@@ -294,10 +338,13 @@ class Tensor:
     def __radd__(self, other: Operand, /) -> Tensor: ...
     def __rand__(self, other: Operand, /) -> Tensor: ...
     def __reduce__(self, /) -> tuple[Any, ...]: ...
+    def __rlshift__(self, other: Operand, /) -> Tensor: ...
     def __rmatmul__(self, other: TensorLike, /) -> Tensor: ...
     def __rmul__(self, other: Operand, /) -> Tensor: ...
     def __ror__(self, other: Operand, /) -> Tensor: ...
     def __rpow__(self, other: Operand, modulus: None = None, /) -> Tensor: ...
+    def __rrshift__(self, other: Operand, /) -> Tensor: ...
+    def __rshift__(self, other: Operand, /) -> Tensor: ...
     def __rsub__(self, other: Operand, /) -> Tensor: ...
     def __rtruediv__(self, other: Operand, /) -> Tensor: ...
     def __rxor__(self, other: Operand, /) -> Tensor: ...
@@ -446,6 +493,18 @@ class Tensor:
         A view whose axis `i` is axis `axes[i]` of this tensor.
         """
 
+    def prod(
+        self,
+        /,
+        axis: Integers | None = None,
+        *,
+        keepdims: bool = False,
+        out: TensorLike | None = None,
+    ) -> Tensor:
+        """
+        Calls the function of the same name with this tensor.
+        """
+
     @property
     def real(self, /) -> Tensor:
         """
@@ -558,6 +617,12 @@ class Tensor:
     def abs(x, out: TensorLike | None = None) -> Tensor:
         """`|x|`. For a complex number that is the magnitude, which is real."""
 
+    def acos(x, out: TensorLike | None = None) -> Tensor:
+        """The inverse cosine, from 0 to π."""
+
+    def acosh(x, out: TensorLike | None = None) -> Tensor:
+        """The inverse hyperbolic cosine."""
+
     def add(a, b: Operand, out: TensorLike | None = None) -> Tensor:
         """`a + b`. Integers wrap."""
 
@@ -570,20 +635,49 @@ class Tensor:
     def any(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor:
         """Whether any element is not zero, over some axes or all."""
 
+    def argsort(
+        x,
+        axis: SupportsIndex = -1,
+        descending: bool = False,
+        *,
+        stable: bool = True,
+        out: TensorLike | None = None,
+    ) -> Tensor:
+        """The indices that sort each line along an axis. It is always stable, and NaN is the greatest."""
+
+    def asin(x, out: TensorLike | None = None) -> Tensor:
+        """The inverse sine, from -π/2 to π/2."""
+
+    def asinh(x, out: TensorLike | None = None) -> Tensor:
+        """The inverse hyperbolic sine."""
+
     def astype(self, dtype: object) -> Tensor:
         """NumPy's name for `cast`."""
+
+    def atan(x, out: TensorLike | None = None) -> Tensor:
+        """The inverse tangent, from -π/2 to π/2."""
 
     def atan2(a, b: Operand, out: TensorLike | None = None) -> Tensor:
         """The angle of the point whose y is `a` and whose x is `b`."""
 
+    def atanh(x, out: TensorLike | None = None) -> Tensor:
+        """The inverse hyperbolic tangent."""
+
     def bitwise_and(a, b: Operand, out: TensorLike | None = None) -> Tensor:
         """`a & b`."""
+
+    def bitwise_left_shift(a, b: Operand, out: TensorLike | None = None) -> Tensor:
+        """`a << b`. A count that is negative, or at least the number of bits, gives 0."""
 
     def bitwise_not(x, out: TensorLike | None = None) -> Tensor:
         """The opposite of a `bool`, or of each bit of an integer."""
 
     def bitwise_or(a, b: Operand, out: TensorLike | None = None) -> Tensor:
         """`a | b`."""
+
+    def bitwise_right_shift(a, b: Operand, out: TensorLike | None = None) -> Tensor:
+        """`a >> b`, which keeps the sign. A count that is negative, or at least the number of
+        bits, leaves only the sign: 0 or -1."""
 
     def bitwise_xor(a, b: Operand, out: TensorLike | None = None) -> Tensor:
         """`a ^ b`."""
@@ -612,8 +706,14 @@ class Tensor:
     def cos(x, out: TensorLike | None = None) -> Tensor:
         """The cosine of an angle in radians."""
 
+    def cosh(x, out: TensorLike | None = None) -> Tensor:
+        """The hyperbolic cosine."""
+
     def cpu(self) -> Tensor:
         """This tensor if it is on the CPU, or else a copy on the CPU."""
+
+    def cumsum(x, axis: SupportsIndex, *, out: TensorLike | None = None) -> Tensor:
+        """The running sum along an axis. That of integers or bools is int64."""
 
     def div(a, b: Operand, out: TensorLike | None = None) -> Tensor:
         """`a / b`. That of integers is float32."""
@@ -630,6 +730,9 @@ class Tensor:
     def exp(x, out: TensorLike | None = None) -> Tensor:
         """The exponential function."""
 
+    def expm1(x, out: TensorLike | None = None) -> Tensor:
+        """`exp(x) - 1`, which is accurate near zero too."""
+
     def flatten(self, start_axis: int = 0, end_axis: int = -1) -> Tensor:
         """Merges the axes from `start_axis` to `end_axis` into one. It is a view if possible."""
 
@@ -642,17 +745,33 @@ class Tensor:
     def fmod(a, b: Operand, out: TensorLike | None = None) -> Tensor:
         """The remainder of `a / b`, with the sign of `a`. Integers give 0 for a divisor of 0."""
 
+    def gather(
+        x, axis: SupportsIndex, index: TensorLike, *, out: TensorLike | None = None
+    ) -> Tensor:
+        """As in PyTorch: for axis 1, `result[i, j]` is `x[i, index[i, j]]`."""
+
     def ge(a, b: Operand, out: TensorLike | None = None) -> Tensor:
         """`a >= b`, as `bool`."""
 
     def gelu(x, out: TensorLike | None = None) -> Tensor:
         """`x * (1 + erf(x / sqrt(2))) / 2`."""
 
+    def gelu_tanh(x, out: TensorLike | None = None) -> Tensor:
+        """The approximation of `gelu` by `tanh`."""
+
     def gt(a, b: Operand, out: TensorLike | None = None) -> Tensor:
         """`a > b`, as `bool`."""
 
     def half(self) -> Tensor:
         """This tensor if it is float16, or else a copy as float16."""
+
+    def hardswish(x, out: TensorLike | None = None) -> Tensor:
+        """`x * clamp(x + 3, 0, 6) / 6`."""
+
+    def index_select(
+        x, axis: SupportsIndex, index: TensorLike, *, out: TensorLike | None = None
+    ) -> Tensor:
+        """The slices along an axis that a vector of indices names."""
 
     def isnan(x, out: TensorLike | None = None) -> Tensor:
         """Whether each element is NaN."""
@@ -665,6 +784,12 @@ class Tensor:
 
     def log(x, out: TensorLike | None = None) -> Tensor:
         """The natural logarithm."""
+
+    def log1p(x, out: TensorLike | None = None) -> Tensor:
+        """`log(1 + x)`, which is accurate near zero too."""
+
+    def log_softmax(x, axis: Integers, *, out: TensorLike | None = None) -> Tensor:
+        """The logarithm of `softmax`, which stays accurate where that would underflow."""
 
     def long(self) -> Tensor:
         """This tensor if it is int64, or else a copy as int64."""
@@ -712,6 +837,16 @@ class Tensor:
     def rsqrt(x, out: TensorLike | None = None) -> Tensor:
         """`1 / sqrt(x)`."""
 
+    def scatter(
+        x, axis: SupportsIndex, index: TensorLike, src: Operand, *, out: TensorLike | None = None
+    ) -> Tensor:
+        """A copy in which, for axis 1, `[i, index[i, j]]` is `src[i, j]`. The last one wins."""
+
+    def scatter_add(
+        x, axis: SupportsIndex, index: TensorLike, src: Operand, *, out: TensorLike | None = None
+    ) -> Tensor:
+        """As `scatter`, but each element of `src` is added to what is there."""
+
     def sigmoid(x, out: TensorLike | None = None) -> Tensor:
         """`1 / (1 + exp(-x))`."""
 
@@ -724,12 +859,18 @@ class Tensor:
     def sin(x, out: TensorLike | None = None) -> Tensor:
         """The sine of an angle in radians."""
 
+    def sinh(x, out: TensorLike | None = None) -> Tensor:
+        """The hyperbolic sine."""
+
     @property
     def size(self) -> int:
         """The number of elements, as in NumPy."""
 
     def softmax(x, axis: Integers, *, out: TensorLike | None = None) -> Tensor:
         """`e ** x`, scaled so that it sums to 1 over the axes."""
+
+    def sort(x, axis: int = -1, descending: bool = False, *, stable: bool = True) -> Sorted:
+        """Sorts each line along an axis. It is always stable, and NaN is the greatest value."""
 
     def sqrt(x, out: TensorLike | None = None) -> Tensor:
         """The square root."""
@@ -742,8 +883,17 @@ class Tensor:
     def sub(a, b: Operand, out: TensorLike | None = None) -> Tensor:
         """`a - b`. Integers wrap."""
 
+    def tan(x, out: TensorLike | None = None) -> Tensor:
+        """The tangent of an angle in radians."""
+
     def tanh(x, out: TensorLike | None = None) -> Tensor:
         """The hyperbolic tangent."""
+
+    def topk(x, k: int, axis: int = -1, largest: bool = True, sorted: bool = True) -> Sorted:
+        """The `k` largest or smallest values along an axis. They are always sorted."""
+
+    def trunc(x, out: TensorLike | None = None) -> Tensor:
+        """Rounds towards zero."""
 
     def trunc_div(a, b: Operand, out: TensorLike | None = None) -> Tensor:
         """`a / b`. Integers round towards zero, and give 0 for a divisor of 0."""
@@ -834,6 +984,48 @@ class Writer:
     def write_audio(self, /, samples: TensorLike) -> None: ...
     def write_stream(self, /, stream: SupportsIndex, data: TensorLike) -> None: ...
 
+def adaptive_avg_pool1d(
+    x: TensorLike, output_size: int | Sequence[int | None], *, out: TensorLike | None = None
+) -> Tensor:
+    """
+    Pools over windows that cover the input evenly and give this size, as in PyTorch.
+    """
+
+def adaptive_avg_pool2d(
+    x: TensorLike, output_size: int | Sequence[int | None], *, out: TensorLike | None = None
+) -> Tensor:
+    """
+    Pools over windows that cover the input evenly and give this size, as in PyTorch.
+    """
+
+def adaptive_avg_pool3d(
+    x: TensorLike, output_size: int | Sequence[int | None], *, out: TensorLike | None = None
+) -> Tensor:
+    """
+    Pools over windows that cover the input evenly and give this size, as in PyTorch.
+    """
+
+def adaptive_max_pool1d(
+    x: TensorLike, output_size: int | Sequence[int | None], *, out: TensorLike | None = None
+) -> Tensor:
+    """
+    Pools over windows that cover the input evenly and give this size, as in PyTorch.
+    """
+
+def adaptive_max_pool2d(
+    x: TensorLike, output_size: int | Sequence[int | None], *, out: TensorLike | None = None
+) -> Tensor:
+    """
+    Pools over windows that cover the input evenly and give this size, as in PyTorch.
+    """
+
+def adaptive_max_pool3d(
+    x: TensorLike, output_size: int | Sequence[int | None], *, out: TensorLike | None = None
+) -> Tensor:
+    """
+    Pools over windows that cover the input evenly and give this size, as in PyTorch.
+    """
+
 def argmax(
     x: TensorLike,
     axis: Integers | None = None,
@@ -856,16 +1048,61 @@ def argmin(
     The index of the first minimum, counting through the axes in row-major order.
     """
 
+def argsort(
+    x: TensorLike,
+    axis: SupportsIndex = -1,
+    descending: bool = False,
+    *,
+    stable: bool = True,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    The indices that sort each line along an axis. It is always stable, and NaN is the greatest.
+    """
+
+def avg_pool1d(
+    x: TensorLike,
+    kernel_size: Integers,
+    stride: Integers | None = None,
+    padding: Integers = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: SupportsIndex | None = None,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    The mean of each window, as in PyTorch. By default, padding counts as zeros.
+    """
+
 def avg_pool2d(
     x: TensorLike,
     kernel_size: Integers,
     stride: Integers | None = None,
     padding: Integers = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: SupportsIndex | None = None,
     *,
     out: TensorLike | None = None,
 ) -> Tensor:
     """
-    The mean of each window, as in PyTorch. Padding counts as zeros.
+    The mean of each window, as in PyTorch. By default, padding counts as zeros.
+    """
+
+def avg_pool3d(
+    x: TensorLike,
+    kernel_size: Integers,
+    stride: Integers | None = None,
+    padding: Integers = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: SupportsIndex | None = None,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    The mean of each window, as in PyTorch. By default, padding counts as zeros.
     """
 
 def concat(
@@ -876,24 +1113,113 @@ def concat(
     """
 
 def container_metadata(source: Resolved) -> dict[str, Any]: ...
-def conv2d(
+def conv1d(
     x: TensorLike,
     weight: TensorLike,
     bias: TensorLike | None = None,
     stride: Integers = 1,
-    padding: Integers = 0,
+    padding: Integers | Literal["valid", "same"] = 0,
     dilation: Integers = 1,
     groups: int = 1,
     *,
     out: TensorLike | None = None,
 ) -> Tensor:
     """
-    The 2-D convolution of `[batch, channels, height, width]`, as in PyTorch.
+    The convolution of `[batch, channels, ...]` by weights of `[outputs, channels / groups,
+    ...]`, as in PyTorch.
+    """
+
+def conv2d(
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Integers = 1,
+    padding: Integers | Literal["valid", "same"] = 0,
+    dilation: Integers = 1,
+    groups: int = 1,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    The convolution of `[batch, channels, ...]` by weights of `[outputs, channels / groups,
+    ...]`, as in PyTorch.
+    """
+
+def conv3d(
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Integers = 1,
+    padding: Integers | Literal["valid", "same"] = 0,
+    dilation: Integers = 1,
+    groups: int = 1,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    The convolution of `[batch, channels, ...]` by weights of `[outputs, channels / groups,
+    ...]`, as in PyTorch.
+    """
+
+def conv_transpose1d(
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Integers = 1,
+    padding: Integers = 0,
+    output_padding: Integers = 0,
+    groups: int = 1,
+    dilation: Integers = 1,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    The transposed convolution of `[batch, channels, ...]` by weights of `[channels, outputs /
+    groups, ...]`, as in PyTorch.
+    """
+
+def conv_transpose2d(
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Integers = 1,
+    padding: Integers = 0,
+    output_padding: Integers = 0,
+    groups: int = 1,
+    dilation: Integers = 1,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    The transposed convolution of `[batch, channels, ...]` by weights of `[channels, outputs /
+    groups, ...]`, as in PyTorch.
+    """
+
+def conv_transpose3d(
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Integers = 1,
+    padding: Integers = 0,
+    output_padding: Integers = 0,
+    groups: int = 1,
+    dilation: Integers = 1,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    The transposed convolution of `[batch, channels, ...]` by weights of `[channels, outputs /
+    groups, ...]`, as in PyTorch.
     """
 
 def convolve(
     a: TensorLike, b: TensorLike, axes: Sequence[SupportsIndex], mode: str, is_correlation: bool
 ) -> Tensor: ...
+def cumsum(x: TensorLike, axis: SupportsIndex, *, out: TensorLike | None = None) -> Tensor:
+    """
+    The running sum along an axis. That of integers or bools is int64.
+    """
+
 def empty(shape: Integers, dtype: object = None, device: object = None) -> Tensor:
     """
     A contiguous tensor whose values are unspecified. The default is float32 on the CPU.
@@ -916,6 +1242,13 @@ def full(shape: Integers, value: Number, dtype: object = None, device: object = 
     A contiguous tensor filled with `value`. The default is float32 on the CPU.
     """
 
+def gather(
+    x: TensorLike, axis: SupportsIndex, index: TensorLike, *, out: TensorLike | None = None
+) -> Tensor:
+    """
+    As in PyTorch: for axis 1, `result[i, j]` is `x[i, index[i, j]]`.
+    """
+
 def get_limit(name: str) -> int:
     """
     The current value of one of the limits of `set_limit`.
@@ -926,10 +1259,73 @@ def get_num_threads() -> int:
     How many threads work on the CPU.
     """
 
+def grid_sample(
+    x: TensorLike,
+    grid: TensorLike,
+    mode: Literal["bilinear", "nearest", "bicubic"] = "bilinear",
+    padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
+    align_corners: bool | None = None,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    Samples images or volumes at the points of a grid, which are from -1 to 1, as in PyTorch.
+    """
+
+def group_norm(
+    x: TensorLike,
+    num_groups: int,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: SupportsFloat | SupportsIndex = 1e-05,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    Normalises each group of channels of `[batch, channels, ...]`, as in PyTorch.
+    """
+
 def hann_window(length: int, dtype: object, device: object) -> Tensor: ...
 def image_format(data: bytes) -> str | None: ...
 def image_frames(source: Resolved, keeps_cmyk: bool) -> Tensor: ...
 def image_metadata(source: Resolved) -> dict[str, Any]: ...
+def index_select(
+    x: TensorLike, axis: SupportsIndex, index: TensorLike, *, out: TensorLike | None = None
+) -> Tensor:
+    """
+    The slices along an axis that a vector of indices names.
+    """
+
+def interpolate(
+    x: TensorLike,
+    size: Integers | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: Literal[
+        "nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic", "area"
+    ] = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    Resizes the axes that follow the batch and the channels, as in PyTorch.
+    """
+
+def layer_norm(
+    x: TensorLike,
+    normalized_shape: Integers,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: SupportsFloat | SupportsIndex = 1e-05,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    `(x - mean) / sqrt(variance + eps) * weight + bias` over the last axes, as in PyTorch.
+    """
+
 def list_devices() -> list[tuple[str, str, str, int | None]]: ...
 def load_batch(
     requests: Sequence[tuple[Resolved, Selection | bool, Format]],
@@ -953,6 +1349,11 @@ def load_safetensors(path: str | PathLike[str], device: object = None) -> dict[s
     out, with a warning that names it.
     """
 
+def log_softmax(x: TensorLike, axis: Integers, *, out: TensorLike | None = None) -> Tensor:
+    """
+    The logarithm of `softmax`, which stays accurate where that would underflow.
+    """
+
 def matmul(a: TensorLike, b: TensorLike, out: TensorLike | None = None) -> Tensor:
     """
     The matrix product `a @ b` of floating-point tensors, with NumPy's broadcasting rules.
@@ -969,11 +1370,41 @@ def max(
     The maximum over some axes, or all. It is NaN if any element is.
     """
 
+def max_pool1d(
+    x: TensorLike,
+    kernel_size: Integers,
+    stride: Integers | None = None,
+    padding: Integers = 0,
+    dilation: Integers = 1,
+    ceil_mode: bool = False,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    The maximum of each window, as in PyTorch.
+    """
+
 def max_pool2d(
     x: TensorLike,
     kernel_size: Integers,
     stride: Integers | None = None,
     padding: Integers = 0,
+    dilation: Integers = 1,
+    ceil_mode: bool = False,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    The maximum of each window, as in PyTorch.
+    """
+
+def max_pool3d(
+    x: TensorLike,
+    kernel_size: Integers,
+    stride: Integers | None = None,
+    padding: Integers = 0,
+    dilation: Integers = 1,
+    ceil_mode: bool = False,
     *,
     out: TensorLike | None = None,
 ) -> Tensor:
@@ -1028,6 +1459,17 @@ def pad(
 def plan_repack(
     inputs: Sequence[str | PathLike[str]], folder: str | PathLike[str]
 ) -> list[tuple[Path, Path]]: ...
+def prod(
+    x: TensorLike,
+    axis: Integers | None = None,
+    *,
+    keepdims: bool = False,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    The product over some axes, or all. The product of integers or bools is int64.
+    """
+
 def put(x: TensorLike, axis: SupportsIndex, positions: TensorLike, values: TensorLike) -> None:
     """
     Copies `values` to these positions of an axis of `x`. A repeated position gets its last value.
@@ -1038,6 +1480,19 @@ def release_memory(device: object = None, *, disk: bool = False) -> None:
     Frees what is cached for reuse: pooled memory, FFT plans, kernels and scratch memory. Tensors
     stay valid. With no `device`, it does so on the CPU and on every GPU that this process has
     opened. `disk=True` also deletes the compiled kernels that are kept on disk.
+    """
+
+def rms_norm(
+    x: TensorLike,
+    normalized_shape: Integers,
+    weight: TensorLike | None = None,
+    eps: SupportsFloat | SupportsIndex | None = None,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    `x / sqrt(mean(x * x) + eps) * weight` over the last axes, as in PyTorch. The default `eps` is
+    the epsilon of float32, or of float64 for that dtype.
     """
 
 def run_program(arguments: Sequence[str], program: str | PathLike[str]) -> NoReturn:
@@ -1076,9 +1531,51 @@ def save_safetensors(path: str | PathLike[str], tensors: dict[str, Any]) -> None
     Writes a .safetensors file. If that fails, an existing file is left as it was.
     """
 
+def scaled_dot_product_attention(
+    query: TensorLike,
+    key: TensorLike,
+    value: TensorLike,
+    attn_mask: TensorLike | None = None,
+    dropout_p: SupportsFloat | SupportsIndex = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: SupportsFloat | SupportsIndex | None = None,
+    enable_gqa: bool = False,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    `softmax(scale * query @ key.mT + attn_mask) @ value`, as in PyTorch, without storing the scores.
+    A mask of bools is true for the keys that take part. `dropout_p` must be 0.
+    """
+
+def scatter(
+    x: TensorLike,
+    axis: SupportsIndex,
+    index: TensorLike,
+    src: Operand,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    A copy in which, for axis 1, `[i, index[i, j]]` is `src[i, j]`. The last one wins.
+    """
+
+def scatter_add(
+    x: TensorLike,
+    axis: SupportsIndex,
+    index: TensorLike,
+    src: Operand,
+    *,
+    out: TensorLike | None = None,
+) -> Tensor:
+    """
+    As `scatter`, but each element of `src` is added to what is there.
+    """
+
 def set_limit(name: str, most: int) -> None:
     """
-    Raises or lowers "picture_pixels", "frames", "tensor_bytes" or "fft_length", for this process.
+    Raises or lowers "picture_pixels", "frames", "tensor_bytes", "fft_length" or "model_steps", for
+    this process.
     A file or an argument that asks for more raises `ValueError`.
     """
 
@@ -1091,6 +1588,14 @@ def shift(x: TensorLike, axes: Sequence[SupportsIndex], is_inverse: bool) -> Ten
 def softmax(x: TensorLike, axis: Integers, *, out: TensorLike | None = None) -> Tensor:
     """
     `e ** x`, scaled so that it sums to 1 over the axes.
+    """
+
+def sort(
+    x: TensorLike, count: int | None, axis: SupportsIndex, descending: bool
+) -> tuple[Tensor, Tensor]:
+    """
+    The sorted values and their indices: the first `count` of each line, or all. `_sorting.py` has
+    the functions that users see.
     """
 
 def stack(
@@ -1146,23 +1651,48 @@ def zeros(shape: Integers, dtype: object = None, device: object = None) -> Tenso
 def abs(x: Operand, out: TensorLike | None = None) -> Tensor:
     """`|x|`. For a complex number that is the magnitude, which is real."""
 
+def acos(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """The inverse cosine, from 0 to π."""
+
+def acosh(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """The inverse hyperbolic cosine."""
+
 def add(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """`a + b`. Integers wrap."""
 
 def angle(x: Operand, out: TensorLike | None = None) -> Tensor:
     """The phase of a complex number, from -π to π."""
 
+def asin(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """The inverse sine, from -π/2 to π/2."""
+
+def asinh(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """The inverse hyperbolic sine."""
+
+def atan(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """The inverse tangent, from -π/2 to π/2."""
+
 def atan2(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """The angle of the point whose y is `a` and whose x is `b`."""
 
+def atanh(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """The inverse hyperbolic tangent."""
+
 def bitwise_and(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """`a & b`."""
+
+def bitwise_left_shift(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
+    """`a << b`. A count that is negative, or at least the number of bits, gives 0."""
 
 def bitwise_not(x: Operand, out: TensorLike | None = None) -> Tensor:
     """The opposite of a `bool`, or of each bit of an integer."""
 
 def bitwise_or(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """`a | b`."""
+
+def bitwise_right_shift(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
+    """`a >> b`, which keeps the sign. A count that is negative, or at least the number of
+    bits, leaves only the sign: 0 or -1."""
 
 def bitwise_xor(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """`a ^ b`."""
@@ -1179,6 +1709,9 @@ def conj(x: Operand, out: TensorLike | None = None) -> Tensor:
 def cos(x: Operand, out: TensorLike | None = None) -> Tensor:
     """The cosine of an angle in radians."""
 
+def cosh(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """The hyperbolic cosine."""
+
 def div(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """`a / b`. That of integers is float32."""
 
@@ -1190,6 +1723,9 @@ def erf(x: Operand, out: TensorLike | None = None) -> Tensor:
 
 def exp(x: Operand, out: TensorLike | None = None) -> Tensor:
     """The exponential function."""
+
+def expm1(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """`exp(x) - 1`, which is accurate near zero too."""
 
 def floor(x: Operand, out: TensorLike | None = None) -> Tensor:
     """Rounds down."""
@@ -1203,8 +1739,14 @@ def ge(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
 def gelu(x: Operand, out: TensorLike | None = None) -> Tensor:
     """`x * (1 + erf(x / sqrt(2))) / 2`."""
 
+def gelu_tanh(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """The approximation of `gelu` by `tanh`."""
+
 def gt(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """`a > b`, as `bool`."""
+
+def hardswish(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """`x * clamp(x + 3, 0, 6) / 6`."""
 
 def isnan(x: Operand, out: TensorLike | None = None) -> Tensor:
     """Whether each element is NaN."""
@@ -1217,6 +1759,9 @@ def leaky_relu(x: Operand, slope: Operand, out: TensorLike | None = None) -> Ten
 
 def log(x: Operand, out: TensorLike | None = None) -> Tensor:
     """The natural logarithm."""
+
+def log1p(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """`log(1 + x)`, which is accurate near zero too."""
 
 def lt(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """`a < b`, as `bool`."""
@@ -1263,14 +1808,23 @@ def silu(x: Operand, out: TensorLike | None = None) -> Tensor:
 def sin(x: Operand, out: TensorLike | None = None) -> Tensor:
     """The sine of an angle in radians."""
 
+def sinh(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """The hyperbolic sine."""
+
 def sqrt(x: Operand, out: TensorLike | None = None) -> Tensor:
     """The square root."""
 
 def sub(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """`a - b`. Integers wrap."""
 
+def tan(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """The tangent of an angle in radians."""
+
 def tanh(x: Operand, out: TensorLike | None = None) -> Tensor:
     """The hyperbolic tangent."""
+
+def trunc(x: Operand, out: TensorLike | None = None) -> Tensor:
+    """Rounds towards zero."""
 
 def trunc_div(a: Operand, b: Operand, out: TensorLike | None = None) -> Tensor:
     """`a / b`. Integers round towards zero, and give 0 for a divisor of 0."""

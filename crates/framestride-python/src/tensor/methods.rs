@@ -131,7 +131,7 @@ macro_rules! methods {
 
 methods! {
     Tensor;
-    reductions: sum, mean, min, max, argmin, argmax;
+    reductions: sum, prod, mean, min, max, argmin, argmax;
     unary: __neg__ neg, __abs__ abs, __invert__ bitwise_not;
     binary:
         __add__ __radd__ __iadd__ add,
@@ -140,7 +140,9 @@ methods! {
         __truediv__ __rtruediv__ __itruediv__ div,
         __and__ __rand__ __iand__ bitwise_and,
         __or__ __ror__ __ior__ bitwise_or,
-        __xor__ __rxor__ __ixor__ bitwise_xor;
+        __xor__ __rxor__ __ixor__ bitwise_xor,
+        __lshift__ __rlshift__ __ilshift__ bitwise_left_shift,
+        __rshift__ __rrshift__ __irshift__ bitwise_right_shift;
 
     /// The size of each axis.
     #[getter]

@@ -15,3 +15,7 @@ pub(crate) use self::creation::{
 /// PyTorch. Operands are never moved to another device.
 #[pyclass(frozen, module = "framestride")]
 pub(crate) struct Tensor(pub(crate) core_tensor::Tensor);
+
+pub(crate) fn wrapped(tensors: &[core_tensor::Tensor]) -> Vec<Tensor> {
+    tensors.iter().cloned().map(Tensor).collect()
+}

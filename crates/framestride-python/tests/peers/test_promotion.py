@@ -15,6 +15,7 @@ PAIRS = [pair for pair in itertools.product(OPERANDS, repeat=2) if any(map(torch
 OPERATORS = "add sub mul truediv floordiv mod pow and_ or_ xor eq ne lt le gt ge"
 OF_COMPLEX = "add", "sub", "mul", "truediv", "eq", "ne", "neg", "abs", "conj", "angle"
 UNARY = "neg abs sign relu floor ceil round reciprocal isnan sqrt rsqrt exp log sin cos tanh erf"
+UNARY += " trunc expm1 log1p tan atan sinh cosh asinh acosh"
 
 
 def ours(operand):

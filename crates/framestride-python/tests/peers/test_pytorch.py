@@ -6,6 +6,7 @@ import framestride as fs
 import pytest
 import torch
 from clips import FRAMES, numbers, write_numbered
+from programs import load
 from torchcodec.decoders import VideoDecoder
 
 
@@ -96,3 +97,9 @@ def test_the_example_trains(tmp_path):
     output = subprocess.check_output([sys.executable, example, tmp_path, "--epochs=20"], text=True)
     losses = [float(line.split()[-1]) for line in output.splitlines()]
     assert len(losses) == 20 and losses[-1] < losses[0]
+
+
+def test_a_model_takes_and_gives_pytorchs_tensors():
+    images = torch.randn(4, 3, 6, 8).to(memory_format=torch.channels_last)
+    doubled, *_ = load("pictures", tensor_type=torch.Tensor)(images)
+    assert torch.equal(doubled, images * 2)

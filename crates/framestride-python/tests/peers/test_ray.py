@@ -11,6 +11,7 @@ import pytest
 import ray
 from clips import ffmpeg
 from framestride.ray import read_videos, repack
+from programs import load
 from ray.cluster_utils import Cluster
 
 SELECTION = fs.Selection.clips_at_random_indices(num_clips=3, num_frames_per_clip=4, seed=7)
@@ -70,6 +71,19 @@ def test_the_clips_are_one_processs_even_if_a_worker_is_killed(folder, tmp_path)
     assert_same_as_one_process(dataset, sound, [folder / name for name in BROKEN])
     assert sorted(os.listdir(tmp_path)) == [*BROKEN, "killed"]
     assert all("not a readable video" in (tmp_path / name).read_text() for name in BROKEN)
+
+
+def test_a_model_travels_to_the_workers_and_runs_over_the_clips(folder):
+    model, paths = load("pictures"), sorted(folder.glob("00?.mp4"))
+    options = {"size": (6, 8), "normalize": "imagenet"}
+
+    def add_maxima(row):
+        return {**row, "maxima": model(row["frames"])[2].numpy()}
+
+    rows = read_videos(paths, SELECTION, **options).map(add_maxima).take_all()
+    assert len(rows) == 3 * len(paths)
+    for row in rows:
+        np.testing.assert_array_equal(row["maxima"], row["frames"].max((2, 3)), strict=True)
 
 
 def test_a_bad_file_is_an_error_unless_it_is_skipped(folder):

@@ -47,3 +47,10 @@ def graphs(x: fs.Tensor) -> None:
         return x.min(), x.max()
 
     assert_type(fs.Graph(both, x)(x), tuple[fs.Tensor, fs.Tensor])
+
+
+def models(path: str, x: fs.Tensor, array: np.ndarray[Any, Any]) -> None:
+    assert_type(fs.Model(path)(x, array, 2), tuple[fs.Tensor, ...])
+    assert_type(fs.Model(path).inputs[0].shape, tuple[int, ...])
+    assert_type(x.topk(5).indices, fs.Tensor)
+    print(fs.Model(path, tensor_type=np.ndarray)(x)[0].flags)
