@@ -46,5 +46,5 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     };
     let converted = convert().with_context(|| arguments.file.display().to_string())?;
     drop(input);
-    arguments.output.save(&vec![("tensor", converted)])
+    arguments.output.save(&[("tensor", converted)])
 }

@@ -52,5 +52,5 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     };
     let transform = arguments.length.into_iter().fold(transform, Transform::length);
     let output = transform.apply(&input).with_context(|| arguments.file.display().to_string())?;
-    arguments.output.save(&vec![("tensor", output)])
+    arguments.output.save(&[("tensor", output)])
 }

@@ -10,7 +10,7 @@ use crate::output::Kind;
 use crate::values::{self, Parsed};
 use crate::wrong_usage;
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "What they look like")]
 #[command(group(ArgGroup::new("resize")))]
 pub(crate) struct FormatOptions {
@@ -72,7 +72,7 @@ pub(crate) struct FormatOptions {
     flip_probability: Option<f64>,
     /// The colour channels, and their order
     #[arg(long, visible_alias = "color", ignore_case = true, default_value = "rgb")]
-    colour: Colour,
+    colour: Option<Colour>,
     /// Tone-map HDR video (PQ and HLG) to BT.709, which is the default
     #[arg(long, overrides_with = "no_tone_map")]
     tone_map: bool,
@@ -94,12 +94,13 @@ pub(crate) struct FormatOptions {
     std: Option<[f32; 3]>,
     /// The order of the tensor's axes
     #[arg(long, visible_alias = "dimension-order", ignore_case = true, default_value = "nchw")]
-    layout: Layout,
+    pub(crate) layout: Option<Layout>,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
 enum Filter {
     Nearest,
+    #[default]
     Bilinear,
     Bicubic,
 }
@@ -133,8 +134,8 @@ enum Normalization {
     Imagenet,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Layout {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Layout {
     Nchw,
     Nhwc,
 }
@@ -162,8 +163,7 @@ impl FormatOptions {
         if self.random_resized_crop.is_none() && shapes_a_box {
             wrong_usage("--crop-scale and --crop-ratio need --random-resized-crop");
         }
-        let has_statistics = self.mean.is_some() || self.std.is_some();
-        let dtype = match (self.dtype, self.normalize.is_some() || has_statistics) {
+        let dtype = match (self.dtype, self.normalises()) {
             (Some(FrameDType::U8), true) => wrong_usage("normalising needs --dtype f16 or f32"),
             (Some(FrameDType::U8) | None, false) => DType::U8,
             (Some(FrameDType::F16), _) => DType::F16,
@@ -175,23 +175,49 @@ impl FormatOptions {
             );
         }
         let format = match self.colour {
-            Colour::Rgb => FrameFormat::rgb(),
-            Colour::Bgr => FrameFormat::bgr(),
-            Colour::Grey => FrameFormat::grey(),
+            Some(Colour::Rgb) | None => FrameFormat::rgb(),
+            Some(Colour::Bgr) => FrameFormat::bgr(),
+            Some(Colour::Grey) => FrameFormat::grey(),
         };
         let maps_tones = self.tone_map || !self.no_tone_map;
         let format = (self.with_geometry(format, seed).tone_map(maps_tones).dtype(dtype)).layout(
             match (output, self.layout) {
-                (Kind::Picture, _) | (_, Layout::Nhwc) => FrameLayout::Nhwc,
-                (_, Layout::Nchw) => FrameLayout::Nchw,
+                (Kind::Picture, _) | (_, Some(Layout::Nhwc)) => FrameLayout::Nhwc,
+                (_, Some(Layout::Nchw) | None) => FrameLayout::Nchw,
             },
         );
         match self.normalize {
             Some(Normalization::Imagenet) => format.normalize_imagenet(),
-            None if has_statistics => {
+            None if self.normalises() => {
                 format.normalize(self.mean.unwrap_or([0.0; 3]), self.std.unwrap_or([1.0; 3]))
             }
             None => format,
+        }
+    }
+
+    fn normalises(&self) -> bool {
+        self.normalize.is_some() || self.mean.is_some() || self.std.is_some()
+    }
+
+    /// Whether an option says what range the values have.
+    pub(crate) fn names_a_scale(&self) -> bool {
+        self.dtype.is_some() || self.normalises()
+    }
+
+    /// The number of channels, if an option says it.
+    pub(crate) fn channels(&self) -> Option<usize> {
+        self.colour.map(|colour| if matches!(colour, Colour::Grey) { 1 } else { 3 })
+    }
+
+    /// Fills in the options that were not given.
+    pub(crate) fn with_defaults(self, size: [usize; 2], channels: usize, layout: Layout) -> Self {
+        let resizes = self.shorter_side.or(self.max_pixels).is_some()
+            || self.letterbox.or(self.random_resized_crop).is_some();
+        Self {
+            size: self.size.or((!resizes).then_some(size)),
+            colour: self.colour.or((channels == 1).then_some(Colour::Grey)),
+            layout: self.layout.or(Some(layout)),
+            ..self
         }
     }
 

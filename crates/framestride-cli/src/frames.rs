@@ -59,7 +59,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
             video.save(selection, &format, &queue, &output.path, &encoding)
         })?;
     } else if arguments.selection.is_sequential() && output.kind != Kind::Picture {
-        streaming::save(&video, &selection, &format, &queue, output)?;
+        streaming::save_frames(&video, &selection, &format, &queue, output)?;
     } else {
         let frames =
             progress::follow(Stage::Decoding, || video.frames(selection, &format, &queue))?;

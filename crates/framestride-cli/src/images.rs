@@ -57,5 +57,5 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         batch.rows.swap_remove(0)?;
     }
     batch.rows.into_iter().filter_map(Result::err).for_each(print_message);
-    output.save(&vec![("images", batch.data)])
+    output.save(&[("images", batch.data)])
 }

@@ -1,7 +1,7 @@
 //! The indices and times that are saved beside a tensor of frames.
 
 use core_tensor::{Queue, Tensor};
-use video_frame::Frames;
+use video_frame::{Frames, VideoDecoder};
 
 use crate::output::Named;
 
@@ -14,6 +14,18 @@ pub(crate) struct Labels {
 }
 
 impl Labels {
+    pub(crate) fn of_indices(
+        video: &VideoDecoder,
+        indices: Vec<usize>,
+    ) -> video_frame::Result<Self> {
+        let mut labels = Self::default();
+        for index in indices {
+            let time = video.time_of(index)?;
+            labels.push(Some(index), time.start, time.end - time.start);
+        }
+        Ok(labels)
+    }
+
     pub(crate) fn push(&mut self, index: Option<usize>, start: f64, duration: f64) {
         self.indices.push(index.map_or(-1, |index| index as i64));
         self.starts.push(start);

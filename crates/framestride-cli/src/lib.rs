@@ -19,11 +19,14 @@ mod images;
 mod input_options;
 mod labels;
 mod logging;
+mod model_options;
 mod output;
 mod output_check;
 mod probe;
+mod probe_model;
 mod progress;
 mod repack;
+mod run;
 mod selection_options;
 mod selftest;
 mod signals;
@@ -58,7 +61,7 @@ pub use self::device_choice::{BACKENDS, backend_named};
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// Raise or lower a limit: picture_pixels, frames, tensor_bytes or fft_length
+    /// Raise or lower a limit: picture_pixels, frames, tensor_bytes, fft_length or model_steps
     #[arg(long, global = true, value_name = "NAME=N", value_parser = values::limit)]
     limit: Vec<(Limit, usize)>,
 }
@@ -68,10 +71,11 @@ struct Arguments {
 enum Command {
     /// List this machine's devices, and say why any kind is absent
     Devices(devices::Arguments),
-    /// Describe a file, its streams, and the frames of its video
+    /// Describe a file, its streams, and the frames of its video; or a model
     #[command(after_help = "Examples:
   framestride probe clip.mp4
-  framestride probe clip.mp4 --json")]
+  framestride probe clip.mp4 --json
+  framestride probe model.pte --profile")]
     Probe(probe::Arguments),
     /// Decode frames to a .npy or .safetensors tensor, a contact sheet, or a new video
     #[command(after_help = "Examples:
@@ -80,6 +84,19 @@ enum Command {
   framestride frames clip.mp4 --fps 2 --layout nhwc -o frames.safetensors
   framestride frames clip.mp4 --during 0.2..1 --shorter-side 64 -o cut.mp4")]
     Frames(frames::Arguments),
+    /// Run an exported PyTorch model on the frames of a video, or on a file of tensors
+    #[command(after_help = "\
+The size, the dtype and the layout of the frames come from the model. A model's file does not say \
+how its pixels must be scaled, and a wrong scale gives wrong answers without any error. So a model \
+of floats needs one of --normalize, --mean and --std, --dtype f32 (0..1) or --dtype u8 (0..255).
+
+Each output has a row for each frame, or for each clip if the model takes clips. A .safetensors \
+file also has the indices and the times of each row's frames.
+
+Examples:
+  framestride run model.pte clip.mp4 --fps 2 --normalize imagenet -o logits.safetensors
+  framestride run model.pte clip.mp4 --all --mean 0.5 --std 0.5 -o logits.npy")]
+    Run(run::Arguments),
     /// Decode the same selection from many videos into one tensor, or a tensor for each
     #[command(after_help = "Examples:
   framestride batch *.mp4 --uniform 8 --size 224x224 --keep-going -o batch.npy
@@ -166,6 +183,7 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
         Command::Devices(arguments) => devices::run(&arguments),
         Command::Probe(arguments) => probe::run(&arguments),
         Command::Frames(arguments) => frames::run(&arguments),
+        Command::Run(arguments) => run::run(&arguments),
         Command::Batch(arguments) => batch::run(&arguments),
         Command::Images(arguments) => images::run(&arguments),
         Command::Repack(arguments) => repack::run(&arguments),
@@ -184,11 +202,15 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
     }
 }
 
-/// Prints one line on standard error. Control characters are replaced, since a file's name can hold
-/// line breaks and terminal escape codes.
+/// Prints one line on standard error.
 fn print_message(message: impl Display) {
-    let line = message.to_string().replace(char::is_control, " ");
-    let _ = writeln!(io::stderr(), "framestride: {line}");
+    let _ = writeln!(io::stderr(), "framestride: {}", printable(message));
+}
+
+/// Replaces control characters, since a file's name, or a name in a file, can hold line breaks and
+/// terminal escape codes.
+fn printable(text: impl Display) -> String {
+    text.to_string().replace(char::is_control, " ")
 }
 
 /// Ends the process as clap does, for options that contradict each other.

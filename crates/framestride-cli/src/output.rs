@@ -68,7 +68,7 @@ impl Output {
     }
 
     /// Only `.safetensors` holds more than the first tensor.
-    pub(crate) fn save(&self, tensors: &Named) -> anyhow::Result<()> {
+    pub(crate) fn save(&self, tensors: &[(impl AsRef<str>, Tensor)]) -> anyhow::Result<()> {
         let (path, first) = (&self.path, &tensors[0].1);
         match self.kind {
             Kind::Npy => Ok(first.save_npy(path)?),

@@ -8,17 +8,41 @@ use video_frame::{
 };
 
 use crate::input_options::{InputOptions, source};
+use crate::probe_model::{ProfileOptions, Report, is_model};
+use crate::{printable, wrong_usage};
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("file", |file| file.help("A file, a folder of images, a URL, or - for standard input; or a .pte model")))]
 pub(crate) struct Arguments {
     #[command(flatten)]
     input: InputOptions,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    model: ProfileOptions,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
+    if is_model(&arguments.input.file) {
+        return of_model(arguments);
+    }
+    if arguments.model.profile {
+        wrong_usage("--profile needs a model: a .pte file");
+    }
+    of_media(arguments)
+}
+
+fn of_model(arguments: &Arguments) -> anyhow::Result<()> {
+    let (report, out) =
+        (Report::new(&arguments.input.file, &arguments.model)?, &mut io::stdout().lock());
+    if arguments.json {
+        return Ok(print_json(&report.object(), out)?);
+    }
+    Ok(report.lines().iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?)
+}
+
+fn of_media(arguments: &Arguments) -> anyhow::Result<()> {
     let source = source(&arguments.input.file)?;
     let container = ContainerMetadata::read(source.clone());
     let is_only_sound = arguments.input.stream.is_none()
@@ -40,7 +64,7 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         let mut object = video.as_ref().map_or_else(|| json!({}), video_object);
         object["is_truncated"] = is_truncated.into();
         object["container"] = container_object(&container);
-        return Ok(writeln!(out, "{}", escape_controls(&format!("{object:#}")))?);
+        return Ok(print_json(&object, out)?);
     }
     video.iter().try_for_each(|video| print_video(video, out))?;
     writeln!(out, "format    {}", container.format)?;
@@ -50,12 +74,13 @@ pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     Ok(container.streams.iter().try_for_each(|stream| print_stream(stream, out))?)
 }
 
-/// Escapes DEL and the C1 control characters, which JSON allows unescaped but a terminal would
+/// It escapes DEL and the C1 control characters, which JSON allows unescaped but a terminal would
 /// interpret.
-fn escape_controls(json: &str) -> String {
-    ('\u{7f}'..='\u{9f}').fold(json.into(), |json, control| {
+fn print_json(object: &Value, out: &mut impl Write) -> io::Result<()> {
+    let json = ('\u{7f}'..='\u{9f}').fold(format!("{object:#}"), |json, control| {
         json.replace(control, &format!("\\u{:04x}", u32::from(control)))
-    })
+    });
+    writeln!(out, "{json}")
 }
 
 fn video_object(video: &VideoDecoder) -> Value {

@@ -15,9 +15,13 @@ pub(crate) struct Bar(ProgressBar);
 
 impl Bar {
     pub(crate) fn new(stage: Stage) -> Self {
+        Self::labelled(&format!("{stage:?}"))
+    }
+
+    pub(crate) fn labelled(label: &str) -> Self {
         let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent:>3}% {eta:>4} left");
         let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
-        Self(bar.with_prefix(format!("{stage:?}")).with_finish(ProgressFinish::AndClear))
+        Self(bar.with_prefix(label.to_owned()).with_finish(ProgressFinish::AndClear))
     }
 
     pub(crate) fn show(&self, done: u64, total: Option<u64>) {

@@ -8,7 +8,7 @@ use video_frame::{ClipSampler, PastEnd, Selection};
 
 use crate::values::{self, Parsed};
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Which frames")]
 #[command(group(ArgGroup::new("selection").multiple(true).required(true)))]
 #[command(group(ArgGroup::new("way")))]
@@ -118,6 +118,21 @@ fn parse_slice(text: &str) -> Parsed<Selection> {
 }
 
 impl SelectionOptions {
+    /// Whether any frames are named. Clap makes sure of it, except for `run`.
+    pub(crate) fn is_given(&self) -> bool {
+        !self.is_sequential()
+            || self.all
+            || self.key_frames
+            || self.range.is_some()
+            || self.fps.is_some()
+            || self.during.is_some()
+    }
+
+    /// Gives `--clip-frames` another default.
+    pub(crate) fn or_clip_frames(self, frames: Option<usize>) -> Self {
+        Self { clip_frames: self.clip_frames.or(frames), ..self }
+    }
+
     /// Whether the frames come in the video's own order, or its reverse, and may be very many.
     pub(crate) fn is_sequential(&self) -> bool {
         self.indices.is_empty()

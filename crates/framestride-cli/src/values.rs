@@ -69,7 +69,7 @@ pub(crate) fn limit(text: &str) -> Parsed<(Limit, usize)> {
         Limit::ALL.iter().copied().find(|limit| limit.name().eq_ignore_ascii_case(&name))
     };
     (text.split_once('=').and_then(|(name, most)| Some((named(name)?, index(most).ok()?)))).ok_or(
-        "expected picture_pixels, frames, tensor_bytes or fft_length, then = and a whole number",
+        "expected picture_pixels, frames, tensor_bytes, fft_length or model_steps, then = and a whole number",
     )
 }
 

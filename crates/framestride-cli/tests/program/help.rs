@@ -10,11 +10,13 @@ fn every_example_in_the_help_runs() {
     folder.0.ffmpeg("-i clip.mp4 -f lavfi -i sine=d=1.2 -c:v copy both.mp4");
     fs::rename(folder.0.path("both.mp4"), folder.0.path("clip.mp4")).unwrap();
     folder.0.ffmpeg("-i clip.mp4 -frames:v 1 clip.png");
+    folder.add_program("pictures.pte", "model.pte");
     // Later ones read what earlier ones wrote.
     for command in [
         "",
         "probe",
         "frames",
+        "run",
         "batch",
         "images",
         "repack",

@@ -6,6 +6,7 @@ mod failures;
 mod frames;
 mod help;
 mod limits;
+mod models;
 mod outputs;
 mod sound;
 mod spellings;
@@ -13,6 +14,8 @@ mod transforms;
 mod writing;
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
 use std::process::{Command, Output};
 
 use core_tensor::{DType, Queue, Tensor, load_safetensors};
@@ -26,6 +29,13 @@ impl Folder {
         let clips = Clips::default();
         clips.encode("clip.mp4", 30, "-c:v libx264 -g 12");
         Self(clips)
+    }
+
+    /// Copies one of `model-pte`'s tiny programs here.
+    fn add_program(&self, name: &str, copy: &str) {
+        let programs =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../model-pte/tests/programs/files");
+        fs::copy(programs.join(name), self.0.path(copy)).unwrap();
     }
 
     /// The program in this folder, with these space-separated words.
