@@ -1,4 +1,4 @@
-"""Copies, element-wise operations, reductions, matmul and convolution beside PyTorch's."""
+"""Copies, element-wise operations, reductions, matmul and layers beside PyTorch's."""
 
 import framestride as fs
 
@@ -6,7 +6,7 @@ from .common import Device, first_of_each_backend
 from .timing import Comparison
 
 # One image in a small vision transformer.
-TOKENS, WIDTH = 257, 384
+TOKENS, WIDTH, HEADS = 257, 384, 6
 # The input shape, the output channels and the groups of layers in ResNet-18 and MobileNet.
 CONVOLUTIONS = [
     ((32, 64, 56, 56), 64, 1),
@@ -85,6 +85,23 @@ def convolution(
     )
 
 
+def transformer_layers(table: Comparison, batch: int, tokens: int, dtype: str) -> None:
+    functional = table.torch and table.torch.nn.functional
+    shape = (batch, HEADS, tokens, WIDTH // HEADS)
+    (q, tq), (k, tk), (v, tv) = (table.inputs(shape, dtype) for _ in range(3))
+    table.add(
+        f"attention, {dtype}, {'x'.join(map(str, shape))}",
+        lambda: fs.scaled_dot_product_attention(q, k, v),
+        lambda: functional.scaled_dot_product_attention(tq, tk, tv),
+    )
+    x, tx = table.inputs((batch * tokens, WIDTH), dtype)
+    table.add(
+        f"layer norm, {dtype}, {batch * tokens}x{WIDTH}",
+        lambda: fs.layer_norm(x, WIDTH),
+        lambda: functional.layer_norm(tx, [WIDTH]),
+    )
+
+
 def compare(table: Comparison) -> None:
     side = 8192 if table.is_gpu else 128 if table.is_emulator else 2048
     x, tx = table.inputs((16,), "float32")
@@ -93,6 +110,7 @@ def compare(table: Comparison) -> None:
     for dtype in ["float32", "float16"] if table.is_gpu else ["float32"]:
         elementwise(table, side, dtype)
         matmuls(table, side // 2, dtype)
+        transformer_layers(table, 32 if table.is_gpu else 1, min(TOKENS, side // 4), dtype)
         for layer in CONVOLUTIONS if table.is_gpu else []:
             convolution(table, *layer, dtype)
     if table.is_gpu:

@@ -46,14 +46,14 @@ pub(crate) fn run(workspace: &Workspace, with_peers: bool) -> anyhow::Result<()>
     cmd!(shell, "cargo run --quiet --locked --release --example beside_fftw").quiet().run()?;
     videos(workspace, &program, with_peers)?;
     if with_peers {
-        beside_pytorch(workspace, &program)?;
+        beside_pytorch(workspace)?;
+        models(workspace)?;
     }
     Ok(())
 }
 
-fn beside_pytorch(workspace: &Workspace, program: &Path) -> anyhow::Result<()> {
+fn beside_pytorch(workspace: &Workspace) -> anyhow::Result<()> {
     let (shell, python) = (&workspace.shell, python::with_requirements(workspace, "peers")?);
-    packages::install(shell, &["vulkan"])?;
     python_package::install_release(workspace, &python)?;
     sampling(workspace, &python)?;
     let clips = CLIPS.iter().map(|clip| clip.file(workspace)).collect::<Result<Vec<_>, _>>()?;
@@ -65,13 +65,18 @@ fn beside_pytorch(workspace: &Workspace, program: &Path) -> anyhow::Result<()> {
     cmd!(shell, "{python} benches/sound_features.py").quiet().run()?;
 
     let (long, short) = (CLIPS[0].file(workspace)?, SHORT_CLIP.file(workspace)?);
-    cmd!(shell, "{python} benches/loader.py {short} {long}")
+    Ok(cmd!(shell, "{python} benches/loader.py {short} {long}")
         .env("PYTHONPATH", Path::new(python_package::FOLDER).join("examples"))
         .quiet()
-        .run()?;
+        .run()?)
+}
 
-    let example = build_example(workspace, program, "classify")?;
-    Ok(cmd!(shell, "{python} benches/resnet.py {example} {long}").quiet().run()?)
+fn models(workspace: &Workspace) -> anyhow::Result<()> {
+    let (shell, python) = (&workspace.shell, python::with_requirements(workspace, "models")?);
+    python_package::install_release(workspace, &python)?;
+    let (folder, clip) = (workspace.empty_folder("bench-models")?, CLIPS[0].file(workspace)?);
+    cmd!(shell, "{python} benches/models.py {folder} {clip}").quiet().run()?;
+    Ok(cmd!(shell, "{python} benches/model_memory.py {folder}").quiet().run()?)
 }
 
 fn sampling(workspace: &Workspace, python: &Path) -> anyhow::Result<()> {

@@ -10,12 +10,13 @@ use crate::workspace::Workspace;
 use crate::{packages, python_package, readme};
 
 /// The crates that users depend on.
-pub(crate) const LIBRARIES: [&str; 8] = [
+pub(crate) const LIBRARIES: [&str; 9] = [
     "core-types",
     "core-tensor",
     "core-fft",
     "media-picture",
     "video-frame",
+    "model-pte",
     "vulkan-compute",
     "cuda-adapter",
     "hip-fft",
