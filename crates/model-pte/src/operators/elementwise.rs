@@ -1,6 +1,6 @@
 //! Element-wise operators of one step, comparisons and choices.
 
-use std::f64::consts::{LOG2_E, LOG10_E};
+use std::f64::consts::{LOG2_E, LOG10_E, PI};
 
 use core_graph::Function;
 use core_tensor::Tensor;
@@ -18,7 +18,7 @@ pub(super) const ROWS: &[Row] = &[
     Row::all("aten::acos", |call| function(call, Function::Acos)),
     Row::all("aten::acosh", |call| function(call, Function::Acosh)),
     Row::all("aten::allclose", all_close),
-    Row::all("aten::angle", |call| function(call, Function::Angle)),
+    Row::all("aten::angle", angle),
     Row::all("aten::asin", |call| function(call, Function::Asin)),
     Row::all("aten::asinh", |call| function(call, Function::Asinh)),
     Row::all("aten::atan", |call| function(call, Function::Atan)),
@@ -87,6 +87,15 @@ fn logical(call: &Call<'_>, function: Function) -> Result<Value> {
     let truth = |position| convert(call.tensor(position, OPERANDS[position])?, DType::Bool);
     let terms = (0..function.arity()).map(|position| truth(position).map(Term::from));
     apply(function, &terms.collect::<Result<Vec<_>>>()?).map(Into::into)
+}
+
+/// That of a real -0.0 is 0, though as a complex number its angle is π.
+fn angle(call: &Call<'_>) -> Result<Value> {
+    let input = call.tensor(0, "input")?;
+    if input.dtype().is_complex() {
+        return input.angle().map(Into::into);
+    }
+    in_floats(input, |x| x.sign()?.mul(-PI)?.relu()).map(Into::into)
 }
 
 fn is_nan(call: &Call<'_>) -> Result<Value> {

@@ -6,6 +6,7 @@ use super::{names, rows};
 fn the_manual_lists_exactly_the_table() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/operators.md");
     let manual = std::fs::read_to_string(path).unwrap();
+    let (manual, _) = manual.split_once("\n## ").unwrap();
     let cells = manual.lines().filter_map(|line| line.strip_prefix('|')?.split('|').nth(1));
     let listed: BTreeSet<String> = (cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)))
         .map(|name| if name.contains("::") { name.into() } else { format!("aten::{name}") })

@@ -130,7 +130,7 @@ def rounded_divisions() -> Cases:
 
 @group
 def powers() -> Cases:
-    yield from accepted(call(aten.pow.Tensor_Tensor, a, b.clamp(min=False)) for a, b in pairs())
+    yield from with_tensors(aten.pow.Tensor_Tensor)
     yield call(aten.pow.Tensor_Tensor, special(), special()[:, None])
     for exponent in (0, 1, 2, 3.0, 0.5, -0.5, -1, -2, 2.5, 5):
         for x in (special(), sample(5, dtype=torch.float16), sample(5, dtype=torch.int32)):

@@ -72,10 +72,13 @@ def weights() -> Cases:
         half = torch.float16
         yield out(name, table, scales.half(), None, *bounds, indices, overload="dtype", dtype=half)
         outside = out(name, table, scales, None, *bounds, indices + 1)
-        yield outside.refused("index")
+        row = outside.reference(table, scales, None, *bounds, indices)
+        yield outside.refused("index 5 is out of bounds").expecting(lambda *_, row=row: row)
 
     x, matrix = sample(3, 7), sample(7, 7, dtype=torch.int8)
     product = call("quantized_decomposed::mixed_mm.out", x, matrix, sample(7), None)
     yield product.expecting(lambda x, w, s, _: x @ (w * s[:, None])).within(8, 10)
     layer = call("quantized_decomposed::mixed_linear.out", x, matrix, sample(7, 2), None, None)
-    yield layer.expecting(lambda x, w, s, *_: x @ (w * s[:, torch.arange(7) // 4]).t()).within(8, 10)
+    yield layer.expecting(lambda x, w, s, *_: x @ (w * s[:, torch.arange(7) // 4]).t()).within(
+        8, 10
+    )

@@ -62,7 +62,9 @@ def products() -> Cases:
     for dtype in (torch.float32, torch.int32):
         yield call(aten.mm.default, sample(2, 0, dtype=dtype), sample(0, 3, dtype=dtype))
         yield call(aten.bmm.default, sample(0, 2, 3, dtype=dtype), sample(0, 3, 1, dtype=dtype))
-    yield call(aten.mm.default, sample(150, 99, dtype=torch.int32), sample(99, 150, dtype=torch.int32))
+    yield call(
+        aten.mm.default, sample(150, 99, dtype=torch.int32), sample(99, 150, dtype=torch.int32)
+    )
     yield call(aten.addmm.default, torch.tensor(torch.nan), sample(2, 3), sample(3, 2), beta=0)
     yield call(aten.linear.default, sample(5), sample(3, 5))
     yield call(aten.mm.default, sample(2, 3), sample(2, 3)).refused("do not fit")

@@ -40,7 +40,15 @@ def shapes() -> Cases:
 @group
 def parts() -> Cases:
     x = sample(3, 7, 2)
-    for bounds in [(), (1,), (-1, 1), (1, -5, -1, 2), (1, None, 2**63 - 1, 3), (1, 5, 2), (0, -9, 9)]:
+    for bounds in [
+        (),
+        (1,),
+        (-1, 1),
+        (1, -5, -1, 2),
+        (1, None, 2**63 - 1, 3),
+        (1, 5, 2),
+        (0, -9, 9),
+    ]:
         yield call(aten.slice_copy.Tensor, x, *bounds)
         yield call(aten.slice_scatter.default, x, aten.slice(x, *bounds) + 1, *bounds)
     for axis, index in [(0, 0), (-2, -1), (2, 1)]:
@@ -128,6 +136,8 @@ def through_the_exporter() -> Cases:
     yield exported("chunks", lambda x: torch.cat(x.chunk(3, 1)[::-1], 2), x)
     yield exported("a new order", lambda x: x.to(torch.half, memory_format=torch.channels_last), x)
     yield exported("a mask", lambda x: x.masked_fill(torch.ones(4, 5).triu(1) > 0, -torch.inf), x)
+    last = x.to(memory_format=torch.channels_last)
+    yield exported("strides in memory", lambda x: (x + 1).as_strided([4, 7], [9, 2], 3), last)
 
     def assign(x: torch.Tensor) -> torch.Tensor:
         y = torch.zeros(2, 3, 4, 5)

@@ -57,7 +57,10 @@ class Case:
         return replace(self, reference=reference)
 
     def refused(self, words: str) -> Case:
-        """Expects an error that has these words. Its result is declared as one `float32`."""
+        """Expects an error that has these words.
+
+        The result is declared as one `float32`, unless `expecting` follows.
+        """
         return replace(self, refusal=words, reference=lambda *_, **__: torch.zeros(()))
 
     def alone(self, **options: Any) -> Case:

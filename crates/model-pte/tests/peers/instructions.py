@@ -5,16 +5,36 @@ The exporter rewrites many overloads into others, so it cannot test them all.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
 from executorch.exir import schema
 from executorch.exir._serialize._program import PTEFile, serialize_pte_binary
-from executorch.exir.operator.convert import to_out_variant
 from executorch.exir.tensor import layout_enum, memory_format_enum, scalar_type_enum
 from harness import Case
 from torch import Tensor
+
+# An `out` overload may take these from its `out` tensor instead.
+TENSOR_OPTIONS = {"dtype", "layout", "device", "pin_memory"}
+
+
+def out_schema(operator: Any) -> Any:
+    """The schema of the overload that has the same arguments, and `out` ones."""
+
+    def inputs(overload: Any, without: Collection[str] = ()) -> list[str]:
+        arguments = overload._schema.arguments
+        return [str(a.type) for a in arguments if not a.is_out and a.name not in without]
+
+    packet = operator.overloadpacket
+    overloads = [getattr(packet, name) for name in packet.overloads()]
+    return next(
+        overload._schema
+        for without in ((), TENSOR_OPTIONS)
+        for overload in overloads
+        if any(a.is_out for a in overload._schema.arguments)
+        and inputs(overload) == inputs(operator, without)
+    )
 
 
 def spelling(case: Case) -> tuple[str, list[Any]]:
@@ -22,7 +42,7 @@ def spelling(case: Case) -> tuple[str, list[Any]]:
     if isinstance(case.operator, str):
         return case.operator, list(case.arguments)
     functional = case.operator._schema
-    written = functional if functional.name.endswith("_") else to_out_variant(case.operator)[0]._schema
+    written = functional if functional.name.endswith("_") else out_schema(case.operator)
     given = dict(zip((a.name for a in functional.arguments), case.arguments, strict=False))
     given |= case.keywords
     arguments = [given.get(a.name, a.default_value) for a in written.arguments if not a.is_out]

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import executorch
 import framestride as fs
+import instructions
 import pytest
 import torch
-from harness import GROUPS, Case
+from harness import GROUPS, Case, describe
 from programs import Program, build, programs_of
 from torch import Tensor
 
@@ -98,6 +101,49 @@ def test_results_are_those_of_pytorch(group: str, device: str) -> None:
         pytest.fail("\n".join(found), pytrace=False)
 
 
+def wrong_values(value: Any) -> list[Any]:
+    extremes = [-(2**63), -1, 0, 2**31, 2**63 - 1]
+    match value:
+        case bool():
+            return [not value]
+        case int():
+            return extremes
+        case float():
+            return [-1.0, 0.0, 1e300]
+        case Tensor():
+            emptied = value.new_zeros([*value.shape[:-1], 0])
+            return [value.new_zeros([]), emptied, value.new_zeros([1] * 16), value != 0]
+        case [] | [int(), *_]:
+            return [[], [1] * 17, *([each] * max(len(value), 1) for each in extremes)]
+        case None:
+            return []
+    return [[]]
+
+
+def test_a_wrong_argument_gives_an_error_or_a_result_and_never_a_panic() -> None:
+    examples: dict[str, Case] = {}
+    for case in (case for cases in GROUPS.values() for case in cases()):
+        if case.operator is not None and not case.refusal:
+            examples.setdefault(instructions.spelling(case)[0], case)
+    panics = []
+    for name, case in examples.items():
+        arguments, results = instructions.spelling(case)[1], case.results()
+        for position, argument in enumerate(arguments):
+            for wrong in wrong_values(argument):
+                changed = [*arguments[:position], wrong, *arguments[position + 1 :]]
+                writer = instructions.Writer()
+                writer.call(name, changed, results)
+                file, inputs = writer.finish()
+                try:
+                    with contextlib.suppress(*ERRORS):
+                        run(fs.Model(file), inputs, "cpu")
+                except BaseException as panic:
+                    if "Panic" not in type(panic).__name__:
+                        raise
+                    panics.append(f"{name}{describe(changed)}: {panic}")
+    assert panics == []
+
+
 def qualified(name: str) -> str:
     return name if "::" in name else f"aten::{name}"
 
@@ -109,7 +155,7 @@ def exercised() -> set[str]:
 
 def test_every_row_of_the_table_is_exercised() -> None:
     # A test of the crate checks that the manual lists exactly the table.
-    manual = (Path(__file__).parents[4] / "docs/operators.md").read_text()
+    manual = (Path(__file__).parents[4] / "docs/operators.md").read_text().partition("\n## ")[0]
     cells = re.findall(r"^\|[^|]*\|([^|]*)\|", manual, re.MULTILINE)
     rows = {qualified(name) for name in re.findall(r"`([^`]+)`", "".join(cells))}
     assert len(rows) > 150
