@@ -131,7 +131,7 @@ fn index(call: &Call<'_>) -> Result<Value> {
 fn index_put(call: &Call<'_>) -> Result<Value> {
     let (input, adds) = (call.tensor(0, "input")?, call.get_or(3, "accumulate", false)?);
     let (entries, values) = (entries(call, input)?, call.tensor(2, "values")?);
-    // The values may have more axes than the selection, if those have size 1.
+    // A single value may have any rank, even more axes than the selection has.
     let leading_ones = values.shape().iter().take_while(|&&size| size == 1).count();
     let values = convert(values, input.dtype())?.reshape(&values.shape()[leading_ones..])?;
 

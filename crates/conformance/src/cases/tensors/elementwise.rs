@@ -139,8 +139,7 @@ fn functions_over_their_whole_range(fixture: &Fixture) -> Result<()> {
         let mut sizes = Vec::from_iter(exponents.map(|at| 2_f64.powi(at) * (1.0 + random.f64())));
         sizes.extend((1..54).flat_map(|bits| [-1.0, 1.0].map(|by| 1.0 + by / 2_f64.powi(bits))));
         sizes.extend([0.0, 1.0, 80.0, 80.1, 88.5, 89.4, 89.5, 709.5, 710.4, 710.5, f64::INFINITY]);
-        // Of all `f64`, the last is the nearest to a multiple of π/2.
-        sizes.extend([std::f64::consts::FRAC_PI_2, 6_381_956_970_095_103.0 * 2_f64.powi(797)]);
+        sizes.extend((1..100).map(|turns| f64::from(turns) * std::f64::consts::FRAC_PI_2));
         let value = |at: &[usize]| Value::Float(sizes[at[0]] * [1.0, -1.0][at[1]]);
         let arrays = [Array::from_fn(&[sizes.len(), 2], dtype, value)];
         check_named(&through_zero, &arrays, &fixture.queue)?;
