@@ -97,5 +97,6 @@ pub(crate) fn test_models(workspace: &Workspace) -> anyhow::Result<()> {
     install(workspace, &python, &latest_wheel(workspace)?)?;
     // With the logging plugin, PyTorch describes every tensor that it traces.
     let options = ["--quiet", "-p", "no:cacheprovider", "-p", "no:logging", "-ra"];
-    Ok(cmd!(workspace.shell, "{python} -m pytest {options...} crates/model-pte/tests/peers").run()?)
+    Ok(cmd!(workspace.shell, "{python} -m pytest {options...} crates/model-pte/tests/peers")
+        .run()?)
 }

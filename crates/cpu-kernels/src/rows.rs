@@ -194,3 +194,37 @@ fn fold<V: Vector, const FOLDS: usize>(
     }
     totals
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_instruction_set_agrees_with_the_formulas() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for len in (1..70).chain([2100]) {
+            let row = Vec::from_iter((0..len).map(|_| 4.0 * random.f32() - 3.0));
+            let exact = || row.iter().map(|&x| f64::from(x));
+            let (total, mean) =
+                (exact().map(f64::exp).sum::<f64>(), exact().sum::<f64>() / len as f64);
+            let variance = exact().map(|x| (x - mean).powi(2)).sum::<f64>() / len as f64;
+            let (weight, bias) = (Some(&row[..]), Some(&row[..]));
+            let norm = RowNorm { is_centred: true, epsilon: 0.1, run: 1, weight, bias };
+            for vectors in Vectors::available() {
+                let [mut weights, mut logarithms, mut normed] = [(); 3].map(|()| vec![0.0; len]);
+                softmax(vectors, false, len, &row, &mut weights);
+                softmax(vectors, true, len, &row, &mut logarithms);
+                norm.apply(vectors, len, &row, &mut normed);
+                for (at, x) in exact().enumerate() {
+                    let errors = [
+                        f64::from(weights[at]) * total / x.exp() - 1.0,
+                        f64::from(logarithms[at]) - (x - total.ln()),
+                        f64::from(normed[at]) - ((x - mean) / (variance + 0.1).sqrt() * x + x),
+                    ];
+                    let is_near = |error: &f64| error.abs() < 32.0 * f64::from(f32::EPSILON);
+                    assert!(errors.iter().all(is_near), "{vectors:?}, {at} of {len}: {errors:?}");
+                }
+            }
+        }
+    }
+}

@@ -1,6 +1,8 @@
 //! Attention for one head, which never stores all the scores.
 
 mod single;
+#[cfg(test)]
+mod tests;
 mod tile;
 
 use std::ops::Range;

@@ -25,7 +25,8 @@ pub(super) fn run(norm: Norm, source: &Tensor, affine: Affine<'_>, result: &Tens
 /// The mean over the last `axes_count` axes, which stay with size 1.
 ///
 /// In a group norm of channels-last images, a group has only short runs of memory. Then the mean of
-/// each channel is taken first, which reads whole pixels.
+/// each channel is taken first, which reads whole pixels. The result has a copy of the group's mean for
+/// each channel, so that the maps which use it run over whole pixels too.
 fn mean(tensor: &Tensor, axes_count: usize) -> Result<Tensor> {
     let over = |axes: std::ops::Range<usize>| {
         Axes::from(&SmallVec::<[_; 5]>::from_iter(axes.map(|axis| axis as isize))[..]).keep_dims()
@@ -33,7 +34,8 @@ fn mean(tensor: &Tensor, axes_count: usize) -> Result<Tensor> {
     let (rank, strides) = (tensor.shape().len(), tensor.strides());
     let first = rank - axes_count;
     if axes_count > 1 && strides[first].abs() < strides[rank - 1].abs() {
-        return tensor.mean(over(first + 1..rank))?.mean(over(first..first + 1));
+        let means = tensor.mean(over(first + 1..rank))?;
+        return means.mean(over(first..first + 1))?.expand(means.shape())?.contiguous();
     }
     tensor.mean(over(first..rank))
 }
