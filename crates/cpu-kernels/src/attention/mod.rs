@@ -67,7 +67,8 @@ impl AttentionKernel {
     /// How many elements of scratch [`run`](Self::run) needs.
     pub fn scratch_len(&self) -> usize {
         let lanes = with_vector!(self.vectors, V => V::TILE_WIDTH * V::LANES);
-        ((self.depth + self.columns + tile::KEYS) * lanes).max(single::scratch_len(self))
+        let lines = self.depth.saturating_add(self.columns).saturating_add(tile::KEYS);
+        lines.saturating_mul(lanes).max(single::scratch_len(self))
     }
 
     /// The queries of a block. The vectors are shared evenly, because a narrow tile is slow.

@@ -52,7 +52,9 @@ def layer_and_group_norms() -> Cases:
 @group
 def batch_norms() -> Cases:
     frozen, legit = aten._native_batch_norm_legit_no_training.default, aten._native_batch_norm_legit
-    for dtype, shape in zip(FLOATS, [(2, 3, 4), (2, 3, 2, 3, 4), (2, 3, 4, 5), (9, 3)], strict=True):
+    for dtype, shape in zip(
+        FLOATS, [(2, 3, 4), (2, 3, 2, 3, 4), (2, 3, 4, 5), (9, 3)], strict=True
+    ):
         x = sample(*shape, dtype=dtype)
         weight, bias, mean = (sample(3, dtype=dtype) for _ in range(3))
         variance = sample(3, dtype=dtype).abs() + 1
@@ -104,7 +106,9 @@ def attention_in_f64(*arguments: object) -> Tensor:
         each.double() if isinstance(each, Tensor) and each.is_floating_point() else each
         for each in arguments
     )
-    result: Tensor = aten.scaled_dot_product_attention(*positional, scale=scale, enable_gqa=is_grouped)
+    result: Tensor = aten.scaled_dot_product_attention(
+        *positional, scale=scale, enable_gqa=is_grouped
+    )
     return result.to(query.dtype)
 
 

@@ -12,6 +12,7 @@ use crate::guarded::Fixture;
 cases!("attention":
     random_views_with_each_kind_of_mask,
     contiguous_heads_of_odd_sizes,
+    very_many_keys,
     scores_that_are_far_apart,
     hidden_rows_are_zero_and_nan_stays,
     a_graph_replays_it,
@@ -153,6 +154,15 @@ fn contiguous_heads_of_odd_sizes(fixture: &Fixture) -> Result<()> {
         problem.check(random, &fixture.queue, false)?;
     }
     Ok(())
+}
+
+/// A driver that ends long loops early would lose the last keys. On a small GPU the lengths lie on
+/// both sides of the most that one work group may take.
+fn very_many_keys(fixture: &Fixture) -> Result<()> {
+    let random = &mut Rng::with_seed(6);
+    [52_000, 53_000].into_iter().try_for_each(|keys| {
+        Problem::new(random, &[], [5, keys, 1, 1], DType::F32).check(random, &fixture.queue, false)
+    })
 }
 
 /// The greatest score rises or falls by hundreds from one tile of keys to the next. The operands are

@@ -24,8 +24,7 @@ pub(super) fn run(
     let matrices = |size: [usize; 2]| Shape::from_iter(batch.iter().copied().chain(size));
     let query = widened(query)?.mul(scale)?.expand(&matrices([queries, depth]))?;
     let (key, value) = (widened(key)?.transpose(-1, -2)?, widened(value)?);
-    let mask = mask.map(|mask| additive(mask, dtype)?.expand(&matrices([queries, keys])));
-    let mask = mask.transpose()?;
+    let mask = mask.map(|mask| mask.expand(&matrices([queries, keys]))).transpose()?;
 
     let block = (BLOCK_SCORES / keys / batch.iter().product::<usize>()).max(1);
     for first in (0..queries).step_by(block) {
@@ -33,7 +32,7 @@ pub(super) fn run(
         let rows_of = |tensor: &Tensor| tensor.slice(-2, rows.clone(), 1);
         let scores = rows_of(&query)?.matmul(&key)?;
         if let Some(mask) = &mask {
-            scores.add_into(rows_of(mask)?, &scores)?;
+            scores.add_into(additive(&rows_of(mask)?, dtype)?, &scores)?;
         }
         if is_causal {
             visible(rows.clone(), keys, queue)?.where_cond_into(

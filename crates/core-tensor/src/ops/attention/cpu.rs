@@ -49,9 +49,9 @@ unsafe fn in_blocks(plan: &Plan, kernel: &AttentionKernel, bytes: &[Bytes]) -> R
     let blocks = kernel.blocks();
     // A block of few queries is bound by reading the keys and the values.
     let queries = (plan.queries / blocks).max(TERMS_PER_ELEMENT / 2);
-    let terms = (queries * plan.keys).saturating_mul(plan.depth + plan.columns);
+    let terms = queries.saturating_mul(plan.keys).saturating_mul(plan.depth + plan.columns);
     try_in_parallel(plan.batch.count() * blocks, terms / TERMS_PER_ELEMENT, |numbers| {
-        with_scratch(kernel.scratch_len() * size_of::<f32>(), |scratch| {
+        with_scratch(kernel.scratch_len().saturating_mul(size_of::<f32>()), |scratch| {
             for number in numbers {
                 let head = head(plan, bytes, number / blocks);
                 // SAFETY: the caller's promise, and each block is computed once.

@@ -12,8 +12,8 @@ use crate::cpu::block::{Block, Strided};
 use crate::cpu::try_in_parallel;
 use crate::walk::{Axis, Walk};
 
-/// A longer row would leave the cache between passes, and is better shared among threads.
-const MAX_ROW: usize = 1 << 19;
+/// A longer row would leave the cache between passes, and would need more scratch than a thread keeps.
+const MAX_ROW: usize = 3 << 16;
 /// Short rows are taken together, up to this many elements.
 const CHUNK_ELEMENTS: usize = 4096;
 
