@@ -15,6 +15,9 @@ use crate::value::Value;
 pub(crate) struct Call<'a> {
     pub(crate) overload: &'a str,
     pub(crate) arguments: &'a [Value],
+    /// The type that the file declares for the first argument, if that is a tensor. The value may
+    /// have another dim order.
+    pub(crate) declared_input: Option<&'a Declared>,
     /// The type that the file declares for each result, unless that is a number. A result of
     /// another dtype is cast to it afterwards.
     pub(crate) results: &'a [Option<&'a Declared>],

@@ -139,6 +139,7 @@ impl Interpreter {
         let values = match operator(&Call {
             overload: &call.overload,
             arguments: &arguments,
+            declared_input: call.arguments.first().and_then(|&slot| method.declared(slot)),
             results: &declared,
             queue,
             reads,

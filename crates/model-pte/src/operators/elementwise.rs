@@ -127,7 +127,11 @@ fn logarithm(call: &Call<'_>, base: f64, log_of_e: f64) -> Result<Value> {
     let formula = |x: &Tensor| {
         let logarithm = x.log()?.mul(log_of_e)?;
         let whole = logarithm.round()?;
-        binary(Function::Pow, base, &whole)?.eq(x)?.where_cond(&whole, &logarithm)
+        // A GPU's power may itself be off by a few roundings.
+        let epsilon = if x.dtype() == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
+        let allowed = whole.abs()?.minimum(4)?.mul(epsilon)?.mul(x)?;
+        let distance = binary(Function::Pow, base, &whole)?.sub(x)?.abs()?;
+        distance.le(allowed)?.where_cond(&whole, &logarithm)
     };
     in_floats(call.tensor(0, "input")?, formula).map(Into::into)
 }

@@ -27,8 +27,6 @@ mod terms;
 mod tests;
 mod views;
 
-use std::collections::BTreeSet;
-
 use core_types::Result;
 
 use crate::call::Call;
@@ -131,6 +129,7 @@ pub(crate) fn find(operator: &str, overload: &str) -> Option<Operator> {
 }
 
 /// The name of every operator, with its namespace.
-pub(crate) fn names() -> BTreeSet<&'static str> {
+#[cfg(test)]
+pub(crate) fn names() -> std::collections::BTreeSet<&'static str> {
     rows().map(|row| row.name).collect()
 }

@@ -9,6 +9,7 @@ use super::Row;
 use super::creation::{check_size, expanded};
 use super::terms::convert;
 use crate::call::Call;
+use crate::method::{Declared, Sizes};
 use crate::value::Value;
 
 pub(super) const ROWS: &[Row] = &[
@@ -119,9 +120,14 @@ fn expand(call: &Call<'_>) -> Result<Value> {
     expanded(input, &shape).map(Into::into)
 }
 
-/// The strides count through the input's elements in row-major order.
+/// The strides count through the input's elements as they lay when the model was exported.
 fn as_strided(call: &Call<'_>) -> Result<Value> {
-    let input = call.tensor(0, "input")?.contiguous()?;
+    let input = call.tensor(0, "input")?;
+    let input = match call.declared_input.filter(|declared| declared.sizes != Sizes::Unknown) {
+        Some(Declared { dim_order, .. }) if input.layout().has_dim_order(dim_order) => input.clone(),
+        Some(Declared { dim_order, .. }) => input.to_dim_order(dim_order, None)?,
+        None => input.contiguous()?,
+    };
     let (shape, strides): (Vec<_>, Vec<_>) = (call.get(1, "size")?, call.get(2, "stride")?);
     let layout = Layout::new(&shape, &strides, call.get_or(3, "storage_offset", 0)?)?;
     let (needed, count) = (layout.span().end, input.layout().element_count());

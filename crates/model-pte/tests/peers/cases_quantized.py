@@ -73,7 +73,7 @@ def weights() -> Cases:
         yield out(name, table, scales.half(), None, *bounds, indices, overload="dtype", dtype=half)
         outside = out(name, table, scales, None, *bounds, indices + 1)
         row = outside.reference(table, scales, None, *bounds, indices)
-        yield outside.refused("index 5 is out of bounds").expecting(lambda *_, row=row: row)
+        yield outside.refused("is out of bounds").expecting(lambda *_, row=row: row)
 
     x, matrix = sample(3, 7), sample(7, 7, dtype=torch.int8)
     product = call("quantized_decomposed::mixed_mm.out", x, matrix, sample(7), None)

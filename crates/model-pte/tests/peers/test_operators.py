@@ -141,7 +141,7 @@ def test_a_wrong_argument_gives_an_error_or_a_result_and_never_a_panic() -> None
                     if "Panic" not in type(panic).__name__:
                         raise
                     panics.append(f"{name}{describe(changed)}: {panic}")
-    assert panics == []
+    assert not panics, "\n".join(panics)
 
 
 def qualified(name: str) -> str:
@@ -159,7 +159,8 @@ def test_every_row_of_the_table_is_exercised() -> None:
     cells = re.findall(r"^\|[^|]*\|([^|]*)\|", manual, re.MULTILINE)
     rows = {qualified(name) for name in re.findall(r"`([^`]+)`", "".join(cells))}
     assert len(rows) > 150
-    assert sorted(rows - {name.partition(".")[0] for name in exercised()}) == []
+    missed = rows - {name.partition(".")[0] for name in exercised()}
+    assert not missed, " ".join(sorted(missed))
 
 
 @pytest.mark.parametrize(
@@ -169,4 +170,5 @@ def test_every_overload_that_executorch_lists_is_exercised(listing: str) -> None
     text = (Path(executorch.__path__[0]) / "kernels" / listing).read_text()
     listed = set(map(qualified, re.findall(r"^- (?:op|func): ([\w:.]+)", text, re.MULTILINE)))
     assert listed
-    assert sorted(listed - RANDOM_OR_TRAINING - exercised()) == []
+    missed = listed - RANDOM_OR_TRAINING - exercised()
+    assert not missed, " ".join(sorted(missed))
