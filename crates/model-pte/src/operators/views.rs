@@ -124,7 +124,9 @@ fn expand(call: &Call<'_>) -> Result<Value> {
 fn as_strided(call: &Call<'_>) -> Result<Value> {
     let input = call.tensor(0, "input")?;
     let input = match call.declared_input.filter(|declared| declared.sizes != Sizes::Unknown) {
-        Some(Declared { dim_order, .. }) if input.layout().has_dim_order(dim_order) => input.clone(),
+        Some(Declared { dim_order, .. }) if input.layout().has_dim_order(dim_order) => {
+            input.clone()
+        }
         Some(Declared { dim_order, .. }) => input.to_dim_order(dim_order, None)?,
         None => input.contiguous()?,
     };

@@ -53,7 +53,8 @@ def dynamic_shapes() -> Cases:
     def by_length(x: Tensor) -> tuple[Tensor, ...]:
         length = x.shape[0]
         ramp = torch.arange(length) * (1 / length)
-        return (x + ramp[:, None]).view(length * 2, 2), x.repeat(2, 1)[length - 1 :], x.mean(0)
+        pairs = (x + ramp[:, None]).view(length * 2, 2)
+        return pairs.sum(1), x.repeat(2, 1)[length - 1 :], x.mean(0)
 
     yield exported("sizes", by_length, sample(5, 4)).alone(
         dynamic_shapes=[{0: Dim("length", min=2, max=64)}],
