@@ -54,9 +54,9 @@ fn conv2d_of_aligned_halves(fixture: &Fixture) -> Result<()> {
     expect_no_failed_trial(fixture)
 }
 
-fn random_window(random: &mut Rng) -> Window {
-    let mut pair = |least, most| [(); 2].map(|()| random.usize(least..=most));
-    Window { size: pair(1, 4), stride: pair(1, 3), padding: pair(0, 2), dilation: pair(1, 2) }
+pub(super) fn random_window<const AXES: usize>(random: &mut Rng) -> Window<AXES> {
+    let mut each = |least, most| [(); AXES].map(|()| random.usize(least..=most));
+    Window { size: each(1, 4), stride: each(1, 3), padding: each(0, 2), dilation: each(1, 2) }
 }
 
 fn options(Window { stride, padding, dilation, .. }: Window) -> Conv2d {

@@ -67,41 +67,43 @@ pub(super) fn matmul(batch: &[usize], left: &Array, right: &Array) -> Array {
     })
 }
 
-/// Each pair is for the height and the width.
+/// Each option has a value for each spatial axis.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Window {
-    pub(super) size: [usize; 2],
-    pub(super) stride: [usize; 2],
-    pub(super) padding: [usize; 2],
-    pub(super) dilation: [usize; 2],
+pub(super) struct Window<const AXES: usize = 2> {
+    pub(super) size: [usize; AXES],
+    pub(super) stride: [usize; AXES],
+    pub(super) padding: [usize; AXES],
+    pub(super) dilation: [usize; AXES],
 }
 
-impl Window {
+impl<const AXES: usize> Window<AXES> {
     /// `None` if the window is larger than the padded image.
-    pub(super) fn output(&self, images: &Array, channels: usize) -> Option<[usize; 4]> {
+    pub(super) fn output(&self, images: &Array, channels: usize) -> Option<Vec<usize>> {
         let size = |axis: usize| {
             let padded = images.shape[2 + axis] + 2 * self.padding[axis];
             let room = padded.checked_sub((self.size[axis] - 1) * self.dilation[axis] + 1)?;
             Some(room / self.stride[axis] + 1)
         };
-        Some([images.shape[0], channels, size(0)?, size(1)?])
+        [Some(images.shape[0]), Some(channels)].into_iter().chain((0..AXES).map(size)).collect()
     }
 
-    /// The places in the window of `output` that are not padding, with their pixels.
-    fn taps(
+    /// The places in the window at `position` that are within `sizes`. Each comes as its number in
+    /// the window and its number in the image, both in row-major order.
+    pub(super) fn taps(
         &self,
-        images: &Array,
-        output: &[usize],
-        channel: usize,
-    ) -> impl Iterator<Item = ([usize; 2], f64)> {
-        let places = (0..self.size[0]).flat_map(|y| (0..self.size[1]).map(move |x| [y, x]));
-        places.filter_map(move |place| {
-            let [y, x] = [0, 1].map(|axis| {
-                let padded =
-                    output[2 + axis] * self.stride[axis] + place[axis] * self.dilation[axis];
-                padded.checked_sub(self.padding[axis]).filter(|&at| at < images.shape[2 + axis])
-            });
-            Some((place, images.at(&[output[0], channel, y?, x?]).float()))
+        sizes: &[usize],
+        position: &[usize],
+    ) -> impl Iterator<Item = (usize, usize)> {
+        (0..self.size.iter().product()).filter_map(move |tap: usize| {
+            let (mut rest, mut pixel, mut inner) = (tap, 0, 1);
+            for axis in (0..AXES).rev() {
+                let padded = position[axis] * self.stride[axis]
+                    + rest % self.size[axis] * self.dilation[axis];
+                pixel += inner
+                    * padded.checked_sub(self.padding[axis]).filter(|&at| at < sizes[axis])?;
+                (rest, inner) = (rest / self.size[axis], inner * sizes[axis]);
+            }
+            Some((tap, pixel))
         })
     }
 
@@ -116,9 +118,12 @@ impl Window {
         Some(Array::from_fn(&self.output(images, outputs)?, images.dtype, |index| {
             let mut sum = bias.map_or(0.0, |bias| bias.values[index[1]].float());
             let group = index[1] / (outputs / groups);
+            let taps = Vec::from_iter(self.taps(&images.shape[2..], &index[2..]));
             for channel in 0..channels {
-                for ([y, x], pixel) in self.taps(images, index, group * channels + channel) {
-                    sum += pixel * weights.at(&[index[1], channel, y, x]).float();
+                let pixels = plane(images, index[0], group * channels + channel);
+                let weights = plane(weights, index[1], channel);
+                for &(tap, pixel) in &taps {
+                    sum += pixels[pixel].float() * weights[tap].float();
                 }
             }
             Value::Float(sum)
@@ -130,7 +135,7 @@ impl Window {
     }
 
     pub(super) fn avg_pool(&self, images: &Array) -> Option<Array> {
-        self.pool(images, |pixels| pixels.sum::<f64>() / (self.size[0] * self.size[1]) as f64)
+        self.pool(images, |pixels| pixels.sum::<f64>() / self.size.iter().product::<usize>() as f64)
     }
 
     fn pool(
@@ -139,7 +144,15 @@ impl Window {
         fold: impl Fn(&mut dyn Iterator<Item = f64>) -> f64,
     ) -> Option<Array> {
         Some(Array::from_fn(&self.output(images, images.shape[1])?, images.dtype, |index| {
-            Value::Float(fold(&mut self.taps(images, index, index[1]).map(|(_, pixel)| pixel)))
+            let (pixels, taps) =
+                (plane(images, index[0], index[1]), self.taps(&images.shape[2..], &index[2..]));
+            Value::Float(fold(&mut taps.map(|(_, pixel)| pixels[pixel].float())))
         }))
     }
+}
+
+/// The elements at one index of each of the first two axes.
+pub(super) fn plane(array: &Array, first: usize, second: usize) -> &[Value] {
+    let len: usize = array.shape[2..].iter().product();
+    &array.values[(first * array.shape[1] + second) * len..][..len]
 }
