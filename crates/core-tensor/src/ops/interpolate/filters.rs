@@ -33,6 +33,8 @@ pub(super) struct Mapping {
     pub(super) align_corners: bool,
     /// Whether coordinates are `f64`, and not `f32`.
     pub(super) is_double: bool,
+    /// Whether the result is one for which PyTorch has a routine of its own for nearest elements.
+    pub(super) is_small_image: bool,
 }
 
 impl Mapping {
@@ -56,7 +58,7 @@ impl Mapping {
     /// Where the centre of an output lies, if those of the inputs are at whole numbers.
     fn centre(self, output: usize) -> f64 {
         let half = if self.align_corners { 0.0 } else { 0.5 };
-        self.round(self.scale() * self.round(output as f64 + half) - half)
+        self.round(self.scale().mul_add(self.round(output as f64 + half), -half))
     }
 }
 
@@ -67,14 +69,17 @@ impl Filter {
         mut mapping: Mapping,
         axis: (&Tensor, usize),
     ) -> Result<Table> {
-        // PyTorch leaves an axis of unchanged size alone, whatever its factor, but for these.
-        let is_plain_cubic = self == Self::Cubic && !antialias && axis.0.dtype() != DType::U8;
-        if mapping.input == mapping.output && !is_plain_cubic && self != Self::NearestExact {
+        let ignores_factor_if_unchanged = match self {
+            Self::Nearest => mapping.is_small_image,
+            Self::NearestExact => false,
+            Self::Linear => true,
+            Self::Cubic => antialias || axis.0.dtype() == DType::U8,
+        };
+        if mapping.input == mapping.output && (ignores_factor_if_unchanged || mapping.factor == 0.0) {
             mapping = Mapping { factor: 0.0, is_double: true, ..mapping };
         }
         match self {
-            Self::Nearest => nearest(0.0, mapping, axis),
-            Self::NearestExact => nearest(0.5, mapping, axis),
+            Self::Nearest | Self::NearestExact => nearest(self == Self::NearestExact, mapping, axis),
             Self::Linear if antialias => antialiased(1.0, triangle, mapping, axis),
             Self::Cubic if antialias => {
                 antialiased(2.0, |away| cubic(ANTIALIASED_CUBIC_SLOPE, away), mapping, axis)
@@ -101,14 +106,21 @@ pub(in crate::ops) fn cubic(slope: f64, away: f64) -> f64 {
     }
 }
 
-/// Picks the element that lies `within` each output.
-fn nearest(within: f64, mapping: Mapping, axis: (&Tensor, usize)) -> Result<Table> {
-    let Mapping { input, output, .. } = mapping;
-    let mut table = Table::new((NAME, ResampleKind::Maximum), axis, output, 1)?;
-    let doubles = within == 0.0 && output == 2 * input;
-    let scale = if doubles { 0.5 } else { mapping.scale() };
-    for output in 0..output {
-        table.push((mapping.round((output as f64 + within) * scale) as usize).min(input - 1), 1);
+/// Picks the element at the start of each output, or at its centre if `is_exact`.
+fn nearest(is_exact: bool, mapping: Mapping, axis: (&Tensor, usize)) -> Result<Table> {
+    let (Mapping { input, output: outputs, is_small_image, .. }, scale) = (mapping, mapping.scale());
+    let mut table = Table::new((NAME, ResampleKind::Maximum), axis, outputs, 1)?;
+    for output in 0..outputs {
+        let coordinate = match (is_exact, is_small_image) {
+            (false, true) if outputs == 2 * input => output as f64 / 2.0,
+            (false, _) => output as f64 * scale,
+            (true, true) => (output as f64 + 0.5) * scale,
+            (true, false) => mapping.centre(output) + 0.5,
+        };
+        // PyTorch rounds even an `f64` to `f32` here. That is harmless while whole numbers are exact.
+        let is_exact_in_single = coordinate < f64::from(1 << f32::MANTISSA_DIGITS);
+        let index = if is_exact_in_single { coordinate as f32 as usize } else { mapping.round(coordinate) as usize };
+        table.push(index.min(input - 1), 1);
     }
     Ok(table)
 }

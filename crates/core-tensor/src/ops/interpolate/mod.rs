@@ -12,6 +12,8 @@ use crate::Tensor;
 use crate::destination::resolve;
 
 const NAME: &str = "interpolate";
+/// PyTorch takes an image for small if its height and its width add up to no more than this.
+const SMALL_IMAGE: usize = 128;
 
 /// The options of [`Tensor::interpolate`].
 #[derive(Clone, Debug, PartialEq)]
@@ -132,14 +134,16 @@ fn interpolate(
     }
 
     let is_fixed_point = blends && dtype == DType::U8;
+    let is_small_image = !blends && sizes.len() == 2 && sizes[0] + sizes[1] <= SMALL_IMAGE;
+    let is_double = is_fixed_point || dtype == DType::F64 && !is_small_image;
     let table = |at: usize| {
-        let is_double = is_fixed_point || dtype == DType::F64;
         let mapping = Mapping {
             input: given[at],
             output: sizes[at],
             factor: factors[at],
             align_corners,
             is_double,
+            is_small_image,
         };
         let mut table = filter.table(antialias, mapping, (input, at + 2))?;
         if is_fixed_point {
