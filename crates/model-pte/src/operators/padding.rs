@@ -1,9 +1,10 @@
 //! Borders, and moving pixels between the channels and the image.
 
-use core_tensor::{DType, Number, Padding, Tensor};
+use core_tensor::{Padding, Tensor};
 use core_types::{Error, Result};
 
 use super::Row;
+use super::terms::Literal;
 use crate::call::Call;
 use crate::value::Value;
 
@@ -21,11 +22,7 @@ pub(super) const ROWS: &[Row] = &[
 
 fn constant_pad(call: &Call<'_>) -> Result<Value> {
     let input = call.tensor(0, "self")?;
-    let value = match call.arguments.get(2) {
-        _ if input.dtype() == DType::Bool => Number::from(call.get_or(2, "value", 0.0)? != 0.0),
-        Some(&Value::Double(value)) if input.dtype().is_integer() => Number::from(value as i64),
-        _ => call.get_or(2, "value", Number::from(0))?,
-    };
+    let value = call.get_or(2, "value", Literal::Int(0))?.to_number(input.dtype());
     pad(input, &call.get::<Vec<isize>>(1, "pad")?, Padding::Constant(value))
 }
 

@@ -25,7 +25,9 @@ def small(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
 @group
 def convolutions() -> Cases:
     steps = [(1, 1, 1, 1), (2, 0, 1, 2), (3, 2, 2, 4), (2, 1, 2, 1)]
-    for sizes, is_transposed, (stride, padding, dilation, groups) in product(SIZES, (False, True), steps):
+    for sizes, is_transposed, (stride, padding, dilation, groups) in product(
+        SIZES, (False, True), steps
+    ):
         channels = (4, 8 // groups) if is_transposed else (8, 4 // groups)
         x, weights = small(2, 4, *sizes), small(*channels, *[3, 2, 3][: len(sizes)])
         bias, extra = small(8) if padding else None, stride - 1 if is_transposed else 0
@@ -36,7 +38,9 @@ def convolutions() -> Cases:
         yield call(aten.convolution.default, x, weights, None, [2, 1], [1, 0], [1], False, [0], 1)
     x, weights = small(0, 2, 5), small(3, 2, 2)
     yield call(aten.convolution.default, x, weights, None, [1], [0], [1], False, [0], 1)
-    yield call(aten.convolution.default, x, weights, None, [1], [-1], [1], False, [0], 1).refused("negative")
+    yield call(aten.convolution.default, x, weights, None, [1], [-1], [1], False, [0], 1).refused(
+        "negative"
+    )
 
 
 @group
@@ -54,9 +58,13 @@ def pooling() -> Cases:
         yield spelled(f"max_pool{axes}d", "default", x, [2] * axes).exactly()
     for dtype in DTYPES:
         x = sample(1, 2, 5, 6, dtype=dtype)
-        yield from accepted([call(aten.max_pool2d_with_indices.default, x, [3, 2], [2], [1]).exactly()])
+        yield from accepted(
+            [call(aten.max_pool2d_with_indices.default, x, [3, 2], [2], [1]).exactly()]
+        )
     for dtype in FLOATS:
-        yield call(aten.avg_pool2d.default, small(2, 7, 6, dtype=dtype), [3], [2], [1], True, True, 5)
+        yield call(
+            aten.avg_pool2d.default, small(2, 7, 6, dtype=dtype), [3], [2], [1], True, True, 5
+        )
     yield call(aten.avg_pool2d.default, sample(4, 4), [2]).refused("expected rank 3 or 4")
 
 
@@ -97,7 +105,13 @@ def interpolation() -> Cases:
             spelled(name, "vec", x, [4, 23, 2][:axes], *aligned, None),
             spelled(name, "vec", x, None, *aligned, [1.7, 0.45, 2.0][:axes]),
             call(getattr(aten, name).default, x, [13, 3, 9][:axes], *aligned),
-            call(getattr(aten, name).default, x, [8, 14, 3][:axes], *aligned, *[0.8, 1.45, 0.5][:axes]),
+            call(
+                getattr(aten, name).default,
+                x,
+                [8, 14, 3][:axes],
+                *aligned,
+                *[0.8, 1.45, 0.5][:axes],
+            ),
         ]
         # Coordinates of up to 11 are rounded to `float32`, and neighbours differ by up to 6.
         yield from (case.within(8, 8) if aligned else case.exactly() for case in cases)
@@ -106,8 +120,12 @@ def interpolation() -> Cases:
         x, factors = sample(1, 2, *sizes), [1.1, 2.1][: len(sizes)]
         yield spelled(f"upsample_nearest{len(sizes)}d", "vec", x, None, factors).exactly()
     x = sample(1, 2, 5, 4)
-    yield call("aten::upsample_nearest2d.vec_out", x, [7, 9], None).expecting(aten.upsample_nearest2d.vec)
-    yield call("aten::upsample_bilinear2d.vec_out", x, [10, 8], False, None).expecting(aten.upsample_bilinear2d.vec)
+    yield call("aten::upsample_nearest2d.vec_out", x, [7, 9], None).expecting(
+        aten.upsample_nearest2d.vec
+    )
+    yield call("aten::upsample_bilinear2d.vec_out", x, [10, 8], False, None).expecting(
+        aten.upsample_bilinear2d.vec
+    )
     yield call("aten::upsample_nearest2d.vec_out", x, None, None).refused("output_size")
 
 
@@ -117,8 +135,12 @@ def interpolation_of_other_dtypes() -> Cases:
     for name, axes, aligned in NEAREST + BLENDS:
         operator = getattr(aten, name).default
         if axes == 2:
-            yield from (call(operator, pixels, size, *aligned) for size in ([9, 7], [37, 81], [50, 31]))
-            yield call(operator, sample(1, 2, 7, 10, dtype=torch.float64), [12, 4], *aligned).within(8, 8)
+            yield from (
+                call(operator, pixels, size, *aligned) for size in ([9, 7], [37, 81], [50, 31])
+            )
+            yield call(
+                operator, sample(1, 2, 7, 10, dtype=torch.float64), [12, 4], *aligned
+            ).within(8, 8)
     for dtype in (torch.float16, torch.bfloat16):
         yield call(aten.upsample_bilinear2d.default, small(1, 2, 5, 4, dtype=dtype), [10, 2], False)
 
@@ -128,7 +150,9 @@ def grid_sampling() -> Cases:
     for mode, padding, align_corners in product(range(3), range(3), (False, True)):
         options = (mode, padding, align_corners)
         # Coordinates of up to 30 are rounded to `float32`, and neighbours differ by up to 6.
-        yield call(aten.grid_sampler_2d.default, sample(2, 3, 5, 8), sample(2, 6, 7, 2) * 1.5, *options).within(8, 24)
+        yield call(
+            aten.grid_sampler_2d.default, sample(2, 3, 5, 8), sample(2, 6, 7, 2) * 1.5, *options
+        ).within(8, 24)
         if mode < 2:
             x, grid = sample(2, 2, 1, 4, 5), sample(2, 3, 2, 5, 3) * 1.5
             yield call(aten.grid_sampler_3d.default, x, grid, *options).within(8, 24)

@@ -75,11 +75,14 @@ impl Filter {
             Self::Linear => true,
             Self::Cubic => antialias || axis.0.dtype() == DType::U8,
         };
-        if mapping.input == mapping.output && (ignores_factor_if_unchanged || mapping.factor == 0.0) {
+        if mapping.input == mapping.output && (ignores_factor_if_unchanged || mapping.factor == 0.0)
+        {
             mapping = Mapping { factor: 0.0, is_double: true, ..mapping };
         }
         match self {
-            Self::Nearest | Self::NearestExact => nearest(self == Self::NearestExact, mapping, axis),
+            Self::Nearest | Self::NearestExact => {
+                nearest(self == Self::NearestExact, mapping, axis)
+            }
             Self::Linear if antialias => antialiased(1.0, triangle, mapping, axis),
             Self::Cubic if antialias => {
                 antialiased(2.0, |away| cubic(ANTIALIASED_CUBIC_SLOPE, away), mapping, axis)
@@ -108,7 +111,8 @@ pub(in crate::ops) fn cubic(slope: f64, away: f64) -> f64 {
 
 /// Picks the element at the start of each output, or at its centre if `is_exact`.
 fn nearest(is_exact: bool, mapping: Mapping, axis: (&Tensor, usize)) -> Result<Table> {
-    let (Mapping { input, output: outputs, is_small_image, .. }, scale) = (mapping, mapping.scale());
+    let (Mapping { input, output: outputs, is_small_image, .. }, scale) =
+        (mapping, mapping.scale());
     let mut table = Table::new((NAME, ResampleKind::Maximum), axis, outputs, 1)?;
     for output in 0..outputs {
         let coordinate = match (is_exact, is_small_image) {
@@ -119,7 +123,11 @@ fn nearest(is_exact: bool, mapping: Mapping, axis: (&Tensor, usize)) -> Result<T
         };
         // PyTorch rounds even an `f64` to `f32` here. That is harmless while whole numbers are exact.
         let is_exact_in_single = coordinate < f64::from(1 << f32::MANTISSA_DIGITS);
-        let index = if is_exact_in_single { coordinate as f32 as usize } else { mapping.round(coordinate) as usize };
+        let index = if is_exact_in_single {
+            coordinate as f32 as usize
+        } else {
+            mapping.round(coordinate) as usize
+        };
         table.push(index.min(input - 1), 1);
     }
     Ok(table)
