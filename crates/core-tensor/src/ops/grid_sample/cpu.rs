@@ -19,7 +19,7 @@ const POINTS: usize = 128;
 /// With this many adjacent channels, it is the channels that make up the vectors.
 const MIN_VECTOR_CHANNELS: usize = 8;
 
-trait Float: Pod + Into<f64> + Add<Output = Self> + Mul<Output = Self> {
+trait Float: Pod + Sync + PartialEq + Into<f64> + Add<Output = Self> + Mul<Output = Self> {
     fn round_from(value: f64) -> Self;
 }
 
@@ -56,77 +56,53 @@ pub(super) fn run(op: GridSample, [result, input, grid]: [&Tensor; 3]) -> Result
     result.queue().run_routine("grid_sample", &operands, routine).map(drop)
 }
 
+/// For each of a few points, a position in the input and its weight.
+#[derive(Clone, Copy)]
+struct Terms<T> {
+    positions: [isize; POINTS],
+    weights: [T; POINTS],
+}
+
 /// # Safety
 /// Nothing else uses the result meanwhile, and it does not overlap itself.
-unsafe fn sample<T: Float + Sync>(
-    op: GridSample,
-    plan: &Plan,
-    result: Strided,
-    inputs: [&[u8]; 2],
-) {
+unsafe fn sample<T: Float>(op: GridSample, plan: &Plan, result: Strided, inputs: [&[u8]; 2]) {
     let [input, grid]: [&[T]; 2] = inputs.map(cast_slice);
     let (points, channels) = (Walk::new(plan.points.iter().copied(), plan.start), plan.channels);
     let (line, corners) = (points.axes[0], points.in_tiles(&[POINTS]));
-    let most_terms = op.taps.pow(plan.sampled.len() as u32);
-    let cost = (channels.size + 8).saturating_mul(most_terms * line.size.min(POINTS));
+    let (count, zero) = (op.taps.pow(plan.sampled.len() as u32), T::zeroed());
+    let cost = (channels.size + 2).saturating_mul(count * line.size.min(POINTS));
     in_parallel(corners.count(), cost, |numbers| {
-        let (mut terms, mut ends) = (Vec::with_capacity(POINTS * most_terms), [0; POINTS + 1]);
-        let (mut totals, mut scratch) = ([T::zeroed(); LINE_ELEMENTS], LineScratch::new());
+        let mut terms = vec![Terms { positions: [0; POINTS], weights: [zero; POINTS] }; count];
+        let (mut totals, mut scratch) = ([zero; LINE_ELEMENTS], LineScratch::new());
         let mut store = |start: isize, stride: isize, totals: &[T]| {
+            let line = Block::line(start, stride, totals.len());
             let fill = |bytes: &mut [u8]| cast_slice_mut(bytes).copy_from_slice(totals);
             // SAFETY: the caller's promise; and each point is in only one task.
-            unsafe {
-                result.write(
-                    Block::line(start, stride, totals.len()),
-                    scratch.halves(),
-                    false,
-                    fill,
-                )
-            };
+            unsafe { result.write(line, scratch.halves(), false, fill) };
         };
         with_vectors(
             #[inline(always)]
             || {
                 for number in numbers {
-                    let len = POINTS.min(line.size - number % corners.axes[0].size * POINTS);
+                    let size = POINTS.min(line.size - number % corners.axes[0].size * POINTS);
                     let corner = corners.position(number);
-                    terms.clear();
-                    for point in 0..len {
-                        list_terms(op, plan, grid, line.advance(corner, point), &mut terms);
-                        ends[point + 1] = terms.len();
-                    }
-                    let terms_of = |point: usize| &terms[ends[point]..ends[point + 1]];
+                    list_terms(op, plan, grid, (corner, Axis { size, ..line }), &mut terms);
                     if channels.strides[1] == 1 && channels.size >= MIN_VECTOR_CHANNELS {
-                        for point in 0..len {
+                        for point in 0..size {
                             for first in (0..channels.size).step_by(LINE_ELEMENTS) {
                                 let totals =
                                     &mut totals[..LINE_ELEMENTS.min(channels.size - first)];
-                                totals.fill(T::zeroed());
-                                for &(at, weight) in terms_of(point) {
-                                    for (total, &value) in
-                                        totals.iter_mut().zip(&input[at as usize + first..])
-                                    {
-                                        *total = *total + value * weight;
-                                    }
-                                }
-                                store(
-                                    channels.advance(line.advance(corner, point), first)[0],
-                                    channels.strides[0],
-                                    totals,
-                                );
+                                blend_channels(&terms, point, &input[first..], totals);
+                                let at = channels.advance(line.advance(corner, point), first);
+                                store(at[0], channels.strides[0], totals);
                             }
                         }
-                        continue;
-                    }
-                    for channel in 0..channels.size {
-                        let [in_result, in_input, _] = channels.advance([corner[0], 0, 0], channel);
-                        for (point, total) in totals[..len].iter_mut().enumerate() {
-                            let add = |total: T, &(at, weight): &(isize, T)| {
-                                total + input[(at + in_input) as usize] * weight
-                            };
-                            *total = terms_of(point).iter().fold(T::zeroed(), add);
+                    } else {
+                        for channel in 0..channels.size {
+                            let at = channels.advance([corner[0], 0, 0], channel);
+                            blend_points(&terms, (input, at[1]), &mut totals[..size]);
+                            store(at[0], line.strides[0], &totals[..size]);
                         }
-                        store(in_result, line.strides[0], &totals[..len]);
                     }
                 }
             },
@@ -134,67 +110,112 @@ unsafe fn sample<T: Float + Sync>(
     });
 }
 
-/// Appends the position in the first channel, and the weight, of each element that the point at
-/// `at` blends. Weights of zero are left out, so that an infinity there does not make the output NaN.
+/// Sums the terms of one point, in adjacent channels.
+#[inline(always)]
+fn blend_channels<T: Float>(terms: &[Terms<T>], point: usize, input: &[T], totals: &mut [T]) {
+    totals.fill(T::zeroed());
+    for Terms { positions, weights } in terms {
+        let weight = weights[point];
+        for (total, &value) in totals.iter_mut().zip(&input[positions[point] as usize..]) {
+            *total = add_term(*total, value, weight);
+        }
+    }
+}
+
+/// Sums the terms of each point, in the channel that lies `offset` from the first.
+#[inline(always)]
+fn blend_points<T: Float>(terms: &[Terms<T>], (input, offset): (&[T], isize), totals: &mut [T]) {
+    totals.fill(T::zeroed());
+    for Terms { positions, weights } in terms {
+        for ((total, position), &weight) in totals.iter_mut().zip(positions).zip(weights) {
+            // `min` stands in for a bounds check, which would keep the loop from being vectorised.
+            let value = input[((position + offset) as usize).min(input.len() - 1)];
+            *total = add_term(*total, value, weight);
+        }
+    }
+}
+
+/// A weight of zero takes nothing, not even an infinity or a NaN.
+#[inline(always)]
+fn add_term<T: Float>(total: T, value: T, weight: T) -> T {
+    total + weight * if weight == T::zeroed() { weight } else { value }
+}
+
+/// Lists every combination of a tap from each axis, for the points of `line`, which starts at `at`.
 #[inline(always)]
 fn list_terms<T: Float>(
     op: GridSample,
     plan: &Plan,
     grid: &[T],
-    at: [isize; 3],
-    terms: &mut Vec<(isize, T)>,
+    (at, line): ([isize; 3], Axis<3>),
+    terms: &mut [Terms<T>],
 ) {
-    let mut taps = [[(0, 1.0); 4]; 3];
+    terms[0].positions =
+        std::array::from_fn(|point| at[1] + point.min(line.size - 1) as isize * line.strides[1]);
+    terms[0].weights = [T::round_from(1.0); POINTS];
+    let (mut listed, mut points) = (1, [0.0; POINTS]);
     for (axis, &sampled) in plan.sampled.iter().enumerate() {
-        let coordinate = grid[(at[2] + axis as isize * plan.coordinate_stride) as usize];
-        place(op, coordinate, sampled, &mut taps[axis][..op.taps]);
-    }
-    for &(z, z_weight) in &taps[2][..if plan.sampled.len() == 3 { op.taps } else { 1 }] {
-        for &(y, y_weight) in &taps[1][..op.taps] {
-            for &(x, x_weight) in &taps[0][..op.taps] {
-                let weight = z_weight * y_weight * x_weight;
-                if weight != 0.0 {
-                    terms.push((at[1] + z + y + x, T::round_from(weight)));
+        let first = at[2] + axis as isize * plan.coordinate_stride;
+        for (number, point) in points[..line.size].iter_mut().enumerate() {
+            *point = grid[(first + number as isize * line.strides[2]) as usize].into();
+        }
+        for point in &mut points[..line.size] {
+            *point = locate::<T>(op, *point, sampled.size);
+        }
+        // Each term becomes one for each tap. The first tap goes last, since it overwrites the term.
+        for tap in (0..op.taps).rev() {
+            let mut taps = Terms { positions: [0; POINTS], weights: [T::zeroed(); POINTS] };
+            for ((position, weight), &point) in
+                taps.positions.iter_mut().zip(&mut taps.weights).zip(&points[..line.size])
+            {
+                let (index, exact) = place(op, point, tap, sampled.size);
+                (*position, *weight) = (index as isize * sampled.strides[0], T::round_from(exact));
+            }
+            for term in 0..listed {
+                let mut product = terms[term];
+                for point in 0..POINTS {
+                    product.positions[point] += taps.positions[point];
+                    product.weights[point] = product.weights[point] * taps.weights[point];
                 }
+                terms[tap * listed + term] = product;
             }
         }
+        listed *= op.taps;
     }
 }
 
-/// Finds the offset and the weight of each tap along one axis.
+/// Where a coordinate lies on an axis of this size, whose elements are at whole numbers.
 #[inline(always)]
-fn place<T: Float>(op: GridSample, coordinate: T, axis: Axis<1>, taps: &mut [(isize, f64)]) {
-    let mut point: f64 = coordinate.into();
-    if point.is_nan() {
-        point = -1.0;
-    }
+fn locate<T: Float>(op: GridSample, coordinate: f64, size: usize) -> f64 {
+    let mut point = if coordinate.is_nan() { -1.0 } else { coordinate };
     if op.outside == Outside::Reflection {
         // The mirrored input has a period of 4, which this takes off without rounding.
         point = point.clamp(-f64::from(1 << 30), f64::from(1 << 30));
         point -= 4.0 * (point / 4.0).round_ties_even();
         point = if point.abs() > 1.0 { 2_f64.copysign(point) - point } else { point };
     }
-    let (last, unaligned) = (axis.size as isize - 1, isize::from(!op.align_corners));
+    let (last, unaligned) = (size as f64 - 1.0, f64::from(!op.align_corners));
     // Beyond 8 every tap is outside, even on the shortest axis. PyTorch rounds at the same two steps.
     let from_start: f64 = T::round_from(point.clamp(-8.0, 8.0) + 1.0).into();
-    point = T::round_from((from_start * (last + unaligned) as f64 - unaligned as f64) / 2.0).into();
+    point = T::round_from((from_start * (last + unaligned) - unaligned) / 2.0).into();
     if op.outside != Outside::Zeros && op.taps < 4 {
-        point = point.clamp(0.0, last as f64);
+        point = point.max(0.0).min(last);
     }
-    let whole = if op.taps == 1 { point.round_ties_even() } else { point.floor() };
-    for (tap, placed) in (-(op.taps as isize / 4)..).zip(taps) {
-        let (index, away) = (whole as isize + tap, (point - whole - tap as f64).abs());
-        let weight = match op.taps {
-            _ if op.outside == Outside::Zeros && !(0..=last).contains(&index) => 0.0,
-            1 => 1.0,
-            2 => 1.0 - away,
-            _ => cubic(CUBIC_SLOPE, away),
-        };
-        let index = match op.outside {
-            Outside::Reflection if index < 0 => -index - unaligned,
-            Outside::Reflection if index > last => 2 * last + unaligned - index,
-            _ => index,
-        };
-        *placed = (index.clamp(0, last) * axis.strides[0], weight);
-    }
+    if op.taps == 1 { point.round_ties_even() } else { point }
+}
+
+/// The index and the weight of one of a point's taps, on an axis of this size.
+#[inline(always)]
+fn place(op: GridSample, point: f64, tap: usize, size: usize) -> (usize, f64) {
+    let (last, unaligned) = (size as f64 - 1.0, f64::from(!op.align_corners));
+    let index = point.floor() + tap as f64 - (op.taps / 4) as f64;
+    let away = (point - index).abs();
+    let weight = if op.taps == 4 { cubic(CUBIC_SLOPE, away) } else { 1.0 - away };
+    let mirrored = index.max(-index - unaligned).min(2.0 * last + unaligned - index);
+    let inside =
+        if op.outside == Outside::Reflection { mirrored } else { index }.max(0.0).min(last);
+    let is_zero = (op.outside == Outside::Zeros) & (inside != index);
+    // SAFETY: it is a whole number from 0 to about the size. A checked cast is not vectorised.
+    let inside: isize = unsafe { inside.to_int_unchecked() };
+    ((inside as usize).min(size - 1), if is_zero { 0.0 } else { weight })
 }

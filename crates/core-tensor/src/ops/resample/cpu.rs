@@ -205,13 +205,7 @@ impl Job<'_> {
                             let values = &values[first - inputs.start..];
                             let add =
                                 |total, tap: usize| take(output, tap)(total, values[tap * step]);
-                            // The usual counts are spelled out, since so short a loop is mostly overhead.
-                            let total = match taps {
-                                1 => add(empty, 0),
-                                2 => add(add(empty, 0), 1),
-                                _ => (0..taps).fold(empty, add),
-                            };
-                            *result = finish(output)(total, at[2]);
+                            *result = finish(output)(fold_unrolled(taps, empty, add), at[2]);
                         }
                     },
                 );
@@ -256,6 +250,23 @@ impl Job<'_> {
                 #[inline(always)]
                 |bytes| fill(cast_slice_mut(bytes)),
             );
+        }
+    }
+}
+
+/// Folds the numbers below `count`. A plain loop over so few would be mostly overhead.
+#[inline(always)]
+fn fold_unrolled<Total>(count: usize, empty: Total, add: impl Fn(Total, usize) -> Total) -> Total {
+    match count {
+        1 => add(empty, 0),
+        2 => add(add(empty, 0), 1),
+        _ => {
+            let (mut total, mut at) = (empty, 0);
+            while at + 4 <= count {
+                total = (0..4).fold(total, |total, step| add(total, at + step));
+                at += 4;
+            }
+            (at..at + 3).fold(total, |total, at| if at < count { add(total, at) } else { total })
         }
     }
 }
