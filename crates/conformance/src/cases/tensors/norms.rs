@@ -25,11 +25,14 @@ const EPSILON: f64 = 1e-3;
 /// A result is the sum of a bias and a product, each of magnitude up to a few.
 const TOLERANCE: Tolerance = Tolerance { relative: 16.0, absolute: 16.0 };
 
+/// A weight and a bias.
+type Affine<T> = [Option<T>; 2];
+
 /// The norm of each run of `len` values. `parameter` gives the place of a value's weight and bias.
 fn reference(
     input: &Array,
     (len, is_centred): (usize, bool),
-    [weight, bias]: [Option<&Array>; 2],
+    [weight, bias]: Affine<&Array>,
     parameter: impl Fn(usize) -> usize,
 ) -> Array {
     let mut values = Vec::new();
@@ -60,7 +63,7 @@ fn parameters(
     (random, fixture): (&mut Rng, &Fixture),
     shape: &[usize],
     dtype: DType,
-) -> Result<([Option<Array>; 2], [Option<Tensor>; 2])> {
+) -> Result<(Affine<Array>, Affine<Tensor>)> {
     let arrays = [(); 2].map(|()| (random.u8(..4) > 0).then(|| Array::noise(random, shape, dtype)));
     let [weight, bias] = (arrays.each_ref())
         .map(|array| array.as_ref().map(|array| array.scatter(random, &fixture.queue)).transpose());
