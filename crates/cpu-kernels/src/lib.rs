@@ -9,11 +9,13 @@ mod activation;
 mod attention;
 mod conv;
 mod exp;
+mod matvec;
 mod microkernel;
 mod rows;
 mod vector;
 
 pub use attention::{AttentionKernel, Head, Mask, StridedMatrix};
-pub use conv::{Epilogue, Filter, Images, Method, Sweep, convolve, pool};
+pub use conv::{Epilogue, Filter, Images, Method, Planar, PlanarFold, Sweep, convolve, pool};
+pub use matvec::Matvec;
 pub use rows::{RowNorm, softmax};
 pub use vector::Vectors;

@@ -9,8 +9,9 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Condvar, Mutex, OnceLock};
-use std::{mem, thread};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
+use std::{hint, mem, thread};
 
 use super::memory_pressure::{HEADROOM_BYTES, can_map};
 use super::scratch::release_scratch;
@@ -24,6 +25,9 @@ const TASKS_PER_THREAD: usize = 8;
 /// A thread's stack, and what it allocates as it starts. The C library aborts the process if that
 /// allocation fails.
 const THREAD_BYTES: usize = 4 << 20;
+/// How long a thread looks out for its next event before it sleeps. Waking it would take about as
+/// long as a small layer of a model.
+const SPIN_TIME: Duration = Duration::from_micros(100);
 
 /// Zero until it is set or first read.
 static THREAD_COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -106,15 +110,60 @@ where
 pub(crate) fn release_all_scratch() {
     release_scratch();
     let pool = POOL.get();
-    lock(&pool.state).releases += 1;
-    pool.job_posted.notify_all();
+    let mut state = lock(&pool.state);
+    state.releases += 1;
+    pool.job_posted.notify(state, usize::MAX);
 }
 
 #[derive(Default)]
 struct Pool {
     state: Mutex<State>,
-    job_posted: Condvar,
-    helper_left: Condvar,
+    job_posted: Signal,
+    helper_left: Signal,
+}
+
+/// A condition variable whose waiters spin for a short time before they sleep.
+#[derive(Default)]
+struct Signal {
+    condvar: Condvar,
+    notices: AtomicUsize,
+    /// It changes only under the lock.
+    sleepers: AtomicUsize,
+}
+
+impl Signal {
+    /// Unlocks the state, and wakes every thread that spins and up to `count` that sleep.
+    fn notify(&self, state: MutexGuard<'_, State>, count: usize) {
+        let sleepers = self.sleepers.load(Ordering::Relaxed);
+        self.notices.fetch_add(1, Ordering::Relaxed);
+        drop(state);
+        (0..sleepers.min(count)).for_each(|_| self.condvar.notify_one());
+    }
+
+    /// Unlocks the state until the next notice. It may return early.
+    fn wait<'a>(
+        &self,
+        mutex: &'a Mutex<State>,
+        state: MutexGuard<'a, State>,
+    ) -> MutexGuard<'a, State> {
+        let seen = self.notices.load(Ordering::Relaxed);
+        let is_quiet = || self.notices.load(Ordering::Relaxed) == seen;
+        drop(state);
+        let start = Instant::now();
+        while is_quiet() && start.elapsed() < SPIN_TIME {
+            // Yielding gives the core to any other thread that has work to do.
+            if (0..64).inspect(|_| hint::spin_loop()).all(|_| is_quiet()) {
+                thread::yield_now();
+            }
+        }
+        let mut state = lock(mutex);
+        if is_quiet() {
+            self.sleepers.fetch_add(1, Ordering::Relaxed);
+            state = wait(&self.condvar, state);
+            self.sleepers.fetch_sub(1, Ordering::Relaxed);
+        }
+        state
+    }
 }
 
 #[derive(Default)]
@@ -161,8 +210,7 @@ impl Pool {
         state.jobs_posted += 1;
         let id = state.jobs_posted;
         state.jobs.push(Job { id, work, vacancies: helpers, active_helpers: 0, panic: None });
-        drop(state);
-        (0..helpers).for_each(|_| self.job_posted.notify_one());
+        self.job_posted.notify(state, helpers);
 
         let outcome = panic::catch_unwind(AssertUnwindSafe(work));
 
@@ -173,7 +221,7 @@ impl Pool {
             if state.jobs[position].active_helpers == 0 {
                 break state.jobs.remove(position);
             }
-            state = wait(&self.helper_left, state);
+            state = self.helper_left.wait(&self.state, state);
         };
         drop(state);
         if let Some(payload) = outcome.err().or(job.panic) {
@@ -188,7 +236,7 @@ impl Pool {
                 release_scratch();
             }
             let Some(job) = state.jobs.iter_mut().find(|job| job.vacancies > 0) else {
-                state = wait(&self.job_posted, state);
+                state = self.job_posted.wait(&self.state, state);
                 continue;
             };
             job.vacancies -= 1;
@@ -205,7 +253,8 @@ impl Pool {
             if let Err(payload) = outcome {
                 job.panic.get_or_insert(payload);
             }
-            self.helper_left.notify_all();
+            self.helper_left.notify(state, usize::MAX);
+            state = lock(&self.state);
         }
     }
 }

@@ -10,7 +10,9 @@
 mod channelwise;
 mod direct;
 mod filter;
+mod fold;
 mod indirection;
+mod planar;
 mod strip;
 mod tasks;
 #[cfg(test)]
@@ -21,6 +23,7 @@ use core_graph::{Activation, Geometry, PoolKind};
 use core_types::Result;
 
 pub use self::filter::{Filter, Method};
+pub use self::planar::{Planar, PlanarFold};
 use crate::vector::{Vectors, with_vector};
 
 /// A batch of images in memory. The channels of each pixel are contiguous.

@@ -41,11 +41,8 @@ impl Array {
 
     /// The input of an output pixel at one tap, unless that is padding.
     fn tap(&self, geometry: &Geometry, index: [usize; 4], tap: [usize; 2]) -> Option<f64> {
-        let [y, x] = [0, 1].map(|axis| {
-            let from = index[1 + axis] as isize * geometry.stride[axis] - geometry.padding[axis];
-            (from + tap[axis] as isize * geometry.dilation[axis]) as usize
-        });
-        (y < self.shape[1] && x < self.shape[2]).then(|| self.get([index[0], y, x, index[3]]))
+        let [y, x] = source(geometry, [index[1], index[2]], tap)?;
+        Some(self.get([index[0], y, x, index[3]]))
     }
 
     fn images(&mut self) -> Images {
@@ -67,6 +64,15 @@ impl Array {
         }
         assert!(self.bits().iter().all(|&bits| bits == GAP.to_bits()), "{context} wrote a gap");
     }
+}
+
+/// The input pixel under one tap of an output pixel, unless that is padding.
+fn source(geometry: &Geometry, pixel: [usize; 2], tap: [usize; 2]) -> Option<[usize; 2]> {
+    let at = [0, 1].map(|axis| {
+        let from = pixel[axis] as isize * geometry.stride[axis] - geometry.padding[axis];
+        (from + tap[axis] as isize * geometry.dilation[axis]) as usize
+    });
+    (0..2).all(|axis| at[axis] < geometry.image[axis] as usize).then_some(at)
 }
 
 fn indices(shape: [usize; 4]) -> impl Iterator<Item = [usize; 4]> {
@@ -205,6 +211,47 @@ fn winograd_is_chosen_where_it_saves_time_and_costs_little_memory() {
     assert_eq!(method(56, 64), Method::Winograd { tile: [4, 4] });
     assert_eq!(method(14, 256), Method::Winograd { tile: [2, 2] });
     assert_eq!([method(3, 512), method(224, 3)], [Method::Direct; 2]);
+}
+
+#[test]
+fn planar_windows_match_naive_loops() {
+    let random = &mut Rng::with_seed(6);
+    let mut geometries = Vec::from_iter((0..150).map(|_| random_geometry(random)));
+    geometries.extend([[300, 70], [2, 2500]].map(|it| plain_geometry(it, [3; 2], [1; 2])));
+    for (round, geometry) in geometries.into_iter().filter(Planar::suits).enumerate() {
+        let ([height, width], [rows, columns]) =
+            (geometry.image.map(|it| it as usize), geometry.window);
+        let (multiplier, taps) = (random.usize(1..3), rows * columns);
+        let mut input = Array::new(random, [2, 3, height, width]);
+        let blank = Array::new(random, [2, 3 * multiplier, geometry.output[0], geometry.output[1]]);
+        let weights = Vec::from_iter((0..6 * taps + 6).map(|_| random.f32() - 0.5));
+        let (weights, bias) = weights.split_at(6 * taps);
+        let fold = [
+            PlanarFold::Convolution { weights, bias: Some(bias) },
+            PlanarFold::Pool(PoolKind::Max),
+            PlanarFold::Pool(PoolKind::Average),
+        ][round % 3];
+        let expected = Vec::from_iter(indices(blank.shape).map(|[image, output, y, x]| {
+            let values = (0..taps).filter_map(|tap| {
+                let [y, x] = source(&geometry, [y, x], [tap / columns, tap % columns])?;
+                Some((input.get([image, output / multiplier, y, x]), weights[output * taps + tap]))
+            });
+            let value = match round % 3 {
+                0 => values.fold(bias[output].into(), |sum, (a, b)| sum + a * f64::from(b)),
+                1 => values.fold(f64::NEG_INFINITY, |most, (value, _)| most.max(value)),
+                _ => values.map(|(value, _)| value).sum::<f64>() / taps as f64,
+            };
+            (value, 8.0 * f64::from(f32::EPSILON))
+        }));
+        for vectors in Vectors::available() {
+            let (mut result, channels) = (blank.clone(), [3, 3 * multiplier]);
+            let (from, to) = (input.images(), result.images());
+            let planar = Planar { batch: 2, channels, geometry, input: from, result: to };
+            // SAFETY: each operand is an array of its own, with the right shape.
+            unsafe { planar.run(vectors, fold) }.unwrap();
+            result.expect(&expected, &format!("{vectors:?}, round {round}, {geometry:?}"));
+        }
+    }
 }
 
 #[test]

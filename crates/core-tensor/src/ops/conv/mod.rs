@@ -11,7 +11,7 @@ mod transposed;
 mod volumes;
 
 use core_graph::{Conv, Op};
-use core_types::Result;
+use core_types::{DType, Result};
 
 pub use self::options::{Conv2d, Convolution};
 use super::window::{Kind, Windows};
@@ -19,6 +19,9 @@ use crate::{Tensor, ops};
 
 /// With fewer output channels in a group than this, im2col would cost more than the matmul itself.
 const MIN_MATMUL_ROWS: usize = 4;
+/// With fewer output channels in a group than this, the packed kernels leave too much of each vector
+/// empty to repay copying the images.
+const MIN_PACKED_OUTPUTS: usize = 16;
 /// A sum of more terms than this is left to a matmul, which accumulates in blocks and so has a
 /// smaller rounding error.
 const MAX_DIRECT_TERMS: usize = 512;
@@ -81,7 +84,9 @@ pub(super) fn run(
         Windows::new(Kind::Convolution, geometry, groups, result, images, Some(weights), bias)
     };
     let (outputs, terms) = (weights.shape()[0], weights.shape()[1..].iter().product::<usize>());
-    if outputs / groups < MIN_MATMUL_ROWS && terms <= MAX_DIRECT_TERMS {
+    if result.device().is_cpu() && suits_packing(groups, given) {
+        ops::layer::convolve(Conv { sliding, groups }, given, bias, result)
+    } else if outputs / groups < MIN_MATMUL_ROWS && terms <= MAX_DIRECT_TERMS {
         windows(given)?.run_directly()
     } else if result.device().is_cpu() {
         cpu::convolve(&windows(given)?)
@@ -89,4 +94,20 @@ pub(super) fn run(
         let arranged = gpu::arranged_for_matrix_units(given)?;
         gpu::convolve(&windows(arranged.as_ref().map_or(given, |both| both.each_ref()))?)
     }
+}
+
+/// Whether the CPU's kernels for layers are the fastest. They pack the weights, and take channels-last
+/// copies of other images and results.
+fn suits_packing(groups: usize, [images, weights]: [&Tensor; 2]) -> bool {
+    let (&[outputs, channels, rows, columns], layout) = (weights.shape(), images.layout()) else {
+        return false;
+    };
+    let is_channels_last = layout.shape()[1] > 1 && layout.strides()[1] == 1;
+    let is_suited = if outputs / groups < MIN_MATMUL_ROWS {
+        is_channels_last && channels == 1 && outputs == groups
+    } else {
+        is_channels_last || rows * columns > 1 && outputs / groups >= MIN_PACKED_OUTPUTS
+    };
+    // A copy of broadcast images could be far larger than the result.
+    is_suited && images.dtype() != DType::F64 && !layout.may_overlap_itself()
 }

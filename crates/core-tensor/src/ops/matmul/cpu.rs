@@ -1,4 +1,5 @@
-//! Matrix multiplication on the CPU: the `gemm` crate, on our threads.
+//! Matrix multiplication on the CPU: the `gemm` crate, on our threads, or our own kernel for a
+//! matrix by a vector.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -6,11 +7,13 @@ use std::ops::Range;
 use core_graph::compute_dtype;
 use core_types::internal::{Bytes, FirstUse, can_map, check_host_memory};
 use core_types::{DType, Element, Result, num_threads};
+use cpu_kernels::{Matvec, Vectors};
 
 use super::Matmul;
 use crate::Tensor;
-use crate::cpu::{TASK_ELEMENTS, try_in_parallel};
+use crate::cpu::{TASK_ELEMENTS, in_parallel, try_in_parallel};
 use crate::destination::layout_like;
+use crate::walk::Axis;
 
 /// The rows and columns of the tile of the result that one task computes. It is a multiple of the
 /// size of every microkernel.
@@ -142,13 +145,52 @@ pub(crate) fn in_compute_dtype<const INPUTS: usize>(
 }
 
 pub(super) fn matmul(matmul: Matmul, [result, left, right]: &[Tensor; 3]) -> Result<()> {
-    let routine = if result.dtype() == DType::F64 { in_tiles::<f64> } else { in_tiles::<f32> };
+    let routine = match result.dtype() {
+        DType::F64 => in_tiles::<f64>,
+        _ if matmul.vector_operand().is_some() => by_vectors,
+        _ => in_tiles::<f32>,
+    };
     let operands = [(result.buffer(), true), (left.buffer(), false), (right.buffer(), false)];
     // SAFETY: the operands are leased, and the result overlaps no input.
     result
         .queue()
         .run_routine("matmul", &operands, move |bytes| unsafe { routine(&matmul, bytes) })
         .map(drop)
+}
+
+impl Matmul {
+    /// The operand that is one row or one column, and the axis of the outputs, if the product suits
+    /// [`Matvec`].
+    fn vector_operand(&self) -> Option<(usize, Axis<3>)> {
+        let (vector, outputs) = match (self.rows.size, self.columns.size) {
+            (1, _) => (1, self.columns),
+            (_, 1) => (2, self.rows),
+            _ => return None,
+        };
+        let strides = [outputs, self.k].map(|axis| axis.strides[3 - vector]);
+        Matvec::suits(strides, self.k.strides[vector]).then_some((vector, outputs))
+    }
+}
+
+/// # Safety
+/// As for [`in_tiles`].
+unsafe fn by_vectors(matmul: &Matmul, bytes: &[Bytes]) -> Result<()> {
+    let (Matmul { batch, k, .. }, vectors) = (matmul, Vectors::chosen()?);
+    let (vector, outputs) = matmul.vector_operand().expect("this routine was chosen for it");
+    in_parallel(batch.count(), outputs.size.saturating_mul(k.size), |numbers| {
+        for start in numbers.map(|number| batch.position(number)) {
+            let first = |of: usize| bytes[of].start().cast::<f32>().wrapping_offset(start[of]);
+            let matvec = Matvec {
+                size: [outputs.size, k.size],
+                matrix: (first(3 - vector), [outputs, *k].map(|axis| axis.strides[3 - vector])),
+                vector: (first(vector), k.strides[vector]),
+                result: (first(0), outputs.strides[0]),
+            };
+            // SAFETY: the caller's promise; and no other thread has this item of the batch.
+            unsafe { matvec.run(vectors) };
+        }
+    });
+    Ok(())
 }
 
 /// # Safety

@@ -1,4 +1,5 @@
 //! Pooling, and convolutions with few outputs in a group, on the CPU: a line of outputs at a time.
+//! This takes any dtype and any strides, and `vectorised` is faster for the usual ones.
 
 use std::ops::{Add, Div, Mul};
 

@@ -4,6 +4,7 @@
 pub(crate) mod axis;
 mod cpu;
 pub(super) mod gpu;
+mod vectorised;
 
 use std::ops::Range;
 
@@ -127,7 +128,7 @@ impl Windows {
         let Plan { batch, groups, outputs, pixels: [rows, columns], start, .. } = self.plan;
         let walk = Walk::new([columns, rows, outputs, groups, batch], start);
         if self.result.device().is_cpu() {
-            cpu::run(self, walk)
+            if vectorised::run_if_suited(self)? { Ok(()) } else { cpu::run(self, walk) }
         } else if gpu::strips::run_if_suited(self)? {
             Ok(())
         } else {
