@@ -58,7 +58,7 @@ unsafe fn fold<V: Vector, F: Fold>(
         tasks_per_thread: 2,
     };
     work.share(|pixels, numbers| {
-        with_tables::<V>(sweep, epilogue.residual, pixels, (F::NEUTRAL, channels), |tables| {
+        with_tables(sweep, epilogue.residual, pixels, (F::NEUTRAL, channels), |tables| {
             for panel in numbers.map(|number| panels.get(number)) {
                 let strip = Strip::new(tables, panel, epilogue);
                 let weights = packed.as_ptr().wrapping_add(panel.first * taps);

@@ -37,7 +37,7 @@ pub(super) unsafe fn convolve<V: Vector>(
         tasks_per_thread: 4,
     };
     work.share(|pixels, numbers| {
-        with_tables::<V>(&sweep, epilogue.residual, pixels, (0.0, groups * depth), |tables| {
+        with_tables(&sweep, epilogue.residual, pixels, (0.0, groups * depth), |tables| {
             for number in numbers {
                 let (group, panel) = (number / panels.count, panels.get(number % panels.count));
                 let factors = Factors {

@@ -2,18 +2,13 @@
 
 use std::ops::Range;
 
-use core_graph::Geometry;
 use core_types::Result;
 use core_types::internal::with_scratch;
 
 use super::{Images, Sweep};
-use crate::vector::Vector;
 
 /// The most addresses of input pixels that a table should have, so that it stays in the cache.
 pub(super) const MAX_ADDRESSES: usize = 2048;
-
-/// How many addresses are computed together.
-const GROUP: usize = 8;
 
 /// Each list has an address for each pixel of the block.
 #[derive(Clone, Copy)]
@@ -50,7 +45,7 @@ pub(super) fn with_floats_and_addresses<R>(
 
 /// Calls `body` with the tables of these output pixels, which are numbered in row-major order. Taps in
 /// the padding get the address of a pixel of `channels` elements that all are `padding`.
-pub(super) fn with_tables<V: Vector>(
+pub(super) fn with_tables(
     sweep: &Sweep,
     residual: Option<Images>,
     pixels: Range<usize>,
@@ -59,31 +54,18 @@ pub(super) fn with_tables<V: Vector>(
 ) -> Result<()> {
     let (count, geometry) = (pixels.len(), &sweep.geometry);
     let is_padded = sweep.is_padded(0) || sweep.is_padded(1);
-    let sizes = [if is_padded { channels } else { 0 }, count * (sweep.taps() + 2) + GROUP];
-    let each_pixel = Geometry {
-        image: geometry.output.map(|size| size as isize),
-        window: [1; 2],
-        stride: [1; 2],
-        padding: [0; 2],
-        ..*geometry
-    };
-    let lists =
-        [(Some(sweep.result), &each_pixel), (residual, &each_pixel), (Some(sweep.input), geometry)];
+    let sizes = [if is_padded { channels } else { 0 }, count.saturating_mul(sweep.taps() + 2)];
     with_floats_and_addresses(sizes, |outside, addresses| {
-        V::enable(
-            #[inline(always)]
-            || {
-                outside.fill(padding);
-                let (runs, outside) = (Runs::new(geometry.output, pixels), outside.as_mut_ptr());
-                for (at, (images, geometry)) in lists.into_iter().enumerate() {
-                    if let Some(images) = images {
-                        list_taps(images, geometry, runs, outside, &mut addresses[at * count..]);
-                    }
-                }
-            },
-        );
-        let residuals = &addresses[count..][..if residual.is_some() { count } else { 0 }];
-        body(Tables { inputs: &addresses[2 * count..], results: &addresses[..count], residuals });
+        let (results, rest) = addresses.split_at_mut(count);
+        let (residuals, inputs) = rest.split_at_mut(if residual.is_some() { count } else { 0 });
+        outside.fill(padding);
+        let runs = Runs::new(geometry.output, pixels);
+        list_pixels(sweep.result, runs, results);
+        if let Some(residual) = residual {
+            list_pixels(residual, runs, residuals);
+        }
+        list_taps(sweep, runs, outside.as_mut_ptr(), inputs);
+        body(Tables { inputs, results, residuals });
     })
 }
 
@@ -119,63 +101,44 @@ impl Iterator for Runs {
     }
 }
 
-/// Numbers that are `step` apart, in a form that compiles to one vector for each group.
-#[derive(Clone, Copy)]
-struct Progression {
-    offsets: [isize; GROUP],
-    step: isize,
-}
-
-impl Progression {
-    #[inline(always)]
-    fn new(step: isize) -> Self {
-        Self { offsets: std::array::from_fn(|at| step.wrapping_mul(at as isize)), step }
-    }
-
-    /// The number in this `lane` of the group that is `done` numbers after `first`.
-    #[inline(always)]
-    fn get(&self, first: isize, done: usize, lane: usize) -> isize {
-        first.wrapping_add(self.step.wrapping_mul(done as isize)).wrapping_add(self.offsets[lane])
-    }
-}
-
-/// Lists the pixel under each tap for each output pixel, and `outside` for those in the padding.
-/// It writes whole groups, and so up to [`GROUP`] entries too many.
 #[inline(always)]
-fn list_taps(
-    images: Images,
-    geometry: &Geometry,
-    runs: Runs,
-    outside: *mut f32,
-    lists: &mut [*mut f32],
-) {
+fn list_evenly(first: *mut f32, step: isize, list: &mut [*mut f32]) {
+    // The compiler vectorises a running sum of integers well, but multiplies for one of pointers.
+    let (mut address, step) = (first.addr(), step.wrapping_mul(size_of::<f32>() as isize));
+    for entry in list {
+        *entry = first.with_addr(address);
+        address = address.wrapping_add_signed(step);
+    }
+}
+
+fn list_pixels(images: Images, runs: Runs, list: &mut [*mut f32]) {
+    for (index, place) in runs {
+        list_evenly(images.pixel(index), images.strides[2], &mut list[place]);
+    }
+}
+
+fn list_taps(sweep: &Sweep, runs: Runs, outside: *mut f32, lists: &mut [*mut f32]) {
+    let Sweep { geometry, input, .. } = *sweep;
     let ([height, width], stride) = (geometry.image, geometry.stride);
     let shift =
         |axis: usize, tap: usize| tap as isize * geometry.dilation[axis] - geometry.padding[axis];
-    let (columns, offsets) =
-        (Progression::new(stride[1]), Progression::new(images.strides[2].wrapping_mul(stride[1])));
-    for tap_row in 0..geometry.window[0] {
-        for tap_column in 0..geometry.window[1] {
+    for tap_column in 0..geometry.window[1] {
+        // The output columns for which this tap is inside the image.
+        let [first, end] = [0, width]
+            .map(|edge| ((edge - shift(1, tap_column)).max(0) + stride[1] - 1) / stride[1]);
+        for tap_row in 0..geometry.window[0] {
             let list = &mut lists[(tap_row * geometry.window[1] + tap_column) * runs.count..];
             for ([image, row, column], place) in runs {
-                let (y, x) = (
-                    row * stride[0] + shift(0, tap_row),
-                    column * stride[1] + shift(1, tap_column),
-                );
-                let (first, mut done) = (images.pixel([image, y, x]), 0);
-                let width = if (0..height).contains(&y) { width as usize } else { 0 };
-                while done < place.len() {
-                    for (lane, entry) in list[place.start + done..][..GROUP].iter_mut().enumerate()
-                    {
-                        let pixel = first.wrapping_offset(offsets.get(0, done, lane));
-                        *entry = if (columns.get(x, done, lane) as usize) < width {
-                            pixel
-                        } else {
-                            outside
-                        };
-                    }
-                    done += GROUP;
+                let (list, y) = (&mut list[place], row * stride[0] + shift(0, tap_row));
+                if !(0..height).contains(&y) {
+                    list.fill(outside);
+                    continue;
                 }
+                let start = input.pixel([image, y, column * stride[1] + shift(1, tap_column)]);
+                list_evenly(start, input.strides[2].wrapping_mul(stride[1]), list);
+                let len = list.len() as isize;
+                list[..(first - column).clamp(0, len) as usize].fill(outside);
+                list[(end - column).clamp(0, len) as usize..].fill(outside);
             }
         }
     }
