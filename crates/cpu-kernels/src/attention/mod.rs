@@ -8,7 +8,7 @@ mod tile;
 use std::ops::Range;
 
 use crate::microkernel::with_constant;
-use crate::vector::{MAX_LANES, Vector, Vectors, with_vector};
+use crate::vector::{MAX_LANES, Vector, Vectors, transposed, with_vector};
 
 /// A matrix with any strides.
 #[derive(Clone, Copy, Debug)]
@@ -203,18 +203,4 @@ impl StridedMatrix<f32> {
             unsafe { *self.at(row, column + at) = lane };
         }
     }
-}
-
-/// Transposes the square of the first `V::LANES` vectors.
-#[inline(always)]
-fn transposed<V: Vector>(mut square: [V; MAX_LANES]) -> [V; MAX_LANES] {
-    // Each round rotates the bits of an element's number by one place.
-    for _ in 0..V::LANES.ilog2() {
-        let before = square;
-        for pair in 0..V::LANES / 2 {
-            [square[2 * pair], square[2 * pair + 1]] =
-                before[pair].interleave(before[pair + V::LANES / 2]);
-        }
-    }
-    square
 }

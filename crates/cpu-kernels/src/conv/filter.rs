@@ -6,6 +6,7 @@
 use core_graph::Geometry;
 use core_types::internal::{SharedSlice, for_each, split_work};
 
+use super::weights::Weights;
 use super::winograd;
 use crate::vector::{Vector, Vectors, with_vector};
 
@@ -101,7 +102,7 @@ impl Filter {
         packed: &mut [f32],
     ) {
         assert_eq!(packed.len(), self.packed_len(vectors));
-        let weights = Weights { elements: weights, first, strides };
+        let weights = Weights { elements: weights, first, strides, window: self.window };
         with_vector!(vectors, V => self.pack_for::<V>(weights, &SharedSlice::new(packed)));
     }
 
@@ -131,42 +132,15 @@ impl Filter {
 
     #[inline(always)]
     fn pack_panel<V: Vector>(self, weights: Weights<'_>, panel: Panel, to: &mut [f32]) {
-        let [rows, columns] = self.window;
         for lane in (0..panel.padded).step_by(V::LANES) {
-            let (output, count) = (panel.first + lane, V::LANES.min(panel.len - lane));
-            for channel in 0..self.channels {
-                for row in 0..rows {
-                    for column in 0..columns {
-                        let term = (row * columns + column) * self.channels + channel;
-                        let to = &mut to[term * panel.padded + lane..][..V::LANES];
-                        weights.gather([output, channel, row, column], count, to);
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// Weights before they are packed.
-#[derive(Clone, Copy)]
-pub(super) struct Weights<'a> {
-    elements: &'a [f32],
-    first: usize,
-    strides: [isize; 4],
-}
-
-impl Weights<'_> {
-    /// Fills `to` with the weights of `count` outputs from `index` on, and then with zeros.
-    #[inline(always)]
-    pub(super) fn gather(self, index: [usize; 4], count: usize, to: &mut [f32]) {
-        let offset: isize = (0..4).map(|axis| index[axis] as isize * self.strides[axis]).sum();
-        let (start, step) = (self.first.wrapping_add_signed(offset), self.strides[0]);
-        if step == 1 && count == to.len() {
-            return to.copy_from_slice(&self.elements[start..][..to.len()]);
-        }
-        for (lane, to) in to.iter_mut().enumerate() {
-            let at = start.wrapping_add_signed(step.wrapping_mul(lane as isize));
-            *to = if lane < count { self.elements[at] } else { 0.0 };
+            weights.visit::<V>(
+                panel.vector::<V>(lane),
+                0..self.channels,
+                #[inline(always)]
+                |channel, tap, values| {
+                    values.write(&mut to[(tap * self.channels + channel) * panel.padded + lane..]);
+                },
+            );
         }
     }
 }
@@ -186,6 +160,14 @@ pub(super) struct Panel {
     pub(super) len: usize,
     /// `len`, rounded up to whole vectors.
     pub(super) padded: usize,
+}
+
+impl Panel {
+    /// The channels of the vector that starts this far into the panel.
+    #[inline(always)]
+    pub(super) fn vector<V: Vector>(self, lane: usize) -> Self {
+        Self { first: self.first + lane, len: V::LANES.min(self.len - lane), padded: V::LANES }
+    }
 }
 
 impl Panels {

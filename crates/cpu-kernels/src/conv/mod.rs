@@ -17,6 +17,7 @@ mod strip;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod weights;
 mod winograd;
 
 use core_graph::{Activation, Geometry, PoolKind};

@@ -101,12 +101,24 @@ fn arrays(random: &mut Rng, geometry: &Geometry, [channels, outputs]: [usize; 2]
     [[batch, height, width, channels], result, result].map(|shape| Array::new(random, shape))
 }
 
+/// Weights in one of the dim orders that are packed in different ways, and their strides.
+fn random_weights(random: &mut Rng, shape: [usize; 4]) -> (Vec<f32>, [usize; 4]) {
+    let (mut strides, mut len) = ([0; 4], 1);
+    for axis in [[3, 2, 1, 0], [1, 3, 2, 0], [0, 1, 3, 2], [2, 3, 0, 1]][random.usize(..4)] {
+        strides[axis] = len;
+        len *= shape[axis];
+    }
+    (Vec::from_iter((0..len).map(|_| 2.0 * random.f32() - 1.0)), strides)
+}
+
 /// Checks a convolution with a random epilogue, on one thread and on three.
 fn check(random: &mut Rng, filter: Filter, geometry: Geometry) {
     let Filter { groups, outputs, channels, window: [rows, columns], .. } = filter;
     let [mut input, blank, mut residual] =
         arrays(random, &geometry, [groups * channels, groups * outputs]);
-    let weights = Array::new(random, [groups * outputs, channels, rows, columns]);
+    let (weights, strides) = random_weights(random, [groups * outputs, channels, rows, columns]);
+    let weight =
+        |index: [usize; 4]| weights[(0..4).map(|axis| index[axis] * strides[axis]).sum::<usize>()];
     let bias = Array::new(random, [1, 1, 1, groups * outputs]);
     let others = [Activation::Identity, Activation::Clamp { low: -0.5, high: 2.0 }];
     let epilogue = Epilogue {
@@ -124,7 +136,7 @@ fn check(random: &mut Rng, filter: Filter, geometry: Geometry) {
         let products = indices([1, channels, rows, columns]).map(|[_, channel, row, column]| {
             let from = [image, y, x, output / outputs * channels + channel];
             let value = input.tap(&geometry, from, [row, column]).unwrap_or(0.0);
-            value * weights.get([output, channel, row, column])
+            value * f64::from(weight([output, channel, row, column]))
         });
         let sum = products.sum::<f64>()
             + epilogue.bias.map_or(0.0, |_| bias.get([0, 0, 0, output]))
@@ -133,8 +145,7 @@ fn check(random: &mut Rng, filter: Filter, geometry: Geometry) {
     }));
     for vectors in Vectors::available() {
         let mut packed = vec![GAP; filter.packed_len(vectors)];
-        let [a, b, c] = weights.strides.map(|stride| stride as isize);
-        filter.pack(vectors, &weights.elements, (0, [a, b, c, 1]), &mut packed);
+        filter.pack(vectors, &weights, (0, strides.map(|stride| stride as isize)), &mut packed);
         let [alone, shared] = [1, 3].map(|threads| {
             set_num_threads(threads);
             let (mut result, batch) = (blank.clone(), blank.shape[0]);

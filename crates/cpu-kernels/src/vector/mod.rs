@@ -130,6 +130,20 @@ pub(crate) trait Vector:
     }
 }
 
+/// Transposes the square of the first `V::LANES` vectors.
+#[inline(always)]
+pub(crate) fn transposed<V: Vector>(mut square: [V; MAX_LANES]) -> [V; MAX_LANES] {
+    // Each round rotates the bits of an element's number by one place.
+    for _ in 0..V::LANES.ilog2() {
+        let before = square;
+        for pair in 0..V::LANES / 2 {
+            [square[2 * pair], square[2 * pair + 1]] =
+                before[pair].interleave(before[pair + V::LANES / 2]);
+        }
+    }
+    square
+}
+
 /// In order of rising width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum InstructionSet {

@@ -22,6 +22,8 @@ const MIN_MATMUL_ROWS: usize = 4;
 /// With fewer output channels in a group than this, the packed kernels leave too much of each vector
 /// empty to repay copying the images.
 const MIN_PACKED_OUTPUTS: usize = 16;
+/// With fewer channels than this, a depthwise convolution is faster with vectors along the rows.
+const MIN_DEPTHWISE_CHANNELS: usize = 12;
 /// A sum of more terms than this is left to a matmul, which accumulates in blocks and so has a
 /// smaller rounding error.
 const MAX_DIRECT_TERMS: usize = 512;
@@ -104,7 +106,7 @@ fn suits_packing(groups: usize, [images, weights]: [&Tensor; 2]) -> bool {
     };
     let is_channels_last = layout.shape()[1] > 1 && layout.strides()[1] == 1;
     let is_suited = if outputs / groups < MIN_MATMUL_ROWS {
-        is_channels_last && channels == 1 && outputs == groups
+        is_channels_last && channels == 1 && outputs == groups && groups >= MIN_DEPTHWISE_CHANNELS
     } else {
         is_channels_last || rows * columns > 1 && outputs / groups >= MIN_PACKED_OUTPUTS
     };

@@ -51,7 +51,7 @@ impl Pixels {
     }
 
     /// The tensor, or else a copy of it.
-    pub(super) fn read(tensor: &Tensor) -> Result<Self> {
+    pub(crate) fn read(tensor: &Tensor) -> Result<Self> {
         if let Some(pixels) = Self::view(tensor)? {
             return Ok(pixels);
         }
@@ -61,7 +61,7 @@ impl Pixels {
     }
 
     /// Lets `fill` write the tensor, or else scratch that is then copied to it.
-    pub(super) fn write(tensor: &Tensor, fill: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+    pub(crate) fn write(tensor: &Tensor, fill: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         if let Some(pixels) = Self::view(tensor)? {
             return fill(&pixels);
         }

@@ -1,6 +1,6 @@
-//! Pooling and depthwise convolution of `f32` on the CPU, where the channels or the rows are contiguous.
+//! Pooling and depthwise convolution in `f32` on the CPU, with vectors along the channels or the rows.
 
-use core_graph::PoolKind;
+use core_graph::{PoolKind, compute_dtype};
 use core_types::internal::Bytes;
 use core_types::{DType, Result};
 use cpu_kernels::{Planar, PlanarFold, Sweep, Vectors};
@@ -16,7 +16,10 @@ const MAX_TAPS: usize = 1024;
 /// Returns whether it ran.
 pub(super) fn run_if_suited(windows: &Windows) -> Result<bool> {
     let Windows { result, source, plan, .. } = windows;
-    if result.dtype() != DType::F32 || plan.taps[0].size > 1 || plan.terms() > MAX_TAPS {
+    if compute_dtype(result.dtype()) != DType::F32
+        || plan.taps[0].size > 1
+        || plan.terms() > MAX_TAPS
+    {
         return Ok(false);
     }
     let pool = match plan.kind {
@@ -32,10 +35,14 @@ pub(super) fn run_if_suited(windows: &Windows) -> Result<bool> {
         && let Some(operands) = viewed([0, 2, 3, 1])?
     {
         pool_channels_last(plan, kind, &operands, result)?;
-    } else if Planar::suits(&plan.geometry)
-        && let Some(operands) = viewed([0, 1, 2, 3])?
-    {
-        run_planar(windows, pool, &operands)?;
+    } else if !Planar::suits(&plan.geometry) {
+        return Ok(false);
+    } else if let Some([to, from]) = viewed([0, 1, 2, 3])? {
+        run_planar(windows, pool, [&to, &from])?;
+    } else if pool.is_none() && !source.layout().may_overlap_itself() {
+        // A convolution has enough work for each pixel to repay contiguous copies.
+        let from = Pixels::read(source)?;
+        Pixels::write(result, |to| run_planar(windows, pool, [to, &from]))?;
     } else {
         return Ok(false);
     }
@@ -59,9 +66,10 @@ fn pool_channels_last(
     result.queue().run_routine(kind.name(), &operands, routine).map(drop)
 }
 
-fn run_planar(windows: &Windows, pool: Option<PoolKind>, [to, from]: &[Pixels; 2]) -> Result<()> {
+fn run_planar(windows: &Windows, pool: Option<PoolKind>, [to, from]: [&Pixels; 2]) -> Result<()> {
     let Windows { result, source, weights, bias, plan } = windows;
-    let factors = weights.iter().chain(bias).map(|tensor| tensor.contiguous()?.trimmed());
+    let factors =
+        weights.iter().chain(bias).map(|tensor| tensor.cast(DType::F32)?.contiguous()?.trimmed());
     let factors = factors.collect::<Result<SmallVec<[_; 2]>>>()?;
     let inputs = [from.buffer()].into_iter().chain(factors.iter().map(Tensor::buffer));
     let operands: SmallVec<[_; 4]> =

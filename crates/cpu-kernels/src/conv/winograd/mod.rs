@@ -11,7 +11,9 @@ use core_graph::Geometry;
 use core_types::Result;
 
 use self::tiles::Tiles;
-use super::filter::{Filter, Panel, Weights};
+use self::transforms::MAX_POINTS;
+use super::filter::{Filter, Panel};
+use super::weights::Weights;
 use super::{Epilogue, Sweep};
 use crate::vector::{MAX_LANES, Vector};
 
@@ -22,6 +24,8 @@ const MAX_GROWTH: usize = 1 << 20;
 const PIXELS_PER_FETCH: usize = 16;
 /// Transforming one point of one channel takes about as long as this many multiply-adds.
 const TRANSFORM_COST: usize = 12;
+/// How many input channels are read before they are transformed and packed.
+const PACKED_CHANNELS: usize = 16;
 
 /// The tile for which the convolution is estimated to be fastest, if any beats the direct method.
 pub(super) fn choose_tile(filter: Filter, batch: usize, geometry: &Geometry) -> Option<[usize; 2]> {
@@ -62,32 +66,51 @@ pub(super) fn pack_panel<V: Vector>(
     to: &mut [f32],
 ) {
     let points = [0, 1].map(|axis| tile[axis] + window[axis] - 1);
-    let [down, across] = points.map(transforms::of_weights);
+    let factors = points.map(transforms::of_weights);
+    let mut block = [[[0.0; MAX_LANES]; 9]; PACKED_CHANNELS];
     for lane in (0..panel.padded).step_by(V::LANES) {
-        let (output, count) = (panel.first + lane, V::LANES.min(panel.len - lane));
-        for channel in 0..channels {
-            let mut taps = [[[0.0; MAX_LANES]; 3]; 3];
-            for (row, taps) in taps[..window[0]].iter_mut().enumerate() {
-                for (column, tap) in taps[..window[1]].iter_mut().enumerate() {
-                    weights.gather([output, channel, row, column], count, &mut tap[..V::LANES]);
-                }
+        for first in (0..channels).step_by(PACKED_CHANNELS) {
+            let some = first..channels.min(first + PACKED_CHANNELS);
+            weights.visit::<V>(
+                panel.vector::<V>(lane),
+                some.clone(),
+                #[inline(always)]
+                |channel, tap, values| values.write(&mut block[channel - first][tap]),
+            );
+            for (channel, taps) in some.zip(&block) {
+                let to = &mut to[channel * panel.padded + lane..];
+                transform::<V>(taps, window, (&factors, points), to, channels * panel.padded);
             }
-            for (row, down) in down[..points[0]].iter().enumerate() {
-                let mut line = [[0.0; MAX_LANES]; 3];
-                for (column, line) in line.iter_mut().enumerate() {
-                    for (lane, sum) in line[..V::LANES].iter_mut().enumerate() {
-                        let term = |row: usize| down[row] * f64::from(taps[row][column][lane]);
-                        *sum = term(0) + term(1) + term(2);
-                    }
-                }
-                for (column, across) in across[..points[1]].iter().enumerate() {
-                    let term = (row * points[1] + column) * channels + channel;
-                    let to = &mut to[term * panel.padded + lane..][..V::LANES];
-                    for (lane, to) in to.iter_mut().enumerate() {
-                        let term = |column: usize| across[column] * line[column][lane];
-                        *to = (term(0) + term(1) + term(2)) as f32;
-                    }
-                }
+        }
+    }
+}
+
+/// Writes a vector for each point, `stride` apart.
+#[inline(always)]
+fn transform<V: Vector>(
+    taps: &[[f32; MAX_LANES]; 9],
+    window: [usize; 2],
+    ([down, across], points): (&[[[f64; 3]; MAX_POINTS]; 2], [usize; 2]),
+    to: &mut [f32],
+    stride: usize,
+) {
+    // Along an axis of one tap, that tap stands in for the others, whose factors are zero.
+    let tap =
+        |row: usize, column: usize| row.min(window[0] - 1) * window[1] + column.min(window[1] - 1);
+    for (row, down) in down[..points[0]].iter().enumerate() {
+        let mut line = [[0.0; MAX_LANES]; 3];
+        for (column, line) in line.iter_mut().enumerate() {
+            let taps = [&taps[tap(0, column)], &taps[tap(1, column)], &taps[tap(2, column)]];
+            for (lane, sum) in line[..V::LANES].iter_mut().enumerate() {
+                let term = |row: usize| down[row] * f64::from(taps[row][lane]);
+                *sum = term(0) + term(1) + term(2);
+            }
+        }
+        for (column, across) in across[..points[1]].iter().enumerate() {
+            let to = &mut to[(row * points[1] + column) * stride..][..V::LANES];
+            for (lane, to) in to.iter_mut().enumerate() {
+                let term = |column: usize| across[column] * line[column][lane];
+                *to = (term(0) + term(1) + term(2)) as f32;
             }
         }
     }

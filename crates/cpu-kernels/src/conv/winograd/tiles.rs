@@ -229,11 +229,9 @@ impl<'a, const ROWS: usize, const COLUMNS: usize> Tiles<'a, ROWS, COLUMNS> {
                     // SAFETY: the caller's promise.
                     unsafe {
                         for lane in (0..panel.len).step_by(V::LANES) {
-                            let (first, len) = (panel.first + lane, V::LANES.min(panel.len - lane));
                             let tables = Tables { inputs: &[], results: &results, residuals };
-                            let part = Panel { first, len, padded: V::LANES };
                             let first = from.first.add(place * from.tile_stride + lane);
-                            let strip = Strip::new(tables, part, &epilogue);
+                            let strip = Strip::new(tables, panel.vector::<V>(lane), &epilogue);
                             Self::store_vector::<V>(Points { first, ..from }, strip);
                         }
                         let mut count = 0;
