@@ -100,7 +100,7 @@ pub(super) fn resolve<'a>(
         state_ends: BTreeMap::new(),
     };
     let is_complete = reader.is_complete();
-    let mut aliases = vec![Alias::None; placements.len()];
+    let mut aliases = vec![Alias::None; builder.slots.len()];
     for (id, placement) in placements.iter().enumerate() {
         let Some(declared) = builder.declared(id) else { continue };
         let size = declared.byte_count();
@@ -113,7 +113,8 @@ pub(super) fn resolve<'a>(
                 reader.lacks("results that are planned in a part of a mutable buffer");
             }
             Role::Unset if is_complete && survey.usages[id].is_read => {
-                reader.lacks("a tensor that nothing computes, such as a view of a loop's operand");
+                // The exporter loses the base of a view of a loop's operand or an in-place result.
+                reader.lacks("views whose base is not in the file");
             }
             Role::Computed | Role::Unset => {}
             Role::Empty => origin = Origin::Constant(Vec::new().into()),

@@ -30,7 +30,8 @@ fn read_method<'a>(name: &str, plan: Table<'a>, reader: &mut Reader<'a>) -> Resu
     let mut steps = steps::read(plan, count, &builder, reader)?;
     let ends = [&inputs[..], &outputs];
     let aliases = aliases::resolve(&placements, &mut steps, ends, &mut builder, reader)?;
-    let mut lowering = Lowering { builder, aliases, set_at: vec![0; count], block_start: 0 };
+    let set_at = vec![0; aliases.len()];
+    let mut lowering = Lowering { builder, aliases, set_at, block_start: 0 };
     lowering.run(steps, &outputs, reader)?;
     let Builder { slots, instructions, .. } = lowering.builder;
     Ok(Method { name: name.into(), slots, inputs, outputs, instructions })
@@ -103,7 +104,7 @@ impl Lowering<'_> {
     /// Computes each view among these slots, unless it is sure to be up to date.
     fn refresh_views(&mut self, slots: &[SlotId]) -> Result<()> {
         for slot in self.builder.flatten(slots)? {
-            if let Some(&Alias::View(base)) = self.aliases.get(slot)
+            if let Alias::View(base) = self.aliases[slot]
                 && self.set_at[slot] <= self.set_at[base].max(self.block_start)
             {
                 self.reshape(base, slot)?;

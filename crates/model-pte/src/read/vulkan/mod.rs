@@ -73,6 +73,13 @@ fn inline(
     inliner.read_values(&values, call)?;
     let inputs = inliner.slots(call.graph.numbers::<u32>(graph::INPUTS)?)?;
     let (expected, given) = (inputs.len(), call.arguments.len());
+    if expected > given {
+        // The exporter lists a buffer's new value among the outputs, and not which buffer it is for.
+        inliner
+            .reader
+            .lacks("state in a Vulkan delegate, unless exported with alias_buffer_mutations");
+        return Ok(());
+    }
     ensure!(expected == given, "the graph has {expected} inputs, and the call {given} arguments");
     for (&argument, input) in call.arguments.iter().zip(inputs) {
         inliner.transfer(argument, input)?;
