@@ -1,11 +1,13 @@
 //! From the steps of a method to instructions on values, with every alias made explicit.
 
+use std::collections::HashSet;
+
 use super::aliases::{self, Alias};
 use super::builder::{Argument, Builder};
 use super::flatbuffer::Table;
 use super::steps::{self, Step};
 use super::{Reader, Result, ensure, values};
-use crate::method::{Instruction, Method, Sizes, SlotId};
+use crate::method::{Instruction, Method, Sizes, Slot, SlotId};
 
 mod plan {
     pub(super) const NAME: usize = 0;
@@ -28,6 +30,7 @@ fn read_method<'a>(name: &str, plan: Table<'a>, reader: &mut Reader<'a>) -> Resu
     let outputs = values::positions(plan.numbers::<i32>(plan::OUTPUTS)?, count)?;
     ensure!(!inputs.iter().any(|&input| builder.is_list(input)), "an input is a list");
     let mut steps = steps::read(plan, count, &builder, reader)?;
+    restore_dynamic_ints(&inputs, &steps, &mut builder)?;
     let ends = [&inputs[..], &outputs];
     let aliases = aliases::resolve(&placements, &mut steps, ends, &mut builder, reader)?;
     let set_at = vec![0; aliases.len()];
@@ -35,6 +38,28 @@ fn read_method<'a>(name: &str, plan: Table<'a>, reader: &mut Reader<'a>) -> Resu
     lowering.run(steps, &outputs, reader)?;
     let Builder { slots, instructions, .. } = lowering.builder;
     Ok(Method { name: name.into(), slots, inputs, outputs, instructions })
+}
+
+/// The exporter writes a null for an input that is a dynamic integer. No step reads an input that
+/// really was `None`, since each such argument gets a null of its own.
+fn restore_dynamic_ints(
+    inputs: &[SlotId],
+    steps: &[Step<'_>],
+    builder: &mut Builder<'_>,
+) -> Result<()> {
+    let is_null = |&input: &SlotId| matches!(builder.slots[input], Slot::None);
+    let mut nulls = HashSet::<_>::from_iter(inputs.iter().copied().filter(is_null));
+    for step in steps {
+        if nulls.is_empty() {
+            break;
+        }
+        for read in
+            builder.flatten(step.operands().0)?.into_iter().filter(|slot| nulls.remove(slot))
+        {
+            builder.slots[read] = Slot::Int(0);
+        }
+    }
+    Ok(())
 }
 
 struct Lowering<'a> {
