@@ -161,4 +161,4 @@ def _contents(file: _File) -> bytes:
 
 
 def _described(values: list[tuple[list[int], str, bool, bool]]) -> tuple[ValueInfo, ...]:
-    return tuple(ValueInfo(tuple(shape), *fields) for shape, *fields in values)
+    return tuple(ValueInfo(tuple(fields[0]), *fields[1:]) for fields in values)
