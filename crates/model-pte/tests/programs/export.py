@@ -197,6 +197,36 @@ def selection() -> Case:
     return Case(module(forward=forward), calls, tolerance=0)
 
 
+def pictures() -> Case:
+    """Each way in which a model takes frames, for the tests of `framestride run`."""
+
+    def forward(_: Any, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return x * 2, x[:, :, 0, 0] > 0, x.amax((2, 3))
+
+    clips = {"by_channel": (2, 3, 4), "by_frame": (2, 4, 3), "three_frames": (1, 3, 3)}
+    doubling = dict.fromkeys(clips, lambda _, x: x * 2)
+    totals = dict.fromkeys(["grey_total", "batch_total"], lambda _, x: x.sum())
+    calls = [
+        ("forward", randn(4, 3, 6, 8)),
+        *((name, randn(*shape, 6, 8)) for name, shape in clips.items()),
+        ("grey_total", torch.randint(256, (1, 6, 8, 1), dtype=torch.uint8)),
+        ("batch_total", torch.rand(2, 3, 6, 8)),
+    ]
+    return Case(module(forward=forward, **doubling, **totals), calls)
+
+
+def dynamic_batch() -> Case:
+    model, batch = module(forward=lambda _, x: x * 2), {0: Dim("batch", max=64)}
+    return Case(model, [("forward", randn(2, 3, 6, 8))], dynamic_shapes=(batch,))
+
+
+def numbers() -> Case:
+    """The count may vary, and the offset is built into the program."""
+    model = module(forward=lambda _, x, count, offset: (x * count + offset, count + 1))
+    calls = [("forward", randn(2), count, 1.0) for count in (3, 5)]
+    return Case(model, calls, dynamic_shapes=(None, Dim.DYNAMIC, None))
+
+
 def xnnpack(case: Case) -> Case:
     return replace(case, partitioner=XnnpackPartitioner())
 
@@ -247,6 +277,9 @@ CASES: dict[str, Callable[[], Case]] = {
     "methods": methods,
     "spectrum": spectrum,
     "selection": selection,
+    "pictures": pictures,
+    "dynamic-batch": dynamic_batch,
+    "numbers": numbers,
     "xnnpack": lambda: xnnpack(residual()),
     "xnnpack-transformer": lambda: xnnpack(transformer()),
     "xnnpack-static": lambda: xnnpack(int8(residual(), is_dynamic=False)),
