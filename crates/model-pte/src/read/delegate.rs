@@ -7,7 +7,8 @@ use super::{Reader, Result, bail, part_of, vulkan, xnnpack};
 use crate::data::Data;
 use crate::method::SlotId;
 
-mod delegate {
+/// The fields of the table `BackendDelegate`.
+mod field {
     pub(super) const NAME: usize = 0;
     pub(super) const PAYLOAD: usize = 1;
 }
@@ -42,13 +43,13 @@ impl<'a> DelegateCall<'a> {
         mut operands: Vec<SlotId>,
         reader: &mut Reader<'a>,
     ) -> Result<Option<Self>> {
-        let name = delegate.string(delegate::NAME)?;
+        let name = delegate.string(field::NAME)?;
         let backends = [&xnnpack::BACKEND, &vulkan::BACKEND];
         let Some(backend) = backends.into_iter().find(|backend| backend.name == name) else {
             reader.lacks(format!("the delegate {}", name.escape_debug()));
             return Ok(None);
         };
-        let Some(reference) = delegate.table(delegate::PAYLOAD)? else {
+        let Some(reference) = delegate.table(field::PAYLOAD)? else {
             bail!("the delegate has no graph");
         };
         let payload = reader.storage.payload(reference)?;
