@@ -105,7 +105,11 @@ impl<'a> Folder<'a> {
 
     pub(super) fn packed(&mut self, weights: &View, packing: Packing) -> Result<Tensor> {
         let key = digest(&(view_key(&self.keys, weights), packing));
-        self.cached(key, |folder| packing.pack(&folder.tensor(weights)?))
+        self.cached(key, |folder| {
+            let weights = folder.tensor(weights)?;
+            folder.release_sources();
+            packing.pack(&weights)
+        })
     }
 
     /// The value of a constant of one element.
@@ -129,6 +133,17 @@ impl<'a> Folder<'a> {
         is_kept.then(|| self.trace.kept_buffer(view.buffer, view.bytes.clone()))?
     }
 
+    /// Gives back the memory that a constant was made from. The pool would keep a block of each size,
+    /// which together are about as large as the weights.
+    fn release_sources(&self) {
+        const MAX_CACHED_BYTES: usize = 2 << 20;
+        (self.cache.after_reading)();
+        let device = self.queue.device();
+        if device.is_cpu() && device.memory_stats().cached_bytes > MAX_CACHED_BYTES {
+            device.release_cached_memory();
+        }
+    }
+
     fn cached(
         &mut self,
         key: Key,
@@ -138,7 +153,7 @@ impl<'a> Folder<'a> {
             Some(known) => known,
             None => {
                 let made = Arc::new(without_capture(|| make(self))?);
-                (self.cache.after_reading)();
+                self.release_sources();
                 self.known.insert(key, Arc::downgrade(&made));
                 made
             }
