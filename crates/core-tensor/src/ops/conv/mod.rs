@@ -32,8 +32,7 @@ impl Tensor {
     /// Slides `weights`, of shape `[outputs, channels / groups, height, width]`, over these images of
     /// floats, and adds a `bias` for each output. It computes what PyTorch's `conv2d` does.
     ///
-    /// The result has the images' dim order. The CPU is fastest on channels-last images, with weights
-    /// in the dim order `[2, 3, 1, 0]`.
+    /// The result has the images' dim order. The CPU is fastest on channels-last images.
     ///
     /// # Errors
     /// If the operands do not fit each other or the options, or memory runs out.

@@ -14,7 +14,7 @@ use core_types::{DType, Result};
 use cpu_kernels::{Epilogue, Sweep, Vectors};
 use smallvec::SmallVec;
 
-pub(crate) use self::operands::Pixels;
+pub(crate) use self::operands::{Pixels, as_f32};
 pub(crate) use self::packing::Packing;
 use crate::Tensor;
 

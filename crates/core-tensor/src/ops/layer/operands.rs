@@ -6,6 +6,11 @@ use cpu_kernels::Images;
 
 use crate::Tensor;
 
+/// The tensor itself if it has `f32`, or else a copy that has.
+pub(crate) fn as_f32(tensor: &Tensor) -> Result<Tensor> {
+    if tensor.dtype() == DType::F32 { Ok(tensor.clone()) } else { tensor.cast(DType::F32) }
+}
+
 /// A tensor of `f32` whose last axis is contiguous, and whose other axes make at most three.
 pub(crate) struct Pixels {
     buffer: Buffer,

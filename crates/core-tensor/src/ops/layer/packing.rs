@@ -4,6 +4,7 @@ use core_graph::{Geometry, Layer, Product};
 use core_types::{DType, Layout, Result};
 use cpu_kernels::{Filter, Vectors};
 
+use super::as_f32;
 use crate::Tensor;
 
 /// How weights are arranged for the kernel that suits a layer.
@@ -85,7 +86,7 @@ impl Packing {
             }
             Source::Nothing { outputs } => Tensor::zeros(&[outputs, 1, 1, 1], DType::F32, queue)?,
         };
-        let weights = weights.cast(DType::F32)?.trimmed()?;
+        let weights = as_f32(&weights)?.trimmed()?;
         let place = (weights.layout().offset(), [0, 1, 2, 3].map(|axis| weights.strides()[axis]));
         queue.run_on_slices("layer", [weights.buffer()], packed.buffer(), move |[from], to| {
             filter.pack(vectors, bytemuck::cast_slice(from), place, bytemuck::cast_slice_mut(to));

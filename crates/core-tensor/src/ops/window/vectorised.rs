@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Kind, Plan, Windows};
 use crate::Tensor;
-use crate::ops::layer::Pixels;
+use crate::ops::layer::{Pixels, as_f32};
 
 /// Each tap takes an entry in a table, and sums are not taken in blocks.
 const MAX_TAPS: usize = 1024;
@@ -68,8 +68,7 @@ fn pool_channels_last(
 
 fn run_planar(windows: &Windows, pool: Option<PoolKind>, [to, from]: [&Pixels; 2]) -> Result<()> {
     let Windows { result, source, weights, bias, plan } = windows;
-    let factors =
-        weights.iter().chain(bias).map(|tensor| tensor.cast(DType::F32)?.contiguous()?.trimmed());
+    let factors = weights.iter().chain(bias).map(|tensor| as_f32(tensor)?.contiguous()?.trimmed());
     let factors = factors.collect::<Result<SmallVec<[_; 2]>>>()?;
     let inputs = [from.buffer()].into_iter().chain(factors.iter().map(Tensor::buffer));
     let operands: SmallVec<[_; 4]> =
