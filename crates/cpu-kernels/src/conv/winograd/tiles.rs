@@ -258,8 +258,8 @@ impl<'a, const ROWS: usize, const COLUMNS: usize> Tiles<'a, ROWS, COLUMNS> {
                     *point = V::load(from.first.add((row * COLUMNS + column) * from.point_stride));
                 }
                 let line = transforms::of_products::<V, ROWS>(line);
-                for row in 0..Self::TILE[0] {
-                    rows[row][column] = line[row];
+                for (row, sum) in rows[..Self::TILE[0]].iter_mut().zip(line) {
+                    row[column] = sum;
                 }
             }
             for (row, &line) in rows[..Self::TILE[0]].iter().enumerate() {
