@@ -67,7 +67,6 @@ struct Arguments {
 }
 
 #[derive(Debug, Subcommand)]
-#[expect(clippy::large_enum_variant, reason = "there is one for the whole run")]
 enum Command {
     /// List this machine's devices, and say why any kind is absent
     Devices(devices::Arguments),
