@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::transfer::between_devices;
 use crate::hal::command::{Command, RowAxis, Rows};
 use crate::schedule::hazards::Mode;
 use crate::{Buffer, Error, Event, Queue, Result};
@@ -59,7 +60,8 @@ impl Queue {
     /// Copies a box of `extent`, given in bytes, rows and slices, to `destination` on this device.
     ///
     /// The source may be in any kind of memory on any device, as for [`transfer`](Self::transfer),
-    /// and may overlap the destination.
+    /// and may overlap the destination. Between two GPUs that can reach each other the rows go peer
+    /// to peer. Between other devices they are packed first.
     ///
     /// ```
     /// # use core_types::{Queue, Rect};
@@ -96,11 +98,16 @@ impl Queue {
         let (from, to) = (trim(&source, "source")?, trim(&destination, "destination")?);
         let [from_pitches, to_pitches] =
             [source, destination].map(|rect| [rect.row_pitch, rect.slice_pitch.unwrap_or(0)]);
-        if from.device() == self.device() && !from.overlaps(&to) {
-            return self.copy_rows(&from, &to, merge_axes(extent, from_pitches, to_pitches));
+        let rows = merge_axes(extent, from_pitches, to_pitches);
+        let is_local = from.device() == self.device();
+        let is_direct = match is_local {
+            true => !from.overlaps(&to),
+            false => is_one_row(&rows) || self.can_copy_from_peer(&from, &to)?,
+        };
+        if is_direct {
+            return self.copy_rows(&from, &to, rows);
         }
 
-        let is_local = from.device() == self.device();
         let reader = if is_local { self.clone() } else { from.queue().after(&[self.no_op()?])? };
         let (bytes, dense) = (extent.iter().product(), [extent[0], extent[0] * extent[1]]);
         let mut packed = reader.allocate(bytes)?;
@@ -115,10 +122,11 @@ impl Queue {
         Ok(event)
     }
 
-    /// The buffers are disjoint, on this device, and each starts at its first row.
+    /// The buffers are disjoint, and each starts at its first row. The destination is on this
+    /// device. So is the source, unless it is a peer's or there is only one row.
     fn copy_rows(&self, source: &Buffer, destination: &Buffer, rows: Rows) -> Result<Event> {
-        if rows.axes.iter().all(|axis| axis.count == 1) {
-            return self.copy(source, destination);
+        if is_one_row(&rows) {
+            return self.transfer(source, destination);
         }
         if self.is_host() {
             return self.run_on_slices(
@@ -149,6 +157,10 @@ impl Queue {
             event.include(part(count / 2, count - count / 2)?);
             return Ok(event);
         }
+        if source.device() != self.device() {
+            let copy = || self.copy_from_peer(source, destination, Some(rows));
+            return between_devices(source, destination, copy);
+        }
         let [from, to] = [source, destination].map(|buffer| buffer.region().expect("it has rows"));
         let accesses = [source.access(Mode::Read), destination.access(Mode::Write)];
         let command = Command::CopyRows { source: from, destination: to, rows };
@@ -159,6 +171,10 @@ impl Queue {
 
 /// The most rows in one command. A Vulkan driver keeps a record for each row.
 const MAX_ROWS: usize = 1 << 16;
+
+fn is_one_row(rows: &Rows) -> bool {
+    rows.axes.iter().all(|axis| axis.count == 1)
+}
 
 /// Merges the axes that are contiguous in both the source and the destination, since a driver's
 /// cost grows with the number of rows.

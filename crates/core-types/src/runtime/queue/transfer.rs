@@ -68,18 +68,14 @@ impl Queue {
         if source.is_empty() {
             return self.no_op();
         }
-        source.device().check_process("transfer")?;
-        capture::note_host_access("transfer", source, Mode::Read)?;
-        capture::note_host_access("transfer", destination, Mode::Write)?;
-        capture::without_capture(|| self.transfer_between_devices(source, destination))
+        between_devices(source, destination, || self.transfer_between_devices(source, destination))
     }
 
     fn transfer_between_devices(&self, source: &Buffer, destination: &Buffer) -> Result<Event> {
-        self.device().check_process("transfer")?;
-        let is_visible = [source, destination].map(Buffer::is_host_visible);
-        if is_visible == [false; 2] && self.device().backend().connect(source.device().backend())? {
-            return self.copy_from_peer(source, destination);
+        if self.can_copy_from_peer(source, destination)? {
+            return self.copy_from_peer(source, destination, None);
         }
+        let is_visible = [source, destination].map(Buffer::is_host_visible);
         if is_visible[1] || !source.device().is_cpu() {
             self.wait_on_host()?;
         }
@@ -161,6 +157,18 @@ impl Queue {
         }
         started.into_iter().try_for_each(|(range, staging)| take(range, &staging))
     }
+}
+
+/// Runs a copy between two devices, which a graph cannot record.
+pub(super) fn between_devices(
+    source: &Buffer,
+    destination: &Buffer,
+    copy: impl FnOnce() -> Result<Event>,
+) -> Result<Event> {
+    source.device().check_process("transfer")?;
+    capture::note_host_access("transfer", source, Mode::Read)?;
+    capture::note_host_access("transfer", destination, Mode::Write)?;
+    capture::without_capture(copy)
 }
 
 fn staging_chunks(len: usize) -> impl Iterator<Item = Range<usize>> {
