@@ -19,6 +19,7 @@ mod butterflies;
 mod cache;
 mod callback;
 mod cpu;
+mod divided;
 mod execution;
 mod functions;
 mod gpu;
@@ -36,6 +37,7 @@ pub use core_tensor::{
     num_threads, set_num_threads,
 };
 pub use core_types::Event;
+pub use divided::{DividedOptions, DividedPlan, DividedTensor, Division};
 pub use execution::Execution;
 pub use functions::{
     fft, fft2, fftn, hfft, ifft, ifft2, ifftn, ihfft, irfft, irfft2, irfftn, rfft, rfft2, rfftn,

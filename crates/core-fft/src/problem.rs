@@ -50,7 +50,7 @@ pub(crate) fn complex_of(scalar: DType) -> DType {
 
 impl Transform {
     /// The axes, and the shape of the signal. `output` settles whether a real length is odd.
-    fn geometry(
+    pub(crate) fn geometry(
         &self,
         input: &[usize],
         output: Option<&[usize]>,
@@ -85,7 +85,7 @@ impl Transform {
         Layout::contiguous(&signal).map(|_| (axes, signal))
     }
 
-    fn output_shape(&self, axes: &[usize], signal: &[usize]) -> Dims<usize> {
+    pub(crate) fn output_shape(&self, axes: &[usize], signal: &[usize]) -> Dims<usize> {
         let mut shape = Dims::from(signal);
         if let (Kind::FromReal, Some(&last)) = (self.kind, axes.last()) {
             shape[last] = shape[last] / 2 + 1;

@@ -69,7 +69,12 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         .into_iter()
         .chain(tensor_cases)
         .chain([pictures::CASES])
-        .chain([fft::transforms::CASES, fft::callbacks::CASES, fft::signal::CASES])
+        .chain([
+            fft::transforms::CASES,
+            fft::callbacks::CASES,
+            fft::signal::CASES,
+            fft::divided::CASES,
+        ])
         .flatten()
 }
 

@@ -1,6 +1,7 @@
 //! Fourier transforms, against direct sums in `f64`.
 
 pub(super) mod callbacks;
+pub(super) mod divided;
 mod operands;
 mod reference;
 pub(super) mod signal;

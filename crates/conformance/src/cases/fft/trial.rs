@@ -98,11 +98,11 @@ impl Trial {
         Ok(trial)
     }
 
-    fn is_real(&self, side: usize) -> bool {
+    pub(super) fn is_real(&self, side: usize) -> bool {
         self.kind == [Kind::FromReal, Kind::ToReal][side]
     }
 
-    fn dtype(&self, side: usize) -> DType {
+    pub(super) fn dtype(&self, side: usize) -> DType {
         self.scalar.complex().filter(|_| !self.is_real(side)).unwrap_or(self.scalar)
     }
 
@@ -117,7 +117,7 @@ impl Trial {
         shape
     }
 
-    fn shape_of(&self, side: usize) -> Vec<usize> {
+    pub(super) fn shape_of(&self, side: usize) -> Vec<usize> {
         let mut shape = self.logical_shape(side);
         for &axis in self.axes.iter().filter(|_| side == 0) {
             shape[axis] = shape[axis].saturating_add_signed(self.surplus).max(1);
@@ -125,11 +125,11 @@ impl Trial {
         shape
     }
 
-    fn points(&self) -> usize {
+    pub(super) fn points(&self) -> usize {
         self.axes.iter().map(|&axis| self.shape[axis]).product()
     }
 
-    fn transform(&self) -> Transform {
+    pub(super) fn transform(&self) -> Transform {
         let new = match (self.kind, self.is_inverse) {
             (Kind::Complex, false) => Transform::fft,
             (Kind::Complex, true) => Transform::ifft,
@@ -234,18 +234,18 @@ impl Trial {
 }
 
 /// The direct sum, over the inputs that are not zero.
-struct Definition<'a> {
+pub(super) struct Definition<'a> {
     trial: &'a Trial,
     /// For each line of the batch: the index of each input along the axes, and its weighted value.
     terms: Vec<Vec<(Vec<usize>, Point)>>,
     batch: Vec<usize>,
     roots: Vec<Vec<Point>>,
     /// The RMS magnitude of the outputs.
-    typical: f64,
+    pub(super) typical: f64,
 }
 
 impl<'a> Definition<'a> {
-    fn new(trial: &'a Trial, values: &[Point]) -> Self {
+    pub(super) fn new(trial: &'a Trial, values: &[Point]) -> Self {
         let (shape, logical, points) =
             (trial.shape_of(0), trial.logical_shape(0), trial.points() as f64);
         let scale = match (trial.norm, trial.is_inverse) {
@@ -288,7 +288,7 @@ impl<'a> Definition<'a> {
         }
     }
 
-    fn at(&self, index: &[usize]) -> Point {
+    pub(super) fn at(&self, index: &[usize]) -> Point {
         let line: Vec<_> = index.iter().zip(&self.batch).map(|(&at, &size)| at % size).collect();
         let turned = self.terms[number_of(&line, &self.batch)].iter().map(|(along, value)| {
             let axes = self.trial.axes.iter().zip(along).zip(&self.roots);
