@@ -142,12 +142,15 @@ mod tests {
 
     #[test]
     fn the_kernel_is_refused_where_a_limit_of_the_device_would_be_passed() {
-        let gpu = DeviceLimits { shared_memory_bytes: 32 << 10, ..DeviceLimits::HOST };
+        let mut gpu = DeviceLimits::HOST;
+        gpu.shared_memory_bytes = 32 << 10;
+        let (mut small, mut emulator, mut watched) = (gpu.clone(), gpu.clone(), gpu.clone());
+        small.shared_memory_bytes = 16 << 10;
+        emulator.loop_iterations = Some(65_535);
+        watched.dispatch_work = Some(1 << 32);
         let (usual, long) = ([1500, 64, 64], [1 << 20, 64, 64]);
         assert!(tiling(&gpu, long).is_some());
-        assert!(tiling(&DeviceLimits { shared_memory_bytes: 16 << 10, ..gpu }, usual).is_none());
-        let emulator = DeviceLimits { loop_iterations: Some(65_535), ..gpu };
-        let watched = DeviceLimits { dispatch_work: Some(1 << 32), ..gpu };
+        assert!(tiling(&small, usual).is_none());
         for limits in [emulator, watched] {
             assert!(tiling(&limits, usual).is_some() && tiling(&limits, long).is_none());
         }
