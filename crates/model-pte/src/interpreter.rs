@@ -32,6 +32,7 @@ pub(crate) struct Interpreter {
 
 /// Why the interpreter stopped.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "there is one for each recording")]
 pub(crate) enum Stop {
     /// The method ended with these outputs.
     Returned(Vec<Tensor>),

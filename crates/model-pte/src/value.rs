@@ -13,7 +13,7 @@ pub(crate) enum Value {
     String(Arc<str>),
     /// An operator with several results returns them as a list too.
     List(Vec<Value>),
-    /// Nothing ever writes to it, so any number of values may be views of one tensor.
+    /// Its elements never change, so any number of values may be views of one tensor.
     Tensor(Tensor),
 }
 

@@ -129,11 +129,29 @@ fn lower_triangle(call: &Call<'_>) -> Result<Value> {
 }
 
 /// Puts the result of one turn of a loop after those of the earlier turns.
+///
+/// Their memory doubles whenever it is full, so a loop takes linear time. Writing beyond the earlier
+/// results changes no tensor that any slot holds.
 fn append(call: &Call<'_>) -> Result<Value> {
     let latest = call.tensor(1, "copy_from")?.unsqueeze(0)?;
-    match call.get::<usize>(2, "index")? {
-        0 => Ok(latest),
-        index => Tensor::concat(&[call.tensor(0, "copy_to")?.slice(0, ..index, 1)?, latest], 0),
+    let index = call.get::<usize>(2, "index")?;
+    if index == 0 {
+        return Ok(latest.into());
     }
-    .map(Into::into)
+    let earlier = call.tensor(0, "copy_to")?.slice(0, ..index, 1)?;
+    let mut shape = latest.shape().to_vec();
+    shape[0] = (index + 1).next_power_of_two();
+    let (layout, dtype) = (Layout::contiguous(&shape)?, latest.dtype());
+    let has_room = !index.is_power_of_two()
+        && (earlier.dtype(), earlier.layout()) == (dtype, &layout.slice(0, ..index, 1)?)
+        && earlier.buffer().len() == layout.element_count() * dtype.size();
+    let all = if has_room {
+        Tensor::from_buffer(earlier.buffer().clone(), dtype, layout)?
+    } else {
+        let all = Tensor::empty(&shape, dtype, call.queue)?;
+        earlier.copy_into(&all.slice(0, ..index, 1)?)?;
+        all
+    };
+    latest.copy_into(&all.slice(0, index..=index, 1)?)?;
+    all.slice(0, ..=index, 1).map(Into::into)
 }
