@@ -144,3 +144,14 @@ def test_a_refusal_lists_all_that_is_missing():
     program = program.replace(b"aten::amax", b"aten::amix").replace(b"aten::sum", b"aten::sun")
     with pytest.raises(ValueError, match=r"aten::amix.*aten::sun"):
         fs.Model(program)
+
+
+def test_a_loop_counts_towards_the_limit_on_steps():
+    model, default = load("loops"), fs.get_limit("model_steps")
+    fs.set_limit("model_steps", 50)
+    try:
+        with pytest.raises(ValueError, match="model_steps=50"):
+            check_call(model, "loops")
+    finally:
+        fs.set_limit("model_steps", default)
+    check_call(model, "loops")

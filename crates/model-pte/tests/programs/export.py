@@ -157,7 +157,7 @@ def loops() -> Case:
     def forward(_: Any, x: Tensor, y: Tensor) -> Any:
         return scan(step, y, map_rows(lambda row, other: (row * other).sin(), x, y))
 
-    return Case(module(forward=forward), [("forward", randn(3, 4), randn(4)) for _ in range(2)])
+    return Case(module(forward=forward), [("forward", randn(7, 4), randn(4)) for _ in range(2)])
 
 
 def methods() -> Case:
@@ -193,7 +193,7 @@ def selection() -> Case:
     def forward(_: Any, x: Tensor) -> Tensor:
         return (x > 0).nonzero() * 2
 
-    calls = [("forward", randn(3, 4) + shift) for shift in (0, 1, -9)]
+    calls = [("forward", randn(8, 9) + shift) for shift in (-1, 0, -9)]
     return Case(module(forward=forward), calls, tolerance=0)
 
 

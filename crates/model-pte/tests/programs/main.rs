@@ -1,5 +1,6 @@
 //! Tiny exported programs, against the answers that PyTorch gave. `export.py` writes both.
 
+mod calls;
 mod fuzz;
 mod refusals;
 
