@@ -19,7 +19,7 @@ use crate::vector::{MAX_LANES, Vector};
 
 /// The packed weights may grow by this many elements, or by the size of the layer's input and result
 /// if that is more.
-const MAX_GROWTH: usize = 1 << 20;
+const MAX_GROWTH: usize = 1 << 19;
 /// Fetching a weight from memory takes about as long as using it for this many pixels.
 const PIXELS_PER_FETCH: usize = 16;
 /// Transforming one point of one channel takes about as long as this many multiply-adds.
