@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::ops::Range;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Output};
 
 use tempfile::TempDir;
 
@@ -53,7 +53,7 @@ impl Clips {
     /// so, the test is reported as skipped.
     pub fn lacks_optional_encoder(&self, options: &str) -> bool {
         let is_named = |name: &&str| options.contains(name);
-        let optional = ["libtheora", "libxvid", "libsvtav1", "librav1e"];
+        let optional = ["libtheora", "libxvid", "libsvtav1", "librav1e", "libopenh264"];
         let Some(name) = optional.into_iter().find(is_named) else { return false };
         let is_absent = !String::from_utf8_lossy(&self.ffmpeg("-encoders")).contains(name);
         if is_absent {
@@ -63,13 +63,23 @@ impl Clips {
         is_absent
     }
 
-    fn run(&self, program: &str, words: &str) -> Vec<u8> {
-        let output = Command::new(program)
+    /// Runs `ffmpeg` as [`ffmpeg`](Self::ffmpeg) does, and returns the errors that it logs.
+    pub fn complaints(&self, words: &str) -> String {
+        let output = self.output("ffmpeg", &format!("-nostdin -y {words}"));
+        String::from_utf8_lossy(&output.stderr).into_owned()
+    }
+
+    fn output(&self, program: &str, words: &str) -> Output {
+        Command::new(program)
             .args(["-v", "error"])
             .args(words.split_whitespace())
             .current_dir(self.0.path())
             .output()
-            .expect("the tests need FFmpeg's programs");
+            .expect("the tests need FFmpeg's programs")
+    }
+
+    fn run(&self, program: &str, words: &str) -> Vec<u8> {
+        let output = self.output(program, words);
         let complaint = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{program} {words}: {complaint}");
         output.stdout

@@ -17,8 +17,9 @@ pub(super) struct Sequence {
     pub(super) order_count_bits: u32,
     pub(super) has_sample_offsets: bool,
     pub(super) reference_sets: Vec<ReferenceSet>,
-    /// How many long-term references it lists; `None` if they are not allowed.
-    pub(super) long_term_references: Option<u32>,
+    /// For each long-term reference that it lists, whether a picture's lists may include it; `None`
+    /// if such references are not allowed.
+    pub(super) long_term_references: Option<Vec<bool>>,
     pub(super) has_temporal_motion: bool,
 }
 
@@ -65,9 +66,12 @@ impl Sequence {
         for _ in 0..bits.code().filter(|&count| count <= MAX_SETS)? {
             reference_sets.push(read_reference_set(bits, &reference_sets, false)?);
         }
-        let long_term_references = if bits.flag()? { Some(bits.code()?) } else { None };
-        let listed = long_term_references.unwrap_or(0) as usize;
-        bits.skip(listed.checked_mul(order_count_bits as usize + 1)?)?;
+        let mut long_term_references = None;
+        if bits.flag()? {
+            let listed = (0..bits.code()?)
+                .map(|_| bits.skip(order_count_bits as usize).and_then(|()| bits.flag()));
+            long_term_references = Some(listed.collect::<Option<_>>()?);
+        }
         let has_temporal_motion = bits.flag()?;
         bits.skip(1)?; // strong intra smoothing
         Some(Self {

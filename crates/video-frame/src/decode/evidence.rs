@@ -5,8 +5,9 @@
 //! that key frame to its own gave an undamaged picture, in the order that the index predicts. If
 //! the index has the picture's checksum, the checksum decides instead.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::bitstream::references::Flaw;
 use crate::index::FrameIndex;
 
 /// What a decoder reported about one picture.
@@ -28,9 +29,9 @@ pub(crate) struct Evidence {
     confirmed_keys: BTreeSet<usize>,
     /// Packets whose picture's checksum differs from the one in the index.
     differing: BTreeSet<usize>,
-    /// Packets whose picture refers to a missing picture. A matching checksum proves nothing for
-    /// these, because the index may hold the checksum of the concealed picture.
-    orphans: BTreeSet<usize>,
+    /// Packets whose headers show a flaw. A matching checksum proves nothing for these, because the
+    /// index may hold the checksum of the concealed picture.
+    flaws: BTreeMap<usize, Flaw>,
     faults: Vec<(usize, String)>,
     /// A fault that cannot be attributed to a particular packet.
     stray_fault: Option<String>,
@@ -68,8 +69,8 @@ impl Evidence {
         }
     }
 
-    pub(crate) fn lacks_a_reference(&mut self, packet: usize) {
-        self.orphans.insert(packet);
+    pub(crate) fn flawed(&mut self, packet: usize, flaw: Flaw) {
+        self.flaws.insert(packet, flaw);
     }
 
     pub(crate) fn stray_fault(&self) -> Option<&str> {
@@ -115,11 +116,14 @@ impl Evidence {
         let has_checksum = index.packets()[wanted].checksum.is_some();
         let is_seen = !self.awaited.contains(&wanted) && !self.differing.contains(&wanted);
         let listed_key = index.key_for(wanted);
-        let mut orphans = self.orphans.range(listed_key.unwrap_or(0)..=wanted);
-        if orphans.any(|&packet| listed_key.is_none_or(|key| !index.leads(packet, key))) {
-            return Some(Doubt::Fault(
-                "a picture that it is predicted from is not in the file".into(),
-            ));
+        let flaw = (self.flaws.range(listed_key.unwrap_or(0)..=wanted))
+            .find(|&(&packet, _)| listed_key.is_none_or(|key| !index.leads(packet, key)));
+        if let Some((_, flaw)) = flaw {
+            let reason = match flaw {
+                Flaw::MissingReference => "a picture that it is predicted from is not in the file",
+                Flaw::DamagedHeader => "its header, or that of a picture before it, is damaged",
+            };
+            return Some(Doubt::Fault(reason.into()));
         } else if has_checksum && is_seen {
             return None;
         }

@@ -35,8 +35,8 @@ pub(super) struct Session {
     pub(super) nvdec: Option<nvdec::Decoder>,
     /// Packets that have been read from the lane, but not yet sent to the decoder.
     pub(super) ahead: Option<ReadAhead>,
-    /// Detects missing reference pictures. It is `None` once a header cannot be parsed, or if
-    /// pictures were dropped.
+    /// Detects missing references and damaged headers. It is `None` once the container changes
+    /// the configuration, or if pictures were dropped.
     pub(super) continuity: Option<Box<dyn Continuity>>,
     pub(super) next_packet: usize,
     pub(super) evidence: Evidence,
@@ -55,16 +55,13 @@ impl Session {
         self.nvdec.is_some() || self.lane.has_threads()
     }
 
-    /// Records whether the picture of `packet`, the next one to be sent, refers to a missing
-    /// picture.
+    /// Records any flaw in the headers of `packet`, the next one to be sent.
     pub(super) fn follow(&mut self, index: &FrameIndex, number: usize, packet: &Packet) {
-        let is_known =
-            !index.packets()[number].changes_configuration || number == self.evidence.start();
-        let checker = self.continuity.as_mut().filter(|_| is_known);
-        match checker.and_then(|of| of.lacks_a_reference(packet.data()?)) {
-            None => self.continuity = None,
-            Some(true) => self.evidence.lacks_a_reference(number),
-            Some(false) => {}
+        if index.packets()[number].changes_configuration && number != self.evidence.start() {
+            self.continuity = None;
+        }
+        if let Some(flaw) = self.continuity.as_mut().and_then(|of| of.flaw(packet.data()?)) {
+            self.evidence.flawed(number, flaw);
         }
     }
 

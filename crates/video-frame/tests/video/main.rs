@@ -4,6 +4,7 @@ mod augmentation;
 mod bad_files;
 mod damage;
 mod damage_detection;
+mod damaged_headers;
 mod destinations;
 mod fields;
 mod fuzz;

@@ -63,12 +63,19 @@ pub(crate) fn read<'a>(
     }
 }
 
-/// Follows a run packet by packet, to detect a picture whose reference is not in the stream, as
-/// after a splice in an open GOP. FFmpeg synthesises such a reference, and reports nothing.
+/// What headers reveal about a picture that FFmpeg decodes without an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flaw {
+    /// As after a splice in an open GOP. FFmpeg synthesises such a reference.
+    MissingReference,
+    DamagedHeader,
+}
+
+/// Follows a run packet by packet, to detect flawed pictures. It passes a picture that it does not
+/// understand, and starts afresh after it.
 pub(crate) trait Continuity: Send {
-    /// Whether the picture of the next packet lacks a reference. After `None`, this must not be
-    /// relied on again.
-    fn lacks_a_reference(&mut self, packet: &[u8]) -> Option<bool>;
+    /// The flaw of the next packet's picture.
+    fn flaw(&mut self, packet: &[u8]) -> Option<Flaw>;
 }
 
 /// `configuration` is as for [`read`]. AV1 needs no such check, because its decoder reports a

@@ -4,7 +4,7 @@ use super::numbering::Numbers;
 use super::parameters::ParameterSets;
 use super::slice_header::{PictureHeader, SliceHeader};
 use crate::bitstream::Syntax;
-use crate::bitstream::references::Continuity;
+use crate::bitstream::references::{Continuity, Flaw};
 use crate::bitstream::vui::h264_record_units;
 
 struct ContinuityChecker {
@@ -53,6 +53,16 @@ impl ContinuityChecker {
 }
 
 impl Continuity for ContinuityChecker {
+    fn flaw(&mut self, packet: &[u8]) -> Option<Flaw> {
+        let lacks_one = self.lacks_a_reference(packet);
+        if lacks_one.is_none() {
+            (self.sets, self.reference) = Default::default();
+        }
+        lacks_one?.then_some(Flaw::MissingReference)
+    }
+}
+
+impl ContinuityChecker {
     fn lacks_a_reference(&mut self, packet: &[u8]) -> Option<bool> {
         let SliceHeader { picture, lists, .. } =
             self.first_slice(packet).filter(|of| !of.picture.sequence.allows_gaps)?;

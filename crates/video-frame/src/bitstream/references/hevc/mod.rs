@@ -66,14 +66,8 @@ impl Coded<'_> {
         self.units.iter().filter_map(|(_, slice)| slice.as_ref())
     }
 
-    /// The full picture order count, given that of the previous anchor picture (`prevTid0Pic` in
-    /// section 8.3.1).
     fn order_after(&self, anchor: Option<i32>) -> Option<i32> {
-        let (low, bits) = self.slices().next()?.order_count;
-        let Some(anchor) = anchor.filter(|_| !self.kind.is_idr()) else { return Some(low as i32) };
-        let period = 1 << bits;
-        let ahead = (low as i32).wrapping_sub(anchor).rem_euclid(period);
-        anchor.checked_add(if ahead > period / 2 { ahead - period } else { ahead })
+        self.slices().next()?.order_after(self.kind, anchor)
     }
 }
 
@@ -156,10 +150,9 @@ fn read_packet<'a>(syntax: Syntax, mut packet: &'a [u8], sets: &mut Sets) -> Opt
     let anchors_order = kind.anchors_order() && second == 1;
     let coded = Coded { units, kind, anchors_order, order: 0, members: Vec::new() };
     let model = coded.slices().next()?;
-    let agrees = |slice: &Slice| {
-        !slice.is_first && (slice.order_count, &slice.set) == (model.order_count, &model.set)
-    };
-    refuse_if(!(kind.is_supported() && model.is_first && coded.slices().skip(1).all(agrees)))?;
+    let agree = coded.slices().skip(1).all(|slice| slice.continues(model));
+    refuse_if(!(kind.is_supported() && model.is_first && agree))?;
+    refuse_if(coded.slices().any(|slice| slice.has_long_term_references))?;
     Some(coded)
 }
 

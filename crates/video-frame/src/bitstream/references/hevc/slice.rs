@@ -8,8 +8,10 @@ use super::picture_set::{PictureParameterSet, read_list_length};
 use crate::bitstream::bits::{BitWriter, Bits, escaped, escaped_len, refuse_if};
 use crate::bitstream::hevc_sequence::{Reference, ReferenceSet, Sequence, read_reference_set};
 
-/// Most headers end within the first of these sizes. One with many entry points needs the second.
-const HEAD_BYTES: [usize; 2] = [128, 8192];
+/// Most headers end within the first of these sizes. One with many entry points needs more.
+const HEAD_BYTES: [usize; 3] = [128, 8192, usize::MAX];
+/// In a list, this stands for a long-term reference. No short-term one is at this distance.
+const LONG_TERM: i32 = 0;
 const B_SLICE: u32 = 0;
 const I_SLICE: u32 = 2;
 
@@ -22,6 +24,10 @@ impl Kind {
     /// spliced.
     pub(super) fn is_supported(self) -> bool {
         matches!(self.0, 0..=9 | 19..=21)
+    }
+
+    pub(super) fn is_broken_link(self) -> bool {
+        matches!(self.0, 16..=18)
     }
 
     pub(super) fn is_key(self) -> bool {
@@ -53,6 +59,7 @@ pub(super) struct Slice {
     pub(super) set: ReferenceSet,
     /// The two reference lists, as distances in order count.
     pub(super) lists: [Vec<i32>; 2],
+    pub(super) has_long_term_references: bool,
     bits: Bits,
     /// The bit ranges of the reference set and of the list modifications, and the end of the last
     /// field.
@@ -63,8 +70,23 @@ pub(super) struct Slice {
     may_modify_lists: bool,
 }
 
-/// Parses a slice header. The inner `None` is a dependent segment, which inherits the previous
-/// segment's fields.
+/// Whether `sets` has the parameter sets that the slice names.
+pub(super) fn has_known_sets(unit: &[u8], sets: &Sets) -> bool {
+    let mut bits = Bits::new(&unit[..unit.len().min(8)]);
+    read_start(&mut bits).is_some_and(|(_, picture_set)| sets.get(picture_set).is_some())
+}
+
+/// Whether the slice is the first of its picture, and the ID of its picture parameter set.
+fn read_start(bits: &mut Bits) -> Option<(bool, u32)> {
+    let kind = Kind(bits.take(7)? as u8);
+    bits.skip(9)?; // the rest of the unit's header
+    let is_first = bits.flag()?;
+    bits.skip(kind.is_key().into())?; // whether earlier pictures are shown
+    Some((is_first, bits.code()?))
+}
+
+/// Parses a slice header. If it [has known sets](has_known_sets), this fails only for an invalid
+/// header. The inner `None` is a dependent segment, which inherits the previous segment's fields.
 pub(super) fn read(unit: &[u8], sets: &Sets) -> Option<Option<Slice>> {
     let kind = Kind(unit.first()? >> 1);
     (HEAD_BYTES.iter()).find_map(|&len| read_head(&unit[..unit.len().min(len)], kind, sets))
@@ -73,15 +95,14 @@ pub(super) fn read(unit: &[u8], sets: &Sets) -> Option<Option<Slice>> {
 fn read_head(head: &[u8], kind: Kind, sets: &Sets) -> Option<Option<Slice>> {
     let mut owned = Bits::new(head);
     let bits = &mut owned;
-    bits.skip(16)?; // the unit's header
-    let is_first = bits.flag()?;
-    bits.skip(kind.is_key().into())?; // whether earlier pictures are shown
-    let (sequence, picture) = sets.get(bits.code()?)?;
+    let (is_first, picture_set) = read_start(bits)?;
+    let (sequence, picture) = sets.get(picture_set)?;
     if !is_first {
-        if picture.has_dependent_slices && bits.flag()? {
-            return Some(None);
-        }
+        let is_dependent = picture.has_dependent_slices && bits.flag()?;
         bits.skip(bits_to_count(sequence.blocks as usize) as usize)?; // its first block
+        if is_dependent {
+            return read_end(bits, picture).map(|_| None);
+        }
     }
     bits.skip(picture.extra_slice_bits as usize)?;
     let slice_type = bits.code().filter(|&code| code <= I_SLICE)?;
@@ -93,9 +114,10 @@ fn read_head(head: &[u8], kind: Kind, sets: &Sets) -> Option<Option<Slice>> {
     let set_start = bits.position();
     let set = if kind.is_idr() { Vec::new() } else { read_set(bits, sequence)? };
     let set_at = set_start..bits.position();
-    if let Some(listed) = sequence.long_term_references.filter(|_| !kind.is_idr()) {
-        refuse_if(listed > 0 && bits.code()? > 0 || bits.code()? > 0)?;
-    }
+    let long_term = match &sequence.long_term_references {
+        Some(listed) if !kind.is_idr() => read_long_term(bits, listed, sequence.order_count_bits)?,
+        _ => Vec::new(),
+    };
     let has_temporal_motion = !kind.is_idr() && sequence.has_temporal_motion && bits.flag()?;
     let offset_flags =
         u32::from(sequence.has_sample_offsets) * (1 + u32::from(sequence.has_chroma));
@@ -110,7 +132,8 @@ fn read_head(head: &[u8], kind: Kind, sets: &Sets) -> Option<Option<Slice>> {
         }
         modification_at.start = bits.position();
         for side in 0..=usize::from(is_b) {
-            let candidates = candidates(&set, side);
+            let mut candidates = candidates(&set, side);
+            candidates.extend(long_term.iter().filter(|&&is_used| is_used).map(|_| LONG_TERM));
             let is_modified = picture.may_modify_lists && candidates.len() > 1 && bits.flag()?;
             for place in 0..lengths[side] as usize {
                 let at = match is_modified {
@@ -124,14 +147,13 @@ fn read_head(head: &[u8], kind: Kind, sets: &Sets) -> Option<Option<Slice>> {
         skip_prediction(bits, &lists, has_temporal_motion, sequence, picture)?;
     }
     skip_last_fields(bits, has_sample_offsets, picture)?;
-    // These alignment bits also confirm that the header is intact and was parsed correctly.
-    let end = bits.position();
-    refuse_if(!bits.flag()? || bits.take((7 - end % 8) as u32)? != 0)?;
+    let end = read_end(bits, picture)?;
     Some(Some(Slice {
         is_first,
         order_count: (order_count, sequence.order_count_bits),
         set,
         lists,
+        has_long_term_references: !long_term.is_empty(),
         bits: owned,
         set_at,
         modification_at,
@@ -147,6 +169,21 @@ fn read_set(bits: &mut Bits, sequence: &Sequence) -> Option<ReferenceSet> {
         true => sets.get(bits.take(bits_to_count(sets.len()))? as usize).cloned(),
         false => read_reference_set(bits, sets, true),
     }
+}
+
+/// For each long-term reference, whether the picture's lists may include it.
+fn read_long_term(bits: &mut Bits, listed: &[bool], order_count_bits: u32) -> Option<Vec<bool>> {
+    let from_list = if listed.is_empty() { 0 } else { bits.code()? };
+    let count = from_list.checked_add(bits.code()?)?;
+    let read = |at| {
+        let is_used = match at < from_list {
+            true => *listed.get(bits.take(bits_to_count(listed.len()))? as usize)?,
+            false => bits.skip(order_count_bits as usize).and_then(|()| bits.flag())?,
+        };
+        let has_high_bits = bits.flag()?;
+        bits.skip_codes(has_high_bits.into()).map(|()| is_used)
+    };
+    (0..count).map(read).collect()
 }
 
 /// The entries that fill an unmodified list, cyclically. The second list starts with the later
@@ -197,17 +234,39 @@ fn skip_last_fields(
         deblocks = !bits.flag()?;
         bits.skip_codes(if deblocks { 2 } else { 0 })?;
     }
-    bits.skip((picture.filters_across_slices && (has_sample_offsets || deblocks)).into())?;
+    bits.skip((picture.filters_across_slices && (has_sample_offsets || deblocks)).into())
+}
+
+/// Reads the fields that end every segment's header, and returns the end of the last one.
+fn read_end(bits: &mut Bits, picture: &PictureParameterSet) -> Option<usize> {
     let entry_points = if picture.has_entry_points { bits.code()? as usize } else { 0 };
     if entry_points > 0 {
         let bits_each = bits.code()? as usize + 1;
         bits.skip(entry_points.checked_mul(bits_each)?)?;
     }
     let extension_bytes = if picture.has_header_extension { bits.code()? as usize } else { 0 };
-    bits.skip(extension_bytes.checked_mul(8)?)
+    bits.skip(extension_bytes.checked_mul(8)?)?;
+    // These alignment bits also confirm that the header is intact and was parsed correctly.
+    let end = bits.position();
+    (bits.flag()? && bits.take((7 - end % 8) as u32)? == 0).then_some(end)
 }
 
 impl Slice {
+    /// Whether this can be a later slice of the picture that starts with `first`.
+    pub(super) fn continues(&self, first: &Self) -> bool {
+        !self.is_first && (self.order_count, &self.set) == (first.order_count, &first.set)
+    }
+
+    /// The full picture order count, given that of the previous anchor picture (`prevTid0Pic` in
+    /// section 8.3.1).
+    pub(super) fn order_after(&self, kind: Kind, anchor: Option<i32>) -> Option<i32> {
+        let (low, bits) = self.order_count;
+        let Some(anchor) = anchor.filter(|_| !kind.is_idr()) else { return Some(low as i32) };
+        let period = 1 << bits;
+        let ahead = (low as i32).wrapping_sub(anchor).rem_euclid(period);
+        anchor.checked_add(if ahead > period / 2 { ahead - period } else { ahead })
+    }
+
     /// Rewrites `unit` with the same lists but a smaller reference `set`. The coded samples start
     /// on a byte boundary, so they are copied unchanged.
     pub(super) fn with_set(&self, unit: &[u8], set: &[Reference]) -> Option<Vec<u8>> {
