@@ -4,7 +4,7 @@
 use std::fs;
 
 use test_support::Clips;
-use video_frame::{Queue, Selection, VideoDecoder};
+use video_frame::{Error, Queue, Selection, VideoDecoder};
 
 const FRAMES: u32 = 20;
 
@@ -22,22 +22,58 @@ fn unit(header: u8, fields: &str, samples: &[u8]) -> Vec<u8> {
     bytes
 }
 
-/// Frames of 16x32 at 25 frames per second. Each field is one macroblock of raw samples.
-fn stream() -> Vec<u8> {
+/// The parameter sets for frames of 16x32 at 25 frames per second, so a field is one macroblock.
+fn parameter_sets() -> Vec<u8> {
     let timing = format!("0000 1 {:032b} {:032b} 1 0000", 1, 50);
     let sequence = format!("01001101 00000000 00011110 1 00101 011 010 0 1 1 0 0 1 0 1 {timing} 1");
-    let mut bytes = unit(0x67, &sequence, &[]);
-    bytes.extend(unit(0x68, "1 1 0 0 1 1 1 0 00 1 1 1 0 0 0 1", &[]));
-    for frame in 0..FRAMES {
-        for bottom in 0..2 {
-            let is_idr = frame + bottom == 0;
-            let (header, marking) = if is_idr { (0x65, "1 00") } else { (0x41, "0") };
-            let slice = format!("1 011 1 {frame:08b} 1 {bottom} {marking} 1 000011010");
-            let samples = [&[20 + 8 * frame as u8; 256][..], &[128; 128], &[0x80]].concat();
-            bytes.extend([unit(9, "111 1", &[]), unit(header, &slice, &samples)].concat());
-        }
+    [unit(0x67, &sequence, &[]), unit(0x68, "1 1 0 0 1 1 1 0 00 1 1 1 0 0 0 1", &[])].concat()
+}
+
+/// Two fields of raw samples.
+fn intra_frame(frame_num: u32, is_key: bool, luma: u8) -> Vec<u8> {
+    let field = |bottom| {
+        let (header, marking) = if is_key && bottom == 0 { (0x65, "1 00") } else { (0x41, "0") };
+        let slice = format!("1 011 1 {frame_num:08b} 1 {bottom} {marking} 1 000011010");
+        let samples = [&[luma; 256][..], &[128; 128], &[0x80]].concat();
+        [unit(9, "111 1", &[]), unit(header, &slice, &samples)].concat()
+    };
+    [field(0), field(1)].concat()
+}
+
+/// Two fields that repeat the previous frame, since their macroblocks are skipped.
+fn repeated_frame(frame_num: u32) -> Vec<u8> {
+    let field = |bottom| {
+        let slice = format!("1 1 1 {frame_num:08b} 1 {bottom} 0 0 0 1 010 1");
+        [unit(9, "111 1", &[]), unit(0x41, &slice, &[])].concat()
+    };
+    [field(0), field(1)].concat()
+}
+
+fn stream() -> Vec<u8> {
+    let frames = (0..FRAMES).flat_map(|at| intra_frame(at, at == 0, 20 + 8 * at as u8));
+    parameter_sets().into_iter().chain(frames).collect()
+}
+
+#[test]
+fn fields_whose_reference_was_cut_out_are_errors() {
+    let clips = Clips::default();
+    let start = [parameter_sets(), intra_frame(0, true, 40), repeated_frame(1)].concat();
+    let end = [repeated_frame(3), intra_frame(0, true, 120), repeated_frame(1)].concat();
+    let whole = [&start[..], &intra_frame(2, false, 80), &end].concat();
+    for (bytes, expected) in [
+        (whole, [40, 40, 80, 80, 120, 120].map(Some).to_vec()),
+        ([start, end].concat(), vec![Some(40), Some(40), None, Some(120), Some(120)]),
+    ] {
+        fs::write(clips.path("clip.h264"), bytes).unwrap();
+        clips.ffmpeg("-fflags +genpts -r 50 -i clip.h264 -c copy clip.mp4");
+        let video = VideoDecoder::open(clips.path("clip.mp4")).unwrap();
+        let luma = |index: usize| match video.planes(index, &Queue::cpu()) {
+            Ok(planes) => Some(planes.data[0].to_vec::<u8>().unwrap()[0]),
+            Err(Error::Frame { .. }) => None,
+            Err(other) => panic!("{other}"),
+        };
+        assert_eq!(Vec::from_iter((0..video.metadata().num_frames).map(luma)), expected);
     }
-    bytes
 }
 
 #[test]

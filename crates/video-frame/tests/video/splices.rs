@@ -14,7 +14,9 @@ fn frame(video: &VideoDecoder, index: usize) -> Result<Vec<u8>, Error> {
 #[test]
 fn pictures_that_lead_an_open_group_after_a_splice_are_errors() {
     let clips = Clips::default();
-    for codec in [format!("{H264} -x264-params open-gop=1 -g 14"), format!("{HEVC}:keyint=14")] {
+    let h264 = format!("{H264} -g 14 -x264-params open-gop=1");
+    let cavlc = [format!("{h264}:cabac=0"), format!("{h264}:cabac=0:interlaced=1:slices=2")];
+    for codec in [h264, format!("{HEVC}:keyint=14")].into_iter().chain(cavlc) {
         let whole = VideoDecoder::open(clips.encode("whole.mp4", 70, &codec)).unwrap();
         let originals = Vec::from_iter((0..70).map(|index| frame(&whole, index).unwrap()));
         let flags = clips.ffmpeg("-i whole.mp4 -c copy -f framecrc -");
@@ -61,4 +63,20 @@ fn av1_counts_its_frames_from_a_first_key_that_is_hidden() {
         ["hidden.webm", "joined.webm"].map(|name| VideoDecoder::open(clips.path(name)).unwrap());
     assert_eq!(joined.indices(Selection::key_frames()).unwrap(), [0, 40]);
     assert!(frame(&joined, 7).unwrap() == frame(&hidden, 7).unwrap());
+}
+
+#[test]
+fn h264_that_lacks_a_reference_picture_is_an_error_with_either_coder() {
+    let clips = Clips::default();
+    for coder in ["cabac", "cavlc"] {
+        let whole = clips.encode("whole.mp4", 24, &format!("{H264} -bf 0 -coder {coder}"));
+        clips.ffmpeg("-i whole.mp4 -c copy -bsf:v noise=drop=eq(n\\,5) cut.mp4");
+        let [whole, cut] =
+            [whole, clips.path("cut.mp4")].map(|path| VideoDecoder::open(path).unwrap());
+        for index in 0..23 {
+            let original = frame(&whole, index + usize::from(index >= 5)).unwrap();
+            let expected = Some(original).filter(|_| !(5..11).contains(&index));
+            assert!(frame(&cut, index).ok() == expected, "{coder}: {index}");
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! The references of H.264 pictures. Section numbers are those of ITU-T H.264.
 //!
 //! A picture needs the pictures in the active part of its slices' reference lists. A stream is
-//! parsed only if it has whole frames, CABAC, no long-term references and no gaps in `frame_num`.
+//! thinned only if it has whole frames, CABAC, no long-term references and no gaps in `frame_num`.
 
 mod buffer;
 mod continuity;

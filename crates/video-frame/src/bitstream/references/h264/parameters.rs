@@ -12,6 +12,7 @@ pub(super) const MAX_REFERENCES: u32 = 16;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Parameters {
     pub(super) sequence: Sequence,
+    pub(super) uses_cabac: bool,
     pub(super) has_bottom_order: bool,
     /// The lengths of the two lists of references, unless a slice states its own.
     pub(super) list_lens: [u32; 2],
@@ -63,11 +64,10 @@ impl ParameterSets {
         let has_deblocking_fields = bits.flag()?;
         bits.skip(1)?; // constrained intra prediction
         let has_redundant_pictures = bits.flag()?;
-        // CAVLC data starts at any bit, but the raw samples of a PCM macroblock within it are
-        // aligned to bytes. So the header's length cannot change unless all the data is parsed.
-        refuse_if(!uses_cabac || has_redundant_pictures)?;
+        refuse_if(has_redundant_pictures)?;
         let parameters = Parameters {
             sequence,
+            uses_cabac,
             has_bottom_order,
             list_lens,
             has_weights,

@@ -57,7 +57,8 @@ impl<'a> Reader<'a> {
             let unit;
             (unit, rest) = syntax.split_unit(rest)?;
             if matches!(unit.first()? & 0x9f, 1 | 5) {
-                let header = SliceHeader::read(unit, &self.sets)?;
+                let header =
+                    SliceHeader::read(unit, &self.sets).filter(|of| of.can_be_rewritten)?;
                 units.push((unit, Some(Slice { header, lists: None })));
                 bytes += unit.len();
             } else {

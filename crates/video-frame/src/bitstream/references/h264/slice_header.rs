@@ -8,13 +8,15 @@ use crate::bitstream::h264_sequence::{OrderCount, Sequence};
 
 /// Nearly all headers fit in the first of these sizes, and any valid header fits in the second.
 const HEADER_BYTES: [usize; 2] = [24, 1024];
-/// The values of `modification_of_pic_nums_idc` that concern short-term references.
+/// The values of `modification_of_pic_nums_idc`.
 const SUBTRACT: u32 = 0;
 const ADD: u32 = 1;
+const LONG_TERM: u32 = 2;
 const END_OF_LIST: u32 = 3;
-/// The values of `memory_management_control_operation` that concern short-term references.
+/// The values of `memory_management_control_operation` that do not concern long-term references.
 const END_OF_MARKING: u32 = 0;
 const UNMARK: u32 = 1;
+const RESET: u32 = 5;
 
 /// The fields that are the same in all slices of a picture.
 ///
@@ -26,12 +28,17 @@ pub(super) struct PictureHeader {
     /// `idr_pic_id`, if this is an IDR picture.
     pub(super) idr_id: Option<u32>,
     pub(super) frame_num: u32,
-    /// The low bits of the top field's order count, and the bottom field's offset from that count.
+    /// For a field, whether it is the bottom one.
+    pub(super) field: Option<bool>,
+    /// The low bits of the order count of a field, or of a frame's top field; and the offset of a
+    /// frame's bottom field from that count.
     pub(super) order_low_bits: u32,
     pub(super) bottom_order_offset: i32,
     /// The distances of the references that it removes from the buffer; `None` for the sliding
     /// window.
     pub(super) unmarks: Option<Vec<u32>>,
+    /// Whether it empties the buffer, after which `frame_num` and order counts start again.
+    pub(super) resets: bool,
 }
 
 /// A slice's description of one of its reference lists.
@@ -46,6 +53,9 @@ pub(super) struct SliceHeader {
     pub(super) first_macroblock: u32,
     /// No list for an I slice, one for a P slice, and two for a B slice.
     pub(super) lists: Vec<ListHeader>,
+    /// Whether `lists` and the unmarked distances describe its references in full, and
+    /// [`rewrite`](Self::rewrite) can change them.
+    pub(super) can_be_rewritten: bool,
     bits: Bits,
     /// The bit ranges of the fields that can be replaced, and the end of the last field.
     frame_num_at: Range<usize>,
@@ -55,8 +65,7 @@ pub(super) struct SliceHeader {
 }
 
 impl SliceHeader {
-    /// Returns `None` for a field picture, a switching slice, long-term references or a reset of
-    /// the buffer.
+    /// Returns `None` for a switching slice.
     pub(super) fn read(unit: &[u8], sets: &ParameterSets) -> Option<Self> {
         let read_from = |len: usize| Self::read_bits(Bits::new(&unit[..len.min(unit.len())]), sets);
         HEADER_BYTES.into_iter().find_map(read_from)
@@ -76,17 +85,24 @@ impl SliceHeader {
         let frame_num_at = bits.position()..bits.position() + sequence.frame_num_bits as usize;
         let frame_num = bits.take(sequence.frame_num_bits)?;
         let is_field = !sequence.has_only_frames && bits.flag()?;
-        refuse_if(is_field || is_idr && frame_num != 0)?;
+        let field = if is_field { Some(bits.flag()?) } else { None };
+        refuse_if(is_idr && frame_num != 0)?;
         let idr_id = if is_idr { Some(bits.code()?) } else { None };
+        // CAVLC data starts at any bit, but the raw samples of a PCM macroblock within it are
+        // aligned to bytes. So the header's length cannot change unless all the data is parsed.
+        let mut can_be_rewritten = parameters.uses_cabac && !is_field;
         let (order_low_bits, bottom_order_offset) = match sequence.order_count {
             OrderCount::LowBits(count) => {
-                let low_bits = bits.take(count)?;
-                (low_bits, if parameters.has_bottom_order { bits.signed_code()? } else { 0 })
+                let (low_bits, has_offset) =
+                    (bits.take(count)?, parameters.has_bottom_order && !is_field);
+                (low_bits, if has_offset { bits.signed_code()? } else { 0 })
             }
-            // B slices scale by order counts, and here those would change if `frame_num` were
-            // rewritten.
-            _ if list_count == 2 => return None,
-            _ => (0, 0),
+            _ => {
+                // B slices scale by order counts, and here those would change if `frame_num` were
+                // rewritten.
+                can_be_rewritten &= list_count < 2;
+                (0, 0)
+            }
         };
 
         bits.skip((list_count == 2).into())?; // the kind of direct prediction
@@ -97,7 +113,11 @@ impl SliceHeader {
             }
         }
         let lists_start = bits.position();
-        let read_list = |&len| read_list(&mut bits, len, 1 << sequence.frame_num_bits);
+        // A field's lists hold fields, of which there are twice as many.
+        let (most, period) = (MAX_REFERENCES, 1 << sequence.frame_num_bits);
+        let [most, period] = [most, period].map(|count| count << u32::from(is_field));
+        refuse_if(lens[..list_count].iter().any(|&len| len > most))?;
+        let read_list = |&len| read_list(&mut bits, len, period, &mut can_be_rewritten);
         let lists: Vec<_> = lens[..list_count].iter().map(read_list).collect::<Option<_>>()?;
         let lists_at = lists_start..bits.position();
         if list_count > 0 && parameters.has_weights[list_count - 1] {
@@ -105,12 +125,17 @@ impl SliceHeader {
         }
 
         let marking_start = bits.position();
-        let mut unmarks = None;
+        let (mut unmarks, mut resets) = (None, false);
         if is_idr {
             bits.skip(1)?; // whether earlier pictures are still shown
-            bits.flag().filter(|is_long_term| !is_long_term)?;
+            let is_long_term = bits.flag()?;
+            can_be_rewritten &= !is_long_term;
         } else if is_reference && bits.flag()? {
-            unmarks = Some(read_unmarks(&mut bits)?);
+            let operations = read_marking(&mut bits)?;
+            can_be_rewritten &= operations.iter().all(|&(operation, _)| operation == UNMARK);
+            resets = operations.iter().any(|&(operation, _)| operation == RESET);
+            let distances = operations.iter().filter(|of| of.0 == UNMARK).map(|of| of.1 + 1);
+            unmarks = Some(distances.collect());
         }
         let marking_at = marking_start..bits.position();
 
@@ -118,20 +143,24 @@ impl SliceHeader {
         let end = bits.position();
         // CABAC alignment fills the last byte with ones. After damage to the fields above, this
         // check nearly always fails.
-        refuse_if((end..end.next_multiple_of(8)).any(|_| bits.flag() != Some(true)))?;
+        let padding = if parameters.uses_cabac { end.next_multiple_of(8) - end } else { 0 };
+        refuse_if((0..padding).any(|_| bits.flag() != Some(true)))?;
         let picture = PictureHeader {
             sequence,
             is_reference,
             idr_id,
             frame_num,
+            field,
             order_low_bits,
             bottom_order_offset,
             unmarks,
+            resets,
         };
         Some(Self {
             picture,
             first_macroblock,
             lists,
+            can_be_rewritten,
             bits,
             frame_num_at,
             lists_at,
@@ -177,10 +206,9 @@ impl SliceHeader {
 }
 
 /// Reads the modifications of a reference list. Each explicit entry is a step from the previous
-/// one, modulo the `period` of `frame_num`.
-fn read_list(bits: &mut Bits, len: u32, period: u32) -> Option<ListHeader> {
+/// one, modulo the `period` of `frame_num`. A long-term entry is left out, and clears `is_whole`.
+fn read_list(bits: &mut Bits, len: u32, period: u32, is_whole: &mut bool) -> Option<ListHeader> {
     let mut list = ListHeader { len: len as usize, named: Vec::new() };
-    refuse_if(len > MAX_REFERENCES)?;
     if !bits.flag()? {
         return Some(list);
     }
@@ -189,6 +217,10 @@ fn read_list(bits: &mut Bits, len: u32, period: u32) -> Option<ListHeader> {
         let operation = bits.code()?;
         if operation == END_OF_LIST {
             return Some(list);
+        } else if operation == LONG_TERM {
+            bits.skip_codes(1)?;
+            *is_whole = false;
+            continue;
         }
         let step = bits.code().filter(|&step| step < period && list.named.len() < list.len)? + 1;
         distance = match operation {
@@ -226,21 +258,27 @@ fn skip_weights(bits: &mut Bits, entries: u32, has_chroma: bool) -> Option<()> {
     Some(())
 }
 
-fn read_unmarks(bits: &mut Bits) -> Option<Vec<u32>> {
-    let mut distances = Vec::new();
+/// Each operation of an explicit marking, with its first argument or else zero.
+fn read_marking(bits: &mut Bits) -> Option<Vec<(u32, u32)>> {
+    let mut operations = Vec::new();
     loop {
-        match bits.code()? {
-            END_OF_MARKING => return Some(distances),
-            UNMARK => distances.push(bits.code()? + 1),
+        let operation = bits.code()?;
+        let argument = match operation {
+            END_OF_MARKING => return Some(operations),
+            RESET => 0,
+            UNMARK | 2 | 4 | 6 => bits.code()?,
+            // This makes a short-term reference a long-term one, and names both.
+            3 => bits.code().and_then(|first| bits.skip_codes(1).map(|()| first))?,
             _ => return None,
-        }
+        };
+        operations.push((operation, argument));
     }
 }
 
 /// Checks the ranges of the remaining fields. They do not concern references, but a value out of
 /// range reveals damage to earlier fields.
 fn check_last_fields(bits: &mut Bits, parameters: &Parameters, is_predicted: bool) -> Option<()> {
-    if is_predicted {
+    if is_predicted && parameters.uses_cabac {
         bits.code().filter(|&cabac_table| cabac_table < 3)?;
     }
     let quantisers = -6 * i64::from(parameters.sequence.extra_depth)..=51;

@@ -9,6 +9,7 @@ use test_support::Clips;
 
 use super::*;
 use crate::bitstream::bits::{BitWriter, escaped};
+use crate::bitstream::references::Flaw;
 use crate::bitstream::vui::h264_record_units;
 
 /// Three B-frames between P-frames, of which the middle one is a reference, and one entry in each
@@ -301,6 +302,27 @@ fn fields_long_term_references_and_resets_are_not_read() {
         ("u5 u0 0001 0 0 0 1 u6 u0 u0", "a long-term marking"),
     ] {
         assert!(!is_read(key, next), "{what}");
+    }
+}
+
+#[test]
+fn a_gap_is_found_after_fields_long_term_references_and_resets() {
+    let key = (0x65, "u7 u0 0000 0 u0 0 1");
+    let frame = |frame_num: u32| format!("u5 u0 {frame_num:04b} 0 0 0 0");
+    for (slices, next) in [
+        (&["u5 u0 0001 1 0 0 0 0", "u7 u0 0001 1 1 0"][..], 2),
+        (&["u5 u0 0001 0 0 1 u2 u0 u3 0"], 2),
+        (&["u5 u0 0001 0 0 0 1 u3 u0 u1 u6 u0 u0"], 2),
+        (&["u5 u0 0001 0 0 0 0", "u5 u0 0010 0 0 0 1 u5 u0"], 1),
+    ] {
+        for (frame_num, flaw) in [(next, None), (next + 1, Some(Flaw::MissingReference))] {
+            let last = frame(frame_num);
+            let later = slices.iter().copied().chain([&*last]).map(|fields| (0x41, fields));
+            let video = written("u2", &Vec::from_iter([key].into_iter().chain(later)));
+            let mut checker = super::continuity(video.syntax(), &video.record).unwrap();
+            let flaws = Vec::from_iter(video.packets.iter().map(|packet| checker.flaw(packet)));
+            assert_eq!(flaws, [vec![None; slices.len() + 1], vec![flaw]].concat(), "{slices:?}");
+        }
     }
 }
 
