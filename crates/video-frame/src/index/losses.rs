@@ -7,7 +7,7 @@ use super::cadence::{Cadence, Gap};
 use super::frame_index::shown;
 use super::scan::Scan;
 use super::signs::{Signs, within_reach};
-use super::{PacketEntry, REORDERING, end, start};
+use super::{PacketEntry, REORDERING, end, framing, start};
 use crate::error::Fault;
 use crate::ffmpeg::{Demuxer, StreamInfo};
 use crate::source::Media;
@@ -43,7 +43,10 @@ pub(super) fn account_for(
     let is_blind = ["avi", "mxf", "ogg"].contains(&&*info.format) && signs.damaged_from.is_some();
     let mut unknown_loss = match &cadence {
         _ if is_blind => signs.breaks.first().copied(),
-        Some(cadence) if cadence.is_complete => by_timestamps(scan, cadence, &signs, info),
+        Some(cadence) if cadence.is_complete => {
+            let are_losses = gaps_may_be_losses(scan, cadence, &signs, media, info)?;
+            by_timestamps(scan, cadence, &signs, info, are_losses)
+        }
         _ => by_counts(scan, cadence.as_ref(), &signs),
     };
     end::append_unread_frames(scan, info, MAX_LOST_FRAMES / 2);
@@ -54,6 +57,34 @@ pub(super) fn account_for(
     Ok(is_truncated)
 }
 
+/// Whether the gaps in the timestamps can be taken for lost frames. An editor leaves real gaps,
+/// and damage may happen to be beside one. So in a container that accounts for every byte, the gaps
+/// must add up to exactly the pictures that it shows to be lost.
+fn gaps_may_be_losses(
+    scan: &Scan,
+    cadence: &Cadence,
+    signs: &Signs,
+    media: &Media,
+    info: &StreamInfo,
+) -> Result<bool, Fault> {
+    if !cadence.gaps.iter().all(|gap| signs.explain(gap)) {
+        return Ok(false);
+    } else if cadence.gaps.is_empty() || !info.is_audited() {
+        return Ok(true);
+    }
+    let missing: u64 = cadence.gaps.iter().map(|gap| u64::from(gap.missing)).sum();
+    let is_shown = |at: &usize| scan.packets[*at].order.is_some();
+    let last = (0..scan.packets.len()).rfind(is_shown).unwrap_or(0);
+    let has_lost_its_picture = |at: &usize| {
+        !is_shown(at) && (scan.packets[*at].is_damaged || !scan.contents[*at].is_well_formed)
+    };
+    let emptied = (0..last).filter(has_lost_its_picture).count() as u64;
+    let mut breaks = signs.breaks.clone();
+    breaks.dedup();
+    let skipped = framing::skipped_packets(media, info, &scan.packets, &breaks)?;
+    Ok(skipped.is_some_and(|skipped| skipped + emptied == missing))
+}
+
 /// Counts the lost frames from the timestamps. Returns the first packet before which an unknown
 /// number of frames may be missing.
 fn by_timestamps(
@@ -61,15 +92,22 @@ fn by_timestamps(
     cadence: &Cadence,
     signs: &Signs,
     info: &StreamInfo,
+    gaps_may_be_losses: bool,
 ) -> Option<usize> {
     let at_breaks = |step: &Gap| within_reach(&signs.breaks, step).first().copied();
-    let is_constant = cadence.gaps.iter().all(|gap| signs.explain(gap))
-        && cadence.uneven.iter().all(|step| at_breaks(step).is_some());
+    let is_constant =
+        gaps_may_be_losses && cadence.uneven.iter().all(|step| at_breaks(step).is_some());
     if !is_constant {
         mark_losses_at_breaks(scan, signs, info, &[]);
         // Gaps in the picture counts are losses even at a variable frame rate.
         let counted = scan.count_gaps.iter().map(|gap| gap.before.min(gap.after));
-        return signs.breaks.iter().chain(&scan.discarded).copied().chain(counted).min();
+        // Beside damage, a packet without a picture may have had one, which belongs in the gap.
+        let empty = Vec::from_iter((0..scan.packets.len()).filter(|&at| !scan.has_picture(at)));
+        let beside_damage = (cadence.gaps.iter())
+            .filter(|gap| info.is_audited() && signs.explain(gap))
+            .flat_map(|gap| signs.among(&empty, gap));
+        let known = signs.breaks.iter().chain(&scan.discarded).chain(beside_damage);
+        return known.copied().chain(counted).min();
     }
 
     let (mut explained, mut total) = (Vec::new(), 0);

@@ -6,6 +6,7 @@ mod damage;
 mod damage_detection;
 mod damaged_headers;
 mod destinations;
+mod edited;
 mod fields;
 mod fuzz;
 mod lists;

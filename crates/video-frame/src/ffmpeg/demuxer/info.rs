@@ -33,6 +33,7 @@ pub(crate) struct StreamInfo {
     pub(crate) index: usize,
     /// The container's own ID for the stream, such as a track number or a PID.
     pub(crate) id: i32,
+    pub(crate) has_other_streams: bool,
     /// FFmpeg's name for the container's format.
     pub(crate) format: String,
     pub(crate) codec: CodecId,
@@ -80,6 +81,7 @@ impl StreamInfo {
         Self {
             index: stream.index(),
             id: stream.id(),
+            has_other_streams: container.input.nb_streams() > 1,
             listed: (stream.frames().try_into().unwrap_or(0), stream.duration().max(0)),
             format: container.format(),
             codec: parameters.id(),

@@ -112,6 +112,35 @@ pub(super) fn first_break(file: &mut File, found: &[u64], end: u64) -> Result<Op
     Ok(None)
 }
 
+/// How many blocks of the stream lie between two that the demuxer found, whose contents start at
+/// `before` and `after`; `None` unless the elements' sizes still lead from one to the other.
+pub(super) fn blocks_between(
+    file: &mut File,
+    [before, after]: [u64; 2],
+    has_other_streams: bool,
+) -> Result<Option<u64>, Fault> {
+    let our_track = track_number(file, before)?;
+    let mut previous = None;
+    // A block's header is a byte of ID, and a size of up to eight bytes.
+    for position in (before.saturating_sub(9)..before).rev() {
+        let block = element(file, position)?;
+        previous = previous.or(block.filter(|of| BLOCKS.contains(&of.id) && of.start == before));
+    }
+    let (mut next, mut count) = (previous.and_then(|block| block.end), 0);
+    while let Some(position) = next.filter(|&position| position < after) {
+        let Some(element) = element(file, position)? else { break };
+        if element.start == after {
+            return Ok(Some(count));
+        } else if BLOCKS.contains(&element.id) {
+            let is_ours = !has_other_streams || track_number(file, element.start)? == our_track;
+            count += u64::from(is_ours);
+        }
+        let is_entered = [SEGMENT, CLUSTER, BLOCK_GROUP].contains(&element.id);
+        next = if is_entered { Some(element.start) } else { element.end };
+    }
+    Ok(None)
+}
+
 pub(super) fn is_truncated(file: &mut File) -> Result<bool, Fault> {
     let mut position = 0;
     while position < file.size {

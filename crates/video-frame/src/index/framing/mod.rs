@@ -53,6 +53,29 @@ pub(super) fn first_break(
     }
 }
 
+/// How many of the stream's packets the demuxer skipped in all, just before the packets `breaks`;
+/// `None` if the container's remains do not tell.
+pub(super) fn skipped_packets(
+    media: &Media,
+    info: &StreamInfo,
+    packets: &[PacketEntry],
+    breaks: &[usize],
+) -> Result<Option<u64>, Fault> {
+    let Some(mut file) = File::open(media)? else { return Ok(None) };
+    let mut total = 0;
+    for &after in breaks {
+        if after == 0 || info.format_name() != "matroska" {
+            return Ok(None);
+        }
+        let blocks = [after - 1, after].map(|at| packets[at].position as u64);
+        match matroska::blocks_between(&mut file, blocks, info.has_other_streams)? {
+            Some(count) => total += count,
+            None => return Ok(None),
+        }
+    }
+    Ok(Some(total))
+}
+
 /// Whether the file may have been cut out of a longer one at an arbitrary byte, so that its first
 /// picture is incomplete.
 pub(super) fn may_start_within_a_picture(media: &Media, info: &StreamInfo) -> Result<bool, Fault> {
