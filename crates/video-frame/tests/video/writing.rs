@@ -6,8 +6,9 @@ use std::ops::ControlFlow;
 
 use test_support::Clips;
 use video_frame::{
-    DType, Error, FrameFormat, FrameLayout, Progress, Queue, RepackJob, RepackOptions, Stage,
-    Tensor, VideoDecoder, VideoEncoding, VideoWriter, watch,
+    AudioDecoder, AudioEncoding, DType, Error, FrameFormat, FrameLayout, Progress, Queue,
+    RepackJob, RepackOptions, Stage, Tensor, VideoDecoder, VideoEncoding, VideoWriter, save_audio,
+    watch,
 };
 
 use crate::H264;
@@ -77,4 +78,40 @@ fn a_repack_that_is_cancelled_leaves_no_part_of_a_file() {
         Err(Error::Cancelled)
     ));
     assert_eq!(fs::read_dir(clips.path("packed")).unwrap().count(), 0);
+}
+
+#[test]
+fn no_channel_is_taken_for_a_subwoofer_unless_the_caller_says_so() {
+    const SAMPLES: usize = 6000;
+    let (clips, new) = (Clips::default(), AudioEncoding::new);
+    // The mean error of each channel, where each has a tone of its own far above the bass.
+    let errors = |name: &str, channels: usize, encoding: AudioEncoding| {
+        let tone = |at: usize| 0.3 * ((at % SAMPLES * (at / SAMPLES + 2)) as f32 * 0.04).sin();
+        let given = Vec::from_iter((0..channels * SAMPLES).map(tone));
+        let samples = Tensor::from_slice(&given, &[channels, SAMPLES], &Queue::cpu())?;
+        save_audio(clips.path(name), &samples, 48_000, &encoding)?;
+        let heard = AudioDecoder::open(clips.path(name))?.samples(.., &Queue::cpu())?.data;
+        let heard = heard.to_vec::<f32>()?;
+        let error = |(heard, given): (&[f32], &[f32])| {
+            heard.iter().zip(given).map(|(a, b)| (a - b).abs()).sum::<f32>() / SAMPLES as f32
+        };
+        let pairs = heard.chunks(heard.len() / channels).zip(given.chunks(SAMPLES));
+        Ok::<_, Error>(Vec::from_iter(pairs.map(error)))
+    };
+    for name in ["a.m4a", "a.opus", "a.flac"] {
+        for channels in 6..=8 {
+            let errors = errors(name, channels, new()).unwrap();
+            assert!(errors.iter().all(|&error| error < 0.03), "{name}: {errors:?}");
+        }
+    }
+    assert!(errors("a.ogg", 8, new().codec("vorbis")).unwrap().iter().all(|&error| error < 0.03));
+    for (name, codec) in [("a.ogg", "vorbis"), ("a.mp4", "ac3"), ("a.mp4", "eac3")] {
+        let refusal = errors(name, 6, new().codec(codec)).unwrap_err().to_string();
+        assert!(refusal.contains("subwoofer"), "{refusal}");
+    }
+    for (name, codec) in [("a.m4a", "aac"), ("a.ogg", "vorbis"), ("a.mp4", "ac3")] {
+        let errors = errors(name, 6, new().codec(codec).option("ch_layout", "5.1")).unwrap();
+        assert!(errors[3] > 0.1 && errors[0] < 0.03, "{codec}: {errors:?}");
+    }
+    assert!(errors("a.m4a", 2, new().option("ch_layout", "5.1")).is_err());
 }

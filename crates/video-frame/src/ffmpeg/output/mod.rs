@@ -4,6 +4,7 @@ mod encoder;
 mod muxer;
 mod sound;
 mod sound_copy;
+mod speakers;
 mod video;
 
 use std::ffi::{CString, c_void};

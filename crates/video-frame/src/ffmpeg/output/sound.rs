@@ -1,7 +1,6 @@
 //! Encoding sound: from planes of floats to the encoder's own rate, sample format and frame size.
 
 use std::ffi::c_int;
-use std::mem;
 use std::ptr::{self, NonNull};
 
 use ffmpeg_next::format::Sample;
@@ -10,6 +9,7 @@ use ffmpeg_next::{Packet, ffi, frame};
 
 use super::StreamSetup;
 use super::encoder::{Codec, Encoder, Options};
+use super::speakers::{full_range_layout, stated_layout, usual_layout};
 use crate::error::Fault;
 use crate::ffmpeg::{CodecId, OUT_OF_MEMORY, check};
 
@@ -45,21 +45,6 @@ impl Drop for SampleQueue {
     }
 }
 
-/// The default speaker layout for this many channels. It owns no memory, so it need not be freed.
-fn usual_layout(channels: c_int) -> ffi::AVChannelLayout {
-    // SAFETY: zeros are an empty layout, and these calls make it a plain mask or a count.
-    unsafe {
-        let mut layout = mem::zeroed();
-        ffi::av_channel_layout_default(&mut layout, channels);
-        // FFmpeg's default for three channels is 2.1, and a lossy codec would keep only the bass of
-        // the third channel.
-        if channels == 3 {
-            ffi::av_channel_layout_from_string(&mut layout, c"3.0".as_ptr());
-        }
-        layout
-    }
-}
-
 // SAFETY: the converter and the queue belong to this value alone.
 unsafe impl Send for SoundEncoder {}
 
@@ -91,12 +76,19 @@ impl SoundEncoder {
         let precision = |sample: &Sample| (sample.bytes().min(4), matches!(sample, Sample::F32(_)));
         let sample = audio.formats().into_iter().flatten().max_by_key(precision);
         let sample = ffi::AVSampleFormat::from(sample.ok_or(ffmpeg_next::Error::InvalidData)?);
+        let is_mixed = given_channels != channels;
+        let layout = match stated_layout(codec, options, channels)? {
+            Some(layout) => layout,
+            // A mix is made for speakers, so its subwoofer's channel really is one.
+            None if is_mixed => usual_layout(channels),
+            None => full_range_layout(codec, channels)?,
+        };
         let describe = |context: &mut ffi::AVCodecContext| {
             (context.sample_rate, context.sample_fmt) = (own_rate, sample);
             context.time_base = ffi::AVRational { num: 1, den: own_rate };
             // SAFETY: the layout is the context's own.
             unsafe { ffi::av_channel_layout_uninit(&mut context.ch_layout) };
-            context.ch_layout = usual_layout(channels);
+            context.ch_layout = layout;
         };
         let encoder = Encoder::open(codec, options, has_global_header, describe);
         let encoder = encoder.map_err(|fault| match fault {
@@ -111,18 +103,18 @@ impl SoundEncoder {
             (Converter(ptr::null_mut()), ffi::AVSampleFormat::AV_SAMPLE_FMT_FLTP);
         // SAFETY: the layout is only read, and the converter is ours.
         let queue = unsafe {
-            let layout = (&raw const encoder.raw().ch_layout).cast_mut();
-            let (mut given_layout, log) = (usual_layout(given_channels), ptr::null_mut());
+            let mut layout = encoder.raw().ch_layout;
+            let mut given_layout = if is_mixed { usual_layout(given_channels) } else { layout };
             check(ffi::swr_alloc_set_opts2(
                 &mut converter.0,
-                layout,
+                &raw mut layout,
                 sample,
                 own_rate,
                 &raw mut given_layout,
                 floats,
                 rate,
                 0,
-                log,
+                ptr::null_mut(),
             ))?;
             check(ffi::swr_init(converter.0)).map_err(|_| {
                 Fault::Request(format!("{given_channels} channels cannot be mixed to {channels}"))
