@@ -11,10 +11,11 @@ use crate::codec_libraries::LIBRARIES;
 use crate::manylinux;
 use crate::workspace::Workspace;
 
+/// `video-frame` learns from the extra version that OpenH264 is patched, and can safely use CABAC.
 const OPTIONS: &str = "--enable-shared --disable-static --disable-programs --disable-doc \
     --disable-debug --disable-autodetect --disable-avdevice --disable-avfilter --enable-zlib \
     --enable-libdav1d --enable-libopenh264 --enable-libvpx --enable-libopus --enable-libmp3lame \
-    --enable-ffnvcodec --enable-nvenc \
+    --enable-ffnvcodec --enable-nvenc --extra-version=large-openh264-buffers \
     --disable-decoder=libopenh264,libvpx_vp8,libvpx_vp9,libopus --disable-encoders \
     --enable-encoder=libopenh264,libvpx_vp9,h264_nvenc,hevc_nvenc,ffv1,mjpeg,mpeg4,png,prores_ks \
     --enable-encoder=aac,alac,flac,libmp3lame,libopus,pcm_s16le,pcm_s24le,pcm_f32le \

@@ -92,10 +92,22 @@ impl VideoChoice {
         };
         names.sort_by_key(|name| !has_format(name));
         let codec = find_encoder(EncoderKind::Video, wanted, &names)?;
-        let options = owned(
-            tuning(codec.name(), encoding, threads).map_err(Fault::Request)?,
-            &encoding.options,
-        );
+        let mut options = tuning(codec.name(), encoding, threads).map_err(Fault::Request)?;
+        // OpenH264 checks for the end of its buffers only with CAVLC. With CABAC, noise overruns
+        // them and corrupts the heap.
+        if codec.has_small_buffers() {
+            let is_cabac = |(name, value): &(String, String)| {
+                name == "coder" && !["cavlc", "vlc", "0"].contains(&value.as_str())
+            };
+            if encoding.options.iter().any(is_cabac) {
+                return Err(Fault::Request(
+                    "this build of libopenh264 can overrun its buffers with any coder but cavlc"
+                        .into(),
+                ));
+            }
+            options.push(("coder", "cavlc".into()));
+        }
+        let options = owned(options, &encoding.options);
         Ok(Self { codec, pixel_format: pixel_format(encoding, codec)?, options })
     }
 

@@ -115,3 +115,29 @@ fn no_channel_is_taken_for_a_subwoofer_unless_the_caller_says_so() {
     }
     assert!(errors("a.m4a", 2, new().option("ch_layout", "5.1")).is_err());
 }
+
+#[test]
+fn noise_does_not_overrun_the_buffers_of_openh264() {
+    let (clips, mut random) = (Clips::default(), fastrand::Rng::with_seed(1));
+    if clips.lacks_optional_encoder("libopenh264") {
+        return;
+    }
+    let noise = Vec::from_iter((0..2 * 3 * 480 * 640).map(|_| 255 * u8::from(random.bool())));
+    let frames = Tensor::from_slice(&noise, &[2, 3, 480, 640], &Queue::cpu()).unwrap();
+    let write = |encoding: VideoEncoding| {
+        let encoding = encoding.codec("libopenh264");
+        let mut writer = VideoWriter::create(clips.path("a.mp4"), 25.0, &encoding)?;
+        writer.write(&frames)?;
+        writer.finish()?;
+        let video = VideoDecoder::open(clips.path("a.mp4"))?;
+        Ok::<_, Error>(video.frames(.., &FrameFormat::rgb(), &Queue::cpu())?.indices.len())
+    };
+    assert_eq!(write(VideoEncoding::new().quality(20)).unwrap(), 2);
+    let best = || VideoEncoding::new().quality(100);
+    for encoding in [best(), VideoEncoding::new(), best().option("coder", "cabac")] {
+        match write(encoding) {
+            Ok(count) => assert_eq!(count, 2),
+            Err(error) => assert!(error.to_string().contains("buffers"), "{error}"),
+        }
+    }
+}

@@ -11,7 +11,7 @@ use ffmpeg_next::{Error, Frame, Packet, Rational, ffi};
 
 use super::StreamSetup;
 use crate::error::Fault;
-use crate::ffmpeg::{check, silence_ffmpeg};
+use crate::ffmpeg::{check, silence_ffmpeg, text};
 
 /// FFmpeg options as names and values. A later option overrides an earlier one.
 pub(crate) type Options = Vec<(String, String)>;
@@ -22,6 +22,16 @@ pub(crate) struct Codec(ffmpeg_next::Codec);
 
 // SAFETY: codecs are static, and never change.
 unsafe impl Send for Codec {}
+
+impl Codec {
+    /// Whether this is an OpenH264 whose output buffers have only the size of a raw picture. The
+    /// wheel's has larger ones, and its FFmpeg's configuration says so.
+    pub(crate) fn has_small_buffers(self) -> bool {
+        // SAFETY: the configuration is a static C string.
+        let configuration = || unsafe { text(ffi::avcodec_configuration()) }.unwrap_or_default();
+        self.name() == "libopenh264" && !configuration().contains("large-openh264-buffers")
+    }
+}
 
 impl Deref for Codec {
     type Target = ffmpeg_next::Codec;
@@ -146,8 +156,12 @@ impl Encoder {
     /// Encodes a frame in the format given to `open`, or drains the encoder for `None`. Returns the
     /// packets that are ready.
     pub(super) fn encode(&mut self, frame: Option<&Frame>) -> Result<Vec<Packet>, Fault> {
-        let name = self.codec.name();
+        let (codec, name) = (self.codec, self.codec.name());
         let failed = |error: Error| match Fault::from(error) {
+            Fault::Content(_) if codec.has_small_buffers() => Fault::Request(format!(
+                "the encoder {name} failed, as it does when a noisy picture exceeds its buffers; \
+                 lower the quality, or use the codec vp9, as a .webm does"
+            )),
             Fault::Content(reason) => {
                 Fault::Request(format!("the encoder {name} failed: {reason}"))
             }
