@@ -1,6 +1,10 @@
 //! The references of AV1 pictures. A picture refers to seven of the eight reference slots, and
 //! names the slots that it then overwrites. All other state that it inherits, such as probabilities
 //! and film grain, also comes from those seven slots.
+//!
+//! Damage to a header can make a picture fill the wrong slots, so that others seem not to need it.
+//! Only decoding that picture reveals this, so the likely victims count as needed anyway. In an
+//! intact stream they are the anchors of its hierarchy, which are needed already.
 
 use std::ops::Range;
 
@@ -35,6 +39,11 @@ struct Av1<'a> {
     slots: [(usize, u32); 8],
     /// The order hint of the next picture to be shown.
     next_shown: u32,
+    /// The hidden pictures whose turn has not come, with their order hints. Nothing has confirmed
+    /// yet that they are in the right slots.
+    pending: Vec<(usize, u32)>,
+    /// The last picture that filled several slots, as most random bytes would.
+    last_wide: Option<usize>,
 }
 
 struct Unit {
@@ -124,9 +133,10 @@ impl Av1<'_> {
         bits.skip(1)?; // whether it has a size of its own
         let hint = bits.take(hint_bits)?;
 
-        let (mut needs, mut filled) = (Vec::new(), 0xff);
+        let (mut needs, mut filled) = (Vec::new(), 0xff_u32);
         if is_key {
             self.next_shown = hint;
+            self.pending.clear();
         } else {
             refuse_if(head.windows(SUSPECT_ZEROS).any(|bytes| bytes == [0; SUSPECT_ZEROS]))?;
             bits.skip(if is_resilient { 0 } else { 3 })?; // whose probabilities it starts from
@@ -139,20 +149,29 @@ impl Av1<'_> {
             for reference in 0..if is_short { 8 } else { 7 } {
                 needs.push(self.slots[if is_short { reference } else { bits.take(3)? as usize }].0);
             }
+            needs.extend(self.pending.iter().map(|&(hidden, _)| hidden).chain(self.last_wide));
             needs.sort_unstable();
             needs.dedup();
+        }
+        if filled.count_ones() > 1 {
+            self.last_wide = Some(number);
         }
         for slot in (0..8).filter(|slot| filled >> slot & 1 == 1) {
             self.slots[slot] = (number, hint);
         }
         self.pictures.push(Picture { packet, needs, bytes: body.len(), is_shown });
-        if is_shown { self.show(hint, hint_bits) } else { refuse_if(filled == 0) }
+        if is_shown {
+            return self.show(hint, hint_bits);
+        }
+        self.pending.push((number, hint));
+        refuse_if(filled == 0 || self.pending.len() > self.slots.len())
     }
 
     /// Checks the order hint of a displayed picture. Encoders number those consecutively, so a
     /// break means a damaged header.
     fn show(&mut self, hint: u32, hint_bits: u32) -> Option<()> {
         refuse_if(hint != self.next_shown)?;
+        self.pending.retain(|&(_, pending)| pending != hint);
         self.next_shown = (hint + 1) % (1 << hint_bits);
         Some(())
     }
