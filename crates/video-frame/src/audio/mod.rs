@@ -168,6 +168,12 @@ impl AudioDecoder {
         self.0.media()
     }
 
+    /// Whether the samples are for a subwoofer and five or more other speakers. A mix always is.
+    pub(crate) fn is_surround(&self) -> bool {
+        let AudioMetadata { channels, source_channels, .. } = *self.metadata();
+        channels >= 6 && (self.0.opening.is_surround || channels != source_channels)
+    }
+
     /// The rate, the channels, and more.
     pub fn metadata(&self) -> &AudioMetadata {
         &self.0.metadata

@@ -25,6 +25,7 @@ pub(super) struct Opening {
     /// The rate of the first samples. All positions in the stream are counted at this rate.
     pub(super) rate: u32,
     pub(super) channels: usize,
+    pub(super) is_surround: bool,
     /// The length of the first packet that decodes.
     pub(super) frame_length: f64,
     /// The number of samples at the start that are encoder delay.
@@ -108,6 +109,7 @@ impl Opening {
             info: demuxer.info().clone(),
             rate: first.rate(),
             channels: first.channels(),
+            is_surround: first.is_surround(),
             frame_length: frames.iter().map(|frame| frame.length_at(first.rate().into())).sum(),
             delay: delay.into(),
             undecodable,

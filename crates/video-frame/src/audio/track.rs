@@ -24,7 +24,7 @@ const MIN_PACKETS_PER_PIECE: usize = 32;
 const MAX_IDLE_LANES: usize = 4;
 
 pub(super) struct Track {
-    opening: Arc<Opening>,
+    pub(super) opening: Arc<Opening>,
     pub(super) metadata: AudioMetadata,
     keeps_power: bool,
     allows_truncated: bool,

@@ -227,8 +227,12 @@ impl AudioDecoder {
         let (destination, batches) = (destination.into(), self.stream(seconds, &Queue::cpu())?);
         super::excerpt::refuse_to_replace(self.source(), &destination)?;
         let ([channels, total], mut done) = (batches.shape(), 0);
-        let mut writer =
-            AudioWriter::create(destination, self.metadata().sample_rate, channels, encoding)?;
+        let mut writer = AudioWriter::create(
+            destination,
+            self.metadata().sample_rate,
+            channels,
+            &encoding.for_source(self),
+        )?;
         for batch in batches {
             let samples = batch?.data;
             writer.write(&samples)?;

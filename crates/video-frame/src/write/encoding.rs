@@ -1,5 +1,6 @@
 //! How video and sound are encoded.
 
+use crate::AudioDecoder;
 use crate::FrameLayout;
 use crate::ffmpeg::output::Options;
 
@@ -137,6 +138,16 @@ impl AudioEncoding {
     /// The container's usual codec.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// This encoding for the sound of `source`. Surround sound stays so, unless an option says otherwise.
+    pub(super) fn for_source(&self, source: &AudioDecoder) -> Self {
+        let (mut encoding, channels) = (self.clone(), source.metadata().channels);
+        if source.is_surround() && self.channels.is_none_or(|stored| stored == channels) {
+            // This is FFmpeg's name for the usual layout of so many channels.
+            encoding.options.insert(0, ("ch_layout".into(), format!("{channels}c")));
+        }
+        encoding
     }
 
     /// Sets the codec: `aac`, `opus`, `mp3`, `flac`, or the name of any FFmpeg encoder, such as

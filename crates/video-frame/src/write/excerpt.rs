@@ -245,7 +245,7 @@ impl Excerpt<'_> {
                         SOUND_STREAM,
                         rate,
                         channels,
-                        &encoding.audio,
+                        &encoding.audio.for_source(audio),
                     )?);
                 }
                 Sound::Copied(copy, tick) => {

@@ -117,6 +117,20 @@ fn no_channel_is_taken_for_a_subwoofer_unless_the_caller_says_so() {
 }
 
 #[test]
+fn a_copy_of_surround_sound_has_the_layout_of_its_source() {
+    let clips = Clips::default();
+    for layout in ["5.1", "7.1", "6.0"] {
+        clips.ffmpeg(&format!("-f lavfi -i anullsrc=cl={layout} -t 0.2 -c:a pcm_s16le in.wav"));
+        let source = AudioDecoder::open(clips.path("in.wav")).unwrap();
+        source.save(.., clips.path("out.m4a"), &AudioEncoding::new()).unwrap();
+        let header = String::from_utf8(clips.ffmpeg("-i out.m4a -f framecrc -")).unwrap();
+        // FFmpeg writes one line with the name of each stream's layout.
+        let stored = header.lines().find(|line| line.contains("channel_layout_name")).unwrap();
+        assert_eq!(stored.contains(".1"), layout.contains(".1"), "{layout}: {stored}");
+    }
+}
+
+#[test]
 fn noise_does_not_overrun_the_buffers_of_openh264() {
     let (clips, mut random) = (Clips::default(), fastrand::Rng::with_seed(1));
     if clips.lacks_optional_encoder("libopenh264") {

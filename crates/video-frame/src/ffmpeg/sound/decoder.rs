@@ -113,6 +113,18 @@ impl SoundFrame {
         self.0.rate()
     }
 
+    /// Whether the fourth channel is for a subwoofer, as in 5.1 and 7.1.
+    pub(crate) fn is_surround(&self) -> bool {
+        let subwoofer = ffi::AVChannel::AV_CHAN_LOW_FREQUENCY;
+        // SAFETY: the frame is alive.
+        unsafe {
+            ffi::av_channel_layout_index_from_channel(
+                &raw const (*self.0.as_ptr()).ch_layout,
+                subwoofer,
+            ) == 3
+        }
+    }
+
     pub(crate) fn channels(&self) -> usize {
         // SAFETY: the frame is alive.
         unsafe { (*self.0.as_ptr()).ch_layout.nb_channels }.max(0) as usize
