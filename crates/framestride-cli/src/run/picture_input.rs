@@ -137,7 +137,8 @@ impl<'a> PictureInput<'a> {
             (Some(declared), _) => {
                 let (clips, frames) = match *leading {
                     [clips, frames] => (clips, frames),
-                    _ => (leading[0].div_ceil(declared), leading[0].min(declared)),
+                    [frames] if is_dynamic && frames < declared => (1, frames),
+                    _ => (leading[0].div_ceil(declared), declared),
                 };
                 ensure!(fits(frames, declared), "its clips have {declared} frames, not {frames}");
                 (vec![clips], Some(frames))

@@ -88,6 +88,8 @@ fn a_clip_model_gets_clips_in_its_own_order_of_axes() {
     );
     let frames = doubled(&folder, "--indices 0,1,2,3,4,5,6,7,8,9,9,9 --size 8x6 --dtype f32");
     assert_same(&cut["0"], &frames.reshape(&[3, 4, 3, 6, 8]).unwrap(), "cut into clips");
+    let short = doubled(&folder, "--indices 0,1,2,2 --size 8x6 --dtype f32").unsqueeze(0).unwrap();
+    assert_same(&run("--range 0:3 --method by_frame")["0"], &short, "less than one clip");
 
     let clip = doubled(&folder, "--clips 1 --clip-frames 3 --size 8x6 --dtype f32");
     for axis in [1, 2] {
@@ -153,7 +155,6 @@ fn what_does_not_fit_the_model_is_an_error_and_leaves_an_older_output_intact() {
         ("clip.mp4 --all --dtype f32 --method batch_total", "has no row for each of the 2"),
         ("clip.mp4 --all --dtype f32 --method absent", "by_channel"),
         ("clip.mp4 --range 0:0 --dtype f32", "no frame is selected"),
-        ("clip.mp4 --uniform 3 --dtype f32 --method by_frame", "4 frames, not 3"),
         ("clip.mp4 --clips 2 --clip-frames 5 --dtype f32 --method by_frame", "4 frames, not 5"),
         ("three.npy", "[4, 3, 6, 8]"),
         ("three.safetensors", "takes tensors named [\"0\"]"),
