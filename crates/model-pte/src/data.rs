@@ -65,7 +65,7 @@ impl Data {
         let check = || match stamp(&file.metadata()?) == stamp(opened) {
             true => Ok(()),
             false => Err(io::Error::other(
-                "it was overwritten after the model was loaded; load it again",
+                "it was overwritten or touched after the model was loaded; load it again",
             )),
         };
         check().map_err(|cause| Error::File { path: path.clone(), cause })

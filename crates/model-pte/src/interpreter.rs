@@ -227,7 +227,7 @@ fn conform(tensor: Tensor, declared: &Declared) -> Result<Tensor> {
     if !fits {
         let (actual, expected) = (tensor.shape(), &declared.shape);
         return Err(invalid(format!(
-            "its result has shape {actual:?}, and the file declares {expected:?}"
+            "its result has shape {actual:?}, and the model was exported for {expected:?}"
         )));
     }
     if tensor.dtype() == declared.dtype { Ok(tensor) } else { tensor.cast(declared.dtype) }

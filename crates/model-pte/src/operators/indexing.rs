@@ -55,21 +55,35 @@ pub(super) fn read_total(call: &Call<'_>, counts: &Tensor) -> Result<usize> {
     total.try_into().map_err(|_| negative())
 }
 
+/// An argument of indices that PyTorch does not count from the end, so that a padding token of -1
+/// is an error and not the last row.
+pub(super) fn from_start<'a>(
+    call: &Call<'a>,
+    position: usize,
+    name: &'static str,
+) -> Result<&'a Tensor> {
+    let indices = call.tensor(position, name)?;
+    DTypeSet::Integer.check(name, indices.dtype())?;
+    require("model", &indices.ge(0)?, "an index is negative, and so out of bounds".into())?;
+    Ok(indices)
+}
+
 fn embedding(call: &Call<'_>) -> Result<Value> {
     let table = call.tensor(0, "weight")?;
     check_rank::<2>("embedding", "weight", table.shape())?;
-    take(table, 0, call.tensor(1, "indices")?).map(Into::into)
+    take(table, 0, from_start(call, 1, "indices")?).map(Into::into)
 }
 
 fn along(call: &Call<'_>, read: fn(&Tensor, isize, &Tensor) -> Result<Tensor>) -> Result<Value> {
-    read(call.tensor(0, "input")?, call.get(1, "dim")?, call.tensor(2, "index")?).map(Into::into)
+    read(call.tensor(0, "input")?, call.get(1, "dim")?, from_start(call, 2, "index")?)
+        .map(Into::into)
 }
 
 fn scatter(
     call: &Call<'_>,
     write: fn(&Tensor, isize, &Tensor, &Tensor) -> Result<Tensor>,
 ) -> Result<Value> {
-    let (input, indices) = (call.tensor(0, "input")?, call.tensor(2, "index")?);
+    let (input, indices) = (call.tensor(0, "input")?, from_start(call, 2, "index")?);
     let source = match call.get(3, "src")? {
         Term::Tensor(source) => source,
         Term::Number(value) => filled(indices.shape(), value, input.dtype(), call.queue)?,

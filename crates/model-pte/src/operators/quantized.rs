@@ -9,6 +9,7 @@ use core_types::{DType, Error, Result};
 
 use super::Row;
 use super::elementwise::clamped;
+use super::indexing::from_start;
 use super::products::of_rank;
 use super::terms::{Term, binary, convert, working_dtype};
 use crate::call::Call;
@@ -195,7 +196,7 @@ fn mixed_weights(call: &Call<'_>) -> Result<Tensor> {
 
 /// Only the chosen rows are unpacked, so the table stays small.
 fn embedding(call: &Call<'_>, bits: u8) -> Result<Value> {
-    let indices = call.tensor(5, "indices")?;
+    let indices = from_start(call, 5, "indices")?;
     let chosen = indices.reshape(&[indices.layout().element_count()])?;
     let rows = unpack(&of_rank::<2>(call, 0, "weight")?.index_select(0, &chosen)?, bits)?;
     let scaling = Scaling::new(call, 1, |values| spread(&values.index_select(0, &chosen)?, &rows))?;

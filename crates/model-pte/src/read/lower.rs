@@ -11,9 +11,14 @@ use crate::method::{Instruction, Method, Sizes, Slot, SlotId};
 
 mod plan {
     pub(super) const NAME: usize = 0;
+    pub(super) const CONTAINERS: usize = 1;
     pub(super) const VALUES: usize = 2;
     pub(super) const INPUTS: usize = 3;
     pub(super) const OUTPUTS: usize = 4;
+}
+
+mod containers {
+    pub(super) const OUTPUTS: usize = 1;
 }
 
 /// Reads an `ExecutionPlan`.
@@ -37,7 +42,16 @@ fn read_method<'a>(name: &str, plan: Table<'a>, reader: &mut Reader<'a>) -> Resu
     let mut lowering = Lowering { builder, aliases, set_at, block_start: 0 };
     lowering.run(steps, &outputs, reader)?;
     let Builder { slots, instructions, .. } = lowering.builder;
+    let outputs = outputs[changed_inputs(plan, inputs.len(), outputs.len())?..].to_vec();
     Ok(Method { name: name.into(), slots, inputs, outputs, instructions })
+}
+
+/// How many of the first outputs are no results, but the inputs that the method changes in place.
+/// The text that describes the nesting of the real results has a `$` for each.
+fn changed_inputs(plan: Table<'_>, inputs: usize, outputs: usize) -> Result<usize> {
+    let Some(containers) = plan.table(plan::CONTAINERS)? else { return Ok(0) };
+    let results = containers.string(containers::OUTPUTS)?.matches('$').count();
+    Ok(outputs.checked_sub(results).filter(|&extra| results > 0 && extra <= inputs).unwrap_or(0))
 }
 
 /// The exporter writes a null for an input that is a dynamic integer. No step reads an input that

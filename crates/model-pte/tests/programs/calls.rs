@@ -55,3 +55,12 @@ fn a_file_may_be_replaced_but_not_overwritten() {
     fs::write(&path, "").unwrap();
     assert!(write_row(&model, 0).unwrap_err().to_string().contains("overwritten"));
 }
+
+#[test]
+fn a_negative_token_is_an_error() {
+    let queue = Queue::cpu();
+    let ids = Tensor::from_slice(&[1_i64, -1], &[2], &queue).unwrap();
+    let inputs = [ids, Tensor::zeros(&[3], DType::F32, &queue).unwrap()];
+    let error = load("lookup", &queue).unwrap().run(&inputs).unwrap_err().to_string();
+    assert!(error.contains("negative"), "{error}");
+}

@@ -197,6 +197,16 @@ def selection() -> Case:
     return Case(module(forward=forward), calls, tolerance=0)
 
 
+def lookup() -> Case:
+    """It changes an input in place, which the exporter then adds to the outputs."""
+
+    def forward(self: Any, ids: Tensor, scale: Tensor) -> Tensor:
+        return self.table(ids) * scale.add_(1)
+
+    calls = [("forward", torch.tensor([2, 0]), randn(3))]
+    return Case(module(table=nn.Embedding(4, 3), forward=forward), calls)
+
+
 def pictures() -> Case:
     """Each way in which a model takes frames, for the tests of `framestride run`."""
 
@@ -212,7 +222,7 @@ def pictures() -> Case:
         ("grey_total", torch.randint(256, (1, 6, 8, 1), dtype=torch.uint8)),
         ("batch_total", torch.rand(2, 3, 6, 8)),
     ]
-    return Case(module(forward=forward, **doubling, **totals), calls)
+    return Case(module(None, forward=forward, **doubling, **totals), calls)
 
 
 def dynamic_batch() -> Case:
@@ -277,6 +287,7 @@ CASES: dict[str, Callable[[], Case]] = {
     "methods": methods,
     "spectrum": spectrum,
     "selection": selection,
+    "lookup": lookup,
     "pictures": pictures,
     "dynamic-batch": dynamic_batch,
     "numbers": numbers,
@@ -295,7 +306,9 @@ CASES: dict[str, Callable[[], Case]] = {
 
 def answers(case: Case) -> dict[str, Tensor]:
     model = copy.deepcopy(case.model)  # The calls must not advance the state that is exported.
-    calls = [(name, given, getattr(model, name)(*given)) for name, *given in case.calls]
+    calls = [
+        (name, given, getattr(model, name)(*copy.deepcopy(given))) for name, *given in case.calls
+    ]
     calls += [(name, [], value) for name, value in case.constant_methods.items()]
     named = {"tolerance": torch.tensor(case.tolerance, dtype=torch.float64)}
     for number, (name, inputs, outputs) in enumerate(calls):
