@@ -7,10 +7,12 @@
 #if USES_F64
 #define real f64
 #define Complex ComplexF64
+#define load_real load_f64
 #define load_complex load_cf64
 #else
 #define real f32
 #define Complex ComplexF32
+#define load_real load_f32
 #define load_complex load_cf32
 #endif
 
@@ -20,6 +22,8 @@ FUNCTION Complex make_complex(real re, real im) {
     result.im = im;
     return result;
 }
+
+FUNCTION Complex plus(Complex a, Complex b) { return make_complex(a.re + b.re, a.im + b.im); }
 
 FUNCTION Complex scaled(Complex a, real b) { return make_complex(a.re * b, a.im * b); }
 

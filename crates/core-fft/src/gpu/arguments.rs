@@ -18,7 +18,7 @@ kernel_arguments! {
         pub(super) load_data: Numbered<Input<'a>> = vec![(); counts[0].callback_data],
         pub(super) output: Numbered<Output<'a>> = vec![(); counts[1].operand],
         pub(super) store_data: Numbered<Input<'a>> = vec![(); counts[1].callback_data],
-        /// Twiddle factors, and the chirp and filter of Bluestein's algorithm.
+        /// Twiddle factors, and the tables of Bluestein's or Rader's method.
         pub(super) tables: Input<'a>,
         pub(super) scale: Scalar = precision,
         /// Sizes, strides and offsets, in the order in which the generator asked for them.

@@ -13,6 +13,7 @@ use core_types::{Complex, DType, DeviceLimits, KernelSource};
 use super::addressing::{Addressing, Number, index};
 use super::arguments::Arguments;
 use super::edges::Edge;
+use super::primes::{Rader, odd_butterfly};
 use super::shape::{Phase, Shape, Stage, Task};
 use super::symbols::{Text, emit};
 use crate::arithmetic::{Point, Value};
@@ -35,7 +36,8 @@ struct Generator<'a> {
     shape: &'a Shape,
     addressing: &'a Addressing<'a>,
     edges: [Edge<'a>; 2],
-    /// The tables start with Bluestein's chirp, if the pass uses it.
+    rader: Option<Rader>,
+    /// The tables start with Bluestein's chirp or Rader's order, if the pass uses either.
     tables: RefCell<Vec<Complex<f64>>>,
 }
 
@@ -45,9 +47,20 @@ pub(super) fn generate(problem: &Problem, pass: &Pass, limits: &DeviceLimits) ->
         (Text::new(precision), Shape::new(pass, limits, precision), Addressing::new(pass));
     let edges = [0, 1].map(|side| Edge::new(&text, problem, pass, side, &addressing));
     let chirped = if pass.chirps.contains(&true) { pass.sizes.complex } else { 0 };
-    let tables = RefCell::new((0..chirped).map(|n| chirp(n, chirped)).collect());
-    let generator =
-        Generator { text: &text, pass, shape: &shape, addressing: &addressing, edges, tables };
+    let rader = shape.is_rader.then(|| Rader::new(pass.length));
+    // The order is stored as reals, two to an entry. They are far too small to be rounded.
+    let order = rader.iter().flat_map(|rader| rader.order.as_chunks().0);
+    let order = order.map(|&[even, odd]| Complex::new(even as f64, odd as f64));
+    let tables = RefCell::new((0..chirped).map(|n| chirp(n, chirped)).chain(order).collect());
+    let generator = Generator {
+        text: &text,
+        pass,
+        shape: &shape,
+        addressing: &addressing,
+        edges,
+        rader,
+        tables,
+    };
     (0..shape.phases.len()).for_each(|number| generator.phase(number));
 
     // The parts of complex `f16` and packed reals are addressed at twice the index, and idle
@@ -128,7 +141,7 @@ impl Generator<'_> {
             emit!(text, "{{");
             let has_filter =
                 side == 0 && matches!(phase.task, Task::Butterfly { convolves: true, .. });
-            if is_global[side] || has_filter && !self.pass.is_whole() {
+            if is_global[side] || has_filter && self.rader.is_none() && !self.pass.is_whole() {
                 self.addressing.locate(
                     text,
                     side,
@@ -188,8 +201,16 @@ impl Generator<'_> {
     }
 
     fn move_point(&self, side: usize, is_global: [bool; 2]) {
-        self.transfer(side, is_global[side], "item");
-        if side == 1 && is_global[0] && self.pass.codings[0] == Coding::Half {
+        emit!(self.text, "i32 at = item;");
+        if side == 1 && is_global[1] {
+            self.twiddle(1);
+        }
+        self.transfer(side, is_global[side], "at");
+        if side == 0 && is_global[0] {
+            self.twiddle(0);
+        }
+        let is_half = self.pass.codings[0] == Coding::Half && self.pass.is_whole();
+        if side == 1 && is_global[0] && is_half {
             let signal = self.pass.sizes.signal;
             emit!(
                 self.text,
@@ -253,14 +274,20 @@ impl Generator<'_> {
         }
     }
 
+    /// Where a stage's point `at` is in the line. `is_outer` marks the loads of the first stage and
+    /// the stores of the last, which Rader's method permutes.
+    fn place(&self, is_outer: bool) -> &'static str {
+        match (&self.rader, is_outer) {
+            (None, _) => "at",
+            (Some(_), false) => "at + 1",
+            (Some(_), true) => "i32(load_real(args.tables, idx(at)))",
+        }
+    }
+
     /// Emits the loads and the arithmetic of a butterfly, whose results stay in `held`.
     fn compute(&self, stage: Stage, convolves: bool, starts: bool, is_global: bool) {
         let (text, pass, Stage { radix, done }) = (self.text, self.pass, stage);
-        let each_point = || {
-            emit!(text, "UNROLL for (i32 leg = 0; leg < {radix}; leg++) {{");
-            emit!(text, "i32 at = item + leg * {};", pass.length / radix);
-        };
-        each_point();
+        self.open_legs(radix);
         if starts && pass.chirps[0] {
             let position = self.position(0, is_global);
             emit!(
@@ -271,9 +298,9 @@ impl Generator<'_> {
             self.transfer(0, is_global, "at");
             emit!(text, "point = times(point, {}); }}", entry(0, &position));
         } else {
-            self.transfer(0, is_global, "at");
+            self.transfer(0, is_global, self.place(starts));
         }
-        if starts {
+        if starts && self.rader.is_none() {
             self.twiddle(0);
         } else if done > 1 {
             let powers = (1..radix).flat_map(|leg| (0..done).map(move |within| leg * within));
@@ -284,25 +311,54 @@ impl Generator<'_> {
         emit!(text, "HELD(leg) = point; }}");
         self.butterfly(radix);
         if convolves {
-            let (factors, padded) = (&pass.sizes.factors, pass.sizes.factors.iter().product());
-            let mut filter = vec![Complex::ZERO; padded];
-            for (k, value) in chirp_filter(pass.sizes.complex, padded).into_iter().enumerate() {
-                filter[digit_reversed(k, factors)] = value;
+            match &self.rader {
+                Some(rader) => self.filter_by_rader(rader, radix),
+                None => self.filter_by_bluestein(radix),
             }
-            each_point();
-            emit!(
-                text,
-                "point = times(HELD(leg), {});",
-                self.table(filter)(&self.position(0, !pass.is_whole()))
-            );
-            emit!(text, "HELD(leg) = make_complex(point.re, -point.im); }}");
             self.butterfly(radix);
         }
     }
 
+    /// Opens a loop over the points of a butterfly, each of which is point `at` of the stage.
+    fn open_legs(&self, radix: usize) {
+        let length = self.pass.length - usize::from(self.rader.is_some());
+        emit!(self.text, "UNROLL for (i32 leg = 0; leg < {radix}; leg++) {{");
+        emit!(self.text, "i32 at = item + leg * {};", length / radix);
+    }
+
+    fn filter_by_bluestein(&self, radix: usize) {
+        let (text, pass) = (self.text, self.pass);
+        let (factors, padded) = (&pass.sizes.factors, pass.sizes.factors.iter().product());
+        let mut filter = vec![Complex::ZERO; padded];
+        for (k, value) in chirp_filter(pass.sizes.complex, padded).into_iter().enumerate() {
+            filter[digit_reversed(k, factors)] = value;
+        }
+        self.open_legs(radix);
+        let factor = self.table(filter)(&self.position(0, !pass.is_whole()));
+        emit!(text, "point = times(HELD(leg), {factor});");
+        emit!(text, "HELD(leg) = make_complex(point.re, -point.im); }}");
+    }
+
+    /// The thread that has the zero frequency also deals with point 0 of the line, which no other
+    /// thread touches. Output 0 is that point plus the zero frequency. Every other output needs the
+    /// point added too, which is the same as adding it to the zero frequency of the product.
+    fn filter_by_rader(&self, rader: &Rader, radix: usize) {
+        let text = self.text;
+        emit!(text, "Complex first = make_complex(real(0), real(0));");
+        emit!(
+            text,
+            "if (item == 0) {{ first = get(line, 0); put(line, 0, plus(first, HELD(0))); }}"
+        );
+        self.open_legs(radix);
+        let factor = self.table(rader.filter.iter().copied())("at");
+        emit!(text, "HELD(leg) = times(HELD(leg), {factor}); }}\nHELD(0) = plus(HELD(0), first);");
+    }
+
     fn butterfly(&self, radix: usize) {
         let read = |leg| self.text.point(&format!("HELD({leg})"));
-        let results = with_radix!(radix, <N, A, B> => butterfly::<_, N, A, B>(array::from_fn(read)).to_vec(), _ => Vec::new());
+        let results = with_radix!(radix,
+            <N, A, B> => butterfly::<_, N, A, B>(array::from_fn(read)).to_vec(),
+            _ => if radix == 1 { Vec::new() } else { odd_butterfly(&Vec::from_iter((0..radix).map(read))) });
         results
             .iter()
             .enumerate()
@@ -317,7 +373,7 @@ impl Generator<'_> {
             "i32 at = i32(u32(item) / {done}u * {}u + u32(item) % {done}u) + leg * {done};",
             done * radix
         );
-        if ends {
+        if ends && self.rader.is_none() {
             self.twiddle(1);
         }
         if ends && pass.chirps[1] {
@@ -327,7 +383,7 @@ impl Generator<'_> {
             self.transfer(1, is_global, "at");
             emit!(text, "}}");
         } else {
-            self.transfer(1, is_global, "at");
+            self.transfer(1, is_global, self.place(ends));
         }
         emit!(text, "}}");
     }

@@ -4,6 +4,7 @@ mod addressing;
 mod arguments;
 mod edges;
 mod kernel;
+mod primes;
 mod shape;
 pub(crate) mod standard;
 mod symbols;
@@ -32,7 +33,8 @@ const SECTOR_BYTES: usize = 32;
 pub(crate) fn capacity(limits: &DeviceLimits, precision: DType) -> Capacity {
     let (contiguous, point_bytes) = (shape::max_points(limits, precision), 2 * precision.size());
     let strided = contiguous / (SECTOR_BYTES / point_bytes);
-    Capacity { contiguous, strided, factor: strided, largest_prime: 13, takes_any_length: false }
+    let largest_prime = primes::largest_radix(precision);
+    Capacity { contiguous, strided, factor: strided, largest_prime, takes_any_length: false }
 }
 
 struct GpuPass {

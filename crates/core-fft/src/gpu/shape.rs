@@ -4,10 +4,9 @@ use std::fmt;
 
 use core_types::{DType, DeviceLimits};
 
-use crate::butterflies::RADICES;
+use super::primes::largest_radix;
 use crate::operand::Dims;
-use crate::planner::factors::cheapest;
-use crate::planner::{Coding, Core, Pass};
+use crate::planner::{Coding, Core, Pass, work};
 
 /// About as many points as a thread keeps in registers.
 const THREAD_POINTS: usize = 16;
@@ -47,8 +46,8 @@ pub(super) enum Task {
     Move,
     /// Loads or stores each pair of points of [`Coding::Paired`], and mixes it.
     Pair,
-    /// One stage of butterflies. With `convolves`, Bluestein's filter and the first stage of the
-    /// second transform follow in the same phase. `starts` and `ends` mark the first and the last
+    /// One stage of butterflies. With `convolves`, the convolution's filter and the first stage of
+    /// the second transform follow in the same phase. `starts` and `ends` mark the first and the last
     /// stage.
     Butterfly { stage: Stage, convolves: bool, starts: bool, ends: bool },
 }
@@ -75,6 +74,9 @@ pub(super) struct Shape {
     /// To avoid bank conflicts, the low bits of an index in shared memory are XORed with the index
     /// shifted right by this much.
     pub(super) swizzle: Option<u32>,
+    /// Whether the length is a prime for Rader's method. Point 0 of each line then stays where it
+    /// is in shared memory, and the butterflies work on the points after it.
+    pub(super) is_rader: bool,
     radices: Dims<usize>,
     length: usize,
 }
@@ -82,12 +84,12 @@ pub(super) struct Shape {
 impl Shape {
     pub(super) fn new(pass: &Pass, limits: &DeviceLimits, precision: DType) -> Self {
         let (length, is_strided) = (pass.length, [0, 1].map(|side| pass.is_strided(side)));
-        let (_, mut radices) =
-            cheapest(length, RADICES, |radix| 100 + radix).expect("it is smooth");
-        // The first stage has no twiddles, so it has the most registers to spare.
-        radices.sort_unstable_by(|a, b| b.cmp(a));
+        let radices_of = |length| work::radices(length, largest_radix(precision));
+        let direct = radices_of(length);
+        let is_rader = direct.is_none();
+        let radices = direct.or_else(|| radices_of(length - 1)).expect("the planner chose it");
         let widest = radices.first().copied().unwrap_or(1);
-        let phases = phases(pass, &radices, is_strided);
+        let phases = phases(pass, &radices, is_rader, is_strided);
 
         let for_coalescing =
             if is_strided.contains(&true) { LINE_BYTES / (2 * precision.size()) } else { 1 };
@@ -97,7 +99,7 @@ impl Shape {
             .min(max_points(limits, precision) / length)
             .min(pass.lines().next_power_of_two());
         let lines = 1 << fitting.ilog2();
-        let (butterflies, most) = (lines * length / widest, max_threads(limits, precision));
+        let (butterflies, most) = (lines * (length / widest), max_threads(limits, precision));
         let threads =
             butterflies.div_ceil(butterflies.div_ceil(most)).next_multiple_of(WARP).min(most);
         let shared_points =
@@ -111,6 +113,7 @@ impl Shape {
             shared_bytes,
             tile_strides: [0; 2],
             swizzle: None,
+            is_rader,
             radices,
             length,
         };
@@ -128,17 +131,20 @@ impl Shape {
         (1 << shift.min(WARP.ilog2())) - 1
     }
 
-    /// The number of extra accesses that bank conflicts cost the first warp, over all phases.
+    /// The number of extra accesses that bank conflicts cost the first warp, over all phases. It
+    /// ignores the permutations of Rader's method, which are irregular in any layout.
     pub(super) fn bank_conflicts(&self, precision: DType) -> usize {
         let banks = LINE_BYTES / precision.size();
         let conflicts = |phase: &Phase, point_of: &dyn Fn(usize) -> usize| {
             let mut counts = [0; WARP];
+            let first = usize::from(self.is_rader && matches!(phase.task, Task::Butterfly { .. }));
             for work in 0..banks.min(self.lines * phase.items) {
                 let (line, item) = match phase.is_across {
                     true => (work % self.lines, work / self.lines),
                     false => (work / phase.items, work % phase.items),
                 };
-                let at = line * self.tile_strides[0] + point_of(item) * self.tile_strides[1];
+                let at =
+                    line * self.tile_strides[0] + (first + point_of(item)) * self.tile_strides[1];
                 let flips = self.swizzle.map_or(0, |shift| at >> shift & Self::swizzle_mask(shift));
                 counts[(at ^ flips) % banks] += 1;
             }
@@ -160,8 +166,8 @@ impl Shape {
     }
 }
 
-fn phases(pass: &Pass, radices: &[usize], is_strided: [bool; 2]) -> Vec<Phase> {
-    let length = pass.length;
+fn phases(pass: &Pass, radices: &[usize], is_rader: bool, is_strided: [bool; 2]) -> Vec<Phase> {
+    let length = pass.length - usize::from(is_rader);
     if pass.core == Core::Pairs {
         return vec![Phase { task: Task::Pair, items: 1, is_across: true }];
     }
@@ -173,7 +179,7 @@ fn phases(pass: &Pass, radices: &[usize], is_strided: [bool; 2]) -> Vec<Phase> {
         stages.collect::<Vec<_>>()
     };
     let mut stages = stages_of(&mut radices.iter().chain(radices.is_empty().then_some(&1)));
-    let middle = (pass.core == Core::Convolve).then(|| stages.len() - 1);
+    let middle = (pass.core == Core::Convolve || is_rader).then(|| stages.len() - 1);
     if middle.is_some() {
         // With the radices in reverse, the second transform starts with the points that each thread
         // already has in registers.
@@ -186,16 +192,17 @@ fn phases(pass: &Pass, radices: &[usize], is_strided: [bool; 2]) -> Vec<Phase> {
             starts: number == 0,
             ends: number + 1 == stages.len(),
         };
-        Phase { task, items: length / stage.radix, is_across: is_strided[0] }
+        // Threads that take the same point of neighbouring lines are not scattered by Rader's order.
+        Phase { task, items: length / stage.radix, is_across: is_strided[0] || is_rader }
     });
     let mut phases: Vec<_> = butterflies.collect();
 
     for (side, is_strided) in is_strided.into_iter().enumerate() {
         let (edge, points) = (if side == 0 { 0 } else { phases.len() - 1 }, pass.sizes.complex);
-        let is_scattered = !is_strided && phases[edge].items < SHORTEST_RUN;
+        let is_scattered = is_rader || !is_strided && phases[edge].items < SHORTEST_RUN;
         let staging = match pass.codings[side] {
             Coding::Paired => Some((Task::Pair, points / 2 + 1)),
-            _ if !pass.is_whole() || length == 1 => None,
+            _ if !pass.is_whole() || length == 1 => is_rader.then_some((Task::Move, pass.length)),
             Coding::Half if side == 0 || is_scattered => Some((Task::Move, points / 2 + 1)),
             _ => is_scattered.then_some((Task::Move, points)),
         };
@@ -210,6 +217,9 @@ fn phases(pass: &Pass, radices: &[usize], is_strided: [bool; 2]) -> Vec<Phase> {
 impl fmt::Display for Shape {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { radices, lines, threads, shared_bytes, .. } = self;
+        if self.is_rader {
+            write!(out, "Rader's method with ")?;
+        }
         if self.length > 1 {
             write!(out, "radices {radices:?}, ")?;
         }

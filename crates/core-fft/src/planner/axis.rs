@@ -1,7 +1,7 @@
 //! The passes that transform one axis.
 
 use super::factors::{cheapest, is_smooth, smooth_lengths};
-use super::{Coding, Core, Loop, Pass, Place, Planner, Sizes, Store};
+use super::{Coding, Core, Loop, Pass, Place, Planner, Sizes, Store, work};
 use crate::butterflies::RADICES;
 use crate::operand::Dims;
 use crate::transform::Kind;
@@ -91,11 +91,25 @@ impl Planner<'_> {
             let stages = cheapest(padded, RADICES, |_| 1).expect("it is smooth").0;
             (cut(padded).1.len(), padded.saturating_mul(stages + 1))
         };
-        cut(smooth_lengths(2 * length - 1)
-            .into_iter()
-            .min_by_key(rank)
-            .expect("a power of two is one"))
-        .1
+        let padded = smooth_lengths(2 * length - 1).into_iter().min_by_key(rank);
+        let padded = cut(padded.expect("a power of two is one")).1;
+        let by_bluestein = work::of_bluestein(&padded, capacity.largest_prime);
+        let is_cheaper = |factors: &Dims<usize>| {
+            work::of_transform(factors, capacity.largest_prime) < by_bluestein
+        };
+        self.factors_by_rader(length, longest).filter(is_cheaper).unwrap_or(padded)
+    }
+
+    /// The lengths of passes that need no padding, where each large prime factor has a pass of its
+    /// own. `longest` is the limit for a single pass.
+    fn factors_by_rader(&self, length: usize, longest: usize) -> Option<Dims<usize>> {
+        let suits = |factor| work::needs_no_padding(factor, self.capacity.largest_prime);
+        if length <= longest && suits(length) {
+            return Some(Dims::from_elem(length, 1));
+        }
+        let divisors = (2..=self.capacity.factor).filter(|&factor| length.is_multiple_of(factor));
+        let candidates = divisors.filter(|&factor| suits(factor));
+        Some(cheapest(length, candidates, |factor| PASS_COST + factor)?.1)
     }
 
     fn pairs(&mut self, axis: usize, sizes: &Sizes, codings: [Coding; 2], is_last: bool) {

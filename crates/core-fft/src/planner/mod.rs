@@ -5,6 +5,7 @@ pub(crate) mod factors;
 mod pass;
 #[cfg(test)]
 mod tests;
+pub(crate) mod work;
 
 use core_tensor::{Error, Result};
 

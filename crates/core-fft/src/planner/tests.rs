@@ -52,6 +52,28 @@ fn with_32_kib_long_axes_take_few_passes() {
 }
 
 #[test]
+fn large_prime_factors_are_padded_only_where_that_is_less_work() {
+    let lengths = |shape: &[usize]| {
+        let problem = problem(Kind::Complex, shape, &[0], false);
+        let passes = schedule(&problem, &small_gpu()).unwrap().passes;
+        let mut lengths = Vec::from_iter(passes.iter().map(|pass| pass.length));
+        lengths.sort_unstable();
+        lengths
+    };
+    // Butterflies, and then Rader's method, in one pass where Bluestein's would need three.
+    for length in [17 * 64, 29 * 31, 37, 127, 1009, 4093] {
+        assert_eq!(lengths(&[length]), [length]);
+    }
+    assert_eq!(lengths(&[1009 * 16]), [16, 1009]);
+    assert_eq!(lengths(&[127 * 257]), [127, 257]);
+    // 82 has the factor 41; 74 would need a second pass; and 4093 is too long for strided lines.
+    for shape in [&[83][..], &[74], &[4093, 8], &[65_537]] {
+        let padded = lengths(shape);
+        assert!(padded.iter().all(|length| !shape[0].is_multiple_of(*length)), "{padded:?}");
+    }
+}
+
+#[test]
 fn scratch_is_at_most_the_data_and_the_input_is_written_only_in_place() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..3000 {

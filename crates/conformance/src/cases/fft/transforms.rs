@@ -15,6 +15,7 @@ use crate::guarded::{Fixture, POISON};
 cases!("fft":
     random_lengths_layouts_and_options,
     long_and_prime_lengths,
+    large_prime_factors,
     awkward_strides,
     nothing_to_transform,
     parts_of_one_complex_tensor_as_planar,
@@ -40,12 +41,32 @@ fn long_and_prime_lengths(fixture: &Fixture) -> Result<()> {
     let (plain, in_place) = (Trial::new, |trial| Trial { is_in_place: true, ..trial });
     [
         plain(Kind::Complex, DType::F32, &[17, 1009], &[1]),
+        plain(Kind::Complex, DType::F32, &[17, 1019], &[1]),
         plain(Kind::Complex, DType::F32, &[1 << 16], &[0]),
         in_place(plain(Kind::Complex, DType::F64, &[2, 3 * 4096], &[1])),
         plain(Kind::Complex, DType::F32, &[10_007], &[0]),
         in_place(plain(Kind::FromReal, DType::F32, &[2, 40_000], &[1])),
         plain(Kind::ToReal, DType::F32, &[3, 40_000], &[0, 1]),
         Trial { multiplies: [true; 2], ..plain(Kind::ToReal, DType::F32, &[19_683], &[0]) },
+    ]
+    .iter()
+    .try_for_each(|trial| trial.check(fixture))
+}
+
+/// On a GPU these take the butterflies of primes above 13 and Rader's method, which is one pass
+/// among several where the prime is only a factor.
+fn large_prime_factors(fixture: &Fixture) -> Result<()> {
+    let (plain, in_place) = (Trial::new, |trial| Trial { is_in_place: true, ..trial });
+    let multiplied = |trial| Trial { multiplies: [true; 2], ..trial };
+    [
+        plain(Kind::Complex, DType::F32, &[3, 23 * 31], &[1]),
+        plain(Kind::Complex, DType::F64, &[17 * 19, 29], &[0, 1]),
+        multiplied(plain(Kind::FromReal, DType::F32, &[41, 2 * 59], &[0, 1])),
+        plain(Kind::FromReal, DType::F32, &[70, 37], &[1]),
+        multiplied(plain(Kind::ToReal, DType::F32, &[5, 127], &[1])),
+        in_place(plain(Kind::ToReal, DType::F32, &[5, 2 * 257], &[1])),
+        plain(Kind::ToReal, DType::F32, &[2, 2 * 37 * 127], &[1]),
+        plain(Kind::ToReal, DType::F32, &[41 * 127], &[0]),
     ]
     .iter()
     .try_for_each(|trial| trial.check(fixture))
