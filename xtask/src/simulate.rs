@@ -34,8 +34,11 @@ pub(crate) fn release_library_path(workspace: &Workspace) -> anyhow::Result<Libr
 fn library_path(workspace: &Workspace, profile: &str) -> anyhow::Result<LibraryPath> {
     let (shell, folder) = (&workspace.shell, workspace.folder(&format!("{profile}/simulated"))?);
     for name in shell.read_file("crates/simulated-driver/library-names.txt")?.lines() {
-        if !folder.join(name).is_symlink() {
-            symlink("../deps/libsimulated_driver.so", folder.join(name))?;
+        let link = folder.join(name);
+        if !link.is_symlink() {
+            shell.create_dir(link.parent().context("a link is in a folder")?)?;
+            let up = "../".repeat(name.split('/').count());
+            symlink(format!("{up}deps/libsimulated_driver.so"), link)?;
         }
     }
     let earlier = env::var_os("LD_LIBRARY_PATH").filter(|paths| !paths.is_empty());
@@ -53,10 +56,8 @@ pub(crate) fn replace_process(
     let mut command = Command::new(program);
     command.args(arguments).envs([release_library_path(workspace)?]);
     // These variables could point to the real libraries.
-    for name in
-        ["FRAMESTRIDE_NVRTC", "FRAMESTRIDE_CUBLAS", "FRAMESTRIDE_HIP_RUNTIME", "FRAMESTRIDE_HIPRTC"]
-    {
-        command.env_remove(name);
+    for library in ["NVRTC", "CUBLAS", "HIP_RUNTIME", "HIPRTC", "ROCBLAS"] {
+        command.env_remove(format!("FRAMESTRIDE_{library}"));
     }
     Err(command.exec()).with_context(|| program.display().to_string())
 }

@@ -208,13 +208,9 @@ pub unsafe trait Driver: Sized + Send + Sync + 'static {
 
     /// The size of the workspace of [`gemm`](Self::gemm), if the vendor's BLAS is installed and
     /// multiplies matrices of `dtype` on this GPU.
-    unsafe fn gemm_workspace_bytes(&self, _dtype: DType) -> Option<usize> {
-        None
-    }
+    unsafe fn gemm_workspace_bytes(&self, dtype: DType) -> Option<usize>;
     /// `addresses` are those of `a`, `b`, `c` and the workspace.
-    unsafe fn gemm(&self, _stream: RawStream, _gemm: &Gemm, _addresses: [u64; 4]) -> Status {
-        unreachable!("the driver has said that it has no BLAS")
-    }
+    unsafe fn gemm(&self, stream: RawStream, gemm: &Gemm, addresses: [u64; 4]) -> Status;
 
     /// Until `end_capture`, work on `stream` is captured into a graph and not run. Other calls stay
     /// allowed.

@@ -1,11 +1,12 @@
 //! The calls of the HIP runtime.
 
 use std::ffi::{CStr, c_void};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
-use std::{ptr, thread};
+use std::{mem, ptr, thread};
 
-use core_types::internal::Dispatch;
-use core_types::{MemoryKind, PointerKind, RawStream};
+use core_types::internal::{Dispatch, Gemm};
+use core_types::{DType, MemoryKind, PointerKind, RawStream};
 use driver_backend::{
     Attribute, Driver, Failure, FunctionAttribute, Handle, Plane, Resource, Rtc, Status, Target,
     check, output,
@@ -13,6 +14,7 @@ use driver_backend::{
 
 use crate::api::*;
 use crate::hiprtc;
+use crate::rocblas::Rocblas;
 
 const NO_DEVICE: [u32; 2] = [100, 101];
 /// The device's name comes first among its properties, and may itself contain `gfx`, so the search
@@ -20,7 +22,7 @@ const NO_DEVICE: [u32; 2] = [100, 101];
 const NAME_BYTES: usize = 256;
 const LONGEST_PAUSE: Duration = Duration::from_millis(2);
 
-fn loaded() -> &'static Api {
+pub(crate) fn loaded() -> &'static Api {
     api().as_ref().expect("the devices were counted first")
 }
 
@@ -45,8 +47,30 @@ fn architecture(properties: &[u8]) -> Option<String> {
     Some(name.take_while(char::is_ascii_alphanumeric).collect())
 }
 
+fn architecture_of(ordinal: i32) -> Status<String> {
+    /// Several times the size of any version's structure.
+    #[repr(align(16))]
+    struct Properties([u8; 8192]);
+    let mut properties = Properties([0; 8192]);
+    call!(hipGetDeviceProperties((&raw mut properties).cast(), ordinal))?;
+    let unnamed = Failure { call: "hipGetDeviceProperties", code: Failure::INVALID_VALUE };
+    architecture(&properties.0).ok_or(unnamed)
+}
+
 pub(crate) struct Hip {
     ordinal: i32,
+    /// It holds `None` if the library is absent, or does not serve this GPU.
+    rocblas: OnceLock<Option<Rocblas>>,
+}
+
+impl Drop for Hip {
+    fn drop(&mut self) {
+        let Some(rocblas) = self.rocblas.take().flatten() else { return };
+        let Ok(previous) = self.enter() else { return mem::forget(rocblas) };
+        drop(rocblas);
+        // SAFETY: this pairs with the `enter` above.
+        let _ = previous.map(|previous| unsafe { self.leave(previous) });
+    }
 }
 
 // SAFETY: each method is the runtime's function of that purpose.
@@ -104,13 +128,7 @@ unsafe impl Driver for Hip {
     }
 
     fn target(ordinal: usize) -> Status<Target> {
-        /// Several times the size of any version's structure.
-        #[repr(align(16))]
-        struct Properties([u8; 8192]);
-        let mut properties = Properties([0; 8192]);
-        call!(hipGetDeviceProperties((&raw mut properties).cast(), ordinal as i32))?;
-        let unnamed = Failure { call: "hipGetDeviceProperties", code: Failure::INVALID_VALUE };
-        Ok(hiprtc::target(&architecture(&properties.0).ok_or(unnamed)?))
+        Ok(hiprtc::target(&architecture_of(ordinal as i32)?))
     }
 
     fn compiler() -> Result<&'static Rtc, String> {
@@ -118,7 +136,7 @@ unsafe impl Driver for Hip {
     }
 
     fn open(ordinal: usize) -> Status<Self> {
-        Ok(Self { ordinal: ordinal as i32 })
+        Ok(Self { ordinal: ordinal as i32, rocblas: OnceLock::new() })
     }
 
     type Previous = i32;
@@ -294,6 +312,23 @@ unsafe impl Driver for Hip {
 
     unsafe fn fill_words(&self, stream: RawStream, to: u64, word: u32, count: usize) -> Status {
         call!(hipMemsetD32Async(to as _, word.cast_signed(), count, stream.as_ptr()))
+    }
+
+    unsafe fn gemm_workspace_bytes(&self, dtype: DType) -> Option<usize> {
+        let rocblas = self.rocblas.get_or_init(|| {
+            let architecture = architecture_of(self.ordinal).ok()?;
+            // SAFETY: the device is current.
+            let made = unsafe { Rocblas::new(&architecture) };
+            made.inspect_err(|reason| tracing::debug!(reason, "rocBLAS is not used")).ok()
+        });
+        rocblas.as_ref()?.workspace_bytes(dtype)
+    }
+
+    unsafe fn gemm(&self, stream: RawStream, gemm: &Gemm, addresses: [u64; 4]) -> Status {
+        let rocblas =
+            self.rocblas.get().and_then(Option::as_ref).expect("it gave a workspace's size");
+        // SAFETY: the caller's promise.
+        unsafe { rocblas.gemm(stream, gemm, addresses) }
     }
 
     unsafe fn begin_capture(&self, stream: RawStream) -> Status {

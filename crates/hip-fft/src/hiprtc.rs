@@ -1,10 +1,7 @@
 //! Finding hipRTC.
 
-use std::ffi::{CStr, OsStr};
-use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use core_types::internal::Code;
@@ -39,21 +36,10 @@ fn find() -> Result<Rtc, String> {
     // In early versions of ROCm it is part of the runtime.
     let mut rtc = libraries::load_first("FRAMESTRIDE_HIPRTC", &["hiprtc", api::STEM], load)?;
     // `hiprtcVersion` gives 9.0 in every release of ROCm, so only the file tells releases apart.
-    if let Some(file) = library_file(&rtc).and_then(|path| describe_file(&path)) {
+    if let Some(file) = libraries::file_of(rtc.address()).and_then(|path| describe_file(&path)) {
         rtc.identity = format!("{} {file}", rtc.identity);
     }
     Ok(rtc)
-}
-
-/// The file that the loader chose, which may have been asked for by its name alone.
-fn library_file(rtc: &Rtc) -> Option<PathBuf> {
-    let mut info = MaybeUninit::uninit();
-    // SAFETY: on success `dladdr` fills the structure, whose name lives as long as the library.
-    let name = unsafe {
-        let is_found = libc::dladdr(rtc.address(), info.as_mut_ptr()) != 0;
-        is_found.then(|| CStr::from_ptr(info.assume_init().dli_fname))?
-    };
-    Some(OsStr::from_bytes(name.to_bytes()).into())
 }
 
 /// A description that changes when a link is pointed at another file, or the file is replaced.

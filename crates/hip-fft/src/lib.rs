@@ -1,7 +1,8 @@
 //! The HIP device of framestride, for AMD's GPUs. It also re-exports all of `core-fft`.
 //!
 //! It needs the HIP runtime of ROCm 5.2 or later at run time, and hipRTC for any kernel that is not
-//! in a kernel pack. Building it needs no ROCm, except with the feature `linked`.
+//! in a kernel pack. Large matrix multiplications use rocBLAS if it is installed. Building the
+//! crate needs no ROCm, except with the feature `linked`.
 //!
 //! It leaves the thread's current device as it found it. [`Device::native_handles`] shares streams
 //! and memory.
@@ -21,6 +22,8 @@ mod hiprtc;
 mod libraries;
 #[cfg(feature = "linked")]
 mod linked;
+mod rocblas;
+mod tensile;
 
 pub use core_fft::*;
 pub use core_types::DeviceInfo;

@@ -24,7 +24,7 @@ fn finish(outcome: Outcome) -> u32 {
     code_of(outcome.inspect_err(|&code| LAST_ERROR.set(code)))
 }
 
-fn current() -> Gpu {
+pub(crate) fn current() -> Gpu {
     CURRENT.get()
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
-use crate::cublas::Blas;
+use crate::blas::Blas;
 use crate::fault;
 use crate::graphs::Graph;
 use crate::kernel::{Function, Module};
@@ -138,7 +138,7 @@ pub(crate) fn machine() -> MutexGuard<'static, Machine> {
             functions: Table::new("function", 4 << 40),
             graphs: Table::new("graph", 5 << 40),
             decoders: Table::new("video decoder", 6 << 40),
-            blas_handles: Table::new("cuBLAS handle", 7 << 40),
+            blas_handles: Table::new("BLAS handle", 7 << 40),
             peers: BTreeSet::new(),
             lost: BTreeSet::new(),
             retained: BTreeMap::new(),

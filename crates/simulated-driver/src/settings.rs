@@ -19,7 +19,7 @@ pub(crate) struct Settings {
     pub(crate) ignores_waits: bool,
     /// Launches and events do nothing, so that a benchmark sees only its caller's cost.
     pub(crate) is_idle: bool,
-    /// cuBLAS rounds its inputs, as a real one does if its user has forced TensorFloat-32 on it.
+    /// BLAS rounds its inputs, as a real cuBLAS does if its user has forced TensorFloat-32 on it.
     pub(crate) rounds_blas_inputs: bool,
     /// The folder of the pictures that the video decoder gives. Without it, the decoder supports no
     /// codec.

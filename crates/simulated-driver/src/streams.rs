@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{ptr, slice, thread};
 
+use crate::blas::Gemm;
 use crate::calls::on;
-use crate::cublas::Gemm;
 use crate::fault;
 use crate::kernel::Launch;
 use crate::machine::{Gpu, Machine, Outcome, code, machine};

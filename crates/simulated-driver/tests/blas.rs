@@ -24,23 +24,34 @@ fn double_a_matrix(word: &str) {
 #[test]
 fn only_large_products_go_to_the_library() {
     let parent = Parent::of(double_a_matrix);
-    let users = VENDORS.map(|vendor| parent.run(&format!("{vendor} 110"), &[]).unwrap());
-    assert_eq!(users, ["theirs", "ours"]);
-    assert_eq!(parent.run("cuda 100", &[]).unwrap(), "ours");
+    for vendor in VENDORS {
+        let users = [110, 100].map(|side| parent.run(&format!("{vendor} {side}"), &[]).unwrap());
+        assert_eq!(users, ["theirs", "ours"], "{vendor}");
+    }
 }
 
 #[test]
 fn a_library_that_is_absent_fails_or_rounds_its_inputs_is_not_used() {
     let parent = Parent::of(double_a_matrix);
     let failing = |name| [("SIMULATED_COUNT_ONLY", name), ("SIMULATED_FAIL_CALL", "1")];
-    for variables in [
-        &[("FRAMESTRIDE_CUBLAS", "absent.so")][..],
-        &[("SIMULATED_ROUND_BLAS_INPUTS", "1")],
-        &failing("cublasCreate_v2"),
-        &failing("cublasSetMathMode"),
+    let rounding = [("SIMULATED_ROUND_BLAS_INPUTS", "1")];
+    for (vendor, variables) in [
+        ("cuda", &[("FRAMESTRIDE_CUBLAS", "absent.so")][..]),
+        ("cuda", &rounding),
+        ("cuda", &failing("cublasCreate_v2")),
+        ("cuda", &failing("cublasSetMathMode")),
+        ("hip", &[("FRAMESTRIDE_ROCBLAS", "absent.so")]),
+        // This folder has no kernels for the GPU.
+        ("hip", &[("ROCBLAS_TENSILE_LIBPATH", ".")]),
+        ("hip", &rounding),
+        ("hip", &failing("rocblas_create_handle")),
+        ("hip", &failing("rocblas_set_atomics_mode")),
+        ("hip", &failing("rocblas_set_workspace")),
+        ("hip", &failing("rocblas_set_stream")),
+        ("hip", &failing("rocblas_gemm_strided_batched_ex")),
     ] {
         // The driver also says which call it made fail.
-        let printed = parent.run("cuda 110", variables).unwrap();
+        let printed = parent.run(&format!("{vendor} 110"), variables).unwrap();
         assert_eq!(printed.lines().last(), Some("ours"), "{variables:?}");
     }
 }

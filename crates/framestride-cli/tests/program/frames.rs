@@ -236,7 +236,9 @@ fn decoders_for_a_gpu_are_closed_before_the_program_ends() {
     let folder = Folder::new();
     let library = std::env::current_exe().unwrap().with_file_name("libsimulated_driver.so");
     for name in include_str!("../../../simulated-driver/library-names.txt").lines() {
-        std::os::unix::fs::symlink(&library, folder.0.path(name)).unwrap();
+        let link = folder.0.path(name);
+        std::fs::create_dir_all(link.parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(&library, link).unwrap();
     }
     let earlier = std::env::var("LD_LIBRARY_PATH").unwrap_or_default();
     for words in

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 use std::process::{self, Command};
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use core_types::Device;
 use tempfile::TempDir;
@@ -27,7 +27,9 @@ impl Parent {
         let library = env::current_exe().unwrap().with_file_name("libsimulated_driver.so");
         let folder = tempfile::tempdir().unwrap();
         for name in include_str!("../../library-names.txt").lines() {
-            symlink(&library, folder.path().join(name)).unwrap();
+            let link = folder.path().join(name);
+            fs::create_dir_all(link.parent().unwrap()).unwrap();
+            symlink(&library, link).unwrap();
         }
         Self(folder)
     }
