@@ -208,6 +208,12 @@ impl KernelSource {
         self.parameter_bytes().last().map_or(0, |last| last.end.next_multiple_of(8))
     }
 
+    /// The size of a work group, if the kernel fixes it.
+    #[doc(hidden)]
+    pub fn fixed_group_size(&self) -> Option<[u32; 3]> {
+        self.group_size
+    }
+
     /// The caller's macros, as `#define` lines.
     #[doc(hidden)]
     pub fn macros(&self) -> String {
