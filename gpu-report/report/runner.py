@@ -28,11 +28,12 @@ class Part:
 # The limits add up to less than nine minutes.
 PARTS = [
     Part("conformance", "Conformance cases", 140),
-    Part("sanitizer", "Conformance cases under compute-sanitizer", 120),
+    Part("sanitizer", "Conformance cases under compute-sanitizer", 100),
     Part("dlpack", "DLPack with PyTorch", 35),
     Part("nvdec", "NVDEC against the CPU's frames", 35),
-    Part("fft", "Speed of FFTs", 60),
+    Part("fft", "Speed of FFTs", 50),
     Part("operations", "Speed of copies and operations", 60),
+    Part("models", "Speed of whole models", 40),
     Part("video", "Speed of video", 50),
 ]
 MACHINE = Part("machine", "The machine", 25)

@@ -112,8 +112,21 @@ class Comparison:
         difference = self.difference(result, expected)
         epsilon = 0.0 if result.dtype == "uint8" else self.torch.finfo(expected.dtype).eps
         is_right = difference <= MAX_EPSILONS[result.dtype] * epsilon
-        self.passed &= is_right
         del result, expected
-        mine, peer = best_seconds([ours, theirs], self.wait)
-        times = [f"{1e6 * mine:.1f}", f"{1e6 * peer:.1f}", f"{peer / mine:.2f}"]
+        self.add_times(name, [ours, theirs], difference, is_right)
+
+    def add_with_answer(self, name: str, ours: Job, theirs: Job, exact: Any) -> None:
+        """Checks our float32 result against the exact one, so the check needs no PyTorch."""
+        result = ours().to("cpu").numpy()
+        difference = float(np.linalg.norm(result - exact) / np.linalg.norm(exact))
+        is_right = difference <= MAX_EPSILONS["float32"] * float(np.finfo(np.float32).eps)
+        self.add_times(name, [ours, theirs] if self.torch else [ours], difference, is_right)
+
+    def add_times(self, name: str, jobs: Sequence[Job], difference: float, is_right: bool) -> None:
+        """`jobs` are ours and then, if there is one, PyTorch's."""
+        self.passed &= is_right
+        mine, *peers = best_seconds(jobs, self.wait)
+        times = [f"{1e6 * mine:.1f}", "", ""]
+        if peers:
+            times[1:] = f"{1e6 * peers[0]:.1f}", f"{peers[0] / mine:.2f}"
         print(row([name, *times, f"{difference:.0e}{'' if is_right else ' FAILED'}"]))

@@ -25,10 +25,20 @@ def run(tmp_path, *words, folder=FOLDER, **variables):
 def test_every_part_passes_or_says_why_it_is_skipped(tmp_path, device):
     status, results, report = run(tmp_path, device, "--cases", "fills_at")
     skipped = {"sanitizer", "dlpack", "nvdec"}
-    assert status == 0 and len(results) == 8, report
+    assert status == 0 and len(results) == 9, report
     for part, result in results.items():
         assert re.fullmatch("skipped: .+" if part in skipped else "passed", result), report
     assert "these are no GPU's times" in report and "| 1 | 0 | 0 | 0 |" in report
+    assert "| resnet-toy" in report and "| dinov2-toy" in report
+
+
+def test_a_model_with_a_wrong_result_fails(tmp_path):
+    folder = shutil.copytree(FOLDER, tmp_path / "a copy")
+    weights = folder / "report/weights.py"
+    weights.write_text(weights.read_text().replace("0.5, 1.5", "0.5, 1.501"))
+    status, results, report = run(tmp_path, "cuda:0", "--parts", "models", folder=folder)
+    assert (status, results["models"]) == (1, "FAILED")
+    assert re.search(r"^\| resnet-toy.* FAILED \|$", report, re.M)
 
 
 def test_a_failing_case_is_named_with_its_cause(tmp_path):

@@ -65,10 +65,12 @@ fn assemble(workspace: &Workspace, wheel: &Path, name: &str) -> anyhow::Result<P
     let shell = &workspace.shell;
     let folder = workspace.empty_folder(name)?;
     shell.copy_file(Path::new(SOURCE).join("run"), &folder)?;
-    let package = shell.create_dir(folder.join("report"))?;
-    for module in shell.read_dir(Path::new(SOURCE).join("report"))? {
-        if module.extension().is_some_and(|extension| extension == "py") {
-            shell.copy_file(module, &package)?;
+    for (inner, wanted) in [("report", "py"), ("models", "zip")] {
+        let copies = shell.create_dir(folder.join(inner))?;
+        for file in shell.read_dir(Path::new(SOURCE).join(inner))? {
+            if file.extension().is_some_and(|extension| extension == wanted) {
+                shell.copy_file(file, &copies)?;
+            }
         }
     }
     shell.copy_file(wheel, &folder)?;
