@@ -29,11 +29,12 @@ mod plan;
 mod plan_pool;
 mod read;
 mod source;
+mod timing;
 mod value;
 
-pub use core_tensor::internal::Timing;
 pub use info::{MethodInfo, ModelInfo, ValueInfo};
 pub use model::Model;
+pub use timing::Timing;
 
 /// Whether a file that starts with these bytes is an ExecuTorch program. Eight are enough.
 pub fn is_program(first_bytes: &[u8]) -> bool {

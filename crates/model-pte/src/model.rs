@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
 use core_tensor::Tensor;
-use core_tensor::internal::{ConstantCache, Timing};
+use core_tensor::internal::ConstantCache;
 use core_types::internal::{ProcessLocal, lock};
 use core_types::{Error, Queue, Result};
 
@@ -16,6 +16,7 @@ use crate::method::State;
 use crate::plan::{Context, Plan};
 use crate::plan_pool::{PlanPool, Signature};
 use crate::source::Source;
+use crate::timing::Timing;
 use crate::value::Value;
 use crate::{ModelInfo, inputs};
 
@@ -199,7 +200,7 @@ impl Model {
             let mut earlier = shortest.into_iter();
             let shorter =
                 |new: Timing| earlier.next().filter(|old| old.time() < new.time()).unwrap_or(new);
-            shortest = timings?.into_iter().map(shorter).collect();
+            shortest = timings?.into_iter().map(Timing).map(shorter).collect();
         }
         Ok(shortest)
     }

@@ -9,9 +9,12 @@ use core_graph::{Action, Activation, Node, Op};
 /// How long one operation of a model took.
 #[derive(Clone, Debug)]
 pub struct Timing {
-    operation: &'static str,
-    description: String,
-    time: Duration,
+    /// Its kind.
+    pub operation: &'static str,
+    /// Its kind, what is fused into it, and its shapes.
+    pub description: String,
+    /// The time from its start to its end.
+    pub time: Duration,
 }
 
 impl Timing {
@@ -63,21 +66,5 @@ impl Timing {
             );
         }
         Self { operation, description, time }
-    }
-
-    /// The kind of operation, such as `conv2d`. Work that is no tensor operation, such as a pass of
-    /// an FFT, is a `kernel`.
-    pub fn operation(&self) -> &str {
-        self.operation
-    }
-
-    /// The operation with what is fused into it, and its shapes.
-    pub fn description(&self) -> &str {
-        &self.description
-    }
-
-    /// On a GPU this includes the time to submit it and to wait for it.
-    pub fn time(&self) -> Duration {
-        self.time
     }
 }

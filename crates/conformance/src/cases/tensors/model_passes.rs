@@ -53,7 +53,7 @@ fn check(shape: &[usize], queue: &Queue, body: impl Fn(&Tensor) -> Outcome) -> R
     }
     let (optimised, _output) = trace()?;
     let name = |description: &str| description.split(' ').next().unwrap_or_default().to_owned();
-    Ok(optimised.time()?.iter().map(|timing| name(timing.description())).collect())
+    Ok(optimised.time()?.iter().map(|timing| name(&timing.description)).collect())
 }
 
 fn expect_names(actual: &[String], expected: &[&str]) -> Result<()> {
