@@ -77,7 +77,16 @@ pub(crate) fn check_apart(
 /// # Errors
 /// Those of slicing their buffers.
 pub fn overlap(a: &Tensor, b: &Tensor) -> Result<bool> {
-    Ok(a.buffer().overlaps(b.buffer()) && a.trimmed()?.buffer().overlaps(b.trimmed()?.buffer()))
+    Ok(a.buffer().overlaps(b.buffer()) && spanned(a)?.overlaps(&spanned(b)?))
+}
+
+/// The smallest part of a tensor's buffer that holds all its elements.
+///
+/// # Errors
+/// Those of slicing the buffer.
+pub fn spanned(tensor: &Tensor) -> Result<core_types::Buffer> {
+    let (span, size) = (tensor.layout().span(), tensor.dtype().size());
+    tensor.buffer().slice(span.start * size..span.end * size)
 }
 
 /// The address of the element at index zero.

@@ -64,7 +64,7 @@ pub use texture::{Packing, Texture};
 /// What framestride's own crates build on. It is not part of the public interface.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::checks::{check_destination, origin, overlap};
+    pub use crate::checks::{check_destination, origin, overlap, spanned};
     pub use crate::cpu::convert::converter;
     pub use crate::cpu::streaming::{CACHE_LINE, fence, prefetch};
     pub use crate::graph::compile::{Compiled, Optimised};

@@ -87,7 +87,7 @@ pub(crate) struct Plan {
 
 /// Calls `run` with an execution that has the callbacks' tensors.
 fn with_execution<T>(data: &[Vec<Core>; 2], run: impl FnOnce(&Execution<'_>) -> T) -> T {
-    let [loads, stores] = data.each_ref().map(Vec::from_iter);
+    let (loads, stores) = (Vec::from_iter(&data[0]), Vec::from_iter(&data[1]));
     run(&Execution::new().load_data(&loads).store_data(&stores))
 }
 

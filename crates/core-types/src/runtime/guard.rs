@@ -87,28 +87,38 @@ pub(crate) fn lease_all(
         let feature = "host access to its own memory; transfer the data first";
         return Err(Error::unsupported(operation, hidden.device(), feature));
     }
+    // Small operations spend most of their time here, and `push` costs far less than `collect`.
+    let (mut buffers, mut accesses) =
+        (SmallVec::<[&Buffer; 4]>::new(), SmallVec::<[Access<'_>; 4]>::new());
     for &(buffer, mode) in operands {
         buffer.device().check_process(operation)?;
         capture::note_host_access(operation, buffer, mode)?;
+        if let Some(access) = buffer.access(mode) {
+            buffers.push(buffer);
+            accesses.push(access);
+        }
     }
-    let (buffers, accesses): (SmallVec<[&Buffer; 4]>, SmallVec<[Access<'_>; 4]>) =
-        operands.iter().filter_map(|&(buffer, mode)| Some((buffer, buffer.access(mode)?))).unzip();
 
     for (buffer, access) in buffers.iter().zip(&accesses) {
         buffer.device().loans().fence_before(buffer.device(), slice::from_ref(access))?;
     }
     let mut claim = Claim::new(operation, &accesses)?;
-    let mut waits = SmallVec::<[WaitSet; 4]>::new();
-    for access in &accesses {
+    let mut waits = Vec::new();
+    for (buffer, access) in buffers.iter().zip(&accesses) {
         let (users, mut conflicts) = (claim.users(access), WaitSet::default());
         users.hazards.collect_conflicts(&access.used, &mut conflicts);
         users.start_lease(access.used.clone());
-        waits.push(conflicts);
+        if !conflicts.points().is_empty() {
+            waits.push((buffer.device(), conflicts));
+        }
     }
     drop(claim);
-    let leases = operands.iter().map(|&(buffer, mode)| Lease::adopt(buffer, mode)).collect();
-    for (buffer, conflicts) in buffers.iter().zip(&waits) {
-        buffer.device().streams().wait(conflicts)?;
+    let mut leases = SmallVec::new();
+    for &(buffer, mode) in operands {
+        leases.push(Lease::adopt(buffer, mode));
+    }
+    for (device, conflicts) in &waits {
+        device.streams().wait(conflicts)?;
     }
     Ok(leases)
 }
