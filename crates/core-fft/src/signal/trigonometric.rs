@@ -1,19 +1,20 @@
 //! Cosine and sine transforms, as SciPy defines them.
 //!
-//! Each is one real transform of twice the length, with the zero padding and the twiddle factors
-//! fused into it. A sine transform is a cosine transform with one side reversed, and alternate
+//! By Makhoul's method, each is one real transform of the same length, with its twiddle factors
+//! fused into it. Its samples are the even ones and then the odd ones backwards. Its half spectrum
+//! holds the first half of the coefficients as real parts, and the others backwards as imaginary
+//! parts. A sine transform is a cosine transform with one side reversed, and alternate
 //! signs on the other.
 
 #![allow(clippy::missing_errors_doc, reason = "they are those of `Transform::rfft`")]
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use super::{expect_real, real_table, table};
+use super::{expect_real, table};
 use core_types::internal::resolve_axis;
 
-use crate::problem::{complex_of, precision_of};
-use crate::twiddles::root;
-use crate::{Callback, Execution, Norm, Result, Tensor, Transform};
+use crate::twiddles::Roots;
+use crate::{Callback, DType, Execution, Norm, Queue, Result, Tensor, Transform};
 
 /// The type of a cosine or sine transform. Each is the other's inverse, up to a factor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -61,11 +62,62 @@ struct Trigonometric {
 impl Trigonometric {
     fn apply(&self, input: &Tensor, axis: isize) -> Result<Tensor> {
         expect_real(self.name, input)?;
-        let (rank, queue) = (input.shape().len(), input.queue());
-        let (precision, at) =
-            (precision_of(self.name, input.dtype())?, resolve_axis(self.name, axis, rank)?);
-        let (length, is_two) =
-            (input.shape()[at], (self.variant == DctType::Two) != self.is_inverse);
+        let (shape, queue) = (input.shape(), input.queue());
+        let forward = Transform { name: self.name, ..Transform::ihfft(&[axis]) }.norm(Norm::None);
+        let (half_shape, complex) = forward.result(input.into())?;
+        let at = resolve_axis(self.name, axis, shape.len())?;
+        let (length, is_two) = (shape[at], (self.variant == DctType::Two) != self.is_inverse);
+        let twiddles = self.twiddles(length, is_two, complex, queue)?;
+        let twiddles = [&(at + 1..shape.len()).try_fold(twiddles, |table, _| table.unsqueeze(-1))?];
+        let (multiply, spectrum) =
+            (Callback::multiply(complex), Tensor::empty(&half_shape, complex, queue)?);
+        let (samples, output) = (
+            Tensor::empty(shape, complex.real(), queue)?,
+            Tensor::empty(shape, complex.real(), queue)?,
+        );
+
+        // Each pair is a part of the signal or of the coefficients, and its place in the transform.
+        let (signal, coefficients) = if is_two { (input, &output) } else { (&output, input) };
+        let coefficients =
+            if self.is_sine { coefficients.flip(axis)? } else { coefficients.clone() };
+        let (evens, points) = (length.div_ceil(2), length / 2 + 1);
+        let even = [signal.slice(axis, .., 2)?, samples.slice(axis, ..evens, 1)?];
+        let odd = [signal.slice(axis, 1.., 2)?, samples.slice(axis, evens.., -1)?];
+        let lower = [coefficients.slice(axis, ..points, 1)?, spectrum.real()?];
+        // Type II has the middle coefficient of an even length twice, and must store it only once.
+        let upper_len = if is_two { evens } else { points } - 1;
+        let upper = [
+            coefficients.slice(axis, length - upper_len.., -1)?,
+            spectrum.imag()?.slice(axis, 1..=upper_len, 1)?,
+        ];
+        let negate = || if self.is_sine { odd[1].neg_into(&odd[1]) } else { Ok(()) };
+        if is_two {
+            even[0].cast_into(&even[1])?;
+            odd[0].cast_into(&odd[1])?;
+            negate()?;
+            let execution = Execution::new().store_data(&twiddles);
+            forward.store(multiply).apply_into_with(&samples, &spectrum, &execution)?;
+            lower[1].copy_into(&lower[0])?;
+            upper[1].copy_into(&upper[0])?;
+        } else {
+            lower[0].cast_into(&lower[1])?;
+            upper[0].cast_into(&upper[1])?;
+            spectrum.imag()?.slice(axis, ..1, 1)?.fill(0)?;
+            let backward = Transform { name: self.name, ..Transform::hfft(&[axis]) };
+            let execution = Execution::new().load_data(&twiddles);
+            backward
+                .length(length)
+                .load(multiply)
+                .apply_into_with(&spectrum, &samples, &execution)?;
+            negate()?;
+            even[1].copy_into(&even[0])?;
+            odd[1].copy_into(&odd[0])?;
+        }
+        Ok(output)
+    }
+
+    /// The factor of each point of the half spectrum, with the normalisation.
+    fn twiddles(&self, length: usize, is_two: bool, dtype: DType, queue: &Queue) -> Result<Tensor> {
         let first = match (self.norm, is_two) {
             (Norm::Ortho, true) => FRAC_1_SQRT_2,
             (Norm::Ortho, false) => 2.0 * FRAC_1_SQRT_2,
@@ -73,39 +125,10 @@ impl Trigonometric {
         };
         let scale =
             self.norm.factor(self.is_inverse, 2.0 * length as f64) * if is_two { 2.0 } else { 1.0 };
-        let twiddle = |k| root(k, 4 * length.max(1)) * if k == 0 { first * scale } else { scale };
-        let twiddles = table(length + usize::from(is_two), complex_of(precision), queue, twiddle)?;
-        let twiddles = [&(at + 1..rank).try_fold(twiddles, |twiddles, _| twiddles.unsqueeze(-1))?];
-        let signs =
-            |len| self.is_sine.then(|| real_table(len, precision, queue, |n| [1.0, -1.0][n % 2]));
-        let signs = signs(if is_two { length } else { 2 * length }).transpose()?;
-        let (signs, alternate) =
-            (Vec::from_iter(&signs), self.is_sine.then(|| Callback::window(axis)));
-        let reversed =
-            |tensor: &Tensor| if self.is_sine { tensor.flip(axis) } else { Ok(tensor.clone()) };
-
-        let base = if is_two { Transform::rfft(&[axis]) } else { Transform::hfft(&[axis]) };
-        let (base, multiply) = (
-            Transform { name: self.name, ..base }.length(2 * length),
-            Callback::multiply(twiddles[0].dtype()),
-        );
-        let result = if is_two {
-            let transform = alternate
-                .into_iter()
-                .fold(base, Transform::load)
-                .store(multiply)
-                .store(Callback::real_part());
-            let whole = transform
-                .apply_with(input, &Execution::new().load_data(&signs).store_data(&twiddles))?;
-            reversed(&whole.slice(axis, ..length, 1)?)?
-        } else {
-            let transform = alternate.into_iter().fold(base.load(multiply), Transform::store);
-            let whole = transform.apply_with(
-                &reversed(input)?,
-                &Execution::new().load_data(&twiddles).store_data(&signs),
-            )?;
-            whole.slice(axis, ..length, 1)?
-        };
-        result.contiguous()
+        let roots = Roots::<f64>::new(4 * length);
+        table(length / 2 + 1, dtype, queue, |k| {
+            let root = roots.get(k).widen() * if k == 0 { first * scale } else { scale };
+            if is_two { root.conj() } else { root }
+        })
     }
 }
