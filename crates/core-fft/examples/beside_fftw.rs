@@ -1,6 +1,7 @@
 //! Times transforms on the CPU, alternating with FFTW's measured plans, for `cargo xtask bench`.
 //!
-//! A word on the command line picks rows by name.
+//! The command line may name a table, or give rows of its own: `64x4096` is a batch of complex lines,
+//! `r945` a real signal, and `2:224x224` a transform of two axes.
 
 use std::ffi::{c_int, c_void};
 use std::time::Instant;
@@ -14,10 +15,10 @@ use libloading::Library;
 const ROUNDS: usize = 25;
 
 /// The shape, how many of its last axes are transformed, and the input's dtype.
-type Case = (&'static [usize], usize, DType);
+type Case<'a> = (&'a [usize], usize, DType);
 use DType::{ComplexF32 as C32, ComplexF64 as C64, F32};
 
-const HEADLINE: &[Case] = &[
+const HEADLINE: &[Case<'_>] = &[
     (&[8192, 256], 1, C32),
     (&[2048, 1024], 1, C32),
     (&[512, 4096], 1, C32),
@@ -29,7 +30,20 @@ const HEADLINE: &[Case] = &[
     (&[1080, 1920], 2, F32),
     (&[128, 128, 128], 3, C32),
 ];
-const OTHERS: &[Case] = &[
+/// Single signals, short lines, odd real lengths and small images.
+const SIGNALS: &[Case<'_>] = &[
+    (&[4096], 1, C32),
+    (&[16_384], 1, C32),
+    (&[48_000], 1, F32),
+    (&[1 << 20], 1, F32),
+    (&[65_536, 16], 1, C32),
+    (&[16_384, 128], 1, C32),
+    (&[2048, 945], 1, F32),
+    (&[256, 4093], 1, C32),
+    (&[4096, 32, 32], 2, C32),
+    (&[224, 224], 2, F32),
+];
+const OTHERS: &[Case<'_>] = &[
     (&[262_144, 8], 1, C32),
     (&[131_072, 16], 1, F32),
     (&[65_536, 32], 1, C32),
@@ -60,7 +74,7 @@ struct Peer {
 impl Peer {
     /// # Safety
     /// The tensors are those of the case, and outlive the plan. Planning overwrites them.
-    unsafe fn new((shape, rank, dtype): Case, tensors: [&Tensor; 2]) -> Result<Self> {
+    unsafe fn new((shape, rank, dtype): Case<'_>, tensors: [&Tensor; 2]) -> Result<Self> {
         type Side = (*mut c_void, *const c_int, c_int, c_int);
         type Plan = unsafe extern "C" fn(
             c_int,
@@ -134,7 +148,7 @@ fn misaligned(like: &Tensor) -> Result<Tensor> {
 }
 
 /// The best time in seconds of FFTW, of our transform on one thread, and of ours on two.
-fn measure(case @ (shape, rank, dtype): Case) -> Result<[f64; 3]> {
+fn measure(case @ (shape, rank, dtype): Case<'_>) -> Result<[f64; 3]> {
     let axes = Vec::from_iter(-(rank as isize)..0);
     let transform = if dtype == F32 { Transform::rfft(&axes) } else { Transform::fft(&axes) };
     let input = misaligned(&Tensor::zeros(shape, dtype, &Queue::cpu())?)?;
@@ -145,8 +159,9 @@ fn measure(case @ (shape, rank, dtype): Case) -> Result<[f64; 3]> {
     let mut random = fastrand::Rng::with_seed(1);
     let values = Vec::from_iter((0..input.layout().element_count()).map(|_| random.f32() - 0.5));
     Tensor::from_slice(&values, shape, input.queue())?.cast_into(&input)?;
+    let plan = transform.plan(&input, &ours)?;
     if env::var_os("RUST_LOG").is_some() {
-        println!("{}", transform.plan(&input, &ours)?);
+        println!("{plan}");
     }
 
     let mut best = [f64::INFINITY; 3];
@@ -157,7 +172,7 @@ fn measure(case @ (shape, rank, dtype): Case) -> Result<[f64; 3]> {
             match threads {
                 // SAFETY: nothing else is using the plan's tensors.
                 0 => unsafe { (peer.execute)(peer.plan) },
-                _ => transform.apply_into(&input, &ours)?.wait()?,
+                _ => plan.execute(&input, &ours)?.wait()?,
             }
             *best = best.min(start.elapsed().as_secs_f64());
         }
@@ -173,29 +188,41 @@ fn measure(case @ (shape, rank, dtype): Case) -> Result<[f64; 3]> {
     Ok(best)
 }
 
-fn main() -> Result<()> {
-    let word = env::args().nth(1).unwrap_or_default();
-    for (title, cases) in [("headline", HEADLINE), ("others", OTHERS)] {
-        println!("{title:<34}{:>9}{:>9}{:>8}{:>13}", "FFTW ms", "ours ms", "ratio", "two threads");
-        let mut ratios = Vec::new();
-        for &case in cases {
-            let name = format!("{} {:?}, {}-D", case.2, case.0, case.1);
-            if name.contains(&word) || title == word {
-                let [peer, one, two] = measure(case)?;
-                println!(
-                    "{name:<34}{:>9.2}{:>9.2}{:>8.2}{:>13.2}",
-                    1e3 * peer,
-                    1e3 * one,
-                    peer / one,
-                    one / two
-                );
-                ratios.push([peer / one, one / two]);
-            }
-        }
-        let mean = |at: usize| {
-            (ratios.iter().map(|both| both[at].ln()).sum::<f64>() / ratios.len() as f64).exp()
-        };
-        println!("{:<52}{:>8.2}{:>13.2}\n", "geometric mean", mean(0), mean(1));
+fn print_table(title: &str, cases: &[Case<'_>]) -> Result<()> {
+    println!("{title:<34}{:>10}{:>10}{:>8}{:>13}", "FFTW µs", "ours µs", "ratio", "two threads");
+    let mut logarithms = [0.0; 2];
+    for &case in cases {
+        let (name, [peer, one, two]) =
+            (format!("{} {:?}, {}-D", case.2, case.0, case.1), measure(case)?);
+        let ratios = [peer / one, one / two];
+        let (peer, one) = (1e6 * peer, 1e6 * one);
+        println!("{name:<34}{peer:>10.1}{one:>10.1}{:>8.2}{:>13.2}", ratios[0], ratios[1]);
+        logarithms = [0, 1].map(|at| logarithms[at] + ratios[at].ln());
     }
+    let [ratio, threads] = logarithms.map(|sum| (sum / cases.len() as f64).exp());
+    println!("{:<54}{ratio:>8.2}{threads:>13.2}\n", "geometric mean");
     Ok(())
+}
+
+fn parse_row(word: &str) -> Result<(Vec<usize>, usize, DType)> {
+    let (rank, word) = word.split_once(':').unwrap_or(("1", word));
+    let (shape, dtype) = word.strip_prefix('r').map_or((word, C32), |shape| (shape, F32));
+    let (shape, rank) =
+        (shape.split('x').map(str::parse).collect::<Result<Vec<_>, _>>()?, rank.parse()?);
+    ensure!((1..=shape.len()).contains(&rank), "{word} does not have {rank} axes");
+    Ok((shape, rank, dtype))
+}
+
+fn main() -> Result<()> {
+    let tables = [("headline", HEADLINE), ("signals", SIGNALS), ("others", OTHERS)];
+    let (titles, words): (Vec<_>, Vec<_>) =
+        env::args().skip(1).partition(|word| tables.iter().any(|(title, _)| title == word));
+    for (title, cases) in tables {
+        if titles.iter().any(|word| word == title) || titles.is_empty() && words.is_empty() {
+            print_table(title, cases)?;
+        }
+    }
+    let rows = words.iter().map(|word| parse_row(word)).collect::<Result<Vec<_>>>()?;
+    let cases = Vec::from_iter(rows.iter().map(|(shape, rank, dtype)| (&shape[..], *rank, *dtype)));
+    if cases.is_empty() { Ok(()) } else { print_table("given", &cases) }
 }

@@ -11,7 +11,7 @@ pub(crate) const RADICES: [usize; 15] = [2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13,
 macro_rules! with_radix {
     ($radix:expr, <$n:ident, $a:ident, $b:ident> => $body:expr, _ => $other:expr) => {
         with_radix!(@ $radix, $n, $a, $b, $body, $other;
-            2 2, 3 3, 4 4, 5 5, 6 2, 7 7, 8 2, 9 3, 10 2, 11 11, 12 4, 13 13, 14 2, 15 3, 16 4)
+            2 2, 3 3, 4 4, 5 5, 6 2, 7 7, 8 4, 9 3, 10 2, 11 11, 12 4, 13 13, 14 2, 15 3, 16 4)
     };
     (@ $radix:expr, $n:ident, $a:ident, $b:ident, $body:expr, $other:expr;
         $($size:literal $first:literal),*) => {
@@ -55,45 +55,57 @@ impl<const N: usize> Constants<N> {
 /// The transform of `N = A * B` points. Each factor is 1, 2, 4 or an odd prime.
 #[inline(always)]
 pub(crate) fn butterfly<V: Value, const N: usize, const A: usize, const B: usize>(
-    mut x: [Point<V>; N],
+    x: [Point<V>; N],
 ) -> [Point<V>; N] {
+    let mut y = x;
+    butterfly_between::<V, N, A, B>(
+        x[0],
+        #[inline(always)]
+        |at| x[at],
+        #[inline(always)]
+        |k, point| y[k] = point,
+    );
+    y
+}
+
+/// As [`butterfly`], but it reads each input as late as it can, and writes each output as early.
+/// Compilers keep that order, and then need fewer registers. All reads come before any write.
+#[inline(always)]
+pub(crate) fn butterfly_between<V: Value, const N: usize, const A: usize, const B: usize>(
+    any: Point<V>,
+    read: impl Fn(usize) -> Point<V>,
+    mut write: impl FnMut(usize, Point<V>),
+) {
     // Coprime factors need no twiddles, only a permutation of the indices (the prime-factor
     // algorithm).
-    let is_coprime = const { B == 1 || !B.is_multiple_of(A) };
-    let mut columns = [[x[0]; A]; B];
+    let is_coprime = const { B == 1 || !B.is_multiple_of(A) && !A.is_multiple_of(B) };
+    let mut columns = [[any; A]; B];
     unroll::<B>(
         #[inline(always)]
         |b| {
             let step = if is_coprime { A * b } else { b };
             unroll::<A>(
                 #[inline(always)]
-                |a| columns[b][a] = x[(B * a + step) % N],
+                |a| columns[b][a] = read((B * a + step) % N),
             );
             columns[b] = simple(columns[b]);
-            if !is_coprime {
-                unroll::<A>(
-                    #[inline(always)]
-                    |k| columns[b][k] = twiddled::<V, N>(columns[b][k], b * k),
-                );
-            }
         },
     );
-    let mut rows = [[x[0]; B]; A];
     unroll::<A>(
         #[inline(always)]
         |k| {
+            let mut row = [any; B];
             unroll::<B>(
                 #[inline(always)]
-                |b| rows[k][b] = columns[b][k],
+                |b| row[b] = twiddled::<V, N>(columns[b][k], if is_coprime { 0 } else { b * k }),
             );
-            rows[k] = simple(rows[k]);
+            row = simple(row);
+            unroll::<B>(
+                #[inline(always)]
+                |j| write(k + A * j, row[if is_coprime { (k + A * j) % B } else { j }]),
+            );
         },
     );
-    unroll::<N>(
-        #[inline(always)]
-        |k| x[k] = rows[k % A][if is_coprime { k % B } else { k / A }],
-    );
-    x
 }
 
 /// `x` times the twiddle factor `exp(-2πi * power / N)`.
@@ -117,15 +129,18 @@ fn simple<V: Value, const N: usize>(x: [Point<V>; N]) -> [Point<V>; N] {
         (y[0], y[at(2)]) = (even + odd, even - odd);
         [y[at(1)], y[at(3)]] = (x[0] - x[at(2)]).minus_plus_i(x[at(1)] - x[at(3)]);
     } else if const { N > 1 } {
-        y = odd(x);
+        y = odd(x, Point::minus_plus_i);
     }
     y
 }
 
 /// The butterfly of an odd prime. Points `j` and `N - j` share a cosine and a sine, which halves
-/// the multiplications.
+/// the multiplications. `combine` makes outputs `k` and `N - k` from the sums with each.
 #[inline(always)]
-fn odd<V: Value, const N: usize>(x: [Point<V>; N]) -> [Point<V>; N] {
+fn odd<V: Value, const N: usize>(
+    x: [Point<V>; N],
+    combine: impl Fn(Point<V>, Point<V>) -> [Point<V>; 2],
+) -> [Point<V>; N] {
     let (mut y, mut sums, mut differences) = (x, x, x);
     unroll::<6>(
         #[inline(always)]
@@ -155,11 +170,29 @@ fn odd<V: Value, const N: usize>(x: [Point<V>; N]) -> [Point<V>; N] {
                         }
                     },
                 );
-                [y[k + 1], y[N - 1 - k]] = cosines.minus_plus_i(sines);
+                [y[k + 1], y[N - 1 - k]] = combine(cosines, sines);
             }
         },
     );
     y
+}
+
+/// The transform of an odd prime number of reals. Only its first `N / 2 + 1` outputs are set, and
+/// of the first only the real part.
+#[inline(always)]
+pub(crate) fn real_butterfly<V: Value, const N: usize>(x: [V; N]) -> [Point<V>; N] {
+    // Both parts of the complex butterfly's input get the same factors, so either will do. The
+    // compiler drops the work on the other.
+    let mut points = [Point { re: x[0], im: x[0] }; N];
+    unroll::<N>(
+        #[inline(always)]
+        |at| points[at].re = x[at],
+    );
+    odd(
+        points,
+        #[inline(always)]
+        |cosines, sines| [Point { re: cosines.re, im: -sines.re }; 2],
+    )
 }
 
 /// The extra step of a real transform that is computed as a complex one of half the length. It

@@ -1,6 +1,6 @@
 //! What can differ between two runs of one plan.
 
-use core_tensor::internal::overlap;
+use core_tensor::internal::{overlap, spanned};
 use core_tensor::{DType, Error, Queue, Result, Tensor};
 use core_types::Buffer;
 
@@ -68,8 +68,12 @@ impl Bindings {
     ) -> Result<Self> {
         let (name, queue) = (problem.name, execution.queue.unwrap_or(output.first.queue()));
         output.first.device().expect_same(name, queue.device())?;
-        let data =
-            [bind_data(problem, 0, execution.data[0])?, bind_data(problem, 1, execution.data[1])?];
+        let mut data = [Vec::new(), Vec::new()];
+        for (side, bound) in data.iter_mut().enumerate() {
+            if !(problem.callbacks[side].is_empty() && execution.data[side].is_empty()) {
+                *bound = bind_data(problem, side, execution.data[side])?;
+            }
+        }
         // A transform in place may write all of its input, padding too.
         let written = || output.tensors().chain(input.tensors().filter(|_| problem.is_in_place));
         for tensor in data.iter().flatten() {
@@ -80,9 +84,8 @@ impl Bindings {
                 }
             }
         }
-        let buffer = |tensor: &Tensor| Ok::<_, Error>(tensor.trimmed()?.buffer().clone());
         let buffers = |side: Operand<'_>| {
-            Ok::<_, Error>((buffer(side.first)?, side.imaginary.map(buffer).transpose()?))
+            Ok::<_, Error>((spanned(side.first)?, side.imaginary.map(spanned).transpose()?))
         };
         let operands = [buffers(input)?, buffers(output)?];
 

@@ -30,6 +30,24 @@ impl<'a> Operand<'a> {
         [self.first].into_iter().chain(self.imaginary)
     }
 
+    /// Whether [`pattern`](Self::pattern) would give `planned`. Every run of a plan asks this.
+    pub(crate) fn has_pattern(self, planned: &Pattern) -> bool {
+        let Self { first, imaginary } = self;
+        let is_alike = |tensor: &Tensor| {
+            let (dtype, mut axes) = (tensor.dtype(), planned.shape.iter().zip(&planned.strides));
+            let has_axis = |(size, stride): (&usize, &isize)| {
+                axes.next().is_some_and(|axis| axis.0 == size && (*size <= 1 || axis.1 == stride))
+            };
+            dtype.real() == planned.scalar
+                && dtype.is_complex() == (planned.storage == Storage::Interleaved)
+                && tensor.shape().iter().zip(tensor.strides()).all(has_axis)
+                && (axes.len() == 0 || tensor.shape().is_empty() && planned.shape[..] == [1])
+        };
+        is_alike(first)
+            && imaginary.is_some() == (planned.storage == Storage::Planar)
+            && imaginary.is_none_or(|part| is_alike(part) && part.device() == first.device())
+    }
+
     pub(crate) fn pattern(self, operation: &'static str) -> Result<Pattern> {
         let (first, dtype) = (Pattern::of(self.first), self.first.dtype());
         let Some(imaginary) = self.imaginary else { return Ok(first) };

@@ -112,12 +112,11 @@ impl Plan {
     ) -> Result<Event> {
         let (input, output, problem) = (input.into(), output.into(), &self.prepared.problem);
         let invalid = |reason| Err(Error::invalid(problem.name, reason));
-        for ((role, operand), planned) in
-            [("input", input), ("output", output)].into_iter().zip(&problem.operands)
-        {
+        for (side, planned) in problem.operands.iter().enumerate() {
+            let (role, operand) = if side == 0 { ("input", input) } else { ("output", output) };
             self.device.expect_same(problem.name, operand.first.device())?;
-            let actual = operand.pattern(problem.name)?;
-            if actual != *planned {
+            if !operand.has_pattern(planned) {
+                let actual = operand.pattern(problem.name)?;
                 return invalid(format!(
                     "the plan's {role} is {planned}, and this one is {actual}"
                 ));

@@ -214,8 +214,17 @@ impl Problem {
 
     /// The axes along which the input is padded with zeros.
     pub(crate) fn padded_axes(&self) -> Dims<usize> {
-        let (loaded, actual) = (self.loaded_shape(), &self.operands[0].shape);
-        (0..loaded.len()).filter(|&axis| actual[axis] < loaded[axis]).collect()
+        (0..self.signal.len()).filter(|&axis| self.is_padded_along(axis)).collect()
+    }
+
+    pub(crate) fn is_padded(&self) -> bool {
+        self.axes.iter().any(|&axis| self.is_padded_along(axis))
+    }
+
+    fn is_padded_along(&self, axis: usize) -> bool {
+        let is_half = self.kind == Kind::ToReal && self.real_axis() == Some(axis);
+        let loaded = if is_half { self.signal[axis] / 2 + 1 } else { self.signal[axis] };
+        self.operands[0].shape[axis] < loaded
     }
 
     /// Whether the transform is in place. Any other overlap is an error.
@@ -227,14 +236,16 @@ impl Problem {
         {
             return refuse("its own other part");
         }
-        let mut overlaps = false;
-        for written in output.tensors() {
-            for read in input.tensors() {
-                overlaps |= overlap(read, written)?;
+        let mut overlaps = overlap(input.first, output.first)?;
+        if input.imaginary.or(output.imaginary).is_some() {
+            for written in output.tensors() {
+                for read in input.tensors() {
+                    overlaps |= overlap(read, written)?;
+                }
             }
         }
-        let starts_alike = input.tensors().map(origin).eq(output.tensors().map(origin));
-        if overlaps && !(starts_alike && self.lines_coincide()) {
+        let starts_alike = || input.tensors().map(origin).eq(output.tensors().map(origin));
+        if overlaps && !(starts_alike() && self.lines_coincide()) {
             return refuse("the input, other than exactly in place");
         }
         Ok(overlaps)

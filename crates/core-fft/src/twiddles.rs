@@ -1,6 +1,7 @@
 //! Roots of unity, and the tables made of them. All are computed in `f64`.
 
 use std::f64::consts::FRAC_PI_4;
+use std::iter;
 
 use core_types::Complex;
 use rustfft::FftPlanner;
@@ -47,7 +48,31 @@ pub(crate) fn chirp_filter(length: usize, padded: usize) -> Vec<Complex<f64>> {
     scaled_spectrum(filter)
 }
 
-pub(crate) fn scaled_spectrum(mut values: Vec<Complex<f64>>) -> Vec<Complex<f64>> {
+/// Rader's method. Apart from point 0, the transform of a prime length is a cyclic convolution, once
+/// its inputs and its outputs are ordered by the powers of a primitive root.
+pub(crate) struct Rader {
+    /// For each point of the convolution, which input it is, and also which output. One order
+    /// serves both, because a second forward transform stands in for the inverse and so reverses it.
+    pub(crate) order: Vec<usize>,
+    /// The spectrum that the convolution multiplies by, divided by its length.
+    pub(crate) filter: Vec<Complex<f64>>,
+}
+
+impl Rader {
+    pub(crate) fn new(prime: usize) -> Self {
+        let powers = |base: usize| {
+            let next = |power: &usize| Some(power * base % prime).filter(|&next| next != 1);
+            Vec::from_iter(iter::successors(Some(1), next))
+        };
+        let size = prime - 1;
+        let order = (2..prime).map(powers).find(|powers| powers.len() == size);
+        let order = order.expect("a prime has a primitive root");
+        let inverses = (0..size).map(|exponent| root(order[(size - exponent) % size], prime));
+        Self { filter: scaled_spectrum(inverses.collect()), order }
+    }
+}
+
+fn scaled_spectrum(mut values: Vec<Complex<f64>>) -> Vec<Complex<f64>> {
     let len = values.len();
     FftPlanner::new().plan_fft_forward(len).process(&mut values);
     values.iter_mut().for_each(|value| *value /= len as f64);

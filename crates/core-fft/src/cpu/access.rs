@@ -35,6 +35,21 @@ impl Run {
     }
 }
 
+/// Whether vector code can access a side where it is: each point is two adjacent scalars of the
+/// precision, and needs no padding, callback or conversion, only the factors. Reals count in pairs.
+pub(super) fn is_direct(problem: &Problem, pass: &Pass, side: usize) -> bool {
+    let pattern = &pass.places[side].pattern;
+    let is_points = match pass.codings[side] {
+        Coding::Complex | Coding::Paired | Coding::Half => pattern.storage == Storage::Interleaved,
+        Coding::Packed | Coding::Real => {
+            pattern.storage == Storage::Real && pattern.strides[pass.axis] == 1
+        }
+    };
+    let is_plain = !pass.is_end[side]
+        || problem.callbacks[side].is_empty() && (side == 1 || !problem.is_padded());
+    is_points && is_plain && pattern.scalar == problem.precision()
+}
+
 pub(super) struct Access<'a, T> {
     pub(super) pass: &'a Pass,
     pub(super) side: usize,
@@ -43,6 +58,7 @@ pub(super) struct Access<'a, T> {
     pub(super) steps: &'a [Step],
     pub(super) leased: &'a Leased<'a>,
     padded_axes: Dims<usize>,
+    is_direct: bool,
     pub(super) is_in_place: bool,
     /// The factors of the real and the imaginary part. They apply after the load callbacks, and
     /// before the store callbacks.
@@ -60,7 +76,9 @@ impl<'a, T: Real> Access<'a, T> {
         side: usize,
         leased: &'a Leased<'a>,
     ) -> Self {
-        let is_end = pass.is_end[side];
+        let (is_end, is_direct) = (pass.is_end[side], is_direct(problem, pass, side));
+        let [re, im] = pass.factors(problem, side);
+        let may_pad = is_end && side == 0 && !is_direct;
         Self {
             pass,
             side,
@@ -69,29 +87,44 @@ impl<'a, T: Real> Access<'a, T> {
             steps: if is_end { &problem.callbacks[side] } else { &[] },
             leased,
             is_in_place: problem.is_in_place,
-            padded_axes: if is_end && side == 0 { problem.padded_axes() } else { Dims::new() },
-            factors: pass.factors(problem, side).map(T::of),
+            padded_axes: if may_pad { problem.padded_axes() } else { Dims::new() },
+            is_direct,
+            factors: [T::of(re), T::of(im)],
         }
     }
 
-    /// The address of the data if vector code can access it directly: each point is two adjacent
-    /// `T`, and needs no padding, callback or conversion, only the factors. Strides from this
-    /// address count in `T`, and are [`unit`](Self::unit) times those of the pass.
+    /// The address of the data, if it [`is_direct`]. Strides from this address count in `T`, and are
+    /// [`unit`](Self::unit) times those of the pass.
     pub(super) fn direct_pointer(&self) -> Option<*mut T> {
-        let is_points = match self.pass.codings[self.side] {
-            Coding::Complex | Coding::Paired => self.memory.storage == Storage::Interleaved,
-            Coding::Packed => {
-                self.memory.storage == Storage::Real && self.pattern.strides[self.pass.axis] == 1
-            }
-            Coding::Real | Coding::Half => false,
-        };
-        let is_plain =
-            self.steps.is_empty() && self.padded_axes.is_empty() && self.memory.scalar == T::DTYPE;
-        (is_points && is_plain).then_some(self.memory.real.cast())
+        self.is_direct.then_some(self.memory.real.cast())
     }
 
     pub(super) fn unit(&self) -> isize {
         if self.memory.storage == Storage::Interleaved { 2 } else { 1 }
+    }
+
+    /// The distance in `T` between the points that vector code accesses.
+    pub(super) fn point_stride(&self) -> isize {
+        match self.pass.codings[self.side] {
+            Coding::Real => 2,
+            _ => self.pass.point_stride(self.side) * self.unit(),
+        }
+    }
+
+    /// The distance in `T` of a line from the [`direct_pointer`](Self::direct_pointer).
+    pub(super) fn offset(&self, mut line: usize) -> isize {
+        let mut offset = 0;
+        for each in &self.pass.loops {
+            offset += (line % each.size) as isize * self.pass.loop_stride(each, self.side);
+            line /= each.size;
+        }
+        offset * self.unit()
+    }
+
+    /// The address of a line, if vector code can access it directly and it has no gaps.
+    pub(super) fn contiguous_line(&self, line: usize) -> Option<*mut T> {
+        let base = self.direct_pointer().filter(|_| self.point_stride() == 2)?;
+        Some(base.wrapping_offset(self.offset(line)))
     }
 
     /// The points of a line.

@@ -12,8 +12,7 @@ const CHUNK: usize = 128;
 /// # Safety
 /// `points` are those of `run`, which is within the side's operand.
 pub(super) unsafe fn apply<T: Real>(access: &Access<'_, T>, run: Run, points: &mut [Point<T>]) {
-    let (data, patterns) =
-        (&access.leased.data[access.side], &access.leased.data_patterns[access.side]);
+    let data = &access.leased.data[access.side];
     let mut tensor = 0;
     for step in access.steps {
         let real = |re| Point { re, im: T::default() };
@@ -21,8 +20,9 @@ pub(super) unsafe fn apply<T: Real>(access: &Access<'_, T>, run: Run, points: &m
         match *step {
             Step::Window { .. } | Step::Multiply { .. } => {
                 let conjugates = matches!(step, Step::Multiply { conjugates: true, .. });
-                let memory = Memory::new(&patterns[tensor], [data[tensor].1.as_ptr().cast(); 2]);
-                let (start, stride) = run.under(&patterns[tensor].strides);
+                let pattern = access.leased.data_pattern(access.side, tensor);
+                let memory = Memory::new(pattern, [data[tensor].1.as_ptr().cast(); 2]);
+                let (start, stride) = run.under(&pattern.strides);
                 // SAFETY: the tensor has the operand's shape, and was checked to be of its precision.
                 unsafe { multiply(points, memory, [start, stride], conjugates) };
             }

@@ -13,6 +13,7 @@ use super::access::Access;
 use super::pairs::Mixer;
 use super::prefetch::Prefetcher;
 use super::rows::row_points;
+use super::vector::Vector;
 use crate::arithmetic::{Point, Real};
 use crate::planner::{Coding, Pass};
 use crate::twiddles::Roots;
@@ -21,18 +22,18 @@ use crate::twiddles::Roots;
 const BLOCK_LINES: usize = 8;
 const BLOCK_POINTS: usize = 1 << 16;
 
-pub(super) struct ByLine<T: Real> {
-    transform: Arc<dyn Fft<T>>,
-    twiddles: Option<Roots<T>>,
-    mixer: Option<Mixer<T>>,
+pub(super) struct ByLine<V: Vector> {
+    transform: Arc<dyn Fft<V::Scalar>>,
+    twiddles: Option<Roots<V::Scalar>>,
+    mixer: Option<Mixer<V>>,
 }
 
-impl<T: Real> ByLine<T> {
-    pub(super) fn new(pass: &Pass) -> Self {
+impl<T: Real, V: Vector<Scalar = T>> ByLine<V> {
+    pub(super) fn new(zero: V, pass: &Pass) -> Self {
         Self {
             transform: FftPlanner::new().plan_fft_forward(pass.length),
             twiddles: pass.twiddle.map(|side| Roots::new(pass.length * pass.steps[side])),
-            mixer: pass.codings.contains(&Coding::Paired).then(|| Mixer::new(pass)),
+            mixer: pass.codings.contains(&Coding::Paired).then(|| Mixer::new(zero, pass)),
         }
     }
 
@@ -55,13 +56,15 @@ impl<T: Real> ByLine<T> {
             if let Some(mixer) =
                 self.mixer.as_ref().filter(|_| pass.codings[side] == Coding::Paired)
             {
-                mixer.mix_row(row);
+                let line = row[..=pass.length].as_mut_ptr().cast();
+                // SAFETY: the row has every point of the half spectrum.
+                unsafe { mixer.mix_line(None, [line; 2], [[T::of(1.0); 2]; 2]) };
             }
         }
     }
 }
 
-impl<T: Real> Engine<T> for ByLine<T> {
+impl<T: Real, V: Vector<Scalar = T>> Engine<T> for ByLine<V> {
     unsafe fn run(
         &self,
         pass: &Pass,
@@ -96,10 +99,13 @@ impl<T: Real> Engine<T> for ByLine<T> {
     }
 
     fn table_bytes(&self) -> usize {
-        // rustfft does not report the size of its tables. This is the worst case, Bluestein's
-        // algorithm.
-        7 * self.transform.len() * size_of::<Point<T>>()
+        table_bytes(&*self.transform)
     }
+}
+
+/// `rustfft` does not report the size of its tables. This is the worst case, Bluestein's algorithm.
+pub(super) fn table_bytes<T: Real>(transform: &dyn Fft<T>) -> usize {
+    7 * transform.len() * size_of::<Point<T>>()
 }
 
 /// Moves rows to another pitch.

@@ -3,7 +3,7 @@
 
 use std::ptr::NonNull;
 
-use core_tensor::{DType, Tensor};
+use core_tensor::DType;
 use core_types::Buffer;
 use core_types::internal::Bytes;
 use half::f16;
@@ -16,32 +16,41 @@ use crate::planner::{Place, Store};
 use crate::problem::Problem;
 
 /// Every buffer of an execution, and whether it is written, in the order that [`Leased`] expects.
+/// A lease has a fixed cost, so a part that the execution lacks is left out.
 pub(super) fn operands<'a>(
     problem: &Problem,
     bindings: &'a Bindings,
 ) -> SmallVec<[(&'a Buffer, bool); 8]> {
-    let Bindings { operands, work, data, .. } = bindings;
-    let parts = operands.iter().zip([problem.is_in_place, true]).flat_map(
-        |((first, second), is_written)| {
-            [first, second.as_ref().unwrap_or(first)].map(|buffer| (buffer, is_written))
-        },
-    );
-    let tensors = data.iter().flatten().map(|tensor| (tensor.buffer(), false));
-    parts.chain([(work, true)]).chain(tensors).collect()
+    let (Bindings { operands, work, data, .. }, mut all) = (bindings, SmallVec::new());
+    for (side, (first, second)) in operands.iter().enumerate() {
+        let is_written = side == 1 || problem.is_in_place;
+        all.push((first, is_written));
+        if let Some(second) = second {
+            all.push((second, is_written));
+        }
+    }
+    for tensor in data.iter().flatten() {
+        all.push((tensor.buffer(), false));
+    }
+    if !work.is_empty() {
+        all.push((work, true));
+    }
+    all
 }
 
 /// The dtypes and layouts of the load and the store callbacks' tensors.
-pub(super) struct Data {
-    dtypes: [Vec<DType>; 2],
-    patterns: [Vec<Pattern>; 2],
-}
+#[derive(Default)]
+pub(super) struct Data([Vec<(DType, Pattern)>; 2]);
 
 impl Data {
-    pub(super) fn of(Bindings { data, .. }: &Bindings) -> Self {
-        Self {
-            dtypes: data.each_ref().map(|side| side.iter().map(Tensor::dtype).collect()),
-            patterns: data.each_ref().map(|side| side.iter().map(Pattern::of).collect()),
+    pub(super) fn of(bindings: &Bindings) -> Self {
+        let mut data = Self::default();
+        for (described, tensors) in data.0.iter_mut().zip(&bindings.data) {
+            for tensor in tensors {
+                described.push((tensor.dtype(), Pattern::of(tensor)));
+            }
         }
+        data
     }
 }
 
@@ -51,18 +60,30 @@ pub(super) struct Leased<'a> {
     work: *mut u8,
     /// The callbacks' tensors, by side.
     pub(super) data: [Vec<(DType, NonNull<[u8]>)>; 2],
-    pub(super) data_patterns: &'a [Vec<Pattern>; 2],
+    described: &'a Data,
 }
 
 impl<'a> Leased<'a> {
-    pub(super) fn new(bytes: &[Bytes], Data { dtypes, patterns }: &'a Data) -> Self {
-        let mut bytes = bytes.iter();
+    pub(super) fn new(problem: &Problem, bytes: &[Bytes], described: &'a Data) -> Self {
+        let (work, mut bytes) = (bytes[bytes.len() - 1].start(), bytes.iter());
         let mut next = || *bytes.next().expect("each operand has bytes");
-        let operands = [(); 2].map(|()| [(); 2].map(|()| next().start()));
-        let work = next().start();
-        let data =
-            dtypes.each_ref().map(|side| side.iter().map(|&dtype| (dtype, next().0)).collect());
-        Self { operands, work, data, data_patterns: patterns }
+        let mut parts = |pattern: &Pattern| {
+            let first = next().start();
+            [first, if pattern.storage == Storage::Planar { next().start() } else { first }]
+        };
+        let operands = [parts(&problem.operands[0]), parts(&problem.operands[1])];
+        let mut data = [Vec::new(), Vec::new()];
+        for (tensors, described) in data.iter_mut().zip(&described.0) {
+            for &(dtype, _) in described {
+                tensors.push((dtype, next().0));
+            }
+        }
+        Self { operands, work, data, described }
+    }
+
+    /// The layout of one of a side's callbacks' tensors.
+    pub(super) fn data_pattern(&self, side: usize, tensor: usize) -> &Pattern {
+        &self.described.0[side][tensor].1
     }
 
     pub(super) fn memory(&self, place: &Place) -> Memory {
@@ -91,8 +112,8 @@ impl Memory {
     /// parts.
     pub(super) fn new(pattern: &Pattern, lowest: [*mut u8; 2]) -> Self {
         let Pattern { scalar, storage, .. } = *pattern;
-        let [real, second] = lowest
-            .map(|part| part.wrapping_offset(pattern.offset() * pattern.element_bytes() as isize));
+        let offset = pattern.offset() * pattern.element_bytes() as isize;
+        let (real, second) = (lowest[0].wrapping_offset(offset), lowest[1].wrapping_offset(offset));
         let imaginary = match storage {
             Storage::Real => None,
             Storage::Interleaved => Some(real.wrapping_add(scalar.size())),

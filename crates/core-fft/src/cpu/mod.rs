@@ -1,17 +1,28 @@
 //! Running passes on the host's processor.
 //!
-//! A pass works on tiles that have one line in each SIMD lane, so that butterflies need no
-//! shuffles. Passes that do not suit tiles go to `rustfft`, a line at a time.
+//! Butterflies work on tiles that have one line in each SIMD lane, so they need no shuffles. The
+//! lines of a tile are those of the pass, or the columns and rows of a single line. Passes that suit
+//! neither go to `rustfft`.
 
-#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only x86-64 has tiles"))]
+#![cfg_attr(
+    not(any(target_arch = "x86_64", target_arch = "aarch64")),
+    allow(dead_code, reason = "other processors have no tiles")
+)]
 
 mod access;
+mod across_lines;
 mod callbacks;
-mod lanes;
+mod columns;
+mod dense_lines;
+mod engines;
+mod line_core;
 mod lines;
 mod memory;
 mod pairs;
+mod pass_twiddles;
 mod prefetch;
+mod real_core;
+mod real_rows;
 mod rows;
 mod stages;
 #[cfg(test)]
@@ -20,6 +31,7 @@ mod tile_core;
 mod tile_io;
 mod tiles;
 mod vector;
+mod within_line;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,17 +41,19 @@ use core_types::internal::{split_work, try_for_each};
 use core_types::{Event, num_threads};
 
 use self::access::Access;
+use self::engines::{AnyEngine, Precision};
 use self::prefetch::Prefetcher;
 use crate::arithmetic::Real;
 use crate::callback::Step;
 use crate::execution::Bindings;
 use crate::plan::Program;
-use crate::planner::{Capacity, Core, Pass, Schedule};
+use crate::planner::{Capacity, Pass, Schedule};
 use crate::problem::Problem;
 
-/// A tile of 4096 points takes 512 KiB with AVX-512.
+/// A tile of 4096 points takes 512 KiB with AVX-512. A longer contiguous line is a matrix of tiles.
+/// Beyond this limit it is several passes, which threads can share.
 pub(crate) const CAPACITY: Capacity = Capacity {
-    contiguous: 4096,
+    contiguous: 1 << 16,
     strided: 4096,
     factor: 2048,
     largest_prime: stages::LARGEST_PRIME,
@@ -55,6 +69,13 @@ const SLAB_BYTES: usize = 1 << 20;
 /// With a larger slab the cache has no room to prefetch the next slab, so only the next tile is
 /// prefetched.
 const PREFETCHED_SLAB_BYTES: usize = 256 << 10;
+
+/// A value for the input and one for the output. The compiler often leaves `array::map` as a call,
+/// which counts in a short transform.
+#[inline(always)]
+fn both<T>(of_side: impl Fn(usize) -> T) -> [T; 2] {
+    [of_side(0), of_side(1)]
+}
 
 /// Computes one pass.
 trait Engine<T>: Send + Sync {
@@ -76,7 +97,7 @@ trait Engine<T>: Send + Sync {
 }
 
 struct CpuProgram<T> {
-    engines: Vec<Box<dyn Engine<T>>>,
+    engines: Vec<AnyEngine<T>>,
     /// Each range of passes that runs together slab by slab, and its number of slabs.
     groups: Vec<(Range<usize>, usize)>,
 }
@@ -91,26 +112,13 @@ pub(crate) fn prepare(problem: &Problem, schedule: &Schedule) -> Result<Box<dyn 
     }
     let groups = group(problem, &schedule.passes);
     Ok(match problem.precision() {
-        DType::F64 => Box::new(CpuProgram {
-            engines: engines::<f64>(schedule, |pass| vector::engines_f64(pass).next()),
-            groups,
-        }),
-        _ => Box::new(CpuProgram {
-            engines: engines::<f32>(schedule, |pass| vector::engines_f32(pass).next()),
-            groups,
-        }),
+        DType::F64 => Box::new(CpuProgram { engines: engines::<f64>(problem, schedule)?, groups }),
+        _ => Box::new(CpuProgram { engines: engines::<f32>(problem, schedule)?, groups }),
     })
 }
 
-/// Gives the SIMD engine for a pass, if the pass suits one.
-type Picker<T> = fn(&Pass) -> Option<Box<dyn Engine<T>>>;
-
-fn engines<T: Real>(schedule: &Schedule, across_lanes: Picker<T>) -> Vec<Box<dyn Engine<T>>> {
-    let engine = |pass: &Pass| match pass.core {
-        Core::Pairs => Box::new(pairs::Pairs::new(pass)),
-        _ => across_lanes(pass).unwrap_or_else(|| Box::new(lines::ByLine::new(pass))),
-    };
-    schedule.passes.iter().map(engine).collect()
+fn engines<T: Precision>(problem: &Problem, schedule: &Schedule) -> Result<Vec<AnyEngine<T>>> {
+    schedule.passes.iter().map(|pass| T::engine(problem, pass)).collect()
 }
 
 /// Groups consecutive passes whose outermost loop is over the same axis. Slabs along that axis are
@@ -141,19 +149,18 @@ impl<T: Real> Program for CpuProgram<T> {
         let (problem, schedule, data) =
             (problem.clone(), schedule.clone(), memory::Data::of(bindings));
         bindings.queue.run_routine(name, &operands, move |bytes| {
-            let (passes, leased) = (&schedule.passes, memory::Leased::new(bytes, &data));
-            let sides = |pass| [0, 1].map(|side| Access::new(&problem, pass, side, &leased));
+            let (passes, leased) = (&schedule.passes, memory::Leased::new(&problem, bytes, &data));
+            let job = |at: usize| {
+                let (pass, engine) = (&passes[at], &*self.engines[at]);
+                Job { pass, engine, sides: both(|side| Access::new(&problem, pass, side, &leased)) }
+            };
             for (group, slabs) in &self.groups {
-                let jobs = passes[group.clone()].iter().zip(&self.engines[group.clone()]);
-                let jobs: Vec<_> = jobs
-                    .map(|(pass, engine)| Job { pass, engine: &**engine, sides: sides(pass) })
-                    .collect();
                 // SAFETY: the memory is leased, and the output's lines do not overlap.
                 unsafe {
-                    if jobs.len() > 1 && (*slabs >= 4 * num_threads() || num_threads() == 1) {
-                        run_by_slabs(&jobs, *slabs)?;
+                    if group.len() > 1 && (*slabs >= 4 * num_threads() || num_threads() == 1) {
+                        run_by_slabs(&Vec::from_iter(group.clone().map(job)), *slabs)?;
                     } else {
-                        jobs.iter().try_for_each(|job| job.run())?;
+                        group.clone().try_for_each(|at| job(at).run())?;
                     }
                 }
             }
@@ -181,13 +188,15 @@ struct Job<'a, T> {
 impl<T: Real> Job<'_, T> {
     unsafe fn run(&self) -> Result<()> {
         let (lines, length) = (self.pass.lines(), self.pass.length);
+        // SAFETY: each task has lines of its own.
+        let task = |lines| unsafe {
+            self.engine.run(self.pass, &self.sides, lines, &mut Prefetcher::by_tiles(true))
+        };
+        if lines == 1 || lines * length <= TASK_POINTS {
+            return task(0..lines);
+        }
         let unit = if lines >= TASK_LINES * num_threads() { TASK_LINES } else { 1 };
-        try_for_each(split_work(lines, TASK_POINTS.div_ceil(length), unit), |lines| {
-            // SAFETY: each task has lines of its own.
-            unsafe {
-                self.engine.run(self.pass, &self.sides, lines, &mut Prefetcher::by_tiles(true))
-            }
-        })
+        try_for_each(split_work(lines, TASK_POINTS.div_ceil(length), unit), task)
     }
 }
 

@@ -32,10 +32,10 @@ pub(super) struct Prefetcher {
     /// The next address to prefetch in the input, and in the output.
     next: [*const u8; 2],
     strides: [isize; 2],
-    /// How much is left to prefetch, and how much should be left by now, in units of `1 / WHOLE`
-    /// pieces.
-    left: isize,
-    due: isize,
+    /// The pieces that are left to prefetch of each.
+    left: usize,
+    /// How far the prefetches lag behind the computation, in units of `1 / WHOLE` pieces.
+    credit: isize,
     credit_per_point: isize,
     /// Whether the engine aims the prefetcher at each next tile. Otherwise the engine's caller has
     /// aimed it, or left it idle.
@@ -59,19 +59,24 @@ impl Prefetcher {
             a.count = a.count.div_ceil(2);
             b = Span { next: a.next.wrapping_offset(a.count as isize * a.stride), ..a };
         }
-        let worth = WHOLE * a.count.max(b.count) as isize;
-        (self.next, self.strides, self.left, self.due) =
-            ([a.next, b.next], [a.stride, b.stride], worth, worth);
-        self.credit_per_point = (worth as f32 / visits.max(1) as f32) as isize + 1;
+        (self.next, self.strides) = ([a.next, b.next], [a.stride, b.stride]);
+        (self.left, self.credit) = (a.count.max(b.count), 0);
+        let worth = WHOLE as usize * self.left;
+        self.credit_per_point = worth.div_ceil(visits.max(1)) as isize;
     }
 
     /// Records that `points` more points have been processed, and issues the prefetches that are
-    /// due.
+    /// due. Its state stays in memory, because a kernel has no registers to spare.
     #[inline(always)]
     pub(super) fn step(&mut self, points: usize) {
-        self.due = (self.due - points as isize * self.credit_per_point).max(0);
-        while self.left > self.due {
-            self.left -= WHOLE;
+        self.credit += points as isize * self.credit_per_point;
+        while self.credit > 0 {
+            self.credit -= WHOLE;
+            if self.left == 0 {
+                (self.credit, self.credit_per_point) = (0, 0);
+                return;
+            }
+            self.left -= 1;
             for side in [0, 1] {
                 prefetch(self.next[side]);
                 prefetch(self.next[side].wrapping_add(LINE_BYTES));

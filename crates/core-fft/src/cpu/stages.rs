@@ -3,10 +3,11 @@
 
 use std::ops::Range;
 
+use super::columns::Columns;
 use super::prefetch::Prefetcher;
-use super::vector::Vector;
+use super::vector::{Shuffles, Vector};
 use crate::arithmetic::Point;
-use crate::butterflies::{RADICES, butterfly, unroll, with_radix};
+use crate::butterflies::{RADICES, butterfly_between, unroll, with_radix};
 use crate::operand::Dims;
 use crate::planner::factors::{cheapest, is_smooth};
 use crate::twiddles::{digit_reversed, root};
@@ -17,6 +18,12 @@ pub(super) const LARGEST_PRIME: usize = 61;
 const SMALL_BLOCK_BYTES: usize = 16 << 10;
 
 type Kernel<V> = fn(&Stage<V>, &mut [Point<V>], &mut Prefetcher);
+/// A first stage that reads from memory, in place of the tile.
+type Reader<V> =
+    unsafe fn(&Stage<V>, &Columns<<V as Shuffles>::Scalar>, &mut [Point<V>], &mut Prefetcher);
+/// A last stage that writes to memory. It takes the position of each of its butterflies in the tile.
+type Writer<V> =
+    unsafe fn(&[usize], &[Point<V>], &Columns<<V as Shuffles>::Scalar>, &mut Prefetcher);
 
 struct Stage<V: Vector> {
     radix: usize,
@@ -32,6 +39,16 @@ struct Stage<V: Vector> {
 pub(super) struct Stages<V: Vector> {
     stages: Vec<Stage<V>>,
     pub(super) radices: Dims<usize>,
+    /// The position in the tile of each frequency of the result.
+    pub(super) order: Vec<usize>,
+    reader: Option<Reader<V>>,
+    writer: Option<Writer<V>>,
+}
+
+/// Whether a stage of this radix can read or write memory itself. The others have so much
+/// arithmetic that a separate copy adds little, and each kernel takes long to compile.
+const fn is_light(radix: usize) -> bool {
+    matches!(radix, 2..=6 | 8 | 10 | 12 | 16)
 }
 
 /// The estimated cost per point and the cheapest radices, or `None` if a prime factor is too large.
@@ -66,37 +83,93 @@ impl<V: Vector> Stages<V> {
                 kernel,
             }
         };
-        Some(Self { stages: radices.iter().map(stage).collect(), radices })
+        let stages = radices.iter().map(stage).collect();
+        let [first, last] = [radices.first(), radices.last()].map(|end| end.copied().unwrap_or(1));
+        let reader = with_radix!(first, <N, A, B> => match const { is_light(N) } {
+            true if radices.len() > 1 => Some(reading_stage::<V, N, A, B> as Reader<V>),
+            _ => None,
+        }, _ => None);
+        let writer = with_radix!(last, <N, A, B> => match const { is_light(N) } {
+            true => Some(writing_stage::<V, N, A, B> as Writer<V>),
+            false => None,
+        }, _ => None);
+        let order = (0..length).map(|k| digit_reversed(k, &radices)).collect();
+        Some(Self { stages, radices, order, reader, writer })
     }
 
-    /// The position in the tile of each frequency of the result.
-    pub(super) fn order(&self) -> Vec<usize> {
-        (0..self.radices.iter().product()).map(|k| digit_reversed(k, &self.radices)).collect()
+    /// Whether [`run_between`](Self::run_between) can take columns as its input, and as its output.
+    /// It makes no non-temporal stores.
+    pub(super) fn takes_columns(&self) -> [bool; 2] {
+        [self.reader.is_some(), self.writer.is_some()]
     }
 
     /// How many points one transform reports to the prefetcher.
     pub(super) fn visits(&self) -> usize {
-        self.radices.len() * self.radices.iter().product::<usize>()
+        self.radices.len() * self.order.len()
     }
 
     pub(super) fn run(&self, tile: &mut [Point<V>], prefetcher: &mut Prefetcher) {
         run(&self.stages, tile, prefetcher);
     }
-}
 
-fn run<V: Vector>(stages: &[Stage<V>], block: &mut [Point<V>], prefetcher: &mut Prefetcher) {
-    match stages {
-        [first, rest @ ..] if rest.len() > 1 && size_of_val(block) > SMALL_BLOCK_BYTES => {
-            (first.kernel)(first, block, prefetcher);
-            block.chunks_exact_mut(first.stride).for_each(|part| run(rest, part, prefetcher));
+    /// One transform, whose input or output may be in memory instead of the tile. Each such side
+    /// reports its points to the prefetcher, as a copy would.
+    ///
+    /// # Safety
+    /// The lines have this length, and nothing else is using those of the output.
+    pub(super) unsafe fn run_between(
+        &self,
+        [from, to]: [Option<&Columns<V::Scalar>>; 2],
+        tile: &mut [Point<V>],
+        prefetcher: &mut Prefetcher,
+    ) {
+        let tile = &mut tile[..self.order.len()];
+        let stages = &self.stages[..self.stages.len() - usize::from(to.is_some())];
+        if let Some(from) = from {
+            let reader = self.reader.expect("the caller asked");
+            // SAFETY: the caller's promise.
+            unsafe { reader(&stages[0], from, tile, prefetcher) };
+            run_after_first(stages, tile, prefetcher);
+        } else {
+            run(stages, tile, prefetcher);
         }
-        _ => stages.iter().for_each(|stage| (stage.kernel)(stage, block, prefetcher)),
+        if let Some(to) = to {
+            let writer = self.writer.expect("the caller asked");
+            // SAFETY: the caller's promise.
+            unsafe { writer(&self.order, tile, to, prefetcher) };
+        }
     }
 }
 
+fn run<V: Vector>(stages: &[Stage<V>], block: &mut [Point<V>], prefetcher: &mut Prefetcher) {
+    if let Some(first) = stages.first() {
+        (first.kernel)(first, block, prefetcher);
+        run_after_first(stages, block, prefetcher);
+    }
+}
+
+fn run_after_first<V: Vector>(
+    stages: &[Stage<V>],
+    block: &mut [Point<V>],
+    prefetcher: &mut Prefetcher,
+) {
+    let (first, rest) = (&stages[0], &stages[1..]);
+    if rest.len() > 1 && size_of_val(block) > SMALL_BLOCK_BYTES {
+        block.chunks_exact_mut(first.stride).for_each(|part| run(rest, part, prefetcher));
+    } else {
+        rest.iter().for_each(|stage| (stage.kernel)(stage, block, prefetcher));
+    }
+}
+
+/// Output `k` of a butterfly, times its twiddle factor. The first output has none.
 #[inline(always)]
-pub(super) fn splat<V: Vector>(like: V, point: Point<V::Scalar>) -> Point<V> {
-    Point { re: like.splat(point.re), im: like.splat(point.im) }
+unsafe fn twiddled<V: Vector>(
+    y: Point<V>,
+    k: usize,
+    twiddles: *const Point<V::Scalar>,
+) -> Point<V> {
+    // SAFETY: the caller guarantees the twiddles.
+    if k == 0 { y } else { y * y.re.splat_point(unsafe { *twiddles.add(k - 1) }) }
 }
 
 // These loops use raw pointers and local copies of everything else, so that they have no bounds
@@ -112,34 +185,23 @@ fn stage<V: Vector, const N: usize, const A: usize, const B: usize>(
     any.enable(
         #[inline(always)]
         move || unsafe {
-            let (stride, table, mut local) =
-                (stage.stride, stage.twiddles.as_ptr_range(), *prefetcher);
+            let (stride, table) = (stage.stride, stage.twiddles.as_ptr_range());
             let Range { start: mut points, end } = tile.as_mut_ptr_range();
             while points < end {
                 let mut twiddles = table.start;
                 while twiddles < table.end {
-                    let mut x = [*points; N];
-                    unroll::<N>(
+                    butterfly_between::<V, N, A, B>(
+                        *points,
                         #[inline(always)]
-                        |at| x[at] = *points.add(at * stride),
-                    );
-                    let y = butterfly::<V, N, A, B>(x);
-                    unroll::<N>(
+                        |at| *points.add(at * stride),
                         #[inline(always)]
-                        |at| {
-                            *points.add(at * stride) = if at == 0 {
-                                y[0]
-                            } else {
-                                y[at] * splat(any, *twiddles.add(at - 1))
-                            };
-                        },
+                        |k, y| *points.add(k * stride) = twiddled(y, k, twiddles),
                     );
                     (points, twiddles) = (points.add(1), twiddles.add(N - 1));
-                    local.step(N);
+                    prefetcher.step(N);
                 }
                 points = points.add((N - 1) * stride);
             }
-            *prefetcher = local;
         },
     );
 }
@@ -150,15 +212,82 @@ fn last_stage<V: Vector, const N: usize, const A: usize, const B: usize>(
     prefetcher: &mut Prefetcher,
 ) {
     let any = tile[0].re;
+    // SAFETY: each chunk has `N` points.
     any.enable(
         #[inline(always)]
-        move || {
-            let mut local = *prefetcher;
+        move || unsafe {
             for points in tile.as_chunks_mut::<N>().0 {
-                *points = butterfly::<V, N, A, B>(*points);
-                local.step(N);
+                let points = points.as_mut_ptr();
+                butterfly_between::<V, N, A, B>(
+                    *points,
+                    #[inline(always)]
+                    |at| *points.add(at),
+                    #[inline(always)]
+                    |k, y| *points.add(k) = y,
+                );
+                prefetcher.step(N);
             }
-            *prefetcher = local;
+        },
+    );
+}
+
+unsafe fn reading_stage<V: Vector, const N: usize, const A: usize, const B: usize>(
+    stage: &Stage<V>,
+    from: &Columns<V::Scalar>,
+    tile: &mut [Point<V>],
+    prefetcher: &mut Prefetcher,
+) {
+    let (any, tile) = (tile[0].re, tile.as_mut_ptr());
+    // SAFETY: the lines and the tile have `N` strides of points.
+    any.enable(
+        #[inline(always)]
+        move || unsafe {
+            let (stride, table) = (stage.stride, stage.twiddles.as_ptr());
+            let mut inputs = Columns { stride: from.stride * stride as isize, ..*from };
+            let step = from.stride;
+            for first in 0..stride {
+                let (points, twiddles) = (tile.add(first), table.add(first * (N - 1)));
+                butterfly_between::<V, N, A, B>(
+                    Point { re: any, im: any },
+                    #[inline(always)]
+                    |at| inputs.read(any, at),
+                    #[inline(always)]
+                    |k, y| *points.add(k * stride) = twiddled(y, k, twiddles),
+                );
+                inputs.first = inputs.first.wrapping_offset(step);
+                prefetcher.step(2 * N);
+            }
+        },
+    );
+}
+
+unsafe fn writing_stage<V: Vector, const N: usize, const A: usize, const B: usize>(
+    order: &[usize],
+    tile: &[Point<V>],
+    to: &Columns<V::Scalar>,
+    prefetcher: &mut Prefetcher,
+) {
+    let (any, tile) = (tile[0].re, tile.as_ptr());
+    // SAFETY: each of the lowest frequencies is the first output of a butterfly, and the lines have
+    // a point for each frequency.
+    any.enable(
+        #[inline(always)]
+        move || unsafe {
+            let (butterflies, step) = (order.len() / N, to.stride);
+            let mut outputs =
+                Columns { stride: step * butterflies as isize, streams: false, ..*to };
+            for &position in &order[..butterflies] {
+                let points = tile.add(position);
+                butterfly_between::<V, N, A, B>(
+                    *points,
+                    #[inline(always)]
+                    |at| *points.add(at),
+                    #[inline(always)]
+                    |k, y| outputs.write(k, y),
+                );
+                outputs.first = outputs.first.wrapping_offset(step);
+                prefetcher.step(2 * N);
+            }
         },
     );
 }
@@ -171,7 +300,7 @@ fn prime_stage<V: Vector>(stage: &Stage<V>, tile: &mut [Point<V>], prefetcher: &
     any.enable(
         #[inline(always)]
         || {
-            let (pairs, zero) = (&mut pairs[..radix / 2], splat(any, Point::default()));
+            let (pairs, zero) = (&mut pairs[..radix / 2], any.splat_point(Point::default()));
             for block in tile.chunks_exact_mut(radix * stride) {
                 for (first, twiddles) in stage.twiddles.chunks_exact(radix - 1).enumerate() {
                     let (start, at) = (block[first], |point: usize| first + point * stride);
@@ -191,7 +320,7 @@ fn prime_stage<V: Vector>(stage: &Stage<V>, tile: &mut [Point<V>], prefetcher: &
                                     powers[next] += k + next;
                                     powers[next] -= if powers[next] >= radix { radix } else { 0 };
                                     let (Point { re, im }, [cosines, sines]) =
-                                        (splat(any, roots[powers[next]]), sums[next]);
+                                        (any.splat_point(roots[powers[next]]), sums[next]);
                                     sums[next] = [
                                         sum.scaled_plus(re, cosines),
                                         difference.scaled_plus(im, sines),
@@ -203,8 +332,8 @@ fn prime_stage<V: Vector>(stage: &Stage<V>, tile: &mut [Point<V>], prefetcher: &
                             // The imaginary parts of the roots are minus the sines, which swaps the
                             // two outputs.
                             let [upper, lower] = cosines.minus_plus_i(sines);
-                            block[at(k)] = lower * splat(any, twiddles[k - 1]);
-                            block[at(radix - k)] = upper * splat(any, twiddles[radix - k - 1]);
+                            block[at(k)] = lower * any.splat_point(twiddles[k - 1]);
+                            block[at(radix - k)] = upper * any.splat_point(twiddles[radix - k - 1]);
                         }
                     }
                     prefetcher.step(radix);

@@ -2,15 +2,16 @@
 
 use core_types::Complex;
 
+use super::columns::Columns;
 use super::prefetch::Prefetcher;
-use super::stages::{Stages, choose_radices, splat};
+use super::stages::{Stages, choose_radices};
 use super::vector::Vector;
 use crate::arithmetic::Point;
 use crate::planner::factors::{is_smooth, smooth_lengths};
-use crate::twiddles::{chirp, chirp_filter, root, scaled_spectrum};
+use crate::twiddles::{Rader, chirp, chirp_filter};
 
-/// A convolution uses two tiles, and longer ones would not fit in the L2 cache.
-const MAX_CONVOLUTION_LENGTH: usize = 4096;
+/// A longer tile would not fit in the L2 cache.
+pub(super) const MAX_LENGTH: usize = 4096;
 /// The extra cost per point of a convolution's multiplications and reordering.
 const CONVOLUTION_COST: usize = 12;
 
@@ -37,33 +38,47 @@ pub(super) struct TileCore<V: Vector> {
     pub(super) points: usize,
 }
 
+/// The cost of the cheapest method, and the length of the stages that it runs.
+fn cheapest_method(length: usize) -> Option<(usize, usize)> {
+    if length > MAX_LENGTH {
+        return None;
+    }
+    let direct = choose_radices(length).map(|(cost, _)| (cost * length, length));
+    if is_smooth(length, 13) {
+        return direct;
+    }
+    let convolution = |size: usize| {
+        let cost = (size <= MAX_LENGTH).then(|| choose_radices(size))??.0;
+        Some(((2 * cost + CONVOLUTION_COST) * size, size))
+    };
+    let rader = convolution(length - 1).filter(|_| !is_smooth(length, length - 1));
+    let padded = smooth_lengths(2 * length - 1).into_iter().filter_map(convolution);
+    direct.into_iter().chain(rader).chain(padded).min()
+}
+
+/// The estimated cost of one transform, in about fifths of a cycle. It is `None` if a tile cannot
+/// have this length.
+pub(super) fn cost(length: usize) -> Option<usize> {
+    cheapest_method(length).map(|(cost, _)| cost)
+}
+
 impl<V: Vector> TileCore<V> {
     pub(super) fn new(length: usize) -> Option<Self> {
-        let convolution = |size: usize| {
-            let cost = choose_radices(size).filter(|_| size <= MAX_CONVOLUTION_LENGTH)?.0;
-            Some(((2 * cost + CONVOLUTION_COST) * size, size))
-        };
-        let direct = choose_radices(length).map(|(cost, _)| (cost * length, length));
-        let rader =
-            convolution(length.max(2) - 1).filter(|_| length > 2 && !is_smooth(length, length - 1));
-        let padded = smooth_lengths(2 * length - 1).into_iter().filter_map(convolution);
-        let (_, size) = direct.into_iter().chain(rader).chain(padded).min()?;
-
+        let (_, size) = cheapest_method(length)?;
         let stages = Stages::new(size)?;
-        let (order, natural) = (stages.order(), Vec::from_iter(0..length));
+        let (order, natural) = (stages.order.clone(), Vec::from_iter(0..length));
         // A convolution's result is in a second tile. It is in reverse order, because a forward
         // transform stands in for the inverse.
         let (second, mut slots) = (size + 1, [natural, order.clone()]);
         let (method, filter) = if size == length {
             (Method::Direct, Vec::new())
         } else if size < length {
-            let powers = powers_of_generator(length);
+            let Rader { order: powers, filter } = Rader::new(length);
             slots = [vec![size; length], vec![second + size; length]];
             for (exponent, &power) in powers.iter().enumerate() {
                 (slots[0][power], slots[1][power]) = (exponent, second + order[exponent]);
             }
-            let inverses = (0..size).map(|exponent| root(powers[(size - exponent) % size], length));
-            (Method::Rader, scaled_spectrum(inverses.collect()))
+            (Method::Rader, filter)
         } else {
             slots[1] = (0..length).map(|k| second + order[(size - k) % size]).collect();
             let chirp = (0..length).map(|n| Point::of(chirp(n, length))).collect();
@@ -73,6 +88,10 @@ impl<V: Vector> TileCore<V> {
         slots.iter_mut().for_each(|slots| slots.push(spare));
         let filter = filter.into_iter().map(|by: Complex<f64>| Point::of(by)).zip(order).collect();
         Some(Self { stages, method, filter, slots, points: spare + 1 })
+    }
+
+    pub(super) fn length(&self) -> usize {
+        self.slots[0].len() - 1
     }
 
     pub(super) fn is_direct(&self) -> bool {
@@ -92,6 +111,39 @@ impl<V: Vector> TileCore<V> {
         format!("{method}radices {:?}", self.stages.radices)
     }
 
+    /// As [`run`](Self::run) for one transform, but it first loads the tile if `columns` has an
+    /// input, and ends by storing it if there is an output. Where it can, it does both as part of
+    /// the first and the last stage.
+    ///
+    /// # Safety
+    /// The lines have this length, and nothing else is using those of the output.
+    pub(super) unsafe fn run_between(
+        &self,
+        columns: [Option<&Columns<V::Scalar>>; 2],
+        tile: &mut [Point<V>],
+        prefetcher: &mut Prefetcher,
+    ) {
+        let ([from, to], length, tile) = (columns, self.length(), &mut tile[..self.points]);
+        let [reads, writes] =
+            if self.is_direct() { self.stages.takes_columns() } else { [false; 2] };
+        let writes = writes && to.is_some_and(|to| !to.streams);
+        // SAFETY: the caller's promise, and each slot is in the tile.
+        unsafe {
+            if let Some(from) = from.filter(|_| !reads) {
+                from.load(tile, &self.slots[0][..length], prefetcher);
+            }
+            if self.is_direct() {
+                let fused = [from.filter(|_| reads), to.filter(|_| writes)];
+                self.stages.run_between(fused, tile, prefetcher);
+            } else {
+                self.run(tile, prefetcher);
+            }
+            if let Some(to) = to.filter(|_| !writes) {
+                to.store(tile, &self.slots[1][..length], prefetcher);
+            }
+        }
+    }
+
     /// With the direct method, `tile` may hold several consecutive transforms, followed by one
     /// spare point.
     pub(super) fn run(&self, tile: &mut [Point<V>], prefetcher: &mut Prefetcher) {
@@ -107,13 +159,13 @@ impl<V: Vector> TileCore<V> {
                 if let Method::Bluestein { chirp } = &self.method {
                     first.iter_mut().zip(chirp).for_each(
                         #[inline(always)]
-                        |(point, &by)| *point = *point * splat(any, by),
+                        |(point, &by)| *point = *point * any.splat_point(by),
                     );
-                    first[chirp.len()..].fill(splat(any, Point::default()));
+                    first[chirp.len()..].fill(any.splat_point(Point::default()));
                 }
                 self.stages.run(&mut first[..size], prefetcher);
                 for (product, &(by, slot)) in second.iter_mut().zip(&self.filter) {
-                    *product = first[slot] * splat(any, by);
+                    *product = first[slot] * any.splat_point(by);
                 }
                 if let Method::Rader = self.method {
                     // Adding input 0 to the zero frequency of the product adds it to every output.
@@ -122,20 +174,10 @@ impl<V: Vector> TileCore<V> {
                 self.stages.run(&mut second[..size], prefetcher);
                 if let Method::Bluestein { chirp } = &self.method {
                     for (&slot, &by) in self.slots[1].iter().zip(chirp) {
-                        tile[slot] = tile[slot] * splat(any, by);
+                        tile[slot] = tile[slot] * any.splat_point(by);
                     }
                 }
             },
         );
     }
-}
-
-/// The powers of the smallest primitive root modulo `prime`, starting with 1.
-fn powers_of_generator(prime: usize) -> Vec<usize> {
-    let cycle = |base: usize| {
-        Vec::from_iter(std::iter::successors(Some(1), |power| {
-            Some(power * base % prime).filter(|&next| next != 1)
-        }))
-    };
-    (2..prime).map(cycle).find(|powers| powers.len() == prime - 1).expect("a prime has a generator")
 }

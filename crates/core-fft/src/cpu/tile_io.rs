@@ -1,85 +1,53 @@
 //! Copies between lines of interleaved complex points in memory, and a tile that has one line in
 //! each SIMD lane.
 
+use super::columns::Columns;
 use super::prefetch::{Prefetcher, Span};
 use super::vector::{MAX_LANES, Vector};
-use crate::arithmetic::Point;
+use crate::arithmetic::{Point, Real};
 use crate::butterflies::unroll;
 
 /// The lines of one tile. Strides count in scalars, and a point is two adjacent scalars.
 #[derive(Clone, Copy)]
 pub(super) struct Lines<T> {
     pub(super) first: *mut T,
-    /// The offset of each lane's line from `first`. Spare lanes repeat the last line.
+    /// The offset of each line from `first`. Spare lanes repeat the last line.
     pub(super) offsets: [isize; MAX_LANES],
     pub(super) point_stride: isize,
     /// Whether every lane has a line, and each starts one point after the one before.
     pub(super) are_neighbours: bool,
 }
 
-/// Transposes a square of vectors, by rounds of a perfect shuffle.
-#[inline(always)]
-fn transpose<V: Vector>(mut rows: [V; MAX_LANES]) -> [V; MAX_LANES] {
-    unroll::<4>(
-        #[inline(always)]
-        |round| {
-            if 1 << round < V::LANES {
-                let old = rows;
-                unroll::<8>(
-                    #[inline(always)]
-                    |at| {
-                        if at < V::LANES / 2 {
-                            [rows[2 * at], rows[2 * at + 1]] =
-                                old[at].interleave(old[at + V::LANES / 2]);
-                        }
-                    },
-                );
-            }
-        },
-    );
-    rows
-}
-
-#[inline(always)]
-unsafe fn read<V: Vector>(from: *mut V::Scalar) -> V {
-    // SAFETY: the caller guarantees that a whole vector is readable there, and holds another vector
-    // of this type, which proves that the processor supports it.
-    unsafe { from.cast::<V>().read_unaligned() }
-}
-
-#[inline(always)]
-unsafe fn write<V: Vector>(streams: bool, to: *mut V::Scalar, vector: V) {
-    // SAFETY: the caller guarantees that a whole vector is writable there, and aligned if
-    // `streams`.
-    unsafe { if streams { vector.stream(to) } else { to.cast::<V>().write_unaligned(vector) } }
-}
-
-/// Rows are transposed in square blocks. Aligning the blocks takes one more block, which pays off
-/// only from this many.
-const SQUARES_WORTH_ALIGNING: usize = 8;
+/// Rows are transposed in blocks. Aligning the blocks takes one more block, which pays off only
+/// from this many.
+const BLOCKS_WORTH_ALIGNING: usize = 8;
 /// The ends of an unaligned row need ordinary stores, which are slow among non-temporal ones. So
 /// such a row is streamed only from this many blocks.
-const SQUARES_WORTH_STREAMING: usize = 64;
+const BLOCKS_WORTH_STREAMING: usize = 64;
 
-/// The first point of each square block that covers rows of `count` points, and whether it is
-/// aligned for a vector. The first and the last block may overlap their neighbours, so that the
+/// The first point of each block of `points` that covers rows of `count` points, and whether it is
+/// aligned to its own width. The first and the last block may overlap their neighbours, so that the
 /// others are aligned.
 #[inline(always)]
-fn squares<V: Vector>(first: *mut V::Scalar, count: usize) -> impl Iterator<Item = (usize, bool)> {
-    let (points, bytes) = (V::LANES / 2, size_of::<Point<V::Scalar>>());
-    let lead = if count >= SQUARES_WORTH_ALIGNING * points {
-        first.addr() % size_of::<V>() / bytes
-    } else {
-        0
-    };
-    (0..(count + lead).div_ceil(points)).map(move |square| {
-        let start = (square * points).saturating_sub(lead).min(count - points);
-        (start, (first.addr() + start * bytes).is_multiple_of(size_of::<V>()))
+fn blocks<T>(first: *mut T, count: usize, points: usize) -> impl Iterator<Item = (usize, bool)> {
+    let bytes = size_of::<Point<T>>();
+    let is_long = count >= BLOCKS_WORTH_ALIGNING * points;
+    let lead = if is_long { first.addr() % (points * bytes) / bytes } else { 0 };
+    (0..(count + lead).div_ceil(points)).map(move |block| {
+        let start = (block * points).saturating_sub(lead).min(count - points);
+        (start, (first.addr() + start * bytes).is_multiple_of(points * bytes))
     })
 }
 
-impl<T: Copy> Lines<T> {
-    /// Puts point `e` of each line, times `factors`, at `slots[e]` of the tile.
+impl<T: Real> Lines<T> {
+    /// These lines as columns, if they lie side by side.
+    #[inline]
+    pub(super) fn columns(&self, factors: [T; 2], streams: bool) -> Option<Columns<T>> {
+        let columns = Columns { first: self.first, stride: self.point_stride, factors, streams };
+        self.are_neighbours.then_some(columns)
+    }
+
+    /// Puts point `e` of each line at `slots[e]` of the tile. `factors` are as for [`Columns`].
     ///
     /// # Safety
     /// Each line has a point for each slot, and each slot is in the tile.
@@ -90,66 +58,48 @@ impl<T: Copy> Lines<T> {
         factors: [T; 2],
         prefetcher: &mut Prefetcher,
     ) {
+        if let Some(columns) = self.columns(factors, false) {
+            // SAFETY: the caller's promise.
+            return unsafe { columns.load(tile, slots, prefetcher) };
+        }
         let (any, tile) = (tile[0].re, tile.as_mut_ptr());
         // SAFETY: the caller's promise.
         any.enable(
             #[inline(always)]
             move || unsafe {
-                let (&Self { first, ref offsets, point_stride, .. }, mut local) =
-                    (self, *prefetcher);
-                let factors = [any.splat(factors[0]), any.splat(factors[1])];
-                if self.are_neighbours {
-                    for (at, &slot) in slots.iter().enumerate() {
-                        let from = first.offset(at as isize * point_stride);
-                        let [re, im] = read::<V>(from).deinterleave(read(from.add(V::LANES)));
-                        *tile.add(slot) = Point { re, im }.scaled(factors);
-                        local.step(1);
-                    }
-                } else if point_stride == 2 && slots.len() >= V::LANES / 2 {
-                    for (start, _) in squares::<V>(first, slots.len()) {
-                        let mut rows = [any; MAX_LANES];
-                        unroll::<MAX_LANES>(
+                let &Self { first, ref offsets, point_stride, .. } = self;
+                let sign = any.splat(factors[1]);
+                if point_stride == 2 && slots.len() >= V::COLUMNS / 2 {
+                    let offsets = *offsets;
+                    for (start, _) in blocks(first, slots.len(), V::COLUMNS / 2) {
+                        let columns = any.read_columns(
                             #[inline(always)]
-                            |lane| {
-                                if lane < V::LANES {
-                                    rows[lane] = read(first.add(2 * start).offset(offsets[lane]));
-                                }
-                            },
+                            |lane| first.add(2 * start).offset(offsets[V::line_of(lane)]),
                         );
-                        let columns = transpose(rows);
                         unroll::<8>(
                             #[inline(always)]
                             |at| {
-                                if at < V::LANES / 2 {
-                                    let point =
-                                        Point { re: columns[2 * at], im: columns[2 * at + 1] };
-                                    *tile.add(*slots.get_unchecked(start + at)) =
-                                        point.scaled(factors);
+                                if at < V::COLUMNS / 2 {
+                                    *tile.add(*slots.get_unchecked(start + at)) = Point {
+                                        re: columns[2 * at],
+                                        im: columns[2 * at + 1] * sign,
+                                    };
                                 }
                             },
                         );
-                        local.step(V::LANES / 2);
+                        prefetcher.step(V::COLUMNS / 2);
                     }
                 } else {
                     for (at, &slot) in slots.iter().enumerate() {
                         let from = first.offset(at as isize * point_stride);
-                        let mut points = [from.cast::<[T; 2]>().read(); MAX_LANES];
-                        unroll::<MAX_LANES>(
+                        let point = any.gather(
                             #[inline(always)]
-                            |lane| {
-                                if lane < V::LANES {
-                                    points[lane] =
-                                        from.offset(offsets[lane]).cast::<[T; 2]>().read();
-                                }
-                            },
+                            |line| from.offset(offsets[line]).cast::<Point<T>>().read(),
                         );
-                        let from = points.as_mut_ptr().cast::<T>();
-                        let [re, im] = read::<V>(from).deinterleave(read(from.add(V::LANES)));
-                        *tile.add(slot) = Point { re, im }.scaled(factors);
-                        local.step(1);
+                        *tile.add(slot) = Point { re: point.re, im: point.im * sign };
+                        prefetcher.step(1);
                     }
                 }
-                *prefetcher = local;
             },
         );
     }
@@ -168,27 +118,20 @@ impl<T: Copy> Lines<T> {
         streams: bool,
         prefetcher: &mut Prefetcher,
     ) {
+        if let Some(columns) = self.columns(factors, streams) {
+            // SAFETY: the caller's promise.
+            return unsafe { columns.store(tile, slots, prefetcher) };
+        }
         let (any, tile) = (tile[0].re, tile.as_ptr());
         // SAFETY: the caller's promise. A vector is as large as its lanes.
         any.enable(
             #[inline(always)]
             move || unsafe {
-                let (&Self { first, ref offsets, point_stride, .. }, mut local) =
-                    (self, *prefetcher);
+                let &Self { first, ref offsets, point_stride, .. } = self;
                 let factors = [any.splat(factors[0]), any.splat(factors[1])];
-                if self.are_neighbours {
-                    for (at, &slot) in slots.iter().enumerate() {
-                        let (to, Point { re, im }) = (
-                            first.offset(at as isize * point_stride),
-                            (*tile.add(slot)).scaled(factors),
-                        );
-                        let [low, high] = re.interleave(im);
-                        write(streams, to, low);
-                        write(streams, to.add(V::LANES), high);
-                        local.step(1);
-                    }
-                } else if point_stride == 2 && slots.len() >= V::LANES / 2 {
-                    for (start, is_aligned) in squares::<V>(first, slots.len()) {
+                if point_stride == 2 && slots.len() >= V::LANES / 2 {
+                    let offsets = *offsets;
+                    for (start, is_aligned) in blocks(first, slots.len(), V::LANES / 2) {
                         let mut columns = [any; MAX_LANES];
                         unroll::<8>(
                             #[inline(always)]
@@ -200,20 +143,17 @@ impl<T: Copy> Lines<T> {
                                 }
                             },
                         );
-                        let rows = transpose(columns);
+                        let rows = V::transposed(columns);
                         unroll::<MAX_LANES>(
                             #[inline(always)]
                             |lane| {
                                 if lane < V::LANES {
-                                    write(
-                                        streams && is_aligned,
-                                        first.add(2 * start).offset(offsets[lane]),
-                                        rows[lane],
-                                    );
+                                    let to = first.add(2 * start).offset(offsets[V::line_of(lane)]);
+                                    rows[lane].write(to, streams && is_aligned);
                                 }
                             },
                         );
-                        local.step(V::LANES / 2);
+                        prefetcher.step(V::LANES / 2);
                     }
                 } else {
                     for (at, &slot) in slots.iter().enumerate() {
@@ -222,17 +162,50 @@ impl<T: Copy> Lines<T> {
                             (*tile.add(slot)).scaled(factors),
                         );
                         let points = re.interleave(im);
-                        for (lane, &offset) in offsets[..V::LANES].iter().enumerate() {
+                        for (line, &offset) in offsets[..V::LANES].iter().enumerate() {
                             to.offset(offset)
                                 .cast::<[T; 2]>()
-                                .write(points.as_ptr().cast::<[T; 2]>().add(lane).read());
+                                .write(points.as_ptr().cast::<[T; 2]>().add(line).read());
                         }
-                        local.step(1);
+                        prefetcher.step(1);
                     }
                 }
-                *prefetcher = local;
             },
         );
+    }
+
+    /// Scalar `at` of each line, times `factor`.
+    ///
+    /// # Safety
+    /// Each line has that scalar.
+    pub(super) unsafe fn read_real<V: Vector<Scalar = T>>(
+        &self,
+        any: V,
+        at: usize,
+        factor: T,
+    ) -> V {
+        let mut reals = [factor; MAX_LANES];
+        // SAFETY: the caller's promise, and the array is as large as any vector.
+        unsafe {
+            for (lane, real) in reals[..V::LANES].iter_mut().enumerate() {
+                *real = factor * *self.first.add(at).offset(self.offsets[V::line_of(lane)]);
+            }
+            any.read(reals.as_ptr())
+        }
+    }
+
+    /// The reverse of [`read_real`](Self::read_real).
+    ///
+    /// # Safety
+    /// Each line has that scalar, and nothing else is using it.
+    pub(super) unsafe fn write_real<V: Vector<Scalar = T>>(&self, reals: &V, at: usize, factor: T) {
+        for lane in 0..V::LANES {
+            // SAFETY: the caller's promise, and a vector is its lanes.
+            unsafe {
+                let real = *std::ptr::from_ref(reals).cast::<T>().add(lane);
+                *self.first.add(at).offset(self.offsets[V::line_of(lane)]) = factor * real;
+            }
+        }
     }
 
     /// Whether [`store`](Self::store) would write nearly all the points as whole cache lines.
@@ -245,7 +218,7 @@ impl<T: Copy> Lines<T> {
             return is_aligned && is_whole(self.point_stride);
         }
         let aligns = self.first.addr().is_multiple_of(2 * size_of::<T>())
-            && points >= SQUARES_WORTH_STREAMING * lanes / 2;
+            && points >= BLOCKS_WORTH_STREAMING * lanes / 2;
         (is_aligned || aligns)
             && self.point_stride == 2
             && is_whole(self.offsets.iter().fold(lanes as isize, |all, by| all | by))

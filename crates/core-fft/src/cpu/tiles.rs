@@ -1,11 +1,12 @@
 //! Walking through the lines of a pass, a tile at a time.
 
-use std::array;
 use std::ops::Range;
 
 use super::access::Access;
+use super::both;
 use super::prefetch::Span;
 use super::tile_io::Lines;
+use super::vector::MAX_LANES;
 use crate::arithmetic::Real;
 
 /// A cursor over the tiles of a pass. A tile stays within the innermost loop, if that loop has
@@ -36,9 +37,9 @@ impl<'a, T: Real> Tiles<'a, T> {
         depth: usize,
     ) -> Self {
         let pass = sides[0].pass;
-        let strides = sides
-            .each_ref()
-            .map(|side| pass.loop_stride(&pass.loops[0], side.side) * side.unit() * depth as isize);
+        let strides = both(|side| {
+            pass.loop_stride(&pass.loops[0], side) * sides[side].unit() * depth as isize
+        });
         let mut tiles = Self {
             sides,
             lanes,
@@ -86,23 +87,18 @@ impl<'a, T: Real> Tiles<'a, T> {
         let Some(last) = self.lines.len().checked_sub(1) else { return };
         for ((place, side), stride) in self.places.iter_mut().zip(self.sides).zip(self.strides) {
             let Some(base) = side.direct_pointer() else { continue };
-            let offset = |mut line: usize| {
-                let iterations = pass.loops.iter().map(|each| {
-                    let iteration = line % each.size;
-                    line /= each.size;
-                    iteration as isize * pass.loop_stride(each, side.side)
-                });
-                iterations.sum::<isize>() * side.unit()
-            };
-            let first = offset(start * self.depth);
-            let offsets = match self.lines.end <= loop_end {
-                true => array::from_fn(|lane| lane.min(last) as isize * stride),
-                false => array::from_fn(|lane| offset(start + lane.min(last)) - first),
-            };
+            let first = side.offset(start * self.depth);
+            let (mut offsets, is_regular) = ([0; MAX_LANES], self.lines.end <= loop_end);
+            for (lane, offset) in offsets.iter_mut().enumerate() {
+                *offset = match is_regular {
+                    true => lane.min(last) as isize * stride,
+                    false => side.offset(start + lane.min(last)) - first,
+                };
+            }
             *place = Some(Lines {
                 first: base.wrapping_offset(first),
                 offsets,
-                point_stride: pass.point_stride(side.side) * side.unit(),
+                point_stride: side.point_stride(),
                 are_neighbours: (0..)
                     .zip(&offsets[..lanes])
                     .all(|(lane, &offset)| offset == 2 * lane),

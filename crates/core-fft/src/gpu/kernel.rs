@@ -13,14 +13,14 @@ use core_types::{Complex, DType, DeviceLimits, KernelSource};
 use super::addressing::{Addressing, Number, index};
 use super::arguments::Arguments;
 use super::edges::Edge;
-use super::primes::{Rader, odd_butterfly};
+use super::primes::odd_butterfly;
 use super::shape::{Phase, Shape, Stage, Task};
 use super::symbols::{Text, emit};
 use crate::arithmetic::{Point, Value};
 use crate::butterflies::{butterfly, mix_pair, with_radix};
 use crate::planner::{Coding, Core, Pass};
 use crate::problem::Problem;
-use crate::twiddles::{Roots, chirp, chirp_filter, digit_reversed, pair_twiddle, root};
+use crate::twiddles::{Rader, Roots, chirp, chirp_filter, digit_reversed, pair_twiddle, root};
 
 pub(super) struct Generated {
     pub(super) source: KernelSource,

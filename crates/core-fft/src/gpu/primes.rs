@@ -1,12 +1,11 @@
-//! Prime lengths beyond the butterflies that the CPU shares: wider butterflies, and the tables of
-//! Rader's method.
+//! Prime lengths beyond the butterflies that the CPU shares: wider butterflies.
 
 use std::iter;
 
 use core_types::{Complex, DType};
 
 use crate::arithmetic::{Point, Value};
-use crate::twiddles::{root, scaled_spectrum};
+use crate::twiddles::root;
 
 /// A butterfly keeps all of its points in registers, and wider ones than this would spill.
 pub(super) fn largest_radix(precision: DType) -> usize {
@@ -33,28 +32,4 @@ pub(super) fn odd_butterfly<V: Value>(x: &[Point<V>]) -> Vec<Point<V>> {
         [y[k], y[radix - k]] = cosines.minus_plus_i(sines.expect("there is a pair"));
     }
     y
-}
-
-/// Rader's method. Apart from point 0, the transform of a prime length is a cyclic convolution, once
-/// its inputs and its outputs are ordered by the powers of a primitive root.
-pub(super) struct Rader {
-    /// For each point of the convolution, which input it is, and also which output. One order
-    /// serves both, because a second forward transform stands in for the inverse and so reverses it.
-    pub(super) order: Vec<usize>,
-    /// The spectrum that the convolution multiplies by, divided by its length.
-    pub(super) filter: Vec<Complex<f64>>,
-}
-
-impl Rader {
-    pub(super) fn new(prime: usize) -> Self {
-        let powers = |base: usize| {
-            let next = |power: &usize| Some(power * base % prime).filter(|&next| next != 1);
-            Vec::from_iter(iter::successors(Some(1), next))
-        };
-        let size = prime - 1;
-        let order = (2..prime).map(powers).find(|powers| powers.len() == size);
-        let order = order.expect("a prime has a primitive root");
-        let inverses = (0..size).map(|exponent| root(order[(size - exponent) % size], prime));
-        Self { filter: scaled_spectrum(inverses.collect()), order }
-    }
 }

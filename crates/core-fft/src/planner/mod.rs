@@ -91,7 +91,7 @@ pub(crate) fn schedule(problem: &Problem, capacity: &Capacity) -> Result<Schedul
         pass.is_end = [number == 0, number == last];
         let needs_indices = (0..2)
             .any(|side| pass.is_end[side] && !problem.callbacks[side].is_empty())
-            || number == 0 && !problem.padded_axes().is_empty();
+            || number == 0 && problem.is_padded();
         pass.arrange_loops(!needs_indices);
     }
     Ok(Schedule { passes, work_bytes })
