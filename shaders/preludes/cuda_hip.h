@@ -1,5 +1,6 @@
 // The kernel dialect in CUDA C and in HIP C, which need the same text. The runtime defines
-// PARAMETERS, WIDE_INDICES, USES_MATRICES and, if the kernel fixes them, GROUP_SIZE_X, _Y and _Z.
+// PARAMETERS, WIDE_INDICES, USES_F16, USES_SUBGROUPS, USES_MATRICES and, if the kernel fixes them,
+// GROUP_SIZE_X, _Y and _Z.
 
 typedef int i32;
 typedef unsigned int u32;
@@ -68,6 +69,20 @@ FUNCTION u32 encode_bf16(f32 value) {
 #endif
 #endif
 
+// On AMD's GPUs these casts are single instructions, which round in the same way.
+#if defined(__HIP__) && defined(__FLT16_MAX__)
+#define HAS_NATIVE_F16 1
+FUNCTION f32 decode_f16(u32 bits) { return __builtin_bit_cast(_Float16, (unsigned short)bits); }
+FUNCTION u32 encode_f16(f32 value) {
+#ifdef __AMDGCN__
+    // This hides where the value came from. Otherwise the compiler may merge the conversion with a
+    // multiplication before it, and so skip the rounding to f32.
+    asm("" : "+v"(value));
+#endif
+    return __builtin_bit_cast(unsigned short, _Float16(value));
+}
+#endif
+
 // Defines load_NAME and store_NAME, whose index counts elements, not bytes.
 #define ACCESSORS(name, stored, computed) \
     FUNCTION computed load_##name(address base, idx at) { return ((const stored*)base)[at]; } \
@@ -90,3 +105,73 @@ struct alignas(8) TwoWords { u32 x, y; };
 struct alignas(16) FourWords { u32 x, y, z, w; };
 ACCESSORS(two_words, TwoWords, TwoWords)
 ACCESSORS(four_words, FourWords, FourWords)
+
+#define ATOMIC(name, type, builtin) \
+    FUNCTION type atomic_##name##_##type(address base, idx at, type operand) { return builtin((type*)base + at, operand); }
+ATOMIC(add, i32, atomicAdd)
+ATOMIC(min, i32, atomicMin)
+ATOMIC(max, i32, atomicMax)
+ATOMIC(exchange, i32, atomicExch)
+ATOMIC(add, f32, atomicAdd)
+FUNCTION i32 atomic_compare_exchange_i32(address base, idx at, i32 expected, i32 operand) {
+    return atomicCAS((i32*)base + at, expected, operand);
+}
+
+#if USES_SUBGROUPS || USES_MATRICES
+#ifdef __HIP__
+#define SUBGROUP_SIZE i32(warpSize)
+#else
+#define SUBGROUP_SIZE 32
+#endif
+#define SUBGROUP i32(threadIdx.x / SUBGROUP_SIZE)
+#endif
+
+#if USES_SUBGROUPS
+#define SUBGROUP_LANE i32(threadIdx.x % SUBGROUP_SIZE)
+#ifdef __HIP__
+#define subgroup_shuffle(value, lane) __shfl(value, lane)
+#define subgroup_shuffle_xor(value, mask) __shfl_xor(value, mask)
+#else
+#define subgroup_shuffle(value, lane) __shfl_sync(0xffffffffu, value, lane)
+#define subgroup_shuffle_xor(value, mask) __shfl_xor_sync(0xffffffffu, value, mask)
+#endif
+// A butterfly, which leaves the result in every lane.
+#define SUBGROUP_REDUCTION(name, joined) \
+    template <class T> FUNCTION T subgroup_##name(T value) { \
+        for (i32 distance = 1; distance < SUBGROUP_SIZE; distance *= 2) { \
+            T other = subgroup_shuffle_xor(value, distance); \
+            value = joined; \
+        } \
+        return value; \
+    }
+SUBGROUP_REDUCTION(sum, value + other)
+SUBGROUP_REDUCTION(min, min(value, other))
+SUBGROUP_REDUCTION(max, max(value, other))
+#endif
+
+#if USES_F16
+#ifdef __CUDA_ARCH__
+struct F16Pair { u32 bits; };
+FUNCTION F16Pair f16_pair_from_bits(u32 bits) { return F16Pair{bits}; }
+FUNCTION u32 f16_pair_bits(F16Pair pair) { return pair.bits; }
+FUNCTION F16Pair f16_pair(f32 low, f32 high) { return F16Pair{encode_f16(low) | encode_f16(high) << 16}; }
+FUNCTION f32 f16_low(F16Pair pair) { return decode_f16(pair.bits); }
+FUNCTION f32 f16_high(F16Pair pair) { return decode_f16(pair.bits >> 16); }
+#define PAIR_INSTRUCTION(text, ...) F16Pair result; asm(text : "=r"(result.bits) : __VA_ARGS__); return result;
+FUNCTION F16Pair f16_add(F16Pair a, F16Pair b) { PAIR_INSTRUCTION("add.rn.f16x2 %0, %1, %2;", "r"(a.bits), "r"(b.bits)) }
+FUNCTION F16Pair f16_multiply(F16Pair a, F16Pair b) { PAIR_INSTRUCTION("mul.rn.f16x2 %0, %1, %2;", "r"(a.bits), "r"(b.bits)) }
+FUNCTION F16Pair f16_multiply_add(F16Pair a, F16Pair b, F16Pair c) {
+    PAIR_INSTRUCTION("fma.rn.f16x2 %0, %1, %2, %3;", "r"(a.bits), "r"(b.bits), "r"(c.bits))
+}
+#else
+typedef _Float16 F16Pair __attribute__((vector_size(4)));
+FUNCTION F16Pair f16_pair_from_bits(u32 bits) { return __builtin_bit_cast(F16Pair, bits); }
+FUNCTION u32 f16_pair_bits(F16Pair pair) { return __builtin_bit_cast(u32, pair); }
+FUNCTION F16Pair f16_pair(f32 low, f32 high) { return F16Pair{_Float16(low), _Float16(high)}; }
+FUNCTION f32 f16_low(F16Pair pair) { return pair[0]; }
+FUNCTION f32 f16_high(F16Pair pair) { return pair[1]; }
+FUNCTION F16Pair f16_add(F16Pair a, F16Pair b) { return a + b; }
+FUNCTION F16Pair f16_multiply(F16Pair a, F16Pair b) { return a * b; }
+FUNCTION F16Pair f16_multiply_add(F16Pair a, F16Pair b, F16Pair c) { return a * b + c; }
+#endif
+#endif

@@ -30,7 +30,6 @@ FUNCTION void mma(f32 (&sums)[4], const u32 (&left)[4], u32 upper, u32 lower, bo
 }
 #endif
 
-#define SUBGROUP (LOCAL_X / 32)
 struct LeftFragment { u32 words[4]; };
 typedef LeftFragment RightFragment;
 // The accumulator, as its left and its right eight columns.

@@ -1,5 +1,6 @@
 // The kernel dialect in GLSL. The runtime defines PARAMETERS, ARGUMENTS_IN_MEMORY, WIDE_INDICES,
-// USES_F64, USES_MATRICES and, if the kernel fixes them, GROUP_SIZE_X, _Y and _Z.
+// USES_F64, USES_F16, USES_SUBGROUPS, USES_MATRICES and, if the kernel fixes them, GROUP_SIZE_X, _Y
+// and _Z.
 
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
@@ -8,12 +9,29 @@
 #extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
 
-#if USES_MATRICES
+#if USES_F16 || USES_MATRICES
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
-#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
+#endif
+#if USES_SUBGROUPS || USES_MATRICES
 #extension GL_KHR_shader_subgroup_basic : require
 #define SUBGROUP i32(gl_SubgroupID)
+#endif
+
+#if USES_SUBGROUPS
+#extension GL_KHR_shader_subgroup_arithmetic : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#define SUBGROUP_LANE i32(gl_SubgroupInvocationID)
+#define SUBGROUP_SIZE i32(gl_SubgroupSize)
+#define subgroup_shuffle(value, lane) subgroupShuffle(value, u32(lane))
+#define subgroup_shuffle_xor(value, mask) subgroupShuffleXor(value, u32(mask))
+#define subgroup_sum subgroupAdd
+#define subgroup_min subgroupMin
+#define subgroup_max subgroupMax
+#endif
+
+#if USES_MATRICES
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
 #define LeftFragment coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_ROWS, FRAGMENT_DEPTH, gl_MatrixUseA>
 #define RightFragment coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_DEPTH, FRAGMENT_COLUMNS, gl_MatrixUseB>
 #define SumFragment coopmat<float, gl_ScopeSubgroup, FRAGMENT_ROWS, FRAGMENT_COLUMNS, gl_MatrixUseAccumulator>
@@ -128,4 +146,38 @@ COMPLEX_ACCESSORS(cf32, ComplexF32, ComplexF32Pointer, f32, vec2, 8)
 #if USES_F64
 ACCESSORS(f64, F64Pointer, f64, 8, f64)
 COMPLEX_ACCESSORS(cf64, ComplexF64, ComplexF64Pointer, f64, dvec2, 16)
+#endif
+
+#define ATOMIC_TARGET(base, at) I32Pointer(base + address(i64(at) * 4)).value
+#define ATOMIC(name, builtin) \
+    i32 atomic_##name##_i32(address base, idx at, i32 operand) { return builtin(ATOMIC_TARGET(base, at), operand); }
+ATOMIC(add, atomicAdd)
+ATOMIC(min, atomicMin)
+ATOMIC(max, atomicMax)
+ATOMIC(exchange, atomicExchange)
+i32 atomic_compare_exchange_i32(address base, idx at, i32 expected, i32 operand) {
+    return atomicCompSwap(ATOMIC_TARGET(base, at), expected, operand);
+}
+
+// Vulkan's own atomic addition of floats is an extension, so this retries until no other thread has
+// changed the element meanwhile. It compares bits, because a NaN would never equal itself.
+f32 atomic_add_f32(address base, idx at, f32 operand) {
+    i32 found = atomic_add_i32(base, at, 0), expected;
+    do {
+        expected = found;
+        found = atomic_compare_exchange_i32(base, at, expected, floatBitsToInt(intBitsToFloat(expected) + operand));
+    } while (found != expected);
+    return intBitsToFloat(found);
+}
+
+#if USES_F16
+#define F16Pair f16vec2
+F16Pair f16_pair(f32 low, f32 high) { return f16vec2(low, high); }
+F16Pair f16_pair_from_bits(u32 bits) { return unpackFloat2x16(bits); }
+u32 f16_pair_bits(F16Pair pair) { return packFloat2x16(pair); }
+f32 f16_low(F16Pair pair) { return f32(pair.x); }
+f32 f16_high(F16Pair pair) { return f32(pair.y); }
+F16Pair f16_add(F16Pair a, F16Pair b) { return a + b; }
+F16Pair f16_multiply(F16Pair a, F16Pair b) { return a * b; }
+F16Pair f16_multiply_add(F16Pair a, F16Pair b, F16Pair c) { return fma(a, b, c); }
 #endif

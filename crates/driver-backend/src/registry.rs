@@ -41,6 +41,9 @@ fn backend<D: Driver>(ordinal: usize) -> Status<DriverBackend<D>> {
     limits.group_registers = Some(get(Attribute::GroupRegisters)?).filter(|&count| count > 0);
     limits.shared_memory_bytes = get(Attribute::SharedMemoryBytes)?;
     limits.subgroup_threads = get(Attribute::SubgroupThreads)?;
+    limits.has_subgroup_operations = true;
+    // NVIDIA's arithmetic in `f16` came with compute capability 5.3.
+    limits.computes_f16 = target.cuda_architecture.is_none_or(|number| number >= 53);
     limits.has_managed_memory = get(Attribute::HasConcurrentManagedMemory)? != 0;
     // The instructions that the dialect uses came with Turing, and those for `bf16` with Ampere.
     limits.matrix_units = (target.cuda_architecture.filter(|&number| number >= 75))

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::process::Command;
 use std::{fs, slice};
 
+use crate::kernel;
 use crate::machine::Vendor;
 
 const MAGIC: &[u8; 8] = b"SIMULATE";
@@ -45,10 +46,13 @@ pub(crate) fn compile(vendor: Vendor, text: &str) -> Result<Vec<u8>, String> {
         fs::write(&source, program)?;
         let output = Command::new("g++")
             .args(FLAGS)
+            .args((vendor == Vendor::Hip).then_some("-D__HIP__"))
+            .arg(format!("-DSIMULATED_WARP_THREADS={}", kernel::warp_threads(vendor)))
             .arg(source)
             .arg("-o")
             .arg(&library)
-            .arg("-lm")
+            // libgcc converts `_Float16` on a processor that has no instruction for that.
+            .args(["-lm", "-lgcc"])
             .output()?;
         Ok(fs::read(library).map_err(|_| String::from_utf8_lossy(&output.stderr).into_owned()))
     };

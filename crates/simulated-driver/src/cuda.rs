@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char, c_void};
 use crate::calls::{
     self, NAME, code_of, exports, global, on, releasing, unless_idle, write_name, write_out,
 };
-use crate::kernel::{BLOCK_THREADS, GRID, SHARED_BYTES, Shape, block_size};
+use crate::kernel::{BLOCK_THREADS, GRID, SHARED_BYTES, Shape, block_size, warp_threads};
 use crate::machine::{DEVICES_OF_EACH_VENDOR, Gpu, Outcome, Vendor, machine};
 use crate::memory::{DEVICE_BYTES, Kind};
 use crate::streams::{self, LARGEST_PITCH, PRIORITIES, Work};
@@ -123,7 +123,7 @@ exports! { code_of;
             1 => BLOCK_THREADS,
             axis @ 2..=4 => block_size(Vendor::Cuda)[axis - 2],
             axis @ 5..=7 => GRID[axis - 5],
-            10 => 32,
+            10 => warp_threads(Vendor::Cuda),
             11 => LARGEST_PITCH as u32,
             12 => 65_536,
             14 => 512,

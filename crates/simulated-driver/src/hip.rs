@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char, c_void};
 use crate::calls::{
     self, code_of, exports, global, on, releasing, unless_idle, write_name, write_out,
 };
-use crate::kernel::{BLOCK_THREADS, GRID, SHARED_BYTES, Shape, block_size};
+use crate::kernel::{BLOCK_THREADS, GRID, SHARED_BYTES, Shape, block_size, warp_threads};
 use crate::machine::{DEVICES_OF_EACH_VENDOR, Gpu, Outcome, Vendor, code, machine};
 use crate::memory::{DEVICE_BYTES, Kind};
 use crate::streams::{self, LARGEST_PITCH, PRIORITIES, Work};
@@ -71,7 +71,7 @@ exports! { finish;
             56 => BLOCK_THREADS,
             58 => LARGEST_PITCH as u32,
             74 => SHARED_BYTES as u32,
-            87 => 64,
+            87 => warp_threads(Vendor::Hip),
             other => fault(format!("attribute {other} of a device is not simulated")),
         };
         write_out(to, global(|_| Ok(value as i32)))

@@ -10,6 +10,7 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 use libloading::Library;
 
 use crate::machine::{Gpu, Machine, Outcome, Vendor, code};
+use crate::settings::SETTINGS;
 use crate::streams::Work;
 use crate::{compiler, fault};
 
@@ -24,6 +25,10 @@ const STACK_BYTES: usize = 64 << 10;
 
 pub(crate) fn block_size(vendor: Vendor) -> [u32; 3] {
     [1024, 1024, if vendor == Vendor::Cuda { 64 } else { 1024 }]
+}
+
+pub(crate) fn warp_threads(vendor: Vendor) -> u32 {
+    if vendor == Vendor::Cuda { 32 } else { 64 }
 }
 
 pub(crate) struct Module {
@@ -163,6 +168,7 @@ struct Host {
     barrier: unsafe extern "C" fn(*mut Host, i32),
     reach: unsafe extern "C" fn(*mut Host, usize, usize, *mut [usize; 2]),
     fault: unsafe extern "C" fn(*mut Host, *const c_char),
+    breaks_shuffles: bool,
     running: *const Yielder<(), i32>,
     machine: *const Machine,
     gpu: Gpu,
@@ -196,7 +202,10 @@ fn positions([grid_x, grid_y, grid_z]: [u32; 3]) -> impl DoubleEndedIterator<Ite
         .flat_map(move |z| (0..grid_y).flat_map(move |y| (0..grid_x).map(move |x| [x, y, z])))
 }
 
+/// It yields the site of each barrier that it reaches. A negative site is a wait for the warp alone.
 type Fibre = Coroutine<(), i32, (), DefaultStack>;
+/// The fibres of a warp, each with its thread's position.
+type Warp = Vec<([u32; 3], Fibre)>;
 
 impl Launch {
     pub(crate) fn run(&self, machine: &Machine, gpu: Gpu) {
@@ -213,12 +222,15 @@ impl Launch {
             barrier,
             reach,
             fault: kernel_fault,
+            breaks_shuffles: SETTINGS.breaks_shuffles,
             running: ptr::null(),
             machine,
             gpu,
         }));
         let arguments: Vec<_> = self.arguments.iter().map(|bytes| bytes.as_ptr()).collect();
-        let mut threads: Vec<_> = positions(block).collect();
+        let threads: Vec<_> = positions(block).collect();
+        let warps = threads.chunks(warp_threads(gpu.vendor) as usize);
+        let mut warps: Vec<_> = warps.map(<[_]>::to_vec).collect();
         // SAFETY: the machine is locked, so nothing else is in the module, and only this frees the host.
         unsafe {
             for (number, position) in positions(grid).rev().enumerate() {
@@ -226,14 +238,20 @@ impl Launch {
                 (module.start_block)(host, number == 0);
                 // Code that lacks a barrier may work in one order of the threads, but not in both,
                 // so the order alternates between blocks.
-                threads.reverse();
-                self.run_block(host, &threads, arguments.as_ptr());
+                warps.reverse();
+                warps.iter_mut().for_each(|warp| warp.reverse());
+                self.run_block(host, &warps, arguments.as_ptr());
             }
             drop(Box::from_raw(host));
         }
     }
 
-    unsafe fn run_block(&self, host: *mut Host, threads: &[[u32; 3]], arguments: *const *const u8) {
+    unsafe fn run_block(
+        &self,
+        host: *mut Host,
+        warps: &[Vec<[u32; 3]>],
+        arguments: *const *const u8,
+    ) {
         thread_local!(static STACKS: RefCell<Vec<DefaultStack>> = RefCell::default());
         let entry = self.function.entry;
         let start = |&thread: &[u32; 3]| {
@@ -246,28 +264,48 @@ impl Launch {
             };
             (thread, Fibre::with_stack(stack, body))
         };
-        // Runs each fibre to its next barrier, or its end, and returns those that stopped at a
-        // barrier.
-        let phase = |fibres: &mut dyn Iterator<Item = ([u32; 3], Fibre)>| {
-            let (mut waiting, mut first_stop) = (Vec::new(), None);
-            for (thread, mut fibre) in fibres {
+        let expect_same = |first_stop: &mut Option<_>, stop: CoroutineResult<i32, ()>| {
+            let first = *first_stop.get_or_insert(stop);
+            if first != stop {
+                let is_in_warp = |stop| matches!(stop, CoroutineResult::Yield(..0));
+                let problem = match is_in_warp(first) || is_in_warp(stop) {
+                    true => c"divergent warp operation",
+                    false => c"divergent barrier",
+                };
                 // SAFETY: no fibre is running.
-                unsafe { (*host).thread = thread };
-                let stop = fibre.resume(());
-                if *first_stop.get_or_insert(stop) != stop {
-                    // SAFETY: as above.
-                    unsafe { kernel_fault(host, c"divergent barrier".as_ptr()) };
-                }
+                unsafe { kernel_fault(host, problem.as_ptr()) };
+            }
+        };
+        // Runs a warp to the block's next barrier, or to its end. Other warps do not advance
+        // meanwhile, so code that takes a warp's operation for a barrier of the block fails.
+        let advance = |warp: &mut Warp| loop {
+            let mut first_stop = None;
+            for (thread, fibre) in &mut *warp {
+                // SAFETY: no fibre is running.
+                unsafe { (*host).thread = *thread };
+                expect_same(&mut first_stop, fibre.resume(()));
+            }
+            match first_stop.expect("no warp is empty") {
+                CoroutineResult::Yield(..0) => {}
+                stop => break stop,
+            }
+        };
+        // Advances each warp, and returns those that stopped at a barrier.
+        let phase = |warps: &mut dyn Iterator<Item = Warp>| {
+            let (mut waiting, mut first_stop) = (Vec::new(), None);
+            for mut warp in warps {
+                let stop = advance(&mut warp);
+                expect_same(&mut first_stop, stop);
                 match stop {
-                    CoroutineResult::Yield(_) => waiting.push((thread, fibre)),
-                    CoroutineResult::Return(()) => {
-                        STACKS.with_borrow_mut(|all| all.push(fibre.into_stack()))
-                    }
+                    CoroutineResult::Yield(_) => waiting.push(warp),
+                    CoroutineResult::Return(()) => STACKS.with_borrow_mut(|all| {
+                        all.extend(warp.into_iter().map(|(_, fibre)| fibre.into_stack()))
+                    }),
                 }
             }
             waiting
         };
-        let mut waiting = phase(&mut threads.iter().map(start));
+        let mut waiting = phase(&mut warps.iter().map(|warp| warp.iter().map(start).collect()));
         while !waiting.is_empty() {
             waiting = phase(&mut waiting.into_iter());
         }

@@ -21,6 +21,8 @@ pub(crate) struct Settings {
     pub(crate) is_idle: bool,
     /// BLAS rounds its inputs, as a real cuBLAS does if its user has forced TensorFloat-32 on it.
     pub(crate) rounds_blas_inputs: bool,
+    /// A shuffle returns the thread's own value, as a stand-in for a driver that miscompiles one.
+    pub(crate) breaks_shuffles: bool,
     /// The folder of the pictures that the video decoder gives. Without it, the decoder supports no
     /// codec.
     pub(crate) pictures: Option<OsString>,
@@ -39,6 +41,7 @@ pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         ignores_waits: number("IGNORE_WAITS") == Some(1),
         is_idle: number("IDLE") == Some(1),
         rounds_blas_inputs: number("ROUND_BLAS_INPUTS") == Some(1),
+        breaks_shuffles: number("BREAK_SHUFFLES") == Some(1),
         pictures: env::var_os("SIMULATED_PICTURES"),
     }
 });

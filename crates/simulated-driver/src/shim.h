@@ -10,6 +10,7 @@ struct Host {
     // Finds the block that holds these bytes, or aborts the process if the access is invalid.
     void (*reach)(Host*, size_t start, size_t len, size_t* block);
     void (*fault)(Host*, const char* problem);
+    bool breaks_shuffles;
 };
 
 #define UNCHECKED __attribute__((no_sanitize("kernel-address", "bounds")))
@@ -52,6 +53,8 @@ HOST_VALUE(blockDim, block_size) HOST_VALUE(gridDim, grid_size)
 #define gridDim simulated_gridDim()
 UNCHECKED static void simulated_barrier(int site) { host->barrier(host, site); }
 #define __syncthreads() simulated_barrier(__COUNTER__)
+// A negative site waits only for the thread's own warp.
+#define SYNC_WARP() simulated_barrier(-1 - __COUNTER__)
 
 #define __global__
 #define __device__
@@ -86,15 +89,47 @@ static inline unsigned __float_as_uint(float a) { return __builtin_bit_cast(unsi
 static inline float __uint_as_float(unsigned a) { return __builtin_bit_cast(float, a); }
 static inline double __hiloint2double(unsigned high, unsigned low) { return __builtin_bit_cast(double, (unsigned long long)high << 32 | low); }
 
-// The two matrix instructions, by the PTX manual's layouts. The threads of a warp exchange their
-// registers through memory, between barriers, so all warps of a block must run them together.
+// A fibre is never interrupted between two barriers, so a plain read and write is atomic.
+#define SIMULATED_ATOMIC(name, T, updated, ...) \
+    static inline T name(T* at, __VA_ARGS__) { T old = *at; *at = updated; return old; }
+SIMULATED_ATOMIC(atomicAdd, int, int(unsigned(old) + unsigned(operand)), int operand)
+SIMULATED_ATOMIC(atomicAdd, float, old + operand, float operand)
+SIMULATED_ATOMIC(atomicMin, int, min(old, operand), int operand)
+SIMULATED_ATOMIC(atomicMax, int, max(old, operand), int operand)
+SIMULATED_ATOMIC(atomicExch, int, operand, int operand)
+SIMULATED_ATOMIC(atomicCAS, int, old == expected ? operand : old, int expected, int operand)
+
+// The threads of a warp exchange their registers through this memory, and all of them must take part.
 static const void* warp_rows[1024];
 static unsigned warp_words[1024][6];
+
+const int warpSize = SIMULATED_WARP_THREADS;
+// Reads `value` from the lane whose number is `lane`, or with `is_xor` the caller's own XOR `lane`.
+template <class T> UNCHECKED static T simulated_shuffle(T value, int lane, bool is_xor, unsigned mask = ~0u) {
+    unsigned thread = (host->thread.z * host->block_size.y + host->thread.y) * host->block_size.x + host->thread.x;
+    if (mask != ~0u) host->fault(host, "a shuffle in part of a warp is not simulated");
+    if (lane < 0 || lane >= warpSize) host->fault(host, "out of bounds: a lane of a warp");
+    unsigned source = is_xor ? thread ^ lane : thread - thread % warpSize + lane;
+    warp_words[thread][0] = __builtin_bit_cast(unsigned, value);
+    SYNC_WARP();
+    unsigned word = warp_words[host->breaks_shuffles ? thread : source][0];
+    SYNC_WARP();
+    return __builtin_bit_cast(T, word);
+}
+#ifdef __HIP__
+#define __shfl(value, lane) simulated_shuffle(value, lane, false)
+#define __shfl_xor(value, lane) simulated_shuffle(value, lane, true)
+#else
+#define __shfl_sync(mask, value, lane) simulated_shuffle(value, lane, false, mask)
+#define __shfl_xor_sync(mask, value, lane) simulated_shuffle(value, lane, true, mask)
+#endif
+
+// The two matrix instructions, by the PTX manual's layouts.
 UNCHECKED static void ldmatrix(unsigned (&words)[4], const void* row, bool transposes) {
     unsigned thread = host->thread.x, warp = thread & ~31u, lane = thread % 32;
     check_access(size_t(row), 16, 16);
     warp_rows[thread] = row;
-    __syncthreads();
+    SYNC_WARP();
     for (unsigned matrix = 0; matrix < 4; matrix++) {
         words[matrix] = 0;
         for (unsigned part = 0; part < 2; part++) {
@@ -103,7 +138,7 @@ UNCHECKED static void ldmatrix(unsigned (&words)[4], const void* row, bool trans
             words[matrix] |= unsigned(halves[transposes ? down : across]) << 16 * part;
         }
     }
-    __syncthreads();
+    SYNC_WARP();
 }
 UNCHECKED static float simulated_half(unsigned word, unsigned part) {
     unsigned bits = word >> 16 * part & 0xffff, wide = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13;
@@ -114,13 +149,13 @@ UNCHECKED static void mma(float (&sums)[4], const unsigned (&left)[4], unsigned 
     unsigned thread = host->thread.x, warp = thread & ~31u, lane = thread % 32;
     if (is_bf16) host->fault(host, "this GPU does not multiply bf16");
     for (int word = 0; word < 6; word++) warp_words[thread][word] = word < 4 ? left[word] : word == 4 ? upper : lower;
-    __syncthreads();
+    SYNC_WARP();
     for (unsigned own = 0; own < 4; own++) for (unsigned term = 0; term < 16; term++) {
         unsigned holder = warp + term % 8 / 2, column = lane % 4 * 2 + own % 2;
         sums[own] += simulated_half(warp_words[holder + lane / 4 * 4][own / 2 + term / 8 * 2], term % 2)
             * simulated_half(warp_words[holder + column * 4][4 + term / 8], term % 2);
     }
-    __syncthreads();
+    SYNC_WARP();
 }
 
 // Called before each block. It returns the size of the static shared memory.

@@ -33,6 +33,7 @@ fn a_faulty_kernel_is_caught() {
         let queue = device("cuda", 0).unwrap().queue().unwrap();
         let text = format!("SHARED i32 fixed[64]; DYNAMIC_SHARED(i32, added); KERNEL {{ {body} }}");
         let source = KernelSource::dialect("test", text).parameter("to", ParameterType::Output);
+        let source = source.group_size([64, 1, 1]).uses_subgroups(true);
         let kernel = queue.device().compile(&source).unwrap();
         let values = Tensor::zeros(&[128], DType::I32, &queue).unwrap();
         let launch = Launch::new(&[128]).group_size(&[64]).shared_memory_bytes(256);
@@ -48,6 +49,9 @@ fn a_faulty_kernel_is_caught() {
     parent.run(&exchange("BARRIER();"), &[]).unwrap();
     for (body, expected) in [
         (&*exchange(""), "wrong values"),
+        (&*exchange("subgroup_sum(1);"), "wrong values"),
+        ("if (SUBGROUP_LANE < 16) subgroup_sum(1);", "divergent warp operation"),
+        ("subgroup_shuffle(1, SUBGROUP_SIZE);", "out of bounds: a lane"),
         ("store_i32(args.to, GLOBAL_X + 1, 7);", "out of bounds"),
         ("store_i32(args.to, GLOBAL_X, load_i32(address(0), GLOBAL_X));", "out of bounds"),
         ("store_i32(args.to + 2, 0, 7);", "misaligned"),

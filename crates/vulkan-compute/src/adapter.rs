@@ -135,6 +135,7 @@ fn limits(
 ) -> Result<DeviceLimits, &'static str> {
     let mut features_1_1 = vk::PhysicalDeviceVulkan11Features::default();
     let mut features_1_2 = vk::PhysicalDeviceVulkan12Features::default();
+    let mut features_1_3 = vk::PhysicalDeviceVulkan13Features::default();
     let mut features = vk::PhysicalDeviceFeatures2::default()
         .push_next(&mut features_1_1)
         .push_next(&mut features_1_2);
@@ -145,6 +146,7 @@ fn limits(
     let mut chain = (vk::PhysicalDeviceProperties2::default().push_next(&mut properties_1_1))
         .push_next(&mut properties_1_2);
     if properties.api_version >= vk::API_VERSION_1_3 {
+        features = features.push_next(&mut features_1_3);
         chain = chain.push_next(&mut properties_1_3);
     }
     // SAFETY: the device's version has every structure in the chains.
@@ -179,6 +181,16 @@ fn limits(
     // Arithmetic that may lose NaN and infinity would give wrong results, so it counts as absent.
     limits.computes_f64 = features.shader_float64 == vk::TRUE
         && properties_1_2.shader_signed_zero_inf_nan_preserve_float64 == vk::TRUE;
+    limits.computes_f16 = features_1_2.shader_float16 == vk::TRUE
+        && properties_1_2.shader_signed_zero_inf_nan_preserve_float16 == vk::TRUE;
+    // Unless a pipeline can require full subgroups, a driver may leave any of their lanes idle.
+    let operations = {
+        use vk::SubgroupFeatureFlags as Flags;
+        Flags::BASIC | Flags::SHUFFLE | Flags::ARITHMETIC
+    };
+    limits.has_subgroup_operations = features_1_3.compute_full_subgroups == vk::TRUE
+        && properties_1_1.subgroup_supported_stages.contains(vk::ShaderStageFlags::COMPUTE)
+        && properties_1_1.subgroup_supported_operations.contains(operations);
     limits.texture_extent = Some(properties.limits.max_image_dimension3_d);
     Ok(limits)
 }

@@ -123,8 +123,10 @@ pub(crate) fn create_device(instance: &ash::Instance, adapter: &Adapter) -> Resu
         .storage_buffer8_bit_access(true)
         .buffer_device_address(true)
         .timeline_semaphore(true)
-        .shader_float16(has_matrices)
-        .vulkan_memory_model(has_matrices);
+        .shader_float16(adapter.limits.computes_f16)
+        .vulkan_memory_model(has_matrices)
+        // Beside the memory model, atomics need this too. Every device with Vulkan 1.3 has it.
+        .vulkan_memory_model_device_scope(has_matrices);
     let mut features_1_3 =
         vk::PhysicalDeviceVulkan13Features::default().compute_full_subgroups(true);
     let mut matrices =
@@ -141,8 +143,11 @@ pub(crate) fn create_device(instance: &ash::Instance, adapter: &Adapter) -> Resu
         .enabled_features(&features)
         .push_next(&mut features_1_1)
         .push_next(&mut features_1_2);
+    if has_matrices || adapter.limits.has_subgroup_operations {
+        info = info.push_next(&mut features_1_3);
+    }
     if has_matrices {
-        info = info.push_next(&mut features_1_3).push_next(&mut matrices);
+        info = info.push_next(&mut matrices);
     }
     // SAFETY: the adapter has these queues and features.
     unsafe { instance.create_device(adapter.handle, &info, None) }

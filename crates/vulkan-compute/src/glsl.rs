@@ -83,6 +83,8 @@ mod tests {
             plain.clone().define("N", 1),
             plain.clone().wide_indices(true),
             plain.clone().uses_f64(true),
+            plain.clone().uses_f16(true),
+            plain.clone().uses_subgroups(true),
             plain.clone().parameter("x", ParameterType::F32),
             plain.clone().group_size([2, 1, 1]),
         ];

@@ -45,9 +45,13 @@ impl VulkanKernel {
         }
         let entry = if is_native { &source.name } else { "main" };
         let module = Module::parse(binary).map_err(rejected)?;
-        let has_f64 = context.adapter.limits.computes_f64;
-        let allowed =
-            Allowed { f64: has_f64, images: source.uses_images, matrices: source.uses_matrices };
+        let allowed = Allowed {
+            f64: context.adapter.limits.computes_f64,
+            f16: source.uses_f16,
+            subgroups: source.uses_subgroups,
+            images: source.uses_images,
+            matrices: source.uses_matrices,
+        };
         let needs = reflection::inspect(&module, entry, allowed).map_err(rejected)?;
         let module = if is_native { module.words } else { preserve_special_values(&module) };
         let kernel = Self {
@@ -55,8 +59,8 @@ impl VulkanKernel {
             module,
             entry: CString::new(entry).expect("the module has this name, which ends at a zero"),
             is_group_size_fixed: needs.group_size.is_some(),
-            // Every thread of a subgroup holds part of a matrix.
-            stage_flags: match source.uses_matrices {
+            // Every lane of a subgroup holds part of a matrix, or may be read by a shuffle.
+            stage_flags: match source.uses_matrices || source.uses_subgroups {
                 true => vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS,
                 false => vk::PipelineShaderStageCreateFlags::empty(),
             },

@@ -31,6 +31,8 @@ const CAPABILITIES: [Capability; 8] = [
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Allowed {
     pub(crate) f64: bool,
+    pub(crate) f16: bool,
+    pub(crate) subgroups: bool,
     pub(crate) images: bool,
     pub(crate) matrices: bool,
 }
@@ -39,9 +41,11 @@ impl Allowed {
     fn includes(self, capability: Capability) -> bool {
         match capability {
             Capability::Float64 => self.f64,
-            Capability::CooperativeMatrixKHR
-            | Capability::Float16
-            | Capability::VulkanMemoryModel => self.matrices,
+            Capability::Float16 => self.f16 || self.matrices,
+            Capability::GroupNonUniformShuffle | Capability::GroupNonUniformArithmetic => {
+                self.subgroups
+            }
+            Capability::CooperativeMatrixKHR | Capability::VulkanMemoryModel => self.matrices,
             other => CAPABILITIES.contains(&other),
         }
     }

@@ -30,6 +30,7 @@ mod runtime;
 mod step;
 mod submissions;
 mod tensors;
+mod tiers;
 
 /// Large enough that a command is still running when the next is submitted.
 pub(crate) const LARGE: usize = 4 << 20;
@@ -41,6 +42,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         queues::CASES,
         copies::CASES,
         kernels::CASES,
+        tiers::CASES,
         submissions::CASES,
         native::CASES,
     ];

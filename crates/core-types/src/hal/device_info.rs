@@ -120,6 +120,11 @@ pub struct DeviceLimits {
     pub loop_iterations: Option<u32>,
     /// Whether the device computes with `f64`. Every device can store and move it.
     pub computes_f64: bool,
+    /// Whether kernels can [compute with pairs of `f16`](crate::KernelSource::uses_f16). Every
+    /// device can store `f16`, and compute with it as `f32`.
+    pub computes_f16: bool,
+    /// Whether kernels can [use subgroup operations](crate::KernelSource::uses_subgroups).
+    pub has_subgroup_operations: bool,
     /// Whether the device has [`MemoryKind::Managed`](crate::MemoryKind::Managed).
     pub has_managed_memory: bool,
     /// The most texels along each axis of a texture, if the device has textures.
@@ -152,6 +157,8 @@ impl DeviceLimits {
         subgroup_threads: 32,
         loop_iterations: None,
         computes_f64: true,
+        computes_f16: false,
+        has_subgroup_operations: false,
         has_managed_memory: true,
         texture_extent: None,
         matrix_units: None,

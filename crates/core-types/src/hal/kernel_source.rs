@@ -92,6 +92,10 @@ pub struct KernelSource {
     pub(crate) group_size: Option<[u32; 3]>,
     pub(crate) wide_indices: bool,
     uses_f64: bool,
+    #[doc(hidden)]
+    pub uses_f16: bool,
+    #[doc(hidden)]
+    pub uses_subgroups: bool,
     /// Whether the text declares images, which the launch then binds.
     #[doc(hidden)]
     pub uses_images: bool,
@@ -111,6 +115,8 @@ impl KernelSource {
             group_size: None,
             wide_indices: false,
             uses_f64: false,
+            uses_f16: false,
+            uses_subgroups: false,
             uses_images: false,
             uses_matrices: false,
         }
@@ -180,6 +186,20 @@ impl KernelSource {
         Self { uses_f64, ..self }
     }
 
+    /// Declares that the kernel computes with pairs of `f16`, which needs
+    /// [`DeviceLimits::computes_f16`].
+    pub fn uses_f16(self, uses_f16: bool) -> Self {
+        Self { uses_f16, ..self }
+    }
+
+    /// Declares that the kernel uses subgroup operations, which needs
+    /// [`DeviceLimits::has_subgroup_operations`]. It must also have a fixed
+    /// [`group_size`](Self::group_size) of `[n, 1, 1]`, where `n` is a multiple of
+    /// [`DeviceLimits::subgroup_threads`].
+    pub fn uses_subgroups(self, uses_subgroups: bool) -> Self {
+        Self { uses_subgroups, ..self }
+    }
+
     /// The size, and the alignment, of one value of `kind`.
     pub(crate) fn size_of(&self, kind: ParameterType) -> usize {
         use ParameterType::*;
@@ -240,15 +260,19 @@ impl KernelSource {
             )
         };
         let parameters: String = self.parameters.iter().map(declare).collect();
-        let [wide, f64, matrices] =
-            [self.wide_indices, self.needs_f64(), self.uses_matrices].map(u8::from);
+        let switches = [
+            ("WIDE_INDICES", self.wide_indices),
+            ("USES_F64", self.needs_f64()),
+            ("USES_F16", self.uses_f16),
+            ("USES_SUBGROUPS", self.uses_subgroups),
+            ("USES_MATRICES", self.uses_matrices),
+        ];
+        let switches =
+            switches.map(|(name, is_on)| format!("#define {name} {}\n", u8::from(is_on))).concat();
         let sizes = "XYZ".chars().zip(self.group_size.into_iter().flatten());
         let sizes: String =
             sizes.map(|(axis, n)| format!("#define GROUP_SIZE_{axis} {n}\n")).collect();
-        format!(
-            "#define PARAMETERS{parameters}\n#define WIDE_INDICES {wide}\n#define USES_F64 {f64}\n\
-             #define USES_MATRICES {matrices}\n{sizes}"
-        )
+        format!("#define PARAMETERS{parameters}\n{switches}{sizes}")
     }
 
     pub(crate) fn needs_f64(&self) -> bool {
@@ -260,6 +284,21 @@ impl KernelSource {
     pub(crate) fn missing_feature(&self, limits: &DeviceLimits) -> Option<String> {
         if self.needs_f64() && !limits.computes_f64 {
             return Some("arithmetic in f64".into());
+        }
+        if self.uses_f16 && !limits.computes_f16 {
+            return Some("arithmetic in f16".into());
+        }
+        if self.uses_subgroups && !limits.has_subgroup_operations {
+            return Some("subgroup operations".into());
+        }
+        let threads = limits.subgroup_threads;
+        let has_whole_subgroups =
+            matches!(self.group_size, Some([along_x, 1, 1]) if along_x.is_multiple_of(threads));
+        if self.uses_subgroups && !has_whole_subgroups {
+            return Some(format!(
+                "subgroup operations unless the kernel fixes its group size at [n, 1, 1], where n \
+                 is a multiple of {threads}"
+            ));
         }
         if self.uses_matrices && limits.matrix_units.is_none() {
             return Some("matrix units".into());
