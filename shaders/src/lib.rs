@@ -40,7 +40,7 @@ pub const MAP: &str = tensor_kernel!("maths.h", "operations.h", "map.c");
 pub const TRANSPOSE: &str = tensor_kernel!("transpose.c");
 
 /// One pass of a sum, a minimum or a maximum.
-pub const REDUCE: &str = tensor_kernel!("maths.h", "reduce.c");
+pub const REDUCE: &str = tensor_kernel!("maths.h", "threads.h", "reduce.c");
 
 /// Reads the elements that indices name.
 pub const GATHER: &str = tensor_kernel!("indices.h", "gather.c");
@@ -55,7 +55,10 @@ pub const SORT: &str = tensor_kernel!("sort.c");
 pub const SCAN: &str = tensor_kernel!("lines.h", "scan.c");
 
 /// Softmax or a norm, of rows that fit in a work group's registers.
-pub const ROWS: &str = tensor_kernel!("maths.h", "rows.c");
+pub const ROWS: &str = tensor_kernel!("maths.h", "threads.h", "rows.h", "rows.c");
+
+/// As [`ROWS`], for longer rows, which a work group reads several times.
+pub const STREAMED_ROWS: &str = tensor_kernel!("maths.h", "threads.h", "rows.h", "streamed_rows.c");
 
 /// Attention that never stores the scores.
 pub const ATTENTION: &str = tensor_kernel!("maths.h", "attention.c");

@@ -16,6 +16,7 @@
 mod cases;
 mod guarded;
 mod report;
+mod variants;
 
 use std::panic::{self, AssertUnwindSafe};
 
@@ -25,6 +26,7 @@ use self::cases::{Case, Skip};
 use self::guarded::Fixture;
 use self::report::Outcome;
 pub use self::report::Report;
+use self::variants::with_each_variant;
 
 /// A column of the report.
 #[derive(Clone, Debug)]
@@ -120,11 +122,13 @@ fn run_case(case: &Case, target: &Target, all: &[Target]) -> Outcome {
         _ => None,
     });
     let attempt = || {
-        let fixture = Fixture::new(device, others.collect())?;
+        let fixture = Fixture::new(device, others.clone().collect())?;
         (case.run)(&fixture)?;
         fixture.check_guards()
     };
-    let outcome = panic::catch_unwind(AssertUnwindSafe(attempt));
+    let run =
+        || if case.runs_each_variant { with_each_variant(device, attempt) } else { attempt() };
+    let outcome = panic::catch_unwind(AssertUnwindSafe(run));
     device.release_cached_memory();
     match outcome {
         Ok(Ok(())) => Outcome::Passed,

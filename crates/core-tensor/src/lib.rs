@@ -67,6 +67,7 @@ pub mod internal {
     pub use crate::checks::{check_destination, origin, overlap, spanned};
     pub use crate::cpu::convert::converter;
     pub use crate::cpu::streaming::{CACHE_LINE, fence, prefetch};
+    pub use crate::gpu::variants::{Forced, Variant, failed_variants, with_variant};
     pub use crate::graph::compile::{Compiled, Optimised};
     pub use crate::graph::constants::ConstantCache;
     pub use crate::graph::requirements::{has_requirements, require};
@@ -74,7 +75,6 @@ pub mod internal {
     pub use crate::npy::{load_npy_as_floats, npy_header};
     pub use crate::ops::indices::resolve_indices;
     pub use crate::ops::map::apply_elementwise;
-    pub use crate::ops::matmul::gpu::trial::failed_trials;
     pub use crate::ops::standard_kernels;
     pub use crate::ops::window::axis::channels_last;
     pub use crate::promotion::{Kind, Plan, in_dtype, promote, result_type};

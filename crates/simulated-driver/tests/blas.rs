@@ -5,20 +5,21 @@ mod child;
 
 use child::{Parent, VENDORS, device};
 use core_tensor::Tensor;
+use core_tensor::internal::{Variant, with_variant};
 
-/// Doubles a matrix by multiplying it with twice the identity, which is exact. Prints whether a
-/// kernel of ours was needed.
+/// Doubles a matrix by multiplying it with twice the identity, which is exact. The library is
+/// preferred, so that no timing decides. Prints whether it was used.
 fn double_a_matrix(word: &str) {
     let (vendor, side) = word.split_once(' ').unwrap();
     let (gpu, side) = (device(vendor, 0).unwrap(), side.parse::<usize>().unwrap());
     let matrix = |values: &[f32]| Tensor::from_slice(values, &[side; 2], &gpu.queue().unwrap());
     let numbers = Vec::from_iter((0..side * side).map(|at| (at as f32).cbrt()));
     let twos = Vec::from_iter((0..side * side).map(|at| 2.0 * f32::from(at % (side + 1) == 0)));
-    let product = matrix(&numbers).unwrap().matmul(&matrix(&twos).unwrap()).unwrap();
+    let multiply = || matrix(&numbers).unwrap().matmul(&matrix(&twos).unwrap()).unwrap();
+    let (product, forced) = with_variant(Variant::Blas, multiply);
     let expected = Vec::from_iter(numbers.iter().map(|number| 2.0 * number));
     assert_eq!(product.to_vec::<f32>().unwrap(), expected);
-    let kernels = gpu.kernel_stats();
-    eprint!("{}", if kernels.compiled + kernels.read_from_disk == 0 { "theirs" } else { "ours" });
+    eprint!("{}", if forced.was_used { "theirs" } else { "ours" });
 }
 
 #[test]

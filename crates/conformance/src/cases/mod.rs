@@ -9,13 +9,23 @@ use crate::guarded::Fixture;
 pub(crate) struct Case {
     pub(crate) name: &'static str,
     pub(crate) run: fn(&Fixture) -> Result<()>,
+    /// Whether it runs with the plain kernels, and again with each variant that the device offers
+    /// for its operations. Otherwise it runs once, with those that the device's trials choose.
+    pub(crate) runs_each_variant: bool,
 }
 
 /// Lists functions as the cases of a module, under their own names.
 macro_rules! cases {
-    ($group:literal: $($function:ident),* $(,)?) => {
-        pub(crate) const CASES: &[crate::cases::Case] =
-            &[$(crate::cases::Case { name: concat!($group, "/", stringify!($function)), run: $function }),*];
+    ($group:literal: $($function:ident),* $(,)?) => { cases!($group, false, $($function),*); };
+    ($group:literal with each variant: $($function:ident),* $(,)?) => {
+        cases!($group, true, $($function),*);
+    };
+    ($group:literal, $runs_each_variant:literal, $($function:ident),*) => {
+        pub(crate) const CASES: &[crate::cases::Case] = &[$(crate::cases::Case {
+            name: concat!($group, "/", stringify!($function)),
+            run: $function,
+            runs_each_variant: $runs_each_variant,
+        }),*];
     };
 }
 
@@ -66,6 +76,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         tensors::graphs::CASES,
         tensors::fusion::CASES,
         tensors::model_passes::CASES,
+        tensors::variants::CASES,
     ];
     runtime_cases
         .into_iter()

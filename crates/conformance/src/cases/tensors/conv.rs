@@ -5,12 +5,12 @@ use core_tensor::{Conv2d, DType, DimOrder, Pool2d, Tensor};
 use fastrand::Rng;
 
 use super::array::{Array, Tolerance, computable};
-use super::matmul::{FLOATS, expect_no_failed_trial};
+use super::matmul::FLOATS;
 use super::naive::Window;
 use crate::cases::{expect_equal, expect_error};
 use crate::guarded::Fixture;
 
-cases!("products":
+cases!("products" with each variant:
     conv2d_of_aligned_halves,
     conv2d_of_random_views,
     conv2d_in_the_fastest_layout,
@@ -51,7 +51,7 @@ fn conv2d_of_aligned_halves(fixture: &Fixture) -> Result<()> {
             format!("{window:?}: {:?}, {:?}", images.layout(), weights.layout())
         })?;
     }
-    expect_no_failed_trial(fixture)
+    Ok(())
 }
 
 pub(super) fn random_window<const AXES: usize>(random: &mut Rng) -> Window<AXES> {

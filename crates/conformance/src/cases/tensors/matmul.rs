@@ -9,8 +9,9 @@ use super::naive;
 use super::value::Value;
 use crate::cases::{Skip, expect_equal};
 use crate::guarded::Fixture;
+use crate::variants::with_each_variant;
 
-cases!("products":
+cases!("products" with each variant:
     matmul_of_random_views,
     matmul_of_vectors_and_nothing,
     long_sums_of_noise,
@@ -80,12 +81,15 @@ fn long_sums_of_noise(fixture: &Fixture) -> Result<()> {
         for (ours, theirs) in
             [(0, 0), (0, 1), (1, 0), (1, 1), (2, 2)].map(|(a, b)| (&lefts[a], &rights[b]))
         {
-            let outcome = expected.expect_of(
-                (random, queue),
-                tolerance,
-                || ours.matmul(theirs),
-                |destination| ours.matmul_into(theirs, destination),
-            );
+            let seed = random.u64(..);
+            let outcome = with_each_variant(fixture.device(), || {
+                expected.expect_of(
+                    (&mut Rng::with_seed(seed), queue),
+                    tolerance,
+                    || ours.matmul(theirs),
+                    |destination| ours.matmul_into(theirs, destination),
+                )
+            });
             outcome.with_context(|| format!("{:?} times {:?}", ours.layout(), theirs.layout()))?;
         }
     }
@@ -140,7 +144,7 @@ fn matmul_and_conv2d_that_fill_a_gpu(fixture: &Fixture) -> Result<()> {
             &convolve,
         )?;
     }
-    expect_no_failed_trial(fixture)
+    Ok(())
 }
 
 /// A vendor's BLAS and a split-K kernel both need scratch memory, which a graph moves to its arena.
@@ -177,16 +181,5 @@ fn matmul_of_aligned_halves(fixture: &Fixture) -> Result<()> {
         );
         outcome.with_context(|| format!("{:?} times {:?}", ours.layout(), theirs.layout()))?;
     }
-    expect_no_failed_trial(fixture)
-}
-
-/// A fast path that fails its self-check is replaced by the plain kernel, so the results alone
-/// would not reveal the failure.
-pub(super) fn expect_no_failed_trial(fixture: &Fixture) -> Result<()> {
-    let failed = core_tensor::internal::failed_trials(fixture.device());
-    ensure!(
-        failed.is_empty(),
-        "these gave wrong results on this device, and are not used: {failed:?}"
-    );
     Ok(())
 }

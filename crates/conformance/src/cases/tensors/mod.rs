@@ -23,3 +23,4 @@ pub(super) mod scans;
 pub(super) mod sorting;
 pub(super) mod textures;
 mod value;
+pub(super) mod variants;

@@ -10,10 +10,11 @@ use super::value::Value;
 use crate::cases::{expect_equal, expect_error};
 use crate::guarded::Fixture;
 
-cases!("norms":
+cases!("norms" with each variant:
     layer_and_rms_norms_of_random_views,
     contiguous_rows_of_every_length,
     group_norms_in_any_order,
+    rows_beyond_the_registers,
     a_large_mean_costs_no_accuracy,
     nan_stays_in_its_row,
     log_softmax_of_random_views,
@@ -158,12 +159,38 @@ fn group_norms_in_any_order(fixture: &Fixture) -> Result<()> {
     Ok(())
 }
 
+/// A GPU reads such rows in several chunks, of which the last is partial.
+fn rows_beyond_the_registers(fixture: &Fixture) -> Result<()> {
+    let (random, queue) = (&mut Rng::with_seed(7), &fixture.queue);
+    for (length, dtype) in [(20_000, DType::F32), (9001, DType::F32), (8200, DType::BF16)] {
+        let mut input = Array::noise(random, &[4, length], dtype);
+        input.values[2 * length - 1] = Value::Float(f64::NAN);
+        input.values[2 * length..3 * length - 5].fill(Value::Float(f64::NEG_INFINITY));
+        let tensor = input.upload(queue)?;
+        check_last_axes((random, fixture), (&input, &tensor), 1)?;
+        let weights = naive::softmax(&Array { dtype: DType::F64, ..input.clone() }, &[1]);
+        let of_weights = |function: fn(f64) -> f64| {
+            Array::from_fn(&input.shape, dtype, |at| Value::Float(function(weights.at(at).float())))
+        };
+        of_weights(|weight| weight).expect(&tensor.softmax(1)?, Tolerance::relative(16.0))?;
+        of_weights(f64::ln).expect(&tensor.log_softmax(1)?, TOLERANCE)?;
+    }
+    let input = Array::noise(random, &[1, 6, 61, 60], DType::F32);
+    let arrays = [(); 2].map(|()| Array::noise(random, &[6], DType::F32));
+    let (weight, bias) = (arrays[0].upload(queue)?, arrays[1].scatter(random, queue)?);
+    let actual = input.upload(queue)?.group_norm(2, Some(&weight), Some(&bias), EPSILON)?;
+    reference(&input, (3 * 61 * 60, true), arrays.each_ref().map(Some), |at| at / (61 * 60))
+        .expect(&actual, TOLERANCE)
+}
+
 /// A variance that is the mean square less the squared mean would have no right digit here.
 fn a_large_mean_costs_no_accuracy(fixture: &Fixture) -> Result<()> {
     let (random, mean) = (&mut Rng::with_seed(4), 1e4);
-    // Reductions and maps, which serve the longer row, round the mean to `f32` once or twice.
+    // Reductions and maps, which serve the longer rows, round the mean to `f32` once or twice.
     let rounded_mean = Tolerance { absolute: 4.0 * mean, ..TOLERANCE };
-    for (shape, tolerance) in [([3, 777], TOLERANCE), ([1, 600_000], rounded_mean)] {
+    for (shape, tolerance) in
+        [([3, 777], TOLERANCE), ([2, 30_000], rounded_mean), ([1, 600_000], rounded_mean)]
+    {
         let input = Array::from_fn(&shape, DType::F32, |_| Value::Float(mean + 4.0 * random.f64()));
         let actual = input.upload(&fixture.queue)?.layer_norm(1, None, None, EPSILON)?;
         reference(&input, (shape[1], true), [None; 2], |_| 0).expect(&actual, tolerance)?;

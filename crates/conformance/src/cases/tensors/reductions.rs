@@ -12,7 +12,7 @@ use super::value::Value;
 use crate::cases::{expect_equal, expect_error};
 use crate::guarded::Fixture;
 
-cases!("reductions":
+cases!("reductions" with each variant:
     sums_and_means_of_random_views,
     products_of_random_views,
     extremes_of_random_views,
@@ -235,6 +235,11 @@ fn long_inputs_stay_accurate(fixture: &Fixture) -> Result<()> {
         .expect(&tensor.sum(..)?, tolerance)?;
     let means = Array::from_fn(&[2], DType::F32, |at| Value::Float(total(at[0], 2) / rows as f64));
     means.expect(&tensor.mean(0)?, tolerance)?;
+    // This is the longest input that a GPU may sum in one launch.
+    let first_values = Tensor::from_slice(&values[..1 << 18], &[1 << 18], &fixture.queue)?;
+    let sum = values[..1 << 18].iter().map(|&x| f64::from(x)).sum();
+    Array::from_fn(&[], DType::F32, |_| Value::Float(sum))
+        .expect(&first_values.sum(..)?, tolerance)?;
     let ones = Tensor::full(&[100_000], 1, DType::F16, &fixture.queue)?;
     expect_equal(&ones.mean(..)?.to_vec()?, &[half::f16::ONE])
 }
@@ -244,6 +249,8 @@ fn the_first_of_equal_extremes_in_a_long_input(fixture: &Fixture) -> Result<()> 
     (values[300_001], values[300_513], values[599_999]) = (1.0, 1.0, 1.0);
     let tensor = Tensor::from_slice(&values, &[values.len()], &fixture.queue)?;
     expect_equal(&tensor.argmax(..)?.to_vec()?, &[300_001_i64])?;
+    let middle = Tensor::from_slice(&values[200_000..400_000], &[200_000], &fixture.queue)?;
+    expect_equal(&middle.argmax(..)?.to_vec()?, &[100_001_i64])?;
     expect_equal(&tensor.flip(0)?.argmin(..)?.to_vec()?, &[1_i64])?;
     expect_equal(&tensor.reshape(&[1000, 600])?.transpose(0, 1)?.argmax(..)?.to_vec()?, &[1500_i64])
 }

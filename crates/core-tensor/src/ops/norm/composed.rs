@@ -7,7 +7,12 @@ use smallvec::SmallVec;
 use crate::ops::rows::Affine;
 use crate::{Axes, Tensor, ops};
 
-pub(super) fn run(norm: Norm, source: &Tensor, affine: Affine<'_>, result: &Tensor) -> Result<()> {
+pub(in crate::ops) fn run(
+    norm: Norm,
+    source: &Tensor,
+    affine: Affine<'_>,
+    result: &Tensor,
+) -> Result<()> {
     let dtype = source.dtype();
     let wide = compute_dtype(dtype);
     let source = if dtype == wide { source.clone() } else { source.cast(wide)? };

@@ -1,6 +1,6 @@
 //! Layer, RMS and group normalisation.
 
-mod composed;
+pub(super) mod composed;
 
 use core_graph::{Norm, NormKind, Op, Shape};
 use core_types::{Error, Result};

@@ -8,7 +8,7 @@ use crate::Tensor;
 use crate::walk::{Axis, Walk};
 
 /// What the kernels can compute: each [`ReduceKind`], and two sums that other operations need.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
     Sum,
     Mean,

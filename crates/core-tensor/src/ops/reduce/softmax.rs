@@ -62,6 +62,16 @@ pub(in crate::ops) fn run(
     if rows::run_if_suited((function, 0.0), axes, source, [None; 2], result)? {
         return Ok(());
     }
+    composed(axes, is_log, source, result)
+}
+
+/// Softmax as two reductions and a map, for rows that are long, or are not runs of memory.
+pub(in crate::ops) fn composed(
+    axes: AxisSet,
+    is_log: bool,
+    source: &Tensor,
+    result: &Tensor,
+) -> Result<()> {
     let layout = layout_like(&axes.reduce(source.shape(), true), source.layout())?;
     let scratch =
         || Tensor::allocate(layout.clone(), compute_dtype(source.dtype()), result.queue());

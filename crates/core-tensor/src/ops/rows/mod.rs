@@ -56,12 +56,29 @@ impl Plan {
 /// returns whether they did. The source has the result's shape, which is not empty, and the weight
 /// and the bias broadcast to it. Only norms use those two and `epsilon`.
 pub(super) fn run_if_suited(
+    function: (RowFunction, f64),
+    reduced: AxisSet,
+    source: &Tensor,
+    affine: Affine<'_>,
+    result: &Tensor,
+) -> Result<bool> {
+    let (plan, tensors) = plan(function, reduced, source, affine, result)?;
+    tracing::trace!(?plan, "rows");
+    if tensors[0].device().is_cpu() {
+        cpu::run_if_suited(&plan, &tensors)
+    } else {
+        gpu::run_if_suited(&plan, &tensors)
+    }
+}
+
+/// The plan, and the trimmed source, result, weight and bias.
+fn plan(
     (function, epsilon): (RowFunction, f64),
     reduced: AxisSet,
     source: &Tensor,
     [weight, bias]: Affine<'_>,
     result: &Tensor,
-) -> Result<bool> {
+) -> Result<(Plan, [Tensor; 4])> {
     // The source stands in for an absent operand, so that kernels always have four.
     let [source, result, weights, biases] =
         [source, result, weight.unwrap_or(source), bias.unwrap_or(source)].map(Tensor::trimmed);
@@ -80,11 +97,5 @@ pub(super) fn run_if_suited(
     };
     let elements = Walk::new(axes(true), layouts.map(|layout| layout.offset() as isize));
     let rows = Walk::new(axes(false), elements.start);
-    let plan = Plan { function, epsilon, has_weight, has_bias, rows, elements };
-    tracing::trace!(?plan, "rows");
-    if tensors[0].device().is_cpu() {
-        cpu::run_if_suited(&plan, &tensors)
-    } else {
-        gpu::run_if_suited(&plan, &tensors)
-    }
+    Ok((Plan { function, epsilon, has_weight, has_bias, rows, elements }, tensors))
 }

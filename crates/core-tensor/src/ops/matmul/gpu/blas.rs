@@ -1,9 +1,9 @@
-//! Matrix multiplication by the vendor's BLAS, if the device has one that passes a trial.
+//! Matrix multiplication by the vendor's BLAS.
 
 use core_types::internal::{Gemm, GemmMatrix};
-use core_types::{DType, Result};
+use core_types::{DType, Error, Result};
 
-use super::{Matmul, trial};
+use super::Matmul;
 use crate::Tensor;
 use crate::walk::{Axis, Walk};
 
@@ -11,20 +11,23 @@ use crate::walk::{Axis, Walk};
 /// program with only small matmuls therefore never loads the library.
 const MIN_MULTIPLICATIONS: usize = 1 << 20;
 
-/// Returns whether BLAS ran the matmul. The tensors are the result and the two operands, all
-/// trimmed.
-pub(super) fn run_if_suited(matmul: &Matmul, tensors: &[Tensor; 3]) -> Result<bool> {
-    let (device, dtype) = (tensors[0].device(), tensors[0].dtype());
-    let Some(calls) = Calls::plan(matmul, dtype) else { return Ok(false) };
-    let Some(workspace_bytes) = device.gemm_workspace_bytes(dtype)? else { return Ok(false) };
-    let multiply = |tensors: &[Tensor; 3]| {
-        let calls = Calls::plan(&Matmul::new(tensors), dtype).expect("they are large and dense");
-        calls.run(tensors, workspace_bytes)
+/// Whether the device has a BLAS that can run the matmul, and the matmul is large enough for it.
+pub(super) fn is_suited(matmul: &Matmul, result: &Tensor) -> Result<bool> {
+    let is_large = |Calls { gemm, .. }: Calls| {
+        let sizes = [gemm.batch, gemm.m, gemm.n, gemm.k].map(|size| size as usize);
+        sizes.into_iter().fold(1, usize::saturating_mul) >= MIN_MULTIPLICATIONS
     };
-    if !trial::is_passed(device, ("BLAS", dtype), dtype, [false; 3], multiply)? {
-        return Ok(false);
-    }
-    calls.run(tensors, workspace_bytes).map(|()| true)
+    Ok(Calls::plan(matmul, result.dtype()).is_some_and(is_large)
+        && result.device().gemm_workspace_bytes(result.dtype())?.is_some())
+}
+
+/// Runs a matmul that [`is_suited`], or a dense one of the same dtype. The tensors are the result
+/// and the two operands, all trimmed.
+pub(super) fn run(matmul: &Matmul, tensors: &[Tensor; 3]) -> Result<()> {
+    let (device, dtype) = (tensors[0].device(), tensors[0].dtype());
+    let workspace_bytes = (device.gemm_workspace_bytes(dtype)?)
+        .ok_or_else(|| Error::unsupported("matmul", device, format!("BLAS for {dtype}")))?;
+    Calls::plan(matmul, dtype).expect("BLAS can describe it").run(tensors, workspace_bytes)
 }
 
 /// A matmul as one batched GEMM for each position of `outer`, since a GEMM takes only one batch
@@ -38,15 +41,11 @@ struct Calls {
 }
 
 impl Calls {
-    /// `None` if the matmul is small, or BLAS cannot describe its layouts.
+    /// `None` if BLAS cannot describe the matmul's layouts.
     fn plan(Matmul { batch, rows, columns, k }: &Matmul, dtype: DType) -> Option<Self> {
         let (mut outer, longest) =
             (batch.clone(), (0..batch.axes.len()).max_by_key(|&at| batch.axes[at].size)?);
         let inner = std::mem::replace(&mut outer.axes[longest], Axis::SINGLE);
-        let sizes = [inner, *rows, *columns, *k].map(|axis| axis.size);
-        if sizes.into_iter().fold(1, usize::saturating_mul) < MIN_MULTIPLICATIONS {
-            return None;
-        }
         // BLAS is column-major. A row-major `C = A B` is the column-major `C^T = B^T A^T`.
         [(columns, rows, [2, 1]), (rows, columns, [1, 2])].into_iter().find_map(
             |(m, n, operands)| {

@@ -35,13 +35,11 @@ impl Fragments {
     /// vectorised loads.
     pub(super) fn of(tiled: &Tiled<'_>) -> Option<Self> {
         let (device, dtype) = (tiled.tensors[0].device(), tiled.tensors[0].dtype());
-        let nearest_column = tiled.columns.iter().find(|axis| axis.size > 1);
         let fragments = Self {
             size: units_for(device, dtype)?.fragment,
             subgroup_threads: device.limits().subgroup_threads,
             is_k_major: tiled.is_k_major,
-            is_column_major: nearest_column
-                .is_none_or(|axis| tiled.rows.strides[0].abs() < axis.strides[0].abs()),
+            is_column_major: tiled.is_column_major(),
         };
         let has_vector_loads =
             has_vector_loads(tiled, 1, &[tiled.rows]) && has_vector_loads(tiled, 2, &tiled.columns);

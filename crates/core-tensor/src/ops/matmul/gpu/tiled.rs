@@ -5,9 +5,9 @@ use core_types::internal::{Input, KernelParameter, KernelSpec, Output};
 use core_types::{DType, KernelSource, Launch, Result, kernel_arguments, kernel_flags};
 use smallvec::SmallVec;
 
+use super::Matmul;
 use super::fragments::Fragments;
 use super::tiling::{Arithmetic, LARGE_TILE, SMALL_TILE, Tile, Tiling};
-use super::{Matmul, trial};
 use crate::Tensor;
 use crate::gpu::{self, GROUP_THREADS, Indexing, WalkArguments};
 use crate::walk::{Axis, Walk};
@@ -132,6 +132,14 @@ pub(crate) struct Patches {
     pub(crate) reach: usize,
 }
 
+/// How a matmul runs on matrix units. A trial's sample runs in the same way, whatever its sizes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct OnMatrixUnits {
+    fragments: Fragments,
+    tile: Tile,
+    splits_k: bool,
+}
+
 type Numbers = SmallVec<[isize; 3]>;
 
 fn arithmetic(dtype: DType, fragments: Option<Fragments>) -> Arithmetic {
@@ -166,49 +174,50 @@ impl<'a> Tiled<'a> {
     }
 
     /// The size of the batch, and then M, N and K.
-    fn sizes(&self) -> [usize; 4] {
+    pub(crate) fn sizes(&self) -> [usize; 4] {
         let count = |axes: &[Axis<4>]| axes.iter().map(|axis| axis.size).product();
         [self.batch.count(), self.rows.size, count(&self.columns), count(&self.k)]
     }
 
-    /// # Safety
-    /// Every position lies in its tensor, and no two positions in the result are the same.
-    pub(crate) unsafe fn launch(self) -> Result<()> {
+    /// Whether the result has its smaller stride along the rows' axis.
+    pub(crate) fn is_column_major(&self) -> bool {
+        let nearest_column = self.columns.iter().find(|axis| axis.size > 1);
+        nearest_column.is_none_or(|axis| self.rows.strides[0].abs() < axis.strides[0].abs())
+    }
+
+    fn tiling(&self, fragments: Option<Fragments>) -> Tiling {
         let (device, dtype) = (self.tensors[0].device(), self.tensors[0].dtype());
-        let tiling = |fragments| {
-            let shared_bytes = device.limits().shared_memory_bytes as usize;
-            Tiling::new(
-                device.info().class(),
-                shared_bytes,
-                self.sizes(),
-                arithmetic(dtype, fragments),
-            )
-        };
-        let mut chosen = None;
-        if let Some(fragments @ Fragments { is_k_major, is_column_major, .. }) =
-            Fragments::of(&self)
+        let shared_bytes = device.limits().shared_memory_bytes as usize;
+        Tiling::new(device.info().class(), shared_bytes, self.sizes(), arithmetic(dtype, fragments))
+    }
+
+    /// `None` if the device's matrix units cannot run this matmul.
+    pub(crate) fn on_matrix_units(&self) -> Option<OnMatrixUnits> {
+        let fragments = Fragments::of(self)?;
+        let Tiling { tile, splits, .. } = self.tiling(Some(fragments));
+        Some(OnMatrixUnits { fragments, tile, splits_k: splits > 1 })
+    }
+
+    /// Runs the kernel for `matrix_units`, or else the plain one.
+    ///
+    /// # Safety
+    /// Every position lies in its tensor, and no two positions in the result are the same. The
+    /// operands have the layouts that `matrix_units` needs.
+    pub(crate) unsafe fn launch(&self, matrix_units: Option<OnMatrixUnits>) -> Result<()> {
+        let fragments = matrix_units.map(|units| units.fragments);
+        let mut tiling = self.tiling(fragments);
+        if let Some(OnMatrixUnits { tile, splits_k, .. }) = matrix_units
+            && (tile, splits_k) != (tiling.tile, tiling.splits > 1)
         {
-            let whole = Tiling { splits: 1, k_per_split: trial::SIZE, ..tiling(Some(fragments)) };
-            let multiply = |tensors: &[Tensor; 3]| {
-                // SAFETY: the axes are those of the tensors' own layouts, which are dense, and are in
-                // the orders that `fragments` is for.
-                unsafe {
-                    Tiled::of_matrices(&Matmul::new(tensors), tensors)
-                        .launch_as(whole, Some(fragments))
-                }
-            };
-            let (fast_path, orders) =
-                ((fragments, whole.tile, dtype), [is_column_major, !is_k_major[0], is_k_major[1]]);
-            chosen =
-                trial::is_passed(device, fast_path, dtype, orders, multiply)?.then_some(fragments);
+            let (splits, [.., k]) = (1 + usize::from(splits_k), self.sizes());
+            tiling = Tiling::with_splits(tile, splits, k, Arithmetic::MatrixUnits);
         }
         // SAFETY: the caller's promise.
-        unsafe { self.launch_as(tiling(chosen), chosen) }
+        unsafe { self.launch_as(tiling, fragments) }
     }
 
     /// # Safety
-    /// As for [`launch`](Self::launch). If there are `fragments`, the operands have the layouts
-    /// which those need.
+    /// As for [`launch`](Self::launch).
     unsafe fn launch_as(&self, tiling: Tiling, fragments: Option<Fragments>) -> Result<()> {
         let (&Self { tensors, rows, .. }, Tiling { tile, splits, k_per_split }) = (self, tiling);
         let (queue, dtype) = (tensors[0].queue(), tensors[0].dtype());

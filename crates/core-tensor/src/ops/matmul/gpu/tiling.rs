@@ -85,7 +85,12 @@ impl Tiling {
         let step = tile.step(arithmetic);
         let wanted = (2 * filling / groups(tile)).clamp(1, k.div_ceil(MIN_SPLIT_STEPS * step));
         let wanted = if tile == smallest { wanted } else { 1 };
-        let k_per_split = k.div_ceil(wanted).next_multiple_of(step);
+        Self::with_splits(tile, wanted, k, arithmetic)
+    }
+
+    /// Divides `k` into up to `wanted` splits, each of whole steps.
+    pub(super) fn with_splits(tile: Tile, wanted: usize, k: usize, arithmetic: Arithmetic) -> Self {
+        let k_per_split = k.div_ceil(wanted).next_multiple_of(tile.step(arithmetic));
         Self { tile, splits: k.div_ceil(k_per_split), k_per_split }
     }
 }

@@ -1,15 +1,21 @@
 //! Reductions on a GPU, in passes that each leave one partial result for thousands of elements.
 
+mod variants;
+
 use core_graph::compute_dtype;
 use core_types::internal::{Input, KernelParameter, KernelSpec, Output};
 use core_types::{DType, KernelSource, Launch, Result, kernel_arguments, kernel_flags};
 
+use self::variants::ReduceProblem;
 use super::plan::{Kind, Plan};
 use crate::Tensor;
+use crate::gpu::variants::{Variant, choose};
 use crate::gpu::{self, GROUP_THREADS, Indexing, WalkArguments};
 use crate::walk::{Axis, Walk};
 
 const PER_THREAD: usize = 32;
+/// The most elements that a work group takes at once.
+const GROUP_ELEMENTS: usize = GROUP_THREADS * PER_THREAD;
 /// This many threads read adjacent elements together, so that their loads coalesce.
 pub(in crate::ops) const COALESCED: usize = 32;
 
@@ -38,6 +44,7 @@ struct Reduce {
     family: Family,
     from: DType,
     to: DType,
+    on_subgroups: bool,
     indexing: Indexing,
 }
 
@@ -60,6 +67,8 @@ kernel_arguments! {
         flags: Flags,
         /// How many threads share an output.
         threads_per_output: i32,
+        /// How many times a thread takes [`PER_THREAD`] elements. It is 1 for the plain kernel.
+        chunks: i32,
         result: Output<'a>,
         result_indices: Output<'a>,
         source: Input<'a>,
@@ -80,12 +89,13 @@ kernel_arguments! {
 
 impl KernelSpec for Reduce {
     fn source(&self) -> KernelSource {
-        let Self { family, from, to, indexing } = *self;
-        let name = format!("reduce_{family:?}").to_lowercase();
+        let Self { family, from, to, on_subgroups, indexing } = *self;
+        let suffix = if on_subgroups { "_subgroups" } else { "" };
+        let name = format!("reduce_{family:?}{suffix}").to_lowercase();
         let shifts = if family == Family::Products { from } else { compute_dtype(from) };
         let source = indexing.source(&name, framestride_shaders::REDUCE, &[to, from, shifts]);
         let source = gpu::define_maths(
-            gpu::in_groups(source),
+            gpu::in_groups(source).uses_subgroups(on_subgroups),
             (family == Family::Exponentials).then_some(from),
         )
         .define("Total", family.total(from))
@@ -110,6 +120,18 @@ struct Partials {
 
 /// The tensors are trimmed.
 pub(super) fn run(
+    plan: Plan,
+    source: &Tensor,
+    result: &Tensor,
+    shifts: Option<&Tensor>,
+) -> Result<()> {
+    let problem = ReduceProblem::of(&plan, source, result, shifts);
+    let variant = problem.map_or(Ok(Variant::Plain), |problem| choose(result.device(), problem))?;
+    run_as(variant, plan, source, result, shifts)
+}
+
+fn run_as(
+    mut variant: Variant,
     mut plan: Plan,
     source: &Tensor,
     result: &Tensor,
@@ -130,7 +152,9 @@ pub(super) fn run(
         let (count, is_inner_reduction, from) =
             (plan.elements.count(), plan.elements_are_denser(), values.dtype());
         let threads_per_output = threads_for_each_output(outputs, count, is_inner_reduction);
-        let splits = count.div_ceil(threads_per_output * PER_THREAD);
+        let all_chunks = count.div_ceil(threads_per_output * PER_THREAD);
+        let (splits, chunks) =
+            if variant == Variant::OneLaunch { (1, all_chunks) } else { (all_chunks, 1) };
         let (mut walk, is_last) = (plan.outputs.clone(), splits == 1);
         let written = if is_last {
             Partials {
@@ -153,7 +177,8 @@ pub(super) fn run(
             .max(source.layout().element_count());
         let indexing = Indexing::new(rank, largest, [&values, result].into_iter().chain(shifts));
         let to = written.values.as_ref().map_or(family.total(from), Tensor::dtype);
-        let kernel = queue.device().kernel(&Reduce { family, from, to, indexing })?;
+        let on_subgroups = variant != Variant::Plain;
+        let kernel = queue.device().kernel(&Reduce { family, from, to, on_subgroups, indexing })?;
         let buffer = |tensor| Option::map_or(tensor, &nothing, Tensor::buffer);
         let arguments = Arguments {
             flags: Flags {
@@ -165,6 +190,7 @@ pub(super) fn run(
                 is_vectorised: is_inner_reduction && is_vectorised(&plan, &values),
             },
             threads_per_output: threads_per_output as i32,
+            chunks: chunks as i32,
             result: Output(buffer(written.values.as_ref())),
             result_indices: Output(buffer(written.indices.as_ref())),
             source: Input(values.buffer()),
@@ -177,13 +203,15 @@ pub(super) fn run(
             walk: WalkArguments::new(&walk, indexing),
             inner: WalkArguments::new(&plan.elements, indexing),
         };
-        let launch = Launch::new(&threads).work_per_thread(64 * PER_THREAD);
+        let launch = Launch::new(&threads).work_per_thread(64 * PER_THREAD * chunks);
         // SAFETY: the kernel visits only the walks' positions, which lie in the buffers, and one
         // thread stores each result.
         unsafe { queue.launch(&kernel, &launch, &arguments.list()) }?;
         if is_last {
             return Ok(());
         }
+        // The later passes have thousands of times less work, and so need no variant.
+        variant = Variant::Plain;
         make_dense(&mut plan.outputs, 0, splits);
         plan.elements = Walk::new([Axis { size: splits, strides: [1, 0] }], [0; 2]);
         (values, indices, shifts) =
@@ -231,7 +259,11 @@ pub(crate) fn standard() -> Vec<KernelSource> {
         (Sum, U8, I64),
         (Sum, I64, I64),
     ];
-    let usual =
-        usual.map(|(family, from, to)| Reduce { family, from, to, indexing: Indexing::USUAL });
-    gpu::sources(usual.into_iter().chain([Reduce { indexing: Indexing::LARGEST, ..usual[2] }]))
+    let indexing = Indexing::USUAL;
+    let plain =
+        usual.map(|(family, from, to)| Reduce { family, from, to, on_subgroups: false, indexing });
+    let with_variants = plain.into_iter().filter(|spec| spec.from == F32 && spec.family != Prod);
+    let variants = with_variants.map(|spec| Reduce { on_subgroups: true, ..spec });
+    let largest = Reduce { indexing: Indexing::LARGEST, ..plain[2] };
+    gpu::sources(plain.into_iter().chain(variants).chain([largest]))
 }
