@@ -8,7 +8,9 @@ from .common import Device, Skipped, code_block, first_of, table
 
 SECONDS_TO_REPORT = 5
 # The groups of cases whose kernels use shared memory, which is all that racecheck looks at.
-SHARED_MEMORY_GROUPS = ("layouts/", "reductions/", "products/", "pictures/", "fft/")
+SHARED_MEMORY_GROUPS = (
+    "layouts/", "reductions/", "norms/", "attention/", "products/", "pictures/", "fft/",
+)  # fmt: skip
 
 
 def find_tool() -> str:
