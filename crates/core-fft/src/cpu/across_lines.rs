@@ -55,6 +55,13 @@ pub(super) fn cost<V: Vector>(pass: &Pass) -> Option<usize> {
     Some(pass.lines().div_ceil(V::LANES).saturating_mul(line_core::cost(length, is_real)? + moves))
 }
 
+/// Whether the output of a pass is worth writing with non-temporal stores.
+pub(super) fn is_streamed<T>(pass: &Pass) -> bool {
+    let scalars = pass.length * if pass.codings.contains(&Coding::Real) { 1 } else { 2 };
+    pass.lines().saturating_mul(scalars * size_of::<T>()) >= STREAMED_BYTES
+        && pass.places[0].store != pass.places[1].store
+}
+
 impl<T: Real, V: Vector<Scalar = T>> AcrossLines<V> {
     pub(super) fn new(zero: V, pass: &Pass) -> Option<Self> {
         let (length, twiddles) =
@@ -87,8 +94,7 @@ impl<T: Real, V: Vector<Scalar = T>> AcrossLines<V> {
                 (0..depth).flat_map(|line| slots.iter().map(move |at| line * length + at)).collect()
             }
         });
-        let bytes = pass.lines() * slots[1].len() / depth * size_of::<Point<T>>();
-        let streams = bytes >= STREAMED_BYTES && pass.places[0].store != pass.places[1].store;
+        let streams = is_streamed::<T>(pass);
         Some(Self { zero, core, twiddles, pair_twiddles, depth, slots, streams })
     }
 

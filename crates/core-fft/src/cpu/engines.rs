@@ -9,7 +9,7 @@ use super::dense_lines::{self, DenseLines};
 use super::lines::ByLine;
 use super::pairs::Pairs;
 use super::vector::Vector;
-use super::within_line::{Matrix, WithinLine};
+use super::within_line::{self, WithinLine};
 use crate::arithmetic::Real;
 use crate::planner::{Coding, Core, Pass};
 use crate::problem::Problem;
@@ -18,7 +18,7 @@ pub(super) type AnyEngine<T> = Box<dyn Engine<T>>;
 
 /// `rustfft` is the faster on powers of two up to this length, but it does not prefetch. So it gets
 /// only batches that are likely to be in a cache.
-const LONGEST_LIBRARY_LINE: usize = 2048;
+const LONGEST_LIBRARY_LINE: usize = 512;
 const CACHED_BYTES: usize = 2 << 20;
 
 /// An engine that takes any length, and needs no vectors of ours.
@@ -53,11 +53,15 @@ pub(super) fn best<V: Vector>(zero: V, problem: &Problem, pass: &Pass) -> AnyEng
         }
         let across = across_lines::cost::<V>(pass).filter(|_| !has_few_lines);
         let is_strided = pass.is_strided(0) || pass.is_strided(1);
-        let within = Matrix::choose::<V>(pass).filter(|matrix| {
-            across.is_none_or(|cost| !is_strided && matrix.cost.saturating_mul(pass.lines()) < cost)
-        });
+        // With AVX-512 a large batch waits for memory, and only tiles across lines bypass the cache.
+        let is_streamed = size_of::<V>() == 64 && across_lines::is_streamed::<V::Scalar>(pass);
+        let within =
+            within_line::ways::<V>(pass).min_by_key(|&(cost, _)| cost).filter(|(own, _)| {
+                let is_cheaper = |cost| own.saturating_mul(pass.lines()) < cost;
+                across.is_none_or(|cost| !is_strided && !is_streamed && is_cheaper(cost))
+            });
         Some(match within {
-            Some(matrix) => Box::new(WithinLine::new(zero, pass, matrix)?),
+            Some((_, way)) => Box::new(WithinLine::new(zero, pass, way)?),
             None => Box::new(across.and_then(|_| AcrossLines::new(zero, pass))?),
         })
     };

@@ -15,7 +15,7 @@ use crate::twiddles::{digit_reversed, root};
 /// A butterfly's cost grows with the square of its radix, and beyond this Rader's method wins.
 pub(super) const LARGEST_PRIME: usize = 61;
 /// A block of this size stays in the L1 cache through all its remaining stages.
-const SMALL_BLOCK_BYTES: usize = 16 << 10;
+pub(super) const SMALL_BLOCK_BYTES: usize = 16 << 10;
 
 type Kernel<V> = fn(&Stage<V>, &mut [Point<V>], &mut Prefetcher);
 /// A first stage that reads from memory, in place of the tile.
@@ -47,19 +47,23 @@ pub(super) struct Stages<V: Vector> {
 
 /// Whether a stage of this radix can read or write memory itself. The others have so much
 /// arithmetic that a separate copy adds little, and each kernel takes long to compile.
-const fn is_light(radix: usize) -> bool {
+pub(super) const fn is_light(radix: usize) -> bool {
     matches!(radix, 2..=6 | 8 | 10 | 12 | 16)
+}
+
+/// The estimated cost of a stage for each vector of points, in about fifths of a cycle.
+pub(super) fn radix_cost(radix: usize) -> usize {
+    match radix {
+        7 | 11 | 13 => 8 + 2 * radix,
+        ..=16 => 10 + radix,
+        _ => 3 * radix,
+    }
 }
 
 /// The estimated cost per point and the cheapest radices, or `None` if a prime factor is too large.
 pub(super) fn choose_radices(length: usize) -> Option<(usize, Dims<usize>)> {
     let primes = (17..=LARGEST_PRIME).filter(|&n| !is_smooth(n, n - 1));
-    let cost = |radix: usize| match radix {
-        7 | 11 | 13 => 8 + 2 * radix,
-        ..=16 => 10 + radix,
-        _ => 3 * radix,
-    };
-    let (cost, mut radices) = cheapest(length, RADICES.into_iter().chain(primes), cost)?;
+    let (cost, mut radices) = cheapest(length, RADICES.into_iter().chain(primes), radix_cost)?;
     // The last stage has no twiddles, so it has the most registers to spare.
     radices.sort_unstable();
     Some((cost, radices))

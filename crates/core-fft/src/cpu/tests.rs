@@ -9,7 +9,7 @@ use super::across_lines::{self, AcrossLines};
 use super::vector::Vector;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use super::vector::lanes::Lanes;
-use super::within_line::{Matrix, WithinLine};
+use super::within_line::{self, WithinLine};
 use super::*;
 use crate::planner::{self, Core};
 use crate::transform::Kind;
@@ -18,13 +18,18 @@ use crate::{Callback, Execution, Norm, Transform};
 type Picker<V> = fn(V, &Problem, &Pass) -> Option<AnyEngine<<V as vector::Shuffles>::Scalar>>;
 
 /// Each engine, for the passes that it can compute.
-fn pickers<V: Vector>() -> [Picker<V>; 3] {
+fn pickers<V: Vector>() -> [Picker<V>; 4] {
     [
         |zero, _, pass| {
             across_lines::cost::<V>(pass).filter(|_| !pass.loops.is_empty())?;
             Some(Box::new(AcrossLines::new(zero, pass)?))
         },
-        |zero, _, pass| Some(Box::new(WithinLine::new(zero, pass, Matrix::choose::<V>(pass)?)?)),
+        |zero, _, pass| {
+            Some(Box::new(WithinLine::new(zero, pass, within_line::ways::<V>(pass).next()?.1)?))
+        },
+        |zero, _, pass| {
+            Some(Box::new(WithinLine::new(zero, pass, within_line::ways::<V>(pass).last()?.1)?))
+        },
         |zero, problem, pass| Some(engines::fallback(zero, problem, pass)),
     ]
 }
@@ -75,9 +80,10 @@ fn expected(transform: &Transform, input: &Tensor, length: usize) -> Vec<Complex
 fn check_every_engine<V: Vector>(zero: V) {
     let precision = <V::Scalar as core_tensor::Element>::DTYPE;
     let epsilon = if precision == DType::F32 { 3e-7 } else { 1e-15 };
-    let (mut random, mut runs) = (fastrand::Rng::with_seed(1), [0; 3]);
+    let (mut random, mut runs) = (fastrand::Rng::with_seed(1), [0; 4]);
     // Among these are each kind of stage, both convolutions, ragged last tiles, and two passes.
-    let lengths = [2, 3, 7, 16, 60, 61, 127, 143, 201, 334, 640, 945, 1088, 2310, 4489, 66_000];
+    let lengths =
+        [2, 3, 7, 16, 60, 61, 127, 143, 201, 334, 640, 945, 960, 1088, 2310, 4489, 8192, 66_000];
     for (length, rows) in lengths.into_iter().flat_map(|n| [(n, 1), (n, 19.min(1 + 9999 / n))]) {
         let kinds = [Transform::fft, Transform::ifft, Transform::rfft, Transform::ihfft];
         for kind in kinds.into_iter().chain([Transform::irfft, Transform::hfft]) {

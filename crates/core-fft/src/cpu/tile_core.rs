@@ -56,8 +56,8 @@ fn cheapest_method(length: usize) -> Option<(usize, usize)> {
     direct.into_iter().chain(rader).chain(padded).min()
 }
 
-/// The estimated cost of one transform, in about fifths of a cycle. It is `None` if a tile cannot
-/// have this length.
+/// The estimated cost of one transform, in the units of [`super::stages::radix_cost`]. It is
+/// `None` if a tile cannot have this length.
 pub(super) fn cost(length: usize) -> Option<usize> {
     cheapest_method(length).map(|(cost, _)| cost)
 }

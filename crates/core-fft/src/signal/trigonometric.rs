@@ -10,11 +10,14 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use super::{expect_real, table};
+use super::{expect_real, real_table, table};
 use core_types::internal::resolve_axis;
 
-use crate::twiddles::Roots;
+use crate::twiddles::{Roots, root};
 use crate::{Callback, DType, Execution, Norm, Queue, Result, Tensor, Transform};
+
+/// Up to this length, a product by a matrix costs less than the copies round a transform.
+const LONGEST_BY_MATRIX: usize = 64;
 
 /// The type of a cosine or sine transform. Each is the other's inverse, up to a factor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -67,14 +70,18 @@ impl Trigonometric {
         let (half_shape, complex) = forward.result(input.into())?;
         let at = resolve_axis(self.name, axis, shape.len())?;
         let (length, is_two) = (shape[at], (self.variant == DctType::Two) != self.is_inverse);
+        let output = Tensor::empty(shape, complex.real(), queue)?;
+        if length <= LONGEST_BY_MATRIX {
+            let [lines, results] =
+                [&input.cast(output.dtype())?, &output].map(|tensor| tensor.transpose(axis, -1));
+            lines?.matmul_into(&self.matrix(length, is_two, &output)?, &results?)?;
+            return Ok(output);
+        }
         let twiddles = self.twiddles(length, is_two, complex, queue)?;
         let twiddles = [&(at + 1..shape.len()).try_fold(twiddles, |table, _| table.unsqueeze(-1))?];
         let (multiply, spectrum) =
             (Callback::multiply(complex), Tensor::empty(&half_shape, complex, queue)?);
-        let (samples, output) = (
-            Tensor::empty(shape, complex.real(), queue)?,
-            Tensor::empty(shape, complex.real(), queue)?,
-        );
+        let samples = Tensor::empty(shape, output.dtype(), queue)?;
 
         // Each pair is a part of the signal or of the coefficients, and its place in the transform.
         let (signal, coefficients) = if is_two { (input, &output) } else { (&output, input) };
@@ -116,8 +123,8 @@ impl Trigonometric {
         Ok(output)
     }
 
-    /// The factor of each point of the half spectrum, with the normalisation.
-    fn twiddles(&self, length: usize, is_two: bool, dtype: DType, queue: &Queue) -> Result<Tensor> {
+    /// The normalisation of the first coefficient, and of the others.
+    fn scales(&self, length: usize, is_two: bool) -> [f64; 2] {
         let first = match (self.norm, is_two) {
             (Norm::Ortho, true) => FRAC_1_SQRT_2,
             (Norm::Ortho, false) => 2.0 * FRAC_1_SQRT_2,
@@ -125,9 +132,30 @@ impl Trigonometric {
         };
         let scale =
             self.norm.factor(self.is_inverse, 2.0 * length as f64) * if is_two { 2.0 } else { 1.0 };
-        let roots = Roots::<f64>::new(4 * length);
+        [first * scale, scale]
+    }
+
+    /// The whole transform, as a matrix that multiplies a row. It has the dtype and the queue of `like`.
+    fn matrix(&self, length: usize, is_two: bool, like: &Tensor) -> Result<Tensor> {
+        let [first, scale] = self.scales(length, is_two);
+        let cosines = Vec::from_iter((0..4 * length).map(|power| root(power, 4 * length).re));
+        let entry = |at: usize| {
+            let (from, to) = (at / length, at % length);
+            let (sample, k) = if is_two { (from, to) } else { (to, from) };
+            let k = if self.is_sine { length - 1 - k } else { k };
+            let sign = if self.is_sine && sample % 2 == 1 { -1.0 } else { 1.0 };
+            // In type III, each coefficient but the first stands for its mirror image too.
+            let scale = if k == 0 { first } else { scale * if is_two { 1.0 } else { 2.0 } };
+            sign * scale * cosines[k * (2 * sample + 1) % (4 * length)]
+        };
+        real_table(length * length, like.dtype(), like.queue(), entry)?.reshape(&[length, length])
+    }
+
+    /// The factor of each point of the half spectrum, with the normalisation.
+    fn twiddles(&self, length: usize, is_two: bool, dtype: DType, queue: &Queue) -> Result<Tensor> {
+        let ([first, scale], roots) = (self.scales(length, is_two), Roots::<f64>::new(4 * length));
         table(length / 2 + 1, dtype, queue, |k| {
-            let root = roots.get(k).widen() * if k == 0 { first * scale } else { scale };
+            let root = roots.get(k).widen() * if k == 0 { first } else { scale };
             if is_two { root.conj() } else { root }
         })
     }

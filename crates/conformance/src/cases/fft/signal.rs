@@ -43,9 +43,10 @@ fn shifts_and_frequencies(fixture: &Fixture) -> Result<()> {
 }
 
 fn cosine_and_sine_transforms(fixture: &Fixture) -> Result<()> {
-    for (length, norm) in
-        [(1, Norm::Backward), (15, Norm::Backward), (15, Norm::Ortho), (15, Norm::Forward)]
-    {
+    // Short lengths are a product by a matrix, and the others a transform of reals.
+    let norms = [Norm::Backward, Norm::Ortho, Norm::Forward];
+    let trials = [15, 66].into_iter().flat_map(|length| norms.map(|norm| (length, norm)));
+    for (length, norm) in trials.chain([(1, Norm::Backward), (75, Norm::Ortho)]) {
         let values = random_points(&mut fastrand::Rng::with_seed(4), 2 * length, true);
         let input = upload(&values, &[length, 2], DType::F32, &fixture.queue)?;
         for (is_sine, variant) in

@@ -163,6 +163,12 @@ pub(super) trait Shuffles: Copy {
     }
 }
 
+/// The first line of each tile. The last tile overlaps the one before it, so that it is full too.
+#[inline(always)]
+pub(super) fn tile_starts<V: Vector>(lines: usize) -> impl Iterator<Item = usize> {
+    (0..lines.div_ceil(V::LANES)).map(move |tile| (tile * V::LANES).min(lines - V::LANES))
+}
+
 /// A scalar is the vector of a processor for which we have no other.
 macro_rules! scalars {
     ($($scalar:ty),*) => {$(
