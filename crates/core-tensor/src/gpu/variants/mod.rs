@@ -12,6 +12,7 @@ pub(crate) mod sizes;
 mod trial;
 
 use std::env;
+use std::ffi::{OsStr, OsString};
 use std::fmt::Debug;
 use std::hash::Hash;
 use std::sync::LazyLock;
@@ -23,6 +24,8 @@ use smallvec::SmallVec;
 pub use self::forcing::{Forced, with_variant};
 pub use self::memory::failed_variants;
 use crate::Tensor;
+
+const PLAIN_VARIABLE: &str = "FRAMESTRIDE_PLAIN_KERNELS";
 
 /// One way to run an operation on a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,11 +73,10 @@ pub(crate) trait Problem: Copy + Debug + Eq + Hash + Send + 'static {
 /// The variant that serves `problem` on `device`. Variants round differently, so the answer never
 /// changes within a process.
 pub(crate) fn choose(device: &Device, problem: impl Problem) -> Result<Variant> {
-    static IS_PLAIN_ONLY: LazyLock<bool> = LazyLock::new(|| {
-        env::var_os("FRAMESTRIDE_PLAIN_KERNELS").is_some_and(|value| value == "1")
-    });
+    static SETTING: LazyLock<OsString> =
+        LazyLock::new(|| env::var_os(PLAIN_VARIABLE).unwrap_or_default());
     let offered = problem.variants();
-    if offered.is_empty() || *IS_PLAIN_ONLY {
+    if is_plain_only(&SETTING)? || offered.is_empty() {
         return Ok(Variant::Plain);
     }
     if let Some(forced) = forcing::choose(&offered, |variant| is_correct(device, problem, variant))
@@ -85,6 +87,14 @@ pub(crate) fn choose(device: &Device, problem: impl Problem) -> Result<Variant> 
         return Ok(Variant::Plain);
     }
     memory::once(device, problem, || find_fastest(device, problem, &offered))
+}
+
+fn is_plain_only(setting: &OsStr) -> Result<bool> {
+    match setting.to_str() {
+        Some("" | "0") => Ok(false),
+        Some("1") => Ok(true),
+        _ => Err(Error::invalid(PLAIN_VARIABLE, format!("{setting:?} is not 0 or 1"))),
+    }
 }
 
 fn find_fastest(device: &Device, problem: impl Problem, offered: &[Variant]) -> Result<Variant> {
@@ -124,4 +134,15 @@ fn is_correct(device: &Device, problem: impl Problem, variant: Variant) -> Resul
         }
         Ok(fault.is_none())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_setting_of_the_variable_is_an_error() {
+        let settings = ["", "0", "1", "true"].map(|text| is_plain_only(text.as_ref()).ok());
+        assert_eq!(settings, [Some(false), Some(false), Some(true), None]);
+    }
 }
