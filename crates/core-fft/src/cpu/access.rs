@@ -35,15 +35,13 @@ impl Run {
     }
 }
 
-/// Whether vector code can access a side where it is: each point is two adjacent scalars of the
+/// Whether vector code can access a side where it is: each point is two scalars of the
 /// precision, and needs no padding, callback or conversion, only the factors. Reals count in pairs.
 pub(super) fn is_direct(problem: &Problem, pass: &Pass, side: usize) -> bool {
     let pattern = &pass.places[side].pattern;
     let is_points = match pass.codings[side] {
         Coding::Complex | Coding::Paired | Coding::Half => pattern.storage == Storage::Interleaved,
-        Coding::Packed | Coding::Real => {
-            pattern.storage == Storage::Real && pattern.strides[pass.axis] == 1
-        }
+        Coding::Packed | Coding::Real => pattern.storage == Storage::Real,
     };
     let is_plain = !pass.is_end[side]
         || problem.callbacks[side].is_empty() && (side == 1 || !problem.is_padded());
@@ -103,10 +101,15 @@ impl<'a, T: Real> Access<'a, T> {
         if self.memory.storage == Storage::Interleaved { 2 } else { 1 }
     }
 
+    /// The distance in `T` from the real part of a point to its imaginary part.
+    pub(super) fn part_stride(&self) -> isize {
+        if self.memory.storage == Storage::Real { self.pattern.strides[self.pass.axis] } else { 1 }
+    }
+
     /// The distance in `T` between the points that vector code accesses.
     pub(super) fn point_stride(&self) -> isize {
         match self.pass.codings[self.side] {
-            Coding::Real => 2,
+            Coding::Real => 2 * self.part_stride(),
             _ => self.pass.point_stride(self.side) * self.unit(),
         }
     }
@@ -123,7 +126,9 @@ impl<'a, T: Real> Access<'a, T> {
 
     /// The address of a line, if vector code can access it directly and it has no gaps.
     pub(super) fn contiguous_line(&self, line: usize) -> Option<*mut T> {
-        let base = self.direct_pointer().filter(|_| self.point_stride() == 2)?;
+        let base = self
+            .direct_pointer()
+            .filter(|_| (self.part_stride(), self.point_stride()) == (1, 2))?;
         Some(base.wrapping_offset(self.offset(line)))
     }
 

@@ -104,6 +104,7 @@ impl<T: Real, V: Vector<Scalar = T>> AcrossLines<V> {
             first: rows[..pitch * count].as_mut_ptr().cast(),
             offsets,
             point_stride: 2,
+            part_stride: 1,
             are_neighbours: false,
         }
     }
@@ -181,7 +182,7 @@ impl<T: Real, V: Vector<Scalar = T>> AcrossLines<V> {
         unsafe {
             lines.load(tile, slots, factors, prefetcher);
             if pass.codings[0] == Coding::Real {
-                tile[slots.len()].re = lines.read_real(self.zero, pass.length - 1, factors[0]);
+                lines.load_real(self.zero, pass.length - 1, &mut tile[slots.len()].re);
             }
         }
     }
@@ -198,7 +199,7 @@ impl<T: Real, V: Vector<Scalar = T>> AcrossLines<V> {
         unsafe {
             lines.store(tile, slots, factors, streams, prefetcher);
             if pass.codings[1] == Coding::Real {
-                lines.write_real(&tile[slots.len()].re, pass.length - 1, factors[0]);
+                lines.store_real(tile[slots.len()].re, pass.length - 1, factors[0]);
             }
         }
     }

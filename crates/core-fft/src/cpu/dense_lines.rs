@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use core_types::Result;
 use core_types::internal::with_scratch;
-use rustfft::{Fft, FftDirection, FftPlanner};
+use rustfft::{Fft, FftDirection};
 
 use super::access::{self, Access};
 use super::pairs::Mixer;
@@ -55,7 +55,7 @@ impl<T: Real, V: Vector<Scalar = T>> DenseLines<V> {
         let has_runs = pass.codings[0] == Coding::Complex && follows(0) && follows(1);
         Self {
             zero,
-            transform: FftPlanner::new().plan_fft(pass.length, direction),
+            transform: super::lines::library_plan(pass.length, direction),
             mixer: (pass.codings[1] == Coding::Paired).then(|| Mixer::new(zero, pass)),
             run: if has_runs { RUN_POINTS.div_ceil(pass.length) } else { 1 },
         }

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rustfft::{Fft, FftPlanner};
+use rustfft::algorithm::BluesteinsAlgorithm;
+use rustfft::{Fft, FftDirection, FftPlanner};
 
 use core_types::Result;
 use core_types::internal::with_scratch;
@@ -15,12 +16,27 @@ use super::prefetch::Prefetcher;
 use super::rows::row_points;
 use super::vector::Vector;
 use crate::arithmetic::{Point, Real};
-use crate::planner::{Coding, Pass};
+use crate::planner::factors::is_smooth;
+use crate::planner::{Coding, Pass, next_fast_len};
 use crate::twiddles::Roots;
 
 /// Strided lines are processed a few at a time, so that each cache line is fetched only once.
 const BLOCK_LINES: usize = 8;
 const BLOCK_POINTS: usize = 1 << 16;
+
+/// In `f64`, the roots of `rustfft` have a bias that its version of Rader's method adds up. The error
+/// grows with the prime and with the signal's mean, and it is within our bound up to this prime.
+const LARGEST_RADER_PRIME: usize = 500;
+
+/// A plan of `rustfft` that keeps our error bound.
+pub(super) fn library_plan<T: Real>(length: usize, direction: FftDirection) -> Arc<dyn Fft<T>> {
+    let mut planner = FftPlanner::new();
+    if size_of::<T>() == 4 || is_smooth(length, LARGEST_RADER_PRIME) {
+        return planner.plan_fft(length, direction);
+    }
+    let padded = next_fast_len((2 * length).div_ceil(16)) * 16;
+    Arc::new(BluesteinsAlgorithm::new(length, planner.plan_fft(padded, direction)))
+}
 
 pub(super) struct ByLine<V: Vector> {
     transform: Arc<dyn Fft<V::Scalar>>,
@@ -31,7 +47,7 @@ pub(super) struct ByLine<V: Vector> {
 impl<T: Real, V: Vector<Scalar = T>> ByLine<V> {
     pub(super) fn new(zero: V, pass: &Pass) -> Self {
         Self {
-            transform: FftPlanner::new().plan_fft_forward(pass.length),
+            transform: library_plan(pass.length, FftDirection::Forward),
             twiddles: pass.twiddle.map(|side| Roots::new(pass.length * pass.steps[side])),
             mixer: pass.codings.contains(&Coding::Paired).then(|| Mixer::new(zero, pass)),
         }

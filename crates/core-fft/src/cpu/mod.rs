@@ -27,6 +27,7 @@ mod real_core;
 mod real_rows;
 mod rows;
 mod stages;
+mod strided_reals;
 #[cfg(test)]
 mod tests;
 mod tile_core;
@@ -57,6 +58,7 @@ use crate::problem::Problem;
 pub(crate) const CAPACITY: Capacity = Capacity {
     contiguous: 1 << 16,
     strided: 4096,
+    few_lines: 5,
     factor: 2048,
     largest_prime: stages::LARGEST_PRIME,
     takes_any_length: true,

@@ -186,21 +186,30 @@ impl<V: Vector> Engine<V::Scalar> for Pairs<V> {
         lines: Range<usize>,
         _: &mut Prefetcher,
     ) -> Result<()> {
-        let (along, factors) = (pass.loops[0], both(|side| sides[side].factors));
+        let along = pass.loops.iter().position(|each| each.axis == pass.axis);
+        let along = along.expect("a long line has several pairs");
+        // The same pair of this many signals comes before the next pair of the first.
+        let signals: usize = pass.loops[..along].iter().map(|each| each.size).product();
+        let (pairs, factors) = (pass.loops[along].size, both(|side| sides[side].factors));
         let (mut line, mut copies) = (lines.start, [[Point::default(); CHUNK]; 2]);
         while line < lines.end {
-            let (k, is_along) = (line % along.size, along.axis == pass.axis);
-            let most = if is_along { (lines.end - line).min(along.size - k) } else { 1 };
-            // SAFETY: the pairs are this thread's.
-            line += unsafe {
-                match both(|side| sides[side].contiguous_line(line - k)) {
-                    [Some(from), Some(to)] if is_along => {
-                        self.0.mix_line(Some(k..k + most), [from, to], factors);
-                        most
+            let (k, left) = (line / signals % pairs, lines.end - line);
+            let is_whole = line.is_multiple_of(signals) && left >= signals;
+            let (together, most) =
+                if is_whole { (signals, (left / signals).min(pairs - k)) } else { (1, 1) };
+            let mut count = most;
+            for line in line..line + together {
+                // SAFETY: the pairs are this thread's.
+                unsafe {
+                    match both(|side| sides[side].contiguous_line(line - k * signals)) {
+                        [Some(from), Some(to)] => {
+                            self.0.mix_line(Some(k..k + most), [from, to], factors);
+                        }
+                        _ => count = self.mix_copies(sides, line, most, &mut copies),
                     }
-                    _ => self.mix_copies(sides, line, most, &mut copies),
                 }
-            };
+            }
+            line += together * count;
         }
         Ok(())
     }

@@ -83,8 +83,9 @@ fn check_every_engine<V: Vector>(zero: V) {
     let (mut random, mut runs) = (fastrand::Rng::with_seed(1), [0; 4]);
     // Among these are each kind of stage, both convolutions, ragged last tiles, and two passes.
     let lengths =
-        [2, 3, 7, 16, 60, 61, 127, 143, 201, 334, 640, 945, 960, 1088, 2310, 4489, 8192, 66_000];
-    for (length, rows) in lengths.into_iter().flat_map(|n| [(n, 1), (n, 19.min(1 + 9999 / n))]) {
+        [2, 3, 7, 16, 60, 61, 127, 143, 201, 334, 640, 945, 960, 1088, 2310, 4489, 8192, 132_000];
+    let batches = |length: usize| [(length, 1), (length, (9999 / length).clamp(2, 19))];
+    for (length, rows) in lengths.into_iter().chain([1]).flat_map(batches) {
         let kinds = [Transform::fft, Transform::ifft, Transform::rfft, Transform::ihfft];
         for kind in kinds.into_iter().chain([Transform::irfft, Transform::hfft]) {
             let transform = kind(&[1]).length(length).norm(Norm::Ortho);
@@ -111,7 +112,7 @@ fn check_every_engine<V: Vector>(zero: V) {
                         actual.iter().zip(&expected).map(|(a, b)| (a - b).norm_sqr()).sum();
                     let sizes: f64 = expected.iter().map(Complex::norm_sqr).sum();
                     assert!(
-                        errors < epsilon * epsilon * (length as f64).log2() * sizes,
+                        errors < epsilon * epsilon * (length.max(2) as f64).log2() * sizes,
                         "engine {engine} in {}: {transform:?} of {input:?}",
                         V::NAME
                     );
@@ -190,5 +191,19 @@ fn a_large_output_is_right_at_every_alignment() {
                 "{shape:?} at {shift}"
             );
         }
+    }
+}
+
+#[test]
+fn the_error_bound_holds_for_a_signal_with_a_large_mean() {
+    // These have a prime factor that suits Rader's method, alone and in tiles.
+    for (rows, length) in [(1, 487), (1, 12_289), (1, 2 * 65_537), (16, 3457), (1, 16 * 769)] {
+        let ones = Tensor::empty(&[rows, length], DType::ComplexF64, &Queue::cpu()).unwrap();
+        ones.fill(1).unwrap();
+        let spectrum = crate::fft(&ones, 1).unwrap().to_vec::<Complex<f64>>().unwrap();
+        let error = |(k, point): (usize, &Complex<f64>)| point / length as f64 - f64::from(k == 0);
+        let errors: f64 =
+            spectrum[..length].iter().enumerate().map(|at| error(at).norm_sqr()).sum();
+        assert!(errors < 1e-30 * (length as f64).log2(), "{length}: {:e}", errors.sqrt());
     }
 }

@@ -7,14 +7,17 @@ use super::vector::{MAX_LANES, Vector};
 use crate::arithmetic::{Point, Real};
 use crate::butterflies::unroll;
 
-/// The lines of one tile. Strides count in scalars, and a point is two adjacent scalars.
+/// The lines of one tile. Strides count in scalars.
 #[derive(Clone, Copy)]
 pub(super) struct Lines<T> {
     pub(super) first: *mut T,
     /// The offset of each line from `first`. Spare lanes repeat the last line.
     pub(super) offsets: [isize; MAX_LANES],
     pub(super) point_stride: isize,
-    /// Whether every lane has a line, and each starts one point after the one before.
+    /// The distance between the two parts of a point. It is 1 unless they are strided reals.
+    pub(super) part_stride: isize,
+    /// Whether every lane has a line, and each starts right after the one before: by one point, or
+    /// by one real if the reals are strided.
     pub(super) are_neighbours: bool,
 }
 
@@ -44,7 +47,7 @@ impl<T: Real> Lines<T> {
     #[inline]
     pub(super) fn columns(&self, factors: [T; 2], streams: bool) -> Option<Columns<T>> {
         let columns = Columns { first: self.first, stride: self.point_stride, factors, streams };
-        self.are_neighbours.then_some(columns)
+        (self.are_neighbours && self.part_stride == 1).then_some(columns)
     }
 
     /// Puts point `e` of each line at `slots[e]` of the tile. `factors` are as for [`Columns`].
@@ -61,6 +64,10 @@ impl<T: Real> Lines<T> {
         if let Some(columns) = self.columns(factors, false) {
             // SAFETY: the caller's promise.
             return unsafe { columns.load(tile, slots, prefetcher) };
+        }
+        if self.part_stride != 1 {
+            // SAFETY: the caller's promise.
+            return unsafe { self.load_reals(tile, slots, prefetcher) };
         }
         let (any, tile) = (tile[0].re, tile.as_mut_ptr());
         // SAFETY: the caller's promise.
@@ -122,6 +129,10 @@ impl<T: Real> Lines<T> {
             // SAFETY: the caller's promise.
             return unsafe { columns.store(tile, slots, prefetcher) };
         }
+        if self.part_stride != 1 {
+            // SAFETY: the caller's promise.
+            return unsafe { self.store_reals(tile, slots, factors[0], prefetcher) };
+        }
         let (any, tile) = (tile[0].re, tile.as_ptr());
         // SAFETY: the caller's promise. A vector is as large as its lanes.
         any.enable(
@@ -174,46 +185,15 @@ impl<T: Real> Lines<T> {
         );
     }
 
-    /// Scalar `at` of each line, times `factor`.
-    ///
-    /// # Safety
-    /// Each line has that scalar.
-    pub(super) unsafe fn read_real<V: Vector<Scalar = T>>(
-        &self,
-        any: V,
-        at: usize,
-        factor: T,
-    ) -> V {
-        let mut reals = [factor; MAX_LANES];
-        // SAFETY: the caller's promise, and the array is as large as any vector.
-        unsafe {
-            for (lane, real) in reals[..V::LANES].iter_mut().enumerate() {
-                *real = factor * *self.first.add(at).offset(self.offsets[V::line_of(lane)]);
-            }
-            any.read(reals.as_ptr())
-        }
-    }
-
-    /// The reverse of [`read_real`](Self::read_real).
-    ///
-    /// # Safety
-    /// Each line has that scalar, and nothing else is using it.
-    pub(super) unsafe fn write_real<V: Vector<Scalar = T>>(&self, reals: &V, at: usize, factor: T) {
-        for lane in 0..V::LANES {
-            // SAFETY: the caller's promise, and a vector is its lanes.
-            unsafe {
-                let real = *std::ptr::from_ref(reals).cast::<T>().add(lane);
-                *self.first.add(at).offset(self.offsets[V::line_of(lane)]) = factor * real;
-            }
-        }
-    }
-
     /// Whether [`store`](Self::store) would write nearly all the points as whole cache lines.
     #[inline]
     pub(super) fn can_stream(&self, points: usize, lanes: usize) -> bool {
         let is_whole =
             |scalars: isize| (scalars as usize).wrapping_mul(size_of::<T>()).is_multiple_of(64);
         let is_aligned = self.first.addr().is_multiple_of(64);
+        if self.part_stride != 1 {
+            return false;
+        }
         if self.are_neighbours {
             return is_aligned && is_whole(self.point_stride);
         }
@@ -230,6 +210,7 @@ impl<T: Real> Lines<T> {
     pub(super) fn span(&self, points: usize) -> Span {
         let (scalar, last) = (size_of::<T>(), self.offsets[MAX_LANES - 1] as usize);
         match self.point_stride {
+            _ if self.part_stride != 1 => Span::default(),
             // A cache line that is shared with the previous tile has been prefetched for that tile.
             stride if self.are_neighbours => Span::spaced(
                 self.first.cast::<u8>().wrapping_add(63),

@@ -88,20 +88,23 @@ impl<'a, T: Real> Tiles<'a, T> {
         for ((place, side), stride) in self.places.iter_mut().zip(self.sides).zip(self.strides) {
             let Some(base) = side.direct_pointer() else { continue };
             let first = side.offset(start * self.depth);
-            let (mut offsets, is_regular) = ([0; MAX_LANES], self.lines.end <= loop_end);
-            for (lane, offset) in offsets.iter_mut().enumerate() {
-                *offset = match is_regular {
-                    true => lane.min(last) as isize * stride,
-                    false => side.offset(start + lane.min(last)) - first,
-                };
+            let (mut offsets, mut until) = ([0; MAX_LANES], loop_end);
+            for lane in 1..=last {
+                offsets[lane] = offsets[lane - 1] + stride;
+                if start + lane == until {
+                    (offsets[lane], until) = (side.offset(until) - first, until + inner);
+                }
             }
+            let spare = offsets[last];
+            offsets[last..].fill(spare);
+            let part_stride = side.part_stride();
+            let pitch = if part_stride == 1 { 2 } else { 1 };
             *place = Some(Lines {
                 first: base.wrapping_offset(first),
                 offsets,
                 point_stride: side.point_stride(),
-                are_neighbours: (0..)
-                    .zip(&offsets[..lanes])
-                    .all(|(lane, &offset)| offset == 2 * lane),
+                part_stride,
+                are_neighbours: (0..).zip(&offsets[..lanes]).all(|(lane, &at)| at == pitch * lane),
             });
         }
     }

@@ -34,7 +34,14 @@ pub(crate) fn capacity(limits: &DeviceLimits, precision: DType) -> Capacity {
     let (contiguous, point_bytes) = (shape::max_points(limits, precision), 2 * precision.size());
     let strided = contiguous / (SECTOR_BYTES / point_bytes);
     let largest_prime = primes::largest_radix(precision);
-    Capacity { contiguous, strided, factor: strided, largest_prime, takes_any_length: false }
+    Capacity {
+        contiguous,
+        strided,
+        few_lines: 1,
+        factor: strided,
+        largest_prime,
+        takes_any_length: false,
+    }
 }
 
 struct GpuPass {

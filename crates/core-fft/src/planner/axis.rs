@@ -68,7 +68,8 @@ impl Planner<'_> {
         let capacity = self.capacity;
         let sizes = Sizes { signal: length, complex: length, factors: Dims::new() };
         let trial = self.pass(axis, length, &sizes, self.output());
-        let is_strided = trial.lines() > 1 && (trial.is_strided(0) || trial.is_strided(1));
+        let is_strided =
+            trial.lines() > capacity.few_lines && (trial.is_strided(0) || trial.is_strided(1));
         let longest = if is_strided { capacity.strided } else { capacity.contiguous };
         let cut = |length: usize| {
             if length <= longest {

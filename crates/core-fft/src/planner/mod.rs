@@ -25,6 +25,8 @@ pub(crate) struct Capacity {
     pub(crate) contiguous: usize,
     /// The longest strided line. Several of these are processed together, for contiguous access.
     pub(crate) strided: usize,
+    /// Up to this many lines count as contiguous whatever their strides.
+    pub(crate) few_lines: usize,
     /// The longest line when a transform is cut into several passes.
     pub(crate) factor: usize,
     pub(crate) largest_prime: usize,

@@ -46,6 +46,14 @@ impl Shuffles for Singles {
     }
 
     #[inline(always)]
+    fn in_line_order(self) -> Self {
+        // SAFETY: the vector proves that the processor has AVX2.
+        let pairs = unsafe { _mm256_permute4x64_pd::<0xd8>(_mm256_castps_pd(self.0.into())) };
+        // SAFETY: as above.
+        Lanes(unsafe { _mm256_castpd_ps(pairs) }.simd_into(self.0.simd))
+    }
+
+    #[inline(always)]
     fn interleave(self, other: Self) -> [Self; 2] {
         [shuffle!(_mm256_unpacklo_ps, self, other), shuffle!(_mm256_unpackhi_ps, self, other)]
     }
@@ -101,6 +109,12 @@ impl Shuffles for Doubles {
     #[inline(always)]
     fn line_of(lane: usize) -> usize {
         (lane & 1) << 1 | lane >> 1
+    }
+
+    #[inline(always)]
+    fn in_line_order(self) -> Self {
+        // SAFETY: the vector proves that the processor has AVX2.
+        Lanes(unsafe { _mm256_permute4x64_pd::<0xd8>(self.0.into()) }.simd_into(self.0.simd))
     }
 
     #[inline(always)]

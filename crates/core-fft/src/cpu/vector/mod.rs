@@ -104,6 +104,12 @@ pub(super) trait Shuffles: Copy {
         lane
     }
 
+    /// Moves each lane to the place of its line, or back.
+    #[inline(always)]
+    fn in_line_order(self) -> Self {
+        self
+    }
+
     /// Takes real and imaginary parts, and gives their points in the order of the lines.
     fn interleave(self, other: Self) -> [Self; 2];
     fn deinterleave(self, other: Self) -> [Self; 2];
