@@ -47,10 +47,13 @@ fn read_method<'a>(name: &str, plan: Table<'a>, reader: &mut Reader<'a>) -> Resu
 }
 
 /// How many of the first outputs are no results, but the inputs that the method changes in place.
-/// The text that describes the nesting of the real results has a `$` for each.
+/// A text describes the nesting of the real results, with a leaf for each. It is in JSON or in
+/// ExecuTorch's own notation, depending on how the exporter was installed.
 fn changed_inputs(plan: Table<'_>, inputs: usize, outputs: usize) -> Result<usize> {
     let Some(containers) = plan.table(plan::CONTAINERS)? else { return Ok(0) };
-    let results = containers.string(containers::OUTPUTS)?.matches('$').count();
+    let nesting = containers.string(containers::OUTPUTS)?;
+    let results =
+        nesting.matches(if nesting.starts_with('[') { r#""type": null"# } else { "$" }).count();
     Ok(outputs.checked_sub(results).filter(|&extra| results > 0 && extra <= inputs).unwrap_or(0))
 }
 
