@@ -143,7 +143,7 @@ fn closures_see_each_element_once(fixture: &Fixture) -> Result<()> {
     if !fixture.device().is_cpu() {
         bail!(Skip("a GPU's callbacks cannot count"));
     }
-    for length in [1, 2, 15, 64, 67, 8192, 20_000] {
+    for length in [1, 2, 15, 64, 67, 8192, 20_000, 140_000] {
         for (transform, dtype, sizes) in [
             (Transform::fft(&[1]), DType::ComplexF32, [length; 2]),
             (Transform::rfft(&[0, 1]), DType::F32, [length, length / 2 + 1]),

@@ -45,7 +45,7 @@ fn long_and_prime_lengths(fixture: &Fixture) -> Result<()> {
         plain(Kind::Complex, DType::F32, &[1 << 16], &[0]),
         in_place(plain(Kind::Complex, DType::F64, &[2, 3 * 4096], &[1])),
         plain(Kind::Complex, DType::F32, &[10_007], &[0]),
-        in_place(plain(Kind::FromReal, DType::F32, &[2, 40_000], &[1])),
+        in_place(plain(Kind::FromReal, DType::F32, &[2, 140_000], &[1])),
         plain(Kind::ToReal, DType::F32, &[3, 40_000], &[0, 1]),
         Trial { multiplies: [true; 2], ..plain(Kind::ToReal, DType::F32, &[19_683], &[0]) },
     ]
@@ -116,7 +116,7 @@ fn parts_of_one_complex_tensor_as_planar(fixture: &Fixture) -> Result<()> {
 }
 
 /// Too long for one pass, so that in place it needs a work buffer.
-const LONG: usize = 1 << 16;
+const LONG: usize = 1 << 17;
 
 fn one_plan_on_several_threads(fixture: &Fixture) -> Result<()> {
     let first = sample(fixture, &[LONG])?;
@@ -145,7 +145,7 @@ fn work_buffers(fixture: &Fixture) -> Result<()> {
     );
     let work = fixture.queue.allocate(bytes + 16)?;
     for (buffer, words) in [
-        (work.slice(..bytes - 1)?, "has 524287 bytes, and the plan needs 524288"),
+        (work.slice(..bytes - 1)?, "has 1048575 bytes, and the plan needs 1048576"),
         (work.slice(8..)?, "does not start at a multiple of 16"),
         (data.buffer().clone(), "overlaps an operand"),
     ] {

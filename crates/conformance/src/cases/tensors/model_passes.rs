@@ -165,12 +165,12 @@ fn weights_are_packed_once_for_all_shapes(fixture: &Fixture) -> Result<()> {
         let body = || input.matmul(&weights.mul(factor)?.transpose(0, 1)?);
         let (optimised, _output) =
             Optimised::trace(queue, std::slice::from_ref(input.buffer()), &cache, body)?;
-        Outcome::Ok((optimised.record()?, made.load(Ordering::Relaxed)))
+        Outcome::Ok((optimised.record()?, made.swap(0, Ordering::Relaxed) > 0))
     };
     let compiled = [compile(40, 2.0)?, compile(50, 2.0)?, compile(50, 3.0)?];
-    expect_equal(&compiled.each_ref().map(|(_, made)| *made), &[1, 1, 2])?;
+    expect_equal(&compiled.each_ref().map(|(_, has_read)| *has_read), &[true, false, true])?;
     drop(compiled);
-    expect_equal(&[compile(40, 2.0)?.1], &[3])
+    expect_equal(&[compile(40, 2.0)?.1], &[true])
 }
 
 fn a_constant_that_is_overwritten_is_not_folded(fixture: &Fixture) -> Result<()> {
