@@ -17,6 +17,7 @@ const ROWS: usize = 4;
 /// A block of pixels has about this many elements, so that it stays in the second cache while the
 /// panels pass.
 const BLOCK_ELEMENTS: usize = 1 << 15;
+const SMALL_IMAGE_PIXELS: usize = 100;
 
 /// # Safety
 /// As for [`convolve`](super::convolve).
@@ -54,7 +55,8 @@ unsafe fn fold<V: Vector, F: Fold>(
         max_rows: (BLOCK_ELEMENTS / channels).min(MAX_ADDRESSES / taps).max(ROWS),
         panels: panels.count,
         row_cost: (panels.padded() / V::LANES).saturating_mul(2 * taps),
-        divides_weights: false,
+        // The layers round so small an image divide its channels, so each thread has its own cached.
+        divides_weights: sweep.pixels() <= SMALL_IMAGE_PIXELS && channels > sweep.pixels(),
         tasks_per_thread: 2,
     };
     work.share(|pixels, numbers| {

@@ -33,7 +33,7 @@ pub(super) unsafe fn convolve<V: Vector>(
         max_rows: max_rows.min(MAX_ADDRESSES.div_ceil(taps).max(BLOCK_PIXELS[0])),
         panels: groups * panels.count,
         row_cost: packed.len() / V::LANES,
-        divides_weights: outputs * taps > sweep.pixels(),
+        divides_weights: outputs * terms > sweep.pixels().saturating_mul(channels + outputs),
         tasks_per_thread: 4,
     };
     work.share(|pixels, numbers| {

@@ -29,8 +29,8 @@ pub(super) struct Work {
     pub(super) panels: usize,
     /// The multiply-adds of vectors in one row.
     pub(super) row_cost: usize,
-    /// Whether the weights are larger than the input. Threads then divide the weights between
-    /// them, and each reads all the input.
+    /// Whether threads divide the weights between them, and each reads all the input. That suits
+    /// weights which are larger than the input and the result, since those then move between cores.
     pub(super) divides_weights: bool,
     pub(super) tasks_per_thread: usize,
 }
