@@ -86,7 +86,7 @@ def advanced_reads() -> Cases:
         ([one] * 5, "too many"),
         ([mask(4)], "does not fit"),
         ([below(3, 2), below(3, 3)], "do not broadcast"),
-        ([one.float()], "i64 or i32"),
+        ([one.float()], "int64 or int32"),
     ]:
         yield call(aten.index.Tensor, x, indices).refused(words)
 
