@@ -18,6 +18,9 @@ pub(crate) fn run(workspace: &Workspace, wheel: &Path) -> anyhow::Result<()> {
     let scratch = shell.create_temp_dir()?;
     // The tests run the guide's examples, and find the guide by its relative path in the checkout.
     shell.copy_file("docs/python.md", shell.create_dir(scratch.path().join("docs"))?)?;
+    // They find the tiny exported models in the same way.
+    let copies = scratch.path();
+    cmd!(shell, "cp --recursive --parents crates/model-pte/tests/programs/files {copies}").run()?;
     let package = Path::new(python_package::FOLDER);
     let (tests, folder) = (package.join("tests"), &shell.create_dir(scratch.path().join(package))?);
     shell.copy_file("ci/try_wheel.py", folder)?;
